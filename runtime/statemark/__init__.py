@@ -1,1 +1,59 @@
+"""The runtime of statemark: runs compiled workflows, with the standard library alone."""
+
+from .errors import Refused, Transient
+from .host import ScriptResult
+from .machine import Machine, Root
+from .parts import (
+    AskHuman,
+    Branch,
+    Call,
+    Constant,
+    Expr,
+    Finish,
+    Gate,
+    Output,
+    RequestAction,
+    Rule,
+    RunScript,
+    Set,
+    Type,
+    When,
+    Workflow,
+)
+from .run import Run
+from .store import Store
+from .text import Absolute, Fetch, Goto, Script, Text, Var, Workflows
+
 __version__ = "0.1.0"
+
+__all__ = [
+    "Absolute",
+    "AskHuman",
+    "Branch",
+    "Call",
+    "Constant",
+    "Expr",
+    "Fetch",
+    "Finish",
+    "Gate",
+    "Goto",
+    "Machine",
+    "Output",
+    "Refused",
+    "RequestAction",
+    "Root",
+    "Rule",
+    "Run",
+    "RunScript",
+    "Script",
+    "ScriptResult",
+    "Set",
+    "Store",
+    "Text",
+    "Transient",
+    "Type",
+    "Var",
+    "When",
+    "Workflow",
+    "Workflows",
+]

@@ -354,6 +354,17 @@ class Workflow:
         calls = (step for step in self.steps.values() if isinstance(step, Call))
         return list(dict.fromkeys(call.workflow for call in calls if call.workflow))
 
+    @cached_property
+    def guarded_paths(self) -> set[str]:
+        """The values that hold paths and that an irreversible step reads."""
+        steps = (step for step in self.steps.values() if step.irreversible)
+        return {
+            name
+            for step in steps
+            for name in step.reads()
+            if any(each.kind == "path" for each in self.types.get(name, STR).walk())
+        }
+
     @property
     def summary(self) -> str:
         """The first paragraph of the description, on one line."""

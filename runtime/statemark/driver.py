@@ -1,0 +1,155 @@
+"""Performing the engine's effects on this machine, for a run in memory or in a store."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from . import modules
+from .engine import core
+from .engine.context import Context
+from .engine.effects import Effect, Execute, Result, Work
+from .engine.state import Event, State
+from .errors import Refused
+from .heap import Heap, Key
+from .host import Host, call_stand_in
+from .parts import Workflow
+
+if TYPE_CHECKING:
+    from .jobs import Session
+
+Operation = Callable[..., Work[None]]
+
+
+class Interrupted(Exception):
+    """A script was cut off under the command that waited for it."""
+
+
+class Driver:
+    """Drives a run that lives in memory. `StoredDriver` adds the saving."""
+
+    def __init__(self, host: Host, state: State, heap: Heap, run: str = "") -> None:
+        self.host = host
+        self.heap = heap
+        self.context = Context(state, heap, self.load, host.options(run))
+        # The ticket that this driver issued, and so is the first to show.
+        self.own_ticket = -1
+        self._session: Session | None = None
+        self._spent_jobs: list[str] = []
+
+    def load(self, key: Key) -> Workflow:
+        return modules.load(key, lambda key: modules.to_code(self.heap.text(key)))
+
+    def act(self, operation: Operation, *arguments: Any) -> None:
+        state = self.context.state
+        ticket = state.ticket
+        work = operation(self.context, *arguments)
+        effect = next(work, None)
+        if effect is not None:
+            try:
+                self._see_through(work, effect)
+            finally:
+                self._close_session(keep_files=False)
+        if state.ticket != ticket:
+            self.own_ticket = state.ticket
+
+    def history(self) -> list[Event]:
+        return self.context.events
+
+    def remark(self, event: Event) -> None:
+        self.context.events.append(event)
+
+    def is_driven(self) -> bool:
+        return False
+
+    def refresh(self) -> None:
+        """Nobody else can have moved a run in memory."""
+
+    def resume(self) -> None:
+        self.act(core.resume)
+
+    def abort(self) -> None:
+        self.act(core.abort)
+
+    def _save(self) -> None:
+        """Make the state durable, as far as this driver can."""
+
+    def _jobs_folder(self) -> Path:
+        from tempfile import gettempdir
+
+        return Path(gettempdir())
+
+    def _see_through(self, work: Work[None], effect: Effect) -> None:
+        with suppress(StopIteration, Interrupted):
+            while True:
+                if isinstance(effect, Execute):
+                    effect = work.send(self._execute(effect))
+                    continue
+                try:
+                    answer = self.host.answer(effect)
+                except Refused as refusal:
+                    effect = work.throw(refusal)
+                else:
+                    effect = work.send(answer)
+
+    def _execute(self, effect: Execute) -> Result:
+        from . import jobs
+
+        state, host = self.context.state, self.host
+        if state.job is not None:  # an earlier command started it
+            self._spent_jobs.append(state.job)
+            result = jobs.collect(self._jobs_folder(), state.job)
+            self._tell(effect, result, "ended earlier")
+            return result
+
+        function = host.stand_in(effect)
+        launch = None if function else host.launch(effect, self.context.workflow)
+        try:
+            session = self._session = self._session or jobs.Session(self._jobs_folder())
+            job = (
+                session.prepare(launch.source, launch.values)
+                if launch
+                else session.prepare("", "")
+            )
+        except OSError as error:
+            message = f"Can't write the script of `{effect.step}`, so it was not started: {error}."
+            raise Refused("store-failed", message) from None
+        state.job = job
+        self._save()
+        self._spent_jobs.append(job)
+        began = time.monotonic()
+        if function:
+            time.sleep(effect.delay)
+            return call_stand_in(function, effect, self.context.step.irreversible)
+        assert launch is not None
+        try:
+            result = session.run(
+                job,
+                launch.argv,
+                host.project.root,
+                launch.env,
+                launch.timeout,
+                effect.delay,
+            )
+        except jobs.SupervisorGone:
+            self._spent_jobs.remove(job)
+            raise Interrupted from None
+        self._tell(effect, result, f"{time.monotonic() - began - effect.delay:.1f} s")
+        return result
+
+    def _tell(self, effect: Execute, result: Result, remark: str) -> None:
+        if self.host.tell:
+            outcome = "timed out" if result.timed_out else f"exit {result.code}"
+            outcome = (
+                "its result was lost"
+                if result.code is None
+                else f"{outcome} ({remark})"
+            )
+            self.host.tell(f"script {effect.workflow} › {effect.step}: {outcome}")
+
+    def _close_session(self, keep_files: bool) -> None:
+        self._spent_jobs.clear()
+        if self._session is not None:
+            session, self._session = self._session, None
+            session.close(keep_files)

@@ -1,0 +1,74 @@
+"""Tracing a value to the step that set it, and going back there."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..parts import Call, Expr
+from .context import Context
+from .state import Binding, Frame
+
+
+class Origin(NamedTuple):
+    """Where a value was set. Its binding has no `step` if it is an input."""
+
+    frame: Frame
+    workflow: str
+    name: str
+    binding: Binding
+
+
+class Cause(NamedTuple):
+    """What is known of a mistake. Nothing here is a guess: unknown parts are None."""
+
+    value: str | None = None
+    set_by: str | None = None
+    set_in: str | None = None
+    set_at: int | None = None
+
+
+def trace(context: Context, name: str) -> Origin:
+    """Follow a value up through the calls that merely passed it on."""
+    frames = context.frames()
+    origin = Origin(next(frames), context.workflow.name, name, context.bindings[name])
+    for frame in frames:
+        if "step" in origin.binding:
+            break
+        workflow = context.workflow_of(frame)
+        call = workflow.steps[frame["step"]]
+        passed = call.values.get(origin.name) if isinstance(call, Call) else None
+        if not (isinstance(passed, Expr) and passed.is_name):
+            break
+        binding = context.heap.get(frame["values"])[passed.source]
+        origin = Origin(frame, workflow.name, passed.source, binding)
+    return origin
+
+
+def suspects_among(context: Context, names: Sequence[str]) -> list[str]:
+    """The values to blame when a check names none: what it read, inputs aside."""
+    bound = [name for name in dict.fromkeys(names) if name in context.bindings]
+    return [name for name in bound if "step" in context.bindings[name]] or bound
+
+
+def cause_of(context: Context, suspects: Sequence[str]) -> Cause:
+    value = suspects[0] if len(suspects) == 1 else None
+    origins = [trace(context, name) for name in suspects]
+    origins = [origin for origin in origins if "step" in origin.binding]
+    if len({origin.binding["clock"] for origin in origins}) != 1:
+        return Cause(value)
+    _, workflow, _, binding = origins[0]
+    return Cause(value, binding["step"], workflow, binding["clock"])
+
+
+def latest(context: Context, suspects: Sequence[str]) -> Origin | None:
+    """The suspect that a step set last."""
+    origins = [trace(context, name) for name in suspects]
+    set_by_steps = [origin for origin in origins if "step" in origin.binding]
+    return max(set_by_steps, key=lambda origin: origin.binding["clock"], default=None)
+
+
+def go_back(context: Context, origin: Origin, feedback: str) -> None:
+    """Return to the step that set a value, with the values that it began with."""
+    binding = origin.binding
+    context.log("back", to=binding["visit"], target=binding["step"])
+    context.switch(origin.frame | {"values": binding["before"]})
+    context.go(binding["step"], feedback)

@@ -1,0 +1,121 @@
+"""A step's text with its holes filled."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Mapping
+
+from ..heap import length
+from ..parts import AskHuman, Type, Waiting
+from ..text import Absolute, Fetch, Goto, Text, Var, Workflows
+from .context import Context
+
+_ESCAPE_CODES = re.compile(
+    r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])?"
+    r"|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+)
+
+
+def printable(text: str) -> str:
+    """The text without what a terminal would act on."""
+    return _ESCAPE_CODES.sub("", text)
+
+
+def placeholder(name: str) -> str:
+    return name.upper()
+
+
+def answer_command(
+    context: Context, verb: str, target: str, outputs: Mapping[str, Type]
+) -> str:
+    if not context.options.run:
+        arguments = [repr(target), *(f"{name}=…" for name in outputs)]
+        return f"run.{verb}({', '.join(arguments)})"
+    values = [f"{name}={placeholder(name)}" for name in outputs]
+    return shlex.join(["statemark", verb, context.ticket or "TICKET", target, *values])
+
+
+def get_command(context: Context, name: str, field: str | None = None) -> str:
+    if not context.options.run:
+        return f"run.get({name!r}" + (f", field={field!r})" if field else ")")
+    option = ["--field", field] if field else []
+    return shlex.join(["statemark", "get", context.options.run, name, *option])
+
+
+def render(
+    context: Context,
+    text: Text,
+    *,
+    whole: bool = False,
+    reword: Callable[[Goto | Fetch], str] | None = None,
+) -> str:
+    """`whole` lifts the budget. `reword` replaces the commands, for a reader with no shell."""
+    share = None if whole else _share(context, text)
+    filled = []
+    for piece in text:
+        match piece:
+            case str():
+                filled.append(piece)
+            case Goto() | Fetch() if reword:
+                filled.append(reword(piece))
+            case Goto(target):
+                step = context.step
+                assert isinstance(step, Waiting)
+                verb = "resolve" if isinstance(step, AskHuman) else "next"
+                filled.append(
+                    answer_command(context, verb, target, step.choices[target])
+                )
+            case Fetch(name, field):
+                filled.append(get_command(context, name, field))
+            case Var(name):
+                filled.append(shown(context, name, share))
+            case Absolute(path):
+                filled.append(
+                    os.path.normpath(os.path.join(context.options.root, path))
+                )
+            case Workflows(tag):
+                filled.append(_tagged(context, tag))
+    return "".join(filled)
+
+
+def _share(context: Context, text: Text) -> int:
+    """The most characters that one value may take. Short ones leave more for long ones."""
+    bindings = context.bindings
+    names = [piece.name for piece in text if isinstance(piece, Var)]
+    sizes = sorted(
+        length(bindings[name]["value"]) for name in names if name in bindings
+    )
+    left = context.options.max_shown
+    for index, size in enumerate(sizes):
+        if size * (len(sizes) - index) > left:
+            return left // (len(sizes) - index)
+        left -= size
+    return context.options.max_shown
+
+
+def shown(context: Context, name: str, limit: int | None) -> str:
+    if name not in context.bindings:
+        return ""
+    key = context.bindings[name]["value"]
+    size = length(key)
+    if limit is None or size <= limit:
+        text = printable(context.heap.text(key))
+    else:
+        whole = f"characters left out; for all of it: {get_command(context, name)} …]\n"
+        kept = max(limit - len(whole) - 20, 0) // 2
+        head, tail = map(printable, context.heap.ends(key, kept))
+        text = f"{head}\n[… {size - 2 * kept:,} {whole}{tail}"
+    source = context.workflow.types[name].of
+    if source is not None:
+        text += f" [a summary; its source: {get_command(context, source)}]"
+    return text
+
+
+def _tagged(context: Context, tag: str) -> str:
+    catalog = context.heap.get(context.state.catalog or "J[]")
+    lines = [
+        f"- `{each['name']}`: {each['summary']}"
+        for each in catalog
+        if tag in each["tags"]
+    ]
+    return printable("\n".join(lines)) or f"(No workflow has the tag `{tag}`.)"

@@ -1,0 +1,297 @@
+"""A person's answer to a run that has stopped for one."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ..errors import Refused, did_you_mean, listing
+from ..parts import RunScript, Type, Waiting
+from . import blame, calls
+from .arrival import admit, admit_all
+from .context import Context
+from .core import abort, advance, bad_target
+from .effects import Work
+from .irreversible import note_files
+from .state import MAX_DEPTH, Binding, Stop
+
+_REJECTED = ("correct", "retry", "override")
+_CHOICES = {
+    "rejected": _REJECTED,
+    "retries-used": _REJECTED,
+    "outcome-unknown": ("done", "retry"),
+}
+
+
+class Resolution(NamedTuple):
+    choice: str
+    values: Mapping[str, Any]
+    by: str
+    note: str = ""
+    goto: str | None = (
+        None  # for `correct` and `done`, where the step has several choices
+    )
+    record_only: bool = False
+
+
+def choices(context: Context) -> dict[str, Mapping[str, Type]]:
+    """What a person may answer, each with the values that usually go with it."""
+    stop, step = context.state.stop, context.step
+    assert stop is not None
+    if stop["reason"] == "question":
+        assert isinstance(step, Waiting)
+        return dict(step.choices)
+    names = (*_CHOICES.get(stop["reason"], ("retry",)), "fail", "abort")
+    offered: dict[str, Mapping[str, Type]] = {name: {} for name in names}
+    if "done" in offered:
+        offered["done"] = step.outputs
+    if "correct" in offered and (value := stop.get("value")):
+        offered["correct"] = {value: context.workflow.types[value]}
+    return offered
+
+
+def routes(context: Context, choice: str, names: list[str]) -> list[str]:
+    """Where a `correct` of these values, or a `done`, can go on to."""
+    step = context.step
+    if choice == "correct":
+        origin = _one_origin(context, names)
+        if "step" not in origin.binding:
+            return [context.workflow_of(origin.frame).start]
+        step = context.workflow_of(origin.frame).steps[origin.binding["step"]]
+        if not isinstance(step, Waiting):
+            return [origin.binding["to"]]
+    return (
+        [step.goto_on_success]
+        if isinstance(step, RunScript)
+        else [edge.target for edge in step.edges() if edge.kind == "choice"]
+    )
+
+
+def resolve(context: Context, ticket: int, answer: Resolution) -> Work[None]:
+    context.require_ticket(ticket)
+    state, stop = context.state, context.state.stop
+    if stop is None:
+        raise Refused(
+            "not-stopped", "This step waits for the agent: answer it with `next`."
+        )
+    offered = choices(context)
+    if answer.choice not in offered:
+        raise bad_target(answer.choice, list(offered))
+
+    # First all that can be refused, then the changes.
+    target = answer.choice
+    values: dict[str, Binding] = {}
+    if stop["reason"] == "question":
+        values = yield from admit_all(
+            context, offered[target], answer.values, f"`{target}`"
+        )
+    elif answer.choice == "done":
+        target, step = _route(context, answer), context.step
+        declared = step.choices[target] if isinstance(step, Waiting) else step.outputs
+        values = yield from admit_all(context, declared, answer.values, "`done`")
+    elif answer.choice == "correct":
+        target = _route(context, answer)
+        values = yield from _corrected(context, answer, target)
+    elif (stop["reason"], answer.choice) == ("error", "retry"):
+        _require_known(context, list(answer.values), context.workflow.types)
+        for name, value in answer.values.items():
+            values[name] = yield from admit(
+                context, name, context.workflow.types[name], value, {}
+            )
+    elif answer.values:
+        raise Refused("bad-value", f"`{answer.choice}` takes no values.")
+
+    context.log(
+        "resolved",
+        reason=stop["reason"],
+        choice=answer.choice,
+        by=answer.by,
+        note=answer.note,
+    )
+    state.messages, state.streak, state.barrier = None, 0, state.clock
+    note = f"A note from {answer.by}: {answer.note}" if answer.note else ""
+    if stop["reason"] == "question":
+        context.bind(values, target)
+        context.log(
+            "passed", call=context.call["id"], checked=[*context.step.reads(), *values]
+        )
+        yield from note_files(context, list(values))
+        context.go(target, note, waived=["repeat"])
+    else:
+        yield from _carry_out(context, stop, answer, target, values, note)
+    if not answer.record_only:
+        yield from advance(context)
+
+
+def _carry_out(
+    context: Context,
+    stop: Stop,
+    answer: Resolution,
+    target: str,
+    values: dict[str, Binding],
+    note: str,
+) -> Work[None]:
+    state = context.state
+    match answer.choice:
+        case "abort":
+            yield from abort(context)
+        case "fail":
+            text = "\n".join(
+                filter(None, [f"Failed by {answer.by}: {stop['message']}", note])
+            )
+            calls.fail(context, text, text)
+        case "done":
+            context.bind(values, target)
+            context.go(target, note)
+        case "correct":
+            yield from _correct(context, list(answer.values), values, target, note)
+        case "override":
+            _go_on(context, [*(state.waived or []), stop["check"]])
+        case _:
+            _retry(context, stop, values, note)
+
+
+def _go_on(context: Context, waived: list[str] | None) -> None:
+    """Take up the present visit where it stopped."""
+    state = context.state
+    state.status, state.stop, state.attempt, state.waived = "running", None, 0, waived
+
+
+def _retry(context: Context, stop: Stop, values: dict[str, Binding], note: str) -> None:
+    state = context.state
+    match stop["reason"]:
+        case "rejected" | "retries-used":
+            feedback = (
+                f"Gate `{state.step}` rejected the last answer: {stop['message']}"
+            )
+            if origin := blame.latest(context, stop["suspects"]):
+                blame.go_back(context, origin, f"{note}\n{feedback}".strip())
+            else:
+                context.go(state.step, note, waived=["visits"])
+        case "outcome-unknown":
+            context.go(state.step, note, waived=["repeat", "visits"])
+        case "repeat" | "changed":
+            context.go(state.step, note, waived=[*(state.waived or []), stop["reason"]])
+        case _:
+            if stop.get("check") == "visits":
+                context.count(state.step, 0)
+            elif stop.get("check") == "depth":
+                state.max_depth += MAX_DEPTH
+            context.bind(values, state.step)
+            state.feedback = note or state.feedback
+            _go_on(context, state.waived)
+
+
+def _require_known(
+    context: Context, names: list[str], known: Mapping[str, object]
+) -> None:
+    for name in names:
+        if name not in known:
+            hint = did_you_mean(name, known) or f" It has: {listing(known)}."
+            raise Refused(
+                "bad-value", f"`{context.workflow.name}` has no value `{name}`.{hint}"
+            )
+
+
+def _one_origin(context: Context, names: list[str]) -> blame.Origin:
+    if not names:
+        raise Refused("bad-value", "`correct` needs the right value, as NAME=VALUE.")
+    _require_known(context, names, context.bindings)
+    origins = [blame.trace(context, name) for name in names]
+    if len({(each.frame["call"], each.binding.get("visit")) for each in origins}) > 1:
+        message = "These values come from different steps. Correct the earliest; the rest are set again."
+        raise Refused("bad-value", message)
+    return origins[0]
+
+
+def _route(context: Context, answer: Resolution) -> str:
+    possible = routes(context, answer.choice, list(answer.values))
+    if answer.goto is None and len(possible) > 1:
+        message = (
+            f"That step has several choices. Name one with --goto: {listing(possible)}."
+        )
+        raise Refused("bad-target", message)
+    if answer.goto is not None and answer.goto not in possible:
+        raise bad_target(answer.goto, possible)
+    return answer.goto or possible[0]
+
+
+def _corrected(
+    context: Context, answer: Resolution, target: str
+) -> Work[dict[str, Binding]]:
+    """All that the erring step set, with the person's values in place of the wrong ones."""
+    origin = _one_origin(context, list(answer.values))
+    workflow = context.workflow_of(origin.frame)
+    given = {
+        blame.trace(context, name).name: value for name, value in answer.values.items()
+    }
+    if "step" in origin.binding:
+        step = workflow.steps[origin.binding["step"]]
+        values = _set_together(context, origin)
+        declared = (
+            step.choices[target] if isinstance(step, Waiting) else step.declared()
+        )
+        needed = (
+            [name for name in declared if name not in values]
+            if isinstance(step, Waiting)
+            else []
+        )
+        if dropped := (
+            given.keys() - declared.keys() if isinstance(step, Waiting) else set()
+        ):
+            raise Refused(
+                "bad-value",
+                f"The choice `{target}` sets no {listing(sorted(dropped))}.",
+            )
+        if needed:
+            message = f"The choice `{target}` also needs {listing(needed)}. Use `retry` instead."
+            raise Refused("bad-value", message)
+    else:
+        declared = workflow.inputs
+        values = context.heap.get(context.heap.get(origin.frame["call"])["inputs"])
+    for name, value in given.items():
+        wanted = declared.get(name) or workflow.types[name]
+        values[name] = yield from admit(context, name, wanted, value, {}, workflow)
+    return values
+
+
+def _set_together(context: Context, origin: blame.Origin) -> dict[str, Binding]:
+    """The values set in the same visit, even those that were overwritten since."""
+    clock, together = origin.binding["clock"], {}
+    for name, binding in context.heap.get(origin.frame["values"]).items():
+        while binding.get("clock", 0) > clock:
+            binding = context.heap.get(binding["before"]).get(name, {})
+        if binding.get("clock") == clock:
+            together[name] = binding
+    return together
+
+
+def _correct(
+    context: Context,
+    names: list[str],
+    values: dict[str, Binding],
+    target: str,
+    note: str,
+) -> Work[None]:
+    state, origin = context.state, _one_origin(context, names)
+    cause = blame.cause_of(context, names)
+    lag = None if cause.set_at is None else state.clock - cause.set_at
+    context.log("corrected", lag=lag, **cause._asdict())
+    if "step" not in origin.binding:
+        call = context.heap.get(origin.frame["call"]) | {
+            "inputs": context.heap.put(values)
+        }
+        context.log("back", to=call["id"] + 1, target=target)
+        context.switch(
+            origin.frame | {"call": context.heap.put(call), "values": call["inputs"]}
+        )
+        context.log(
+            "set", values={name: each["value"] for name, each in values.items()}
+        )
+    else:
+        # The person's answer stands for a new visit of the step, which no retry undoes.
+        blame.go_back(context, origin, "")
+        state.clock += 1
+        state.barrier = state.clock
+        context.log("visit", kind="correction", frame=(state.call, state.values))
+        context.bind(values, target)
+        yield from note_files(context, list(values))
+    context.go(target, note)

@@ -1,0 +1,187 @@
+"""The outside world of a run: a project on this machine, and what it can be asked."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Mapping
+from hashlib import file_digest, sha256
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .engine.context import Options
+from .engine.effects import (
+    Execute,
+    FetchRecord,
+    FindPath,
+    HashPath,
+    Link,
+    ListTagged,
+    Match,
+    Query,
+    Result,
+)
+from .errors import Refused, Transient
+from .files import is_inside
+from .loading import Loader
+from .parts import Gate, RunScript, Workflow
+from .project import Project
+
+FETCH_SECONDS = 30
+
+
+class ScriptResult(NamedTuple):
+    """What a function gives back in place of a script. None stands for `ScriptResult()`."""
+
+    code: int = 0
+    stdout: str = ""
+    stderr: str = ""
+    outputs: Mapping[str, Any] | None = None
+
+
+ScriptFunction = Callable[[Mapping[str, Any]], ScriptResult | int | None]
+FetchFunction = Callable[[str], object]
+
+
+class Launch(NamedTuple):
+    """A script, ready to be run."""
+
+    argv: list[str]
+    source: str
+    values: str
+    env: dict[str, str]
+    timeout: float
+
+
+class Host:
+    """`scripts` are keyed by `step` or `workflow:step`, and `fetches` by a value's name."""
+
+    def __init__(
+        self,
+        project: Project,
+        loader: Loader,
+        scripts: Mapping[str, ScriptFunction] | None = None,
+        fetches: Mapping[str, FetchFunction] | None = None,
+        tell: Callable[[str], None] | None = None,
+    ) -> None:
+        self.project = project
+        self.loader = loader
+        self.scripts = scripts or {}
+        self.fetches = fetches or {}
+        self.tell = (
+            tell  # is given a line for each thing that would otherwise go unseen
+        )
+
+    def options(self, run: str = "") -> Options:
+        project = self.project
+        return Options(
+            run, str(project.root), project.max_shown, project.max_automatic_steps
+        )
+
+    def answer(self, query: Query) -> Any:
+        match query:
+            case Link(reference):
+                return self.loader.link(reference)
+            case ListTagged():
+                return self.loader.tagged()
+            case FindPath(path):
+                return self._find(path)
+            case HashPath(path):
+                return _hash(self.project.root / path)
+            case FetchRecord(name, command, identity):
+                return self._fetch(name, command, identity)
+            case Match(pattern, text):
+                from .limits import matches
+
+                return matches(pattern, text)
+
+    def _find(self, path: str) -> str:
+        root = self.project.root
+        full = root / path.removeprefix("@/")
+        if not path or not os.path.exists(full):
+            raise Refused(
+                "bad-value",
+                f"there is no file or folder {path[:200]!r} in the project.",
+            )
+        if not is_inside(root, full):
+            raise Refused("bad-value", f"{path!r} is outside the project.")
+        is_plain = full.is_relative_to(root) and ".." not in full.parts
+        relative = (
+            full.relative_to(root)
+            if is_plain
+            else full.resolve().relative_to(root.resolve())
+        )
+        # A script must not take it for an option.
+        return (
+            "./" if relative.as_posix().startswith("-") else ""
+        ) + relative.as_posix()
+
+    def _fetch(self, name: str, command: tuple[str, ...], identity: str) -> str:
+        from .commands import call
+        from .source import as_text
+
+        try:
+            if name not in self.fetches:
+                return call([*command, identity], self.project.root, FETCH_SECONDS)
+            return as_text(self.fetches[name](identity))
+        except (Refused, LookupError) as error:
+            raise Refused(
+                "bad-value", f"the record {identity[:80]!r} can't be fetched: {error}"
+            ) from None
+
+    def stand_in(self, effect: Execute) -> ScriptFunction | None:
+        return self.scripts.get(f"{effect.workflow}:{effect.step}") or self.scripts.get(
+            effect.step
+        )
+
+    def launch(self, effect: Execute, workflow: Workflow) -> Launch:
+        from shutil import which
+
+        from .source import as_text, script_source
+
+        step = workflow.steps[effect.step]
+        assert isinstance(step, RunScript | Gate) and step.script
+        fetchers = {name: workflow.types[name].fetch for name in effect.values}
+        argv, source, values = script_source(
+            step.script, effect.values, str(self.project.root), fetchers
+        )
+        if argv == ["python"]:
+            argv = [which("python3") or which("python") or sys.executable]
+        env = {
+            key: as_text(effect.values.get(name, "")) for key, name in step.env.items()
+        }
+        return Launch(argv, source, values, env, step.timeout)
+
+
+def call_stand_in(
+    function: ScriptFunction, effect: Execute, irreversible: bool
+) -> Result:
+    try:
+        given = function(effect.values)
+    except Transient as error:
+        # Nobody knows how far an irreversible one came before it gave up.
+        return Result(None) if irreversible else Result(75, stderr=str(error))
+    result = given if isinstance(given, ScriptResult) else ScriptResult(given or 0)
+    if isinstance(given, bool):
+        # A gate that returned False would otherwise pass, as exit 0.
+        result = ScriptResult(0 if given else 1)
+    return Result(
+        result.code,
+        result.stdout,
+        result.stderr,
+        json.dumps(dict(result.outputs or {})),
+    )
+
+
+def _hash(path: Path) -> str:
+    digest = sha256()
+    for each in [path, *sorted(path.rglob("*"))] if path.is_dir() else [path]:
+        digest.update(os.fsencode(each.relative_to(path)) + b"\0")
+        try:
+            if each.is_file():
+                with each.open("rb") as file:
+                    digest.update(file_digest(file, "sha256").digest())
+            elif not each.exists():
+                digest.update(b"missing")
+        except OSError:
+            digest.update(b"unreadable")
+    return digest.hexdigest()

@@ -1,0 +1,257 @@
+"""Starting scripts under a supervisor, and finding them again from another process.
+
+A session is one command's folder of jobs. Its lock is held by that command and by its
+supervisor, so a free lock means that both are gone.
+"""
+
+import codecs
+import fcntl
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from . import supervisor
+from .engine.effects import Result
+from .heap import LongText
+from .values import MAX_SIZE
+
+_CHUNK = 1 << 20
+_SUFFIXES = ("script", "values", "outputs", "pid", "out", "err", "result")
+
+
+class SupervisorGone(Exception):
+    """The supervisor was killed before it gave a result."""
+
+
+class Session:
+    def __init__(self, jobs_folder: Path) -> None:
+        self.folder = jobs_folder / os.urandom(8).hex()
+        self.folder.mkdir(parents=True, mode=0o700)
+        self._lock = os.open(self.folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        self._process: subprocess.Popen[bytes] | None = None
+        self._count = 0
+
+    def prepare(self, source: str, values: str) -> str:
+        """Write a job's files. Gives its name, which is saved with the run before it starts."""
+        self._count += 1
+        stem = self.folder / str(self._count)
+        files = {
+            "script": source,
+            "values": values,
+            "outputs": "",
+            "result": " " * supervisor.RESULT_SIZE,
+        }
+        for suffix, text in files.items():
+            if text or suffix != "values":
+                Path(f"{stem}.{suffix}").write_bytes(
+                    text.encode(errors="surrogateescape")
+                )
+        return f"{self.folder.name}/{self._count}"
+
+    def run(
+        self,
+        job: str,
+        argv: list[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        timeout: float,
+        delay: float,
+    ) -> Result:
+        stem = str(self.folder.parent / job)
+        files = {
+            "STATEMARK_OUTPUT": f"{stem}.outputs",
+            "STATEMARK_VALUES": f"{stem}.values",
+        }
+        order = {
+            "stem": stem,
+            "argv": [*argv, f"{stem}.script"],
+            "cwd": str(cwd),
+            "env": {**os.environ, "PWD": str(cwd), **env, **files},
+            "timeout": timeout,
+            "delay": delay,
+        }
+        process = self._process = self._process or subprocess.Popen(
+            [sys.executable, "-I", "-S", supervisor.__file__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[self._lock],
+            start_new_session=True,
+        )
+        assert process.stdin and process.stdout
+        try:
+            process.stdin.write(json.dumps(order).encode() + b"\n")
+            process.stdin.flush()
+            reply = process.stdout.readline()
+        except BrokenPipeError:
+            reply = b""
+        except KeyboardInterrupt:
+            cancel(self.folder.parent, job)
+            raise
+        if not reply.strip() or json.loads(reply) is None:
+            raise SupervisorGone
+        return _result(stem, json.loads(reply))
+
+    def close(self, keep_files: bool) -> None:
+        if process := self._process:
+            for pipe in filter(None, (process.stdin, process.stdout)):
+                with suppress(OSError):
+                    pipe.close()
+            with suppress(
+                subprocess.TimeoutExpired
+            ):  # it may still have a script to see out
+                process.wait(timeout=0.5 if keep_files else None)
+        os.close(self._lock)
+        if not keep_files:
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def _is_locked(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def _living_script(stem: Path) -> tuple[int, float] | None:
+    """The script's pid (0 if that is not known yet) and deadline, while it runs."""
+    pid_file = Path(f"{stem}.pid")
+    if not _is_locked(pid_file):  # the lock also tells this pid from a later use of it
+        return None
+    try:
+        pid, deadline = pid_file.read_text().split()
+        os.kill(int(pid), 0)
+    except ValueError:
+        return 0, 0
+    except OSError:
+        return None
+    return int(pid), float(deadline)
+
+
+def is_active(jobs_folder: Path, job: str) -> bool:
+    """Whether the job's command, its supervisor or its script is alive."""
+    stem = jobs_folder / job
+    return _is_locked(stem.parent / "lock") or (
+        _recorded(stem) is None and bool(_living_script(stem))
+    )
+
+
+def enforce_timeout(jobs_folder: Path, job: str) -> None:
+    """Stand in for a supervisor that was killed."""
+    stem = jobs_folder / job
+    pid, deadline = _living_script(stem) or (0, 0)
+    if pid and time.time() > deadline and not _is_locked(stem.parent / "lock"):
+        supervisor.end_tree(pid)
+
+
+def cancel(jobs_folder: Path, job: str) -> None:
+    """End the job's script. Its result counts as lost."""
+    stem = jobs_folder / job
+    with suppress(OSError):
+        (stem.parent / "cancel").touch()
+    pid, _ = _living_script(stem) or (0, 0)
+    if pid:
+        supervisor.end_tree(pid)
+
+
+def collect(jobs_folder: Path, job: str) -> Result:
+    """The result of a job that is no longer active."""
+    stem = jobs_folder / job
+    recorded = _recorded(stem)
+    return _result(str(stem), recorded) if recorded else Result(None)
+
+
+def discard(jobs_folder: Path, job: str) -> None:
+    stem = jobs_folder / job
+    for suffix in _SUFFIXES:
+        with suppress(OSError):
+            os.unlink(f"{stem}.{suffix}")
+    if not _is_locked(stem.parent / "lock"):
+        shutil.rmtree(stem.parent, ignore_errors=True)
+
+
+def _recorded(stem: Path) -> Any:
+    try:
+        return json.loads(Path(f"{stem}.result").read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+def _result(stem: str, recorded: dict[str, Any]) -> Result:
+    try:
+        out, err = (
+            _stream(f"{stem}.{name}", *recorded[name]) for name in ("out", "err")
+        )
+    except OSError:  # the output did not survive a power cut
+        return Result(None)
+    outputs = b""
+    with suppress(OSError), open(f"{stem}.outputs", "rb") as file:
+        outputs = file.read(min(os.fstat(file.fileno()).st_size, MAX_SIZE + 1))
+    text = outputs.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    return Result(recorded["code"], out, err, text, recorded["timed_out"])
+
+
+def _stream(path: str, kept: int, unwritten: int) -> str | LongText:
+    if kept and os.path.getsize(path) < min(kept, 2 * supervisor.KEPT_AT_EACH_END):
+        raise OSError(f"{path} is incomplete")
+    spooled = Spooled(path, kept, unwritten)
+    return spooled if kept > _CHUNK else "".join(spooled.chunks())
+
+
+class Spooled:
+    """A script's output as text: LF line ends, and bad bytes replaced."""
+
+    def __init__(
+        self,
+        path: str,
+        kept: int,
+        unwritten: int,
+        half: int = supervisor.KEPT_AT_EACH_END,
+    ) -> None:
+        self.path, self.kept, self.unwritten, self.half = path, kept, unwritten, half
+
+    def _bytes(self) -> Iterator[bytes]:
+        half, dropped = self.half, self.kept - 2 * self.half
+        if dropped <= 0:
+            yield from self._span(0, self.kept)
+        else:
+            seam = half + self.kept % half
+            yield from self._span(0, half)
+            yield f"\n[… {dropped:,} bytes dropped: output past {2 * half >> 20} MB is not kept …]\n".encode()
+            yield from self._span(seam, 2 * half)
+            yield from self._span(half, seam)
+        if self.unwritten:
+            yield f"\n[… {self.unwritten:,} bytes dropped: the disk was full …]\n".encode()
+
+    def _span(self, start: int, end: int) -> Iterator[bytes]:
+        if start < end:
+            with open(self.path, "rb") as file:
+                file.seek(start)
+                for at in range(start, end, _CHUNK):
+                    yield file.read(min(_CHUNK, end - at))
+
+    def chunks(self) -> Iterator[str]:
+        utf8 = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        decoder = io.IncrementalNewlineDecoder(utf8, translate=True)
+        for data in self._bytes():
+            yield decoder.decode(data)
+        yield decoder.decode(b"", final=True)
+
+    def ends(self, size: int) -> tuple[str, str]:
+        head = tail = ""
+        for chunk in self.chunks():
+            head += chunk[: size - len(head)]
+            tail += chunk[max(len(chunk) - size, 0) :]
+            tail = tail[max(len(tail) - size, 0) :]
+        return head, tail

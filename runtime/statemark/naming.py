@@ -1,0 +1,39 @@
+"""The one rule that turns a name in a workflow into a name in Python."""
+
+import keyword
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable
+from hashlib import sha256
+
+
+def identifier(name: str, reserved: Collection[str] = ()) -> str:
+    # Python reads identifiers in NFKC, so two spellings that agree in it are one name.
+    normal = unicodedata.normalize("NFKC", name)
+    plain = "".join(char if f"x{char}".isidentifier() else "_" for char in normal)
+    if not plain[:1].isidentifier() or plain.startswith("_"):
+        plain = "n_" + plain
+    return plain + "_" if keyword.iskeyword(plain) or plain in reserved else plain
+
+
+def identifiers(names: Iterable[str], reserved: Collection[str] = ()) -> dict[str, str]:
+    """Distinct identifiers. Where several agree, the altered ones get a short hash."""
+    plain = {name: identifier(name, reserved) for name in names}
+    uses = Counter(plain.values())
+    return {
+        name: (
+            python
+            if python == name or uses[python] == 1
+            else f"{python}_{short_hash(name)}"
+        )
+        for name, python in plain.items()
+    }
+
+
+def short_hash(name: str) -> str:
+    return sha256(name.encode(errors="replace")).hexdigest()[:6]
+
+
+def module_parts(workflow_name: str) -> list[str]:
+    """`rfc/001-Plan` lives in the module `rfc.n_001_plan`."""
+    return [identifier(part.lower()) for part in workflow_name.split("/")]

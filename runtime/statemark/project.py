@@ -1,0 +1,298 @@
+"""A project: its root and its settings."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .errors import Refused, nearest
+from .files import Unreadable, decode, read_bytes
+
+SETTINGS_FILES = ("statemark.toml", "pyproject.toml", "donna.toml")
+WARNINGS = (
+    "unreachable-step",
+    "no-exit",
+    "unset-value",
+    "stale-output",
+    "start-mismatch",
+    "goto-in-note",
+    "summary-as-data",
+    "late-detection",
+)
+LOOKALIKES = {
+    "“": "a curly quote (U+201C)",
+    "”": "a curly quote (U+201D)",
+    "„": "a curly quote (U+201E)",
+    "‘": "a curly quote (U+2018)",
+    "’": "a curly quote (U+2019)",
+    "\u00a0": "a no-break space (U+00A0)",
+    "\u202f": "a narrow no-break space (U+202F)",
+    "\u200b": "a zero-width space (U+200B)",
+}
+
+
+@dataclass(repr=False, eq=False)
+class Project:
+    """Folders are relative to `root`, with forward slashes."""
+
+    root: Path
+    settings_file: str | None = None
+    workflow_dirs: tuple[str, ...] = ("workflows",)
+    output_dir: str = "generated"
+    state_dir: str = ".statemark"
+    session_dir: str | None = None
+    vendor_runtime: bool = False
+    allow: tuple[str, ...] = ()
+    max_shown: int = 8000
+    max_automatic_steps: int = 10_000
+    notify: tuple[str, ...] = ()
+    journal_cmd: tuple[str, ...] = ()
+    defaults_tail_section_kind: str | None = None
+
+    @property
+    def scratch_dirs(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.state_dir, self.session_dir)))
+
+
+def find_project(start: Path | None = None, fallback: Path | None = None) -> Project:
+    """The project that holds a folder, by default the current one."""
+    start = (start or Path.cwd()).absolute()
+    folders = [start, *start.parents]
+    for folder in folders:
+        if project := _configured(folder):
+            return project
+    with_workflows = (folder for folder in folders if _has_workflows(folder))
+    return Project(next(with_workflows, fallback or start))
+
+
+def project_at(root: Path) -> Project:
+    return _configured(root.absolute()) or Project(root.absolute())
+
+
+def _has_workflows(folder: Path) -> bool:
+    return folder.name != ".github" and os.path.isdir(folder / "workflows")
+
+
+def _configured(folder: Path) -> Project | None:
+    for name in SETTINGS_FILES:
+        if os.path.isfile(folder / name) and (project := read_settings(folder / name)):
+            return project
+    return None
+
+
+def read_settings(path: Path) -> Project | None:
+    """None for a pyproject.toml that says nothing about statemark."""
+    is_shared = path.name == "pyproject.toml"
+    try:
+        data = read_bytes(path.parent, path.name)
+        if is_shared and b"statemark" not in data.replace(b"\0", b""):
+            return None
+        text = decode(data)
+    except Unreadable as error:
+        code = (
+            error.code if error.code in ("too-large", "bad-encoding") else "bad-config"
+        )
+        raise _refusal([_problem(path.name, code, error.message, error.line)]) from None
+    table = _parse(path.name, text)
+    if is_shared:
+        table = table.get("tool", {}).get("statemark")
+        if not isinstance(table, dict):
+            return None
+
+    project, known = Project(path.parent, path.name), _SETTINGS
+    if path.name == "donna.toml":
+        known = known | _DONNA_SETTINGS
+        project.session_dir, project.defaults_tail_section_kind = (
+            ".session/donna",
+            "text",
+        )
+    problems = []
+    for key, value in _flatten(table, known):
+        line = _line_of(text, key, "tool.statemark" if is_shared else "")
+        if key not in known:
+            hint = nearest(key, [*known, *(each.partition(".")[0] for each in known)])
+            message = f"There is no setting `{key}`."
+            hint = (
+                f"Did you mean `{hint}`?"
+                if hint
+                else f"The settings: {', '.join(known)}."
+            )
+            problems.append(_problem(path.name, "unknown-key", message, line, hint))
+            continue
+        try:
+            if (converted := known[key](value)) is not None:
+                setattr(project, key.replace(".", "_"), converted)
+        except ValueError as error:
+            problems.append(
+                _problem(path.name, "bad-config", f"`{key}` must be {error}.", line)
+            )
+    if problems:
+        raise _refusal(problems)
+    if project.session_dir and "workflow_dirs" not in table:
+        project.workflow_dirs += (project.session_dir,)
+    return project
+
+
+def _parse(file: str, text: str) -> dict[str, Any]:
+    if not any(
+        line.strip() and not line.lstrip().startswith("#") for line in text.split("\n")
+    ):
+        return {}
+    import tomllib
+
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        place = re.search(r" \(at line (\d+), column \d+\)", str(error))
+        line = int(place[1]) if place else text.count("\n") + 1
+        odd = [
+            name
+            for char, name in LOOKALIKES.items()
+            if char in text.split("\n")[line - 1]
+        ]
+        hint = f"This line holds {odd[0]}. Type a plain one." if odd else None
+        message = "Not valid TOML: " + str(error).replace(
+            place[0] if place else "\0", ""
+        )
+        raise _refusal(
+            [_problem(file, "bad-config", message + ".", line, hint)]
+        ) from None
+
+
+def _flatten(table: dict[str, Any], known: dict[str, Any]) -> list[tuple[str, Any]]:
+    pairs = []
+    for key, value in table.items():
+        if isinstance(value, dict) and any(
+            each.startswith(f"{key}.") for each in known
+        ):
+            pairs += [(f"{key}.{inner}", each) for inner, each in value.items()]
+        else:
+            pairs.append((key, value))
+    return pairs
+
+
+def _line_of(text: str, key: str, table: str) -> int:
+    lines, word = text.split("\n"), key.rpartition(".")[2]
+    first = next((n for n, line in enumerate(lines) if table in line), 0)
+    starts = (
+        n
+        for n in range(first, len(lines))
+        if word in lines[n].partition("=")[0].partition("#")[0]
+    )
+    return next(starts, first) + 1
+
+
+def _problem(
+    file: str, code: str, message: str, line: int, hint: str | None = None
+) -> dict[str, Any]:
+    place = {"file": file, "line": line, "column": 1}
+    return {
+        "code": code,
+        "severity": "error",
+        **place,
+        "message": message,
+        "hint": hint,
+    }
+
+
+def _refusal(problems: list[dict[str, Any]]) -> Refused:
+    lines = (
+        f"{each['file']}:{each['line']}: {each['message']} {each['hint'] or ''}"
+        for each in problems
+    )
+    return Refused("bad-settings", "\n".join(line.rstrip() for line in lines), problems)
+
+
+def _expect(holds: object, value: Any, wanted: str) -> Any:
+    if not holds:
+        raise ValueError(wanted)
+    return value
+
+
+def _text(value: Any) -> str:
+    return str(
+        _expect(isinstance(value, str) and "\0" not in value, value, "text in quotes")
+    )
+
+
+def _texts(value: Any) -> tuple[str, ...]:
+    is_list = isinstance(value, list) and all(isinstance(each, str) for each in value)
+    return tuple(
+        map(_text, _expect(is_list, value, 'a list of texts, such as ["a", "b"]'))
+    )
+
+
+def _folder(value: Any) -> str:
+    folder = os.path.normpath(
+        _text(value).replace("\\", "/").removeprefix("@/")
+    ).replace(os.sep, "/")
+    is_inside = not os.path.isabs(folder) and folder.split("/")[0] != ".."
+    return str(
+        _expect(is_inside, folder, "inside the project, and relative to its root")
+    )
+
+
+def _own_folder(value: Any) -> str:
+    return str(
+        _expect(
+            _folder(value) != ".", _folder(value), "a folder of its own, not the root"
+        )
+    )
+
+
+def _count(value: Any) -> int:
+    return int(
+        _expect(type(value) is int and value > 0, value, "a whole number above 0")
+    )
+
+
+def _flag(value: Any) -> bool:
+    return bool(_expect(isinstance(value, bool), value, "true or false"))
+
+
+def _command(value: Any) -> tuple[str, ...]:
+    try:
+        return (
+            tuple(shlex.split(_text(value)))
+            if isinstance(value, str)
+            else _texts(value)
+        )
+    except ValueError:
+        raise ValueError(
+            "a command, as text with its quotes closed or as a list of words"
+        ) from None
+
+
+def _warnings(value: Any) -> tuple[str, ...]:
+    for code in _texts(value):
+        match = nearest(code, WARNINGS)
+        hint = f"did you mean `{match}`?" if match else "errors can't be allowed"
+        _expect(
+            code in WARNINGS,
+            code,
+            f"a list of warning codes, and `{code}` is none ({hint})",
+        )
+    return _texts(value)
+
+
+_SETTINGS: dict[str, Callable[[Any], Any]] = {
+    "workflow_dirs": lambda value: tuple(dict.fromkeys(map(_folder, _texts(value)))),
+    "output_dir": _own_folder,
+    "state_dir": _own_folder,
+    "vendor_runtime": _flag,
+    "allow": _warnings,
+    "max_shown": _count,
+    "max_automatic_steps": _count,
+    "notify": _command,
+    "journal.cmd": _command,
+}
+_DONNA_SETTINGS: dict[str, Callable[[Any], Any]] = {
+    "version": lambda value: _expect(value == 1, None, "1"),
+    "session_dir": _own_folder,
+    "defaults.tail_section_kind": _text,
+    "defaults.primary_section_kind": lambda _: None,
+    "defaults.primary_section_id": lambda _: None,
+}

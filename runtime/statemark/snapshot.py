@@ -1,0 +1,82 @@
+"""A run in memory as plain JSON, and back. The format is described in docs/runs.md."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from . import modules
+from .driver import Driver
+from .engine import travel
+from .engine.arrival import link
+from .engine.context import Context
+from .engine.effects import Work
+from .engine.state import State
+from .errors import Refused
+from .heap import Heap
+from .host import Host
+from .risk import substance
+
+FORMAT = 1
+
+
+def take(driver: Driver) -> dict[str, Any]:
+    context = driver.context
+    if driver.heap.backing is not None:
+        raise Refused(
+            "stored", "This run is in a store already. Open it there by its id."
+        )
+    *_, bottom = context.frames()
+    pin = context.heap.get(bottom["call"])["workflow"]
+    snapshot = {
+        "format": FORMAT,
+        "workflow": pin["name"],
+        "shapes": _shapes(context, pin),
+        "state": context.state.to_json(),
+        "heap": driver.heap.entries,
+        "log": context.events,
+    }
+    return dict(json.loads(json.dumps(snapshot)))
+
+
+def restore(host: Host, name: str, snapshot: Mapping[str, Any]) -> Driver:
+    try:
+        version = snapshot["format"]
+        if version > FORMAT:
+            message = f"The snapshot has format {version}; this statemark reads up to {FORMAT}."
+            raise Refused("snapshot-too-new", message)
+        if snapshot["workflow"] != name:
+            raise Refused(
+                "misfit",
+                f"This is a snapshot of `{snapshot['workflow']}`, not of `{name}`.",
+            )
+        snapshot = json.loads(json.dumps(snapshot))
+        heap = Heap()
+        heap.entries.update(snapshot["heap"])
+        driver = Driver(host, State(), heap)
+        driver.act(_take_up, name, snapshot)
+    except (LookupError, TypeError, ValueError) as error:
+        raise Refused(
+            "bad-snapshot", f"This is not a whole snapshot ({error!r})."
+        ) from None
+    return driver
+
+
+def _take_up(context: Context, name: str, snapshot: Mapping[str, Any]) -> Work[None]:
+    pin = yield from link(context, name)
+    shapes = _shapes(context, pin)
+    for each in {**shapes, **snapshot["shapes"]}:
+        if shapes.get(each) != snapshot["shapes"].get(each):
+            raise Refused(
+                "misfit",
+                f"`{each}` has changed in more than its wording since this snapshot.",
+            )
+    context.state = State(**snapshot["state"])
+    context.events = snapshot["log"]
+    travel.relink(context, pin)
+
+
+def _shapes(context: Context, pin: Any) -> dict[str, str]:
+    return {
+        name: modules.digest(json.dumps(substance(workflow), sort_keys=True))
+        for name, workflow in context.program(pin).items()
+    }

@@ -1,0 +1,372 @@
+"""Runs in SQLite. The format is described in docs/runs.md.
+
+Nothing is overwritten. A change to a run is one new row in `commits`, numbered one
+above the row that it was made from, so of two racing changes the primary key admits one.
+"""
+
+import json
+import marshal
+import os
+import sqlite3
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from types import CodeType
+from typing import Any, NamedTuple, Self
+
+from . import modules
+from .engine.state import Event, State
+from .errors import Refused
+from .heap import Heap, Key, LongText
+from .project import find_project
+
+FORMAT = 1
+_APPLICATION_ID = 0x53544D4B  # "STMK"
+_CHUNK = 1 << 20
+_SCHEMA = f"""
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {FORMAT};
+BEGIN;
+CREATE TABLE runs (
+    id INTEGER PRIMARY KEY, workflow TEXT NOT NULL, root TEXT NOT NULL,
+    started REAL NOT NULL, is_open INTEGER NOT NULL, owner TEXT
+);
+CREATE INDEX open_runs ON runs (id) WHERE is_open;
+CREATE TABLE commits (
+    run INTEGER, revision INTEGER, at REAL NOT NULL, state TEXT NOT NULL,
+    events TEXT NOT NULL, PRIMARY KEY (run, revision)
+) WITHOUT ROWID;
+CREATE TABLE remarks (run INTEGER NOT NULL, revision INTEGER NOT NULL, at REAL NOT NULL, event TEXT NOT NULL);
+CREATE INDEX remarks_of_run ON remarks (run);
+CREATE TABLE blobs (key TEXT, part INTEGER, text TEXT NOT NULL, PRIMARY KEY (key, part));
+CREATE TABLE bytecode (key TEXT, python TEXT, code BLOB NOT NULL, PRIMARY KEY (key, python));
+COMMIT;
+PRAGMA journal_mode = WAL;
+"""
+_PYTHON = f"{sys.implementation.cache_tag}-{sys.hexversion:x}"
+_APPEND = "INSERT INTO commits VALUES (?, ?, ?, ?, ?)"
+_dump = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+class Conflict(Exception):
+    """Another process has changed the run since it was read."""
+
+
+class RunRow(NamedTuple):
+    id: str
+    workflow: str
+    root: str
+    started: float
+    owner: str | None
+
+
+class Store:
+    """`path` is the state folder or the database in it; by default the project's.
+
+    One store may be shared by threads. Its file is made when the first run starts.
+    """
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        if path is None:
+            project = find_project()
+            path = project.root / project.state_dir
+        path = Path(path).absolute()
+        self._owns_folder = not (
+            path.is_file() or path.suffix in (".db", ".sqlite", ".sqlite3")
+        )
+        self.path = path / "runs.db" if self._owns_folder else path
+        self.jobs_folder = self.path.with_name(self.path.name + "-jobs")
+        self._lock = threading.RLock()
+        self._connection: sqlite3.Connection | None = None
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connection is not None:
+                self._connection.close()
+                self._connection = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        if hasattr(self, "_connection"):
+            self.close()
+
+    # Opening
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            self.path, timeout=60, isolation_level=None, check_same_thread=False
+        )
+        try:
+            query = "SELECT * FROM pragma_application_id, pragma_user_version"
+            application, version = connection.execute(query).fetchone()
+            if application != _APPLICATION_ID:
+                raise self._damaged("it is not a statemark store")
+            if version > FORMAT:
+                raise Refused(
+                    "store-too-new",
+                    f"{self.path} was written by a newer statemark (store format {version};"
+                    f" this version reads up to {FORMAT}). Upgrade statemark. The file is untouched.",
+                )
+            connection.execute("PRAGMA synchronous = FULL")
+        except BaseException:
+            connection.close()
+            raise
+        self._connection = connection
+        return connection
+
+    def _create(self) -> None:
+        """Build the file aside and link it in, so that nobody sees it half made."""
+        if self._owns_folder:
+            make_state_folder(self.path.parent)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        draft = self.path.with_name(f"{self.path.name}.{os.urandom(6).hex()}")
+        try:
+            with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
+                connection.executescript(_SCHEMA)
+            try:
+                os.link(draft, self.path)
+            except (
+                OSError
+            ):  # another process was first, or the file system has no links
+                if not self.path.exists():
+                    draft.rename(self.path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _damaged(self, cause: object) -> Refused:
+        return Refused(
+            "store-damaged",
+            f"The run store {self.path} is damaged: {cause}. It is untouched."
+            " Restore it from a backup, or move it aside to begin with an empty one.",
+        )
+
+    def _failure(self, error: Exception) -> Exception:
+        if isinstance(error, sqlite3.IntegrityError):
+            return Conflict()
+        name = getattr(error, "sqlite_errorname", None)
+        if name in ("SQLITE_NOTADB", "SQLITE_ERROR") or "CORRUPT" in (name or ""):
+            return self._damaged(error)
+        message = f"Can't use the run store {self.path}: {error}. The last change was not saved."
+        return Refused(
+            "store-failed",
+            f"{message} Check the disk's free space and permissions, and try again.",
+        )
+
+    def _query(self, sql: str, *arguments: object) -> list[Any]:
+        with self._lock:
+            if self._connection is None and not self.path.exists():
+                return []
+            try:
+                return (
+                    (self._connection or self._connect())
+                    .execute(sql, arguments)
+                    .fetchall()
+                )
+            except sqlite3.Error as error:
+                raise self._failure(error) from None
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._lock:
+            try:
+                if self._connection is None and not self.path.exists():
+                    self._create()
+                with self._connection or self._connect() as connection:
+                    connection.execute("BEGIN IMMEDIATE")
+                    yield connection
+            except (sqlite3.Error, OSError) as error:
+                raise self._failure(error) from None
+
+    # Writing
+
+    def create(
+        self, workflow: str, root: Path, state: State, heap: Heap, events: list[Event]
+    ) -> str:
+        # Relative when the store is in the project, so that the project can be moved.
+        is_within = self.path.is_relative_to(root)
+        place = os.path.relpath(root, self.path.parent) if is_within else str(root)
+        with self._transaction() as connection:
+            row = (workflow, place, time.time())
+            number = connection.execute(
+                "INSERT INTO runs VALUES (NULL, ?, ?, ?, 1, NULL)", row
+            ).lastrowid
+            connection.execute(
+                _APPEND, (number, 1, time.time(), _dump(state.to_json()), _dump(events))
+            )
+            _save_blobs(connection, heap)
+        heap.entries.clear()
+        return f"r{number}"
+
+    def commit(
+        self,
+        run: int,
+        revision: int,
+        state: State,
+        heap: Heap,
+        events: list[Event],
+        is_open: bool | None,
+    ) -> None:
+        """`is_open` is given only when that has changed."""
+        row = (run, revision, time.time(), _dump(state.to_json()), _dump(events))
+        if not heap.entries and is_open is None:
+            self._query(_APPEND, *row)
+            return
+        with self._transaction() as connection:
+            connection.execute(_APPEND, row)
+            _save_blobs(connection, heap)
+            if is_open is not None:
+                connection.execute(
+                    "UPDATE runs SET is_open = ? WHERE id = ?", (is_open, run)
+                )
+        heap.entries.clear()
+
+    def remark(self, run: str, revision: int, event: Event) -> None:
+        """Add to the log without changing the run."""
+        row = (run_number(run), revision, time.time(), _dump(event))
+        self._query("INSERT INTO remarks VALUES (?, ?, ?, ?)", *row)
+
+    def set_owner(self, run: str, owner: str | None) -> None:
+        self._query("UPDATE runs SET owner = ? WHERE id = ?", owner, run_number(run))
+
+    # Reading
+
+    def runs(self, *, only_open: bool = False) -> list[RunRow]:
+        return self._rows("WHERE is_open" if only_open else "")
+
+    def row(self, run: str) -> RunRow:
+        for row in self._rows("WHERE id = ?", run_number(run)):
+            return row
+        raise Refused(
+            "unknown-run",
+            f"There is no run `{run}`. `statemark status` lists the open ones.",
+        )
+
+    def _rows(self, condition: str, *arguments: object) -> list[RunRow]:
+        sql = f"SELECT id, workflow, root, started, owner FROM runs {condition} ORDER BY id"
+        return [
+            RunRow(
+                f"r{number}",
+                workflow,
+                os.path.normpath(os.path.join(self.path.parent, root)),
+                *rest,
+            )
+            for number, workflow, root, *rest in self._query(sql, *arguments)
+        ]
+
+    def head(self, run: int) -> tuple[int, State]:
+        sql = "SELECT revision, state FROM commits WHERE run = ? ORDER BY revision DESC LIMIT 1"
+        try:
+            ((revision, state),) = self._query(sql, run)
+            return revision, State(**json.loads(state))
+        except (ValueError, TypeError):
+            raise self._damaged(f"the state of run r{run} can't be read") from None
+
+    def history(self, run: str) -> list[Event]:
+        rows = self._query(
+            "SELECT revision, 0, at, events FROM commits WHERE run = ?1 UNION ALL"
+            " SELECT revision, rowid, at, '[' || event || ']' FROM remarks WHERE run = ?1"
+            " ORDER BY 1, 2",
+            run_number(run),
+        )
+        try:
+            return [
+                event | {"at": at}
+                for *_, at, events in rows
+                for event in json.loads(events)
+            ]
+        except (ValueError, TypeError):
+            raise self._damaged(f"the log of run {run} can't be read") from None
+
+    def blob(self, key: Key) -> LongText:
+        return _Blob(self, key)
+
+    def code(self, key: Key, heap: Heap) -> CodeType:
+        """A module's bytecode, which is kept so that a step need not compile it."""
+        for (cached,) in self._query(
+            "SELECT code FROM bytecode WHERE key = ? AND python = ?", key, _PYTHON
+        ):
+            with suppress(ValueError, EOFError, TypeError):
+                return marshal.loads(cached)  # type: ignore[no-any-return]
+        code = modules.to_code(heap.text(key))
+        with suppress(Refused):
+            self._query(
+                "INSERT OR REPLACE INTO bytecode VALUES (?, ?, ?)",
+                key,
+                _PYTHON,
+                marshal.dumps(code),
+            )
+        return code
+
+
+class _Blob:
+    def __init__(self, store: Store, key: Key) -> None:
+        self.store, self.key = store, key
+
+    def _parts(self, order: Sequence[int]) -> Iterator[str]:
+        for part in order:
+            yield self.store._query(
+                "SELECT text FROM blobs WHERE key = ? AND part = ?", self.key, part
+            )[0][0]
+
+    def _count(self) -> int:
+        rows = self.store._query(
+            "SELECT count(*), max(part) FROM blobs WHERE key = ?", self.key
+        )
+        if not rows or rows[0][1] != rows[0][0] - 1:
+            raise self.store._damaged("a value is missing")
+        return int(rows[0][0])
+
+    def chunks(self) -> Iterator[str]:
+        return self._parts(range(self._count()))
+
+    def ends(self, size: int) -> tuple[str, str]:
+        head = tail = ""
+        parts = range(self._count())
+        forward, backward = self._parts(parts), self._parts(parts[::-1])
+        while len(head) < size and (chunk := next(forward, None)) is not None:
+            head += chunk
+        while len(tail) < size and (chunk := next(backward, None)) is not None:
+            tail = chunk + tail
+        return head[:size], tail[max(len(tail) - size, 0) :]
+
+
+def _save_blobs(connection: sqlite3.Connection, heap: Heap) -> None:
+    for key, entry in heap.entries.items():
+        if isinstance(entry, str):
+            chunks: Iterator[str] = (
+                entry[at : at + _CHUNK] for at in range(0, len(entry), _CHUNK)
+            )
+        else:
+            chunks = entry.chunks()
+        for part, chunk in enumerate(chunks):
+            text = chunk if chunk.isascii() else chunk.encode(errors="replace").decode()
+            if not connection.execute(
+                "INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", (key, part, text)
+            ).rowcount:
+                break  # it is there already, and whole
+
+
+def run_number(run: str) -> int:
+    digits = run[1:]
+    if run[:1] != "r" or not (
+        digits.isascii() and digits.isdigit() and len(digits) < 18
+    ):
+        raise Refused(
+            "unknown-run",
+            f"`{run}` is not a run. A run looks like r7, a ticket like r7.1.",
+        )
+    return int(digits)
+
+
+def make_state_folder(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / ".gitignore").exists():
+        (folder / ".gitignore").write_text("*\n")

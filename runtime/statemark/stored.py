@@ -1,0 +1,193 @@
+"""Driving a run in a store, where other processes may be driving it too."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+from . import modules
+from .driver import Driver, Operation
+from .engine import core
+from .engine.context import Context
+from .engine.state import Event, State
+from .errors import Refused
+from .heap import Heap, Key
+from .host import Host
+from .parts import Workflow
+from .store import Conflict, Store, run_number
+
+_POLL_SECONDS = 0.05
+
+
+class StoredDriver(Driver):
+    def __init__(self, host: Host, store: Store, run: str = "") -> None:
+        self.store = store
+        self.run = run
+        self.number = run_number(run) if run else 0
+        self.revision, state = store.head(self.number) if run else (0, State())
+        super().__init__(host, state, Heap(store), run)
+        self._was_open = self.context.is_open
+        self._saved_job = state.job
+        self._failed_commands: set[str] = set()
+
+    @classmethod
+    def start(
+        cls, host: Host, store: Store, reference: str, inputs: dict[str, Any]
+    ) -> Self:
+        """A run that is saved and has taken no step. Refused inputs leave no run behind."""
+        self = cls(host, store)
+        Driver.act(self, core.begin, reference, inputs)
+        context = self.context
+        self.run = store.create(
+            context.workflow.name,
+            host.project.root,
+            context.state,
+            self.heap,
+            context.events,
+        )
+        self.number, self.revision = run_number(self.run), 1
+        context.options = host.options(self.run)
+        self._announce()
+        return self
+
+    def load(self, key: Key) -> Workflow:
+        return modules.load(key, lambda key: self.store.code(key, self.heap))
+
+    def refresh(self) -> None:
+        self.heap.entries.clear()
+        self.revision, state = self.store.head(self.number)
+        self.context = Context(state, self.heap, self.load, self.context.options)
+        self._was_open, self._saved_job = self.context.is_open, state.job
+
+    def history(self) -> list[Event]:
+        return self.store.history(self.run)
+
+    def remark(self, event: Event) -> None:
+        self.store.remark(self.run, self.revision, event)
+
+    def is_driven(self) -> bool:
+        job = self.context.state.job
+        if job is None:
+            return False
+        from .jobs import is_active
+
+        if is_active(self.store.jobs_folder, job):
+            return True
+        # Its command may have gone on and finished since the state was read.
+        revision = self.revision
+        self.refresh()
+        return self.revision != revision and self.is_driven()
+
+    def act(self, operation: Operation, *arguments: Any) -> None:
+        while True:
+            revision = self.revision
+            try:
+                if self._saved_job and self.is_driven():
+                    raise Refused(
+                        "busy",
+                        "A script is running. `resume` waits for it; `abort` ends it.",
+                    )
+                revision = self.revision
+                self._attempt(operation, arguments)
+                return
+            except Conflict:
+                has_saved = self.revision != revision
+                self.refresh()
+                if (
+                    has_saved
+                ):  # the request was carried out; then someone aborted the run
+                    return
+            except Refused as refusal:
+                has_saved = self.revision != revision
+                self.refresh()
+                if not has_saved and self.revision != revision:
+                    continue  # it was judged against a state that is out of date
+                self._log_refusal(refusal)
+                raise
+            except BaseException:
+                with suppress(Refused):
+                    self.refresh()
+                raise
+
+    def _attempt(self, operation: Operation, arguments: tuple[Any, ...]) -> None:
+        context = self.context
+        ticket = context.state.ticket
+        work = operation(context, *arguments)
+        try:
+            effect = next(work, None)
+            if effect is not None:
+                self._see_through(work, effect)
+            if context.events:
+                self._save()
+        finally:
+            if self._session is not None:
+                self._close_session(keep_files=self._saved_job is not None)
+        if context.state.ticket != ticket:
+            self.own_ticket = context.state.ticket
+
+    def _log_refusal(self, refusal: Refused) -> None:
+        if not refusal.code.startswith("store-"):
+            context = self.context
+            context.log("refused", code=refusal.code, message=refusal.message[:500])
+            with suppress(Refused):
+                self.remark(context.events.pop())
+
+    def resume(self) -> None:
+        """Wait for a script that still runs, then go on."""
+        while True:
+            self.refresh()
+            if self.is_driven():
+                from .jobs import enforce_timeout
+
+                enforce_timeout(self.store.jobs_folder, self._saved_job or "")
+                time.sleep(_POLL_SECONDS)
+                continue
+            try:
+                return self.act(core.resume)
+            except Refused as refusal:
+                if refusal.code != "busy":  # or another `resume` was quicker
+                    raise
+
+    def abort(self) -> None:
+        while True:
+            self.refresh()
+            job = self._saved_job
+            with suppress(Conflict):
+                self._attempt(core.abort, ())
+                break
+        if job is not None:
+            from . import jobs
+
+            jobs.cancel(self.store.jobs_folder, job)
+            jobs.discard(self.store.jobs_folder, job)
+
+    def _jobs_folder(self) -> Path:
+        return self.store.jobs_folder
+
+    def _save(self) -> None:
+        context = self.context
+        is_open = context.is_open
+        changed = None if is_open == self._was_open else is_open
+        self.store.commit(
+            self.number,
+            self.revision + 1,
+            context.state,
+            self.heap,
+            context.events,
+            changed,
+        )
+        self.revision += 1
+        self._was_open, self._saved_job = is_open, context.state.job
+        while self._spent_jobs:
+            from .jobs import discard
+
+            discard(self.store.jobs_folder, self._spent_jobs.pop())
+        self._announce()
+
+    def _announce(self) -> None:
+        project, context = self.host.project, self.context
+        if project.journal_cmd or project.notify:
+            from .announce import announce
+
+            announce(self.host, context, self._failed_commands)
+        context.events.clear()
