@@ -1,0 +1,1 @@
+"""The `statemark` command: a thin layer on the compiler and the runtime."""

@@ -4,6 +4,7 @@ from .errors import Refused, Transient
 from .host import ScriptResult
 from .machine import Machine, Root
 from .parts import (
+    NO_DEFAULT,
     AskHuman,
     Branch,
     Call,
@@ -26,7 +27,11 @@ from .text import Absolute, Fetch, Goto, Script, Text, Var, Workflows
 
 __version__ = "0.1.0"
 
+# In a generated signature: take the default that the workflow declares.
+DEFAULT = NO_DEFAULT
+
 __all__ = [
+    "DEFAULT",
     "Absolute",
     "AskHuman",
     "Branch",

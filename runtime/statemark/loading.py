@@ -85,11 +85,13 @@ class GeneratedLoader:
     def link(self, reference: str) -> Linked:
         return link_with(self.find(reference), self.find)
 
-    def tagged(self) -> list[Listed]:
-        found = (
+    def listing(self) -> list[Listed]:
+        return [
             listed(modules.load_text(text), source_file(text)) for text in self.texts()
-        )
-        return [each for each in found if each["tags"]]
+        ]
+
+    def tagged(self) -> list[Listed]:
+        return [each for each in self.listing() if each["tags"]]
 
 
 class DefaultLoader(GeneratedLoader):

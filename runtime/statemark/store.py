@@ -368,5 +368,5 @@ def run_number(run: str) -> int:
 
 def make_state_folder(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    if not (folder / ".gitignore").exists():
+    if not os.path.lexists(folder / ".gitignore"):
         (folder / ".gitignore").write_text("*\n")

@@ -1,0 +1,54 @@
+"""Checking a document: its transitions, then its types, then the paths through it."""
+
+from ..model import Document
+from .analysis import Analysis
+from .rules import GRAPH_RULES, VALUE_RULES
+from .typecheck import Callees, TypeCheck
+
+
+def check(document: Document, callee_of: Callees) -> None:
+    """Add to the document's diagnostics, and fill in the types that were left to infer."""
+    _check_transitions(document)
+    types = TypeCheck(document, callee_of).run()
+    if document.is_sound:
+        analysis = Analysis(document, types)
+        for rule in GRAPH_RULES + (() if document.has_gaps else VALUE_RULES):
+            rule(analysis)
+
+
+def _check_transitions(document: Document) -> None:
+    workflow = document.workflow
+    for origin in (document.head, *document.origins.values()):
+        for target, where in origin.jumps:
+            if target in workflow.steps or target in document.unread:
+                continue
+            document.is_sound = False
+            if target in document.notes:
+                message, hint = (
+                    f"`{target}` is a note, not a step.",
+                    "Give its section a config block with a `kind`.",
+                )
+                document.report("unknown-target", origin, where, message, hint)
+            else:
+                nearest = document.suggest(
+                    target,
+                    workflow.steps,
+                    "A step's id is its `id`, or else its heading in lower_case.",
+                )
+                document.report(
+                    "unknown-target",
+                    origin,
+                    where,
+                    f"There is no step `{target}`.",
+                    nearest,
+                )
+    for name, origin in document.origins.items():
+        if (
+            origin.is_labelled_start
+            and name != workflow.start
+            and workflow.start in workflow.steps
+            and not document.unread
+        ):
+            message = f"`{name}` is labelled as the start, but runs begin at `{workflow.start}`."
+            hint = f'`fsm_mode` is only a label. Remove it, or put start = "{name}" under the title.'
+            document.report("start-mismatch", origin, ("fsm_mode",), message, hint)

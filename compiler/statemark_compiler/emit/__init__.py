@@ -1,0 +1,1 @@
+"""What is written for a workflow. Each emitter reads the model and nothing else."""

@@ -1,0 +1,57 @@
+"""NAME=VALUE arguments."""
+
+from collections.abc import Sequence
+from unicodedata import normalize
+
+import click
+from statemark.engine.render import placeholder
+from statemark.values import MAX_SIZE, Typed, bad_value
+
+VALUES_HELP = (
+    "A value is NAME=VALUE. NAME=@file reads it from a file and NAME=@- from standard input;"
+    " @@ is a literal @, and @/path is a project path, passed as it is. Lists and records are JSON."
+)
+
+
+def parse_values(
+    arguments: Sequence[str], literal_words: Sequence[str] = ()
+) -> dict[str, Typed]:
+    """`literal_words` are meant as they are even if they look like a placeholder."""
+    values = {}
+    for argument in arguments:
+        name, equals, text = argument.partition("=")
+        name = normalize("NFC", name)
+        if not equals or not name:
+            raise click.UsageError(f"`{argument}` is not NAME=VALUE.")
+        if name in values:
+            raise bad_value(name, "given twice.")
+        if text == placeholder(name) and text not in literal_words:
+            raise bad_value(
+                name, f"{text} is only a placeholder. Put the value in its place."
+            )
+        values[name] = Typed(_read(name, text))
+    return values
+
+
+def _read(name: str, text: str) -> str:
+    if not text.startswith("@") or text.startswith("@/"):
+        return text
+    if text.startswith("@@"):
+        return text[1:]
+    try:
+        with click.open_file(text[1:], "rb") as file:
+            data = file.read(MAX_SIZE + 1)
+        if len(data) > MAX_SIZE:
+            raise bad_value(name, f"larger than the limit of {MAX_SIZE >> 20} MB.")
+        return str(
+            data.decode(
+                "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+            )
+        )
+    except OSError as error:
+        raise bad_value(
+            name,
+            f"can't read {text[1:]!r}: {error.strerror}. For a literal @ write @@.",
+        ) from None
+    except UnicodeDecodeError:
+        raise bad_value(name, f"{text[1:]!r} is not UTF-8 text.") from None

@@ -1,0 +1,147 @@
+"""The commands that show workflows."""
+
+from typing import Any
+
+import click
+from statemark import Goto, Text, Var, Workflow, modules
+from statemark.engine.render import placeholder, printable
+from statemark.parts import Step, Waiting
+from statemark.text import Absolute, Fetch, Workflows
+from statemark.values import declaration
+from statemark_compiler.loader import ProjectLoader
+
+from .common import Settings, command, print_json
+from .display import describe_value
+from .tables import print_table
+
+
+def list_json(settings: Settings, tag: str | None) -> dict[str, Any]:
+    listing = ProjectLoader(settings.project).listing()
+    return {
+        "workflows": [each for each in listing if tag is None or tag in each["tags"]]
+    }
+
+
+@command("list")
+@click.option("--tag", help="Only the workflows with this tag.")
+def list_workflows(settings: Settings, tag: str | None) -> None:
+    """List the project's workflows."""
+    document = list_json(settings, tag)
+    if settings.as_json:
+        print_json(document)
+    elif document["workflows"]:
+        rows = [
+            (each["name"], ", ".join(each["tags"]), each["summary"])
+            for each in document["workflows"]
+        ]
+        print_table(("name", "tags", "what it does"), rows)
+    else:
+        folders = ", ".join(f"{each}/" for each in settings.project.workflow_dirs)
+        print(
+            f"No workflow has the tag `{tag}`."
+            if tag
+            else f"There is no workflow in {folders}."
+        )
+
+
+@command("show")
+@click.argument("name")
+def show(settings: Settings, name: str) -> None:
+    """Show a workflow as its steps will read."""
+    linked = ProjectLoader(settings.project, settings.folder).link(name)
+    workflow = modules.load_text(linked["modules"][linked["name"]])
+    document = outline(workflow) | {"file": linked["file"]}
+    if settings.as_json:
+        print_json(document)
+    else:
+        print(printable(_as_text(workflow, document)))
+
+
+def outline(workflow: Workflow) -> dict[str, Any]:
+    return {
+        "name": workflow.name,
+        "title": workflow.title,
+        "description": _preview(workflow.description),
+        "tags": workflow.tags,
+        "start": workflow.start,
+        "inputs": {name: declaration(each) for name, each in workflow.inputs.items()},
+        "outputs": {name: declaration(each) for name, each in workflow.outputs.items()},
+        "steps": {
+            step.id: {
+                "kind": step.kind,
+                "title": step.title,
+                "targets": step.targets(),
+                "irreversible": step.irreversible,
+                "text": _preview(step.text, step),
+                "outputs": {
+                    name: declaration(each) for name, each in step.outputs.items()
+                },
+            }
+            for step in workflow.steps.values()
+        },
+    }
+
+
+def _preview(text: Text, step: Step | None = None) -> str:
+    """The text with stand-ins for what only a run knows."""
+    filled = []
+    for piece in text:
+        match piece:
+            case Goto(target) if isinstance(step, Waiting):
+                verb = "resolve" if step.kind == "ask_human" else "next"
+                values = "".join(
+                    f" {name}={placeholder(name)}" for name in step.choices[target]
+                )
+                filled.append(f"statemark {verb} TICKET {target}{values}")
+            case Fetch(name, field):
+                filled.append(
+                    f"statemark get RUN {name}" + (f" --field {field}" if field else "")
+                )
+            case Var(name):
+                filled.append(f"<{name}>")
+            case Absolute(path):
+                filled.append(f"<root>/{path}")
+            case Workflows(tag):
+                filled.append(f"<the workflows tagged {tag}>")
+            case _:
+                filled.append(str(piece))
+    return "".join(filled)
+
+
+def _as_text(workflow: Workflow, document: dict[str, Any]) -> str:
+    def values(title: str, declared: dict[str, Any]) -> str:
+        return "\n".join(
+            f"{title} {describe_value(name, each)}" for name, each in declared.items()
+        )
+
+    parts = [f"# {workflow.title}   ({workflow.name})", document["description"]]
+    parts += [
+        values("Input", document["inputs"]),
+        values("Output", document["outputs"]),
+    ]
+    for step in workflow.steps.values():
+        shown = document["steps"][step.id]
+        marks = [
+            step.id,
+            step.kind,
+            *["start"] * (step.id == workflow.start),
+            *["irreversible"] * step.irreversible,
+        ]
+        script = getattr(step, "script", None)
+        rules = [
+            f"Require ({rule.layer}): {rule.require.source}"
+            for rule in getattr(step, "rules", ())
+        ]
+        routes = [
+            f"{' '.join(filter(None, (edge.kind, edge.label)))} → {edge.target}"
+            for edge in step.edges()
+            if edge.kind != "choice"
+        ]
+        parts += [
+            f"## {step.title}   ({', '.join(marks)})",
+            shown["text"],
+            "\n".join(rules),
+        ]
+        parts += ["    " + _preview(script).replace("\n", "\n    ") if script else ""]
+        parts += [values("Sets", shown["outputs"]), "\n".join(routes)]
+    return "\n\n".join(filter(None, parts))

@@ -1,0 +1,175 @@
+"""The commands that check and compile."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+from statemark import Refused
+from statemark_compiler.build import Outcome, build
+from statemark_compiler.workspace import Workspace
+
+from . import findings
+from .common import Settings, command, print_json
+
+_FORMAT = click.option(
+    "--format",
+    "style",
+    type=click.Choice(["text", "json", "github"]),
+    default="text",
+    help="`github` prints annotations.",
+)
+
+
+def diagnose(
+    settings: Settings, names: tuple[str, ...]
+) -> tuple[list[dict[str, Any]], int]:
+    """The diagnostics of the named workflows, or of all; and how many were looked at."""
+    try:
+        workspace = Workspace(settings.project)
+        entries = [
+            workspace.find(name, settings.folder) for name in names
+        ] or workspace.entries()
+    except Refused as refusal:
+        if not refusal.diagnostics:
+            raise
+        return refusal.diagnostics, 0
+    return [each.to_json() for each in workspace.diagnostics(entries)], len(entries)
+
+
+def _print(
+    settings: Settings, style: str, diagnostics: list[dict[str, Any]], **more: Any
+) -> bool:
+    """Says whether there is room for words after it."""
+    if settings.as_json:
+        print_json({"diagnostics": diagnostics, **more})
+    elif diagnostics and style == "github":
+        print(findings.as_annotations(diagnostics, _root(settings)))
+    elif diagnostics:
+        click.echo(findings.as_text(diagnostics, _root(settings)) + "\n")
+    return not settings.as_json
+
+
+def _root(settings: Settings) -> Path:
+    try:
+        return settings.project.root
+    except Refused as refusal:  # the settings themselves are at fault
+        folders = (
+            [settings.config.absolute().parent]
+            if settings.config
+            else [Path.cwd(), *Path.cwd().parents]
+        )
+        return next(
+            each for each in folders if (each / refusal.diagnostics[0]["file"]).exists()
+        )
+
+
+def _fails(diagnostics: list[dict[str, Any]], strict: bool = False) -> bool:
+    return any(strict or each["severity"] == "error" for each in diagnostics)
+
+
+@command("check")
+@click.argument("names", nargs=-1, metavar="[NAME]...")
+@click.option("--strict", is_flag=True, help="Exit 1 for warnings too.")
+@_FORMAT
+def check(settings: Settings, names: tuple[str, ...], strict: bool, style: str) -> int:
+    """Report the mistakes in some workflows, or in all.
+
+    Nothing is written, and none of their code is run.
+    """
+    settings.as_json |= style == "json"
+    diagnostics, checked = diagnose(settings, names)
+    if _print(settings, style, diagnostics):
+        print(
+            f"Checked {findings.count(checked, 'workflow')}: {findings.tally(diagnostics)}."
+        )
+    return _fails(diagnostics, strict)
+
+
+@command("compile")
+@click.option(
+    "--check",
+    "check_only",
+    is_flag=True,
+    help="Write nothing, and exit 1 if anything would change.",
+)
+@click.option(
+    "--vendor-runtime",
+    is_flag=True,
+    help="Copy the runtime beside the modules, so that they need nothing installed.",
+)
+@_FORMAT
+def compile_all(
+    settings: Settings, check_only: bool, vendor_runtime: bool, style: str
+) -> int:
+    """Write a module and a diagram for each workflow.
+
+    They go into the output folder, `generated` by default. If any workflow has an error,
+    nothing there changes.
+    """
+    settings.as_json |= style == "json"
+    return _compile(settings, check_only, vendor_runtime, style)
+
+
+def _compile(settings: Settings, check_only: bool, vendor: bool, style: str) -> int:
+    try:
+        with _progress() as progress:
+            outcome = build(
+                settings.project,
+                vendor=vendor,
+                check_only=check_only,
+                progress=progress,
+            )
+    except Refused as refusal:
+        if not refusal.diagnostics:
+            raise
+        outcome = Outcome(refusal.diagnostics, {})
+    files = [{"file": file, "was": state} for file, state in outcome.drift.items()]
+    if _print(settings, style, outcome.diagnostics, changed=files):
+        _print_outcome(settings, outcome, check_only, style)
+    return _fails(outcome.diagnostics) or (check_only and bool(files))
+
+
+def _print_outcome(
+    settings: Settings, outcome: Outcome, check_only: bool, style: str
+) -> None:
+    workflows = findings.count(outcome.workflows, "workflow")
+    if _fails(outcome.diagnostics):
+        print(f"Nothing was written: {findings.tally(outcome.diagnostics)}.")
+    elif not outcome.drift:
+        print(f"Up to date: {workflows}.")
+    elif not check_only:
+        print(
+            f"Compiled {workflows} into {settings.project.output_dir}/: {findings.count(len(outcome.drift), 'file')} changed."
+        )
+    else:
+        for file, state in outcome.drift.items():
+            path = findings.repository_path(settings.project.root, file)
+            message = f"This file is {state}. Run `statemark compile`."
+            print(
+                findings.annotation("error", message, file=path, title="drift")
+                if style == "github"
+                else f"{state}: {file}"
+            )
+        print("Run `statemark compile`, and commit what it writes.")
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[int, int, str], None] | None]:
+    def show(done: int, total: int, file: str) -> None:
+        print(
+            f"\r\x1b[K[{done + 1}/{total}] {file[-60:]}",
+            end="",
+            file=sys.stderr,
+            flush=True,
+        )
+
+    if not sys.stderr.isatty():
+        yield None
+        return
+    try:
+        yield show
+    finally:
+        print("\r\x1b[K", end="", file=sys.stderr, flush=True)

@@ -1,0 +1,162 @@
+"""What the commands share: the project, its store, and `--json`."""
+
+import json
+import os
+import sys
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import click
+from statemark import Refused, Run, Store
+from statemark.engine.effects import Linked, Listed
+from statemark.host import Host
+from statemark.project import Project, find_project, project_at, read_settings
+from statemark.stored import StoredDriver
+
+EXIT_CODES = {"needs_person": 3, "failed": 4, "aborted": 4, "interrupted": 1}
+
+
+class Settings:
+    """One command's view of the project."""
+
+    def __init__(self) -> None:
+        self.config: Path | None = None
+        self.as_json = False
+        self.run: Run[str] | None = None  # the run that a refusal is about
+
+    @cached_property
+    def project(self) -> Project:
+        if self.config is None:
+            return find_project()
+        return read_settings(self.config.absolute()) or Project(
+            self.config.absolute().parent
+        )
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.project.root / self.project.state_dir)
+
+    @property
+    def folder(self) -> str:
+        """The current folder, from the project's root."""
+        return os.path.relpath(Path.cwd(), self.project.root)
+
+    def host(self, project: Project | None = None) -> Host:
+        project = project or self.project
+        return Host(project, _LazyLoader(project, self.folder), tell=tell)
+
+    def open(self, run: str) -> Run[str]:
+        """A run by its id, or by one of its tickets."""
+        row = self.store.row(run.partition(".")[0])
+        project = (
+            self.project
+            if row.root == str(self.project.root)
+            else project_at(Path(row.root))
+        )
+        self.run = Run(StoredDriver(self.host(project), self.store, row.id))
+        return self.run
+
+    def open_ticket(self, ticket: str) -> tuple[Run[str], int]:
+        run, number = self.open(ticket), ticket.partition(".")[2]
+        if not (number.isascii() and number.isdigit() and len(number) < 18):
+            raise Refused(
+                "stale-ticket",
+                f"`{ticket}` is not a ticket. A ticket looks like {run.id}.1.",
+            )
+        return run, int(number)
+
+    def close(self) -> None:
+        if "store" in vars(self):
+            self.store.close()
+
+
+class _LazyLoader:
+    """Most commands link no workflow, and so need not import the compiler at all."""
+
+    def __init__(self, project: Project, folder: str) -> None:
+        self.project, self.folder = project, folder
+
+    def _loader(self) -> Any:
+        from statemark_compiler.loader import ProjectLoader
+
+        return ProjectLoader(self.project, self.folder)
+
+    def link(self, reference: str) -> Linked:
+        linked: Linked = self._loader().link(reference)
+        return linked
+
+    def tagged(self) -> list[Listed]:
+        return list(self._loader().tagged())
+
+
+def command(
+    name: str, **options: Any
+) -> Callable[[Callable[..., int | None]], click.Command]:
+    """A command that takes `--json` and is given the `Settings`. It returns its exit code."""
+
+    def remember(context: click.Context, _: click.Parameter, wanted: bool) -> None:
+        if wanted:
+            context.obj.as_json = True
+
+    def decorate(function: Callable[..., int | None]) -> click.Command:
+        made: click.Command = click.command(name, **options)(click.pass_obj(function))
+        made.params.append(
+            click.Option(
+                ["--json"],
+                is_flag=True,
+                expose_value=False,
+                callback=remember,
+                help="Print one JSON document.",
+            )
+        )
+        return made
+
+    return decorate
+
+
+def tell(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(document, ensure_ascii=False))
+
+
+def refusal_json(refusal: Refused, run: Run[str] | None) -> dict[str, Any]:
+    """The refusal, and where its run stands if that can be read."""
+    document: dict[str, Any] = {}
+    try:
+        document = run.to_json() if run else {}
+    except Refused:
+        pass
+    document["error"] = {"code": refusal.code, "message": refusal.message}
+    return document | (
+        {"diagnostics": refusal.diagnostics} if refusal.diagnostics else {}
+    )
+
+
+def report_refusal(settings: Settings, refusal: Refused) -> int:
+    document = refusal_json(refusal, settings.run)
+    if settings.as_json:
+        print_json(document)
+        return 1
+    tell(f"Refused ({refusal.code}): {refusal.message}")
+    if "run" in document:
+        from .display import describe
+
+        print(f"\n{describe(document | {'messages': []})}")
+    return 1
+
+
+def person() -> str | None:
+    """Who is at the terminal, if there is one."""
+    if sys.stdin is None or not sys.stdin.isatty():
+        return None
+    from getpass import getuser
+
+    try:
+        return getuser()
+    except (KeyError, OSError):
+        return f"uid {os.getuid()}"

@@ -1,0 +1,110 @@
+"""A run's JSON as the text that an agent or a person reads."""
+
+import json
+from typing import Any
+
+from statemark import Run, Type
+from statemark.engine.render import printable
+from statemark.values import describe as describe_type
+
+from .common import EXIT_CODES, Settings, print_json
+
+_ADVICE = {
+    "running": "Its script is running. `statemark resume {run}` waits for it.",
+    "interrupted": "Go on with `statemark resume {run}`.",
+    "parked": "It is set aside. Go on with `statemark resume {run}`.",
+    "needs_person": "Only a person can answer this. Ask one to run `statemark resolve {ticket}` in a terminal.\n"
+    "`statemark resume {run} --wait` waits for their answer.",
+}
+
+
+def show_run(settings: Settings, run: Run[str], **more: Any) -> int:
+    """Print where the run stands, and give the exit code that goes with that."""
+    document = run.to_json() | more
+    if settings.as_json:
+        print_json(document)
+    else:
+        print(describe(document))
+    return EXIT_CODES.get(document["status"], 0)
+
+
+def describe(run: dict[str, Any]) -> str:
+    status = run["status"]
+    parts = [message["text"] for message in run["messages"]] + [heading(run)]
+    if status != "parked":
+        parts += [
+            _stop(run["stop"]),
+            run["text"],
+            _outputs_wanted(run) if status == "waiting" else "",
+        ]
+    parts.append(
+        "\n".join(f"{name} = {_short(value)}" for name, value in run["outputs"].items())
+    )
+    parts.append(_ADVICE.get(status, "").format(**run))
+    if run.get("source_changed"):
+        parts.append(
+            f"The workflow has changed since this run began. `statemark migrate {run['run']}` moves it on."
+        )
+    return "\n\n".join(filter(None, parts))
+
+
+def heading(run: dict[str, Any]) -> str:
+    stack = run["stack"]
+    names = (
+        " › ".join(stack)
+        if len(stack) < 4 and len("".join(stack)) < 60
+        else f"…{len(stack) - 1} more › {stack[-1]}"
+    )
+    progress = f" [{run['progress']}]" if run["progress"] else ""
+    status = (
+        "" if run["status"] == "waiting" else f", {run['status'].replace('_', ' a ')}"
+    )
+    return printable(
+        f"{names}{progress} › {run['title']}   ({run['ticket'] or run['run']}{status})"
+    )
+
+
+def _stop(stop: dict[str, Any] | None) -> str:
+    if stop is None or stop["reason"] == "question":
+        return ""
+    blamed = f" The value at fault: `{stop['value']}`." if stop["value"] else ""
+    setter = (
+        f" Set by `{stop['set_by']}`, {stop['lag']} step(s) ago."
+        if stop["set_by"]
+        else ""
+    )
+    return f"Stopped: {stop['reason']}.{blamed}{setter}"
+
+
+def _outputs_wanted(run: dict[str, Any]) -> str:
+    outputs = {
+        name: each
+        for choice in run["choices"]
+        for name, each in choice["outputs"].items()
+    }
+    return "\n".join(describe_value(name, each) for name, each in outputs.items())
+
+
+def describe_value(name: str, declared: dict[str, Any]) -> str:
+    default = (
+        f" (default: {_short(declared['default'])})" if "default" in declared else ""
+    )
+    return f"{name}: {describe_type(_type(declared))}{default}. {declared.get('help', '')}".rstrip()
+
+
+def _type(declared: dict[str, Any]) -> Type:
+    options = {key: value for key, value in declared.items() if key != "type"}
+    if "items" in options:
+        options["items"] = _type(options["items"])
+    if "fields" in options:
+        options["fields"] = {
+            key: _type(each) for key, each in options["fields"].items()
+        }
+    return Type(declared["type"], **options)
+
+
+def _short(value: object) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return (
+        text if len(text) <= 500 else f"{text[:500]}… (`statemark get` has all of it)"
+    )

@@ -1,0 +1,127 @@
+"""The entry point. A command's module is imported only when that command is used."""
+
+import gc
+import io
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import click
+from statemark import Refused, __version__
+
+from .common import Settings, print_json, report_refusal
+
+# For each section of the help: its commands, and the module that holds each.
+SECTIONS = {
+    "Build": {
+        "compile": "building",
+        "check": "building",
+        "list": "browsing",
+        "show": "browsing",
+    },
+    "Run": dict.fromkeys(
+        ("start", "next", "status", "resume", "park", "abort", "migrate"), "running"
+    ),
+    "Inspect": {"get": "inspecting", "log": "inspecting"},
+}
+_MODULES = {
+    name: module for section in SECTIONS.values() for name, module in section.items()
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for section in SECTIONS.values() for name in section]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            if not ctx.resilient_parsing:
+                from statemark.errors import did_you_mean
+
+                ctx.fail(
+                    f"There is no command `{cmd_name}`.{did_you_mean(cmd_name, self.list_commands(ctx))}"
+                )
+            return None
+        members = vars(import_module(f"{__package__}.{_MODULES[cmd_name]}")).values()
+        return next(
+            each
+            for each in members
+            if isinstance(each, click.Command) and each.name == cmd_name
+        )
+
+    def format_commands(
+        self, ctx: click.Context, formatter: click.HelpFormatter
+    ) -> None:
+        for title, names in SECTIONS.items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(title):
+                formatter.write_dl(
+                    [
+                        (each.name or "", each.get_short_help_str(66))
+                        for each in commands
+                    ]
+                )
+
+
+@click.group(
+    cls=Commands,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Exit codes: 0 done or waiting for the agent, 1 refused or errors found, 2 wrong usage,"
+    " 3 stopped for a person, 4 the run failed.",
+)
+@click.version_option(
+    __version__, prog_name="statemark", message="%(prog)s %(version)s"
+)
+@click.option(
+    "--config",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Use this settings file.",
+)
+@click.option(
+    "-p", "--protocol", type=click.Choice(["human", "llm", "automation"]), hidden=True
+)
+@click.pass_obj
+def cli(settings: Settings, config: Path | None, protocol: str | None) -> None:
+    """Compile Markdown workflows into state machines, and run them one step at a time."""
+    settings.config = config
+    settings.as_json = protocol == "automation"
+
+
+def run(arguments: list[str]) -> int:
+    settings = Settings()
+    try:
+        return int(
+            cli.main(arguments, "statemark", obj=settings, standalone_mode=False) or 0
+        )
+    except Refused as refusal:
+        return report_refusal(settings, refusal)
+    except click.ClickException as error:
+        if settings.as_json or "--json" in arguments:
+            print_json({"error": {"code": "usage", "message": error.format_message()}})
+        else:
+            error.show()
+        return error.exit_code
+    except click.Abort:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    except OSError as error:
+        return report_refusal(settings, Refused("system", f"{error}."))
+    finally:
+        settings.close()
+
+
+def main() -> None:
+    gc.freeze()  # what is imported stays, so the collector need not look at it again
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    code = run(sys.argv[1:])
+    try:
+        sys.stdout.flush()
+    except (
+        OSError
+    ):  # its reader has gone, or its disk is full; Python would try again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = code or 1
+    sys.exit(code)

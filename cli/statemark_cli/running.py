@@ -1,0 +1,153 @@
+"""The commands that start and move runs."""
+
+from typing import Any
+from unicodedata import normalize
+
+import click
+from statemark import Run
+from statemark.engine import core
+from statemark.stored import StoredDriver
+
+from .arguments import VALUES_HELP, parse_values
+from .common import Settings, command, person, print_json
+from .display import heading, show_run
+
+
+def start_run(
+    settings: Settings, name: str, inputs: dict[str, Any], under: str | None = None
+) -> Run[str]:
+    if under is not None:
+        run, ticket = settings.open_ticket(under)
+        run.driver.act(core.begin_under, ticket, name, inputs)
+        return run
+    settings.run = Run(
+        StoredDriver.start(settings.host(), settings.store, name, inputs)
+    )
+    settings.run.driver.act(core.advance)
+    return settings.run
+
+
+def enum_words(run: Run[str]) -> list[str]:
+    return [
+        word
+        for declared in run.driver.context.step.outputs.values()
+        for word in declared.values
+    ]
+
+
+@command("start", epilog=VALUES_HELP)
+@click.argument("name")
+@click.argument("values", nargs=-1, metavar="[NAME=VALUE]...")
+@click.option(
+    "--under",
+    metavar="TICKET",
+    help="Run it on top of a waiting step, which is shown again when it ends.",
+)
+def start(
+    settings: Settings, name: str, values: tuple[str, ...], under: str | None
+) -> int:
+    """Start a run of a workflow, by its name or path.
+
+    The run goes as far as it can by itself, and then prints the step that waits for you.
+    """
+    # No command with placeholders is printed for inputs, so any word is meant.
+    inputs = parse_values(values, [each.partition("=")[2] for each in values])
+    return show_run(settings, start_run(settings, name, inputs, under))
+
+
+@command("next", epilog=VALUES_HELP, context_settings={"ignore_unknown_options": True})
+@click.argument("ticket")
+@click.argument("target")
+@click.argument("values", nargs=-1, metavar="[NAME=VALUE]...")
+def next_step(
+    settings: Settings, ticket: str, target: str, values: tuple[str, ...]
+) -> int:
+    """Answer the waiting step with one of its choices.
+
+    Paste the command from the step's text. A ticket is good for one answer; an answer
+    that is refused changes nothing.
+    """
+    run, number = settings.open_ticket(ticket)
+    target = normalize("NFC", target.rpartition(":")[2])  # Donna writes @/file:step
+    run.driver.act(core.answer, number, target, parse_values(values, enum_words(run)))
+    return show_run(settings, run)
+
+
+@command("status")
+@click.argument("run", required=False)
+def status(settings: Settings, run: str | None) -> None:
+    """Show a run's present step again, or list the open runs."""
+    if run is not None:
+        opened = settings.open(run)
+        show_run(settings, opened, source_changed=has_source_changed(opened))
+        return
+    runs = [
+        settings.open(row.id).to_json() for row in settings.store.runs(only_open=True)
+    ]
+    if settings.as_json:
+        print_json({"runs": runs})
+    else:
+        print(
+            "\n".join(f"{each['run']}  {heading(each)}" for each in runs)
+            or "No run is open."
+        )
+
+
+def has_source_changed(run: Run[str]) -> bool:
+    """Whether a workflow that the run keeps has sources that now say something else."""
+    from statemark import modules
+
+    context, root = run.driver.context, run.driver.host.project.root
+    *_, bottom = context.frames()
+    pins = (context.call["workflow"], context.heap.get(bottom["call"])["workflow"])
+    keys = {key for pin in pins for key in context.heap.get(pin["program"]).values()}
+    headers = filter(None, (modules.header_of(context.heap.text(key)) for key in keys))
+    return context.is_open and any(
+        (root / header.sources[0]).exists()
+        and not modules.is_from_present_sources(header, root)
+        for header in headers
+    )
+
+
+@command("resume")
+@click.argument("run")
+@click.option(
+    "--wait", is_flag=True, help="If the run needs a person, wait for their answer too."
+)
+def resume(settings: Settings, run: str, wait: bool) -> int:
+    """Go on after an interruption or a park.
+
+    If the run's script is still going, this waits for it and takes its result.
+    """
+    import time
+
+    opened = settings.open(run).resume()
+    stopped_at = opened.ticket if wait and opened.status == "needs_person" else None
+    while stopped_at and opened.refresh().ticket == stopped_at:
+        time.sleep(0.2)
+    return show_run(settings, opened.resume() if stopped_at else opened)
+
+
+@command("park")
+@click.argument("run")
+def park(settings: Settings, run: str) -> None:
+    """Set a run aside until it is resumed."""
+    show_run(settings, settings.open(run).park())
+
+
+@command("abort")
+@click.argument("run")
+def abort(settings: Settings, run: str) -> None:
+    """End a run, and its script if one is running."""
+    show_run(settings, settings.open(run).abort())
+
+
+@command("migrate")
+@click.argument("run")
+def migrate(settings: Settings, run: str) -> int:
+    """Move a run onto the present version of its workflows.
+
+    A run keeps the version that it started with until this is asked. A change to a gate,
+    an approval or an irreversible step takes a person at a terminal.
+    """
+    return show_run(settings, settings.open(run).migrate(by=person()))

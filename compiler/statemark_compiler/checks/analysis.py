@@ -1,0 +1,136 @@
+"""The one analysis of a sound workflow: its graph, and what holds on the paths through it."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+from statemark.flow import Bits, Flow, forward_order
+from statemark.parts import Edge, Finish, Gate, RequestAction, Step, Type
+from statemark.risk import is_guard
+
+from ..model import Document
+
+_LONGEST_PATH = 12
+
+
+class Analysis:
+    def __init__(self, document: Document, types: dict[str, Type]) -> None:
+        self.document, self.workflow, self.types = document, document.workflow, types
+        self.steps = self.workflow.steps
+        self.bits = Bits()
+        # How a shortest path from the start arrives at each reachable step.
+        self.parent: dict[str, str | None] = {self.workflow.start: None}
+        self.incoming: dict[str, list[tuple[Step, Edge]]] = {
+            name: [] for name in self.steps
+        }
+        pending = deque([self.workflow.start])
+        while pending:
+            step = self.steps[pending.popleft()]
+            for edge in step.edges():
+                self.incoming[edge.target].append((step, edge))
+                if edge.target not in self.parent:
+                    self.parent[edge.target] = step.id
+                    pending.append(edge.target)
+
+    def reachable(self) -> Iterator[Step]:
+        return (step for step in self.steps.values() if step.id in self.parent)
+
+    def holds(self, flow: Flow, step: Step, name: str) -> bool:
+        return bool(flow.facts[step.id] & self.bits.of([name]))
+
+    def path_to(
+        self, step: str, flow: Flow | None = None, name: str = ""
+    ) -> tuple[str, ...]:
+        """A path from the start: a shortest one, or one on which the flow's fact holds for `name`."""
+        path: list[str] = []
+        at: str | None = step
+        while at is not None and len(path) < _LONGEST_PATH:
+            path.append(at)
+            if flow and not flow.facts[at] & self.bits.of([name]):
+                flow = (
+                    None  # this step brought the fact about, so any way to it will do
+                )
+            at = flow.came_from(at, self.bits.of([name])) if flow else self.parent[at]
+        return (*(() if at is None else (self.workflow.start, "…")), *reversed(path))
+
+    def _flow(self, initial: int, carry: Callable[[Step, Edge, int], int]) -> Flow:
+        def unless_exhausted(step: Step, edge: Edge, facts: int) -> int:
+            return facts if edge.kind == "exhausted" else carry(step, edge, facts)
+
+        return Flow(self.workflow, initial, unless_exhausted)
+
+    @cached_property
+    def _names(self) -> int:
+        """Every value that is set or read anywhere."""
+        mentions = (
+            each.name
+            for origin in self.document.origins.values()
+            for each in origin.mentions
+        )
+        return self.bits.of([*self.types, *self.workflow.outputs, *mentions])
+
+    @cached_property
+    def unset(self) -> Flow:
+        """The values that some path has not set."""
+        initial = self._names & ~self.bits.of(self.workflow.inputs)
+        return self._flow(
+            initial, lambda _, edge, facts: facts & ~self.bits.of(edge.sets)
+        )
+
+    @cached_property
+    def ever_set(self) -> Flow:
+        """The values that some path has set."""
+        initial = self.bits.of(self.workflow.inputs)
+        return self._flow(
+            initial, lambda _, edge, facts: facts | self.bits.of(edge.sets)
+        )
+
+    @cached_property
+    def unchecked(self) -> Flow:
+        """The values that, on some path, no gate or person has seen since they were last set."""
+
+        def carry(step: Step, edge: Edge, facts: int) -> int:
+            if is_guard(step):
+                return facts & ~self.bits.of([*step.reads(), *edge.sets])
+            return facts | self.bits.of(edge.sets)
+
+        return self._flow(self._names, carry)
+
+    @cached_property
+    def ungated_answers(self) -> Flow:
+        """The agent's outputs that, on some path, no gate has read."""
+
+        def carry(step: Step, edge: Edge, facts: int) -> int:
+            if isinstance(step, RequestAction):
+                return facts | self.bits.of(edge.sets)
+            return facts & ~self.bits.of(
+                step.reads() if isinstance(step, Gate) else edge.sets
+            )
+
+        return self._flow(0, carry)
+
+    @cached_property
+    def traps(self) -> list[list[str]]:
+        """The loops from which no path ends the run, each with its steps in source order."""
+        can_end = [step.id for step in self.reachable() if isinstance(step, Finish)]
+        trapped = self.parent.keys() - can_end
+        for name in can_end:
+            for step, _ in self.incoming[name]:
+                if step.id in trapped:
+                    trapped.remove(step.id)
+                    can_end.append(step.id)
+        if not trapped:
+            return []
+        # Kosaraju's second pass: backwards from each step, in forward order.
+        position = {name: index for index, name in enumerate(self.steps)}
+        loops = []
+        for first in forward_order(self.workflow):
+            members = [first] if first in trapped else []
+            trapped.discard(first)
+            for name in members:
+                earlier = {step.id for step, _ in self.incoming[name]} & trapped
+                trapped -= earlier
+                members += earlier
+            if len(members) > 1 or (members and first in self.steps[first].targets()):
+                loops.append(sorted(members, key=position.__getitem__))
+        return loops

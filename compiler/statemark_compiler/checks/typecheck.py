@@ -1,0 +1,385 @@
+"""Gives each value one type, and holds expressions, calls and directives to those types."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from statemark.fitting import misfits, mismatch
+from statemark.naming import identifiers
+from statemark.parts import (
+    JSON,
+    STR,
+    Branch,
+    Call,
+    Computed,
+    Constant,
+    Finish,
+    Gate,
+    Set,
+    Step,
+    Type,
+    Workflow,
+)
+from statemark.values import fits, label
+
+from ..emit.literals import RESERVED_IN_METHODS
+from ..model import Document, Expression, KeyPath, Origin
+from .operators import ExpressionProblem, join, list_of
+
+Callees = Callable[[Call], Workflow | None]
+
+
+class Derived(NamedTuple):
+    """A value whose type follows from something else, unless it is declared somewhere."""
+
+    step: Step
+    name: str
+    key: KeyPath
+    reads: tuple[str, ...]
+    infer: Callable[[], Type | None]
+
+
+class TypeCheck:
+    """`callee_of` gives None for a callee that is unknown until a run, or broken."""
+
+    def __init__(self, document: Document, callee_of: Callees) -> None:
+        self.document, self.workflow, self.callee_of = (
+            document,
+            document.workflow,
+            callee_of,
+        )
+        self.types: dict[str, Type] = {}
+        self.settable = set(self.workflow.inputs)
+
+    def run(self) -> dict[str, Type]:
+        """Gives the type of each value that something sets."""
+        self._declarations()
+        self._derive(
+            [
+                each
+                for step in self.workflow.steps.values()
+                for each in self._derived(step)
+            ]
+        )
+        self.types = {
+            name: of for name, of in self.types.items() if name in self.settable
+        }
+        for step in self.workflow.steps.values():
+            origin = self.document.origins[step.id]
+            for expression in origin.expressions:
+                self._check_expression(expression, origin)
+            self._check_mentions(origin)
+            self._check_uses(step, origin)
+        self._check_summaries()
+        return self.types
+
+    def _mismatch(
+        self, origin: Origin, key: KeyPath, message: str, hint: str | None = None
+    ) -> None:
+        self.document.report("type-mismatch", origin, key, message, hint)
+
+    def _declared(self) -> Iterator[tuple[Origin, KeyPath, str, Type]]:
+        head = self.document.head
+        for table, declared in (
+            ("inputs", self.workflow.inputs),
+            ("outputs", self.workflow.outputs),
+        ):
+            yield from (
+                (head, (table, name), name, of) for name, of in declared.items()
+            )
+        for step in self.workflow.steps.values():
+            origin = self.document.origins[step.id]
+            yield from (
+                (origin, ("outputs", name), name, of)
+                for name, of in step.outputs.items()
+            )
+            for key in ("save_stdout_to", "save_stderr_to", "save_error_to"):
+                if name := getattr(step, key, None):
+                    yield origin, (key,), name, STR
+
+    def _declarations(self) -> None:
+        for origin, key, name, declared in self._declared():
+            if origin is not self.document.head:
+                self.settable.add(name)
+            first = self.types.setdefault(name, declared)
+            is_broken = first is JSON or declared is JSON
+            if not is_broken and (label(first), first.fetch) != (
+                label(declared),
+                declared.fetch,
+            ):
+                other = (
+                    label(first)
+                    if label(first) != label(declared)
+                    else "fetched by another command"
+                )
+                message = f"`{name}` is {label(declared)} here, but {other} elsewhere in this workflow."
+                self._mismatch(
+                    origin, key, message, "A name has one type. Use another name."
+                )
+
+    def _derived(self, step: Step) -> Iterator[Derived]:
+        def reads(computed: Computed) -> tuple[str, ...]:
+            return () if isinstance(computed, Constant) else computed.reads
+
+        if isinstance(step, Set):
+            for name, computed in step.values.items():
+                yield Derived(
+                    step,
+                    name,
+                    ("with", name),
+                    reads(computed),
+                    partial(self._type_of, computed),
+                )
+        elif isinstance(step, Call):
+            callee = self.callee_of(step)
+            for name, output in step.save.items():
+                of = callee.outputs.get(output, JSON) if callee else JSON
+                yield Derived(
+                    step,
+                    name,
+                    ("save", name),
+                    (),
+                    partial(_same, list_of(of) if step.for_each else of),
+                )
+            for source in step.for_each.values() if step.save_failed_to else ():
+                yield Derived(
+                    step,
+                    step.save_failed_to or "",
+                    ("save_failed_to",),
+                    reads(source),
+                    partial(self._type_of, source),
+                )
+
+    def _derive(self, derived: list[Derived]) -> None:
+        declared = set(self.types)
+        readers: dict[str, list[Derived]] = {}
+        for each in derived:
+            self.settable.add(each.name)
+            for name in each.reads:
+                readers.setdefault(name, []).append(each)
+        pending, widenings = deque(derived), dict.fromkeys(self.settable, 0)
+        while pending:  # `best = 0` makes an int, until `max(best, score)` widens it
+            each = pending.popleft()
+            found = None if each.name in declared else each.infer()
+            if found is None or widenings[each.name] > 5:
+                continue
+            known = self.types.get(each.name)
+            wider = plain(join(known, found) or known if known else found)
+            if wider != known:
+                self.types[each.name] = wider
+                widenings[each.name] += 1
+                pending += readers.get(each.name, ())
+
+        for step, name, key, _, infer in derived:
+            wanted, found = self.types.setdefault(name, JSON), infer()
+            if name not in step.outputs:
+                step.outputs = {**step.outputs, name: plain(wanted)}
+            is_checked_later = isinstance(step, Set) or (
+                key[0] == "save" and not getattr(step, "for_each", None)
+            )
+            if found and not is_checked_later and not fits(found, wanted):
+                message = f"`{name}` is {label(wanted)}, but gets {label(found)} here."
+                self._mismatch(self.document.origins[step.id], key, message)
+        for step in self.workflow.steps.values():
+            if isinstance(step, Call) and step.save_error_to:
+                step.outputs = {**step.outputs, step.save_error_to: STR}
+
+    def _type_of(self, computed: Computed) -> Type | None:
+        """None while that is not known."""
+        if isinstance(computed, Constant):
+            return _type_of_data(computed.value)
+        assert isinstance(computed, Expression)
+        try:
+            if computed.tree and all(name in self.types for name in computed.reads):
+                self._infer(computed)
+        except ExpressionProblem:
+            return None
+        return computed.type
+
+    def _infer(self, expression: Expression) -> None:
+        from .inference import Inference
+
+        inference = Inference(
+            self.types.__getitem__, identifiers(expression.reads, RESERVED_IN_METHODS)
+        )
+        expression.type = None
+        expression.code, of = inference.visit(expression.tree)
+        expression.type, expression.is_dynamic = (
+            _without_tuples(of),
+            inference.is_dynamic,
+        )
+
+    def _check_expression(self, expression: Expression, origin: Origin) -> None:
+        try:
+            if all(name in self.types for name in expression.reads):
+                self._infer(expression)
+        except ExpressionProblem as problem:
+            self.document.report(
+                problem.code,
+                origin,
+                expression.key,
+                f"In `{expression.source}`: {problem.message}",
+                problem.hint,
+            )
+
+    def _check_mentions(self, origin: Origin) -> None:
+        document = self.document
+        for name, use, where in origin.mentions:
+            of = self.types.get(name)
+            if of is None and use == "expression" and not document.has_gaps:
+                known = {*self.types, "True", "False"}
+                hint = document.suggest(
+                    name,
+                    known,
+                    f"If it is text, give it quotes of its own: \"'{name}'\".",
+                )
+                document.report(
+                    "bad-expression",
+                    origin,
+                    where,
+                    f"Nothing sets a value named `{name}`.",
+                    hint,
+                )
+            elif of is None or of is JSON:
+                continue
+            elif use.endswith("fetch") and of.kind != "ref":
+                document.report(
+                    "type-mismatch",
+                    origin,
+                    where,
+                    f"`fetch` takes a ref, but `{name}` is {label(of)}.",
+                    "Use `var`.",
+                )
+            elif use == "arithmetic" and of.kind not in ("int", "float"):
+                message = f"`{name}` is {label(of)}, and only numbers may stand in shell arithmetic, which can run text as code."
+                document.report(
+                    "type-mismatch",
+                    origin,
+                    where,
+                    message,
+                    'Declare it under [outputs] as "int", or test it with [ … ].',
+                )
+
+    def _check_uses(self, step: Step, origin: Origin) -> None:
+        match step:
+            case Set():
+                for name, computed in step.values.items():
+                    if problem := mismatch(computed, step.outputs[name], name):
+                        self._mismatch(origin, ("with", name), problem)
+            case Finish() if self.document.has_signature:
+                self._check_returns(step, origin)
+            case Call():
+                self._check_call(step, origin)
+            case Branch() | Gate():
+                for condition in origin.expressions:
+                    if condition.type and (
+                        condition.type.values
+                        or condition.type.kind in ("path", "ref", "workflow")
+                    ):
+                        message = f"`{condition.source}` is {label(condition.type)}, not a condition."
+                        self._mismatch(
+                            origin, condition.key, message, "Compare it with `==`."
+                        )
+
+    def _check_returns(self, step: Finish, origin: Origin) -> None:
+        outputs = self.workflow.outputs
+        for name, computed in step.values.items():
+            if name not in outputs:
+                hint = self.document.suggest(
+                    name, outputs, "Declare it under the title's [outputs]."
+                )
+                self.document.report(
+                    "unknown-key",
+                    origin,
+                    ("with", name),
+                    f"The workflow has no output `{name}`.",
+                    hint,
+                )
+                self.document.has_gaps = True
+            elif problem := mismatch(computed, outputs[name], name):
+                self._mismatch(origin, ("with", name), problem)
+
+    def _check_call(self, step: Call, origin: Origin) -> None:
+        chosen = self.types.get(step.workflow_from or "", JSON)
+        if chosen is not JSON and chosen.kind != "workflow":
+            message = f"`{step.workflow_from}` is {label(chosen)}, not a workflow."
+            self._mismatch(
+                origin,
+                ("workflow_from",),
+                message,
+                'Declare it with the type "workflow".',
+            )
+        for name, source in step.for_each.items():
+            if (of := self._type_of(source)) and of.kind not in ("list", "json"):
+                self._mismatch(
+                    origin,
+                    ("for_each", name),
+                    f"`for_each` takes a list, but this is {label(of)}.",
+                )
+                return
+        callee = self.callee_of(step)
+        for misfit in misfits(step, callee) if callee else ():
+            code = "type-mismatch" if misfit.is_about_type else "bad-call"
+            self.document.report(code, origin, misfit.key, misfit.message)
+
+    def _check_summaries(self) -> None:
+        for origin, key, name, declared in self._declared():
+            if (
+                declared.of
+                and (declared.of not in self.types or declared.of == name)
+                and not self.document.has_gaps
+            ):
+                hint = self.document.suggest(
+                    declared.of, self.types, "Name the value that it was made from."
+                )
+                message = f"`{name}` is a summary of `{declared.of}`, but no other value has that name."
+                self.document.report("bad-config", origin, (*key, "of"), message, hint)
+
+
+def _same(of: Type) -> Type:
+    return of
+
+
+def plain(of: Type) -> Type:
+    """The type without the limits that one declaration puts on it."""
+    if of is JSON:
+        return of
+    return Type(
+        of.kind,
+        values=of.values if of.kind == "enum" else (),
+        items=of.items and plain(of.items),
+        fields=of.fields
+        and {
+            key: replace(plain(each), default=each.default)
+            for key, each in of.fields.items()
+        },
+        fetch=of.fetch,
+        of=of.of,
+        scripts=of.scripts,
+    )
+
+
+def _without_tuples(of: Type) -> Type:
+    if of.kind == "tuple":
+        return list_of(JSON)
+    fields = of.fields and {
+        key: _without_tuples(each) for key, each in of.fields.items()
+    }
+    return replace(of, items=of.items and _without_tuples(of.items), fields=fields)
+
+
+def _type_of_data(value: object) -> Type:
+    if isinstance(value, list):
+        items = [_type_of_data(each) for each in value] or [JSON]
+        of = items[0]
+        for item in items:
+            of = join(of, item) or JSON
+        return list_of(of)
+    if isinstance(value, dict):
+        return Type(
+            "record",
+            fields={key: _type_of_data(each) for key, each in value.items()} or None,
+        )
+    return JSON if value is None else Type(type(value).__name__)

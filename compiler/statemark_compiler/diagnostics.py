@@ -1,0 +1,64 @@
+"""Findings, as data."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from statemark.errors import nearest
+from statemark.project import LOOKALIKES, WARNINGS
+
+
+class Place(NamedTuple):
+    file: str
+    line: int = 1
+    column: int = 1
+
+
+class Diagnostic(NamedTuple):
+    place: Place
+    code: str
+    message: str
+    hint: str | None = None
+    path: tuple[str, ...] = ()  # steps that show the problem, if it is about paths
+
+    @property
+    def is_error(self) -> bool:
+        return self.code not in WARNINGS
+
+    def to_json(self) -> dict[str, Any]:
+        example = f" Path: {' → '.join(self.path)}." if self.path else ""
+        return {
+            "code": self.code,
+            "severity": "error" if self.is_error else "warning",
+            **self.place._asdict(),
+            "message": _encodable(self.message + example),
+            "hint": self.hint and _encodable(self.hint),
+            "path": list(self.path),
+        }
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+def has_errors(diagnostics: Iterable[Diagnostic]) -> bool:
+    return any(each.is_error for each in diagnostics)
+
+
+def suggestion(
+    word: str, known: Iterable[str], otherwise: str | None = None
+) -> str | None:
+    match = nearest(word, known)
+    return f"Did you mean `{match}`?" if match else otherwise
+
+
+def first_lookalike(text: str) -> tuple[int, str] | None:
+    """The offset and name of the first character that only looks like a plain one."""
+    found = [
+        (text.index(char), name) for char, name in LOOKALIKES.items() if char in text
+    ]
+    return min(found, default=None)
+
+
+def as_line(diagnostic: dict[str, Any]) -> str:
+    line = "{file}:{line}:{column}: {severity}[{code}]: {message}".format(**diagnostic)
+    return f"{line} {diagnostic['hint'] or ''}".rstrip()

@@ -1,0 +1,121 @@
+"""Which files of a project are workflows, and what they are called."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, Protocol
+from unicodedata import normalize
+
+from statemark.files import Unreadable, decode, is_inside, read_bytes
+from statemark.project import Project
+
+MARKERS = ("statemark", "donna")
+MARKED_FENCE = re.compile(
+    r"^[ \t>]*(`{3,}|~{3,})[ \t]*\w+[ \t]+(?:statemark|donna)\b.*",
+    re.IGNORECASE | re.MULTILINE,
+)
+_SUFFIX = re.compile(r"(\.donna)?\.md$", re.IGNORECASE)
+# What can turn a marked fence into a mere example.
+_MAY_HIDE = re.compile(r"````|~~~|<!--|^(?: {4}|\t)[ \t]*```", re.MULTILINE)
+
+
+class Files(Protocol):
+    """A project's files, by their paths from its root."""
+
+    def under(self, folder: str) -> Iterator[str]: ...
+
+    def read(self, name: str) -> bytes: ...
+
+    def exists(self, name: str) -> bool: ...
+
+
+class LocalFiles:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def under(self, folder: str) -> Iterator[str]:
+        pending, seen = [folder], set()
+        while pending:
+            here = pending.pop()
+            real = os.path.realpath(self.root / here)
+            if real in seen or not is_inside(self.root, Path(real)):
+                continue
+            seen.add(real)
+            with suppress(OSError):
+                for entry in sorted(
+                    os.scandir(real), key=lambda each: each.is_symlink(), reverse=True
+                ):
+                    name = posixpath.normpath(f"{here}/{entry.name}")
+                    if entry.name.startswith("."):
+                        continue
+                    if entry.is_dir():
+                        pending.append(name)
+                    else:
+                        yield name
+
+    def read(self, name: str) -> bytes:
+        return read_bytes(self.root, name)
+
+    def exists(self, name: str) -> bool:
+        return os.path.isfile(self.root / name)
+
+
+class Entry(NamedTuple):
+    name: str
+    file: str
+    is_scratch: bool = (
+        False  # it can be run, but is not compiled into the output folder
+    )
+
+
+def without_suffix(file: str) -> str:
+    return normalize("NFC", _SUFFIX.sub("", file))
+
+
+def candidates(project: Project, files: Files) -> list[Entry]:
+    """The Markdown files that may be workflows. None of them is opened."""
+    scratch = tuple(f"{folder}/" for folder in project.scratch_dirs)
+    found: dict[str, Entry] = {}
+    for folder in dict.fromkeys([*project.workflow_dirs, *project.scratch_dirs]):
+        for file in sorted(files.under(folder)):
+            is_output = file.startswith(f"{project.output_dir}/") and file.endswith(
+                "/README.md"
+            )
+            if (
+                _SUFFIX.search(file)
+                and not posixpath.basename(file).startswith("_")
+                and not is_output
+            ):
+                name = without_suffix(file.removeprefix(f"{folder}/"))
+                found.setdefault(file, Entry(name, file, file.startswith(scratch)))
+    return sorted(
+        found.values(), key=lambda entry: (entry.is_scratch, entry.name, entry.file)
+    )
+
+
+def is_workflow(file: str, files: Files) -> bool:
+    """A file that can't be read counts as one, so that it gets a diagnostic."""
+    if file.lower().endswith(".donna.md"):
+        return True
+    try:
+        data = files.read(file)
+    except (OSError, Unreadable):
+        return True
+    try:
+        text = decode(data)
+    except Unreadable:
+        text = data.replace(b"\0", b"").replace(b"\r", b"\n").decode("latin-1")
+        return bool(MARKED_FENCE.search(text))
+    if all(
+        "script" in match[0].lower().split() for match in MARKED_FENCE.finditer(text)
+    ):
+        return False
+    if not _MAY_HIDE.search(text):
+        return True
+    from .read.markdown import blocks
+
+    fences = (token for token in blocks(text) if token.type == "fence")
+    return any(MARKED_FENCE.match(f"```{token.info}") for token in fences)

@@ -1,0 +1,81 @@
+"""Gives a run its workflows: from the output folder if that is current, or else compiled in memory."""
+
+from statemark import modules
+from statemark.engine.effects import Linked, Listed
+from statemark.errors import Refused
+from statemark.loading import GeneratedLoader, link_with, listed
+from statemark.project import Project
+
+from .discovery import Entry
+from .workspace import Workspace
+
+
+class ProjectLoader:
+    """`folder` is where relative paths start, from the project's root."""
+
+    def __init__(self, project: Project, folder: str | None = None) -> None:
+        self.project, self.folder = project, folder
+        self.generated = GeneratedLoader(project.root / project.output_dir)
+
+    def link(self, reference: str) -> Linked:
+        workspace = Workspace(
+            self.project
+        )  # a new one each time, as files change during a run
+        try:
+            entry = workspace.find(reference, self.folder)
+        except Refused as refusal:
+            # With no sources at all, the modules are all there is; otherwise this one is left over.
+            if (
+                refusal.code != "unknown-workflow"
+                or workspace.entries()
+                or not any(self.generated.texts())
+            ):
+                raise
+            return self.generated.link(reference)
+        try:
+            return link_with(
+                self._current(entry), lambda name: self._current(workspace.find(name))
+            )
+        except _Stale:
+            # A module holds the types of its callees' outputs, so one change spoils them all.
+            return link_with(
+                _compiled(workspace, entry),
+                lambda name: _compiled(workspace, workspace.find(name)),
+            )
+
+    def _current(self, entry: Entry) -> str:
+        text = None if entry.is_scratch else self.generated.by_name(entry.name)
+        header = modules.header_of(text or "")
+        if not (
+            text and header and header.is_intact and header.sources[0] == entry.file
+        ):
+            raise _Stale
+        if not modules.is_from_present_sources(header, self.project.root):
+            raise _Stale
+        return text
+
+    def listing(self) -> list[Listed]:
+        """Every workflow, whether or not it has errors."""
+        workspace = Workspace(self.project)
+        found = []
+        for entry in workspace.entries(scratch=True):
+            try:
+                workflow = modules.load_text(self._current(entry))
+            except _Stale:
+                workflow = workspace.read(entry).workflow
+            found.append(listed(workflow, entry.file))
+        return found if workspace.entries() else self.generated.listing() + found
+
+    def tagged(self) -> list[Listed]:
+        return [each for each in self.listing() if each["tags"]]
+
+
+class _Stale(Exception):
+    pass
+
+
+def _compiled(workspace: Workspace, entry: Entry) -> str:
+    from .emit.python import module_body
+
+    document = workspace.valid(entry)
+    return modules.with_header(module_body(document.workflow), document.sources)

@@ -1,0 +1,89 @@
+"""A workflow as it was read: the runtime's own parts, and where each was written."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from statemark.parts import Expr, Workflow
+
+from .diagnostics import Diagnostic, Place, suggestion
+
+KeyPath = tuple[str | int, ...]
+# Keys are located only when there is something to say about them.
+Where = Place | KeyPath
+_MOST_COMPARISONS = 300_000
+
+
+@dataclass
+class Expression(Expr):
+    """An expression with its syntax tree, and its Python once the types are known."""
+
+    key: KeyPath = ()
+    tree: Any = field(default=None, compare=False, repr=False)
+    code: str = ""
+    is_dynamic: bool = False  # a type checker can't know its type
+
+
+class Mention(NamedTuple):
+    """A place that reads a value."""
+
+    name: str
+    use: Literal["text", "fetch", "script", "script-fetch", "arithmetic", "expression"]
+    where: Where
+
+
+@dataclass
+class Origin:
+    """Where the parts of one section are, and what they refer to."""
+
+    heading: Place
+    locate: Callable[[KeyPath], Place | None] = lambda _: None
+    allow: tuple[str, ...] = ()
+    is_labelled_start: bool = False
+    jumps: list[tuple[str, Where]] = field(default_factory=list)
+    mentions: list[Mention] = field(default_factory=list)
+    expressions: list[Expression] = field(default_factory=list)
+
+    def at(self, where: Where = ()) -> Place:
+        if isinstance(where, Place):
+            return where
+        return (self.locate(where) if where else None) or self.heading
+
+
+@dataclass
+class Document:
+    file: str
+    sources: dict[str, str]  # the text of this file, and of each that it includes
+    workflow: Workflow
+    head: Origin
+    origins: dict[str, Origin] = field(default_factory=dict)
+    notes: set[str] = field(default_factory=set)
+    unread: set[str] = field(default_factory=set)  # ids of steps too broken to read
+    is_sound: bool = True  # every kind and transition is known, so paths mean something
+    has_gaps: bool = False  # something broken may have set values
+    has_signature: bool = True  # its inputs and outputs were read
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    _comparisons: int = 0
+
+    def report(
+        self,
+        code: str,
+        origin: Origin,
+        where: Where,
+        message: str,
+        hint: str | None = None,
+        path: tuple[str, ...] = (),
+    ) -> None:
+        if code not in origin.allow and code not in self.head.allow:
+            self.diagnostics.append(
+                Diagnostic(origin.at(where), code, message, hint, path)
+            )
+
+    def suggest(self, word: str, known: Any, otherwise: str) -> str | None:
+        """A near name. Past a budget it is not looked for, as that is quadratic."""
+        self._comparisons += len(known)
+        return (
+            suggestion(word, known, otherwise)
+            if self._comparisons < _MOST_COMPARISONS
+            else otherwise
+        )

@@ -1,0 +1,235 @@
+"""Parsing a config block, and finding the line of each of its keys."""
+
+import json
+import re
+import tomllib
+import unicodedata
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from ..diagnostics import Diagnostic, Place, first_lookalike
+from ..model import KeyPath
+from .markdown import Lines
+from .sections import Fence
+
+_TOKEN = re.compile(
+    r'''"""(?:[^"\\]|\\.|"(?!""))*+"{3,5}|\'\'\'.*?\'{3,5}|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*'|'''
+    r"""\#[^\n]*|[\[\]{}=:,.\n]|[^\s\[\]{}=:,.#"']+""",
+    re.DOTALL,
+)
+_QUOTED = re.compile(r""""(?:[^"\\]|\\.)*+"|'[^']*'|#.*""")
+_DEEPEST = 110
+
+
+class BadConfig(Exception):
+    def __init__(self, diagnostic: Diagnostic) -> None:
+        self.diagnostic = diagnostic
+
+
+class Config:
+    def __init__(self, fence: Fence, content: str) -> None:
+        self.fence, self.content = fence, content
+        parse = {"toml": self._toml, "json": self._json}.get(fence.language, self._yaml)
+        try:
+            data = _plain(parse() if content.strip() else {}, 0)
+        except RecursionError:
+            raise self._error(
+                0, 0, "The config block is nested too deeply.", code="too-large"
+            ) from None
+        except ValueError as error:
+            raise self._error(0, 0, f"Can't read the config block: {error}.") from None
+        if not isinstance(data, dict):
+            raise self._error(0, 0, "A config block holds keys with values.")
+        self.data: dict[str, Any] = data
+
+    def _error(
+        self,
+        line: int,
+        column: int,
+        message: str,
+        hint: str | None = None,
+        code: str = "bad-config",
+    ) -> BadConfig:
+        lines = self.content.split("\n")
+        text = lines[min(line, len(lines) - 1)]
+        if found := first_lookalike(
+            _QUOTED.sub(lambda match: " " * len(match[0]), text)
+        ):
+            column, message, hint = (
+                found[0],
+                f"This line holds {found[1]}.",
+                "Type a plain one.",
+            )
+        return BadConfig(
+            Diagnostic(self.fence.place_at(line, column), code, message, hint)
+        )
+
+    def _toml(self) -> Any:
+        try:
+            return tomllib.loads(self.content)
+        except tomllib.TOMLDecodeError as error:
+            problem, _, where = str(error).rpartition(" (at ")
+            line, column = [int(each) - 1 for each in re.findall(r"\d+", where)] or (
+                self.content.count("\n") - 1,
+                0,
+            )
+            hints = {
+                "Invalid value": 'Text goes in quotes: key = "text".',
+                "Cannot overwrite": "This key is given twice.",
+                "Expected '='": 'TOML is written key = "value". Quote a key that is not plain ASCII.',
+            }
+            hint = next(
+                (hint for start, hint in hints.items() if problem.startswith(start)),
+                None,
+            )
+            raise self._error(
+                line, column, f"Not valid TOML: {problem}.", hint
+            ) from None
+
+    def _json(self) -> Any:
+        def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+            if len(dict(pairs)) < len(pairs):
+                raise ValueError("a key is given twice")
+            return dict(pairs)
+
+        try:
+            return json.loads(self.content, object_pairs_hook=once_each)
+        except json.JSONDecodeError as error:
+            raise self._error(
+                error.lineno - 1, error.colno - 1, f"Not valid JSON: {error.msg}."
+            ) from None
+
+    def _yaml(self) -> Any:
+        import yaml
+
+        try:
+            self._places = (
+                self._yaml_places()
+            )  # first, as it bounds what aliases expand to
+            return yaml.safe_load(self.content) or {}
+        except yaml.YAMLError as error:
+            mark = getattr(error, "problem_mark", None)
+            line, column = (mark.line, mark.column) if mark else (0, 0)
+            raise self._error(
+                line, column, f"Not valid YAML: {getattr(error, 'problem', error)}."
+            ) from None
+        except (LookupError, AttributeError, TypeError):  # from a tag such as !!bool
+            raise ValueError("a YAML tag does not fit its value") from None
+
+    def _yaml_places(self) -> dict[KeyPath, tuple[int, int]]:
+        import yaml
+
+        places: dict[KeyPath, tuple[int, int]] = {}
+        pending: list[tuple[KeyPath, Any]] = [
+            ((), yaml.compose(self.content, yaml.SafeLoader))
+        ]
+        while pending:
+            path, node = pending.pop()
+            children = []
+            if isinstance(node, yaml.MappingNode):
+                children = [(str(key.value), key, value) for key, value in node.value]
+            elif isinstance(node, yaml.SequenceNode):
+                children = [(index, item, item) for index, item in enumerate(node.value)]  # type: ignore[misc]
+            for name, key, value in children:
+                line, column = key.start_mark.line, key.start_mark.column
+                if len(places) > 10 * len(self.content) or len(path) > _DEEPEST:
+                    raise self._error(
+                        line,
+                        column,
+                        "YAML aliases expand past the limit.",
+                        code="too-large",
+                    )
+                # YAML would take these as part of the text, and so hide them.
+                plain = [
+                    each.value
+                    for each in (key, value)
+                    if isinstance(each, yaml.ScalarNode) and not each.style
+                ]
+                if (*path, name) in places or any(
+                    first_lookalike(text[:1] + text[-1:]) for text in plain
+                ):
+                    raise self._error(line, column, f"The key `{name}` is given twice.")
+                places[(*path, name)] = (line, column)
+                pending.append(((*path, name), value))
+        return places
+
+    @cached_property
+    def _places(self) -> dict[KeyPath, tuple[int, int]]:
+        lines = Lines(self.content)
+        places: dict[KeyPath, tuple[int, int]] = {}
+        for path, offset in _key_offsets(self.content):
+            line = lines.line_of(offset)
+            for size in range(1, len(path) + 1):
+                places.setdefault(path[:size], (line, offset - lines.starts[line]))
+        return places
+
+    def locate(self, path: KeyPath) -> Place | None:
+        """The place of a key, or of the nearest one above it."""
+        found = (self._places.get(path[:size]) for size in range(len(path), 0, -1))
+        place = next(filter(None, found), None)
+        return self.fence.place_at(*place) if place else None
+
+
+def _plain(value: Any, depth: int) -> Any:
+    """The data with text for keys, as YAML has numbers there too."""
+    if depth > _DEEPEST:
+        raise RecursionError
+    if isinstance(value, dict):
+        return {
+            unicodedata.normalize("NFC", _plain(str(key), depth)): _plain(
+                item, depth + 1
+            )
+            for key, item in value.items()
+        }
+    if isinstance(value, str) and re.search("[\ud800-\udfff]", value):
+        raise ValueError("it holds half of a surrogate pair")
+    return (
+        [_plain(item, depth + 1) for item in value]
+        if isinstance(value, list)
+        else value
+    )
+
+
+def _key_offsets(content: str) -> Iterator[tuple[KeyPath, int]]:
+    """Each key and list item of TOML or JSON that is known to be valid."""
+    table: KeyPath = ()
+    counts: dict[KeyPath, int] = {}
+    # Each open bracket: its path, and for a list the index of the present item.
+    brackets: list[tuple[KeyPath, int | None]] = []
+    words: list[str] = []
+    start, header = 0, 0
+    value_of: KeyPath | None = () if content.lstrip().startswith("{") else None
+    for match in _TOKEN.finditer(content):
+        token = match[0]
+        base, index = brackets[-1] if brackets else (table, None)
+        if token[0] == "#" or token == "." or (token == "\n" and brackets):
+            continue
+        if token in ",\n":
+            value_of, header = None, 0
+            if index is not None:
+                brackets[-1] = (base, index + 1)
+        elif token in "]}" and brackets:
+            value_of = brackets.pop()[0]
+        elif value_of is None and index is not None:
+            value_of = (*base, index)
+            yield value_of, match.start()
+        elif value_of is None:
+            if token == "[":
+                header += 1
+            elif token == "]" and words:
+                table, words = tuple(words), []
+                if header == 2:
+                    counts[table] = counts.get(table, -1) + 1
+                    table = (*table, counts[table])
+                yield table, start
+            elif token in "=:":
+                value_of, words = (*base, *words), []
+                yield value_of, start
+            elif token != "]":
+                start = start if words else match.start()
+                words.append(unicodedata.normalize("NFC", token.strip("\"'")))
+            continue
+        if token in "[{" and value_of is not None:
+            brackets.append((value_of, 0 if token == "[" else None))
+            value_of = None

@@ -1,0 +1,91 @@
+"""Parsing an expression, and finding the values that it reads."""
+
+import ast
+import warnings
+
+import libcst
+from statemark.parts import JSON
+
+from ..checks.inference import ExpressionProblem, Inference
+from ..diagnostics import first_lookalike
+from ..model import Expression, KeyPath
+
+__all__ = ["ExpressionProblem", "parse"]
+
+_LONGEST = 20_000
+_DEEPEST = 40
+
+
+def parse(source: str, key: KeyPath) -> Expression:
+    source = source.strip()
+    _check_size(source)
+    try:
+        # In parentheses, so that it may span lines.
+        tree = libcst.parse_expression(f"({source}\n)")
+    except (libcst.ParserSyntaxError, libcst.CSTValidationError):
+        raise ExpressionProblem(
+            "bad-expression", f"`{source}` is not a valid expression."
+        ) from None
+    tree = (
+        tree.with_changes(lpar=tree.lpar[1:], rpar=tree.rpar[:-1])
+        if len(tree.lpar) > 1
+        else _bare(tree)
+    )
+    reads: dict[str, None] = {}
+    Inference(lambda name: reads.setdefault(name) or JSON, {}).visit(tree)
+    return Expression(source, tuple(reads), key=key, tree=tree)
+
+
+def _bare(tree: libcst.BaseExpression) -> libcst.BaseExpression:
+    return (
+        tree
+        if isinstance(tree, libcst.GeneratorExp | libcst.Tuple)
+        else tree.with_changes(lpar=(), rpar=())
+    )
+
+
+def _check_size(source: str) -> None:
+    """libcst's parser has no limit on depth, so Python's own goes first."""
+    too_large = ExpressionProblem(
+        "too-large",
+        f"An expression has at most {_LONGEST:,} characters and {_DEEPEST} levels.",
+    )
+    if len(source) > _LONGEST:
+        raise too_large
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            level: list[ast.AST] = [
+                ast.parse(f"({source}\n)" if "\n" in source else source, mode="eval")
+            ]
+    except (RecursionError, MemoryError):
+        raise too_large from None
+    except (SyntaxError, ValueError) as error:
+        reason = getattr(error, "msg", str(error))
+        if "too many nested" in reason:
+            raise too_large from None
+        lookalike = first_lookalike(source)
+        hint = (
+            f"It holds {lookalike[1]}."
+            if lookalike
+            else "Text needs quotes of its own inside the expression: \"'like this'\"."
+        )
+        hint = "Compare with `==`." if " = " in source else hint
+        raise ExpressionProblem(
+            "bad-expression", f"`{source}` is not a valid expression: {reason}.", hint
+        ) from None
+    if (
+        max(
+            (
+                len(node.values)
+                for node in ast.walk(level[0])
+                if isinstance(node, ast.BoolOp)
+            ),
+            default=0,
+        )
+        > 2 * _DEEPEST
+    ):
+        raise too_large
+    for _ in range(_DEEPEST):
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+    if level:
+        raise too_large

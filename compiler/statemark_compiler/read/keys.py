@@ -1,0 +1,232 @@
+"""Taking checked values out of a config table, and reporting each key that is wrong."""
+
+import math
+import unicodedata
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from statemark.errors import listing, nearest
+
+from ..diagnostics import suggestion
+from ..model import Document, KeyPath, Origin
+
+_Value = TypeVar("_Value")
+_DONNA = {"next_operation_id": "next", "start_operation_id": "start"}
+
+
+def is_word_character(char: str) -> bool:
+    """A letter or digit of any script, or a mark that belongs to one."""
+    return unicodedata.category(char)[0] in "LMN"
+
+
+def is_name(text: str) -> bool:
+    return bool(text.strip(".-")) and all(
+        char in "_.-" or is_word_character(char) for char in text
+    )
+
+
+def normal(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
+
+
+class Keys:
+    """A misspelt key is reported and then read as the key that was meant."""
+
+    def __init__(
+        self,
+        document: Document,
+        origin: Origin,
+        data: dict[str, Any],
+        known: Sequence[str],
+        owner: str,
+        path: KeyPath = (),
+    ) -> None:
+        self.document, self.origin, self.owner, self.base = (
+            document,
+            origin,
+            owner,
+            path,
+        )
+        self.data: dict[str, Any] = {}
+        self.spelling: dict[str, str] = {}
+        self.is_whole = True  # nothing that was asked for is missing or unreadable
+        for key, value in data.items():
+            name = _DONNA.get(key, key)
+            if name in known and name in self.data:
+                self.report(
+                    "bad-config",
+                    (key,),
+                    f"`{key}` and `{self.spelling[name]}` are the same key.",
+                    "Keep one.",
+                )
+                continue
+            if name not in known:
+                free = [each for each in known if each not in data]
+                match = nearest(key, free) or next(
+                    (
+                        _DONNA[each]
+                        for each in [nearest(key, _DONNA)]
+                        if each and _DONNA[each] in free
+                    ),
+                    None,
+                )
+                hint = (
+                    f"Did you mean `{match}`?"
+                    if match
+                    else f"Its keys: {listing(known)}."
+                )
+                self.report("unknown-key", (key,), f"{owner} has no key `{key}`.", hint)
+                if match is None:
+                    continue
+                name = match
+            if value is not None or name == "default":  # JSON and YAML can say null
+                self.data[name], self.spelling[name] = value, key
+
+    def path(self, key: str, *inner: str | int) -> KeyPath:
+        return (*self.base, self.spelling.get(key, key), *inner)
+
+    def report(
+        self, code: str, path: KeyPath, message: str, hint: str | None = None
+    ) -> None:
+        self.document.report(code, self.origin, (*self.base, *path), message, hint)
+
+    def wrong(
+        self, key: str, wanted: str, hint: str | None = None, *inner: str | int
+    ) -> None:
+        self.is_whole = False
+        if self.spelling.get(key, key) in (
+            key,
+            *_DONNA,
+        ):  # a guess at a misspelt key proves nothing
+            name = ".".join(map(str, (key, *inner)))
+            self.report(
+                "bad-config",
+                (self.spelling.get(key, key), *inner),
+                f"`{name}` must be {wanted}.",
+                hint,
+            )
+
+    def require(self, *keys: str) -> None:
+        for key in keys:
+            if key not in self.data:
+                self.is_whole = False
+                # Nothing was written there, so it is reported at the heading.
+                hint = f"Add `{key}` to the config block, above any [table]."
+                self.document.report(
+                    "missing-key",
+                    self.origin,
+                    (),
+                    f"{self.owner} needs `{key}`.",
+                    None if self.base else hint,
+                )
+
+    def get(
+        self, key: str, holds: Callable[[Any], object], wanted: str, default: _Value
+    ) -> Any | _Value:
+        if key not in self.data:
+            return default
+        if holds(self.data[key]):
+            return self.data[key]
+        self.wrong(key, wanted)
+        return default
+
+    def text(self, key: str) -> str | None:
+        text: str | None = self.get(
+            key,
+            lambda value: isinstance(value, str) and value.strip(),
+            "text in quotes, and not empty",
+            None,
+        )
+        return text
+
+    def name(self, key: str) -> str | None:
+        text = self.text(key)
+        return text and normal(text)
+
+    def flag(self, key: str, default: bool = False) -> bool:
+        return bool(
+            self.get(
+                key, lambda value: isinstance(value, bool), "true or false", default
+            )
+        )
+
+    def whole(self, key: str, least: int, default: _Value) -> int | _Value:
+        wanted = f"a whole number, {least} or more"
+        return self.get(
+            key,
+            lambda value: type(value) is int and least <= value < 2**63,
+            wanted,
+            default,
+        )
+
+    def seconds(self, key: str, default: float, *, may_be_zero: bool = False) -> float:
+        def holds(value: Any) -> bool:
+            return (
+                is_number(value)
+                and value < 1e9
+                and (value > 0 or (may_be_zero and value == 0))
+            )
+
+        wanted = "a number of seconds, " + ("0 or more" if may_be_zero else "above 0")
+        seconds: float = self.get(key, holds, wanted, default)
+        return seconds
+
+    def one_of(self, key: str, choices: Sequence[str], default: str) -> Any:
+        value = self.data.get(key, default)
+        if isinstance(value, str) and value in choices:
+            return value
+        self.wrong(key, f"one of {listing(choices)}", suggestion(str(value), choices))
+        return default
+
+    def texts(self, key: str) -> tuple[str, ...]:
+        def holds(value: Any) -> bool:
+            return isinstance(value, list) and all(
+                isinstance(each, str) for each in value
+            )
+
+        return tuple(self.get(key, holds, 'a list of texts, such as ["a", "b"]', ()))
+
+    def table(self, key: str) -> dict[str, Any]:
+        return dict(
+            self.get(
+                key,
+                lambda value: isinstance(value, dict),
+                "a table of keys and values",
+                {},
+            )
+        )
+
+    def names(self, key: str) -> dict[str, str]:
+        """A table whose values are names."""
+        table = self.table(key)
+        for inner, value in table.items():
+            if not isinstance(value, str) or not value:
+                self.wrong(key, "a name in quotes", None, inner)
+        return {
+            inner: normal(value)
+            for inner, value in table.items()
+            if isinstance(value, str) and value
+        }
+
+    def tables(self, key: str, known: Sequence[str], owner: str) -> list["Keys"]:
+        def holds(value: Any) -> bool:
+            return isinstance(value, list) and all(
+                isinstance(each, dict) for each in value
+            )
+
+        items = enumerate(self.get(key, holds, "a list of tables", []))
+        return [
+            self.inner(item, known, owner, self.path(key, index))
+            for index, item in items
+        ]
+
+    def inner(
+        self, data: dict[str, Any], known: Sequence[str], owner: str, path: KeyPath
+    ) -> "Keys":
+        return Keys(self.document, self.origin, data, known, owner, path)
+
+
+def is_number(value: object) -> bool:
+    return (type(value) is int and abs(value) < 2**63) or (
+        type(value) is float and math.isfinite(value)
+    )

@@ -1,0 +1,67 @@
+"""The block structure of Markdown."""
+
+import re
+from bisect import bisect_right
+from functools import cache
+from itertools import accumulate
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+
+@cache
+def _parser() -> MarkdownIt:
+    # Past `maxNesting` the parser skips the rest of the file, so keep it out of reach.
+    return MarkdownIt("commonmark", {"maxNesting": 100}).disable(
+        ["inline", "normalize", "text_join"]
+    )
+
+
+def blocks(text: str) -> list[Token]:
+    return _parser().parse(text)
+
+
+class Lines:
+    """Converts between offsets and lines, which count from 0."""
+
+    def __init__(self, text: str) -> None:
+        self.lines = text.split("\n")
+        self.starts = [0, *accumulate(len(line) + 1 for line in self.lines)]
+
+    def line_of(self, offset: int) -> int:
+        return min(bisect_right(self.starts, offset), len(self.lines)) - 1
+
+
+class CodeRegions:
+    """Which offsets of a text lie in a fence, an indented block or a code span."""
+
+    def __init__(self, text: str) -> None:
+        starts = Lines(text).starts
+        self._regions: list[tuple[int, int, bool]] = []
+        for token in blocks(text):
+            if token.map and token.type in ("fence", "code_block"):
+                self._regions.append((starts[token.map[0]], starts[token.map[1]], True))
+            elif token.map and token.type in ("inline", "html_block"):
+                self._add_spans(text, starts[token.map[0]], starts[token.map[1]])
+        self._starts = [start for start, _, _ in self._regions]
+
+    def _add_spans(self, text: str, start: int, end: int) -> None:
+        runs = [match.span() for match in re.compile("`+").finditer(text, start, end)]
+        later: dict[int, list[int]] = {}
+        for index in reversed(range(len(runs))):
+            later.setdefault(runs[index][1] - runs[index][0], []).append(index)
+        closed = -1
+        for index, (begin, stop) in enumerate(runs):
+            same_length = later[stop - begin]
+            same_length.pop()
+            if index > closed and same_length and text[begin - 1 : begin] != "\\":
+                closed = same_length[-1]
+                self._regions.append((begin, runs[closed][1], False))
+
+    def end_of_code(self, offset: int, *, blocks_only: bool = False) -> int | None:
+        """Where the code around this offset ends; None if it is prose."""
+        index = bisect_right(self._starts, offset) - 1
+        if index < 0:
+            return None
+        _, end, is_block = self._regions[index]
+        return end if offset < end and (is_block or not blocks_only) else None

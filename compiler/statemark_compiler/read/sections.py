@@ -1,0 +1,202 @@
+"""Cutting expanded Markdown into its title and H2 sections."""
+
+from dataclasses import dataclass, field
+
+from markdown_it.token import Token
+
+from ..diagnostics import Diagnostic, Place, suggestion
+from ..discovery import MARKED_FENCE, MARKERS
+from .markdown import Lines, blocks
+from .tracing import Traced
+
+CONFIG_LANGUAGES = ("toml", "json", "yaml", "yml")
+
+
+@dataclass
+class Fence:
+    language: str
+    content: str
+    first_line: int  # of its content, in the expanded text
+    page: "Page"
+
+    @property
+    def place(self) -> Place:
+        return self.page.place(self.first_line - 1)
+
+    def place_at(self, line: int, column: int = 0) -> Place:
+        """The place of a line and column of the content, both counted from 0."""
+        lines = self.content.split("\n")
+        line = max(min(line, len(lines) - 2), 0)
+        whole = min(self.first_line + line, len(self.page.lines.lines) - 1)
+        indent = len(self.page.lines.lines[whole]) - len(lines[line])
+        return self.page.place(whole, max(indent, 0) + min(column, len(lines[line])))
+
+
+@dataclass
+class Section:
+    title: str
+    place: Place
+    is_head: bool
+    config: Fence | None = None
+    script: Fence | None = None
+    is_broken: bool = False
+    text: str = ""
+    # The line ranges that are not text: the heading and the marked fences.
+    taken: list[tuple[int, int]] = field(default_factory=list)
+
+
+class Page:
+    def __init__(self, text: Traced) -> None:
+        self.text = text
+        self.lines = Lines(text)
+        self.sections: list[Section] = []
+        self.problems: list[Diagnostic] = []
+        self.has_config = False
+        self.is_cut_short = False  # an open fence has swallowed what follows it
+        tokens = blocks(text)
+        for index, token in enumerate(tokens):
+            if (
+                token.type == "heading_open"
+                and token.level == 0
+                and token.tag in ("h1", "h2")
+            ):
+                self._heading(token, tokens[index + 1].content)
+            elif token.type == "fence":
+                self._fence(token)
+        ends = [section.taken[0][0] for section in self.sections[1:]] + [
+            len(self.lines.lines)
+        ]
+        for section, end in zip(self.sections, ends, strict=False):
+            section.text = self._text(section, end)
+
+    def place(self, line: int, column: int | None = None) -> Place:
+        if column is None:
+            column = len(self.lines.lines[line]) - len(self.lines.lines[line].lstrip())
+        return self.text.place(self.lines.starts[line] + column)
+
+    def _report(
+        self, place: Place, message: str, hint: str | None, code: str = "bad-structure"
+    ) -> None:
+        self.problems.append(Diagnostic(place, code, message, hint))
+
+    def _heading(self, token: Token, title: str) -> None:
+        assert token.map
+        place, is_head = self.place(token.map[0]), token.tag == "h1"
+        if is_head and any(section.is_head for section in self.sections):
+            self._report(
+                place,
+                "A workflow has one title, and this is a second.",
+                "A step's heading starts with `##`.",
+            )
+            is_head = False
+        elif is_head and (
+            early := [section for section in self.sections if section.config]
+        ):
+            self._report(
+                early[0].place,
+                "This step stands above the workflow's title.",
+                "Move the `#` title to the top.",
+            )
+        self.sections.append(
+            Section(
+                " ".join(title.split()),
+                place,
+                is_head,
+                taken=[(token.map[0], token.map[1])],
+            )
+        )
+
+    def _fence(self, token: Token) -> None:
+        assert token.map
+        first, end = token.map
+        words = token.info.lower().split()
+        fence = Fence(words[0] if words else "", token.content, first + 1, self)
+        if not set(words) & set(MARKERS) or words in (["donna"], ["statemark"]):
+            self._check_plain(token, fence)
+            return
+        is_script = "script" in words[1:]
+        noun = "script" if is_script else "config block"
+        self.has_config |= not is_script
+        if not self.sections:
+            self._report(
+                fence.place,
+                f"This {noun} stands above the workflow's title.",
+                "Move it below a heading.",
+            )
+            return
+        section = self.sections[-1]
+        section.taken.append((first, end))
+        if not self._is_closed(token):
+            self._report(
+                fence.place,
+                f"This {noun} is never closed.",
+                f"End it with a line of {token.markup}.",
+            )
+            section.is_broken = self.is_cut_short = True
+        elif section.script if is_script else section.config:
+            self._report(
+                fence.place,
+                f"This is a second {noun} in one section.",
+                "Each step needs a `##` heading of its own.",
+            )
+            section.is_broken = self.is_cut_short = True
+        elif is_script and words[0] not in MARKERS:
+            section.script = fence
+        elif words[0] in CONFIG_LANGUAGES and all(
+            word in (*MARKERS, "config") for word in words[1:]
+        ):
+            section.config = fence
+        else:
+            hint = (
+                suggestion(words[-1], ["script", "config"])
+                if words[-1] != "script"
+                else None
+            )
+            message = (
+                f"`{token.info.strip()}` marks neither a config block nor a script."
+            )
+            self._report(
+                fence.place,
+                message,
+                hint or "Write `toml statemark`, or `bash statemark script`.",
+            )
+            section.is_broken = True
+
+    def _check_plain(self, token: Token, fence: Fence) -> None:
+        """An ordinary fence that is left open would hide the steps after it."""
+        if (
+            not self._is_closed(token)
+            and "\n## " in token.content
+            and MARKED_FENCE.search(token.content)
+        ):
+            hint = f"End it with a line of {token.markup}. To show a workflow, use a longer fence."
+            self._report(
+                fence.place,
+                "This fence is never closed, so it hides the next step.",
+                hint,
+            )
+            self.is_cut_short = True
+
+    def _is_closed(self, token: Token) -> bool:
+        assert token.map
+        content_lines = token.content.count("\n") + (
+            token.content[-1:] not in ("", "\n")
+        )
+        # With no end of its own, it runs on to the end of the next marked fence.
+        swallowed = any(
+            match[1].startswith(token.markup)
+            for match in MARKED_FENCE.finditer(token.content)
+            if not match[0].startswith((" ", "\t", ">"))
+        )
+        return token.map[1] - token.map[0] == content_lines + 2 and not swallowed
+
+    def _text(self, section: Section, end: int) -> str:
+        starts = [stop for _, stop in section.taken]
+        stops = [start for start, _ in section.taken[1:]] + [end]
+        paragraphs = []
+        for start, stop in zip(starts, stops, strict=True):
+            lines = self.lines.lines[start:stop]
+            filled = [index for index, line in enumerate(lines) if line.strip(" \t")]
+            if filled:
+                paragraphs.append("\n".join(lines[filled[0] : filled[-1] + 1]))
+        return "\n\n".join(paragraphs).rstrip(" \t")

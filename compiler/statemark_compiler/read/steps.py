@@ -1,0 +1,345 @@
+"""Reading a section as a step of its kind."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from statemark import parts
+from statemark.errors import Refused, listing
+from statemark.parts import JSON, Computed, Constant, Step
+from statemark.text import Script
+from statemark.values import conform
+
+from ..diagnostics import suggestion
+from ..model import Expression, KeyPath, Mention
+from .body import Body
+from .declarations import read_declarations
+from .keys import Keys, is_name
+
+COMMON_KEYS = ("id", "kind", "allow", "max_visits", "goto_on_exhausted", "fsm_mode")
+_SCRIPT_KEYS = ("timeout", "retries", "retry_delay", "env")
+_ROUTES = ("goto_on_success", "goto_on_failure")
+
+
+class StepReader:
+    """Each method named for a kind gives that kind's own fields."""
+
+    def __init__(self, keys: Keys, body: Body) -> None:
+        self.keys, self.body = keys, body
+        self.document, self.origin = keys.document, keys.origin
+
+    def read(self, kind: str, step_id: str) -> Step:
+        keys = self.keys
+        step_class, own_keys, read_fields = KINDS[kind]
+        outputs = read_declarations(keys, "outputs", (*own_keys, *COMMON_KEYS))
+        if "goto_on_exhausted" in keys.data:
+            keys.require("max_visits")
+        if self.body.section.script and kind not in ("run_script", "gate"):
+            self.body.refuse_script(f"A `{kind}` step")
+        waits = issubclass(step_class, parts.Waiting)
+        step = step_class(
+            id=step_id,
+            title=self.body.title,
+            text=self.body.text(
+                kind, waits, is_shown=waits or kind in ("output", "finish")
+            ),
+            outputs=outputs,
+            irreversible=keys.flag("irreversible"),
+            max_visits=keys.whole("max_visits", 1, None),
+            goto_on_exhausted=self.target(keys, "goto_on_exhausted") or None,
+            **read_fields(self),
+        )
+        if waits:
+            self._check_choices(step)
+        return step
+
+    def target(self, keys: Keys, key: str, required: bool = False) -> str:
+        if required:
+            keys.require(key)
+        target = keys.name(key)
+        if target:
+            self.origin.jumps.append((target, keys.path(key)))
+        elif required or key in keys.data:
+            self.document.is_sound = False
+        return target or ""
+
+    def expression(self, source: str, path: KeyPath) -> Expression:
+        from .expressions import ExpressionProblem, parse
+
+        try:
+            expression = parse(source, path)
+        except ExpressionProblem as problem:
+            self.document.report(
+                problem.code, self.origin, path, problem.message, problem.hint
+            )
+            self.document.has_gaps = True
+            return Expression(source, key=path, type=JSON)
+        self.origin.expressions.append(expression)
+        self.origin.mentions += [
+            Mention(name, "expression", path) for name in expression.reads
+        ]
+        return expression
+
+    def condition(self, keys: Keys, key: str) -> Expression:
+        keys.require(key)
+        source = keys.text(key)
+        return self.expression(source, keys.path(key)) if source else Expression("")
+
+    def computed(self, key: str) -> dict[str, Computed]:
+        values: dict[str, Computed] = {}
+        for name, value in self.keys.table(key).items():
+            if not is_name(name):
+                self.keys.wrong(
+                    key, "named with letters, digits, `_`, `-` and `.`", None, name
+                )
+            elif isinstance(value, str):
+                values[name] = self.expression(value, self.keys.path(key, name))
+            else:
+                try:
+                    values[name] = Constant(conform(JSON, value, name))
+                except Refused:
+                    self.keys.wrong(
+                        key,
+                        "an expression in quotes, or a value that JSON can hold",
+                        None,
+                        name,
+                    )
+                    values[name] = Expression("", type=JSON)
+        return values
+
+    def _check_choices(self, step: Step) -> None:
+        first: dict[str, set[str]] = {}
+        for goto, place in self.body.gotos:
+            listed = set(step.outputs if goto.outputs is None else goto.outputs)
+            for name in sorted(listed - step.outputs.keys()):
+                hint = suggestion(name, step.outputs, "Declare it under [outputs].")
+                self.document.report(
+                    "bad-template",
+                    self.origin,
+                    place,
+                    f"This step has no output `{name}`.",
+                    hint,
+                )
+            if first.setdefault(goto.target, listed) != listed:
+                message = f"An earlier `goto` to `{goto.target}` lists other outputs."
+                self.document.report(
+                    "bad-template",
+                    self.origin,
+                    place,
+                    message,
+                    "Give both the same `outputs`.",
+                )
+        if not first and not self.body.is_broken:
+            hint = 'Add a choice such as {{ goto("next_step") }} to its text, or make it a `finish`.'
+            self.document.report(
+                "dead-end",
+                self.origin,
+                (),
+                f"Step `{step.id}` waits for an answer, but offers no `goto`.",
+                hint,
+            )
+            self.document.is_sound = False
+
+    def _script_fields(self, retries: int) -> dict[str, Any]:
+        keys, env = self.keys, self.keys.names("env")
+        for variable, name in env.items():
+            if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", variable):
+                keys.wrong(
+                    "env", "named with ASCII letters, digits and `_`", None, variable
+                )
+            self.origin.mentions.append(
+                Mention(name, "script", keys.path("env", variable))
+            )
+        return {
+            "script": self.body.script(),
+            "env": env,
+            "timeout": keys.seconds("timeout", 60),
+            "retries": keys.whole("retries", 0, retries),
+            "retry_delay": keys.seconds("retry_delay", 1, may_be_zero=True),
+        }
+
+    def waiting(self) -> dict[str, Any]:
+        return {}
+
+    def run_script(self) -> dict[str, Any]:
+        keys, fields = self.keys, self._script_fields(retries=0)
+        if fields["script"] is None:
+            hint = "Add a fence marked `bash statemark script`."
+            self.document.report(
+                "missing-script",
+                self.origin,
+                (),
+                "A `run_script` step needs a script.",
+                hint,
+            )
+            fields["script"] = Script()
+        if fields["retries"] and keys.data.get("irreversible") is True:
+            keys.wrong(
+                "retries",
+                "0 on an irreversible step",
+                "Only a person may repeat such a step.",
+            )
+        routes = {}
+        for code, target in keys.names("goto_on_code").items():
+            self.origin.jumps.append((target, keys.path("goto_on_code", code)))
+            if re.fullmatch(r"-?[0-9]{1,3}", code) and 0 < abs(int(code)) < 256:
+                routes[int(code)] = target
+            else:
+                hint = "Exit 0 takes `goto_on_success`. In TOML, every key below [goto_on_code] belongs to it."
+                keys.wrong("goto_on_code", "an exit code from 1 to 255", hint, code)
+                self.origin.jumps.pop()
+                keys.data.setdefault(code, target)
+        self.document.is_sound &= keys.is_whole
+        saves = {key: keys.name(key) for key in ("save_stdout_to", "save_stderr_to")}
+        return (
+            fields
+            | saves
+            | {key: self.target(keys, key, True) for key in _ROUTES}
+            | {"goto_on_code": routes}
+        )
+
+    def output(self) -> dict[str, Any]:
+        return {"next": self.target(self.keys, "next", True)}
+
+    def branch(self) -> dict[str, Any]:
+        keys = self.keys
+        keys.require("when")
+        arms = keys.tables("when", ("if", "goto"), "An entry of `when`")
+        if keys.data.get("when") == []:
+            keys.wrong("when", "a list of at least one condition")
+        when = tuple(
+            parts.When(self.condition(arm, "if"), self.target(arm, "goto", True))
+            for arm in arms
+        )
+        self.document.is_sound &= keys.is_whole
+        return {"when": when, "otherwise": self.target(keys, "otherwise", True)}
+
+    def assign(self) -> dict[str, Any]:
+        self.keys.require("with")
+        return {
+            "values": self.computed("with"),
+            "next": self.target(self.keys, "next", True),
+        }
+
+    def gate(self) -> dict[str, Any]:
+        keys, fields = self.keys, self._script_fields(retries=2)
+        rules = []
+        for rule in keys.tables(
+            "rules", ("require", "message", "layer", "blame"), "A rule"
+        ):
+            require, blame = self.condition(rule, "require"), rule.name("blame")
+            if blame and require.tree and blame not in require.reads:
+                hint = suggestion(
+                    blame, require.reads, f"It reads: {listing(require.reads)}."
+                )
+                rule.wrong("blame", "a value that the rule reads", hint)
+            message = rule.text("message") or f"`{require.source}` does not hold."
+            rules.append(
+                parts.Rule(
+                    require,
+                    message,
+                    rule.one_of("layer", ("validation", "business"), "business"),
+                    blame,
+                )
+            )
+        if not rules and fields["script"] is None and keys.is_whole:
+            hint = "Add [[rules]] with a `require`, or a fence marked `bash statemark script`."
+            self.document.report(
+                "missing-key", self.origin, (), "A gate needs a rule or a script.", hint
+            )
+            self.document.has_gaps = True
+        return fields | {"rules": tuple(rules), "next": self.target(keys, "next", True)}
+
+    def call(self) -> dict[str, Any]:
+        keys = self.keys
+        names = {
+            key: keys.name(key)
+            for key in ("workflow", "workflow_from", "save_failed_to", "save_error_to")
+        }
+        if "workflow_from" not in keys.data:
+            keys.require("workflow")
+        elif "workflow" in keys.data:
+            keys.wrong("workflow_from", "left out when `workflow` is given")
+        elif chosen := names["workflow_from"]:
+            self.origin.mentions.append(
+                Mention(chosen, "expression", keys.path("workflow_from"))
+            )
+        values, for_each = self.computed("with"), self.computed("for_each")
+        if (
+            "for_each" in keys.data
+            and keys.is_whole
+            and (len(for_each) != 1 or for_each.keys() & values.keys())
+        ):
+            keys.wrong(
+                "for_each",
+                'one input that `with` does not give, and its list: { file = "files" }',
+            )
+        if names["save_failed_to"]:
+            keys.require("for_each")
+        save = keys.names("save")
+        for name in keys.table("outputs").keys() - {*save, *names.values()}:
+            keys.wrong(
+                "outputs", "a value that this step saves", "Add it to `save`.", name
+            )
+        return names | {
+            "values": values,
+            "for_each": for_each,
+            "save": save,
+            "goto_on_success": self.target(keys, "goto_on_success", True),
+            "goto_on_failure": self.target(keys, "goto_on_failure") or None,
+        }
+
+    def finish(self) -> dict[str, Any]:
+        outcome = self.keys.one_of("outcome", ("success", "failed"), "success")
+        if outcome == "failed" and "with" in self.keys.data:
+            self.keys.wrong(
+                "with", "left out of a failed finish, which returns nothing"
+            )
+        self.document.has_gaps |= not self.keys.is_whole
+        return {"outcome": outcome, "values": self.computed("with")}
+
+
+# Each kind: its class, its own keys, and the reader of its own fields.
+KINDS: dict[
+    str, tuple[type[Step], tuple[str, ...], Callable[[StepReader], dict[str, Any]]]
+] = {
+    "request_action": (
+        parts.RequestAction,
+        ("outputs", "irreversible"),
+        StepReader.waiting,
+    ),
+    "ask_human": (parts.AskHuman, ("outputs",), StepReader.waiting),
+    "run_script": (
+        parts.RunScript,
+        (
+            *_ROUTES,
+            "goto_on_code",
+            "save_stdout_to",
+            "save_stderr_to",
+            "outputs",
+            *_SCRIPT_KEYS,
+            "irreversible",
+        ),
+        StepReader.run_script,
+    ),
+    "output": (parts.Output, ("next",), StepReader.output),
+    "branch": (parts.Branch, ("when", "otherwise"), StepReader.branch),
+    "set": (parts.Set, ("with", "next"), StepReader.assign),
+    "gate": (parts.Gate, ("next", "rules", *_SCRIPT_KEYS), StepReader.gate),
+    "call": (
+        parts.Call,
+        (
+            "workflow",
+            "workflow_from",
+            "with",
+            "save",
+            "for_each",
+            "save_failed_to",
+            "save_error_to",
+            "outputs",
+            *_ROUTES,
+        ),
+        StepReader.call,
+    ),
+    "finish": (parts.Finish, ("outcome", "with"), StepReader.finish),
+}

@@ -1,0 +1,219 @@
+"""A project's workflows, each read and checked at most once."""
+
+import os
+import posixpath
+from collections.abc import Iterable
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+from unicodedata import normalize
+
+from statemark.errors import Refused, did_you_mean
+from statemark.files import decode
+from statemark.naming import module_parts
+from statemark.parts import Call, Workflow
+from statemark.project import Project
+
+from .diagnostics import Diagnostic, Place, as_line, has_errors
+from .discovery import Entry, Files, LocalFiles, candidates, is_workflow, without_suffix
+
+if TYPE_CHECKING:
+    from .model import Document
+
+
+class Workspace:
+    def __init__(self, project: Project, files: Files | None = None) -> None:
+        self.project = project
+        self.files = files or LocalFiles(project.root)
+        self._is_workflow = cache(lambda file: is_workflow(file, self.files))
+        self._outside: dict[str, Entry] = {}
+        self._read: dict[str, Document] = {}
+        self._checked: set[str] = set()
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Entry]]:
+        by_name: dict[str, list[Entry]] = {}
+        for entry in candidates(self.project, self.files):
+            if entry.is_scratch and entry.name in by_name:
+                entry = entry._replace(name=f"@/{entry.file}")
+            by_name.setdefault(entry.name, []).append(entry)
+        return by_name
+
+    @cached_property
+    def _by_file(self) -> dict[str, Entry]:
+        return {
+            entry.file: entry for entries in self._by_name.values() for entry in entries
+        }
+
+    def entries(self, *, scratch: bool = False) -> list[Entry]:
+        wanted = (
+            entry for entry in self._by_file.values() if scratch or not entry.is_scratch
+        )
+        return [entry for entry in wanted if self._is_workflow(entry.file)]
+
+    def find(self, reference: str, folder: str | None = None) -> Entry:
+        """A workflow by its name or its path. A relative path starts at `folder`, or at the root."""
+        name = normalize("NFC", reference)
+        named = [
+            entry
+            for entry in self._by_name.get(name, ())
+            if self._is_workflow(entry.file)
+        ]
+        if len(named) > 1:
+            raise invalid(self.name_clashes(named))
+        if named or name in self._outside:
+            return named[0] if named else self._outside[name]
+        for file in self._paths(reference, folder):
+            if file in self._by_file or self.files.exists(file):
+                return self._by_file.get(file) or self._adopt(file)
+        names = [entry.name for entry in self.entries(scratch=True)]
+        hint = did_you_mean(posixpath.basename(without_suffix(reference)), names)
+        raise Refused(
+            "unknown-workflow",
+            f"There is no workflow `{reference}`.{hint or ' `statemark list` shows them.'}",
+        )
+
+    def _paths(self, reference: str, folder: str | None) -> list[str]:
+        root = self.project.root
+        if "\0" in reference:
+            return []
+        if os.path.isabs(reference):
+            paths = [
+                os.path.relpath(reference, root),
+                os.path.relpath(Path(reference).resolve(), root.resolve()),
+            ]
+        elif reference.startswith("@/"):
+            paths = [reference[2:]]
+        else:
+            paths = [posixpath.join(folder or "", reference), reference]
+        paths = [posixpath.normpath(path) for path in paths]
+        paths = [
+            path if path.lower().endswith(".md") else f"{path}.md" for path in paths
+        ]
+        return [path for path in paths if path.split("/")[0] not in ("..", "")]
+
+    def _adopt(self, file: str) -> Entry:
+        """A file outside the workflow folders."""
+        name = without_suffix(file)
+        is_taken = name in self._by_name or (
+            name in self._outside and self._outside[name].file != file
+        )
+        name = f"@/{file}" if is_taken else name
+        return self._outside.setdefault(name, Entry(name, file, is_scratch=True))
+
+    def read(self, entry: Entry) -> "Document":
+        if entry.file not in self._read:
+            from .read.workflow import read_workflow
+
+            self._read[entry.file] = read_workflow(
+                entry.name,
+                entry.file,
+                lambda name: decode(self.files.read(name)),
+                self.project.defaults_tail_section_kind,
+            )
+        return self._read[entry.file]
+
+    def checked(self, entry: Entry) -> "Document":
+        document = self.read(entry)
+        if entry.file not in self._checked:
+            from .checks import check
+
+            self._checked.add(entry.file)
+            calls = [
+                step
+                for step in document.workflow.steps.values()
+                if isinstance(step, Call)
+            ]
+            callees = {call.id: self._callee(entry, document, call) for call in calls}
+            check(document, lambda call: callees[call.id])
+            kept = (
+                each
+                for each in document.diagnostics
+                if each.code not in self.project.allow
+            )
+            # A loop in a template can make one mistake many times.
+            once = {
+                (each.place, each.code, each.message if each.is_error else ""): each
+                for each in reversed([*kept])
+            }
+            document.diagnostics = sorted(once.values(), key=lambda each: each[:3])
+        return document
+
+    def _callee(
+        self, caller: Entry, document: "Document", call: Call
+    ) -> Workflow | None:
+        if call.workflow is None:
+            return None
+        origin = document.origins[call.id]
+        try:
+            entry = self.find(call.workflow, posixpath.dirname(caller.file))
+        except Refused as refusal:
+            if refusal.code == "unknown-workflow":
+                message, _, hint = refusal.message.partition("`. ")
+                document.report(
+                    "unknown-workflow", origin, ("workflow",), f"{message}`.", hint
+                )
+            return None
+        if entry.is_scratch and not caller.is_scratch:
+            message = f"`{entry.file}` is not in a workflow folder, so it is not compiled with its caller."
+            document.report(
+                "unknown-workflow",
+                origin,
+                ("workflow",),
+                message,
+                "Move it there, or use `workflow_from`.",
+            )
+            return None
+        call.workflow = entry.name
+        callee = self.read(entry)
+        return callee.workflow if callee.has_signature else None
+
+    def valid(self, entry: Entry) -> "Document":
+        """The checked document, or a refusal that carries its errors."""
+        document = self.checked(entry)
+        if has_errors(document.diagnostics):
+            raise invalid(document.diagnostics)
+        return document
+
+    def diagnostics(self, entries: list[Entry]) -> list[Diagnostic]:
+        found = [each for entry in entries for each in self.checked(entry).diagnostics]
+        return sorted(
+            dict.fromkeys(found + self.name_clashes(entries)), key=lambda each: each[:3]
+        )
+
+    def name_clashes(self, entries: Iterable[Entry]) -> list[Diagnostic]:
+        first: dict[tuple[str, ...], Entry] = {}
+        clashes = []
+        for entry in entries:
+            other = (
+                entry
+                if entry.is_scratch
+                else first.setdefault(tuple(module_parts(entry.name)), entry)
+            )
+            if other != entry:
+                shared = (
+                    f"name `{entry.name}`"
+                    if other.name == entry.name
+                    else f"module `{'.'.join(module_parts(entry.name))}`"
+                )
+                message = (
+                    f"This workflow and {other.file} would both have the {shared}."
+                )
+                clashes.append(
+                    Diagnostic(
+                        Place(entry.file),
+                        "name-clash",
+                        message,
+                        "Rename one of the files.",
+                    )
+                )
+        return clashes
+
+
+def invalid(diagnostics: list[Diagnostic]) -> Refused:
+    errors = [each.to_json() for each in diagnostics if each.is_error]
+    return Refused(
+        "invalid-workflow",
+        "\n".join(["The workflow has errors.", *map(as_line, errors[:30])]),
+        errors,
+    )

@@ -1,0 +1,178 @@
+"""Short ways to write workflows, and a scratch project to run them in."""
+
+import io
+import itertools
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import chdir, redirect_stderr, redirect_stdout
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+from statemark_cli.main import run as run_cli
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+STATEMARK = [sys.executable, "-m", "statemark_cli"]
+_packages = itertools.count()
+
+
+def toml(value):
+    if isinstance(value, dict):
+        pairs = (
+            f"{json.dumps(key, ensure_ascii=False)} = {toml(item)}"
+            for key, item in value.items()
+        )
+        return "{ " + ", ".join(pairs) + " }"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(toml, value)) + "]"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def config(**keys):
+    """A config block, a key to a line. Write `with_` for `with`."""
+    lines = [f"{key.rstrip('_')} = {toml(value)}" for key, value in keys.items()]
+    return "\n".join(["```toml statemark", *lines, "```"])
+
+
+def section(heading, kind, text="", code=None, language="bash", **keys):
+    fence = "" if code is None else f"```{language} statemark script\n{code}\n```"
+    return "\n\n".join(
+        filter(None, [f"## {heading}", config(kind=kind, **keys), text, fence])
+    )
+
+
+def workflow(*sections, **keys):
+    head = ["# Sample", config(**keys) if keys else "", "A sample."]
+    return "\n\n".join(filter(None, [*head, *sections])) + "\n"
+
+
+def var(name):
+    return '{{ var("' + name + '") }}'
+
+
+def action(heading, *targets, text="Work.", kind="request_action", **keys):
+    choices = "\n".join('- `{{ goto("' + target + '") }}`' for target in targets)
+    return section(heading, kind, f"{text}\n\n{choices}".strip(), **keys)
+
+
+def script(heading, code, ok="end", failed="end", **keys):
+    return section(
+        heading,
+        "run_script",
+        code=code,
+        goto_on_success=ok,
+        goto_on_failure=failed,
+        **keys,
+    )
+
+
+def gate(heading, following, *rules, **keys):
+    """A rule is its `require`, or a whole table."""
+    tables = [{"require": rule} if isinstance(rule, str) else rule for rule in rules]
+    return section(
+        heading, "gate", next=following, **({"rules": tables} if rules else {}), **keys
+    )
+
+
+END = section("End", "finish", "The end.")
+FAIL = section("Fail", "finish", "It failed.", outcome="failed")
+
+
+def eventually(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+class Printed(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+class _Input(io.TextIOWrapper):
+    is_terminal = False
+
+    def isatty(self):
+        return self.is_terminal
+
+
+class Scratch:
+    """A project. Commands run in this process, which is quick; `spawn` starts a real one."""
+
+    def __init__(self, root):
+        self.root = Path(root)
+        (self.root / "workflows").mkdir(parents=True, exist_ok=True)
+
+    def write(self, path, content):
+        file = self.root / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def add(self, name, content):
+        self.write(f"workflows/{name}.md", content)
+
+    def read(self, path):
+        file = self.root / path
+        return file.read_text() if file.exists() else ""
+
+    def cli(self, *arguments, stdin="", person=False):
+        out, err, given = (
+            io.StringIO(),
+            io.StringIO(),
+            _Input(io.BytesIO(stdin.encode())),
+        )
+        given.is_terminal = person
+        with (
+            chdir(self.root),
+            redirect_stdout(out),
+            redirect_stderr(err),
+            mock.patch("sys.stdin", given),
+        ):
+            code = run_cli(list(arguments))
+        return Printed(code, out.getvalue(), err.getvalue())
+
+    def json(self, *arguments, code=0, **options):
+        """The document of a command that must exit with `code` (None: any)."""
+        printed = self.cli(*arguments, "--json", **options)
+        assert code in (None, printed.code), printed
+        return json.loads(printed.out)
+
+    def answer(self, run, target, *values, code=0):
+        return self.json("next", run["ticket"], target, *values, code=code)
+
+    def resolve(self, run, *arguments, code=0):
+        return self.json("resolve", run["ticket"], *arguments, code=code, person=True)
+
+    def findings(self, *names):
+        """The code and line of each diagnostic."""
+        return [
+            (each["code"], each["line"])
+            for each in self.json("check", *names, code=None)["diagnostics"]
+        ]
+
+    def spawn(self, *arguments, **options):
+        streams = {
+            "stdin": subprocess.DEVNULL,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+        }
+        return subprocess.Popen(
+            [*STATEMARK, *arguments], cwd=self.root, text=True, **streams | options
+        )
+
+    def module(self, name):
+        """Compile, and import a generated module under a package name of its own."""
+        self.json("compile")
+        spec = ModuleSpec(f"generated_{next(_packages)}", None, is_package=True)
+        spec.submodule_search_locations = [os.fspath(self.root / "generated")]
+        sys.modules[spec.name] = module_from_spec(spec)
+        return import_module(f"{spec.name}.{name}")
