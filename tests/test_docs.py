@@ -1,0 +1,83 @@
+"""The examples and links in the documentation are true."""
+
+import re
+from itertools import pairwise
+from urllib.parse import unquote, urlsplit
+
+import pytest
+from kit import REPOSITORY
+from markdown_it import MarkdownIt
+from statemark_compiler.read.steps import COMMON_KEYS, KINDS
+from statemark_compiler.read.workflow import default_id
+
+PAGES = ["README.md"] + sorted(
+    path.relative_to(REPOSITORY).as_posix() for path in REPOSITORY.glob("docs/**/*.md")
+)
+
+
+def read(page):
+    return (REPOSITORY / page).read_text(encoding="utf-8")
+
+
+def tokens(page):
+    return MarkdownIt().enable("table").parse(read(page))
+
+
+def fences(page, language):
+    return [
+        each.content
+        for each in tokens(page)
+        if each.type == "fence" and each.info == language
+    ]
+
+
+def anchors(page):
+    return {
+        re.sub(r"[^\w -]", "", title.content.lower()).replace(" ", "-")
+        for opener, title in pairwise(tokens(page))
+        if opener.type == "heading_open"
+    }
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/format.md"])
+def test_complete_workflows_have_no_diagnostics(project, page):
+    examples = [each for each in fences(page, "markdown") if each.startswith("# ")]
+    assert examples
+    for example in examples:
+        project.add(default_id(example.partition("\n")[0]), example)
+    assert len(project.json("list")["workflows"]) == len(examples)
+    assert project.findings() == []
+
+
+def test_the_readme_shows_the_real_workflow():
+    assert read("workflows/review.md") in fences("README.md", "markdown")
+
+
+def test_the_readme_quotes_the_real_class():
+    (excerpt,) = [
+        each for each in fences("README.md", "python") if each.startswith("class ")
+    ]
+    rest = read("generated/review.py")
+    for part in excerpt.split("    ...\n"):
+        _, found, rest = rest.partition(part)
+        assert found, part
+
+
+def test_the_format_names_every_kind_and_key():
+    names = {*KINDS, *COMMON_KEYS}.union(*(keys for _, keys, _ in KINDS.values()))
+    page = read("docs/format.md")
+    assert {name for name in names if f"`{name}`" not in page} == set()
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_relative_links_resolve(page):
+    inline = [child for each in tokens(page) for child in each.children or ()]
+    links = [each.attrGet("href") or each.attrGet("src") for each in inline]
+    for link in map(urlsplit, filter(None, links)):
+        if link.scheme:
+            continue
+        here = REPOSITORY / page
+        target = here.parent / unquote(link.path) if link.path else here
+        assert target.exists(), link.geturl()
+        if link.fragment and target.suffix == ".md":
+            assert unquote(link.fragment) in anchors(target), link.geturl()
