@@ -55,9 +55,9 @@ def unset_values(analysis: Analysis) -> None:
                 is_error and where and name not in analysis.types
             ):
                 continue
-            paths = "some" if analysis.holds(analysis.ever_set, step, name) else "every"
-            noun = f"`{name}`" if where else f"The output `{name}`"
-            message = f"{noun} is not set on {paths} path to `{step.id}`." + (
+            paths = "Some" if analysis.holds(analysis.ever_set, step, name) else "Every"
+            noun = f"`{name}`" if where else f"the output `{name}`"
+            message = f"{paths} path to `{step.id}` leaves {noun} unset." + (
                 "" if is_error else " It will be empty."
             )
             hint: str | None = (

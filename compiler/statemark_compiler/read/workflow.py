@@ -238,7 +238,8 @@ def _read_step(
 ) -> None:
     origin = body.origin
     misspelt = next(
-        (key for key in data if key != "kind" and suggestion(key, ["kind"])), None
+        (key for key in data if key not in COMMON_KEYS and suggestion(key, ["kind"])),
+        None,
     )
     spelling = data.get("kind", data.get(misspelt or "", default_kind))
     kind = _kind(spelling)
