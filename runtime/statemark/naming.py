@@ -20,14 +20,14 @@ def identifiers(names: Iterable[str], reserved: Collection[str] = ()) -> dict[st
     """Distinct identifiers. Where several agree, the altered ones get a short hash."""
     plain = {name: identifier(name, reserved) for name in names}
     uses = Counter(plain.values())
-    return {
-        name: (
-            python
-            if python == name or uses[python] == 1
-            else f"{python}_{short_hash(name)}"
-        )
-        for name, python in plain.items()
-    }
+    taken = set(uses)
+    for name, python in sorted(plain.items()):
+        if python != name and uses[python] > 1:
+            while python in taken:  # another name may look like this one with its hash
+                python += f"_{short_hash(name)}"
+            taken.add(python)
+            plain[name] = python
+    return plain
 
 
 def short_hash(name: str) -> str:

@@ -12,7 +12,7 @@ from .engine.context import Context
 from .engine.effects import Work
 from .engine.state import State
 from .errors import Refused
-from .heap import Heap
+from .heap import Heap, text_key
 from .host import Host
 from .risk import substance
 
@@ -52,9 +52,15 @@ def restore(host: Host, name: str, snapshot: Mapping[str, Any]) -> Driver:
         snapshot = json.loads(json.dumps(snapshot))
         heap = Heap()
         heap.entries.update(snapshot["heap"])
+        for key, text in heap.entries.items():
+            if not isinstance(text, str) or text_key(text, key[0]) != key:
+                raise ValueError(f"the data under {key} was altered")
+        log = snapshot["log"]
+        if not isinstance(log, list) or not all(isinstance(e, dict) for e in log):
+            raise TypeError("the log is not a list of events")
         driver = Driver(host, State(), heap)
         driver.act(_take_up, name, snapshot)
-    except (LookupError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise Refused(
             "bad-snapshot", f"This is not a whole snapshot ({error!r})."
         ) from None
@@ -73,6 +79,10 @@ def _take_up(context: Context, name: str, snapshot: Mapping[str, Any]) -> Work[N
     context.state = State(**snapshot["state"])
     context.events = snapshot["log"]
     travel.relink(context, pin)
+    # A lost value should fail here, and not in whichever later step first reads it.
+    for frame in context.frames():
+        for binding in context.heap.get(frame["values"]).values():
+            context.heap.text(binding["value"])
 
 
 def _shapes(context: Context, pin: Any) -> dict[str, str]:
