@@ -1,5 +1,7 @@
 """Checking a document: its transitions, then its types, then the paths through it."""
 
+from statemark.errors import listing
+
 from ..model import Document
 from .analysis import Analysis
 from .rules import GRAPH_RULES, VALUE_RULES
@@ -18,6 +20,7 @@ def check(document: Document, callee_of: Callees) -> None:
 
 def _check_transitions(document: Document) -> None:
     workflow = document.workflow
+    known = f"The steps: {listing(list(workflow.steps)[:12])}{', …' if len(workflow.steps) > 12 else '.'}"
     for origin in (document.head, *document.origins.values()):
         for target, where in origin.jumps:
             if target in workflow.steps or target in document.unread:
@@ -33,7 +36,7 @@ def _check_transitions(document: Document) -> None:
                 nearest = document.suggest(
                     target,
                     workflow.steps,
-                    "A step's id is its `id`, or else its heading in lower_case.",
+                    f"A step's id is its `id`, or else its heading in lower_case. {known}",
                 )
                 document.report(
                     "unknown-target",

@@ -66,6 +66,21 @@ def _outside(node: cst.CSTNode, hint: str = _SUBSET) -> ExpressionProblem:
     )
 
 
+def _instead_of(node: cst.Attribute) -> str:
+    name = node.attr.value
+    if isinstance(node.value, cst.Name) and node.value.value in ("inputs", "outputs"):
+        return f"Write a value's bare name: `{name}`."
+    return {
+        "length": "For a length write len(x).",
+        "startswith": "Compare a slice: x[:2] == 'ab'.",
+        "endswith": "Compare a slice: x[-2:] == 'ab'.",
+        "contains": "Write `item in x`.",
+        "includes": "Write `item in x`.",
+        "append": "Write x + [item].",
+        **dict.fromkeys(("strip", "split", "lower", "upper"), "Do this in a script."),
+    }.get(name, f"For a field write [{name!r}].")
+
+
 class Inference:
     """`type_of` gives a value's type, and `parameters` its name in Python."""
 
@@ -153,8 +168,7 @@ class Inference:
                 return self._call(node)
             case cst.Attribute():
                 raise _outside(
-                    node,
-                    f"There are no attributes or methods. For a field write [{node.attr.value!r}].",
+                    node, f"There are no attributes or methods. {_instead_of(node)}"
                 )
         raise _outside(node)
 
@@ -312,6 +326,8 @@ class Inference:
         name = node.func.value
         if name not in FUNCTIONS:
             hint = suggestion(name, FUNCTIONS, f"The functions: {listing(FUNCTIONS)}.")
+            if name == "var":
+                hint = "In an expression, write the value's bare name."
             raise ExpressionProblem(
                 "bad-expression", f"There is no function `{name}`.", hint
             )

@@ -230,10 +230,14 @@ class TypeCheck:
             of = self.types.get(name)
             if of is None and use == "expression" and not document.has_gaps:
                 known = {*self.types, "True", "False"}
-                hint = document.suggest(
-                    name,
-                    known,
-                    f"If it is text, give it quotes of its own: \"'{name}'\".",
+                hint = (
+                    "Write `None`."
+                    if name in ("null", "nil", "none")
+                    else document.suggest(
+                        name,
+                        known,
+                        f"If it is text, give it quotes of its own: \"'{name}'\".",
+                    )
                 )
                 document.report(
                     "bad-expression",

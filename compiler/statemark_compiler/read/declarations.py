@@ -96,6 +96,17 @@ def _read(outer: Keys, data: Any, path: KeyPath, name: str) -> Type:
     if not isinstance(kind, str) or kind not in _OPTIONS:
         meant = _OTHER_NAMES.get(str(kind).lower(), str(kind))
         hint = suggestion(meant, _OPTIONS, f"The types: {listing(_OPTIONS)}.")
+        if generic := re.fullmatch(
+            r"(?:list|array)[\[<](\w+)[\]>]|(\w+)\[\]", meant, re.IGNORECASE
+        ):
+            item = generic[1] or generic[2]
+            hint = (
+                f'Write {{ type = "list", items = "{_OTHER_NAMES.get(item, item)}" }}.'
+            )
+        elif " " in meant:
+            hint = (
+                f'A description goes in `help`: {{ type = "str", help = "…" }}. {hint}'
+            )
         return _report(outer, (*path, "type"), f"`{kind}` is not a type.", hint)
 
     keys = outer.inner(

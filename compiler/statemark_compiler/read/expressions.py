@@ -1,6 +1,7 @@
 """Parsing an expression, and finding the values that it reads."""
 
 import ast
+import re
 import warnings
 
 import libcst
@@ -14,6 +15,15 @@ __all__ = ["ExpressionProblem", "parse"]
 
 _LONGEST = 20_000
 _DEEPEST = 40
+_HABITS = {
+    r"&&|\|\||!(?!=)": "Write `and`, `or` and `not` for `&&`, `||` and `!`.",
+    r"[=!]==": "Compare with `==` or `!=`.",
+    r"(?<![=!<>])=(?!=)": "Compare with `==`.",
+    r"\$[\w{]": "Write a value's bare name, with no `$` or braces.",
+    r"\?.*:": "Write `a if condition else b`.",
+    r"\s-(eq|ne|[gl][te])\s": "Compare with `==`, `!=`, `<`, `<=`, `>` or `>=`.",
+    r"([<>=+*-]|\b(and|or|not|in))$": "Something is missing at its end.",
+}
 
 
 def parse(source: str, key: KeyPath) -> Expression:
@@ -44,6 +54,16 @@ def _bare(tree: libcst.BaseExpression) -> libcst.BaseExpression:
     )
 
 
+def _syntax_hint(source: str) -> str:
+    if lookalike := first_lookalike(source):
+        return f"It holds {lookalike[1]}."
+    code = re.sub(r"'[^']*'|\"[^\"]*\"", "''", source)
+    return next(
+        (hint for habit, hint in _HABITS.items() if re.search(habit, code)),
+        "Text needs quotes of its own inside the expression: \"'like this'\".",
+    )
+
+
 def _check_size(source: str) -> None:
     """libcst's parser has no limit on depth, so Python's own goes first."""
     too_large = ExpressionProblem(
@@ -63,13 +83,7 @@ def _check_size(source: str) -> None:
         reason = getattr(error, "msg", str(error))
         if "too many nested" in reason:
             raise too_large from None
-        lookalike = first_lookalike(source)
-        hint = (
-            f"It holds {lookalike[1]}."
-            if lookalike
-            else "Text needs quotes of its own inside the expression: \"'like this'\"."
-        )
-        hint = "Compare with `==`." if " = " in source else hint
+        hint = _syntax_hint(source)
         raise ExpressionProblem(
             "bad-expression", f"`{source}` is not a valid expression: {reason}.", hint
         ) from None

@@ -12,6 +12,48 @@ from ..model import Document, KeyPath, Origin
 
 _Value = TypeVar("_Value")
 _DONNA = {"next_operation_id": "next", "start_operation_id": "start"}
+# What other workflow languages call a key. The first that fits the table is meant.
+_SYNONYMS = {
+    "next": ("goto", "goto_on_success"),
+    "goto": ("next", "goto_on_success"),
+    "then": ("goto", "next"),
+    "condition": ("if", "require"),
+    "if": ("require",),
+    "else": ("otherwise",),
+    "default": ("otherwise",),
+    "on_error": ("goto_on_failure",),
+    "inputs": ("with",),
+    "args": ("with",),
+    "description": ("help", "message"),
+    "choices": ("values",),
+    "options": ("values",),
+    "type": ("kind",),
+}
+_IN_A_FENCE = (
+    "Put the command below the config block, in a fence marked `bash statemark script`."
+)
+# Keys that no renaming mends. The advice counts where the table takes the key beside it.
+_ADVICE = {
+    "script": ("env", _IN_A_FENCE),
+    "command": ("env", _IN_A_FENCE),
+    "run": ("env", _IN_A_FENCE),
+    "require": ("rules", "Put a line `[[rules]]` above it, below the gate's own keys."),
+    "inputs": (
+        "max_visits",
+        "[inputs] go under the title. A step reads any value with `var`, and sets its [outputs].",
+    ),
+    "required": (
+        "default",
+        "Remove it. A value is required unless it has a `default`.",
+    ),
+    "enum": ("default", 'Write type = "enum" and values = ["a", "b"].'),
+}
+_SHAPES = {
+    "inputs": 'Give each a type: inputs = { name = "str" }.',
+    "outputs": 'Give each a type: outputs = { name = "str" }.',
+    "rules": 'Start each rule with `[[rules]]`, then require = "…".',
+    "when": 'Write when = [{ if = "size > 3", goto = "split" }].',
+}
 
 
 def is_word_character(char: str) -> bool:
@@ -27,6 +69,20 @@ def is_name(text: str) -> bool:
 
 def normal(name: str) -> str:
     return unicodedata.normalize("NFC", name)
+
+
+def _meant(key: str, free: Sequence[str]) -> str | None:
+    guesses = (
+        *_SYNONYMS.get(key, ()),
+        nearest(key, free),
+        _DONNA.get(nearest(key, _DONNA) or ""),
+    )
+    return next((each for each in guesses if each in free), None)
+
+
+def _waits(known: Sequence[str]) -> bool:
+    """Only a waiting step has outputs and no key for a transition."""
+    return {"max_visits", "outputs"} <= {*known} and "goto_on_success" not in known
 
 
 class Keys:
@@ -49,6 +105,8 @@ class Keys:
         )
         self.data: dict[str, Any] = {}
         self.spelling: dict[str, str] = {}
+        self.known = known
+        self.advised: set[str] = set()  # what a hint has already explained
         self.is_whole = True  # nothing that was asked for is missing or unreadable
         for key, value in data.items():
             name = _DONNA.get(key, key)
@@ -61,20 +119,20 @@ class Keys:
                 )
                 continue
             if name not in known:
-                free = [each for each in known if each not in data]
-                match = nearest(key, free) or next(
-                    (
-                        _DONNA[each]
-                        for each in [nearest(key, _DONNA)]
-                        if each and _DONNA[each] in free
-                    ),
-                    None,
-                )
+                match = _meant(key, [each for each in known if each not in data])
                 hint = (
                     f"Did you mean `{match}`?"
                     if match
                     else f"Its keys: {listing(known)}."
                 )
+                beside, advice = _ADVICE.get(key, ("", ""))
+                if beside in known and match not in _SYNONYMS.get(key, ()):
+                    match, hint, self.is_whole = None, advice, False
+                    self.advised.add(beside)
+                elif key in ("next", "goto") and _waits(known):
+                    hint = f'A waiting step offers its choices in its text: {{{{ goto("{value}") }}}}.'
+                    match = None
+                    self.advised.add("goto")
                 self.report("unknown-key", (key,), f"{owner} has no key `{key}`.", hint)
                 if match is None:
                     continue
@@ -127,7 +185,7 @@ class Keys:
             return default
         if holds(self.data[key]):
             return self.data[key]
-        self.wrong(key, wanted)
+        self.wrong(key, wanted, _SHAPES.get(key))
         return default
 
     def text(self, key: str) -> str | None:
@@ -214,11 +272,25 @@ class Keys:
                 isinstance(each, dict) for each in value
             )
 
-        items = enumerate(self.get(key, holds, "a list of tables", []))
-        return [
-            self.inner(item, known, owner, self.path(key, index))
-            for index, item in items
-        ]
+        tables = []
+        for index, item in enumerate(self.get(key, holds, "a list of tables", [])):
+            strays = [
+                name
+                for name in item
+                if name in self.known and name not in (*known, *self.data)
+            ]
+            for name in strays:
+                hint = f"In TOML, every key below [[{key}]] belongs to it. Move `{name}` above the first."
+                self.report(
+                    "unknown-key",
+                    (key, index, name),
+                    f"{owner} has no key `{name}`.",
+                    hint,
+                )
+                self.data[name] = item[name]
+            own = {name: value for name, value in item.items() if name not in strays}
+            tables.append(self.inner(own, known, owner, self.path(key, index)))
+        return tables
 
     def inner(
         self, data: dict[str, Any], known: Sequence[str], owner: str, path: KeyPath

@@ -21,6 +21,10 @@ _SCRIPT_KEYS = ("timeout", "retries", "retry_delay", "env")
 _ROUTES = ("goto_on_success", "goto_on_failure")
 
 
+def a_step(kind: str) -> str:
+    return f"{'An' if kind[0] in 'aeiou' else 'A'} `{kind}` step"
+
+
 class StepReader:
     """Each method named for a kind gives that kind's own fields."""
 
@@ -35,7 +39,7 @@ class StepReader:
         if "goto_on_exhausted" in keys.data:
             keys.require("max_visits")
         if self.body.section.script and kind not in ("run_script", "gate"):
-            self.body.refuse_script(f"A `{kind}` step")
+            self.body.refuse_script(a_step(kind))
         waits = issubclass(step_class, parts.Waiting)
         step = step_class(
             id=step_id,
@@ -130,6 +134,9 @@ class StepReader:
                     "Give both the same `outputs`.",
                 )
         if not first and not self.body.is_broken:
+            self.document.is_sound = False
+            if "goto" in self.keys.advised:
+                return
             hint = 'Add a choice such as {{ goto("next_step") }} to its text, or make it a `finish`.'
             self.document.report(
                 "dead-end",
@@ -138,7 +145,6 @@ class StepReader:
                 f"Step `{step.id}` waits for an answer, but offers no `goto`.",
                 hint,
             )
-            self.document.is_sound = False
 
     def _script_fields(self, retries: int) -> dict[str, Any]:
         keys, env = self.keys, self.keys.names("env")
@@ -147,6 +153,10 @@ class StepReader:
                 keys.wrong(
                     "env", "named with ASCII letters, digits and `_`", None, variable
                 )
+            if name.isdigit() or not is_name(name):
+                hint = f"`env` passes values of the run. Set a fixed {variable} in the script itself."
+                keys.wrong("env", "the name of a value", hint, variable)
+                continue
             self.origin.mentions.append(
                 Mention(name, "script", keys.path("env", variable))
             )
@@ -163,8 +173,8 @@ class StepReader:
 
     def run_script(self) -> dict[str, Any]:
         keys, fields = self.keys, self._script_fields(retries=0)
-        if fields["script"] is None:
-            hint = "Add a fence marked `bash statemark script`."
+        if fields["script"] is None and "env" not in keys.advised:
+            hint = "Add a fence marked `bash statemark script`. One marked only `bash` is text."
             self.document.report(
                 "missing-script",
                 self.origin,
@@ -172,7 +182,7 @@ class StepReader:
                 "A `run_script` step needs a script.",
                 hint,
             )
-            fields["script"] = Script()
+        fields["script"] = fields["script"] or Script()
         if fields["retries"] and keys.data.get("irreversible") is True:
             keys.wrong(
                 "retries",

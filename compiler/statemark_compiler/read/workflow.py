@@ -18,7 +18,7 @@ from .declarations import read_declarations
 from .directives import Directives
 from .keys import Keys, is_name, is_word_character, normal
 from .sections import Page, Section
-from .steps import COMMON_KEYS, KINDS, StepReader
+from .steps import COMMON_KEYS, KINDS, StepReader, a_step
 from .templates import Expansion
 from .tracing import Source
 
@@ -29,6 +29,13 @@ _KIND_FOR = {
     "action": "request_action",
     "script": "run_script",
     "end": "finish",
+    "shell": "run_script",
+    "bash": "run_script",
+    "command": "run_script",
+    "agent": "request_action",
+    "prompt": "request_action",
+    "approval": "ask_human",
+    "condition": "branch",
 }
 
 
@@ -238,7 +245,11 @@ def _read_step(
 ) -> None:
     origin = body.origin
     misspelt = next(
-        (key for key in data if key not in COMMON_KEYS and suggestion(key, ["kind"])),
+        (
+            key
+            for key in data
+            if key == "type" or (key not in COMMON_KEYS and suggestion(key, ["kind"]))
+        ),
         None,
     )
     spelling = data.get("kind", data.get(misspelt or "", default_kind))
@@ -269,9 +280,7 @@ def _read_step(
         document.has_gaps = True
         return None
 
-    keys = Keys(
-        document, origin, data, (*KINDS[kind][1], *COMMON_KEYS), f"A `{kind}` step"
-    )
+    keys = Keys(document, origin, data, (*KINDS[kind][1], *COMMON_KEYS), a_step(kind))
     _read_allow(keys)
     origin.is_labelled_start = (
         keys.one_of("fsm_mode", ("start", "normal", "final"), "normal") == "start"
