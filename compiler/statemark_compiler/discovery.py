@@ -12,6 +12,7 @@ from unicodedata import normalize
 from statemark.files import Unreadable, decode, is_inside, read_bytes
 from statemark.project import Project
 
+MAX_LINES = 1_000_000
 MARKERS = ("statemark", "donna")
 MARKED_FENCE = re.compile(
     r"^[ \t>]*(`{3,}|~{3,})[ \t]*\w+[ \t]+(?:statemark|donna)\b.*",
@@ -113,9 +114,10 @@ def is_workflow(file: str, files: Files) -> bool:
         "script" in match[0].lower().split() for match in MARKED_FENCE.finditer(text)
     ):
         return False
-    if not _MAY_HIDE.search(text):
+    if not _MAY_HIDE.search(text) or text.count("\n") > MAX_LINES:
         return True
     from .read.markdown import blocks
 
-    fences = (token for token in blocks(text) if token.type == "fence")
-    return any(MARKED_FENCE.match(f"```{token.info}") for token in fences)
+    return any(
+        MARKED_FENCE.match(f"```{token.info}") for token in blocks(text, "fence")
+    )

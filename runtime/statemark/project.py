@@ -154,6 +154,8 @@ def _parse(file: str, text: str) -> dict[str, Any]:
             if char in text.split("\n")[line - 1]
         ]
         hint = f"This line holds {odd[0]}. Type a plain one." if odd else None
+        if text.split("\n")[line - 1].lstrip().startswith("```"):
+            hint = "Remove the Markdown fence around the settings."
         message = "Not valid TOML: " + str(error).replace(
             place[0] if place else "\0", ""
         )
@@ -238,14 +240,20 @@ def _folder(value: Any) -> str:
 def _own_folder(value: Any) -> str:
     return str(
         _expect(
-            _folder(value) != ".", _folder(value), "a folder of its own, not the root"
+            _folder(value) != ".",
+            _folder(value),
+            "a folder of its own, not empty or the root",
         )
     )
 
 
 def _count(value: Any) -> int:
     return int(
-        _expect(type(value) is int and value > 0, value, "a whole number above 0")
+        _expect(
+            type(value) is int and value > 0,
+            value,
+            "a whole number above 0, with no quotes",
+        )
     )
 
 

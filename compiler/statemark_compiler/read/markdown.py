@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from collections.abc import Collection
 from functools import cache
 from itertools import accumulate
 
@@ -12,13 +13,26 @@ from markdown_it.token import Token
 @cache
 def _parser() -> MarkdownIt:
     # Past `maxNesting` the parser skips the rest of the file, so keep it out of reach.
-    return MarkdownIt("commonmark", {"maxNesting": 100}).disable(
-        ["inline", "normalize", "text_join"]
-    )
+    return MarkdownIt("commonmark", {"maxNesting": 100})
 
 
-def blocks(text: str) -> list[Token]:
-    return _parser().parse(text)
+class _Kept(list[Token]):
+    """Drops the tokens that nobody reads, which in a long list are most of the memory."""
+
+    def __init__(self, types: Collection[str]) -> None:
+        super().__init__()
+        self.types = types
+
+    def append(self, token: Token) -> None:
+        if token.type in self.types or (self and self[-1].type == "heading_open"):
+            super().append(token)
+
+
+def blocks(text: str, *types: str) -> list[Token]:
+    """The block tokens of these types. A heading's title follows its `heading_open`."""
+    tokens = _Kept(types)
+    _parser().block.parse(text, _parser(), {}, tokens)
+    return tokens
 
 
 class Lines:
@@ -38,7 +52,7 @@ class CodeRegions:
     def __init__(self, text: str) -> None:
         starts = Lines(text).starts
         self._regions: list[tuple[int, int, bool]] = []
-        for token in blocks(text):
+        for token in blocks(text, "fence", "code_block", "inline", "html_block"):
             if token.map and token.type in ("fence", "code_block"):
                 self._regions.append((starts[token.map[0]], starts[token.map[1]], True))
             elif token.map and token.type in ("inline", "html_block"):

@@ -7,8 +7,10 @@ from typing import Literal, NamedTuple
 
 from ..diagnostics import Diagnostic, first_lookalike
 from .markdown import CodeRegions
-from .tracing import Source
+from .tracing import Source, TemplateProblem
 
+MOST_PROBLEMS = 1000
+_MOST_TAGS = 200_000
 _FRONT_MATTER = re.compile(
     r"\n*(---|\+\+\+)[ \t]*\n(?:(?!```|~~~).*\n)*?(?:\1|\.\.\.)[ \t]*(?:\n|\Z)"
 )
@@ -77,11 +79,16 @@ class Scanner:
             r"^# |^=+ *$", text[front_matter.end() :], re.MULTILINE
         )
         done = at = front_matter.end() if front_matter and not has_title else 0
+        found_so_far = 0
         while opener := _OPENER.search(text, at):
             found = self._read(opener.start(), opener[0])
             if isinstance(found, int):
                 at = found
                 continue
+            found_so_far += 1
+            if len(self.problems) >= MOST_PROBLEMS or found_so_far > _MOST_TAGS:
+                message = f"A file has at most {_MOST_TAGS:,} tags and directives, and {MOST_PROBLEMS:,} mistakes in them."
+                raise TemplateProblem(message, code="too-large")
             yield Span("text", done, opener.start())
             yield from found[0]
             done = at = found[1]

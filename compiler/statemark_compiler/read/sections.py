@@ -53,7 +53,7 @@ class Page:
         self.problems: list[Diagnostic] = []
         self.has_config = False
         self.is_cut_short = False  # an open fence has swallowed what follows it
-        tokens = blocks(text)
+        tokens = blocks(text, "heading_open", "fence")
         for index, token in enumerate(tokens):
             if (
                 token.type == "heading_open"

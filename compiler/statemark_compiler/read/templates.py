@@ -1,13 +1,13 @@
 """Expanding a file's templates, once, with a map back to the author's lines."""
 
+import re
 from collections.abc import Callable
 
 from ..diagnostics import Diagnostic, Place
+from ..discovery import MAX_LINES
 from .directives import Directives, Verbatim
-from .scanner import Scanner, Span
+from .scanner import MOST_PROBLEMS, Scanner, Span
 from .tracing import Source, TemplateProblem, Traced, join
-
-_MOST_PROBLEMS = 1000
 
 
 class Expansion:
@@ -20,21 +20,13 @@ class Expansion:
 
     def expand(self, source: Source) -> Traced | None:
         """None if a problem leaves nothing worth reading."""
-        spans = self.scan(source)
-        if any(span.kind == "broken" and span.end > span.start for span in spans):
-            return None  # a statement is lost, so its block would only add noise
-        text: Traced | None
-        if any(span.kind == "tag" for span in spans):
-            from .rendering import Rendering
-
-            text = Rendering(self).render(source, spans)
-        else:  # most files only call directives, and need not wait for Jinja to load
-            try:
-                text = self.stretch(source, spans)
-            except TemplateProblem as problem:
-                self.report(problem, Place(source.file))
+        try:
+            text = self._render(Source(source.file, _without_padding(source.text)))
+            if text is None:
                 return None
-        if text is None:
+            _check_length(text)
+        except TemplateProblem as problem:
+            self.report(problem, Place(source.file))
             return None
         text.marks = text.marks or Traced.of("", source, 0).marks
         if (damage := self.directives.first_damage(text)) is not None:
@@ -43,7 +35,20 @@ class Expansion:
             return None
         return text
 
+    def _render(self, source: Source) -> Traced | None:
+        spans = self.scan(source)
+        if any(span.kind == "broken" and span.end > span.start for span in spans):
+            return None  # a statement is lost, so its block would only add noise
+        if not any(span.kind == "tag" for span in spans):
+            return self.stretch(
+                source, spans
+            )  # as in most files, so Jinja need not load
+        from .rendering import Rendering
+
+        return Rendering(self).render(source, spans)
+
     def scan(self, source: Source) -> list[Span]:
+        _check_length(source.text)
         scanner = Scanner(source, self.names, self.problems)
         self.names |= scanner.names
         return scanner.spans()
@@ -81,7 +86,7 @@ class Expansion:
 
     def recover(self, problem: TemplateProblem, place: Place) -> str:
         """Report a problem, and leave a mark so that reading goes on without blaming others."""
-        if len(self.problems) >= _MOST_PROBLEMS:
+        if len(self.problems) >= MOST_PROBLEMS:
             raise problem
         self.report(problem, place)
         return self.directives.plant(None, place)
@@ -90,3 +95,18 @@ class Expansion:
         self.problems.append(
             Diagnostic(place, problem.code, problem.message, problem.hint)
         )
+
+
+def _check_length(text: str) -> None:
+    if text.count("\n") > MAX_LINES:
+        raise TemplateProblem(
+            f"The text is longer than the limit of {MAX_LINES:,} lines.",
+            code="too-large",
+        )
+
+
+def _without_padding(text: str) -> str:
+    """Spaces that end every line are an editor's or a terminal's. Any others are the author's."""
+    if re.search(r"\S\n", text):
+        return text
+    return "\n".join(line.rstrip(" \t") for line in text.split("\n"))
