@@ -1,7 +1,7 @@
 """Facts that flow along a workflow's transitions, as bit sets."""
 
 import heapq
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from .parts import Edge, Step, Workflow
 
@@ -45,10 +45,10 @@ class Flow:
         order = forward_order(workflow)
         rank = {name: index for index, name in enumerate(order)}
         self.facts = dict.fromkeys(order, 0) | {workflow.start: initial}
-        self._brought_by: dict[str, list[tuple[int, str | None]]] = {
+        self._brought_by: dict[str, list[tuple[int, Step, Edge]]] = {
             name: [] for name in order
         }
-        self._brought_by[workflow.start].append((initial, None))
+        self._carry = carry
 
         # Whole sweeps, so that many edges back to one step cost one more sweep and not one each.
         sweep = list(range(len(order)))
@@ -65,7 +65,7 @@ class Flow:
                     if not new:
                         continue
                     self.facts[edge.target] |= new
-                    self._brought_by[edge.target].append((new, step.id))
+                    self._brought_by[edge.target].append((new, step, edge))
                     if rank[edge.target] <= here:
                         again.add(rank[edge.target])
                     elif rank[edge.target] not in queued:
@@ -73,8 +73,13 @@ class Flow:
                         heapq.heappush(sweep, rank[edge.target])
             sweep = sorted(again)
 
-    def came_from(self, step: str, bit: int) -> str | None:
-        """The step before this one on a path along which the fact holds."""
-        return next(
-            (source for bits, source in self._brought_by[step] if bits & bit), None
-        )
+    def trail(self, step: str, bit: int) -> Iterator[str]:
+        """Backwards from a step where the fact holds, to the start or the step that brings it about."""
+        yield step
+        while way := next(
+            (way for way in self._brought_by[step] if way[0] & bit), None
+        ):
+            _, source, edge = way
+            yield (step := source.id)
+            if self._carry(source, edge, 0) & bit:
+                return

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import islice
 
 from statemark.flow import Bits, Flow, forward_order
 from statemark.parts import Edge, Finish, Gate, RequestAction, Step, Type
@@ -42,16 +43,14 @@ class Analysis:
         self, step: str, flow: Flow | None = None, name: str = ""
     ) -> tuple[str, ...]:
         """A path from the start: a shortest one, or one on which the flow's fact holds for `name`."""
-        path: list[str] = []
-        at: str | None = step
-        while at is not None and len(path) < _LONGEST_PATH:
-            path.append(at)
-            if flow and not flow.facts[at] & self.bits.of([name]):
-                flow = (
-                    None  # this step brought the fact about, so any way to it will do
-                )
-            at = flow.came_from(at, self.bits.of([name])) if flow else self.parent[at]
-        return (*(() if at is None else (self.workflow.start, "…")), *reversed(path))
+        trail = flow.trail(step, self.bits.of([name])) if flow else [step]
+        path = list(islice(trail, _LONGEST_PATH + 1))
+        # Any way will do to the step that brought the fact about.
+        while len(path) <= _LONGEST_PATH and (parent := self.parent[path[-1]]):
+            path.append(parent)
+        if len(path) > _LONGEST_PATH:
+            path[_LONGEST_PATH:] = ["…", self.workflow.start]
+        return tuple(reversed(path))
 
     def _flow(self, initial: int, carry: Callable[[Step, Edge, int], int]) -> Flow:
         def unless_exhausted(step: Step, edge: Edge, facts: int) -> int:
