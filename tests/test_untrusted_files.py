@@ -21,7 +21,7 @@ GREEDY = [
     "{% set n = namespace(a='x') %}{% for i in range(99) %}{% set n.a = n.a ~ n.a %}{% endfor %}",
     "{% set n = namespace(a=[1]) %}{% for i in range(99) %}{% set n.a = [n.a, n.a] %}{% endfor %}{{ n.a }}",
     "x" * 11_000_000,
-    "\n" * 2_000_000,
+    "x\n" * 2_000_000,
     "{{ " * 5000,
 ]
 

@@ -106,13 +106,17 @@ class Sandbox(SandboxedEnvironment):
             value if isinstance(value, Verbatim) else str(value), at
         )
 
-    def _undefined(self, value: Undefined, at: int) -> str:
+    def _undefined(self, value: Undefined, at: int, directive: str = "") -> str:
         if type(value) is not StrictUndefined:
             return ""  # from `a if c` with no `else`
         name = str(value._undefined_name)
         hint = suggestion(name, [*NAMES, *self.names]) or (
             f'For a value of the run write var("{name}"). {tags.RAW_HINT}'
         )
+        if directive:
+            hint = suggestion(
+                name, self.names, f'A name goes in quotes: {directive}("{name}").'
+            )
         message = value._undefined_hint or f"The template does not define `{name}`."
         return self.hooks.recover(
             TemplateProblem(message, None if value._undefined_hint else hint), at
@@ -155,7 +159,7 @@ class Sandbox(SandboxedEnvironment):
         operands = [*arguments, *given.values()]
         if isinstance(function, Directive):
             if undefined := [each for each in operands if isinstance(each, Undefined)]:
-                return self._undefined(undefined[0], at)
+                return self._undefined(undefined[0], at, function.name)
             self._inspect(operands)
             return self._carry(
                 self.hooks.directive(function.name, at, *arguments, **given)
