@@ -22,12 +22,27 @@ SECTIONS = {
     },
     "Run": dict.fromkeys(
         ("start", "next", "status", "resume", "park", "abort", "migrate"), "running"
-    ),
+    )
+    | {"resolve": "resolving"},
     "Inspect": {"get": "inspecting", "log": "inspecting"},
 }
 _MODULES = {
     name: module for section in SECTIONS.values() for name, module in section.items()
 }
+
+_MODULES |= dict.fromkeys(
+    (
+        "run",
+        "continue",
+        "details",
+        "complete-action-request",
+        "validate",
+        "render",
+        "new-session",
+        "version",
+    ),
+    "donna",
+)
 
 
 class Commands(click.Group):

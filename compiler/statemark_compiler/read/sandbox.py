@@ -114,8 +114,9 @@ class Sandbox(SandboxedEnvironment):
             f'For a value of the run write var("{name}"). {tags.RAW_HINT}'
         )
         if directive:
-            hint = suggestion(
-                name, self.names, f'A name goes in quotes: {directive}("{name}").'
+            hint = (
+                suggestion(name, self.names)
+                or f'A name goes in quotes: {directive}("{name}").'
             )
         message = value._undefined_hint or f"The template does not define `{name}`."
         return self.hooks.recover(

@@ -1,0 +1,99 @@
+"""Donna's commands, as hidden aliases, so that its users' prompts and habits carry over."""
+
+from typing import Any
+
+import click
+from statemark import Refused, Run, __version__
+
+from . import running
+from .common import Settings, command, print_json
+from .display import show_run
+
+
+def _the_open_run(settings: Settings) -> Run[str] | None:
+    rows = settings.store.runs(only_open=True)
+    if len(rows) > 1:
+        names = ", ".join(row.id for row in rows[:20])
+        message = f"Several runs are open ({names}). Name one, as in `statemark resume {rows[-1].id}`."
+        raise Refused("several-runs", message)
+    return settings.open(rows[0].id) if rows else None
+
+
+def _invoke(other: click.Command, **arguments: Any) -> int:
+    return int(click.get_current_context().invoke(other, **arguments) or 0)
+
+
+@command("run", hidden=True)
+@click.argument("name")
+@click.argument("values", nargs=-1)
+def run(settings: Settings, name: str, values: tuple[str, ...]) -> int:
+    """`start`, under the one open run if there is one."""
+    parent = _the_open_run(settings)
+    under = None if parent is None else parent.ticket or f"{parent.id}.0"
+    return _invoke(running.start, name=name, values=values, under=under)
+
+
+@command("continue", hidden=True)
+def continue_run(settings: Settings) -> int:
+    """`resume` the one open run."""
+    opened = _the_open_run(settings)
+    return show_run(settings, opened.resume()) if opened else _invoke(running.status)
+
+
+@command("details", hidden=True)
+def details(settings: Settings) -> int:
+    """`status` of the one open run."""
+    opened = _the_open_run(settings)
+    return _invoke(running.status, run=opened and opened.id)
+
+
+@command("complete-action-request", hidden=True)
+@click.argument("ticket")
+@click.argument("target")
+@click.argument("values", nargs=-1)
+def complete_action_request(_: Settings, **arguments: Any) -> int:
+    """`next`."""
+    return _invoke(running.next_step, **arguments)
+
+
+@command("validate", hidden=True)
+@click.argument("names", nargs=-1)
+@click.option("--all", "everything", is_flag=True, help="Check every workflow.")
+def validate(_: Settings, names: tuple[str, ...], everything: bool) -> int:
+    """`check`."""
+    from .building import check
+
+    return _invoke(check, names=() if everything else names)
+
+
+@command("render", hidden=True)
+@click.argument("name")
+@click.option(
+    "--mode", expose_value=False, help="Ignored: there is one way to show a workflow."
+)
+def render(_: Settings, name: str) -> int:
+    """`show`."""
+    from .browsing import show
+
+    return _invoke(show, name=name)
+
+
+@command("new-session", hidden=True)
+def new_session(settings: Settings) -> None:
+    """`abort` every open run."""
+    aborted = [
+        settings.open(row.id).abort().id for row in settings.store.runs(only_open=True)
+    ]
+    if settings.as_json:
+        print_json({"aborted": aborted})
+    else:
+        print(f"Aborted {len(aborted)} open run(s).")
+
+
+@command("version", hidden=True)
+def version(settings: Settings) -> None:
+    """Print the version."""
+    if settings.as_json:
+        print_json({"version": __version__})
+    else:
+        print(__version__)
