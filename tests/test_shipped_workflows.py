@@ -1,0 +1,138 @@
+"""The workflows that people copy, driven by a scripted agent."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+from kit import END, FAIL, REPOSITORY, workflow
+
+SECTIONS = [
+    "Request",
+    "Current behavior",
+    "Proposal",
+    "Out of scope",
+    "Risks",
+    "Tasks",
+    "Acceptance criteria",
+]
+RFC = "".join(f"## {name}\n\nSome words.\n\n" for name in SECTIONS)
+
+
+@pytest.fixture
+def project(project):
+    shutil.copytree(
+        REPOSITORY / "workflows", project.root / "workflows", dirs_exist_ok=True
+    )
+    return project
+
+
+def commit_everything(project):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+    commit = ["commit", "-q", "--no-gpg-sign", "-m", "Start"]
+    for command in (["init", "-q"], ["add", "."], commit):
+        subprocess.run(["git", *identity, *command], cwd=project.root, check=True)
+
+
+def test_they_have_no_diagnostics(project):
+    assert project.findings() == []
+
+
+def test_change_goes_through_all_five_stages(project):
+    project.write("CHANGELOG.md", "# Changes\n")
+    commit_everything(project)
+    run = project.json("start", "change", "request=Add export")
+    assert "change/rfc" in run["text"]
+    run = project.answer(run, "write_rfc", "rfc_workflow=change/rfc")
+    folder = re.search(r"\.statemark/work/change-\w+", run["text"])[0]
+    rfc, plan = f"{folder}/rfc.md", f"{folder}/implement.md"
+
+    project.write(rfc, RFC.replace("## Risks\n\nSome words.", "## Risks"))
+    run = project.answer(run, "check_sections", f"rfc={rfc}")
+    assert re.findall("Missing or empty: ## (.*)", run["text"]) == ["Risks"]
+    project.write(rfc, RFC)
+    run = project.answer(project.answer(run, "check_sections"), "ready")
+
+    # The agent copies the step's example, which proves that the example works.
+    example = re.search(r"````markdown\n(.*?)````", run["text"], re.DOTALL)[1]
+    example = example.replace("make test", "ls export.txt")
+    project.write(plan, example.replace('goto("verify")', 'goto("verfy")', 1))
+    refusal = project.answer(run, "implement", f"implementation={plan}", code=1)
+    assert [each["code"] for each in refusal["diagnostics"]] == ["unknown-target"]
+    project.write(plan, example)
+    run = project.answer(run, "implement", f"implementation={plan}")
+    assert rfc in run["text"]
+    run = project.answer(run, "verify")
+    assert run["step"] == "repair"
+    project.write("export.txt", "exported\n")
+    run = project.answer(run, "verify")
+
+    commands = ["format=", "lint=", "types=", "tests=echo ran > polished"]
+    run = project.answer(
+        run, "polish_with_commands", "polish_template=polish", *commands
+    )
+    assert project.read("polished") == "ran\n"
+
+    run = project.answer(run, "changelog", "changelog_workflow=change/changelog")
+    assert rfc in run["text"]
+    run = project.answer(run, "check_entry", "entry_file=CHANGELOG.md")
+    assert run["step"] == "write_entry"
+    assert "has not changed" in str(run["messages"])
+    project.write("CHANGELOG.md", "# Changes\n\n- Add export.\n")
+    run = project.answer(run, "check_entry", "entry_file=CHANGELOG.md")
+    assert run["status"] == "finished"
+    assert run["outputs"]["rfc"].endswith(rfc)
+
+
+def test_change_offers_your_child_and_gives_up_after_three_failures(project):
+    contract = {
+        "inputs": {"request": "str", "folder": "path"},
+        "outputs": {"rfc": "path"},
+    }
+    project.add("mine", workflow(FAIL, tags=["rfc"], **contract))
+    project.add("untagged", workflow(END))
+    run = project.json("start", "change", "request=Anything", "work_dir=my notes")
+    assert "mine" in run["text"] and "untagged" not in run["text"]
+    for _ in range(2):
+        run = project.answer(run, "write_rfc", "rfc_workflow=mine")
+        assert run["step"] == "recover_rfc" and "It failed." in run["text"]
+        run = project.answer(run, "choose_rfc")
+    run = project.answer(run, "write_rfc", "rfc_workflow=mine", code=4)
+    assert run["status"] == "failed"
+
+
+def start_pdca(project, score, *values):
+    project.write("score", f"measuring\n{score}\n")
+    return project.json("start", "pdca", "goal=Improve", "measure=cat score", *values)
+
+
+def experiment(project, run, score, code=0):
+    run = project.answer(run, "count_round", f"experiment=Try {score}")
+    project.write("score", f"{score}\n")
+    return project.answer(run, "check", code=code)
+
+
+@pytest.mark.parametrize("direction, sign", [("higher", 1), ("lower", -1)])
+def test_pdca_reaches_its_threshold(project, direction, sign):
+    run = start_pdca(project, -sign, f"threshold={9 * sign}", f"direction={direction}")
+    run = experiment(project, run, 5 * sign)
+    assert run["step"] == "plan"
+    run = experiment(project, run, 9 * sign)
+    assert run["outputs"] == {"best": 9 * sign, "rounds": 2}
+
+
+def test_pdca_runs_out_of_rounds_and_keeps_the_best_score(project):
+    run = start_pdca(project, 1, "threshold=9", "max_rounds=2")
+    run = experiment(project, experiment(project, run, 5), 3)
+    assert run["step"] == "act"
+    run = project.answer(run, "decide", code=4)
+    assert "The best score is 5.0" in run["text"]
+    assert "Round 2 scored 3.0: Try 3" in run["text"]
+
+
+@pytest.mark.parametrize("printed", ["nan", "12 ms", "1 2"])
+def test_pdca_repairs_a_measurement_without_using_a_round(project, printed):
+    run = start_pdca(project, printed, "threshold=9")
+    assert run["step"] == "repair" and "not a number" in run["text"]
+    project.write("score", " 9.5\r\n\n")
+    assert project.answer(run, "check")["outputs"] == {"best": 9.5, "rounds": 0}
