@@ -1,7 +1,7 @@
 """One walk over an expression: it keeps to the subset, finds the type and writes the Python."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import libcst as cst
@@ -11,12 +11,14 @@ from statemark.parts import JSON, STR, Type
 from statemark.values import conform, label
 
 from ..diagnostics import suggestion
-from ..emit.literals import RESERVED_IN_METHODS, literal
+from ..emit.literals import literal
 from . import operators
 from .operators import (
     BOOL,
     FUNCTIONS,
     INT,
+    LOOSEN,
+    RESERVED,
     ExpressionProblem,
     family,
     item_of,
@@ -64,6 +66,14 @@ def _outside(node: cst.CSTNode, hint: str = _SUBSET) -> ExpressionProblem:
         f"`{code}` is outside the subset of Python that expressions use.",
         hint,
     )
+
+
+def _is_mixed(parts: Iterable[Typed]) -> bool:
+    kinds = {
+        tuple("str" if family(of) == "text" else of.kind for of in each.type.walk())
+        for each in parts
+    }
+    return len(kinds) > 1
 
 
 def _instead_of(node: cst.Attribute) -> str:
@@ -140,7 +150,7 @@ class Inference:
                     operators.arithmetic(symbol, left.type, right.type),
                 )
             case cst.BooleanOperation():
-                left, right = self.visit(node.left), self.visit(node.right)
+                left, right = self._alike(self.visit(node.left), self.visit(node.right))
                 code, both = (
                     f"{left.code} {self._symbol(node.operator)} {right.code}",
                     join(left.type, right.type),
@@ -154,6 +164,7 @@ class Inference:
                     self.visit(node.test),
                     self.visit(node.orelse),
                 )
+                body, other = self._alike(body, other)
                 if (either := join(body.type, other.type)) is None:
                     raise mismatch(
                         f"One side of `if` is {label(body.type)} and the other {label(other.type)}."
@@ -171,6 +182,16 @@ class Inference:
                     node, f"There are no attributes or methods. {_instead_of(node)}"
                 )
         raise _outside(node)
+
+    def _loose(self, typed: Typed) -> Typed:
+        self.is_dynamic = True
+        return Typed(f"{LOOSEN}{typed.code})", typed.type)
+
+    def _alike(self, *parts: Typed) -> list[Typed]:
+        """Alternatives that mypy can join, as it can't a list[int] and a list[float]."""
+        if _is_mixed(parts) and all(each.type.kind == "list" for each in parts):
+            return [self._loose(each) for each in parts]
+        return list(parts)
 
     def _symbol(self, operator: cst.CSTNode) -> str:
         if type(operator) not in _SYMBOLS:
@@ -199,7 +220,8 @@ class Inference:
         of = items[0].type if items else JSON
         for item in items[1:]:
             of = join(of, item.type) or JSON
-        return Typed(f"[{', '.join(item.code for item in items)}]", list_of(of))
+        whole = Typed(f"[{', '.join(item.code for item in items)}]", list_of(of))
+        return self._loose(whole) if _is_mixed(items) else whole
 
     def _record(self, node: cst.Dict) -> Typed:
         fields = {}
@@ -212,10 +234,11 @@ class Inference:
         code = ", ".join(
             f"{literal(key)}: {value.code}" for key, value in fields.items()
         )
-        return Typed(
+        whole = Typed(
             f"{{{code}}}",
             Type("record", fields={key: value.type for key, value in fields.items()}),
         )
+        return self._loose(whole) if _is_mixed(fields.values()) else whole
 
     def _comparison(self, node: cst.Comparison) -> Typed:
         left = self.visit(node.left)
@@ -293,7 +316,7 @@ class Inference:
             name = (
                 target.value
                 if target.value == "_"
-                else identifier(target.value, RESERVED_IN_METHODS)
+                else identifier(target.value, RESERVED)
             )
             if name in self.parameters.values():
                 name += f"_{short_hash(name)}"
@@ -348,6 +371,8 @@ class Inference:
             arguments = [self._comprehension(only)]
         else:
             arguments = [self.visit(each.value) for each in node.args]
+        if name in ("min", "max"):
+            arguments = self._alike(*arguments)
         code = f"{name}({', '.join(each.code for each in arguments)})"
         of = operators.result_of(name, [each.type for each in arguments])
         return Typed(f"list({code})" if name == "zip" else code, of)

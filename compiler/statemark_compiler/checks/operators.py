@@ -10,7 +10,11 @@ from statemark.parts import JSON, STR, Type
 from statemark.values import TEXT_KINDS, label
 
 from ..diagnostics import suggestion
+from ..emit.literals import RESERVED_IN_METHODS
 
+# Put around mixed data, which mypy would take for `object` and refuse to use.
+LOOSEN = 'cast("Any", '
+RESERVED = RESERVED_IN_METHODS | {"cast", "Any"}
 BOOL, INT, FLOAT = Type("bool"), Type("int"), Type("float")
 # The least and most arguments of each function.
 FUNCTIONS = {

@@ -24,9 +24,8 @@ from statemark.parts import (
 )
 from statemark.values import fits, label
 
-from ..emit.literals import RESERVED_IN_METHODS
 from ..model import Document, Expression, KeyPath, Origin
-from .operators import ExpressionProblem, join, list_of
+from .operators import RESERVED, ExpressionProblem, join, list_of
 
 Callees = Callable[[Call], Workflow | None]
 
@@ -202,7 +201,7 @@ class TypeCheck:
         from .inference import Inference
 
         inference = Inference(
-            self.types.__getitem__, identifiers(expression.reads, RESERVED_IN_METHODS)
+            self.types.__getitem__, identifiers(expression.reads, RESERVED)
         )
         expression.type = None
         expression.code, of = inference.visit(expression.tree)

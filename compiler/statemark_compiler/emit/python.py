@@ -9,10 +9,10 @@ from statemark.naming import identifier, identifiers, short_hash
 from statemark.parts import JSON, Call, Constant, Rule, Step, Type, When, Workflow
 from statemark.text import Absolute, Fetch, Goto, Script, Text, Var, Workflows
 
+from ..checks.operators import LOOSEN, RESERVED
 from ..model import Expression
 from .literals import (
     RESERVED_CLASSES,
-    RESERVED_IN_METHODS,
     RESERVED_INPUTS,
     RESERVED_STEPS,
     annotation,
@@ -212,11 +212,13 @@ class _Module:
         def spelt(of: Type) -> str:
             return annotation(of, self.typing_names, exact_enums=False)
 
-        parameters = identifiers(expression.reads, RESERVED_IN_METHODS)
+        parameters = identifiers(expression.reads, RESERVED)
         signature = ", ".join(
             f"{python}: {spelt(self.workflow.types[value])}"
             for value, python in parameters.items()
         )
+        if LOOSEN in expression.code:
+            self.typing_names |= {"Any", "cast"}
         returns = "object" if expression.is_dynamic else spelt(expression.type or JSON)
         self.methods.append(
             f"@staticmethod\ndef {name}({signature}) -> {returns}:\n    return {expression.code}"

@@ -168,9 +168,7 @@ def compute(
     reads = computed.reads if isinstance(computed, Expr) else ()
     if isinstance(computed, Expr) and computed.is_name and reads[0] in context.bindings:
         source = context.bindings[reads[0]]
-        if not source.get("raw") and is_same(
-            context.workflow.types[reads[0]], declared
-        ):
+        if not source.get("raw") and _always_fits(context.workflow, reads[0], declared):
             return carried(source)
     try:
         value = context.evaluate(computed)
@@ -182,6 +180,21 @@ def compute(
     except Refused as refusal:
         origin = f"`{computed.source}`" if isinstance(computed, Expr) else "A constant"
         raise ExpressionError(f"{origin} does not fit. {refusal}") from None
+
+
+def _always_fits(workflow: Workflow, name: str, declared: Type) -> bool:
+    """A name has one type, but each place that sets it may put other limits on it."""
+    if not is_same(workflow.types[name], declared):
+        return False
+    if all(
+        (each.min, each.max, each.pattern) == (None, None, None)
+        and not each.tag
+        and each.scripts
+        for each in declared.walk()
+    ):
+        return True
+    tables = [workflow.inputs, *(step.outputs for step in workflow.steps.values())]
+    return all(is_same(table[name], declared) for table in tables if name in table)
 
 
 def is_same(one: Type, other: Type) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..errors import Refused
-from ..fitting import saved_type
+from ..fitting import misfits, saved_type
 from ..parts import Call, Constant, Expr, Finish, Workflow
 from ..values import complete
 from .arrival import admit, carried, compute, is_same, pins_of
@@ -55,22 +55,10 @@ def has_room(context: Context) -> bool:
 
 def run_call(context: Context, step: Call) -> Work[None]:
     """Enter the callee. A `for_each` comes back here after each item."""
-    state, heap = context.state, context.heap
-    if step.for_each and state.loop is None:
-        (source,) = step.for_each.values()
-        items = context.evaluate(source)
-        if not isinstance(items, list):
-            raise ExpressionError(
-                f"`for_each` needs a list, but got {type(items).__name__}."
-            )
-        state.loop = {
-            "items": heap.put(items),
-            "count": len(items),
-            "index": 0,
-            "results": None,
-            "visit": state.clock,
-        }
-    if state.loop and state.loop["index"] == state.loop["count"]:
+    state = context.state
+    if step.for_each:
+        _list_items(context, step)
+    if state.loop and state.loop["index"] >= state.loop["count"]:
         _end_loop(context, step)
     elif not has_room(context):
         message = f"The call stack has reached its limit of {state.max_depth:,} calls."
@@ -81,6 +69,34 @@ def run_call(context: Context, step: Call) -> Work[None]:
         push(context, pin, inputs)
 
 
+def _list_items(context: Context, step: Call) -> None:
+    """Begin the loop. If a person corrects its list midway, it keeps its place."""
+    state, loop = context.state, context.state.loop
+    if loop and not any(
+        context.bindings.get(name, {}).get("clock", 0) >= loop["visit"]
+        for name in _loop_reads(step)
+    ):
+        return
+    (source,) = step.for_each.values()
+    items = context.evaluate(source)
+    if not isinstance(items, list):
+        raise ExpressionError(
+            f"`for_each` needs a list, but got {type(items).__name__}."
+        )
+    state.loop = {
+        "items": context.heap.put(items),
+        "count": len(items),
+        "index": loop["index"] if loop else 0,
+        "results": loop["results"] if loop else None,
+        "visit": loop["visit"] if loop else state.clock,
+    }
+
+
+def _loop_reads(step: Call) -> tuple[str, ...]:
+    (source,) = step.for_each.values()
+    return source.reads if isinstance(source, Expr) else ()
+
+
 def _callee(context: Context, step: Call) -> Pin:
     if step.workflow is not None:
         return {
@@ -89,7 +105,14 @@ def _callee(context: Context, step: Call) -> Pin:
             "program": context.call["workflow"]["program"],
         }
     name = step.workflow_from or ""
-    return pins_of(context, (name,))[context.evaluate(Expr(name, (name,)))]
+    chosen, pins = context.evaluate(Expr(name, (name,))), pins_of(context, (name,))
+    if not isinstance(chosen, str) or chosen not in pins:
+        raise ExpressionError(f'`{name}` is not declared with the type "workflow".')
+    # A value that was copied or passed in has not been held against this call yet.
+    callee = context.load(context.module(pins[chosen]))
+    if problems := [misfit.message for misfit in misfits(step, callee)]:
+        raise ExpressionError(" ".join(problems))
+    return pins[chosen]
 
 
 def _arguments(
@@ -110,9 +133,7 @@ def _arguments(
             value, pins = source, {}
             if name in step.for_each:
                 value = _present_item(context)
-                pins = pins_of(
-                    context, source.reads if isinstance(source, Expr) else ()
-                )
+                pins = pins_of(context, _loop_reads(step))
             inputs[name] = yield from admit(
                 context, name, declared, value, pins, callee
             )
@@ -275,6 +296,8 @@ def _end_loop(context: Context, step: Call) -> None:
         values[step.save_failed_to] = {
             "value": heap.put([each["failed"] for each in failures])
         }
+        if pins := pins_of(context, _loop_reads(step)):
+            values[step.save_failed_to]["pins"] = pins
         if step.save_error_to:
             last = failures[-1]["error"] if failures else heap.put("")
             values[step.save_error_to] = {"value": last}

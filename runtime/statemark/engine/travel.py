@@ -1,12 +1,13 @@
 """Moving a run other than along a transition: back in time, or onto a new version."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ..errors import Refused, did_you_mean
+from ..fitting import can_run_commands
 from ..parts import Call, Workflow
 from ..risk import is_guard, risks
 from ..values import label
-from .arrival import link
+from .arrival import admit, link
 from .context import Context
 from .core import advance
 from .effects import Work
@@ -111,6 +112,7 @@ def migrate(context: Context, history: Sequence[Event], by: str | None) -> Work[
                     raise
                 continue  # a file written for this run, and since removed
             before, after = context.program(old), context.program(versions[call["id"]])
+            _keep_ban_on_scripts(context, call, after)
             for name in {**before, **after}:
                 found = risks(before.get(name), after.get(name))
                 obstacles += [f"in `{name}`, {risk.reason}" for risk in found]
@@ -119,16 +121,45 @@ def migrate(context: Context, history: Sequence[Event], by: str | None) -> Work[
     _require_person(obstacles, by, "Migrating")
 
     context.switch(_restack(context, frames, pins))
+    # Only now, so that a default that names a workflow is linked to the new versions.
+    for index, pin in enumerate(pins):
+        frames[index] = yield from _with_new_inputs(context, frames[index], pin)
+    context.switch(_restack(context, frames, pins))
     context.log("migrated", by=by if obstacles else None)
     state.ticket += 1  # an answer to the old wording is no answer to the new
     if obstacles:
         state.barrier = state.clock
     state.shown_before = True
-    for name, declared in context.workflow.inputs.items():
-        if name not in context.bindings:
-            context.keep(
-                context.bindings | {name: {"value": context.heap.put(declared.default)}}
+
+
+def _keep_ban_on_scripts(
+    context: Context, call: Activation, program: Mapping[str, Workflow]
+) -> None:
+    """A workflow that was accepted as `scripts = false` can't gain one by migrating."""
+    if call["caller"] is None or call["under"]:
+        return
+    caller: Frame = context.heap.get(call["caller"])
+    workflow = context.workflow_of(caller)
+    step = workflow.steps[caller["step"]]
+    assert isinstance(step, Call)
+    name = step.workflow_from or ""
+    tables = [workflow.inputs, *(each.outputs for each in workflow.steps.values())]
+    if all(table[name].scripts for table in tables if name in table):
+        return
+    for reason in filter(None, map(can_run_commands, program.values())):
+        raise Refused("misfit", f"`{name}` may run no commands, but now {reason}.")
+
+
+def _with_new_inputs(context: Context, frame: Frame, pin: Pin) -> Work[Frame]:
+    """The frame, with the default of each input that the new version adds."""
+    workflow = context.load(context.module(pin))
+    bindings: dict[str, Binding] = dict(context.heap.get(frame["values"]))
+    for name, declared in workflow.inputs.items():
+        if name not in bindings:
+            bindings[name] = yield from admit(
+                context, name, declared, declared.default, {}, workflow
             )
+    return frame | {"values": context.heap.put(bindings)}
 
 
 def relink(context: Context, pin: Pin) -> None:
