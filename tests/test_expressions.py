@@ -155,3 +155,9 @@ def test_an_error_stops_for_a_person(project, source):
     assert "divide" in run["stop"]["message"] and source in run["stop"]["message"]
     run = project.resolve(run, "retry", code=3)
     assert project.resolve(run, "retry", "n=2")["outputs"]["q"] in (3, 6)
+
+
+def test_a_mismatch_names_only_the_type_at_fault(project):
+    step = section("Repeat", "set", with_={"q": "'a' * n"}, next="end")
+    project.add("a", workflow(step, END, inputs={"n": "int"}))
+    assert "`*` can't take str." in project.cli("check").out

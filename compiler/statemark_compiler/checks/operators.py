@@ -91,7 +91,9 @@ def arithmetic(symbol: str, left: Type, right: Type) -> Type:
         hint = (
             "Convert with str(…) or int(…)." if families == {"text", "number"} else None
         )
-        raise mismatch(f"`{symbol}` can't take {label(left)} and {label(right)}.", hint)
+        # json is never at fault, and also stands in for types that aren't known yet.
+        sides = " and ".join(label(of) for of in (left, right) if of.kind != "json")
+        raise mismatch(f"`{symbol}` can't take {sides}.", hint)
     if families == {"text"}:
         return STR
     return FLOAT if symbol == "/" else join(left, right) or JSON
