@@ -169,7 +169,16 @@ def collect(jobs_folder: Path, job: str) -> Result:
     """The result of a job that is no longer active."""
     stem = jobs_folder / job
     recorded = _recorded(stem)
-    return _result(str(stem), recorded) if recorded else Result(None)
+    if not recorded or _size(f"{stem}.outputs") < recorded.get("outputs", 0):
+        return Result(None)
+    return _result(str(stem), recorded)
+
+
+def _size(path: str) -> int:
+    try:
+        return os.path.getsize(path)
+    except OSError:
+        return 0
 
 
 def discard(jobs_folder: Path, job: str) -> None:

@@ -4,6 +4,7 @@ Nothing is overwritten. A change to a run is one new row in `commits`, numbered 
 above the row that it was made from, so of two racing changes the primary key admits one.
 """
 
+import fcntl
 import json
 import marshal
 import os
@@ -101,6 +102,8 @@ class Store:
     # Opening
 
     def _connect(self) -> sqlite3.Connection:
+        if not self.path.stat().st_size:  # SQLite would delete the log beside it
+            raise self._damaged("it is empty")
         connection = sqlite3.connect(
             self.path, timeout=60, isolation_level=None, check_same_thread=False
         )
@@ -123,7 +126,7 @@ class Store:
         return connection
 
     def _create(self) -> None:
-        """Build the file aside and link it in, so that nobody sees it half made."""
+        """Build the file aside and move it in, so that nobody sees it half made."""
         if self._owns_folder:
             make_state_folder(self.path.parent)
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -131,13 +134,7 @@ class Store:
         try:
             with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
                 connection.executescript(_SCHEMA)
-            try:
-                os.link(draft, self.path)
-            except (
-                OSError
-            ):  # another process was first, or the file system has no links
-                if not self.path.exists():
-                    draft.rename(self.path)
+            _install(draft, self.path)
         finally:
             draft.unlink(missing_ok=True)
 
@@ -336,6 +333,22 @@ class _Blob:
         while len(tail) < size and (chunk := next(backward, None)) is not None:
             tail = chunk + tail
         return head[:size], tail[max(len(tail) - size, 0) :]
+
+
+def _install(draft: Path, path: Path) -> None:
+    """Make the draft the store, unless another process was first."""
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        if not path.exists():
+            # SQLite would replay the log of a store that was moved aside into this one.
+            with suppress(FileNotFoundError):
+                os.replace(f"{path}-wal", f"{draft}.orphaned-wal")
+            Path(f"{path}-shm").unlink(missing_ok=True)
+            draft.rename(path)
+            os.fsync(folder)
+    finally:
+        os.close(folder)
 
 
 def _save_blobs(connection: sqlite3.Connection, heap: Heap) -> None:

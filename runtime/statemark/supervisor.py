@@ -67,7 +67,7 @@ def end_tree(leader: int) -> None:
 
 
 def _family(leader: int, known: frozenset[int] = frozenset()) -> frozenset[int]:
-    parents = _parents()
+    parents = living_parents()
     family = set(known & parents.keys())
     for pid in parents:
         with suppress(OSError):
@@ -78,7 +78,7 @@ def _family(leader: int, known: frozenset[int] = frozenset()) -> frozenset[int]:
     return frozenset(family)
 
 
-def _parents() -> dict[int, int]:
+def living_parents() -> dict[int, int]:
     """The parent of each living process."""
     rows = []
     if os.path.exists("/proc/self/stat"):
@@ -99,6 +99,15 @@ def _parents() -> dict[int, int]:
     }
 
 
+def _open_high(path: str, flags: int) -> int:
+    """Open above 0 to 9, which shell scripts close and reuse as they like."""
+    low = os.open(path, flags, 0o600)
+    try:
+        return fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, 50)
+    finally:
+        os.close(low)
+
+
 def run_job(job: dict[str, Any], child_ended: int) -> dict[str, Any] | None:
     """The job's result, or None if it was cancelled."""
     stem, cancel = job["stem"], os.path.join(os.path.dirname(job["stem"]), "cancel")
@@ -111,7 +120,7 @@ def run_job(job: dict[str, Any], child_ended: int) -> dict[str, Any] | None:
     out, err = Spool(stem + ".out"), Spool(stem + ".err")
     timed_out = False
     # The script inherits this lock, so others can tell that it lives even if we don't.
-    with open(stem + ".pid", "wb", buffering=0) as pid_file:
+    with open(stem + ".pid", "wb", buffering=0, opener=_open_high) as pid_file:
         fcntl.flock(pid_file, fcntl.LOCK_EX)
         try:
             process = subprocess.Popen(
@@ -144,6 +153,8 @@ def run_job(job: dict[str, Any], child_ended: int) -> dict[str, Any] | None:
         "out": out.close(),
         "err": err.close(),
     }
+    with suppress(OSError):  # so that outputs cut short by a power cut are noticed
+        result["outputs"] = os.path.getsize(stem + ".outputs")
     return None if os.path.exists(cancel) else result
 
 
