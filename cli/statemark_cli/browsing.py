@@ -10,6 +10,7 @@ from statemark.text import Absolute, Fetch, Workflows
 from statemark.values import declaration
 from statemark_compiler.loader import ProjectLoader
 
+from . import worst_lag
 from .common import Settings, command, print_json
 from .display import describe_value
 from .tables import print_table
@@ -49,8 +50,14 @@ def list_workflows(settings: Settings, tag: str | None) -> None:
 def show(settings: Settings, name: str) -> None:
     """Show a workflow as its steps will read."""
     linked = ProjectLoader(settings.project, settings.folder).link(name)
-    workflow = modules.load_text(linked["modules"][linked["name"]])
-    document = outline(workflow) | {"file": linked["file"]}
+    program = {
+        name: modules.load_text(text) for name, text in linked["modules"].items()
+    }
+    workflow = program[linked["name"]]
+    document = outline(workflow) | {
+        "file": linked["file"],
+        "worst_lags": worst_lag.worst_lags(workflow, program),
+    }
     if settings.as_json:
         print_json(document)
     else:
@@ -143,5 +150,10 @@ def _as_text(workflow: Workflow, document: dict[str, Any]) -> str:
             "\n".join(rules),
         ]
         parts += ["    " + _preview(script).replace("\n", "\n    ") if script else ""]
-        parts += [values("Sets", shown["outputs"]), "\n".join(routes)]
+        lags = [
+            worst_lag.in_words(row)
+            for row in document["worst_lags"]
+            if row["step"] == step.id
+        ]
+        parts += [values("Sets", shown["outputs"]), "\n".join(lags), "\n".join(routes)]
     return "\n\n".join(filter(None, parts))

@@ -20,11 +20,24 @@ SECTIONS = {
         "list": "browsing",
         "show": "browsing",
     },
-    "Run": dict.fromkeys(
-        ("start", "next", "status", "resume", "park", "abort", "migrate"), "running"
-    )
-    | {"resolve": "resolving"},
-    "Inspect": {"get": "inspecting", "log": "inspecting"},
+    "Run": {
+        "start": "running",
+        "next": "running",
+        "status": "running",
+        "resume": "running",
+        "park": "running",
+        "abort": "running",
+        "resolve": "resolving",
+        "rewind": "running",
+        "migrate": "running",
+    },
+    "Inspect": {
+        "get": "inspecting",
+        "log": "inspecting",
+        "why": "reporting",
+        "blame": "reporting",
+        "report": "reporting",
+    },
 }
 _MODULES = {
     name: module for section in SECTIONS.values() for name, module in section.items()

@@ -151,3 +151,17 @@ def migrate(settings: Settings, run: str) -> int:
     an approval or an irreversible step takes a person at a terminal.
     """
     return show_run(settings, settings.open(run).migrate(by=person()))
+
+
+@command("rewind")
+@click.argument("run")
+@click.argument("step")
+def rewind(settings: Settings, run: str, step: str) -> int:
+    """Go back to the latest visit of a step, with the values of that time.
+
+    Gates passed since must pass again. Going back past an irreversible step or a person's
+    answer, or out of a stop, takes a person at a terminal. STEP may be WORKFLOW:STEP.
+    """
+    return show_run(
+        settings, settings.open(run).rewind(normalize("NFC", step), by=person())
+    )

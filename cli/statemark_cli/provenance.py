@@ -1,0 +1,175 @@
+"""Where a value came from, and who is at fault if it is wrong."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from statemark import Call, Expr, Finish, Refused, Set
+from statemark.engine import blame
+from statemark.engine.context import Context
+from statemark.engine.state import Event, Frame
+from statemark.errors import did_you_mean
+from statemark.events import brief
+from statemark.parts import Computed
+
+Held = tuple[Frame, str]  # a value, by its name in a frame
+
+
+def lineage(
+    context: Context, history: Sequence[Event], name: str
+) -> list[dict[str, Any]]:
+    """The value first, then all that it was made from. `sources` are positions in the list."""
+    finishes = {
+        event["clock"]: event for event in history if event.get("kind") == "finish"
+    }
+    holder = next(
+        (
+            frame
+            for frame in context.frames()
+            if name in context.heap.get(frame["values"])
+        ),
+        None,
+    )
+    if holder is None:
+        raise _unknown(name, context.bindings)
+    pending: list[Held] = [(holder, name)]
+    positions = {_identity(context, pending[0]): 0}
+    nodes = []
+    for frame, value in pending:
+        binding = context.heap.get(frame["values"])[value]
+        sources = []
+        for source in _sources(context, finishes, frame, value):
+            position = positions.setdefault(_identity(context, source), len(pending))
+            pending += [source] * (position == len(pending))
+            sources.append(position)
+        nodes.append(
+            {
+                "name": value,
+                "value": brief(context.heap, binding["value"]),
+                "workflow": context.workflow_of(frame).name,
+                "set_by": binding.get("step"),
+                "clock": binding.get("clock"),
+                "sources": sources,
+            }
+        )
+    return nodes
+
+
+def _unknown(name: str, known: Any) -> Refused:
+    return Refused(
+        "unknown-value", f"This run has no value `{name}`.{did_you_mean(name, known)}"
+    )
+
+
+def _identity(context: Context, held: Held) -> tuple[object, ...]:
+    frame, name = held
+    binding = context.heap.get(frame["values"])[name]
+    return frame["call"], name, binding.get("clock"), binding["value"]
+
+
+def _reads(computed: Computed | None) -> Sequence[str]:
+    return computed.reads if isinstance(computed, Expr) else ()
+
+
+def _sources(
+    context: Context, finishes: dict[int, Event], frame: Frame, name: str
+) -> Iterator[Held]:
+    heap = context.heap
+    binding = heap.get(frame["values"])[name]
+    names: Sequence[str] = ()
+    if "step" not in binding:  # an input: what the caller passed, if there is one
+        if caller := heap.get(frame["call"])["caller"]:
+            frame = heap.get(caller)
+            call = context.workflow_of(frame).steps[frame["step"]]
+            if isinstance(call, Call):
+                names = _reads({**call.values, **call.for_each}.get(name))
+    else:
+        step = context.workflow_of(frame).steps.get(binding["step"])
+        frame = frame | {"values": binding["before"]}
+        names = (
+            _reads(step.values.get(name))
+            if isinstance(step, Set)
+            else step.reads() if step else ()
+        )
+        finish = finishes.get(binding["clock"])
+        if (
+            isinstance(step, Call)
+            and name in step.save
+            and not step.for_each
+            and finish
+        ):
+            frame = frame | {
+                "call": finish["frame"][0],
+                "values": finish["frame"][1],
+                "step": finish["step"],
+            }
+            end, output = (
+                context.workflow_of(frame).steps[finish["step"]],
+                step.save[name],
+            )
+            names = (
+                _reads(end.values[output])
+                if isinstance(end, Finish) and output in end.values
+                else [output]
+            )
+    bound = heap.get(frame["values"])
+    return ((frame, each) for each in names if each in bound)
+
+
+def accusation(
+    context: Context, history: Sequence[Event], name: str, reason: str
+) -> Event:
+    """The event that records a wrong value. It amends the rejection that it explains, if any."""
+    clock, stop = context.state.clock, context.state.stop
+    rejections = [
+        each
+        for each in history
+        if each["event"] == "rejected" and each["layer"] != "transient"
+    ]
+    last = rejections[-1] if rejections else None
+    is_there = (
+        last is not None
+        and last["clock"] == clock
+        and (stop is not None or not context.is_open)
+    )
+    settings = [
+        each for each in history if each["event"] == "set" and name in each["values"]
+    ]
+    # A rejection with no known cause is explained by a value that was set before it, and since undone.
+    is_unexplained = (
+        last is not None
+        and last["set_by"] is None
+        and any(
+            each["event"] == "back" and each["clock"] == last["clock"]
+            for each in history
+        )
+        and any(each["clock"] < last["clock"] for each in settings)
+    )
+    amended = last if is_there or is_unexplained else None
+    noticed = amended["clock"] if amended else clock
+
+    if name in context.bindings and noticed == clock:
+        cause = blame.cause_of(context, [name])
+    elif earlier := [each for each in settings if each["clock"] <= noticed]:
+        cause = blame.Cause(
+            name, earlier[-1]["step"], earlier[-1]["workflow"], earlier[-1]["clock"]
+        )
+    elif any(name in each.get("values", ()) for each in history):
+        cause = blame.Cause(name)
+    else:
+        raise _unknown(
+            name, {key for each in history for key in each.get("values", ())}
+        )
+    lag = None if cause.set_at is None else noticed - cause.set_at
+    place = {
+        "clock": clock,
+        "workflow": context.workflow.name,
+        "step": context.state.step,
+    }
+    return {
+        "event": "blamed",
+        **place,
+        **cause._asdict(),
+        "lag": lag,
+        "message": reason,
+        "amends": amended and noticed,
+    }

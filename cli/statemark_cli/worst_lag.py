@@ -1,0 +1,134 @@
+"""How late a wrong answer could be noticed, worked out before anything has run."""
+
+from collections.abc import Callable, Mapping
+from graphlib import CycleError, TopologicalSorter
+from math import inf
+from typing import Any
+
+from statemark import Call, Finish, Gate, RequestAction, Workflow
+from statemark.parts import Step
+
+
+def worst_lags(
+    workflow: Workflow, program: Mapping[str, Workflow]
+) -> list[dict[str, Any]]:
+    """For each output of an agent's step, the most steps until a gate reads it.
+
+    `lag` is None if no gate does, or if a loop or a call leaves it without a bound.
+    """
+    lengths = _lengths(program)
+    gated = {
+        name
+        for step in workflow.steps.values()
+        if isinstance(step, Gate)
+        for name in step.reads()
+    }
+    rows = []
+    for step in workflow.steps.values():
+        for name in step.outputs if isinstance(step, RequestAction) else ():
+            lag, may_escape = (
+                _worst(workflow, step, name, lengths) if name in gated else (0, True)
+            )
+            bounded = int(lag) if 0 < lag < inf else None
+            rows.append(
+                {
+                    "step": step.id,
+                    "value": name,
+                    "lag": bounded,
+                    "unbounded": lag == inf,
+                    "may_escape": may_escape,
+                }
+            )
+    return rows
+
+
+def _cost(step: Step, lengths: Mapping[str, float]) -> float:
+    if not isinstance(step, Call):
+        return 1
+    return inf if step.for_each else 1 + lengths.get(step.workflow or "", inf)
+
+
+def _lengths(program: Mapping[str, Workflow]) -> dict[str, float]:
+    """The most steps that a call of each workflow can take. A recursive one is left out."""
+    lengths: dict[str, float] = {}
+    while ready := [
+        each
+        for name, each in program.items()
+        if name not in lengths and set(each.callees) <= lengths.keys()
+    ]:
+        for workflow in ready:
+            following = {name: step.targets() for name, step in workflow.steps.items()}
+            ends = {
+                name
+                for name, step in workflow.steps.items()
+                if isinstance(step, Finish)
+            }
+            lengths[workflow.name] = _longest(
+                workflow, [workflow.start], following.__getitem__, ends, lengths
+            )[0]
+    return lengths
+
+
+def _worst(
+    workflow: Workflow, setter: Step, name: str, lengths: Mapping[str, float]
+) -> tuple[float, bool]:
+    steps = workflow.steps
+    gates = {
+        each.id
+        for each in steps.values()
+        if isinstance(each, Gate) and name in each.reads()
+    }
+
+    def following(at: str) -> list[str]:
+        edges = [edge for edge in steps[at].edges() if name not in edge.sets]
+        return [
+            edge.target for edge in edges if at not in gates or edge.kind == "exhausted"
+        ]
+
+    starts = [edge.target for edge in setter.edges() if name in edge.sets]
+    lag, passed = _longest(workflow, starts, following, gates, lengths)
+    return lag, any(isinstance(steps[each], Finish) for each in passed)
+
+
+def _longest(
+    workflow: Workflow,
+    starts: list[str],
+    following: Callable[[str], list[str]],
+    goals: set[str],
+    lengths: Mapping[str, float],
+) -> tuple[float, set[str]]:
+    """The most steps on a path from a start to a goal (0 if there is none), and all steps in reach."""
+    earlier: dict[str, list[str]] = {name: [] for name in starts}
+    pending = list(earlier)
+    for at in pending:
+        for target in following(at):
+            pending += [target] * (target not in earlier)
+            earlier.setdefault(target, []).append(at)
+    on_the_way = {name: earlier[name] for name in earlier if name in goals}
+    pending = list(on_the_way)
+    for at in pending:
+        new = [name for name in dict.fromkeys(earlier[at]) if name not in on_the_way]
+        on_the_way |= {name: earlier[name] for name in new}
+        pending += new
+    distance: dict[str, float] = {}
+    try:
+        for at in TopologicalSorter(on_the_way).static_order():
+            distance[at] = _cost(workflow.steps[at], lengths) + max(
+                (distance[each] for each in earlier[at]), default=0
+            )
+    except CycleError:
+        return inf, set(earlier)
+    return max(distance.values(), default=0), set(earlier)
+
+
+def in_words(row: Mapping[str, Any]) -> str:
+    if not row["lag"] and not row["unbounded"]:
+        return f"No gate checks `{row['value']}`."
+    how_late = (
+        "after any number of steps"
+        if row["unbounded"]
+        else f"at most {row['lag']} step(s) later"
+    )
+    return f"A gate checks `{row['value']}` {how_late}" + (
+        ", unless the run ends first." if row["may_escape"] else "."
+    )
