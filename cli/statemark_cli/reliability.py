@@ -16,7 +16,7 @@ def errors_of(run: str, log: Sequence[Event]) -> list[dict[str, Any]]:
     by_clock: dict[int, dict[str, Any]] = {}
     for event in log:
         cause = {key: event.get(key) for key in _CAUSE}
-        rejection = by_clock.get(event.get("amends", event["clock"]))
+        rejection = by_clock.get(event.get("amends") or event["clock"])
         match event:
             case {"event": "rejected", "layer": "transient"}:
                 by_clock.pop(event["clock"], None)  # the check failed, not a step
