@@ -11,6 +11,7 @@ from statemark.engine.context import Context
 from statemark.engine.render import get_command, printable, shown
 from statemark.engine.view import text_of
 from statemark.errors import listing
+from statemark.parts import Waiting
 from statemark.values import Typed, conform, describe
 
 from .arguments import VALUES_HELP, parse_values
@@ -26,8 +27,6 @@ _MEANINGS = {
     "abort": "end the whole run",
 }
 _RETRY_MEANINGS = {
-    "rejected": "do the step at fault again, with your note on top",
-    "retries-used": "try once more, with your note on top",
     "outcome-unknown": "it did not take effect: run it again",
     "limit": "grant the allowance afresh",
     "error": "evaluate again, with any values that you change",
@@ -78,9 +77,7 @@ def resolve_stop(
     given: dict[str, Any] = parse_values(values, enum_words(run))
     if choice is None and run.stop is not None:
         tell(printable(_briefing(run)))
-        choice, given = _ask(context)
-        if goto is None and choice in ("correct", "done"):
-            goto = _choose("Go on to", resolve.routes(context, choice, list(given)))
+        choice, given, goto = _ask(context, goto)
         note = note or click.prompt(
             "Note (optional)", default="", show_default=False, err=True
         )
@@ -117,23 +114,22 @@ def _briefing(run: Run[str]) -> str:
             f"{'→' if name == stop['value'] else ' '} {name} ({_origin(context, name)}):{text}"
         )
     parts.append("\n".join(["Values:", *values]) if values else "")
-    meanings = (
-        {}
-        if stop["reason"] == "question"
-        else _MEANINGS | {"retry": _RETRY_MEANINGS.get(stop["reason"], "run the step")}
-    )
-    parts.append(
-        "\n".join(
-            [
-                "Choices:",
-                *(
-                    f"  {each:9} {meanings.get(each, '')}".rstrip()
-                    for each in run.choices
-                ),
-            ]
-        )
-    )
+    if stop["reason"] != "question":  # a question's text gives its own choices
+        meanings = _MEANINGS | {"retry": _retry_meaning(context)}
+        lines = [f"  {each:9} {meanings[each]}" for each in run.choices]
+        parts.append("\n".join(["Choices:", *lines]))
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _retry_meaning(context: Context) -> str:
+    stop = context.state.stop
+    assert stop is not None
+    if "suspects" not in stop:
+        return _RETRY_MEANINGS.get(stop["reason"], "run the step all the same")
+    origin = blame.latest(context, stop["suspects"])
+    if origin is None or blame.is_gone(context, origin):
+        return "run this gate again"
+    return f"do `{origin.binding['step']}` again, with your note on top"
 
 
 def _by_name(context: Context, hole: Goto | Fetch) -> str:
@@ -145,10 +141,14 @@ def _by_name(context: Context, hole: Goto | Fetch) -> str:
 
 
 def _origin(context: Context, name: str) -> str:
-    binding = blame.trace(context, name).binding
+    origin = blame.trace(context, name)
+    binding = origin.binding
     if "step" not in binding:
         return "an input"
-    return f"set by {binding['step']}, {context.state.clock - binding['clock']} step(s) ago"
+    steps = context.state.clock - binding["clock"]
+    when = {0: "just now", 1: "1 step ago"}.get(steps, f"{steps} steps ago")
+    where = "" if origin.workflow == context.workflow.name else f"{origin.workflow} › "
+    return f"set by {where}{binding['step']}, {when}"
 
 
 def _choose(question: str, choices: list[str], default: str | None = None) -> str:
@@ -159,7 +159,8 @@ def _choose(question: str, choices: list[str], default: str | None = None) -> st
     )
 
 
-def _ask(context: Context) -> tuple[str, dict[str, Any]]:
+def _ask(context: Context, goto: str | None) -> tuple[str, dict[str, Any], str | None]:
+    """The choice, its values, and where to go on."""
     stop, offered = context.state.stop, resolve.choices(context)
     assert stop is not None
     choice = str(
@@ -172,6 +173,11 @@ def _ask(context: Context) -> tuple[str, dict[str, Any]]:
             "Which value is wrong", list(context.bindings), stop.get("value")
         )
         wanted = {name: types[name]}
+        goto = goto or _choose("Go on to", resolve.routes(context, choice, [name]))
+    elif stop["reason"] != "question" and choice == "done":
+        goto = goto or _choose("Go on to", resolve.routes(context, choice, []))
+        if isinstance(context.step, Waiting):
+            wanted = context.step.choices.get(goto, wanted)
     elif (stop["reason"], choice) == ("error", "retry") and context.bindings:
         question = (
             f"Change a value first? ({listing(context.bindings)}, or Enter for none)"
@@ -186,10 +192,13 @@ def _ask(context: Context) -> tuple[str, dict[str, Any]]:
         )
         wanted = {name: types[name]} if name else {}
     answers = {name: _ask_value(name, declared) for name, declared in wanted.items()}
-    return choice, {name: value for name, value in answers.items() if value is not None}
+    given = {name: value for name, value in answers.items() if value is not None}
+    return choice, given, goto
 
 
 def _ask_value(name: str, declared: Type) -> Typed | None:
+    if declared.help:
+        tell(printable(declared.help))
     while True:
         question = f"{name} ({describe(declared)}{'' if declared.required else '; Enter for its default'})"
         text = click.prompt(

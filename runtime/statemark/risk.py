@@ -5,7 +5,19 @@ from dataclasses import fields
 from typing import Any, NamedTuple
 
 from .flow import Bits, Flow
-from .parts import AskHuman, Edge, Expr, Gate, Rule, Step, Type, Waiting, Workflow
+from .parts import (
+    AskHuman,
+    Call,
+    Edge,
+    Expr,
+    Finish,
+    Gate,
+    Rule,
+    Step,
+    Type,
+    Waiting,
+    Workflow,
+)
 from .text import Text
 
 
@@ -63,8 +75,12 @@ def is_altered(old: Step, new: Step) -> bool:
     return reworded or bool(substance(old) != substance(new))
 
 
-def risks(old: Workflow | None, new: Workflow | None) -> Iterator[Risk]:
-    """None stands for a workflow that is not there."""
+def risks(
+    old: Workflow | None,
+    new: Workflow | None,
+    callees: Mapping[str, Workflow] | None = None,
+) -> Iterator[Risk]:
+    """None stands for a workflow that is not there. `callees` are those of `old`."""
     before, after = (old.steps if old else {}), (new.steps if new else {})
     for name, step in before.items():
         noun = {"gate": "gate", "ask_human": "approval"}.get(step.kind)
@@ -81,6 +97,7 @@ def risks(old: Workflow | None, new: Workflow | None) -> Iterator[Risk]:
             yield Risk(name, f"the irreversible step `{name}` has changed")
     if old and new:
         yield from _bypasses(old, new)
+        yield from _bypassed_calls(old, new, callees or {})
 
 
 def _bypasses(old: Workflow, new: Workflow) -> Iterator[Risk]:
@@ -98,6 +115,48 @@ def _bypasses(old: Workflow, new: Workflow) -> Iterator[Risk]:
                 yield Risk(
                     name, f"`{name}` can now be reached without `{guard}`", guard
                 )
+
+
+def _bypassed_calls(
+    old: Workflow, new: Workflow, callees: Mapping[str, Workflow]
+) -> Iterator[Risk]:
+    """A callee that can't succeed without a guard is as good as one."""
+    guarded: list[str] = []
+    while found := [
+        name
+        for name, callee in callees.items()
+        if name not in guarded and _is_guarded(callee, guarded)
+    ]:
+        guarded += found
+    for callee in guarded:
+        before, after = (_open_steps(each, [callee], False) for each in (old, new))
+        for name in sorted((after - before) & old.steps.keys()):
+            reason = f"`{name}` can now be reached without the checks of `{callee}`"
+            yield Risk(name, reason, callee)
+
+
+def _is_guarded(workflow: Workflow, guarded: list[str]) -> bool:
+    steps = (workflow.steps[name] for name in _open_steps(workflow, guarded, True))
+    return not any(
+        isinstance(step, Finish) and step.outcome != "failed" for step in steps
+    )
+
+
+def _open_steps(workflow: Workflow, callees: list[str], own_guards: bool) -> set[str]:
+    """The steps that a path reaches with no success of these callees, or guard passed."""
+    bits = Bits()
+
+    def carry(step: Step, edge: Edge, facts: int) -> int:
+        passes = (own_guards and is_guard(step)) or (
+            isinstance(step, Call)
+            and step.workflow in callees
+            and not step.for_each
+            and edge.target != step.goto_on_failure
+        )
+        return 0 if passes and edge.kind != "exhausted" else facts
+
+    flow = Flow(workflow, bits.of(["open"]), carry)
+    return {name for name, facts in flow.facts.items() if facts}
 
 
 def unpassed(workflow: Workflow, bits: Bits, guards: list[str]) -> Flow:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..heap import Key
 from ..parts import Call, Expr
 from .context import Context
 from .state import Binding, Frame
@@ -66,9 +67,27 @@ def latest(context: Context, suspects: Sequence[str]) -> Origin | None:
     return max(set_by_steps, key=lambda origin: origin.binding["clock"], default=None)
 
 
+def is_gone(context: Context, origin: Origin) -> bool:
+    """Whether a migration has removed the step that set the value."""
+    step = origin.binding.get("step")
+    return step is not None and step not in context.workflow_of(origin.frame).steps
+
+
+def with_later_inputs(context: Context, values: Key, present: Key) -> Key:
+    """Earlier values of a call, with the inputs that a migration has added since."""
+    earlier: dict[str, Binding] = context.heap.get(values)
+    added = {
+        name: binding
+        for name, binding in context.heap.get(present).items()
+        if "step" not in binding and name not in earlier
+    }
+    return context.heap.put(earlier | added) if added else values
+
+
 def go_back(context: Context, origin: Origin, feedback: str) -> None:
     """Return to the step that set a value, with the values that it began with."""
     binding = origin.binding
     context.log("back", to=binding["visit"], target=binding["step"])
-    context.switch(origin.frame | {"values": binding["before"]})
+    values = with_later_inputs(context, binding["before"], origin.frame["values"])
+    context.switch(origin.frame | {"values": values})
     context.go(binding["step"], feedback)

@@ -176,6 +176,8 @@ def answer(
             "target": target,
         }
     )
+    if step.irreversible:  # it lasted through any steps that were run under it
+        state.barrier = state.clock
     state.messages, state.streak = None, 0
     context.go(target)
     yield from advance(context)

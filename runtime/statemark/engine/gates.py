@@ -10,19 +10,22 @@ from .effects import Result, Work
 from .irreversible import note_files
 
 SCRIPT = "script"
+RULE = "rule "
 
 
 def run_gate(context: Context, gate: Gate) -> Work[None]:
     state = context.state
     waived = state.waived or []
-    if state.job is None and not waived:
+    # After an override the files keep the hashes that the earlier checks saw.
+    is_overridden = any(each == SCRIPT or each.startswith(RULE) for each in waived)
+    if state.job is None and not is_overridden:
         yield from note_files(context, gate.reads())
 
     rules = sorted(
         enumerate(gate.rules, 1), key=lambda each: each[1].layer != "validation"
     )
     for number, rule in rules:
-        check = f"rule {number}"
+        check = f"{RULE}{number}"
         layer: str = rule.layer
         message = rule.message
         try:
@@ -38,11 +41,7 @@ def run_gate(context: Context, gate: Gate) -> Work[None]:
         if result.code != 0:
             layer = "validation" if result.code == scripts.MALFORMED else "business"
             layer = "transient" if scripts.is_transient(result) else layer
-            message = scripts.last_words(result, 2000) or (
-                "Its script timed out."
-                if result.timed_out
-                else f"Its script exited with {result.code}."
-            )
+            message = scripts.last_words(result, 2000) or _how_it_ended(result)
             _reject(
                 context,
                 gate,
@@ -61,6 +60,14 @@ def run_gate(context: Context, gate: Gate) -> Work[None]:
 
 def _retries_of(gate: Gate) -> str:
     return f"retries of {gate.id}"  # no step id holds a space
+
+
+def _how_it_ended(result: Result) -> str:
+    if result.timed_out:
+        return "Its script timed out."
+    if result.code is not None and result.code < 0:
+        return f"Its script was ended by signal {-result.code}."
+    return f"Its script exited with {result.code}."
 
 
 def _blamed(result: Result) -> str | None:
@@ -105,15 +112,18 @@ def _reject(
             message += (
                 "\nNo step of this call set the value, so there is nothing to retry."
             )
+        elif blame.is_gone(context, origin):
+            message += "\nThe step that set the value is no longer in the workflow."
         elif origin.binding["visit"] <= state.barrier:
             message += "\nA retry would go back past an irreversible step or a person's answer."
         elif used >= gate.retries:
             reason = "retries-used"
         else:
             context.count(_retries_of(gate), used + 1)
-            blame.go_back(
-                context, origin, f"Gate `{gate.id}` rejected the last answer: {message}"
-            )
+            # The origin's frame was taken before this retry was counted.
+            counted = origin._replace(frame=state.frame())
+            feedback = f"Gate `{gate.id}` rejected the last answer: {message}"
+            blame.go_back(context, counted, feedback)
             return
     context.halt(
         reason=reason,

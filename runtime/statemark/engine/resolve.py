@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ..errors import Refused, did_you_mean, listing
-from ..parts import RunScript, Type, Waiting
+from ..parts import Finish, RunScript, Type, Waiting
 from . import blame, calls
 from .arrival import admit, admit_all
 from .context import Context
@@ -55,9 +55,15 @@ def routes(context: Context, choice: str, names: list[str]) -> list[str]:
         origin = _one_origin(context, names)
         if "step" not in origin.binding:
             return [context.workflow_of(origin.frame).start]
+        if blame.is_gone(context, origin):
+            message = f"The step `{origin.binding['step']}` that set it is no longer in the workflow."
+            raise Refused("misfit", f"{message} Use `rewind` instead.")
         step = context.workflow_of(origin.frame).steps[origin.binding["step"]]
         if not isinstance(step, Waiting):
-            return [origin.binding["to"]]
+            # A migration may have led the step elsewhere, such as into a new gate.
+            onward = [edge.target for edge in step.edges() if edge.kind != "exhausted"]
+            went = origin.binding["to"]
+            return [went] if went in onward else list(dict.fromkeys(onward))
     return (
         [step.goto_on_success]
         if isinstance(step, RunScript)
@@ -77,6 +83,9 @@ def resolve(context: Context, ticket: int, answer: Resolution) -> Work[None]:
         raise bad_target(answer.choice, list(offered))
 
     # First all that can be refused, then the changes.
+    is_routed = stop["reason"] != "question" and answer.choice in ("correct", "done")
+    if answer.goto is not None and not is_routed:
+        raise Refused("bad-target", "--goto goes only with `correct` and `done`.")
     target = answer.choice
     values: dict[str, Binding] = {}
     if stop["reason"] == "question":
@@ -117,8 +126,17 @@ def resolve(context: Context, ticket: int, answer: Resolution) -> Work[None]:
         context.go(target, note, waived=["repeat"])
     else:
         yield from _carry_out(context, stop, answer, target, values, note)
+    if note and answer.choice not in ("fail", "abort"):
+        _keep_note(context, note)
     if not answer.record_only:
         yield from advance(context)
+
+
+def _keep_note(context: Context, note: str) -> None:
+    """Feedback is lost at a step that runs by itself, so there the note is a message."""
+    is_shown = isinstance(context.step, Waiting | Finish)
+    if not (is_shown and note in context.state.feedback):
+        context.say(note)
 
 
 def _carry_out(
@@ -162,7 +180,8 @@ def _retry(context: Context, stop: Stop, values: dict[str, Binding], note: str) 
             feedback = (
                 f"Gate `{state.step}` rejected the last answer: {stop['message']}"
             )
-            if origin := blame.latest(context, stop["suspects"]):
+            origin = blame.latest(context, stop["suspects"])
+            if origin and not blame.is_gone(context, origin):
                 blame.go_back(context, origin, f"{note}\n{feedback}".strip())
             else:
                 context.go(state.step, note, waived=["visits"])
@@ -246,7 +265,9 @@ def _corrected(
             raise Refused("bad-value", message)
     else:
         declared = workflow.inputs
-        values = context.heap.get(context.heap.get(origin.frame["call"])["inputs"])
+        inputs = context.heap.get(origin.frame["call"])["inputs"]
+        inputs = blame.with_later_inputs(context, inputs, origin.frame["values"])
+        values = dict(context.heap.get(inputs))
     for name, value in given.items():
         wanted = declared.get(name) or workflow.types[name]
         values[name] = yield from admit(context, name, wanted, value, {}, workflow)

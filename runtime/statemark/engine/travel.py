@@ -79,6 +79,8 @@ def rewind(
     obstacles += _check_move(context, history[: history.index(visit)], frames, pins)
     _require_person(obstacles, by, "Rewinding")
 
+    for index, pin in enumerate(pins):
+        frames[index] = yield from _with_new_inputs(context, frames[index], pin)
     context.log("back", to=visit["clock"], target=visit["step"], by=by, rewind=True)
     context.switch(_restack(context, frames, pins))
     state.messages, state.result, state.streak, state.parked = None, None, 0, False
@@ -114,7 +116,7 @@ def migrate(context: Context, history: Sequence[Event], by: str | None) -> Work[
             before, after = context.program(old), context.program(versions[call["id"]])
             _keep_ban_on_scripts(context, call, after)
             for name in {**before, **after}:
-                found = risks(before.get(name), after.get(name))
+                found = risks(before.get(name), after.get(name), before)
                 obstacles += [f"in `{name}`, {risk.reason}" for risk in found]
     pins = _pins(context, frames, versions)
     obstacles += _check_move(context, history, frames, pins)
