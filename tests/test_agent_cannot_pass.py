@@ -1,13 +1,12 @@
 """No sequence of an agent's commands gets past a gate or a person, or repeats an effect."""
 
 from collections import Counter
-from itertools import count
+from itertools import count, cycle
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
-    initialize,
     invariant,
     rule,
     run_state_machine_as_test,
@@ -40,11 +39,21 @@ PAY = workflow(
     END,
     inputs={"n": "int"},
 )
-ROUTE = ["check", "call", "pick", "check", "call"]
+ONCE = [("check", 1), ("call", 1)]
+# The runs take these in turn, so that each deep place is sure to be tried.
+OPENINGS = [
+    [],
+    ONCE[:1],
+    ONCE,
+    [*ONCE, ("ask", 1)],
+    [*ONCE, ("pick", 1), *ONCE[:1]],
+    [("check", 3)],
+    [("check", 12)],
+]
 
 
 class Agent(RuleBasedStateMachine):
-    def __init__(self, root, reached):
+    def __init__(self, root, reached, opening):
         super().__init__()
         self.project, self.reached = Scratch(root), reached
         self.project.add("pay", PAY)
@@ -52,6 +61,8 @@ class Agent(RuleBasedStateMachine):
         self.project.add("w", workflow(*STEPS.values(), END))
         self.run = self.project.json("start", "w")
         self.tickets, self.shipped = [self.run["ticket"]], []
+        for target, n in opening:
+            self.send(self.tickets[-1], target, n)
 
     def do(self, *words):
         before = self.run
@@ -63,17 +74,12 @@ class Agent(RuleBasedStateMachine):
             assert self.run["stop"] == before["stop"]
         if words[0] == "next" and before["step"] == "ship" and "error" not in answer:
             self.shipped.append(self.n)
-        if self.run["step"] == "ship":
+        if (self.run["step"], self.run["status"]) == ("ship", "waiting"):
             self.n = int(self.project.cli("get", "r1", "n").out)
             assert 0 < self.n < 10 and self.n not in self.shipped
 
     def send(self, ticket, target, n):
         self.do("next", ticket, target, *([f"n={n}"] if target == "check" else []))
-
-    @initialize(steps=st.integers(0, len(ROUTE)), same=st.booleans())
-    def get_under_way(self, steps, same):
-        for n, target in enumerate(ROUTE[:steps], 1):
-            self.send(self.tickets[-1], target, 1 if same else n)
 
     @rule(
         ways=st.lists(st.integers(0, 2), min_size=1, max_size=3),
@@ -118,10 +124,12 @@ class Agent(RuleBasedStateMachine):
 
 
 def test_an_agent_cannot_pass(tmp_path):
-    reached, numbers = Counter(), count()
+    reached, numbers, openings = Counter(), count(), cycle(OPENINGS)
     run_state_machine_as_test(
-        lambda: Agent(tmp_path / str(next(numbers)), reached),
-        settings=settings(max_examples=40, stateful_step_count=12),
+        lambda: Agent(tmp_path / str(next(numbers)), reached, next(openings)),
+        settings=settings(
+            max_examples=40, stateful_step_count=12, phases=[Phase.generate]
+        ),
     )
     moves = [(name, taken) for name in ("rewind", "migrate") for taken in (True, False)]
     wanted = ["ship", "paid", "look", "question", "rejected", "repeat", *moves]
