@@ -1,5 +1,6 @@
 """The commands that start and move runs."""
 
+import time
 from typing import Any
 from unicodedata import normalize
 
@@ -119,13 +120,13 @@ def resume(settings: Settings, run: str, wait: bool) -> int:
 
     If the run's script is still going, this waits for it and takes its result.
     """
-    import time
-
     opened = settings.open(run).resume()
-    stopped_at = opened.ticket if wait and opened.status == "needs_person" else None
-    while stopped_at and opened.refresh().ticket == stopped_at:
-        time.sleep(0.2)
-    return show_run(settings, opened.resume() if stopped_at else opened)
+    if wait and opened.status == "needs_person":
+        while opened.refresh().status == "needs_person":
+            time.sleep(0.2)
+        if opened.status != "parked":
+            opened.resume()
+    return show_run(settings, opened)
 
 
 @command("park")
