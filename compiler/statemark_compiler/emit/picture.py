@@ -75,14 +75,16 @@ class Picture:
     legend: list[Node]
 
 
-def picture(workflow: Workflow, taken: Sequence[str] = ()) -> Picture:
+def picture(
+    workflow: Workflow, taken: Sequence[str] = (), *, stubs: bool = True
+) -> Picture:
     """`taken` is the path of a run, which ends at its current step."""
-    flow = _Flow(workflow)
+    flow = _Flow(workflow, stubs=stubs)
     visited, moves = set(taken), set(pairwise(taken))
     named_by_stubs = {target for _, target in flow.stubs}
 
     start = Node(START, "start", ("start",))
-    nodes = [(start, [Arrow(_key(workflow.start), "main", taken=bool(taken))])]
+    nodes = [(start, [Arrow(key_of(workflow.start), "main", taken=bool(taken))])]
     for step in workflow.steps.values():
         node = _node(step, show_id=step.id in named_by_stubs)
         if taken and step.id == taken[-1]:
@@ -105,7 +107,7 @@ def picture(workflow: Workflow, taken: Sequence[str] = ()) -> Picture:
 class _Flow:
     """Which transitions loop back, which are the happy path and which are stubs."""
 
-    def __init__(self, workflow: Workflow) -> None:
+    def __init__(self, workflow: Workflow, *, stubs: bool) -> None:
         self.exits: Exits = {name: {} for name in workflow.steps}
         for step in workflow.steps.values():
             for edge in step.edges():
@@ -114,7 +116,7 @@ class _Flow:
         order = _flow_order(workflow.start, self.exits)
         self.place = {name: place for place, name in enumerate(order)}
         self.happy = set(pairwise(self._happy_path(workflow)))
-        self.stubs = set(self._stubs())
+        self.stubs = set(self._stubs() if stubs else ())
 
     def loops_back(self, source: str, target: str) -> bool:
         return self.place[target] <= self.place[source]
@@ -198,7 +200,7 @@ def _node(step: Step, *, show_id: bool) -> Node:
     if step.irreversible:
         lines.append("IRREVERSIBLE")
     callee = step.workflow if isinstance(step, Call) else None
-    return Node(_key(step.id), _look(step), tuple(lines), step.irreversible, callee)
+    return Node(key_of(step.id), _look(step), tuple(lines), step.irreversible, callee)
 
 
 def _details(step: Step) -> Iterator[str]:
@@ -226,10 +228,10 @@ def _arrow(flow: _Flow, step: Step, target: str, *, taken: bool) -> Arrow:
         tone = "failure"
     lines = _label(step, edges)
     if (step.id, target) not in flow.stubs:
-        return Arrow(_key(target), tone, lines, taken)
+        return Arrow(key_of(target), tone, lines, taken)
     # By id, so that a new title changes one line of the diagram's source.
     text = _wrap(f"{'back' if back else 'go'} to {target}", width=36, most=3)
-    stub = Node(f"{_key(step.id)} to {_key(target)}", "stub", text, visited=taken)
+    stub = Node(f"{key_of(step.id)} to {key_of(target)}", "stub", text, visited=taken)
     return Arrow(stub.key, tone, lines, taken, stub)
 
 
@@ -269,7 +271,7 @@ def _letters(text: str) -> str:
     return "".join(filter(str.isalnum, text.lower()))
 
 
-def _key(step_id: str) -> str:
+def key_of(step_id: str) -> str:
     """The id, with the characters that diagram formats trip over spelled in hex."""
     return _UNSAFE_IN_KEY.sub(lambda found: f"~{ord(found[0]):x}~", step_id)
 

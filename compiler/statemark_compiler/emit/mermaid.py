@@ -1,0 +1,179 @@
+"""A workflow's picture as a Mermaid flowchart, or the part of it that has changed."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from statemark.parts import Workflow
+
+from .picture import Arrow, Lines, Node, key_of, picture
+
+# GitHub draws nothing beyond 500 edges or 50,000 characters. A review needs far less.
+WHOLE_LIMITS = (450, 45_000)
+PART_LIMITS = (120, 12_000)
+
+SHAPES = {
+    "request_action": ("(", ")"),
+    "ask_human": ("[\\", "/]"),
+    "run_script": ("[", "]"),
+    "output": (">", "]"),
+    "branch": ("{", "}"),
+    "set": ("[/", "/]"),
+    "gate": ("{{", "}}"),
+    "call": ("[[", "]]"),
+    "finish": ("([", "])"),
+    "failed": ("([", "])"),
+    "start": ("((", "))"),
+}
+# A fill comes with a text colour, since the page may be light or dark.
+NODE_STYLES = {
+    "gate": "fill:#ffe680,stroke:#1f2328,color:#1f2328",
+    "failed": "fill:#b42318,stroke:#1f2328,color:#ffffff",
+    "irreversible": "stroke:#d1242f,stroke-width:4px",
+    "visited": "stroke:#218bff,stroke-width:4px",
+    "current": "fill:#0550ae,color:#ffffff",
+    "added": "fill:#dafbe1,stroke:#1a7f37,stroke-width:2px,color:#1f2328",
+    "removed": "fill:#ffebe9,stroke:#d1242f,stroke-dasharray:5 4,color:#1f2328",
+    "altered": "fill:#ffdf9e,stroke:#bf8700,stroke-width:2px,color:#1f2328",
+}
+LINK_STYLES = {
+    "taken": "stroke:#218bff,stroke-width:4px",
+    "added": "stroke:#2da44e,stroke-width:3px",
+    "removed": "stroke:#d1242f,stroke-width:2px",
+}
+# In brackets, or Mermaid would read a Markdown list.
+MARKS = {"added": "(+)", "removed": "(−)", "altered": "(changed)"}
+
+# Labels pass through Mermaid's directives, Markdown, HTML, icons and maths, so only
+# what is harmless to all stays. Its lexer finds "direction LR" even within quotes.
+_SPECIAL = re.compile(r"[^\w ,()'?=/…▶−-]|(?<![^\W_])[_-]|_(?![^\W_])|(?<=direction) ")
+
+
+@dataclass(frozen=True, slots=True)
+class _Box:
+    node: Node
+    styles: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class _Link:
+    source: str
+    arrow: Arrow
+    style: str = ""
+
+    @property
+    def ends(self) -> set[str]:
+        return {self.source, self.arrow.target}
+
+
+_Links = dict[tuple[str, str, Lines], _Link]
+
+
+def to_mermaid(workflow: Workflow, taken: Sequence[str] = ()) -> str:
+    """`taken` is the path of a run, which ends at its current step."""
+    nodes, links = _parts(workflow, taken)
+    boxes = [_Box(node, _styles(node)) for node in nodes.values()]
+    if taken:  # Should it be cut down, where the run is matters most.
+        boxes.sort(key=lambda box: (not box.node.current, not box.node.visited))
+    return _within(WHOLE_LIMITS, boxes, list(links.values()))
+
+
+def changed_part(
+    old: Workflow | None, new: Workflow | None, touched: set[str], altered: set[str]
+) -> str | None:
+    """The `touched` steps and their neighbours in both versions, with what differs."""
+    (old_nodes, old_links), (new_nodes, new_links) = _parts(old), _parts(new)
+    nodes = old_nodes | new_nodes
+    links = [
+        replace(link, style=_change(key, old_links, new_links))
+        for key, link in (old_links | new_links).items()
+    ]
+    centre = set(map(key_of, touched) if old and new else nodes)
+    links = [link for link in links if link.ends & centre]
+    shown = centre.union(*(link.ends for link in links))
+    amber = set(map(key_of, altered))
+
+    boxes = []
+    for key in sorted(nodes, key=lambda key: key not in centre):
+        if key in shown:
+            change = _change(key, old_nodes, new_nodes)
+            change = change or ("altered" if key in amber else "")
+            # Here colour means change and nothing else.
+            boxes.append(_Box(nodes[key], (change,) if change else ()))
+    return _within(PART_LIMITS, boxes, links) if boxes else None
+
+
+def _parts(
+    workflow: Workflow | None, taken: Sequence[str] = ()
+) -> tuple[dict[str, Node], _Links]:
+    drawn = picture(workflow, taken, stubs=False).nodes if workflow else []
+    links = {
+        (node.key, arrow.target, arrow.lines): _Link(
+            node.key, arrow, "taken" if arrow.taken else ""
+        )
+        for node, arrows in drawn
+        for arrow in arrows
+    }
+    return {node.key: node for node, _ in drawn}, links
+
+
+def _change(key: object, old: Collection[object], new: Collection[object]) -> str:
+    return "added" if key not in old else "removed" if key not in new else ""
+
+
+def _styles(node: Node) -> tuple[str, ...]:
+    applies = {
+        node.look: node.look in NODE_STYLES,
+        "irreversible": node.irreversible,
+        "visited": node.visited,
+        "current": node.current,
+    }
+    return tuple(style for style in applies if applies[style])
+
+
+def _within(limits: tuple[int, int], boxes: list[_Box], links: list[_Link]) -> str:
+    """The flowchart of as many of the first boxes as fit."""
+    most_links, most_characters = limits
+    count = min(len(boxes), most_links)
+    while True:
+        keys = {box.node.key for box in boxes[:count]}
+        kept = [link for link in links if link.ends <= keys]
+        text = _flowchart(boxes[:count], kept, left_out=len(boxes) - count)
+        # Bytes, since JavaScript counts some characters twice.
+        if len(kept) <= most_links and len(text.encode()) <= most_characters:
+            return text
+        count = count * 9 // 10
+
+
+def _flowchart(boxes: list[_Box], links: list[_Link], left_out: int) -> str:
+    # Numbered, because a step's id may be one of Mermaid's keywords.
+    names = {box.node.key: f"n{number}" for number, box in enumerate(boxes)}
+    rows = []
+    for box in boxes:
+        opening, closing = SHAPES[box.node.look]
+        lines = box.node.lines + ("(failed)",) * (box.node.look == "failed")
+        label = _label(lines, *box.styles)
+        rows.append(f"{names[box.node.key]}{opening}{label}{closing}")
+    for link in links:
+        quiet = link.arrow.tone in ("failure", "back") or link.style == "removed"
+        label = _label(link.arrow.lines, link.style)
+        line = ("-.->" if quiet else "-->") + (f"|{label}|" if label else "")
+        rows.append(f"{names[link.source]} {line} {names[link.arrow.target]}")
+    if left_out:
+        rows.append(f'cut["Too large to draw in full. Steps left out: {left_out}"]')
+    for style, rules in NODE_STYLES.items():
+        if members := [names[box.node.key] for box in boxes if style in box.styles]:
+            rows += [f"classDef {style} {rules}", f"class {','.join(members)} {style}"]
+    for style, rules in LINK_STYLES.items():
+        if members := [str(n) for n, link in enumerate(links) if link.style == style]:
+            rows.append(f"linkStyle {','.join(members)} {rules}")
+    return "flowchart TD\n" + "".join(f"  {row}\n" for row in rows)
+
+
+def _label(lines: Lines, *styles: str) -> str:
+    text = "<br>".join(
+        _SPECIAL.sub(lambda found: f"#{ord(found[0])};", line) for line in lines
+    )
+    marks = [MARKS[style] for style in styles if style in MARKS]
+    text = " ".join([*marks, text]).strip()
+    return f'"{text}"' if text else ""
