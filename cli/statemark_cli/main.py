@@ -15,10 +15,12 @@ from .common import Settings, print_json, report_refusal
 # For each section of the help: its commands, and the module that holds each.
 SECTIONS = {
     "Build": {
+        "init": "setup",
         "compile": "building",
         "check": "building",
         "list": "browsing",
         "show": "browsing",
+        "diff": "reviewing",
     },
     "Run": {
         "start": "running",

@@ -21,11 +21,10 @@ def run_gate(context: Context, gate: Gate) -> Work[None]:
     if state.job is None and not is_overridden:
         yield from note_files(context, gate.reads())
 
-    rules = sorted(
-        enumerate(gate.rules, 1), key=lambda each: each[1].layer != "validation"
-    )
-    for number, rule in rules:
-        check = f"{RULE}{number}"
+    for rule in sorted(gate.rules, key=lambda rule: rule.layer != "validation"):
+        check = (
+            RULE + rule.require.source
+        )  # not its number, which a migration can shift
         layer: str = rule.layer
         message = rule.message
         try:

@@ -1,0 +1,53 @@
+"""The command that shows a reviewer what changed."""
+
+import click
+from statemark import Refused, Workflow
+from statemark.engine.render import printable
+from statemark_compiler.diagnostics import has_errors
+from statemark_compiler.diff import comment
+from statemark_compiler.diff.changes import compare
+from statemark_compiler.diff.revision import RevisionFiles
+from statemark_compiler.workspace import Workspace, invalid
+
+from .common import Settings, command, print_json
+
+
+def _machines(workspace: Workspace) -> dict[str, Workflow]:
+    entries = workspace.entries()
+    if has_errors(diagnostics := workspace.diagnostics(entries)):
+        raise invalid(diagnostics)
+    return {entry.name: workspace.checked(entry).workflow for entry in entries}
+
+
+@command("diff")
+@click.argument("revision", default="HEAD", metavar="[REV]")
+@click.option(
+    "--format",
+    "style",
+    type=click.Choice(["text", "markdown", "json"]),
+    default="text",
+    help="`markdown` is a pull-request comment.",
+)
+@click.option("--fail-on-risky", is_flag=True, help="Exit 1 if a change is risky.")
+def diff(settings: Settings, revision: str, style: str, fail_on_risky: bool) -> int:
+    """Show what changed in the machines since a git revision.
+
+    REV is HEAD by default. A change is risky if it removes, alters or leads round a gate or
+    an approval, or touches an irreversible step. Nothing of either version is run.
+    """
+    settings.as_json |= style == "json"
+    files = RevisionFiles(settings.project.root, revision)
+    after = _machines(Workspace(settings.project))
+    try:
+        before = _machines(Workspace(files.project(), files))
+    except Refused as refusal:
+        message = f"The workflows at `{revision}` don't compile, so they can't be compared. Name another revision.\n{refusal}"
+        raise Refused("invalid-revision", message, refusal.diagnostics) from None
+    comparisons = compare(before, after)
+    changes = [change for each in comparisons for change in each.to_json()]
+    if settings.as_json:
+        print_json({"changes": changes})
+    else:
+        render = comment.as_markdown if style == "markdown" else comment.as_text
+        print(printable(render(comparisons, revision).rstrip("\n")))
+    return fail_on_risky and any(change["risky"] for change in changes)

@@ -1,0 +1,1 @@
+"""Comparing the machines of two revisions."""

@@ -1,0 +1,350 @@
+"""What changed in the machines between two versions of a project."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from statemark.flow import Bits
+from statemark.parts import Branch, Constant, Edge, Expr, Gate, Step, Type, Workflow
+from statemark.risk import Risk, is_guard, risks, substance, unpassed
+from statemark.text import Goto, Text
+from statemark.values import describe, label
+
+from .renames import find_renames, is_route, renamed
+
+_COMPARED_APART = ("id", "title", "text", "outputs", "script", "rules")
+
+
+@dataclass
+class Change:
+    change: str
+    detail: str
+    step: str | None = None
+    target: str | None = None
+    risks: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Comparison:
+    """One workflow's changes. In `old`, renamed steps have their new names."""
+
+    name: str
+    old: Workflow | None
+    new: Workflow | None
+    changes: list[Change]
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [
+            {"workflow": self.name, **vars(each), "risky": bool(each.risks)}
+            for each in self.changes
+        ]
+
+
+def compare(
+    before: Mapping[str, Workflow], after: Mapping[str, Workflow]
+) -> list[Comparison]:
+    """The workflows that differ."""
+    gone = {
+        repr(substance(each)): name
+        for name, each in before.items()
+        if name not in after
+    }
+    comparisons = []
+    for name, new in after.items():
+        was = name if name in before else gone.pop(repr(substance(new)), None)
+        comparison = _compare(name, None if was is None else before[was], new, before)
+        if was not in (name, None):
+            comparison.changes.insert(0, Change("workflow-renamed", f"was `{was}`"))
+        comparisons.append(comparison)
+    kept = {each.old.name for each in comparisons if each.old}
+    comparisons += [
+        _compare(name, old, None, before)
+        for name, old in before.items()
+        if name not in kept
+    ]
+    return sorted(
+        (each for each in comparisons if each.changes), key=lambda each: each.name
+    )
+
+
+def _compare(
+    name: str,
+    old: Workflow | None,
+    new: Workflow | None,
+    callees: Mapping[str, Workflow],
+) -> Comparison:
+    if old is None or new is None:
+        size = next(len(each.steps) for each in (old, new) if each)
+        reasons = [risk.reason for risk in risks(old, new)]
+        return Comparison(
+            name,
+            old,
+            new,
+            [
+                Change(
+                    "workflow-added" if new else "workflow-removed",
+                    f"{size} steps",
+                    risks=reasons,
+                )
+            ],
+        )
+
+    renames = find_renames(old, new)
+    old = renamed(old, renames)
+    changes = list(_head_changes(old, new))
+    changes += [
+        Change("step-renamed", f"was `{was}`", step) for was, step in renames.items()
+    ]
+    for step in new.steps.values():
+        was_step = old.steps.get(step.id)
+        if was_step is None:
+            changes.append(Change("step-added", step.kind, step.id))
+        else:
+            changes += _step_changes(
+                was_step, step, is_renamed=step.id in renames.values()
+            )
+        changes += _transition_changes(step.id, was_step, step)
+    for step in old.steps.values():
+        if step.id not in new.steps:
+            changes += [
+                Change("step-removed", step.kind, step.id),
+                *_transition_changes(step.id, step, None),
+            ]
+    _mark_risks(old, new, changes, callees)
+    return Comparison(name, old, new, changes)
+
+
+def _head_changes(old: Workflow, new: Workflow) -> Iterator[Change]:
+    if old.start != new.start:
+        yield Change("start-changed", f"was `{old.start}`", target=new.start)
+    if set(old.tags) != set(new.tags):
+        yield Change("tags-changed", f"{_shown(old.tags)} → {_shown(new.tags)}")
+    if (old.title, _words(old.description)) != (new.title, _words(new.description)):
+        yield Change("wording-changed", "the title or description")
+    yield from _value_changes("input", None, old.inputs, new.inputs)
+    yield from _value_changes("output", None, old.outputs, new.outputs)
+
+
+def _value_changes(
+    noun: str, step: str | None, old: Mapping[str, Type], new: Mapping[str, Type]
+) -> Iterator[Change]:
+    for name in {**new, **old}:
+        if name not in old or name not in new:
+            declared = new.get(name) or old[name]
+            yield Change(
+                "value-added" if name in new else "value-removed",
+                f"{noun} `{name}`: {label(declared)}",
+                step,
+            )
+        elif substance(old[name]) != substance(new[name]):
+            yield Change(
+                "value-changed",
+                f"{noun} `{name}`: {_declared(old[name])} → {_declared(new[name])}",
+                step,
+            )
+        elif old[name] != new[name]:
+            yield Change("wording-changed", f"the help of {noun} `{name}`", step)
+
+
+def _declared(of: Type) -> str:
+    extras = [f"fetched by {' '.join(of.fetch)}"] * bool(of.fetch) + [
+        f"default {of.default!r}"
+    ] * (not of.required)
+    return ", ".join([describe(of), *extras])
+
+
+def _step_changes(old: Step, new: Step, is_renamed: bool) -> Iterator[Change]:
+    if old.kind != new.kind:
+        yield Change("kind-changed", f"{old.kind} → {new.kind}", new.id)
+        return
+    yield from _value_changes("output", new.id, old.outputs, new.outputs)
+    if getattr(old, "script", None) != getattr(new, "script", None):
+        yield Change("script-changed", "", new.id)
+    if isinstance(old, Gate) and isinstance(new, Gate):
+        yield from _rule_changes(old, new)
+    if isinstance(old, Branch) and isinstance(new, Branch):
+        before, after = (
+            [arm.condition.source for arm in each.when] for each in (old, new)
+        )
+        if [each for each in before if each in after] != [
+            each for each in after if each in before
+        ]:
+            yield Change("setting-changed", "the order of its conditions", new.id)
+    for key in (
+        each.name
+        for each in fields(new)
+        if each.name not in _COMPARED_APART and not is_route(each.name)
+    ):
+        if substance(getattr(old, key)) != substance(getattr(new, key)):
+            detail = f"`{'with' if key == 'values' else key}`: {_shown(getattr(old, key))} → {_shown(getattr(new, key))}"
+            yield Change("setting-changed", detail, new.id)
+    same_choices = old.targets() == new.targets()
+    if _words(old.text, same_choices) != _words(new.text, same_choices) or (
+        old.title != new.title and not is_renamed
+    ):
+        yield Change("wording-changed", "", new.id)
+
+
+def _rule_changes(old: Gate, new: Gate) -> Iterator[Change]:
+    before, after = (
+        {rule.require.source: rule for rule in each.rules} for each in (old, new)
+    )
+    removed, added = [each for each in before if each not in after], [
+        each for each in after if each not in before
+    ]
+    if len(removed) == len(added) == 1:
+        yield Change("rule-changed", f"`{removed.pop()}` → `{added.pop()}`", new.id)
+    yield from (Change("rule-removed", f"`{source}`", new.id) for source in removed)
+    yield from (Change("rule-added", f"`{source}`", new.id) for source in added)
+    for source in (each for each in after if each in before):
+        was, rule = before[source], after[source]
+        if (was.layer, was.blame) != (rule.layer, rule.blame):
+            yield Change(
+                "rule-changed",
+                f"`{source}`: now {rule.layer}, blaming {rule.blame or 'what it reads'}",
+                new.id,
+            )
+        elif was.message != rule.message:
+            yield Change("wording-changed", f"the message of `{source}`", new.id)
+
+
+def _words(text: Text, with_gotos: bool = True) -> list[object]:
+    return [each for each in text if with_gotos or not isinstance(each, Goto)]
+
+
+def _shown(value: Any) -> str:
+    match value:
+        case Expr():
+            return f"`{value.source}`"
+        case Constant():
+            return _shown(value.value)
+        case Mapping():
+            return (
+                "{"
+                + ", ".join(f"{key} = {_shown(each)}" for key, each in value.items())
+                + "}"
+            )
+        case tuple() | list():
+            return f"[{', '.join(map(_shown, value))}]"
+    return (
+        str(value).lower() if value is None or isinstance(value, bool) else str(value)
+    )
+
+
+def occasion(edge: Edge) -> str:
+    """When a transition is taken."""
+    words = {
+        "code": f"on exit {edge.label}",
+        "when": f"if `{edge.label}`",
+        "exhausted": "when its visits are used up",
+    }
+    words |= {"choice": "a choice", "success": "on success", "failure": "on failure"}
+    return words.get(edge.kind, edge.kind)
+
+
+def _transition_changes(
+    name: str, old: Step | None, new: Step | None
+) -> Iterator[Change]:
+    def by_target(step: Step | None) -> dict[str, list[Edge]]:
+        edges: dict[str, list[Edge]] = {}
+        for edge in step.edges() if step else ():
+            edges.setdefault(edge.target, []).append(edge)
+        return edges
+
+    before, after = by_target(old), by_target(new)
+    shared = old.outputs.keys() & new.outputs.keys() if old and new else set()
+    for target in {**after, **before}:
+        was, now = (
+            " or ".join(sorted(map(occasion, each.get(target, ()))))
+            for each in (before, after)
+        )
+        given = [
+            shared & {each for edge in side.get(target, ()) for each in edge.sets}
+            for side in (before, after)
+        ]
+        if not was or not now:
+            yield Change(
+                "transition-added" if now else "transition-removed",
+                now or was,
+                name,
+                target,
+            )
+        elif was != now:
+            yield Change("transition-changed", f"{now}; it was {was}", name, target)
+        elif given[0] != given[1]:
+            yield Change(
+                "transition-changed",
+                f"its outputs are now {_shown(sorted(given[1]))}",
+                name,
+                target,
+            )
+
+
+def _mark_risks(
+    old: Workflow, new: Workflow, changes: list[Change], callees: Mapping[str, Workflow]
+) -> None:
+    """Put each risk on the changes that bring it about."""
+    bypasses: dict[str, list[Risk]] = {}
+    for risk in risks(old, new, callees):
+        if risk.bypassed:
+            bypasses.setdefault(risk.bypassed, []).append(risk)
+            continue
+        own = [
+            each
+            for each in changes
+            if each.step == risk.step and each.change != "step-renamed"
+        ]
+        weighty = [
+            each for each in own if each.change in ("step-added", "step-removed")
+        ]
+        _blame(
+            weighty
+            or [each for each in own if each.change != "wording-changed"]
+            or own,
+            risk,
+            changes,
+        )
+
+    bits = Bits()
+    flow = unpassed(new, bits, list(bypasses))
+    for guard, found in bypasses.items():
+        exposed = {risk.step for risk in found}
+        # A way round may lead through steps that are new.
+        while (
+            leading := {
+                name
+                for name, step in new.steps.items()
+                if name not in old.steps
+                and not is_guard(step)
+                and exposed & {*step.targets()}
+            }
+            - exposed
+        ):
+            exposed |= leading
+        ways = [
+            each
+            for each in changes
+            if each.change
+            in ("transition-added", "transition-changed", "start-changed")
+            and each.target in exposed
+            and (each.step is None or flow.facts.get(each.step, 0) & bits.of([guard]))
+        ]
+        ways += [  # or the guard is a callee, and a step no longer calls it
+            each
+            for each in changes
+            if each.change in ("setting-changed", "kind-changed", "step-removed")
+            and getattr(old.steps[each.step or ""], "workflow", None) == guard
+            and getattr(new.steps.get(each.step or ""), "workflow", None) != guard
+        ]
+        for way in ways:
+            way.risks.append(f"it leads round `{guard}`")
+        if not ways:
+            _blame([], found[0], changes)
+
+
+def _blame(causes: list[Change], risk: Risk, changes: list[Change]) -> None:
+    if not causes:  # no risk may go unreported for want of a change to carry it
+        causes = [Change("step-changed", "", risk.step)]
+        changes += causes
+    for change in causes:
+        change.risks.append(risk.reason)
