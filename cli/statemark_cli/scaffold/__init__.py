@@ -1,0 +1,1 @@
+"""The files that `statemark init` adds to a repository."""
