@@ -130,6 +130,24 @@ def test_parallel_edges_merge():
     assert (merged.lines, merged.tone) == (("exit 2, 3", "or failure"), "failure")
 
 
+def test_every_way_into_a_failed_end_is_quiet():
+    fix = ask("fix", "done", "lost", max_visits=8, goto_on_exhausted="lost")
+    arrow = arrows(workflow(fix, end(), end("lost", outcome="failed")))["fix", "lost"]
+    assert (arrow.tone, arrow.lines) == ("failure", ("if chosen", "or after 8 visits"))
+
+
+@pytest.mark.parametrize(
+    "layer, retries, retried",
+    [("validation", 2, True), ("validation", 0, False), ("business", 2, False)],
+)
+def test_a_gate_shows_what_follows_a_rejection(layer, retries, retried):
+    rule = Rule(Expr("x"), "No.", layer=layer)
+    gate = Gate(**named("check"), rules=(rule,), retries=retries, next="done")
+    shown = texts(svg.to_svg(to_dot(workflow(gate, end()))))
+    assert {"passed", "rejected: stop for a person"} <= set(shown)
+    assert ("malformed: retry, up to 2×" in shown) == retried
+
+
 def test_long_text_wraps_and_is_cut_short():
     arm = When(Expr("x > 1 and " * 500 + "y"), "done")
     flow = workflow(
@@ -163,7 +181,7 @@ def test_crowds_of_arrows_become_stubs():
     ids = [*"abcdef", "done"]
     steps = [script(ids[n], ids[n + 1], "lost") for n in range(6)]
     flow = workflow(*steps, end(), end("lost", outcome="failed"))
-    assert stubs(flow) == ["go to lost"] * 5
+    assert stubs(flow) == ["fail at lost"] * 5
     assert ("f", "lost") in arrows(flow)
 
 

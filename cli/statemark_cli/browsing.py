@@ -47,8 +47,15 @@ def list_workflows(settings: Settings, tag: str | None) -> None:
 
 @command("show")
 @click.argument("name")
-def show(settings: Settings, name: str) -> None:
-    """Show a workflow as its steps will read."""
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "mermaid", "dot", "svg"]),
+    default="text",
+    help="Print text (the default) or a diagram.",
+)
+def show(settings: Settings, name: str, form: str) -> None:
+    """Show a workflow as its steps will read, or as a diagram."""
     linked = ProjectLoader(settings.project, settings.folder).link(name)
     program = {
         name: modules.load_text(text) for name, text in linked["modules"].items()
@@ -58,7 +65,11 @@ def show(settings: Settings, name: str) -> None:
         "file": linked["file"],
         "worst_lags": worst_lag.worst_lags(workflow, program),
     }
-    if settings.as_json:
+    if form != "text":
+        from .pictures import print_diagram
+
+        print_diagram(settings, document, workflow, form)
+    elif settings.as_json:
         print_json(document)
     else:
         print(printable(_as_text(workflow, document)))

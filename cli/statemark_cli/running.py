@@ -76,8 +76,22 @@ def next_step(
 
 @command("status")
 @click.argument("run", required=False)
-def status(settings: Settings, run: str | None) -> None:
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "mermaid", "dot", "svg"]),
+    default="text",
+    help="Print text (the default) or a diagram of the path that RUN has taken.",
+)
+def status(settings: Settings, run: str | None, form: str) -> None:
     """Show a run's present step again, or list the open runs."""
+    if form != "text":
+        if run is None:
+            raise click.UsageError(f"`--format {form}` draws one run. Give its id.")
+        from .pictures import print_run_diagram
+
+        print_run_diagram(settings, settings.open(run), form)
+        return
     if run is not None:
         opened = settings.open(run)
         show_run(settings, opened, source_changed=has_source_changed(opened))

@@ -116,6 +116,8 @@ def to_dot(
     graph.attr(label=_text(drawn.title))
     for node, arrows in drawn.nodes:
         graph.node(node.key, _text(node.lines), **_node_attributes(node, links))
+        if node.aside:
+            _add_aside(graph, node)
         for arrow in arrows:
             if stub := arrow.stub:
                 graph.node(stub.key, _text(stub.lines), **_node_attributes(stub, links))
@@ -144,6 +146,14 @@ def _arrow_attributes(arrow: Arrow) -> Attributes:
         # Graphviz leaves no gap between an arrow and its label.
         attributes["label"] = _text(tuple(f"  {line} " for line in arrow.lines))
     return attributes
+
+
+def _add_aside(graph: graphviz.Digraph, node: Node) -> None:
+    key = f"{node.key} aside"
+    row = graphviz.Digraph(graph_attr={"rank": "same"})
+    row.node(key, _text(node.aside), **{"class": "stub", **LOOKS["stub"]})
+    row.edge(node.key, key, **TONES["failure"])
+    graph.subgraph(row)
 
 
 def _add_legend(graph: graphviz.Digraph, entries: list[Node]) -> None:

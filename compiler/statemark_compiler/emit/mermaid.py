@@ -151,7 +151,9 @@ def _flowchart(boxes: list[_Box], links: list[_Link], left_out: int) -> str:
     rows = []
     for box in boxes:
         opening, closing = SHAPES[box.node.look]
-        lines = box.node.lines + ("(failed)",) * (box.node.look == "failed")
+        lines = box.node.lines + box.node.aside
+        if box.node.look == "failed":  # Its shape is that of any end.
+            lines += ("(failed)",)
         label = _label(lines, *box.styles)
         rows.append(f"{names[box.node.key]}{opening}{label}{closing}")
     for link in links:

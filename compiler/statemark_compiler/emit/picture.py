@@ -16,6 +16,7 @@ from statemark.parts import Call, Edge, Finish, Gate, Set, Step, Workflow
 # From this many arrows into one step, they read better as stubs, and Graphviz needs
 # milliseconds instead of minutes. The same goes for an arrow that passes many rows.
 CROWD_GOING_BACK = 3
+CROWD_GIVING_UP = 4
 CROWD_GOING_ON = 5
 MOST_ROWS_PASSED = 12
 
@@ -53,6 +54,7 @@ class Node:
     lines: Lines
     irreversible: bool = False
     callee: str | None = None
+    aside: Lines = ()  # where a run can go from here without a transition
     visited: bool = False
     current: bool = False
 
@@ -115,6 +117,9 @@ class _Flow:
         # Each step's place in an order where only loops lead to an earlier place.
         order = _flow_order(workflow.start, self.exits)
         self.place = {name: place for place, name in enumerate(order)}
+        self.failed_ends = {
+            step.id for step in workflow.steps.values() if _look(step) == "failed"
+        }
         self.happy = set(pairwise(self._happy_path(workflow)))
         self.stubs = set(self._stubs() if stubs else ())
 
@@ -158,7 +163,8 @@ class _Flow:
             if (source, target) in self.happy or anchor.get(target) == source:
                 continue
             back = self.loops_back(source, target)
-            crowd = CROWD_GOING_BACK if back else CROWD_GOING_ON
+            onward = CROWD_GIVING_UP if target in self.failed_ends else CROWD_GOING_ON
+            crowd = CROWD_GOING_BACK if back else onward
             far = abs(row[target] - row[source]) > MOST_ROWS_PASSED
             if far or crowds[target, back] >= crowd:
                 yield source, target
@@ -200,7 +206,17 @@ def _node(step: Step, *, show_id: bool) -> Node:
     if step.irreversible:
         lines.append("IRREVERSIBLE")
     callee = step.workflow if isinstance(step, Call) else None
-    return Node(key_of(step.id), _look(step), tuple(lines), step.irreversible, callee)
+    aside = tuple(_rejections(step)) if isinstance(step, Gate) else ()
+    return Node(
+        key_of(step.id), _look(step), tuple(lines), step.irreversible, callee, aside
+    )
+
+
+def _rejections(gate: Gate) -> Iterator[str]:
+    validates = gate.script or any(rule.layer == "validation" for rule in gate.rules)
+    if validates and gate.retries:
+        yield f"malformed: retry, up to {gate.retries}×"
+    yield "rejected: stop for a person"
 
 
 def _details(step: Step) -> Iterator[str]:
@@ -224,13 +240,14 @@ def _arrow(flow: _Flow, step: Step, target: str, *, taken: bool) -> Arrow:
         tone = "main"
     elif back:
         tone = "back"
-    elif _is_failure(edges):
+    elif _is_failure(edges) or target in flow.failed_ends:
         tone = "failure"
     lines = _label(step, edges)
     if (step.id, target) not in flow.stubs:
         return Arrow(key_of(target), tone, lines, taken)
     # By id, so that a new title changes one line of the diagram's source.
-    text = _wrap(f"{'back' if back else 'go'} to {target}", width=36, most=3)
+    way = "fail at" if target in flow.failed_ends else "back to" if back else "go to"
+    text = _wrap(f"{way} {target}", width=36, most=3)
     stub = Node(f"{key_of(step.id)} to {key_of(target)}", "stub", text, visited=taken)
     return Arrow(stub.key, tone, lines, taken, stub)
 
@@ -244,9 +261,12 @@ def _label(step: Step, edges: list[Edge]) -> Lines:
     reasons: dict[str, None] = {}
     for edge in edges:
         match edge.kind:
+            case "next" if isinstance(step, Gate):
+                reason: str = "passed"
             case "choice" | "next":
                 # Alone it needs no words; beside another reason it must not vanish.
-                reason: str = edge.kind if len(edges) > 1 else ""
+                reason = edge.kind if len(edges) > 1 else ""
+                reason = "if chosen" if reason == "choice" else reason
             case "code":
                 reason = f"exit {codes}"
             case "when":
@@ -260,7 +280,7 @@ def _label(step: Step, edges: list[Edge]) -> Lines:
     if len(shown) > 4:
         shown[3:] = [f"{len(shown) - 3} more"]
     shown[1:] = [f"or {reason}" for reason in shown[1:]]
-    return tuple(line for reason in shown for line in _wrap(reason, width=26, most=2))
+    return tuple(line for reason in shown for line in _wrap(reason, width=26, most=4))
 
 
 def _visits(step: Step) -> str:
