@@ -1,8 +1,9 @@
 """The commands that check and compile."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,9 @@ from statemark_compiler.build import Outcome, build
 from statemark_compiler.workspace import Workspace
 
 from . import findings
-from .common import Settings, command, print_json
+from .common import Settings, command, print_json, report_refusal
 
+_SECONDS_BETWEEN_LOOKS = 0.3
 _FORMAT = click.option(
     "--format",
     "style",
@@ -62,7 +64,12 @@ def _root(settings: Settings) -> Path:
             else [Path.cwd(), *Path.cwd().parents]
         )
         return next(
-            each for each in folders if (each / refusal.diagnostics[0]["file"]).exists()
+            (
+                each
+                for each in folders
+                if (each / refusal.diagnostics[0]["file"]).exists()
+            ),
+            folders[0],
         )
 
 
@@ -100,9 +107,12 @@ def check(settings: Settings, names: tuple[str, ...], strict: bool, style: str) 
     is_flag=True,
     help="Copy the runtime beside the modules, so that they need nothing installed.",
 )
+@click.option(
+    "--watch", is_flag=True, help="Compile again after each change, until Ctrl-C."
+)
 @_FORMAT
 def compile_all(
-    settings: Settings, check_only: bool, vendor_runtime: bool, style: str
+    settings: Settings, check_only: bool, vendor_runtime: bool, watch: bool, style: str
 ) -> int:
     """Write a module and a diagram for each workflow.
 
@@ -110,13 +120,50 @@ def compile_all(
     nothing there changes.
     """
     settings.as_json |= style == "json"
-    return _compile(settings, check_only, vendor_runtime, style)
+    if not watch:
+        outcome = _build(settings, check_only, vendor_runtime)
+        return _report(settings, outcome, check_only, style)
+    if check_only:
+        raise click.UsageError("Give --check or --watch, not both.")
+    with suppress(KeyboardInterrupt):
+        _watch(settings, vendor_runtime, style)
+    return 0
 
 
-def _compile(settings: Settings, check_only: bool, vendor: bool, style: str) -> int:
+def _watch(given: Settings, vendor: bool, style: str) -> None:
+    """`build` knows what it reads, and is quick when none of that has changed."""
+    last: object = None
+    while True:
+        settings = Settings()  # the settings file may have changed too
+        settings.config, settings.as_json = given.config, given.as_json
+        started, rest = time.monotonic(), 0.0
+        try:
+            outcome = _build(settings, False, vendor)
+        except (Refused, OSError) as error:
+            if str(error) != last:
+                report_refusal(
+                    settings,
+                    (
+                        error
+                        if isinstance(error, Refused)
+                        else Refused("system", f"{error}.")
+                    ),
+                )
+            last = str(error)
+        else:
+            if outcome.drift or outcome.diagnostics != last:
+                _report(settings, outcome, False, style)
+            last = outcome.diagnostics
+            # A failed build is not remembered, so repeating it could keep a core busy.
+            rest = 0 if outcome.drift else min(4 * (time.monotonic() - started), 3)
+        sys.stdout.flush()
+        time.sleep(max(rest, _SECONDS_BETWEEN_LOOKS))
+
+
+def _build(settings: Settings, check_only: bool, vendor: bool) -> Outcome:
     try:
         with _progress() as progress:
-            outcome = build(
+            return build(
                 settings.project,
                 vendor=vendor,
                 check_only=check_only,
@@ -125,7 +172,10 @@ def _compile(settings: Settings, check_only: bool, vendor: bool, style: str) -> 
     except Refused as refusal:
         if not refusal.diagnostics:
             raise
-        outcome = Outcome(refusal.diagnostics, {})
+        return Outcome(refusal.diagnostics, {})
+
+
+def _report(settings: Settings, outcome: Outcome, check_only: bool, style: str) -> int:
     files = [{"file": file, "was": state} for file, state in outcome.drift.items()]
     if _print(settings, style, outcome.diagnostics, changed=files):
         _print_outcome(settings, outcome, check_only, style)

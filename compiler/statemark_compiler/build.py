@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -89,7 +90,9 @@ def build(
         if wanted.get(path) == artifacts.PACKAGE_MARK and not _is_ours(text):
             wanted[path] = text
 
-    if clashes := _clashes(project, present, wanted):
+    clashes = _clashes(project, present, wanted)
+    clashes += _edited_left_overs(project, present, wanted)
+    if clashes:
         return Outcome(reported + [each.to_json() for each in clashes], {})
     drift = _drift(present, wanted)
     if not check_only:
@@ -181,31 +184,67 @@ def _clashes(
     ]
 
 
+def _edited_left_overs(
+    project: Project, present: dict[str, str], wanted: dict[str, str]
+) -> list[Diagnostic]:
+    """Modules with our header and someone's own work in them, such as an adapted copy."""
+    return [
+        Diagnostic(
+            Place(f"{project.output_dir}/{path}"),
+            "name-clash",
+            "No workflow compiles to this file, but it has been edited, so statemark won't remove it.",
+            "Move it, delete it, or take out its header.",
+        )
+        for path, text in sorted(present.items())
+        if path not in wanted and (header := header_of(text)) and not header.is_intact
+    ]
+
+
 def _drift(present: dict[str, str], wanted: dict[str, str]) -> dict[str, str]:
     drift = {
         path: "left-over"
         for path, text in present.items()
         if path not in wanted and _is_ours(text)
     }
-    changed = [path for path, text in wanted.items() if present.get(path) != text]
-    headers = {
-        path: header_of(present[path])
-        for path in changed
-        if path.endswith(".py") and path in present
-    }
-    sources_changed = bool(drift) or any(
-        path not in present or (header and header.is_intact)
-        for path in changed
-        if path.endswith(".py")
-        for header in [headers.get(path)]
-    )
-    for path in changed:
-        header = headers.get(path)
-        is_stale = header.is_intact if header else sources_changed
-        drift[path] = (
-            "missing" if path not in present else "stale" if is_stale else "hand-edited"
-        )
+    for path, text in wanted.items():
+        if path not in present:
+            drift[path] = "missing"
+        elif present[path] != text:
+            is_stale = _is_as_written(path, present, wanted)
+            drift[path] = "stale" if is_stale else "hand-edited"
     return dict(sorted(drift.items()))
+
+
+def _is_as_written(path: str, present: dict[str, str], wanted: dict[str, str]) -> bool:
+    """Whether a file that is wrong now is still what an earlier compile wrote."""
+    text, (stem, suffix) = present[path], os.path.splitext(path)
+    if not _is_ours(text):
+        return False
+    if header := header_of(text):
+        return header.is_intact
+    if suffix == ".py":  # the runtime's copy has no hash, and changes with an upgrade
+        is_package_mark = text.count("\n") == 1  # which a new workflow may replace
+        return is_package_mark or path.startswith("_statemark/")
+    # A picture's first line has the hashes of its own body and of its DOT.
+    stamp, _, body = present.get(f"{stem}.svg", "").partition("\n")
+    if suffix == ".svg" or (suffix == ".dot" and _is_ours(stamp)):
+        hashed = body if suffix == ".svg" else text
+        return sha256(hashed.encode()).hexdigest() in stamp
+    return _have_sources_changed(present, wanted)
+
+
+def _have_sources_changed(present: dict[str, str], wanted: dict[str, str]) -> bool:
+    """The only evidence about a file with no hash, such as the index."""
+    for path in {*present, *wanted}:
+        old, new = (header_of(each.get(path, "")) for each in (present, wanted))
+        if old and (not new or (old.is_intact and present[path] != wanted[path])):
+            return True
+        if old and new and old.source_hash != new.source_hash:
+            return True
+        stem = path.removesuffix(".py").removesuffix("/__init__")
+        if new and not old and f"{stem}.dot" not in present:  # a new workflow
+            return True
+    return False
 
 
 def _write(project: Project, folder: Path, changes: dict[str, str | None]) -> None:
