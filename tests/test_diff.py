@@ -119,6 +119,14 @@ def test_edit(project, name):
     assert not (project.root / "ran").exists()
 
 
+def test_a_change_that_breaks_the_proof_is_still_shown(project):
+    publish = script("Publish", "true", irreversible=True)
+    project.add("w", workflow(PREPARE, CHECK, publish, END))
+    commit(project)
+    project.add("w", workflow(PREPARE.replace('"check"', '"publish"'), publish, END))
+    assert ("step-removed check", True) in changes(project)
+
+
 def test_whole_workflows(project):
     project.add("gated", BASE)
     project.add("old", workflow(TELL, END))

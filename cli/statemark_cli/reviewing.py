@@ -11,10 +11,16 @@ from statemark_compiler.workspace import Workspace, invalid
 
 from .common import Settings, command, print_json
 
+# A machine that fails only its proof is whole, and is what a reviewer most needs to see.
+_PROOF = ("ungated-irreversible", "unchecked-value")
 
-def _machines(workspace: Workspace) -> dict[str, Workflow]:
+
+def _machines(
+    workspace: Workspace, tolerated: tuple[str, ...] = ()
+) -> dict[str, Workflow]:
     entries = workspace.entries()
-    if has_errors(diagnostics := workspace.diagnostics(entries)):
+    diagnostics = workspace.diagnostics(entries)
+    if has_errors(each for each in diagnostics if each.code not in tolerated):
         raise invalid(diagnostics)
     return {entry.name: workspace.checked(entry).workflow for entry in entries}
 
@@ -37,7 +43,7 @@ def diff(settings: Settings, revision: str, style: str, fail_on_risky: bool) -> 
     """
     settings.as_json |= style == "json"
     files = RevisionFiles(settings.project.root, revision)
-    after = _machines(Workspace(settings.project))
+    after = _machines(Workspace(settings.project), _PROOF)
     try:
         before = _machines(Workspace(files.project(), files))
     except Refused as refusal:

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import signal
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -103,6 +104,12 @@ def finish_all(jobs: list[Job], progress: Progress | None) -> Mapping[str, str]:
     else:
         from concurrent.futures import ProcessPoolExecutor
 
-        with ProcessPoolExecutor(cores) as pool:
-            collect(pool.map(finish, jobs))
+        # Ctrl-C is left to this process, so that the others print no traceback.
+        with ProcessPoolExecutor(
+            cores, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
+        ) as pool:
+            try:
+                collect(pool.map(finish, jobs))
+            finally:
+                pool.shutdown(cancel_futures=True)
     return done
