@@ -13,8 +13,9 @@ from random import Random
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from statemark import Run, ScriptResult, Store
+from statemark import ScriptResult, Store
 from statemark.engine.scripts import MALFORMED
+from statemark.run import AnyRun
 from statemark_cli.reliability import summarise
 
 from .chart import Panel, draw
@@ -123,7 +124,7 @@ class Simulation:
 
     def play(
         self, number: int, store: Store | None = None
-    ) -> tuple[Run[str], list[Catch]]:
+    ) -> tuple[AnyRun, list[Catch]]:
         """One run, and what its gates caught by the simulation's own count of steps."""
         # Run `number` begins with the same mistakes in every scenario.
         self._dice = {
@@ -134,7 +135,7 @@ class Simulation:
         self._planted_at: dict[str, int] = {}
         self._visible: dict[str, bool] = {}
         self._catches: list[Catch] = []
-        run: Run[str] = self._machine.start(store=store)
+        run: AnyRun = self._machine.start(store=store)
         while run.status != "finished":
             self._steps_run += 1
             if stop := run.stop:

@@ -13,6 +13,7 @@ from statemark import Refused, Run, Store
 from statemark.engine.effects import Linked, Listed
 from statemark.host import Host
 from statemark.project import Project, find_project, project_at, read_settings
+from statemark.run import AnyRun
 from statemark.stored import StoredDriver
 
 EXIT_CODES = {"needs_person": 3, "failed": 4, "aborted": 4, "interrupted": 1}
@@ -24,7 +25,7 @@ class Settings:
     def __init__(self) -> None:
         self.config: Path | None = None
         self.as_json = False
-        self.run: Run[str] | None = None  # the run that a refusal is about
+        self.run: AnyRun | None = None  # the run that a refusal is about
 
     @cached_property
     def project(self) -> Project:
@@ -47,7 +48,7 @@ class Settings:
         project = project or self.project
         return Host(project, _LazyLoader(project, self.folder), tell=tell)
 
-    def open(self, run: str) -> Run[str]:
+    def open(self, run: str) -> AnyRun:
         """A run by its id, or by one of its tickets."""
         row = self.store.row(run.partition(".")[0])
         project = (
@@ -58,7 +59,7 @@ class Settings:
         self.run = Run(StoredDriver(self.host(project), self.store, row.id))
         return self.run
 
-    def open_ticket(self, ticket: str) -> tuple[Run[str], int]:
+    def open_ticket(self, ticket: str) -> tuple[AnyRun, int]:
         run, number = self.open(ticket), ticket.partition(".")[2]
         if not (number.isascii() and number.isdigit() and len(number) < 18):
             raise Refused(
@@ -124,7 +125,7 @@ def print_json(document: object) -> None:
     print(json.dumps(document, ensure_ascii=False))
 
 
-def refusal_json(refusal: Refused, run: Run[str] | None) -> dict[str, Any]:
+def refusal_json(refusal: Refused, run: AnyRun | None) -> dict[str, Any]:
     """The refusal, and where its run stands if that can be read."""
     document: dict[str, Any] = {}
     try:

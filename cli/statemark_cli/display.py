@@ -3,8 +3,9 @@
 import json
 from typing import Any
 
-from statemark import Run, Type
+from statemark import Type
 from statemark.engine.render import printable
+from statemark.run import AnyRun
 from statemark.values import describe as describe_type
 
 from .common import EXIT_CODES, Settings, print_json
@@ -18,7 +19,7 @@ _ADVICE = {
 }
 
 
-def show_run(settings: Settings, run: Run[str], **more: Any) -> int:
+def show_run(settings: Settings, run: AnyRun, **more: Any) -> int:
     """Print where the run stands, and give the exit code that goes with that."""
     document = run.to_json() | more
     if settings.as_json:

@@ -3,14 +3,15 @@
 from typing import Any
 
 import click
-from statemark import Refused, Run, __version__
+from statemark import Refused, __version__
+from statemark.run import AnyRun
 
 from . import running
 from .common import Settings, command, print_json
 from .display import show_run
 
 
-def _the_open_run(settings: Settings) -> Run[str] | None:
+def _the_open_run(settings: Settings) -> AnyRun | None:
     rows = settings.store.runs(only_open=True)
     if len(rows) > 1:
         names = ", ".join(row.id for row in rows[:20])

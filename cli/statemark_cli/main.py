@@ -21,6 +21,7 @@ SECTIONS = {
         "list": "browsing",
         "show": "browsing",
         "diff": "reviewing",
+        "stubs": "stubs",
     },
     "Run": {
         "start": "running",
@@ -39,6 +40,12 @@ SECTIONS = {
         "why": "reporting",
         "blame": "reporting",
         "report": "reporting",
+    },
+    "Agents": {
+        "guide": "guide",
+        "drive": "drive",
+        "mcp": "mcp_command",
+        "hook": "hook",
     },
 }
 _MODULES = {

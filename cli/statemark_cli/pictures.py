@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from statemark import Run, Workflow
+from statemark import Workflow
 from statemark.engine.travel import timeline
+from statemark.run import AnyRun
 from statemark_compiler.emit.dot import to_dot
 from statemark_compiler.emit.mermaid import to_mermaid
 from statemark_compiler.emit.svg import to_svg
@@ -31,13 +32,13 @@ def print_diagram(
         print(diagram.rstrip("\n"))
 
 
-def print_run_diagram(settings: Settings, run: Run[str], form: str) -> None:
+def print_run_diagram(settings: Settings, run: AnyRun, form: str) -> None:
     taken = path_taken(run)
     document = run.to_json() | {"path": taken}
     print_diagram(settings, document, run.driver.context.workflow, form, taken)
 
 
-def path_taken(run: Run[str]) -> list[str]:
+def path_taken(run: AnyRun) -> list[str]:
     """The top call's steps up to the present one, without those that were undone."""
     context = run.driver.context
     path: list[str] = []

@@ -5,13 +5,14 @@ from functools import partial
 from typing import Any
 
 import click
-from statemark import Fetch, Goto, Refused, Run, Type
+from statemark import Fetch, Goto, Refused, Type
 from statemark.engine import blame, resolve
 from statemark.engine.context import Context
 from statemark.engine.render import get_command, printable, shown
 from statemark.engine.view import text_of
 from statemark.errors import listing
 from statemark.parts import Waiting
+from statemark.run import AnyRun
 from statemark.values import Typed, conform, describe
 
 from .arguments import VALUES_HELP, parse_values
@@ -90,7 +91,7 @@ def resolve_stop(
     return 0 if record_only and run.status in ("interrupted", "running") else code
 
 
-def _briefing(run: Run[str]) -> str:
+def _briefing(run: AnyRun) -> str:
     context, stop = run.driver.context, run.stop or {}
     title = {
         "question": "",

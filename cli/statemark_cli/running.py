@@ -7,6 +7,7 @@ from unicodedata import normalize
 import click
 from statemark import Run
 from statemark.engine import core
+from statemark.run import AnyRun
 from statemark.stored import StoredDriver
 
 from .arguments import VALUES_HELP, parse_values
@@ -16,7 +17,7 @@ from .display import heading, show_run
 
 def start_run(
     settings: Settings, name: str, inputs: dict[str, Any], under: str | None = None
-) -> Run[str]:
+) -> AnyRun:
     if under is not None:
         run, ticket = settings.open_ticket(under)
         run.driver.act(core.begin_under, ticket, name, inputs)
@@ -28,7 +29,7 @@ def start_run(
     return settings.run
 
 
-def enum_words(run: Run[str]) -> list[str]:
+def enum_words(run: AnyRun) -> list[str]:
     return [
         word
         for declared in run.driver.context.step.outputs.values()
@@ -108,7 +109,7 @@ def status(settings: Settings, run: str | None, form: str) -> None:
         )
 
 
-def has_source_changed(run: Run[str]) -> bool:
+def has_source_changed(run: AnyRun) -> bool:
     """Whether a workflow that the run keeps has sources that now say something else."""
     from statemark import modules
 

@@ -1,6 +1,8 @@
 """The runtime of statemark: runs compiled workflows, with the standard library alone."""
 
+from .engine.effects import Request
 from .errors import Refused, Transient
+from .handlers import Choice, Reply
 from .host import ScriptResult
 from .machine import Machine, Root
 from .parts import (
@@ -21,7 +23,7 @@ from .parts import (
     When,
     Workflow,
 )
-from .run import Run
+from .run import Callees, Run
 from .store import Store
 from .text import Absolute, Fetch, Goto, Script, Text, Var, Workflows
 
@@ -36,6 +38,8 @@ __all__ = [
     "AskHuman",
     "Branch",
     "Call",
+    "Callees",
+    "Choice",
     "Constant",
     "Expr",
     "Fetch",
@@ -45,6 +49,8 @@ __all__ = [
     "Machine",
     "Output",
     "Refused",
+    "Reply",
+    "Request",
     "RequestAction",
     "Root",
     "Rule",

@@ -6,20 +6,22 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from . import modules
+from . import handlers, modules
 from .engine import core
 from .engine.context import Context
-from .engine.effects import Effect, Execute, Result, Work
+from .engine.effects import Answer, Ask, Effect, Execute, Result, Work
 from .engine.state import Event, State
 from .errors import Refused
 from .heap import Heap, Key
-from .host import Host, call_stand_in
+from .host import Host, call_stand_in, launch_for
 from .parts import Workflow
 
 if TYPE_CHECKING:
+    from .engine.dialogue import Patience
     from .jobs import Session
 
 Operation = Callable[..., Work[None]]
+_IN_THIS_PROCESS = "a function"
 
 
 class Interrupted(Exception):
@@ -31,12 +33,15 @@ class Driver:
 
     def __init__(self, host: Host, state: State, heap: Heap, run: str = "") -> None:
         self.host = host
+        self.run = run
         self.heap = heap
         self.context = Context(state, heap, self.load, host.options(run))
         # The ticket that this driver issued, and so is the first to show.
         self.own_ticket = -1
         self._session: Session | None = None
         self._spent_jobs: list[str] = []
+        self._handler: handlers.Handler | None = None
+        self._raised: Exception | None = None
 
     def load(self, key: Key) -> Workflow:
         return modules.load(key, lambda key: modules.to_code(self.heap.text(key)))
@@ -53,6 +58,28 @@ class Driver:
                 self._close_session(keep_files=False)
         if state.ticket != ticket:
             self.own_ticket = state.ticket
+
+    def converse(self, handler: handlers.Handler, patience: "Patience") -> None:
+        """Have a handler answer the waiting step."""
+        from .engine.dialogue import converse
+
+        ticket = self.context.state.ticket
+        self._handler, self._raised = handler, None
+        try:
+            self.act(converse, ticket, patience, self.own_ticket == ticket)
+        except Refused as refusal:
+            if refusal.code not in (
+                "stale-ticket",
+                "parked",
+            ):  # or someone else has moved the run
+                raise
+        if self._raised is not None:
+            raise self._raised
+
+    def log(self) -> list[Event]:
+        from .events import public
+
+        return [public(event, self.heap) for event in self.history()]
 
     def history(self) -> list[Event]:
         return self.context.events
@@ -86,6 +113,9 @@ class Driver:
                 if isinstance(effect, Execute):
                     effect = work.send(self._execute(effect))
                     continue
+                if isinstance(effect, Ask):
+                    effect = work.send(self._ask(effect))
+                    continue
                 try:
                     answer = self.host.answer(effect)
                 except Refused as refusal:
@@ -93,18 +123,42 @@ class Driver:
                 else:
                     effect = work.send(answer)
 
+    def _ask(self, effect: Ask) -> Answer:
+        assert self._handler is not None
+        if self.context.events:
+            self._save()
+        if effect.delay:
+            time.sleep(effect.delay)
+        try:
+            return handlers.ask(self._handler, effect)
+        except Exception as error:
+            self._raised = error
+            return handlers.raised(error)
+
     def _execute(self, effect: Execute) -> Result:
+        state, host = self.context.state, self.host
+        function = host.stand_in(effect)
+        if (
+            function and not self.run and state.job is None
+        ):  # no other process can ask how it goes
+            state.job = _IN_THIS_PROCESS
+            return call_stand_in(function, effect, self.context.step.irreversible)
+        if state.job == _IN_THIS_PROCESS:
+            return Result(None)
+
         from . import jobs
 
-        state, host = self.context.state, self.host
         if state.job is not None:  # an earlier command started it
             self._spent_jobs.append(state.job)
             result = jobs.collect(self._jobs_folder(), state.job)
             self._tell(effect, result, "ended earlier")
             return result
 
-        function = host.stand_in(effect)
-        launch = None if function else host.launch(effect, self.context.workflow)
+        launch = (
+            None
+            if function
+            else launch_for(effect, self.context.workflow, str(host.project.root))
+        )
         try:
             session = self._session = self._session or jobs.Session(self._jobs_folder())
             job = (
@@ -120,18 +174,10 @@ class Driver:
         self._spent_jobs.append(job)
         began = time.monotonic()
         if function:
-            time.sleep(effect.delay)
             return call_stand_in(function, effect, self.context.step.irreversible)
         assert launch is not None
         try:
-            result = session.run(
-                job,
-                launch.argv,
-                host.project.root,
-                launch.env,
-                launch.timeout,
-                effect.delay,
-            )
+            result = session.run(job, launch, host.project.root, effect.delay)
         except jobs.SupervisorGone:
             self._spent_jobs.remove(job)
             raise Interrupted from None

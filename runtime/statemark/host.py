@@ -2,7 +2,7 @@
 
 import json
 import os
-import sys
+import time
 from collections.abc import Callable, Mapping
 from hashlib import file_digest, sha256
 from pathlib import Path
@@ -22,6 +22,7 @@ from .engine.effects import (
 )
 from .errors import Refused, Transient
 from .files import is_inside
+from .handlers import Reply, settle
 from .loading import Loader
 from .parts import Gate, RunScript, Workflow
 from .project import Project
@@ -38,7 +39,7 @@ class ScriptResult(NamedTuple):
     outputs: Mapping[str, Any] | None = None
 
 
-ScriptFunction = Callable[[Mapping[str, Any]], ScriptResult | int | None]
+ScriptFunction = Callable[[Mapping[str, Any]], Reply[ScriptResult | int | None]]
 FetchFunction = Callable[[str], object]
 
 
@@ -122,7 +123,7 @@ class Host:
         try:
             if name not in self.fetches:
                 return call([*command, identity], self.project.root, FETCH_SECONDS)
-            return as_text(self.fetches[name](identity))
+            return as_text(settle(self.fetches[name](identity)))
         except (Refused, LookupError) as error:
             raise Refused(
                 "bad-value", f"the record {identity[:80]!r} can't be fetched: {error}"
@@ -133,30 +134,26 @@ class Host:
             effect.step
         )
 
-    def launch(self, effect: Execute, workflow: Workflow) -> Launch:
-        from shutil import which
 
-        from .source import as_text, script_source
+def launch_for(effect: Execute, workflow: Workflow, root: str) -> Launch:
+    from .source import as_text, script_source
 
-        step = workflow.steps[effect.step]
-        assert isinstance(step, RunScript | Gate) and step.script
-        fetchers = {name: workflow.types[name].fetch for name in effect.values}
-        argv, source, values = script_source(
-            step.script, effect.values, str(self.project.root), fetchers
-        )
-        if argv == ["python"]:
-            argv = [which("python3") or which("python") or sys.executable]
-        env = {
-            key: as_text(effect.values.get(name, "")) for key, name in step.env.items()
-        }
-        return Launch(argv, source, values, env, step.timeout)
+    step = workflow.steps[effect.step]
+    assert isinstance(step, RunScript | Gate) and step.script
+    fetchers = {name: workflow.types[name].fetch for name in effect.values}
+    env = {key: as_text(effect.values.get(name, "")) for key, name in step.env.items()}
+    return Launch(
+        *script_source(step.script, effect.values, root, fetchers), env, step.timeout
+    )
 
 
 def call_stand_in(
     function: ScriptFunction, effect: Execute, irreversible: bool
 ) -> Result:
+    if effect.delay:
+        time.sleep(effect.delay)
     try:
-        given = function(effect.values)
+        given = settle(function(effect.values))
     except Transient as error:
         # Nobody knows how far an irreversible one came before it gave up.
         return Result(None) if irreversible else Result(75, stderr=str(error))

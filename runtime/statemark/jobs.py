@@ -13,7 +13,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from typing import Any
 from . import supervisor
 from .engine.effects import Result
 from .heap import LongText
+from .host import Launch
 from .values import MAX_SIZE
 
 _CHUNK = 1 << 20
@@ -57,15 +58,10 @@ class Session:
                 )
         return f"{self.folder.name}/{self._count}"
 
-    def run(
-        self,
-        job: str,
-        argv: list[str],
-        cwd: Path,
-        env: Mapping[str, str],
-        timeout: float,
-        delay: float,
-    ) -> Result:
+    def run(self, job: str, launch: Launch, cwd: Path, delay: float = 0) -> Result:
+        argv = launch.argv
+        if argv == ["python"]:
+            argv = [shutil.which("python3") or shutil.which("python") or sys.executable]
         stem = str(self.folder.parent / job)
         files = {
             "STATEMARK_OUTPUT": f"{stem}.outputs",
@@ -75,8 +71,8 @@ class Session:
             "stem": stem,
             "argv": [*argv, f"{stem}.script"],
             "cwd": str(cwd),
-            "env": {**os.environ, "PWD": str(cwd), **env, **files},
-            "timeout": timeout,
+            "env": {**os.environ, "PWD": str(cwd), **launch.env, **files},
+            "timeout": launch.timeout,
             "delay": delay,
         }
         process = self._process = self._process or subprocess.Popen(
@@ -106,9 +102,8 @@ class Session:
             for pipe in filter(None, (process.stdin, process.stdout)):
                 with suppress(OSError):
                     pipe.close()
-            with suppress(
-                subprocess.TimeoutExpired
-            ):  # it may still have a script to see out
+            # It may still have a script to see out.
+            with suppress(subprocess.TimeoutExpired):
                 process.wait(timeout=0.5 if keep_files else None)
         os.close(self._lock)
         if not keep_files:

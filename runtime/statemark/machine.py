@@ -16,14 +16,14 @@ from .host import FetchFunction, Host, ScriptFunction
 from .loading import DefaultLoader, Loader, link_with
 from .parts import Step, Workflow
 from .project import Project, find_project, project_at
-from .run import Run, StepId
+from .run import Handlers, Run, StepId
 from .store import Store
 from .stored import StoredDriver
 
 Root = str | os.PathLike[str]
 
 
-class Machine(Generic[StepId]):
+class Machine(Generic[StepId, Handlers]):
     """A compiled workflow. An instance starts any number of runs.
 
     `scripts` and `fetches` put functions in the place of commands. `loader` finds callees
@@ -67,7 +67,7 @@ class Machine(Generic[StepId]):
     @classmethod
     def restore(
         cls, snapshot: Mapping[str, Any], *, root: Root | None = None, **options: Any
-    ) -> Run[StepId]:
+    ) -> Run[StepId, Handlers]:
         """The run that `Run.snapshot` saved. `options` are those of the constructor."""
         from .snapshot import restore
 
@@ -76,7 +76,7 @@ class Machine(Generic[StepId]):
     @classmethod
     def open(
         cls, store: Store, run: str, *, root: Root | None = None, **options: Any
-    ) -> Run[StepId]:
+    ) -> Run[StepId, Handlers]:
         """A run in a store, whoever began it. `options` are those of the constructor."""
         row = store.row(run)
         if row.workflow != cls.workflow.name:
@@ -88,7 +88,7 @@ class Machine(Generic[StepId]):
 
     def _start(
         self, store: Store | None, root: Root | None, inputs: dict[str, Any]
-    ) -> Run[StepId]:
+    ) -> Run[StepId, Handlers]:
         """An input that was left as `...` takes its default."""
         host, name = self._host(root), self.workflow.name
         inputs = {key: value for key, value in inputs.items() if value is not ...}
@@ -99,6 +99,13 @@ class Machine(Generic[StepId]):
             driver = StoredDriver.start(host, store, name, inputs)
         driver.act(core.advance)
         return Run(driver)
+
+    async def _astart(
+        self, store: Store | None, root: Root | None, inputs: dict[str, Any]
+    ) -> Run[StepId, Handlers]:
+        from .concurrency import in_own_thread
+
+        return await in_own_thread(lambda: self._start(store, root, inputs))
 
     def _host(self, root: Root | None) -> Host:
         if root not in self._hosts:
@@ -128,7 +135,7 @@ class _OwnFirst(DefaultLoader):
         self,
         folder: Path,
         project: Project,
-        machine: Machine[Any],
+        machine: Machine[Any, Any],
         other: Loader | None,
     ) -> None:
         super().__init__(folder, project)

@@ -4,7 +4,15 @@ import keyword
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 from hashlib import sha256
+
+from .parts import Workflow
+
+# Names that generated code uses in annotations, and that a workflow's names must not hide.
+TYPE_NAMES = frozenset(
+    {"sm", "str", "int", "float", "bool", "list", "dict", "object", "Any", "Literal"}
+)
 
 
 def identifier(name: str, reserved: Collection[str] = ()) -> str:
@@ -37,3 +45,17 @@ def short_hash(name: str) -> str:
 def module_parts(workflow_name: str) -> list[str]:
     """`rfc/001-Plan` lives in the module `rfc.n_001_plan`."""
     return [identifier(part.lower()) for part in workflow_name.split("/")]
+
+
+def output_names(names: Iterable[str]) -> dict[str, str]:
+    """The field of a `Choice` for each of a step's outputs."""
+    return identifiers(names, TYPE_NAMES | {"choice", "self"})
+
+
+@lru_cache(maxsize=64)
+def handler_names(workflow: Workflow) -> dict[str, str]:
+    """The method of an application's handlers for each step that waits for the agent."""
+    steps = (
+        step.id for step in workflow.steps.values() if step.kind == "request_action"
+    )
+    return identifiers(steps, ("sm", "Literal"))

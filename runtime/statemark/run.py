@@ -1,7 +1,6 @@
 """A run, as applications and the command line hold it."""
 
-import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Generic, Self, TypeVar, cast
 
 from .driver import Driver
@@ -10,12 +9,16 @@ from .engine.context import Context
 from .engine.effects import FetchRecord, Work
 from .engine.state import Event
 from .errors import Refused, did_you_mean, listing
+from .handlers import handler_for
 from .parts import Type
+from .values import field_of
 
 StepId = TypeVar("StepId", bound=str)
+Handlers = TypeVar("Handlers")
+Callees = Mapping[str, object] | None
 
 
-class Run(Generic[StepId]):
+class Run(Generic[StepId, Handlers]):
     """One run of a workflow. Use it from one thread or task at a time.
 
     A run in a store shows the state that it last read or wrote; `refresh` reads it anew.
@@ -93,9 +96,7 @@ class Run(Generic[StepId]):
         return view.view(self.driver.context, is_driven, self.is_first_showing)
 
     def log(self) -> list[Event]:
-        from .events import public
-
-        return [public(event, self.driver.heap) for event in self.driver.history()]
+        return self.driver.log()
 
     def get(self, name: str, field: str | None = None) -> Any:
         """One value, whole. For a `ref` it is the record, fresh from its source."""
@@ -116,6 +117,65 @@ class Run(Generic[StepId]):
         """Answer the waiting step, and go on as far as the run can by itself."""
         driver = self.driver
         driver.act(core.answer, driver.context.state.ticket, target, outputs)
+        return self
+
+    def run(
+        self,
+        handlers: Handlers,
+        *,
+        callees: Callees = None,
+        attempts: int = 3,
+        retry_delay: float = 0.5,
+    ) -> Self:
+        """Answer steps with handlers until the run ends or needs a person.
+
+        `callees` has the handlers of called workflows, by name; a callee that is not there
+        is answered by `handlers` too. A step gets `attempts` tries at a usable answer.
+        """
+        return self._serve(
+            handlers, callees or {}, attempts, retry_delay, lambda: False
+        )
+
+    async def arun(
+        self,
+        handlers: Handlers,
+        *,
+        callees: Callees = None,
+        attempts: int = 3,
+        retry_delay: float = 0.5,
+    ) -> Self:
+        """`run`, with handlers that may be async, and nothing that blocks the event loop."""
+        from .concurrency import in_own_thread, is_cancelled
+
+        return await in_own_thread(
+            lambda: self._serve(
+                handlers, callees or {}, attempts, retry_delay, is_cancelled
+            )
+        )
+
+    def _serve(
+        self,
+        handlers: object,
+        callees: Mapping[str, object],
+        attempts: int,
+        retry_delay: float,
+        is_cancelled: Callable[[], bool],
+    ) -> Self:
+        from .engine.dialogue import Patience
+
+        try:
+            self.resume()
+            while self.status == "waiting" and not is_cancelled():
+                workflow = self.driver.context.workflow
+                handler = handler_for(
+                    callees.get(workflow.name, handlers), workflow, self.step
+                )
+                self.driver.converse(handler, Patience(attempts, retry_delay))
+        except Exception as error:
+            error.add_note(
+                f"statemark: run {self.id or 'in memory'} is left at step `{self.step}`."
+            )
+            raise
         return self
 
     def resolve(
@@ -177,6 +237,9 @@ class Run(Generic[StepId]):
         return self
 
 
+AnyRun = Run[str, Any]
+
+
 def find_value(context: Context, name: str) -> tuple[str, Type]:
     """The value of that name in the innermost call that has one."""
     known: dict[str, None] = {}
@@ -192,19 +255,3 @@ def find_value(context: Context, name: str) -> tuple[str, Type]:
         )
     hint = did_you_mean(name, known) or f" It has: {listing(known)}."
     raise Refused("unknown-value", f"This run has no value `{name}`.{hint}")
-
-
-def field_of(name: str, record: Any, field: str) -> Any:
-    try:
-        record = json.loads(record) if isinstance(record, str) else record
-    except (ValueError, RecursionError):
-        record = None
-    if not isinstance(record, dict):
-        raise Refused(
-            "bad-value", f"`{name}` is not a JSON object, so it has no fields."
-        )
-    if field not in record:
-        raise Refused(
-            "bad-value", f"`{name}` has no field `{field}`. It has: {listing(record)}."
-        )
-    return record[field]

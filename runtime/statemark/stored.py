@@ -22,7 +22,6 @@ _POLL_SECONDS = 0.05
 class StoredDriver(Driver):
     def __init__(self, host: Host, store: Store, run: str = "") -> None:
         self.store = store
-        self.run = run
         self.number = run_number(run) if run else 0
         self.revision, state = store.head(self.number) if run else (0, State())
         super().__init__(host, state, Heap(store), run)
@@ -93,9 +92,7 @@ class StoredDriver(Driver):
             except Conflict:
                 has_saved = self.revision != revision
                 self.refresh()
-                if (
-                    has_saved
-                ):  # the request was carried out; then someone aborted the run
+                if has_saved:  # it was carried out, and then the run was aborted
                     return
             except Refused as refusal:
                 has_saved = self.revision != revision

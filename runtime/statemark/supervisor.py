@@ -190,9 +190,8 @@ def _pump(
     deadline = time.monotonic() + 0.1
     while spools and (left := deadline - time.monotonic()) > 0:
         copy(left)
-    for (
-        pipe
-    ) in spools:  # a server that the script left behind must not die of a closed pipe
+    # A server that the script left behind must not die of a closed pipe.
+    for pipe in spools:
         with suppress(OSError):
             subprocess.Popen(["cat"], stdin=pipe, stdout=subprocess.DEVNULL, cwd="/")
     process.stdout.close()

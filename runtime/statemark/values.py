@@ -233,3 +233,19 @@ def declaration(declared: Type) -> dict[str, Any]:
             key: declaration(each) for key, each in declared.fields.items()
         }
     return data
+
+
+def field_of(name: str, record: Any, field: str) -> Any:
+    try:
+        record = json.loads(record) if isinstance(record, str) else record
+    except (ValueError, RecursionError):
+        record = None
+    if not isinstance(record, dict):
+        raise Refused(
+            "bad-value", f"`{name}` is not a JSON object, so it has no fields."
+        )
+    if field not in record:
+        raise Refused(
+            "bad-value", f"`{name}` has no field `{field}`. It has: {listing(record)}."
+        )
+    return record[field]

@@ -2,13 +2,11 @@
 
 import re
 
+from statemark.naming import TYPE_NAMES
 from statemark.parts import STR, Type
 
 # Names that generated code uses, and that a workflow's names must therefore not hide.
-_TYPE_NAMES = frozenset(
-    {"sm", "str", "int", "float", "bool", "list", "dict", "object", "Any", "Literal"}
-)
-RESERVED_IN_METHODS = _TYPE_NAMES | {
+RESERVED_IN_METHODS = TYPE_NAMES | {
     "len",
     "all",
     "any",
@@ -18,9 +16,8 @@ RESERVED_IN_METHODS = _TYPE_NAMES | {
     "abs",
     "zip",
 }
-RESERVED_INPUTS = _TYPE_NAMES | {"self", "store", "root"}
-RESERVED_OUTPUTS = _TYPE_NAMES | {"choice", "self"}
-RESERVED_STEPS = _TYPE_NAMES | {
+RESERVED_INPUTS = TYPE_NAMES | {"self", "store", "root", "handlers", "callees"}
+RESERVED_STEPS = TYPE_NAMES | {
     "workflow",
     "start",
     "restore",

@@ -11,8 +11,8 @@ from statemark.text import Absolute, Fetch, Goto, Script, Text, Var, Workflows
 
 from ..checks.operators import LOOSEN, RESERVED
 from ..model import Expression
+from .handlers import class_name, default_of, handlers_section
 from .literals import (
-    RESERVED_CLASSES,
     RESERVED_INPUTS,
     RESERVED_STEPS,
     annotation,
@@ -27,17 +27,6 @@ _STYLE_RULES = (
 )
 _METHOD_ROLES = {"when": "when", "rules": "rule", "with": "value", "for_each": "each"}
 _LAST_FIELDS = ("text", "script")
-
-
-def camel_case(name: str) -> str:
-    words = identifier(name).split("_")
-    return identifier(
-        "".join(word[:1].upper() + word[1:] for word in words), RESERVED_CLASSES
-    )
-
-
-def class_name(workflow: Workflow) -> str:
-    return camel_case(workflow.name.rpartition("/")[2])
 
 
 def module_body(workflow: Workflow, runtime_depth: int | None = None) -> str:
@@ -60,7 +49,7 @@ class _Module:
         self.name = class_name(workflow)
         self.typing_names = {"Literal"}
         self.members = identifiers(
-            workflow.steps, RESERVED_STEPS | {f"{self.name}Step"}
+            workflow.steps, RESERVED_STEPS | {f"{self.name}Step", f"{self.name}Run"}
         )
         self.method_names: set[str] = set()
         self.methods: list[str] = []  # those of the step being written
@@ -71,7 +60,6 @@ class _Module:
         members = [
             docstring(workflow.title),
             f"workflow = {self._built('Workflow', workflow)}",
-            self._start(),
         ]
         for step in workflow.steps.values():
             self.step, self.methods = step, []
@@ -79,9 +67,9 @@ class _Module:
                 f"{self.members[step.id]} = {self._built(type(step).__name__, step)}"
             )
             members += [*self.methods, member]
-        machine = (
-            f"class {name}(sm.Machine[{name}Step], interface={modules.INTERFACE}):\n"
-        )
+        members += self._entry_points()
+        handlers = handlers_section(workflow, self.typing_names)
+        machine = f'class {name}(sm.Machine[{name}Step, "{name}Handlers"], interface={modules.INTERFACE}):\n'
         machine += "\n\n".join(
             "    " + member.replace("\n", "\n    ") for member in members
         )
@@ -99,28 +87,43 @@ class _Module:
             "".join(f"# ruff: noqa: {rules}\n" for rules in waived),
             f"from typing import {', '.join(sorted(self.typing_names))}\n",
             f"{runtime} as sm\n",
-            f"{name}Step = Literal{_block('[]', list(map(literal, workflow.steps)))}\n\n",
+            f"{name}Step = Literal{_block('[]', list(map(literal, workflow.steps)))}",
+            f'{name}Run = sm.Run[{name}Step, "{name}Handlers"]\n\n',
             f"{machine}\n\n",
-            f"MACHINE = {name}\n",
+            f"MACHINE = {name}\n\n{modules.HANDLERS_MARK}\n",
+            handlers,
         ]
         return "\n".join(parts)
 
-    def _start(self) -> str:
+    def _entry_points(self) -> list[str]:
         inputs = self.workflow.inputs
         names = identifiers(inputs, RESERVED_INPUTS)
-        parameters = [
+        typed = [
             f"{names[name]}: {annotation(of, self.typing_names)}{default_of(of)}"
             for name, of in inputs.items()
         ]
-        parameters = [
-            "self",
+        keywords = [
             "*",
-            *parameters,
+            *typed,
             "store: sm.Store | None = None",
             "root: sm.Root | None = None",
         ]
         given = ", ".join(f"{literal(name)}: {names[name]}" for name in inputs)
-        return f"def start{_block('()', parameters)} -> sm.Run[{self.name}Step]:\n    return self._start(store, root, {{{given}}})"
+        start, returns = f"start(store, root, {{{given}}})", f" -> {self.name}Run:"
+        served = _block(
+            "()",
+            [
+                "self",
+                f'handlers: "{self.name}Handlers"',
+                *keywords,
+                "callees: sm.Callees = None",
+            ],
+        )
+        return [
+            f"def start{_block('()', ['self', *keywords])}{returns}\n    return self._{start}",
+            f"def run{served}{returns}\n    return self._{start}.run(handlers, callees=callees)",
+            f"async def arun{served}{returns}\n    return await (await self._a{start}).arun(handlers, callees=callees)",
+        ]
 
     def _built(self, kind: str, part: Step | Workflow) -> str:
         """A call that builds the part, one line to each field that is not at its default."""
@@ -224,15 +227,6 @@ class _Module:
             f"@staticmethod\ndef {name}({signature}) -> {returns}:\n    return {expression.code}"
         )
         return name
-
-
-def default_of(of: Type) -> str:
-    """What follows a parameter's annotation. A list or record can't be a default in Python."""
-    if of.required:
-        return ""
-    return " = " + (
-        "sm.DEFAULT" if isinstance(of.default, list | dict) else literal(of.default)
-    )
 
 
 def _defaults(part: Any) -> dict[str, Any]:

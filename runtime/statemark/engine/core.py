@@ -130,7 +130,7 @@ def begin_under(
     context: Context, ticket: int, reference: str, inputs: Mapping[str, Any]
 ) -> Work[None]:
     """Run a workflow on top of a waiting step, which is shown again afterwards."""
-    _require_agents_turn(context, ticket)
+    require_agents_turn(context, ticket)
     if not calls.has_room(context):
         raise Refused(
             "limit", f"The call stack holds {context.state.max_depth:,} calls already."
@@ -157,7 +157,7 @@ def answer(
 ) -> Work[None]:
     state = context.state
     if state.status != "waiting" or ticket != state.ticket or state.parked:
-        _require_agents_turn(context, ticket)
+        require_agents_turn(context, ticket)
     step = context.workflow.steps[state.step]
     assert isinstance(step, Waiting)
     declared = step.choices.get(target)
@@ -191,7 +191,7 @@ def bad_target(target: str, choices: list[str]) -> Refused:
     )
 
 
-def _require_agents_turn(context: Context, ticket: int) -> None:
+def require_agents_turn(context: Context, ticket: int) -> None:
     context.require_ticket(ticket)
     if context.state.status == "needs_person":
         raise Refused(

@@ -1,11 +1,11 @@
 """What the engine asks of the outside world.
 
-Only `Execute` changes anything there, so only it needs the state saved first. The
-others may be repeated freely, and fail by raising `Refused`.
+Only `Execute` and `Ask` change anything there, so only they need the state saved first.
+The others may be repeated freely, and fail by raising `Refused`.
 """
 
-from collections.abc import Generator
-from typing import Any, NamedTuple, TypedDict, TypeVar
+from collections.abc import Generator, Mapping
+from typing import Any, Literal, NamedTuple, TypedDict, TypeVar
 
 from ..heap import Key, LongText
 
@@ -28,6 +28,37 @@ class Result(NamedTuple):
     stderr: str | LongText = ""
     outputs: str = ""
     timed_out: bool = False
+
+
+class Request(NamedTuple):
+    """A step that waits for a handler."""
+
+    run: str | None  # None for a run in memory
+    workflow: str
+    step: str
+    choices: tuple[str, ...]
+    values: dict[str, Any]
+    prompt: str  # the text, worded for a model with no shell
+    schema: dict[str, Any]  # of a JSON answer, which a handler may return as it is
+    feedback: str  # from a gate's rejection, a person's note or the last attempt
+    attempt: int = 1
+
+
+class Ask(NamedTuple):
+    """Put the waiting step to its handler. Gives an `Answer`."""
+
+    request: Request
+    method: str
+    outputs: dict[str, str]  # the name of each output, by its name in Python
+    delay: float
+
+
+class Answer(NamedTuple):
+    choice: str = ""
+    outputs: Mapping[str, Any] = {}
+    follows_schema: bool = False
+    failure: Literal["malformed", "transient", "raised"] | None = None
+    problem: str = ""
 
 
 class Match(NamedTuple):
@@ -81,7 +112,7 @@ class Listed(TypedDict):
 
 
 Query = Match | FindPath | HashPath | FetchRecord | Link | ListTagged
-Effect = Execute | Query
+Effect = Execute | Ask | Query
 
 _Returned = TypeVar("_Returned")
 Work = Generator[Effect, Any, _Returned]

@@ -68,7 +68,7 @@ def render(
             case Fetch(name, field):
                 filled.append(get_command(context, name, field))
             case Var(name):
-                filled.append(shown(context, name, share))
+                filled.append(shown(context, name, share, has_shell=reword is None))
             case Absolute(path):
                 filled.append(
                     os.path.normpath(os.path.join(context.options.root, path))
@@ -93,7 +93,9 @@ def _share(context: Context, text: Text) -> int:
     return context.options.max_shown
 
 
-def shown(context: Context, name: str, limit: int | None) -> str:
+def shown(
+    context: Context, name: str, limit: int | None, has_shell: bool = True
+) -> str:
     if name not in context.bindings:
         return ""
     key = context.bindings[name]["value"]
@@ -101,13 +103,14 @@ def shown(context: Context, name: str, limit: int | None) -> str:
     if limit is None or size <= limit:
         text = printable(context.heap.text(key))
     else:
-        whole = f"characters left out; for all of it: {get_command(context, name)} …]\n"
+        way = f"; for all of it: {get_command(context, name)}" if has_shell else ""
+        whole = f"characters left out{way} …]\n"
         kept = max(limit - len(whole) - 20, 0) // 2
         head, tail = map(printable, context.heap.ends(key, kept))
         text = f"{head}\n[… {size - 2 * kept:,} {whole}{tail}"
     source = context.workflow.types[name].of
     if source is not None:
-        text += f" [a summary; its source: {get_command(context, source)}]"
+        text += f" [a summary; its source: {get_command(context, source) if has_shell else source}]"
     return text
 
 

@@ -1,0 +1,219 @@
+"""Putting a waiting step to a handler: what it is told, and what is tried again."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ..errors import Refused
+from ..naming import handler_names, output_names
+from ..parts import STR, Type, Waiting
+from ..text import Fetch, Goto
+from ..values import Typed, describe, field_of
+from . import core, irreversible
+from .context import Context
+from .effects import Answer, Ask, FetchRecord, Request, Work
+from .render import printable
+from .view import text_of
+
+_JSON_TYPES = {"int": "integer", "float": "number", "bool": "boolean"}
+
+
+class Patience(NamedTuple):
+    """How often a step is put to its handler, and the first pause after a transient failure."""
+
+    attempts: int = 3
+    retry_delay: float = 0.5
+
+
+def converse(
+    context: Context, ticket: int, patience: Patience, first_showing: bool
+) -> Work[None]:
+    """Have the waiting step answered, and go on to the next one that waits."""
+    state, step = context.state, context.step
+    attempts, retry_delay = patience
+    core.require_agents_turn(context, ticket)
+    assert isinstance(step, Waiting)
+    request = yield from _request(context, step, first_showing)
+    if step.irreversible:
+        yield from irreversible.hand_out(context, ticket)
+        if state.stop is not None:
+            return
+
+    method = handler_names(context.workflow)[step.id]
+    outputs = {python: name for name, python in output_names(step.outputs).items()}
+    problem, delay = "", 0.0
+    for attempt in range(1, attempts + 1):
+        notice = problem and f"The last attempt failed: {problem}\n\n"
+        feedback, prompt = (notice + request.feedback).strip(), notice + request.prompt
+        answer: Answer = yield Ask(
+            request._replace(feedback=feedback, prompt=prompt, attempt=attempt),
+            method,
+            outputs,
+            delay,
+        )
+        problem, delay = answer.problem, retry_delay * 2 ** (attempt - 1) * (
+            answer.failure == "transient"
+        )
+        if answer.failure is None:
+            try:
+                yield from core.answer(
+                    context, ticket, answer.choice, _outputs(step, answer)
+                )
+                return
+            except Refused as refusal:
+                if refusal.code not in ("bad-target", "bad-value"):
+                    raise
+                problem = refusal.message
+        if step.irreversible:
+            yield from irreversible.lose_outcome(context, ticket, problem)
+        if step.irreversible or answer.failure == "raised":
+            return
+    raise Refused(
+        "no-answer",
+        f"Step `{step.id}` got no usable answer in {attempts} attempts. The last: {problem}",
+    )
+
+
+def _request(context: Context, step: Waiting, first_showing: bool) -> Work[Request]:
+    values = context.read(list(context.bindings))
+    records = {}
+    for name in dict.fromkeys(
+        each.name
+        for each in step.text
+        if isinstance(each, Fetch) and each.name in values
+    ):
+        records[name] = yield FetchRecord(
+            name, context.workflow.types[name].fetch, values[name]
+        )
+
+    def reword(hole: Goto | Fetch) -> str:
+        if isinstance(hole, Goto):
+            return f'answer "{hole.target}"'
+        if hole.name not in records:
+            return ""
+        record = (
+            records[hole.name]
+            if hole.field is None
+            else field_of(hole.name, records[hole.name], hole.field)
+        )
+        return printable(
+            record
+            if isinstance(record, str)
+            else json.dumps(record, ensure_ascii=False)
+        ).strip()
+
+    said = [message["text"] for message in context.unlink(context.state.messages)]
+    choices = [
+        f"- {target}" + (f" (with {', '.join(outputs)})" if outputs else "")
+        for target, outputs in step.choices.items()
+    ]
+    outputs = [
+        f"- {name}: {describe(each)}. {each.help}".rstrip()
+        for name, each in step.outputs.items()
+    ]
+    parts = [
+        *said,
+        f"# {step.title}",
+        text_of(context, first_showing, reword=reword),
+        "\n".join(["Answer with one choice:", *choices]),
+    ]
+    return Request(
+        run=context.options.run or None,
+        workflow=context.workflow.name,
+        step=step.id,
+        choices=tuple(step.choices),
+        values=values,
+        prompt="\n\n".join(
+            filter(
+                None, [*parts, "\n".join(["The outputs:", *outputs]) if outputs else ""]
+            )
+        ),
+        schema=answer_schema(step),
+        feedback=context.state.feedback,
+    )
+
+
+def answer_schema(step: Waiting) -> dict[str, Any]:
+    """In the strict subset that models accept: closed objects, with null for what is left out."""
+    outputs = {
+        name: _schema(
+            each,
+            may_be_null=not (
+                each.required and all(name in given for given in step.choices.values())
+            ),
+        )
+        for name, each in step.outputs.items()
+    }
+    choice = {"choice": {"type": "string", "enum": list(step.choices)}}
+    return _closed(choice | ({"outputs": _closed(outputs)} if outputs else {}))
+
+
+def _closed(properties: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def _is_free_form(declared: Type) -> bool:
+    return declared.kind == "json" or (
+        declared.kind == "record" and declared.fields is None
+    )
+
+
+def _schema(declared: Type, may_be_null: bool = False) -> dict[str, Any]:
+    schema: dict[str, Any] = {"type": _JSON_TYPES.get(declared.kind, "string")}
+    if declared.kind == "enum":
+        schema["enum"] = [*declared.values, *[None] * may_be_null]
+    elif declared.kind == "list":
+        schema = {"type": "array", "items": _schema(declared.items or STR)}
+    elif declared.fields is not None:
+        schema = _closed(
+            {
+                key: _schema(each, not each.required)
+                for key, each in declared.fields.items()
+            }
+        )
+    encoded = ", encoded as a string" if _is_free_form(declared) else ""
+    schema["description"] = f"{describe(declared)}{encoded}. {declared.help}".rstrip()
+    return schema | ({"type": [schema["type"], "null"]} if may_be_null else {})
+
+
+def _outputs(step: Waiting, answer: Answer) -> Mapping[str, Any]:
+    if not answer.follows_schema:
+        return answer.outputs
+    taken = step.choices.get(answer.choice, {})
+    return _decoded_fields(
+        taken,
+        {
+            name: value
+            for name, value in answer.outputs.items()
+            if name in taken or name not in step.outputs
+        },
+    )
+
+
+def _decoded_fields(
+    declared: Mapping[str, Type], given: Mapping[str, Any]
+) -> dict[str, Any]:
+    return {
+        name: _decoded(declared.get(name, STR), value)
+        for name, value in given.items()
+        if value is not None
+    }
+
+
+def _decoded(declared: Type, value: Any) -> Any:
+    """Undo what the schema asks for only because it is strict."""
+    if isinstance(value, str) and _is_free_form(declared):
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            return Typed(value)  # so that it is refused as not being JSON
+    if isinstance(value, list) and declared.kind == "list":
+        return [_decoded(declared.items or STR, item) for item in value]
+    if isinstance(value, dict) and declared.fields is not None:
+        return _decoded_fields(declared.fields, value)
+    return value

@@ -1,0 +1,84 @@
+"""An application's methods as the answers to a run's steps."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, ClassVar, TypeAlias, TypeVar, dataclass_transform
+
+from .engine.effects import Answer, Ask, Request
+from .errors import Refused, Transient
+from .naming import handler_names
+from .parts import Workflow
+
+_Answer = TypeVar("_Answer")
+# What a handler returns. Only `arun` can wait for an answer.
+Reply: TypeAlias = _Answer | Awaitable[_Answer]
+Handler = Callable[[Request], Any]
+
+
+@dataclass_transform(kw_only_default=True)
+class Choice:
+    """An answer that carries outputs. A generated module has a subclass for each."""
+
+    choice: ClassVar[str]
+
+    def __init_subclass__(cls, choice: str | None = None) -> None:
+        if choice is not None:
+            cls.choice = choice
+
+    def __init__(self, **outputs: object) -> None:
+        vars(self).update(outputs)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+
+
+def as_answer(returned: object, outputs: Mapping[str, str]) -> Answer:
+    """What a handler returned: a choice's name, a `Choice`, or JSON in the step's schema."""
+    match returned:
+        case str():
+            return Answer(returned)
+        case Choice():
+            return Answer(
+                returned.choice,
+                {outputs.get(key, key): value for key, value in vars(returned).items()},
+            )
+        case {"choice": str(choice), **rest} if rest.keys() <= {
+            "outputs"
+        } and isinstance(given := rest.get("outputs") or {}, Mapping):
+            return Answer(choice, given, follows_schema=True)
+    problem = f'The answer must be a choice, or {{"choice": …, "outputs": {{…}}}}. It was {returned!r:.200}.'
+    return Answer(failure="malformed", problem=problem)
+
+
+def ask(handler: Handler, effect: Ask) -> Answer:
+    """Anything but `Transient` that the handler raises is left to the caller."""
+    try:
+        return as_answer(settle(handler(effect.request)), effect.outputs)
+    except Transient as error:
+        return Answer(failure="transient", problem=str(error) or "a transient failure.")
+
+
+def raised(error: Exception) -> Answer:
+    return Answer(failure="raised", problem=f"its handler raised {error!r:.300}.")
+
+
+def settle(returned: Any) -> Any:
+    """The result of an application's function, which may have been a coroutine."""
+    if not isinstance(returned, Awaitable):
+        return returned
+    from .concurrency import wait_for
+
+    return wait_for(returned)
+
+
+def handler_for(handlers: object, workflow: Workflow, step: str) -> Handler:
+    method = handler_names(workflow)[step]
+    handler: Handler | None = getattr(handlers, method, None)
+    if not callable(handler):
+        raise Refused(
+            "no-handler",
+            f"Step `{step}` of `{workflow.name}` needs a handler method `{method}`.",
+        )
+    return handler
