@@ -1,0 +1,179 @@
+"""Headless coding agents: how each is started, and where it leaves its answer."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from statemark import Refused, Transient
+from statemark.supervisor import end_tree
+from statemark.values import MAX_SIZE
+
+_SEARCHED_CHARACTERS = 1 << 20
+
+
+class Agent:
+    """Any command that reads a prompt on standard input and prints a JSON answer."""
+
+    def __init__(self, argv: Sequence[str], timeout: float) -> None:
+        self.argv = list(argv)
+        self.name = Path(argv[0]).name
+        self.timeout = timeout
+
+    def ask(self, prompt: str, schema: dict[str, Any], root: Path) -> object:
+        """The answer of a fresh process. Raises `Transient` if it gives none."""
+        with tempfile.TemporaryDirectory(prefix="statemark-") as made:
+            folder, schema_text = Path(made), json.dumps(schema, ensure_ascii=False)
+            (folder / "schema.json").write_text(schema_text, "utf-8")
+            (folder / "prompt").write_text(
+                self._prompt(prompt, schema_text) + "\n", "utf-8", "replace"
+            )
+            code = self._run(self._arguments(schema_text, folder), folder, root)
+            if code:
+                how = f"exited with {code}" if code > 0 else f"died by signal {-code}"
+                said = self._complaint(folder)[-500:]
+                raise Transient(f"`{self.name}` {how}. {said}".strip())
+            return self._answer(folder)
+
+    def _prompt(self, prompt: str, schema: str) -> str:
+        return f"{prompt}\n\nDo the work, then print one JSON object that fits this schema:\n{schema}"
+
+    def _arguments(self, schema: str, folder: Path) -> list[str]:
+        return self.argv
+
+    def _answer(self, folder: Path) -> object:
+        return find_answer(_read(folder / "stdout"))
+
+    def _complaint(self, folder: Path) -> str:
+        return _read(folder / "stderr") or _read(folder / "stdout")
+
+    def _run(self, argv: list[str], folder: Path, root: Path) -> int:
+        # Files and not pipes, so that a child left in the background holds nothing up.
+        with (
+            (folder / "prompt").open("rb") as given,
+            (folder / "stdout").open("wb") as out,
+            (folder / "stderr").open("wb") as err,
+        ):
+            try:
+                process = subprocess.Popen(
+                    argv,
+                    cwd=root,
+                    env=os.environ | {"STATEMARK_SCHEMA": str(folder / "schema.json")},
+                    stdin=given,
+                    stdout=out,
+                    stderr=err,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise Transient(f"`{self.name}` can't be started: {error}.") from None
+        try:
+            return process.wait(self.timeout)
+        except subprocess.TimeoutExpired:
+            raise Transient(
+                f"`{self.name}` took over {self.timeout:g} seconds, and was ended."
+            ) from None
+        finally:
+            if process.returncode is None:
+                end_tree(process.pid)
+                process.wait()
+
+
+class Claude(Agent):
+    def _prompt(self, prompt: str, schema: str) -> str:
+        return prompt
+
+    def _arguments(self, schema: str, folder: Path) -> list[str]:
+        program, *extra = self.argv
+        options = ["-p", "--output-format", "json", "--json-schema", schema]
+        return [program, *options, *extra]
+
+    def _answer(self, folder: Path) -> object:
+        result = self._result(folder)
+        if result.get("is_error") or result.get("structured_output") is None:
+            said = self._complaint(folder)[-500:]
+            raise Transient(f"`{self.name}` gave no answer. {said}".strip())
+        return result["structured_output"]
+
+    def _complaint(self, folder: Path) -> str:
+        result = self._result(folder)
+        said = result.get("result") or result.get("errors")
+        return str(said) if said else super()._complaint(folder)
+
+    def _result(self, folder: Path) -> dict[str, Any]:
+        try:
+            printed = json.loads(_read(folder / "stdout"))
+        except (ValueError, RecursionError):
+            return {}
+        # With --verbose it prints every message, and the result is the last.
+        result = printed[-1] if isinstance(printed, list) and printed else printed
+        return result if isinstance(result, dict) else {}
+
+
+class Codex(Agent):
+    def _prompt(self, prompt: str, schema: str) -> str:
+        return prompt
+
+    def _arguments(self, schema: str, folder: Path) -> list[str]:
+        program, *extra = self.argv
+        # It takes one choice of sandbox, so the user's replaces ours.
+        if not any(each.startswith(("--sandbox", "-s")) for each in extra):
+            extra = ["--sandbox", "workspace-write", *extra]
+        files = ["--output-schema", f"{folder}/schema.json", "-o", f"{folder}/answer"]
+        return [program, "exec", *extra, *files, "-"]
+
+    def _answer(self, folder: Path) -> object:
+        return find_answer(_read(folder / "answer"))
+
+
+def find_agent(command: str, extra: Sequence[str], timeout: float) -> Agent:
+    try:
+        words = shlex.split(command)
+    except ValueError as error:
+        raise Refused("no-agent", f"--agent can't be read: {error}.") from None
+    if not words:
+        raise Refused("no-agent", "--agent is empty. Give claude, codex or a command.")
+    program = shutil.which(words[0])
+    if program is None:
+        where = "no executable file" if os.sep in words[0] else "not on PATH"
+        raise Refused("no-agent", f"The agent program `{words[0]}` is {where}.")
+    kind = {"claude": Claude, "codex": Codex}.get(words[0], Agent)
+    # Absolute, because it is started in the project's root and not here.
+    return kind([os.path.abspath(program), *words[1:], *extra], timeout)
+
+
+def find_answer(printed: str) -> object:
+    """The last JSON object with a `choice`, whatever words or fences stand around it."""
+    decoder, answer = json.JSONDecoder(), None
+    # Each failed try costs as much as the text before it, so long output is cut first.
+    try:
+        return json.loads(printed)
+    except (ValueError, RecursionError):
+        text = printed[-_SEARCHED_CHARACTERS:]
+    start = text.find("{")
+    while start >= 0:
+        try:
+            found, end = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError):
+            found, end = {}, start + 1
+        if "choice" in found:
+            answer = found
+        start = text.find("{", end)
+    if answer is None:
+        ending = f"It ended: {printed[-200:]!r}." if printed else "It was empty."
+        raise Transient(f"the output held no JSON object with a `choice`. {ending}")
+    return answer
+
+
+def _read(file: Path) -> str:
+    """Its end, where the answer is, if it is too long for a value."""
+    try:
+        with file.open("rb") as opened:
+            opened.seek(max(file.stat().st_size - MAX_SIZE, 0))
+            return opened.read().decode(errors="replace").strip()
+    except FileNotFoundError:
+        return ""

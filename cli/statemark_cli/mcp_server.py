@@ -1,0 +1,246 @@
+"""The commands that an agent needs, as MCP tools."""
+
+import asyncio
+import json
+import threading
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any, ClassVar
+from unicodedata import normalize
+
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from statemark import Refused, __version__
+from statemark.engine import core
+from statemark.errors import listing
+from statemark.run import AnyRun
+
+from . import findings
+from .browsing import list_json
+from .building import diagnose
+from .common import Settings, refusal_json
+from .display import describe, heading
+from .running import has_source_changed, start_run
+
+_INSTRUCTIONS = (
+    "statemark runs this project's workflows one step at a time. Call `start`, do what the"
+    " step says, answer with `next`, and repeat until the run ends. Where a step shows"
+    " `statemark next TICKET TARGET name=VALUE` or `statemark get RUN NAME`, call the tool"
+    " of that name. If a run needs a person, tell the user: no tool can answer for them."
+)
+# The JSON that the command prints, and the same for reading.
+Shown = tuple[dict[str, Any], str]
+
+
+class Tool(BaseModel):
+    # A subclass's docstring and fields are what the agent is told about it.
+    model_config = ConfigDict(extra="forbid")
+    only_reads: ClassVar[bool] = False
+
+    def call(self, settings: Settings) -> Shown:
+        raise NotImplementedError
+
+
+class List(Tool):
+    """List the project's workflows."""
+
+    only_reads = True
+    tag: str | None = Field(None, description="Only the workflows with this tag.")
+
+    def call(self, settings: Settings) -> Shown:
+        document = list_json(settings, self.tag)
+        lines = [f"{each['name']}: {each['summary']}" for each in document["workflows"]]
+        return document, "\n".join(lines) or "No workflow was found."
+
+
+class Check(Tool):
+    """Report the mistakes in workflows. Nothing is written, and none of their code runs."""
+
+    only_reads = True
+    names: list[str] = Field([], description="Names or paths; all workflows if empty.")
+
+    def call(self, settings: Settings) -> Shown:
+        from click import unstyle
+
+        found, checked = diagnose(settings, tuple(self.names))
+        # With no workflow checked, the settings are at fault and there is no project.
+        root = settings.project.root if checked else Path.cwd()
+        tally = (
+            f"Checked {findings.count(checked, 'workflow')}: {findings.tally(found)}."
+        )
+        text = f"{unstyle(findings.as_text(found, root))}\n\n{tally}"
+        return {"diagnostics": found}, text.strip()
+
+
+class Start(Tool):
+    """Start a run of a workflow. It goes as far as it can, and shows the step that waits."""
+
+    name: str = Field(description="The workflow's name or path.")
+    values: dict[str, Any] = Field({}, description="Its inputs, as JSON values.")
+    under: str | None = Field(
+        None, description="A waiting step's ticket, to run this on top of that step."
+    )
+
+    def call(self, settings: Settings) -> Shown:
+        return _shown(start_run(settings, self.name, _named(self.values), self.under))
+
+
+class Next(Tool):
+    """Answer the waiting step with one of its choices. A refused answer changes nothing."""
+
+    ticket: str = Field(description="Such as r7.2. It is good for one answer.")
+    target: str = Field(description="The choice.")
+    values: dict[str, Any] = Field({}, description="Its outputs, as JSON values.")
+
+    def call(self, settings: Settings) -> Shown:
+        run, number = settings.open_ticket(self.ticket)
+        target = normalize("NFC", self.target)
+        run.driver.act(core.answer, number, target, _named(self.values))
+        return _shown(run)
+
+
+class Status(Tool):
+    """Show a run's present step again, or list the open runs."""
+
+    only_reads = True
+    run: str | None = Field(None, description="Such as r7; all open runs if left out.")
+
+    def call(self, settings: Settings) -> Shown:
+        if self.run is not None:
+            run = settings.open(self.run)
+            return _shown(run, source_changed=has_source_changed(run))
+        rows = settings.store.runs(only_open=True)
+        runs = [settings.open(row.id).to_json() for row in rows]
+        lines = [f"{each['run']}  {heading(each)}" for each in runs]
+        return {"runs": runs}, "\n".join(lines) or "No run is open."
+
+
+class Resume(Tool):
+    """Go on after an interruption, a park or a call that timed out. Waits for a running script."""
+
+    run: str = Field(description="Such as r7.")
+
+    def call(self, settings: Settings) -> Shown:
+        return _shown(settings.open(self.run).resume())
+
+
+class Get(Tool):
+    """Read one value of a run, whole. For a ref, read its record fresh from the source."""
+
+    run: str = Field(description="Such as r7.")
+    name: str = Field(description="The value's name.")
+    field: str | None = Field(None, description="Only this field of a JSON record.")
+
+    def call(self, settings: Settings) -> Shown:
+        run, settings.run = settings.open(self.run), None
+        value = run.get(self.name, self.field)
+        text = (
+            value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        )
+        return {"run": run.id, "name": self.name, "value": value}, text
+
+
+TOOLS: dict[str, type[Tool]] = {
+    each.__name__.lower(): each for each in Tool.__subclasses__()
+}
+
+
+def _named(values: dict[str, Any]) -> dict[str, Any]:
+    return {normalize("NFC", name): value for name, value in values.items()}
+
+
+def _shown(run: AnyRun, **more: Any) -> Shown:
+    document = run.to_json() | more
+    return document, describe(document)
+
+
+def _parsed(name: str, arguments: dict[str, Any]) -> Tool:
+    if name not in TOOLS:
+        raise Refused("usage", f"There is no tool `{name}`. Use {listing(TOOLS)}.")
+    try:
+        return TOOLS[name].model_validate(arguments)
+    except ValidationError as error:
+        faults = (
+            f"`{'.'.join(map(str, each['loc']))}`: {each['msg']}."
+            for each in error.errors()
+        )
+        raise Refused("usage", " ".join(faults)) from None
+
+
+def _perform(
+    config: Path | None, name: str, arguments: dict[str, Any]
+) -> types.CallToolResult:
+    """As one command would: with the settings read anew, and a store of its own."""
+    settings = Settings()
+    settings.config = config
+    try:
+        document, text = _parsed(name, arguments).call(settings)
+    except (Refused, OSError) as error:
+        refusal = (
+            error if isinstance(error, Refused) else Refused("system", f"{error}.")
+        )
+        document = refusal_json(refusal, settings.run)
+        text = f"Refused ({refusal.code}): {refusal.message}"
+        if "run" in document:
+            text += f"\n\n{describe(document | {'messages': []})}"
+    finally:
+        settings.close()
+    return types.CallToolResult(
+        content=[types.TextContent(type="text", text=text)],
+        structured_content=document,
+        is_error="error" in document,
+    )
+
+
+def make_server(config: Path | None = None) -> Server[Any]:
+    async def list_tools(context: object, params: object) -> types.ListToolsResult:
+        return types.ListToolsResult(
+            tools=[
+                types.Tool(
+                    name=name,
+                    description=tool.__doc__,
+                    input_schema=tool.model_json_schema(),
+                    annotations=types.ToolAnnotations(read_only_hint=tool.only_reads),
+                )
+                for name, tool in TOOLS.items()
+            ]
+        )
+
+    async def call_tool(
+        context: object, params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        outcome: Future[types.CallToolResult] = Future()
+        outcome.set_running_or_notify_cancel()
+
+        def perform() -> None:
+            try:
+                outcome.set_result(
+                    _perform(config, params.name, params.arguments or {})
+                )
+            except Exception as error:  # noqa: BLE001 - it is raised again in the task
+                outcome.set_exception(error)
+
+        # A thread each, so that no script holds up another call. A daemon, so that the
+        # server ends with its client: the script goes on, and `resume` takes its result.
+        threading.Thread(target=perform, daemon=True).start()
+        return await asyncio.wrap_future(outcome)
+
+    return Server(
+        "statemark",
+        version=__version__,
+        instructions=_INSTRUCTIONS,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
+
+
+def serve(config: Path | None) -> None:
+    async def over_stdio() -> None:
+        server = make_server(config)
+        # While this is open, whatever else is printed goes to standard error.
+        async with stdio_server() as (reading, writing):
+            await server.run(reading, writing, server.create_initialization_options())
+
+    asyncio.run(over_stdio())
