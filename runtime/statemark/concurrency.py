@@ -11,13 +11,15 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
+from .handlers import cancellation, may_go_on
+
 _Result = TypeVar("_Result")
 
 
 class _Bridge:
     def __init__(self) -> None:
         self.loop = asyncio.get_running_loop()
-        self.is_cancelled = False
+        self.cancelled = threading.Event()
         self.pending: Future[Any] | None = None
 
 
@@ -30,28 +32,34 @@ async def in_own_thread(work: Callable[[], _Result]) -> _Result:
     """Not the loop's shared pool, whose few threads long scripts would all take."""
     bridge, context = _Bridge(), contextvars.copy_context()
     context.run(_bridge.set, bridge)
+    context.run(cancellation.set, bridge.cancelled)
     outcome: Future[_Result] = Future()
-    outcome.set_running_or_notify_cancel()
+    # Apart from the outcome, since an asyncio future can't carry every exception.
+    ended: Future[None] = Future()
+    ended.set_running_or_notify_cancel()
 
     def perform() -> None:
         try:
             outcome.set_result(context.run(work))
         except BaseException as error:  # noqa: BLE001 - it is raised again in the task
             outcome.set_exception(error)
+        ended.set_result(None)
 
     threading.Thread(target=perform, name="statemark run").start()
     try:
-        return await asyncio.wrap_future(outcome)
+        await asyncio.wrap_future(ended)
     except asyncio.CancelledError:
-        bridge.is_cancelled = True
+        bridge.cancelled.set()
         if bridge.pending is not None:
             bridge.pending.cancel()
+        # The caller must not get the run back while the thread still changes it.
+        await asyncio.wrap_future(ended)
         raise
+    return outcome.result()
 
 
 def is_cancelled() -> bool:
-    bridge = _bridge.get()
-    return bridge is not None and bridge.is_cancelled
+    return not may_go_on()
 
 
 def wait_for(awaitable: Awaitable[_Result]) -> _Result:
@@ -62,10 +70,11 @@ def wait_for(awaitable: Awaitable[_Result]) -> _Result:
 
     async def outside_the_bridge() -> _Result:
         _bridge.set(None)  # a `run` inside it would wait for this very loop
+        cancellation.set(None)
         return await awaitable
 
     pending = asyncio.run_coroutine_threadsafe(outside_the_bridge(), bridge.loop)
     bridge.pending = pending
-    if bridge.is_cancelled:
+    if bridge.cancelled.is_set():
         pending.cancel()
     return pending.result()

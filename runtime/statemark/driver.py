@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +24,7 @@ _IN_THIS_PROCESS = "a function"
 
 
 class Interrupted(Exception):
-    """A script was cut off under the command that waited for it."""
+    """A script was cut off under the command that waited for it, or `arun` was cancelled."""
 
 
 class Driver:
@@ -108,36 +107,47 @@ class Driver:
         return Path(gettempdir())
 
     def _see_through(self, work: Work[None], effect: Effect) -> None:
-        with suppress(StopIteration, Interrupted):
-            while True:
-                if isinstance(effect, Execute):
-                    effect = work.send(self._execute(effect))
-                    continue
-                if isinstance(effect, Ask):
-                    effect = work.send(self._ask(effect))
-                    continue
-                try:
-                    answer = self.host.answer(effect)
-                except Refused as refusal:
-                    effect = work.throw(refusal)
-                else:
-                    effect = work.send(answer)
+        while True:
+            go_on: Callable[[Any], Effect] = work.send
+            try:
+                outcome = self._perform(effect)
+            except Interrupted:
+                return
+            except Refused as refusal:
+                if isinstance(effect, Execute | Ask):
+                    raise
+                go_on, outcome = work.throw, refusal
+            try:  # only here: an application's function may raise StopIteration too
+                effect = go_on(outcome)
+            except StopIteration:
+                return
+
+    def _perform(self, effect: Effect) -> Any:
+        if isinstance(effect, Execute):
+            return self._execute(effect)
+        if isinstance(effect, Ask):
+            return self._ask(effect)
+        return self.host.answer(effect)
 
     def _ask(self, effect: Ask) -> Answer:
         assert self._handler is not None
         if self.context.events:
             self._save()
-        if effect.delay:
-            time.sleep(effect.delay)
+        if not handlers.may_go_on(effect.delay):
+            raise Interrupted
         try:
             return handlers.ask(self._handler, effect)
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 - `converse` raises it again
             self._raised = error
             return handlers.raised(error)
 
     def _execute(self, effect: Execute) -> Result:
         state, host = self.context.state, self.host
         function = host.stand_in(effect)
+        # A real script's supervisor does the waiting for it.
+        delay = effect.delay if function else 0
+        if state.job is None and not handlers.may_go_on(delay):
+            raise Interrupted
         if (
             function and not self.run and state.job is None
         ):  # no other process can ask how it goes

@@ -1,6 +1,11 @@
 """An application's methods as the answers to a run's steps."""
 
+import json
+import time
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from contextvars import ContextVar
+from threading import Event
 from typing import Any, ClassVar, TypeAlias, TypeVar, dataclass_transform
 
 from .engine.effects import Answer, Ask, Request
@@ -12,6 +17,9 @@ _Answer = TypeVar("_Answer")
 # What a handler returns. Only `arun` can wait for an answer.
 Reply: TypeAlias = _Answer | Awaitable[_Answer]
 Handler = Callable[[Request], Any]
+
+# Under `arun`: set once its task is cancelled. Kept here, as asyncio is slow to import.
+cancellation: ContextVar[Event | None] = ContextVar("cancellation", default=None)
 
 
 @dataclass_transform(kw_only_default=True)
@@ -36,12 +44,15 @@ class Choice:
 
 def as_answer(returned: object, outputs: Mapping[str, str]) -> Answer:
     """What a handler returned: a choice's name, a `Choice`, or JSON in the step's schema."""
+    if isinstance(returned, str) and returned.lstrip().startswith("{"):
+        with suppress(ValueError, RecursionError):
+            returned = json.loads(returned)
     match returned:
         case str():
             return Answer(returned)
-        case Choice():
+        case Choice(choice=choice):
             return Answer(
-                returned.choice,
+                choice,
                 {outputs.get(key, key): value for key, value in vars(returned).items()},
             )
         case {"choice": str(choice), **rest} if rest.keys() <= {
@@ -58,6 +69,16 @@ def ask(handler: Handler, effect: Ask) -> Answer:
         return as_answer(settle(handler(effect.request)), effect.outputs)
     except Transient as error:
         return Answer(failure="transient", problem=str(error) or "a transient failure.")
+
+
+def may_go_on(after: float = 0) -> bool:
+    """Wait that many seconds. False, at once, if the run's task is cancelled."""
+    cancelled = cancellation.get()
+    if cancelled is not None:
+        return not cancelled.wait(after)
+    if after:
+        time.sleep(after)
+    return True
 
 
 def raised(error: Exception) -> Answer:

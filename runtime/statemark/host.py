@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 from collections.abc import Callable, Mapping
 from hashlib import file_digest, sha256
 from pathlib import Path
@@ -124,7 +123,7 @@ class Host:
             if name not in self.fetches:
                 return call([*command, identity], self.project.root, FETCH_SECONDS)
             return as_text(settle(self.fetches[name](identity)))
-        except (Refused, LookupError) as error:
+        except (Refused, LookupError, Transient) as error:
             raise Refused(
                 "bad-value", f"the record {identity[:80]!r} can't be fetched: {error}"
             ) from None
@@ -150,13 +149,16 @@ def launch_for(effect: Execute, workflow: Workflow, root: str) -> Launch:
 def call_stand_in(
     function: ScriptFunction, effect: Execute, irreversible: bool
 ) -> Result:
-    if effect.delay:
-        time.sleep(effect.delay)
     try:
         given = settle(function(effect.values))
     except Transient as error:
         # Nobody knows how far an irreversible one came before it gave up.
         return Result(None) if irreversible else Result(75, stderr=str(error))
+    if not isinstance(given, ScriptResult | int | None):
+        raise TypeError(
+            f"The function in place of `{effect.step}` must return a ScriptResult,"
+            f" an exit code, a bool or None. It returned {given!r:.200}."
+        )
     result = given if isinstance(given, ScriptResult) else ScriptResult(given or 0)
     if isinstance(given, bool):
         # A gate that returned False would otherwise pass, as exit 0.

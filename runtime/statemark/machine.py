@@ -10,11 +10,11 @@ from .driver import Driver
 from .engine import core
 from .engine.effects import Linked, Listed
 from .engine.state import State
-from .errors import Refused
+from .errors import Refused, did_you_mean
 from .heap import Heap, text_key
 from .host import FetchFunction, Host, ScriptFunction
 from .loading import DefaultLoader, Loader, link_with
-from .parts import Step, Workflow
+from .parts import Call, Gate, RunScript, Step, Workflow
 from .project import Project, find_project, project_at
 from .run import Handlers, Run, StepId
 from .store import Store
@@ -63,6 +63,21 @@ class Machine(Generic[StepId, Handlers]):
     ) -> None:
         self._scripts, self._fetches, self._loader = scripts, fetches, loader
         self._hosts: dict[Root | None, Host] = {}
+        self._check_stand_ins()
+
+    def _check_stand_ins(self) -> None:
+        """A misspelt key would let the real script run."""
+        name, steps = self.workflow.name, self.workflow.steps.values()
+        known = [step.id for step in steps if isinstance(step, RunScript | Gate)]
+        has_callees = any(isinstance(step, Call) for step in steps)
+        for key in self._scripts or ():
+            owner, _, step = key.rpartition(":")
+            is_own = owner == name if owner else not has_callees
+            if is_own and step not in known:
+                raise Refused(
+                    "unknown-step",
+                    f"`{name}` has no script `{step}`.{did_you_mean(step, known)}",
+                )
 
     @classmethod
     def restore(

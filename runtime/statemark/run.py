@@ -144,7 +144,10 @@ class Run(Generic[StepId, Handlers]):
         attempts: int = 3,
         retry_delay: float = 0.5,
     ) -> Self:
-        """`run`, with handlers that may be async, and nothing that blocks the event loop."""
+        """`run`, with handlers that may be async, and nothing that blocks the event loop.
+
+        Cancelling it cancels a coroutine, but waits for a script or a plain function.
+        """
         from .concurrency import in_own_thread, is_cancelled
 
         return await in_own_thread(
@@ -163,6 +166,10 @@ class Run(Generic[StepId, Handlers]):
     ) -> Self:
         from .engine.dialogue import Patience
 
+        if attempts < 1 or retry_delay < 0:
+            raise ValueError(
+                "`attempts` must be 1 or more, and `retry_delay` 0 or more."
+            )
         try:
             self.resume()
             while self.status == "waiting" and not is_cancelled():
