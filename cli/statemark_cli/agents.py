@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -15,6 +16,7 @@ from statemark.supervisor import end_tree
 from statemark.values import MAX_SIZE
 
 _SEARCHED_CHARACTERS = 1 << 20
+_OBJECT_START = re.compile(r'\{\s*"')
 
 
 class Agent:
@@ -149,20 +151,19 @@ def find_agent(command: str, extra: Sequence[str], timeout: float) -> Agent:
 def find_answer(printed: str) -> object:
     """The last JSON object with a `choice`, whatever words or fences stand around it."""
     decoder, answer = json.JSONDecoder(), None
-    # Each failed try costs as much as the text before it, so long output is cut first.
     try:
         return json.loads(printed)
     except (ValueError, RecursionError):
+        # Each failed try costs as much as the text before it, so long output is cut first.
         text = printed[-_SEARCHED_CHARACTERS:]
-    start = text.find("{")
-    while start >= 0:
+    end = 0
+    while opening := _OBJECT_START.search(text, end):
         try:
-            found, end = decoder.raw_decode(text, start)
+            found, end = decoder.raw_decode(text, opening.start())
         except (ValueError, RecursionError):
-            found, end = {}, start + 1
+            found, end = {}, opening.start() + 1
         if "choice" in found:
             answer = found
-        start = text.find("{", end)
     if answer is None:
         ending = f"It ended: {printed[-200:]!r}." if printed else "It was empty."
         raise Transient(f"the output held no JSON object with a `choice`. {ending}")

@@ -1,0 +1,148 @@
+"""`statemark drive`, with a scripted stand-in for the agent."""
+
+import json
+import shlex
+import sys
+
+import pytest
+from kit import END, FAIL, REPOSITORY, action, eventually, gate, var, workflow
+from statemark.supervisor import living_parents
+from statemark_cli.agents import find_answer
+
+STAND_IN = shlex.join([sys.executable, "-S", f"{REPOSITORY}/tests/stand_in_agent.py"])
+AGENT = ("--agent", f"{STAND_IN} command")
+GOOD = {"choice": "end", "outputs": {"size": 3}}
+
+
+@pytest.fixture(autouse=True)
+def programs(tmp_path, monkeypatch):
+    """The only folder on PATH, so that no real agent can be found."""
+    folder = tmp_path / "programs"
+    folder.mkdir()
+    monkeypatch.setenv("PATH", str(folder))
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def sample(project):
+    text = f"Measure {var('thing')}."
+    step = action("Measure", "end", "fail", text=text, outputs={"size": "int"})
+    inputs = {"thing": {"type": "str", "default": "it"}}
+    project.add("w", workflow(step, END, FAIL, inputs=inputs))
+
+
+def play(project, *moves):
+    project.write("moves.json", json.dumps(moves))
+
+
+def calls(project):
+    return [json.loads(line) for line in project.read("calls.jsonl").splitlines()]
+
+
+def install(programs, name):
+    (programs / name).write_text(f'#!/bin/sh\nexec {STAND_IN} {name} "$@"\n')
+    (programs / name).chmod(0o755)
+
+
+def test_a_command_gets_the_prompt_and_the_schema(project):
+    play(project, f"Done {{at last}}:\n```json\n{json.dumps(GOOD)}\n```\nBye.")
+    printed = project.cli("drive", "w", "thing=the hall", *AGENT, "--json")
+    assert (printed.code, json.loads(printed.out)["status"]) == (0, "finished")
+    assert "r1 w › measure: asking" in printed.err
+    (call,) = calls(project)
+    assert "Measure the hall." in call["prompt"]
+    assert json.dumps(call["schema"]) in call["prompt"]
+    assert call["schema"]["properties"]["choice"]["enum"] == ["end", "fail"]
+
+
+def test_the_last_whole_answer_counts():
+    nested = {"choice": "b", "outputs": {"plan": {"choice": "c}"}}}
+    printed = f'Not {{"choice": "a"}} but {json.dumps(nested)} {{"tokens": 5}}'
+    assert find_answer(printed) == nested
+
+
+def test_claude(project, programs):
+    install(programs, "claude")
+    play(project, '{"is_error": true, "result": "Overloaded"}', GOOD)
+    project.json("drive", "w", "--agent", "claude", "--agent-arg=--model=small")
+    _, call = calls(project)
+    schema = json.dumps(call["schema"])
+    options = ["-p", "--output-format", "json", "--json-schema", schema]
+    assert call["arguments"] == [*options, "--model=small"]
+    assert "Overloaded" in call["prompt"]
+
+
+@pytest.mark.parametrize(
+    ("agent", "sandbox"),
+    [("codex", "workspace-write"), ("codex --sandbox read-only", "read-only")],
+)
+def test_codex(project, programs, agent, sandbox):
+    install(programs, "codex")
+    play(project, GOOD)
+    assert project.json("drive", "w", "--agent", agent)["status"] == "finished"
+    (call,) = calls(project)
+    assert call["arguments"][:4] == ["exec", "--sandbox", sandbox, "--output-schema"]
+    assert call["arguments"][5::2] == ["-o", "-"]
+    assert call["schema"]["additionalProperties"] is False
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex", "./absent --fast", "", "'"])
+def test_a_missing_agent_starts_no_run(project, agent):
+    refused = project.json("drive", "w", "--agent", agent, code=1)
+    assert refused["error"]["code"] == "no-agent"
+    assert project.json("status") == {"runs": []}
+
+
+@pytest.mark.parametrize(
+    ("move", "reason"),
+    [
+        ("crash", "exited with 1. out of credit"),
+        ("All done!", "no JSON object"),
+        ({"choice": "end", "outputs": {"size": "big"}}, "size"),
+        ({"choice": "elsewhere"}, "elsewhere"),
+    ],
+)
+def test_a_retry_is_told_the_reason(project, move, reason):
+    play(project, move, GOOD)
+    assert project.json("drive", "w", *AGENT)["status"] == "finished"
+    assert reason in calls(project)[1]["prompt"].partition("# Measure")[0]
+
+
+@pytest.mark.parametrize("run", [["r1"], ["--run", "r1"]])
+def test_giving_up_leaves_a_run_to_take_up_again(project, run):
+    play(project, "crash", GOOD | {"choice": "fail"})
+    refused = project.json("drive", "w", *AGENT, "--attempts=1", code=1)
+    assert refused["status"] == "waiting"
+    assert "`statemark drive r1`" in refused["error"]["message"]
+    assert project.json("drive", *run, *AGENT, code=4)["status"] == "failed"
+
+
+def test_a_timeout_ends_the_agent_and_its_children(project):
+    play(project, "hang")
+    refused = project.json("drive", "w", *AGENT, "--timeout=2", "--attempts=1", code=1)
+    assert "over 2 seconds" in refused["error"]["message"]
+    eventually(lambda: not living_parents().keys() & calls(project)[0]["pids"])
+
+
+def test_ending_the_command_ends_the_agent(project):
+    play(project, "hang")
+    process = project.spawn("drive", "w", *AGENT)
+    (call,) = eventually(lambda: calls(project))
+    process.terminate()
+    assert "`statemark drive r1`" in process.communicate()[1]
+    eventually(lambda: not living_parents().keys() & call["pids"])
+
+
+def test_an_irreversible_step_is_never_retried(project):
+    send = action("Send", "end", irreversible=True)
+    steps = gate("Check", "send", "n > 0"), send, END
+    project.add("once", workflow(*steps, inputs={"n": "int"}))
+    play(project, "crash", {"choice": "end"})
+    for what in (["once", "n=1"], ["r1"]):
+        assert project.json("drive", *what, *AGENT, code=3)["status"] == "needs_person"
+    assert len(calls(project)) == 1
+
+
+@pytest.mark.parametrize("what", [[], ["w", "--run", "r1"], ["r1", "thing=x"]])
+def test_wrong_usage(project, what):
+    assert project.json("drive", *what, *AGENT, code=2)["error"]["code"] == "usage"

@@ -1,0 +1,132 @@
+"""`statemark mcp`, through the SDK's own client."""
+
+import asyncio
+import subprocess
+import sys
+
+import pytest
+from kit import END, STATEMARK, action, script, workflow
+from mcp import Client, StdioServerParameters
+from statemark_cli.mcp_server import make_server
+
+
+@pytest.fixture
+def call(project, monkeypatch):
+    monkeypatch.chdir(project.root)
+    outputs = {"note": "str", "sizes": {"type": "list", "items": "int"}}
+    ask = action("Approve", "end", kind="ask_human")
+    project.add("w", workflow(action("Work", "approve", outputs=outputs), ask, END))
+
+    async def call(tool, arguments):
+        async with Client(make_server()) as client:
+            return await client.call_tool(tool, arguments)
+
+    return lambda tool, **arguments: asyncio.run(call(tool, arguments))
+
+
+def test_tools_give_the_json_of_the_commands(project, call):
+    project.add("broken", workflow(action("Work", "nowhere"), END))
+    project.write("note.txt", "not to be read")
+    assert "r1.1" in call("start", name="w").content[0].text
+    values = {"note": "@note.txt", "sizes": [1, 2]}
+    stopped = call("next", ticket="r1.1", target="approve", values=values)
+    assert not stopped.is_error
+    assert stopped.structured_content["status"] == "needs_person"
+    assert call("get", run="r1", name="note").content[0].text == "@note.txt"
+    for tool, arguments in [
+        ("list", {}),
+        ("check", {}),
+        ("status", {}),
+        ("status", {"run": "r1"}),
+        ("resume", {"run": "r1"}),
+        ("get", {"run": "r1", "name": "sizes"}),
+    ]:
+        printed = project.json(tool, *arguments.values(), code=None)
+        assert call(tool, **arguments).structured_content == printed
+    refused = call("next", ticket="r1.2", target="end")
+    assert refused.structured_content["error"]["code"] == "needs-person"
+
+
+def test_a_refusal_shows_where_the_run_stands(project, call):
+    call("start", name="w")
+    refused = call("next", ticket="r1.1", target="nowhere")
+    assert refused.is_error
+    assert refused.structured_content == project.json("next", "r1.1", "nowhere", code=1)
+    assert "Refused (bad-target)" in refused.content[0].text
+    assert "w › Work" in refused.content[0].text
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "named"),
+    [
+        ("resolve", {}, "no tool `resolve`"),
+        ("start", {}, "`name`"),
+        ("start", {"name": "w", "values": "a=1"}, "`values`"),
+        ("status", {"runs": "r1"}, "`runs`"),
+        ("status", {"run": "seven"}, "`seven` is not a run"),
+    ],
+)
+def test_bad_arguments_are_named(call, tool, arguments, named):
+    result = call(tool, **arguments)
+    assert result.is_error and named in result.content[0].text
+
+
+def test_over_stdio_a_long_script_holds_up_no_other_call(project):
+    code = "echo noise; touch begun; until [ -e go ]; do sleep 0.05; done"
+    project.add("slow", workflow(script("Wait", code, timeout=20), END))
+    server = StdioServerParameters(
+        command=STATEMARK[0], args=[*STATEMARK[1:], "mcp"], cwd=project.root
+    )
+    faults = []
+
+    async def note(message):
+        if isinstance(message, Exception):  # such as a line that is not protocol
+            faults.append(message)
+
+    async def talk():
+        async with Client(server, message_handler=note) as client:
+            names = [tool.name for tool in (await client.list_tools()).tools]
+            assert " ".join(names) == "list check start next status resume get"
+            started = asyncio.create_task(client.call_tool("start", {"name": "slow"}))
+            while not (started.done() or (project.root / "begun").exists()):
+                await asyncio.sleep(0.02)
+            during = await client.call_tool("status", {"run": "r1"})
+            project.write("go", "")
+            return [
+                each.structured_content["status"] for each in (during, await started)
+            ]
+
+    assert asyncio.run(talk()) == ["running", "finished"]
+    assert not faults
+
+
+def test_a_script_outlives_the_server_and_resume_takes_its_result(project):
+    code = "echo once >> begun; until [ -e go ]; do sleep 0.05; done"
+    project.add("slow", workflow(script("Wait", code, timeout=20), END))
+    server = StdioServerParameters(
+        command=STATEMARK[0], args=[*STATEMARK[1:], "mcp"], cwd=project.root
+    )
+
+    async def leave_early():
+        async with Client(server) as client:
+            started = asyncio.create_task(client.call_tool("start", {"name": "slow"}))
+            while not (started.done() or project.read("begun")):
+                await asyncio.sleep(0.02)
+            started.cancel()
+
+    asyncio.run(leave_early())
+    project.write("go", "")
+    assert project.json("resume", "r1")["status"] == "finished"
+    assert project.read("begun") == "once\n"
+
+
+def test_without_the_sdk_help_works_and_mcp_says_how_to_install_it(project):
+    code = (
+        "import sys; sys.modules['mcp'] = None; from statemark_cli.main import run;"
+        "assert run(['--help']) == 0; sys.exit(run(['mcp']))"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 1 and "Traceback" not in done.stderr, done.stderr
+    assert "pip install 'statemark[mcp]'" in done.stderr
