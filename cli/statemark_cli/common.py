@@ -3,7 +3,8 @@
 import json
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from statemark.run import AnyRun
 from statemark.stored import StoredDriver
 
 EXIT_CODES = {"needs_person": 3, "failed": 4, "aborted": 4, "interrupted": 1}
+SESSION_VARIABLE = "STATEMARK_SESSION"
 
 
 class Settings:
@@ -25,6 +27,7 @@ class Settings:
     def __init__(self) -> None:
         self.config: Path | None = None
         self.as_json = False
+        self.is_headless = False  # other agents answer the steps, not the caller
         self.run: AnyRun | None = None  # the run that a refusal is about
 
     @cached_property
@@ -115,6 +118,42 @@ def command(
         return made
 
     return decorate
+
+
+def command_name(arguments: list[str]) -> str:
+    """The command among statemark's arguments, even if the options before it are wrong."""
+    words = iter(arguments)
+    for word in words:
+        if word in ("--config", "-p", "--protocol"):
+            next(words, None)
+        elif not word.startswith("-"):
+            return word
+    return ""
+
+
+def claim(settings: Settings, run: AnyRun) -> None:
+    """Record the agent's session that moves this run, so that the hooks hold only that one.
+
+    A caller with no session leaves the run with no owner: it is no longer the last one's.
+    """
+    session = os.getenv(SESSION_VARIABLE) or os.getenv("CLAUDE_CODE_SESSION_ID") or None
+    if settings.is_headless:
+        session = None
+    if settings.store.row(run.driver.run).owner != session:
+        settings.store.set_owner(run.driver.run, session)
+
+
+@contextmanager
+def claiming(settings: Settings, run: AnyRun) -> Iterator[None]:
+    """Claim a run before a move, which may be killed midway, and give it back if refused."""
+    owner = settings.store.row(run.driver.run).owner
+    claim(settings, run)
+    try:
+        yield
+    except Refused:
+        if settings.store.row(run.driver.run).owner != owner:
+            settings.store.set_owner(run.driver.run, owner)
+        raise
 
 
 def tell(line: str) -> None:

@@ -8,7 +8,6 @@ from statemark.run import AnyRun
 
 from . import running
 from .common import Settings, command, print_json
-from .display import show_run
 
 
 def _the_open_run(settings: Settings) -> AnyRun | None:
@@ -38,7 +37,7 @@ def run(settings: Settings, name: str, values: tuple[str, ...]) -> int:
 def continue_run(settings: Settings) -> int:
     """`resume` the one open run."""
     opened = _the_open_run(settings)
-    return show_run(settings, opened.resume()) if opened else _invoke(running.status)
+    return _invoke(running.resume, run=opened.id) if opened else _invoke(running.status)
 
 
 @command("details", hidden=True)
@@ -89,6 +88,16 @@ def new_session(settings: Settings) -> None:
         print_json({"aborted": aborted})
     else:
         print(f"Aborted {len(aborted)} open run(s).")
+
+
+@command("skill", hidden=True)
+@click.argument("topic", required=False)
+def skill(_: Settings, topic: str | None) -> int:
+    """`guide`. Donna's topic `workflows` is `writing`."""
+    from .guide import guide
+
+    is_writing = topic in ("workflows", "writing")
+    return _invoke(guide, topic="writing" if is_writing else "running")
 
 
 @command("version", hidden=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 from statemark import Refused, __version__
 
-from .common import Settings, print_json, report_refusal
+from .common import Settings, command_name, print_json, report_refusal
 
 # For each section of the help: its commands, and the module that holds each.
 SECTIONS = {
@@ -61,6 +61,7 @@ _MODULES |= dict.fromkeys(
         "validate",
         "render",
         "new-session",
+        "skill",
         "version",
     ),
     "donna",
@@ -123,6 +124,7 @@ def cli(settings: Settings, config: Path | None, protocol: str | None) -> None:
     """Compile Markdown workflows into state machines, and run them one step at a time."""
     settings.config = config
     settings.as_json = protocol == "automation"
+    settings.is_headless = click.get_current_context().invoked_subcommand == "drive"
 
 
 def run(arguments: list[str]) -> int:
@@ -134,6 +136,8 @@ def run(arguments: list[str]) -> int:
     except Refused as refusal:
         return report_refusal(settings, refusal)
     except click.ClickException as error:
+        if command_name(arguments) == "hook":
+            return 0  # exit 2 would block the agent
         if settings.as_json or "--json" in arguments:
             print_json({"error": {"code": "usage", "message": error.format_message()}})
         else:

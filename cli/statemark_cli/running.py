@@ -11,7 +11,7 @@ from statemark.run import AnyRun
 from statemark.stored import StoredDriver
 
 from .arguments import VALUES_HELP, parse_values
-from .common import Settings, command, person, print_json
+from .common import Settings, claim, claiming, command, person, print_json
 from .display import heading, show_run
 
 
@@ -20,11 +20,13 @@ def start_run(
 ) -> AnyRun:
     if under is not None:
         run, ticket = settings.open_ticket(under)
-        run.driver.act(core.begin_under, ticket, name, inputs)
+        with claiming(settings, run):
+            run.driver.act(core.begin_under, ticket, name, inputs)
         return run
     settings.run = Run(
         StoredDriver.start(settings.host(), settings.store, name, inputs)
     )
+    claim(settings, settings.run)
     settings.run.driver.act(core.advance)
     return settings.run
 
@@ -71,7 +73,9 @@ def next_step(
     """
     run, number = settings.open_ticket(ticket)
     target = normalize("NFC", target.rpartition(":")[2])  # Donna writes @/file:step
-    run.driver.act(core.answer, number, target, parse_values(values, enum_words(run)))
+    given = parse_values(values, enum_words(run))
+    with claiming(settings, run):
+        run.driver.act(core.answer, number, target, given)
     return show_run(settings, run)
 
 
@@ -135,7 +139,9 @@ def resume(settings: Settings, run: str, wait: bool) -> int:
 
     If the run's script is still going, this waits for it and takes its result.
     """
-    opened = settings.open(run).resume()
+    opened = settings.open(run)
+    with claiming(settings, opened):
+        opened.resume()
     if wait and opened.status == "needs_person":
         while opened.refresh().status == "needs_person":
             time.sleep(0.2)

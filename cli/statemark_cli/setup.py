@@ -10,6 +10,7 @@ from statemark.errors import did_you_mean
 from statemark.project import SETTINGS_FILES, Project, find_project
 
 from .common import Settings, command, print_json
+from .scaffold.agents import SKILL_FOLDERS, add_agents
 from .scaffold.attributes import add_attributes
 from .scaffold.github import ACTION, add_job
 from .scaffold.makefile import add_targets
@@ -72,7 +73,7 @@ def _add_settings(plan: Plan, project: Project) -> None:
 def _report(settings: Settings, plan: Plan, steps: dict[str, str]) -> None:
     files = {
         "created": [*plan.created],
-        "appended": [*plan.appended],
+        "appended": [*plan.appended, *plan.updated],
         "kept": plan.kept,
     }
     if settings.as_json:
@@ -85,7 +86,7 @@ def _report(settings: Settings, plan: Plan, steps: dict[str, str]) -> None:
     for verb, names in files.items():
         for name in names:
             print(f"{verb:<9} {name}")
-    if not plan.created and not plan.appended:
+    if not files["created"] and not files["appended"]:
         print("Nothing changed.")
     for note in plan.notes:
         print(f"\n{note}")
@@ -113,8 +114,19 @@ def _report(settings: Settings, plan: Plan, steps: dict[str, str]) -> None:
     help="Where that job finds statemark's action; implies --github."
     " By default, the GitHub repository that statemark was installed from, if any.",
 )
+@click.option(
+    "--agent",
+    "agents",
+    multiple=True,
+    type=click.Choice(list(SKILL_FOLDERS)),
+    help="Install the guide as this agent's skill, and Claude Code's hooks. Repeatable.",
+)
 def init(
-    settings: Settings, wanted: list[str], github: bool, action: str | None
+    settings: Settings,
+    wanted: list[str],
+    github: bool,
+    action: str | None,
+    agents: tuple[str, ...],
 ) -> None:
     """Set up this repository. Nothing is overwritten.
 
@@ -130,6 +142,7 @@ def init(
     target = add_targets(plan)
     if github or action:
         add_job(plan, _repository(project.root) or project.root, action)
+    add_agents(plan, agents)
     plan.write()
 
     root = os.path.relpath(project.root)

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from statemark import Refused
 
@@ -35,6 +36,7 @@ class Plan:
     root: Path
     created: dict[str, bytes] = field(default_factory=dict)
     appended: dict[str, bytes] = field(default_factory=dict)
+    updated: dict[str, bytes] = field(default_factory=dict)
     kept: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -56,15 +58,32 @@ class Plan:
         if not os.path.lexists(path):
             self.create(file, text)
             return
-        if not (path.is_file() and os.access(path, os.W_OK)):
-            raise Refused("system", f"Can't add to {file}: it is not a writable file.")
+        self._require_writable(file)
         if old := read_text(path):
             text = ("\n" if old.endswith("\n") else "\n\n") + text
         self.appended[file] = text.replace(
             "\n", "\r\n" if "\r\n" in old else "\n"
         ).encode()
 
+    def update(self, file: str, content: bytes) -> None:
+        """Replace a file with content that holds all that it had."""
+        self._require_writable(file)
+        self.updated[file] = content
+
+    def _require_writable(self, file: str) -> None:
+        path = self.root / file
+        if not (path.is_file() and os.access(path, os.W_OK)):
+            raise Refused("system", f"Can't add to {file}: it is not a writable file.")
+
     def write(self) -> None:
+        for file, content in self.updated.items():
+            # A full disk must not cost the user their file; a link stays a link.
+            path = (self.root / file).resolve()
+            with TemporaryDirectory(dir=path.parent) as folder:
+                draft = Path(folder, path.name)
+                draft.write_bytes(content)
+                draft.chmod(path.stat().st_mode)
+                draft.replace(path)
         for mode, files in (("xb", self.created), ("ab", self.appended)):
             for file, content in files.items():
                 path = self.root / file

@@ -1,0 +1,209 @@
+import json
+import shlex
+import subprocess
+
+import pytest
+from kit import END, STATEMARK, Scratch, action, workflow
+from statemark import Store
+from statemark.engine import core
+
+SILENT = (0, "", "")
+
+
+@pytest.fixture(autouse=True)
+def sample(project, monkeypatch):
+    for name in ("STATEMARK_SESSION", "CLAUDE_CODE_SESSION_ID", "CLAUDE_ENV_FILE"):
+        monkeypatch.delenv(name, raising=False)
+    ask = action("Approve", "end", kind="ask_human")
+    first = action("First", "second", text="Sweep the floor.")
+    project.add("job", workflow(first, action("Second", "approve"), ask, END))
+
+
+@pytest.fixture
+def run(project, sample, monkeypatch):
+    monkeypatch.setenv("STATEMARK_SESSION", "mine")
+    return project.json("start", "job")
+
+
+def event(project, name="Stop", **keys):
+    usual = {"hook_event_name": name, "session_id": "mine", "cwd": str(project.root)}
+    return json.dumps(usual | keys)
+
+
+def hook(project, name="Stop", **keys):
+    printed = project.cli("hook", stdin=event(project, name, **keys))
+    assert (printed.code, printed.err) == (0, "")
+    return printed.out
+
+
+def test_only_the_owner_is_held_and_only_on_its_turn(project, run):
+    reply = json.loads(hook(project, stop_hook_active=True))
+    assert reply["decision"] == "block"
+    assert "Sweep" in reply["reason"] and "statemark park r1" in reply["reason"]
+    assert not hook(project, session_id="other")
+    project.json("park", "r1")
+    assert not hook(project)
+    second = project.answer(project.json("resume", "r1"), "second")
+    assert hook(project)
+    project.answer(second, "approve", code=3)
+    assert not hook(project)
+
+
+def test_an_interrupted_run_holds_its_owner(project, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "mine")
+    with monkeypatch.context() as patch:
+        patch.setattr(core, "advance", interrupt)
+        assert project.cli("start", "job").code == 130
+    assert "statemark resume r1" in hook(project)
+
+
+def test_a_move_takes_a_run_over_but_a_look_or_refusal_does_not(
+    project, run, monkeypatch
+):
+    monkeypatch.setenv("STATEMARK_SESSION", "other")
+    project.json("status", "r1")
+    project.answer(run, "nowhere", code=1)
+    assert hook(project)
+    project.answer(run, "second")
+    assert not hook(project) and hook(project, session_id="other")
+    monkeypatch.setenv("STATEMARK_SESSION", "mine")
+    project.json("continue")
+    assert hook(project)
+
+
+def test_whoever_starts_drive_is_not_held(project, monkeypatch):
+    monkeypatch.setenv("STATEMARK_SESSION", "mine")
+    left = project.json("drive", "job", "--agent", "false", "--attempts", "1", code=1)
+    assert left["status"] == "waiting"
+    assert not hook(project)
+
+
+def test_an_unchanged_owner_is_not_written(project, run, monkeypatch):
+    monkeypatch.delattr(Store, "set_owner")
+    assert project.answer(run, "second")["step"] == "second"
+
+
+@pytest.mark.parametrize(
+    ("tool", "command", "prefix", "is_held"),
+    [
+        ("Bash", "cd . && uv run statemark start job", "", True),
+        ("mcp__statemark__start", "", "", True),
+        ("mcp__statemark__status", "", "", False),
+        ("Bash", "statemark status r1", "", False),
+        ("Bash", "statemark next r1.0 end", "Refused (stale-ticket): ", False),
+    ],
+)
+def test_the_transcript_decides_for_a_run_with_no_owner(
+    project, tool, command, prefix, is_held
+):
+    shown = prefix + project.cli("start", "job").out
+    blocks = [
+        {"type": "tool_use", "id": "a", "name": tool, "input": {"command": command}},
+        {"type": "tool_result", "tool_use_id": "a", "content": shown},
+    ]
+    lines = [json.dumps({"message": {"content": [each]}}) for each in blocks]
+    project.write("log", "\n".join(["statemark {", *lines]))
+    path = str(project.root / "log")
+    assert not hook(project)
+    assert bool(hook(project, transcript_path=path)) == is_held
+    project.json("next", "r1.1", "second")
+    assert not hook(project, transcript_path=path)
+
+
+def test_a_long_step_is_cut(project, run):
+    project.add("long", workflow(action("Read", "end", text='"é" ' * 9000), END))
+    project.json("start", "long")
+    reply = hook(project)
+    assert len(reply) < 10_000 and "statemark status r2" in reply and "r1.1" in reply
+
+
+def test_session_start_gives_the_step_back_and_names_the_session(
+    project, run, monkeypatch
+):
+    monkeypatch.setenv("CLAUDE_ENV_FILE", str(project.root / "env"))
+    assert "Sweep" in hook(project, "SessionStart", source="compact")
+    assert not hook(project, "SessionStart", session_id="a $b", source="startup")
+    assert project.read("env").endswith("export STATEMARK_SESSION='a $b'\n")
+
+
+def decision(project, command, **keys):
+    given = {"tool_name": "Bash", "tool_input": {"command": command}}
+    reply = hook(project, "PreToolUse", **given, **keys)
+    return reply and json.loads(reply)["hookSpecificOutput"]["permissionDecision"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "statemark resolve r1.1",
+        "A=/b '/my tools/statemark' --config a.toml resolve r1.1",
+        "python3 -m statemark_cli resolve r1.1",
+        "uv run --with statemark statemark resolve r1.1",
+        "script -qec 'statemark resolve r1.1' /dev/null",
+        "script -q /dev/null statemark resolve r1.1",
+        "cd a&&echo y|timeout 5 statemark \\\n resolve r1.1",
+        "ls # it's here\nstatemark resolve r1.1",
+        'echo "$(statemark resolve r1.1)"',
+        "bash <<EOF\nstatemark resolve r1.1\nEOF",
+    ],
+)
+def test_resolve_takes_a_person(project, command):
+    assert decision(project, command) == "ask"
+    assert decision(project, command, permission_mode="bypassPermissions") == "deny"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "grep -r 'statemark resolve' .",
+        "echo statemark resolve r1.1",
+        "uv run grep statemark resolve",
+        "statemark next r1.1 resolve",
+        "git commit -m 'Fix; `statemark resolve` works'",
+        "git commit -m \"$(cat <<'EOF'\nstatemark resolve isn't slow\nEOF\n)\"",
+    ],
+)
+def test_a_mention_of_resolve_passes(project, command):
+    assert not decision(project, command)
+
+
+def test_faults_are_silent(project, run, tmp_path):
+    stop = event(project)
+    for text in ("", "[]", "{", '{"hook_event_name": "Other"}'):
+        assert project.cli("hook", stdin=text) == SILENT
+    for words in ("hook more", "hook --what", "--config missing hook"):
+        assert project.cli(*words.split(), stdin=stop) == SILENT
+    elsewhere = Scratch(tmp_path / "elsewhere")
+    assert "Sweep" in elsewhere.cli("hook", stdin=stop).out
+    assert not hook(project, cwd=str(tmp_path))
+    project.write("statemark.toml", "[")
+    assert not hook(project)
+    project.write("statemark.toml", "")
+    Store(project.root / ".statemark").path.write_bytes(b"damaged" * 999)
+    assert not hook(project)
+
+
+def test_the_installed_command_finds_the_venv_or_stays_silent(project, run):
+    project.json("init", "--agent", "claude")
+    hooks = json.loads(project.read(".claude/settings.json"))["hooks"]
+
+    def call():
+        done = subprocess.run(
+            ["/bin/sh", "-c", hooks["Stop"][0]["hooks"][0]["command"]],
+            env={"PATH": str(project.root), "CLAUDE_PROJECT_DIR": str(project.root)},
+            input=event(project),
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        return done.returncode, done.stdout, done.stderr
+
+    assert call() == SILENT
+    project.write(
+        ".venv/bin/statemark", f'#!/bin/sh\nexec {shlex.join(STATEMARK)} "$@"'
+    )
+    (project.root / ".venv/bin/statemark").chmod(0o755)
+    assert "Sweep" in call()[1]
