@@ -5,6 +5,9 @@ import shutil
 
 import pytest
 from kit import REPOSITORY
+from statemark.testing import assert_covered, paths, replay
+
+from generated.incident import Incident
 
 
 @pytest.fixture
@@ -91,3 +94,14 @@ def test_a_wrong_plan_stops_for_a_person(project, tool, service, gate, lag, word
 def test_an_unknown_incident_is_refused(project):
     error = project.json("start", "incident", "incident=INC-9", code=1)["error"]
     assert "INC-1, INC-2, INC-3" in error["message"]
+
+
+def test_every_path_rehearses_before_it_applies():
+    values = {"category": "memory", "plan": [{"tool": "restart", "service": "web"}]}
+    trials = [
+        replay(Incident, path, {"incident": "X"}, values=values, records={"X": {}})
+        for path in paths(Incident)
+    ]
+    for trial in trials:
+        trial.assert_path(..., "check_plan", "rehearse", "apply", ...)
+    assert_covered(Incident, trials)

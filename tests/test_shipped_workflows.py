@@ -6,6 +6,10 @@ import subprocess
 
 import pytest
 from kit import END, FAIL, REPOSITORY, workflow
+from statemark.testing import assert_covered, paths, replay
+
+from generated.polish import Polish
+from generated.review import Review
 
 SECTIONS = [
     "Request",
@@ -136,3 +140,24 @@ def test_pdca_repairs_a_measurement_without_using_a_round(project, printed):
     assert run["step"] == "repair" and "not a number" in run["text"]
     project.write("score", " 9.5\r\n\n")
     assert project.answer(run, "check")["outputs"] == {"best": 9.5, "rounds": 0}
+
+
+@pytest.mark.parametrize("path", paths(Polish), ids=str)
+def test_polish_succeeds_only_after_four_passes_in_a_row(path):
+    trial = replay(Polish, path)
+    if trial.run.status == "finished":
+        trial.assert_path(..., "format", "lint", "types", "tests", "polished")
+    else:
+        trial.assert_status("failed", at="gave_up")
+
+
+def test_every_transition_of_polish_can_be_taken():
+    assert_covered(Polish, [replay(Polish, path) for path in paths(Polish)])
+
+
+def test_review_reports_its_verdict_or_gives_up():
+    values = {"diff": "+ a line", "verdict": "revise"}
+    reviewed, gave_up = (replay(Review, path, values=values) for path in paths(Review))
+    assert "The verdict: revise." in reviewed.run.text
+    gave_up.assert_status("failed", at="give_up").assert_not_visited("inspect")
+    assert_covered(Review, [reviewed, gave_up])

@@ -1,0 +1,103 @@
+"""Taking a generated path on the real engine."""
+
+from collections.abc import Collection, Mapping
+from itertools import count, zip_longest
+from typing import Any
+
+from ..engine.effects import Result
+from ..engine.scripts import is_transient
+from ..host import ScriptResult
+from ..machine import Root
+from ..parts import AskHuman, Gate, RunScript, Waiting
+from .planning import Path
+from .simulation import Answer, Answers, Records, Scripts, simulate
+from .transitions import MachineClass
+from .trial import Trial
+
+
+def replay(
+    machine: MachineClass,
+    path: Path,
+    inputs: Mapping[str, object] | None = None,
+    *,
+    values: Mapping[str, object] | None = None,
+    answers: Answers | None = None,
+    people: Answers | None = None,
+    scripts: Scripts | None = None,
+    records: Records | None = None,
+    files: Collection[str] = (),
+    root: Root | None = None,
+) -> Trial:
+    """Simulate one of `paths(machine)`, and raise AssertionError if the run leaves it.
+
+    The choices and exit codes come from the path, and gate scripts pass. `values` has, by
+    name, what steps set: their outputs, and what a script's stdout or stderr is saved to.
+    Branches, gate rules and callees really run, so the values must meet `path.conditions`.
+
+    The rest is as for `simulate`. Use `answers`, `people` and `scripts` for the steps of
+    callees, or to replace what the path chose for a step.
+    """
+    __tracebackhide__ = True
+    workflow, given = machine.workflow, values or {}
+    agent: dict[str, list[Any]] = {}
+    person: dict[str, list[Any]] = {}
+    results: dict[str, list[Any]] = {}
+    for move in (each for each in path.transitions if not each.exhausted):
+        step = workflow.steps[move.step]
+        if isinstance(step, Waiting):
+            chosen = Answer(move.target, _among(given, step.choices[move.target]))
+            turns = person if isinstance(step, AskHuman) else agent
+            turns.setdefault(step.id, []).append(chosen)
+        elif isinstance(step, RunScript):
+            results.setdefault(step.id, []).extend(_results(step, move.target, given))
+        elif isinstance(step, Gate):
+            results.setdefault(step.id, []).append(0)
+
+    def merged(planned: dict[str, list[Any]], own: Any) -> dict[str, Any]:
+        own = own or {}
+        kept = (name for name in planned if name not in own)
+        return {**{f"{workflow.name}:{name}": planned[name] for name in kept}, **own}
+
+    try:
+        trial = simulate(
+            machine,
+            inputs,
+            answers=merged(agent, answers),
+            people=merged(person, people),
+            scripts=merged(results, scripts),
+            records=records,
+            files=files,
+            root=root,
+        )
+        for planned, took in zip_longest(path.transitions, trial.taken()):
+            if planned != took:
+                raise trial.failure(
+                    f"Expected {planned or 'no more'}, but the run took {took or 'no more'}."
+                )
+    except AssertionError as error:
+        error.add_note(f"The path to replay: {' -> '.join(path.steps)}")
+        for condition in path.conditions:
+            error.add_note(f"It needs this: {condition}.")
+        raise
+    return trial
+
+
+def _among(values: Mapping[str, object], names: Collection[str]) -> dict[str, object]:
+    return {name: values[name] for name in names if name in values}
+
+
+def _results(
+    step: RunScript, target: str, values: Mapping[str, object]
+) -> list[ScriptResult]:
+    """What the script must give, on each of its attempts, to lead to the target."""
+    edge = next(each for each in step.edges() if each.target == target)
+    if edge.kind == "failure":
+        code = next(each for each in count(1) if each not in step.goto_on_code)
+    else:
+        code = int(edge.label or 0)
+    stdout, stderr = (
+        str(values.get(name or "", ""))
+        for name in (step.save_stdout_to, step.save_stderr_to)
+    )
+    result = ScriptResult(code, stdout, stderr, _among(values, step.outputs))
+    return [result] * (1 + step.retries * is_transient(Result(code)))

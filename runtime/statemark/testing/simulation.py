@@ -1,0 +1,187 @@
+"""Running a workflow in memory, with fakes in place of all that could have an effect."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+from ..driver import Driver
+from ..engine import core
+from ..engine.effects import Execute, FetchRecord, FindPath, Query, Result
+from ..engine.state import State
+from ..errors import Refused, did_you_mean
+from ..handlers import Choice, as_answer
+from ..heap import Heap
+from ..host import Host, ScriptFunction, ScriptResult, call_stand_in
+from ..machine import Root
+from ..naming import output_names
+from ..parts import Call, Gate, RequestAction, RunScript, Workflow
+from ..run import AnyRun, Run
+from .transitions import MachineClass
+from .trial import Trial
+
+MAX_ANSWERS = 10_000
+
+
+class Answer(NamedTuple):
+    """A choice with its values. Make one with `answer`."""
+
+    choice: str
+    values: Mapping[str, object]
+    note: str = ""  # for a person's answer
+    goto: str | None = None  # for a person's `correct` or `done`
+
+
+def answer(choice: str, /, **values: object) -> Answer:
+    """An agent's or a person's answer: `answer("done", verdict="approve")`."""
+    return Answer(choice, values)
+
+
+Scripted = str | Answer | Choice
+FakeScript = int | ScriptResult | ScriptFunction
+Answers = Mapping[str, Scripted | list[Any]]
+Scripts = Mapping[str, FakeScript | list[Any]]
+Records = Mapping[str, object]
+
+
+def simulate(
+    machine: MachineClass,
+    inputs: Mapping[str, object] | None = None,
+    *,
+    answers: Answers | None = None,
+    people: Answers | None = None,
+    scripts: Scripts | None = None,
+    records: Records | None = None,
+    files: Collection[str] = (),
+    root: Root | None = None,
+) -> Trial:
+    """Run a generated class until it ends, or waits for an answer that was not given.
+
+    `answers`, `people` and `scripts` are keyed by `step` or `workflow:step`. One item serves
+    every time; a list gives its items in turn.
+
+    - `answers` are the agent's: a choice, `answer(choice, **outputs)` or a generated `Choice`.
+    - `people` answer where the run stops: a question's choice, or `answer("correct", x=1)`.
+    - `scripts` stand for scripts, those of gates too: an exit code, a `ScriptResult`, or a
+      function of the script's values. Retries take no time.
+    - `records` has the record behind each `ref`, by its id.
+    - `files` are paths that count as existing. Other paths are looked up under `root`.
+
+    No script or fetch is ever run: one with no fake raises AssertionError. So do a refused
+    answer and a key that names no such step.
+    """
+    __tracebackhide__ = True
+    agent, person = _Turns(answers), _Turns(people)
+    host = _FakeHost(machine()._host(root), records or {}, files)
+    driver = _FakeDriver(host, _Turns(scripts))
+    driver.act(core.begin, machine.workflow.name, inputs or {})
+    program = driver.context.program(driver.context.call["workflow"])
+    _check_keys("answers", agent, program, (RequestAction,))
+    _check_keys("scripts", driver.fakes, program, (RunScript, Gate))
+    _check_keys("people", person, program, (object,))
+    run: AnyRun = Run(driver)
+    trial = Trial(run, machine.workflow.name)
+    try:
+        driver.act(core.advance)
+        for _ in range(MAX_ANSWERS):
+            if not _answer_once(run, agent, person):
+                return trial
+        problem = f"The run still goes on after {MAX_ANSWERS:,} answers."
+    except _NoFake as error:
+        problem = str(error)
+    except Refused as refusal:
+        problem = f"Refused at `{run.step}` ({refusal.code}): {refusal}"
+    raise trial.failure(problem)
+
+
+class _NoFake(AssertionError):
+    """The run needs something from the world that the test did not give."""
+
+
+class _Turns:
+    def __init__(self, given: Mapping[str, Any] | None) -> None:
+        self.given = given or {}
+        self._used: Counter[str] = Counter()
+
+    def take(self, workflow: str, step: str) -> Any:
+        """The step's next item, or None."""
+        key = f"{workflow}:{step}" if f"{workflow}:{step}" in self.given else step
+        item, turn = self.given.get(key), self._used[key]
+        self._used[key] += 1
+        if isinstance(item, list):
+            return item[turn] if turn < len(item) else None
+        return item
+
+
+def _check_keys(
+    what: str, turns: _Turns, program: Mapping[str, Workflow], kinds: tuple[type, ...]
+) -> None:
+    __tracebackhide__ = True
+    steps = [(name, s) for name, each in program.items() for s in each.steps.values()]
+    if any(isinstance(step, Call) and step.workflow_from for _, step in steps):
+        return  # a key may belong to a callee that is not chosen yet
+    known = dict.fromkeys(
+        key
+        for name, step in steps
+        if isinstance(step, kinds)
+        for key in (step.id, f"{name}:{step.id}")
+    )
+    for key in turns.given:
+        if key not in known:
+            hint = did_you_mean(key, known)
+            raise AssertionError(f"`{key}` is no step that takes `{what}`.{hint}")
+
+
+def _answer_once(run: AnyRun, agent: _Turns, person: _Turns) -> bool:
+    turns = {"waiting": agent, "needs_person": person}.get(run.status)
+    given = turns.take(run.workflow, run.step) if turns else None
+    if given is None:
+        return False
+    if not isinstance(given, Answer):
+        names = output_names(run.driver.context.step.outputs)
+        read = as_answer(given, {python: name for name, python in names.items()})
+        if read.failure:
+            raise Refused("bad-target", read.problem)
+        given = Answer(read.choice, read.outputs)
+    if turns is agent:
+        run.next(given.choice, **given.values)
+    else:
+        run.resolve(
+            given.choice, given.values, by="tester", note=given.note, goto=given.goto
+        )
+    return True
+
+
+class _FakeHost(Host):
+    def __init__(self, real: Host, records: Records, files: Collection[str]) -> None:
+        super().__init__(real.project, real.loader)
+        self._records, self._files = records, files
+
+    def answer(self, query: Query) -> Any:
+        if isinstance(query, FindPath) and query.path in self._files:
+            return query.path.removeprefix("@/")
+        if isinstance(query, FetchRecord):
+            if query.id not in self._records:
+                raise _NoFake(
+                    f"`{query.name}` needs the record {query.id!r}. Add it to `records`."
+                )
+            self.fetches = {query.name: self._records.__getitem__}
+        return super().answer(query)
+
+
+class _FakeDriver(Driver):
+    def __init__(self, host: Host, fakes: _Turns) -> None:
+        super().__init__(host, State(), Heap())
+        self.fakes = fakes
+
+    def _execute(self, effect: Execute) -> Result:
+        fake = self.fakes.take(effect.workflow, effect.step)
+        if not (callable(fake) or isinstance(fake, int | ScriptResult)):
+            raise _NoFake(
+                f"The script of `{effect.step}` has no fake for this turn."
+                " Give an exit code, a ScriptResult or a function in `scripts`."
+            )
+        return call_stand_in(
+            fake if callable(fake) else lambda values: fake,
+            effect._replace(delay=0),
+            self.context.step.irreversible,
+        )
