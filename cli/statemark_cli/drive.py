@@ -16,7 +16,7 @@ from statemark.handlers import Handler
 from statemark.run import AnyRun
 
 from .arguments import VALUES_HELP, parse_values
-from .common import Settings, command, tell
+from .common import Settings, claim, command, tell
 from .display import show_run
 from .running import start_run
 
@@ -127,6 +127,7 @@ def drive(
         if run_id is None
         else settings.open(run_id)
     )
+    claim(settings, run)
     again = f"Go on with `statemark drive {run.id}` and the same options."
     try:
         with _signals_as_interrupts():

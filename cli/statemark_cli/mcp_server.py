@@ -20,7 +20,7 @@ from statemark.run import AnyRun
 from . import findings
 from .browsing import list_json
 from .building import diagnose
-from .common import Settings, refusal_json
+from .common import Settings, claiming, refusal_json
 from .display import describe, heading
 from .running import has_source_changed, start_run
 
@@ -97,7 +97,8 @@ class Next(Tool):
     def call(self, settings: Settings) -> Shown:
         run, number = settings.open_ticket(self.ticket)
         target = normalize("NFC", self.target)
-        run.driver.act(core.answer, number, target, _named(self.values))
+        with claiming(settings, run):
+            run.driver.act(core.answer, number, target, _named(self.values))
         return _shown(run)
 
 
@@ -123,7 +124,9 @@ class Resume(Tool):
     run: str = Field(description="Such as r7.")
 
     def call(self, settings: Settings) -> Shown:
-        return _shown(settings.open(self.run).resume())
+        run = settings.open(self.run)
+        with claiming(settings, run):
+            return _shown(run.resume())
 
 
 class Get(Tool):
