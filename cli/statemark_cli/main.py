@@ -1,8 +1,5 @@
-"""The entry point. A command's module is imported only when that command is used."""
+"""The commands. A command's module is imported only when that command is used."""
 
-import gc
-import io
-import os
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -150,19 +147,3 @@ def run(arguments: list[str]) -> int:
         return report_refusal(settings, Refused("system", f"{error}."))
     finally:
         settings.close()
-
-
-def main() -> None:
-    gc.freeze()  # what is imported stays, so the collector need not look at it again
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="replace")
-    code = run(sys.argv[1:])
-    try:
-        sys.stdout.flush()
-    except (
-        OSError
-    ):  # its reader has gone, or its disk is full; Python would try again at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        code = code or 1
-    sys.exit(code)

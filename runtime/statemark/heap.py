@@ -9,8 +9,23 @@ its values are and however deep its stack. A key is one of:
 
 import json
 from collections.abc import Iterator
-from hashlib import blake2b
 from typing import Any, Protocol
+
+try:  # the very function that hashlib gives, without the milliseconds of loading OpenSSL
+    from _blake2 import blake2b
+except ImportError:
+    from hashlib import blake2b
+
+__all__ = [
+    "Backing",
+    "Heap",
+    "Key",
+    "LongText",
+    "blake2b",
+    "ends",
+    "length",
+    "text_key",
+]
 
 Key = str
 

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Callable, Mapping
-from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -172,6 +171,8 @@ def call_stand_in(
 
 
 def _hash(path: Path) -> str:
+    from hashlib import file_digest, sha256
+
     digest = sha256()
     for each in [path, *sorted(path.rglob("*"))] if path.is_dir() else [path]:
         digest.update(os.fsencode(each.relative_to(path)) + b"\0")

@@ -4,14 +4,13 @@ import json
 import re
 import sys
 from collections.abc import Callable
-from hashlib import sha256
 from pathlib import Path
 from types import CodeType
 from typing import Any, NamedTuple
 
 from .errors import Refused
 from .files import read_text
-from .heap import Key, text_key
+from .heap import Key, blake2b, text_key
 from .parts import Workflow
 
 # The version of what a generated module may expect of the runtime.
@@ -37,7 +36,7 @@ class Header(NamedTuple):
 
 
 def digest(*texts: str) -> str:
-    return sha256("\0".join(texts).encode(errors="replace")).hexdigest()[:16]
+    return blake2b("\0".join(texts).encode(errors="replace"), digest_size=8).hexdigest()
 
 
 def with_header(body: str, sources: dict[str, str]) -> str:

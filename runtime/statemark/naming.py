@@ -5,7 +5,6 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
 from functools import lru_cache
-from hashlib import sha256
 
 from .parts import Workflow
 
@@ -39,6 +38,8 @@ def identifiers(names: Iterable[str], reserved: Collection[str] = ()) -> dict[st
 
 
 def short_hash(name: str) -> str:
+    from hashlib import sha256
+
     return sha256(name.encode(errors="replace")).hexdigest()[:6]
 
 
