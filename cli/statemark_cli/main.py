@@ -79,11 +79,16 @@ class Commands(click.Group):
                 )
             return None
         members = vars(import_module(f"{__package__}.{_MODULES[cmd_name]}")).values()
-        return next(
+        command = next(
             each
             for each in members
             if isinstance(each, click.Command) and each.name == cmd_name
         )
+        if ctx.resilient_parsing:  # a shell is asking for completions
+            from .completion import with_completion
+
+            return with_completion(command)
+        return command
 
     def format_commands(
         self, ctx: click.Context, formatter: click.HelpFormatter

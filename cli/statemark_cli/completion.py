@@ -1,0 +1,108 @@
+"""What a shell offers for an argument. This is imported only when a shell asks."""
+
+import re
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+import click
+from click.shell_completion import CompletionItem
+from statemark import Refused
+
+from .common import Settings
+
+Source = Callable[[Settings, dict[str, Any]], Iterable[str]]
+
+# click's bash script puts a word on the command line unquoted, so offer none that needs quotes.
+_PLAIN_WORD = re.compile(r"[\w./@+-]+=?")
+
+
+def _workflows(settings: Settings, _: dict[str, Any]) -> list[str]:
+    from statemark_compiler.discovery import LocalFiles, candidates, is_workflow
+
+    files = LocalFiles(settings.project.root)
+    return [
+        entry.name
+        for entry in candidates(settings.project, files)
+        if is_workflow(entry.file, files)
+    ]
+
+
+def _runs(settings: Settings, _: dict[str, Any]) -> list[str]:
+    return [row.id for row in settings.store.runs()]
+
+
+def _open_runs(settings: Settings, _: dict[str, Any]) -> list[str]:
+    return [row.id for row in settings.store.runs(only_open=True)]
+
+
+def _tickets(status: str, settings: Settings, given: dict[str, Any]) -> list[str]:
+    runs = map(settings.open, _open_runs(settings, given))
+    return [run.ticket for run in runs if run.ticket and run.status == status]
+
+
+def _choices(settings: Settings, given: dict[str, Any]) -> tuple[str, ...]:
+    run = settings.open(given["ticket"] or "")
+    return run.choices if run.ticket == given["ticket"] else ()
+
+
+def _outputs(settings: Settings, given: dict[str, Any]) -> list[str]:
+    target = given.get("target") or given.get("choice")
+    if target not in _choices(settings, given):
+        return []
+    choices = settings.open(given["ticket"]).to_json()["choices"]
+    outputs = next(each["outputs"] for each in choices if each["target"] == target)
+    named = {value.partition("=")[0] for value in given["values"] or ()}
+    return [f"{name}=" for name in outputs if name not in named]
+
+
+def _values(settings: Settings, given: dict[str, Any]) -> list[str]:
+    return list(settings.open(given["run"] or "").driver.context.bindings)
+
+
+_waiting = partial(_tickets, "waiting")
+
+# For each command: where the words for its parameters come from.
+SOURCES: dict[str, dict[str, Source]] = {
+    "check": {"names": _workflows},
+    "start": {"name": _workflows, "under": _waiting},
+    "drive": {"name": _workflows, "run_id": _open_runs},
+    "next": {"ticket": _waiting, "target": _choices, "values": _outputs},
+    "resolve": {
+        "ticket": partial(_tickets, "needs_person"),
+        "choice": _choices,
+        "values": _outputs,
+    },
+    "log": {"run": _runs},
+    **{name: {"name": _workflows} for name in ("show", "stubs", "report")},
+    **{name: {"run": _runs, "name": _values} for name in ("get", "why", "blame")},
+    **{
+        name: {"run": _open_runs}
+        for name in ("status", "resume", "park", "abort", "rewind", "migrate")
+    },
+}
+
+
+def _complete(
+    source: Source, context: click.Context, incomplete: str
+) -> list[CompletionItem]:
+    with closing(Settings()) as settings:
+        settings.config = context.find_root().params.get("config")
+        try:
+            words = dict.fromkeys(source(settings, context.params))
+        except (Refused, OSError):
+            return []  # an error would be printed over the line that is being typed
+    return [
+        CompletionItem(word)
+        for word in words
+        if word.startswith(incomplete) and _PLAIN_WORD.fullmatch(word)
+    ]
+
+
+def with_completion(command: click.Command) -> click.Command:
+    sources = SOURCES.get(command.name or "", {})
+    for parameter in command.params:
+        if source := sources.get(parameter.name or ""):
+            parameter.shell_complete = partial(_complete, source)  # type: ignore[method-assign]
+    return command
