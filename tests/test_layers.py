@@ -15,7 +15,17 @@ COMPILER_LIBRARIES = {
 }
 PURE_LIBRARIES = {
     *("__future__", "collections", "contextlib", "copy", "dataclasses", "difflib"),
-    *("enum", "functools", "hashlib", "heapq", "itertools", "json", "keyword", "math"),
+    *(
+        "enum",
+        "functools",
+        "hashlib",
+        "_blake2",
+        "heapq",
+        "itertools",
+        "json",
+        "keyword",
+        "math",
+    ),
     *("posixpath", "re", "shlex", "types", "typing", "unicodedata"),
 }
 PURE_OS = {"os.fspath", "os.PathLike", "os.path.join", "os.path.normpath"}

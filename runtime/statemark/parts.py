@@ -51,7 +51,7 @@ STR = Type("str")
 JSON = Type("json")
 
 
-@dataclass
+@dataclass(repr=False)
 class Expr:
     """An expression. `method` takes the values in `reads`; a bare name needs none."""
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Generic, Self, TypeVar, cast
 
 from .driver import Driver
-from .engine import core, resolve, view
+from .engine import core, view
 from .engine.context import Context
 from .engine.effects import FetchRecord, Work
 from .engine.state import Event
@@ -198,6 +198,8 @@ class Run(Generic[StepId, Handlers]):
         **more_values: object,
     ) -> Self:
         """Give a person's answer. `by` is who gave it."""
+        from .engine import resolve
+
         if not by:
             raise Refused("needs-person", "Say who answered, with `by`.")
         answer = resolve.Resolution(

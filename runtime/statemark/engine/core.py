@@ -1,27 +1,20 @@
-"""The main loop, and the operations that are open to an agent."""
+"""The main loop, and the operations that are open to an agent.
+
+A command is a new process, and most commands only pass from one waiting step to the next.
+So the rules for anything else are imported where they are needed.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
 from ..errors import Refused, did_you_mean, listing
 from ..parts import (
-    AskHuman,
-    Branch,
-    Call,
-    Finish,
-    Gate,
-    Output,
     RequestAction,
-    RunScript,
-    Set,
     Step,
     Waiting,
 )
-from . import calls, gates, irreversible, scripts
-from .arrival import admit_all, compute, link
 from .context import Context, ExpressionError
 from .effects import Work
-from .render import render
 from .state import Binding, Pin
 
 
@@ -33,16 +26,19 @@ def advance(context: Context) -> Work[None]:
         if not state.entered:
             if not _within_limits(context, step):
                 continue
-            if step.irreversible and not (
-                yield from irreversible.may_begin(context, step)
-            ):
-                continue
+            if step.irreversible:
+                from .irreversible import may_begin
+
+                if not (yield from may_begin(context, step)):
+                    continue
             _enter(context, step)
         if type(step) is RequestAction:
             context.wait()
             return
+        from .steps import perform
+
         try:
-            yield from _perform(context, step)
+            yield from perform(context, step)
         except ExpressionError as error:
             context.halt(reason="error", message=f"In step `{step.id}`: {error}")
 
@@ -92,37 +88,10 @@ def _enter(context: Context, step: Step) -> None:
     )
 
 
-def _perform(context: Context, step: Step) -> Work[None]:
-    match step:
-        case RunScript():
-            yield from scripts.run_script(context, step)
-        case Output():
-            context.say(render(context, step.text))
-            context.go(step.next)
-        case Branch():
-            holding = (arm.goto for arm in step.when if context.evaluate(arm.condition))
-            context.go(next(holding, step.otherwise))
-        case Set():
-            values = {}
-            for name, computed in step.values.items():
-                values[name] = yield from compute(
-                    context, name, step.outputs[name], computed
-                )
-            context.bind(values, step.next)
-            context.go(step.next)
-        case Gate():
-            yield from gates.run_gate(context, step)
-        case AskHuman():
-            yield from irreversible.note_files(context, step.reads())
-            context.halt(reason="question", message=step.title)
-        case Call():
-            yield from calls.run_call(context, step)
-        case Finish():
-            yield from calls.run_finish(context, step)
-
-
 def begin(context: Context, reference: str, inputs: Mapping[str, Any]) -> Work[None]:
     """Make a new run ready for `advance`. Nothing has happened yet if this is refused."""
+    from . import calls
+
     calls.push(context, *(yield from _prepare(context, reference, inputs)))
 
 
@@ -130,6 +99,8 @@ def begin_under(
     context: Context, ticket: int, reference: str, inputs: Mapping[str, Any]
 ) -> Work[None]:
     """Run a workflow on top of a waiting step, which is shown again afterwards."""
+    from . import calls
+
     require_agents_turn(context, ticket)
     if not calls.has_room(context):
         raise Refused(
@@ -144,6 +115,8 @@ def begin_under(
 def _prepare(
     context: Context, reference: str, inputs: Mapping[str, Any]
 ) -> Work[tuple[Pin, dict[str, Binding]]]:
+    from .arrival import admit_all, link
+
     pin = yield from link(context, reference)
     workflow = context.load(context.module(pin))
     owner = f"`{workflow.name}`"
@@ -164,6 +137,8 @@ def answer(
     if declared is None:
         raise bad_target(target, list(step.choices))
     if declared or given:
+        from .arrival import admit_all
+
         context.bind(
             (yield from admit_all(context, declared, given, f"`{target}`")), target
         )

@@ -4,7 +4,6 @@ from typing import Any
 
 from ..parts import Finish, Waiting
 from ..values import declaration
-from . import resolve
 from .context import Context
 from .render import answer_command, render
 
@@ -41,6 +40,8 @@ def text_of(context: Context, first_showing: bool, **how: Any) -> str:
 def choices_of(context: Context) -> list[dict[str, Any]]:
     step = context.step
     if context.state.status == "needs_person":
+        from . import resolve
+
         verb, choices = "resolve", resolve.choices(context)
     elif context.state.status == "waiting" and isinstance(step, Waiting):
         verb, choices = "next", dict(step.choices)
