@@ -38,7 +38,7 @@ def in_bash(project, line):
 @pytest.fixture
 def started(project):
     """r1 waits, and r2 has ended."""
-    project.add("ask", workflow(action("Ask", "end", outputs={"size": "int"}), END))
+    project.add("ask", workflow(action("Ask", "end"), END))
     project.add("brief", workflow(END))
     project.add("a $(name)", workflow(END))
     project.add("notes", "# Not a workflow\n")
@@ -58,7 +58,6 @@ def started(project):
         ("next ", ["r1.1"]),
         ("resolve ", []),
         ("next r1.1 ", ["end"]),
-        ("next r1.1 end ", ["size="]),
         ("next r1.7 ", []),
         ("next nonsense ", []),
     ],

@@ -15,7 +15,7 @@ from .common import Settings
 Source = Callable[[Settings, dict[str, Any]], Iterable[str]]
 
 # click's bash script puts a word on the command line unquoted, so offer none that needs quotes.
-_PLAIN_WORD = re.compile(r"[\w./@+-]+=?")
+_PLAIN_WORD = re.compile(r"[\w./@+-]+")
 
 
 def _workflows(settings: Settings, _: dict[str, Any]) -> list[str]:
@@ -47,16 +47,6 @@ def _choices(settings: Settings, given: dict[str, Any]) -> tuple[str, ...]:
     return run.choices if run.ticket == given["ticket"] else ()
 
 
-def _outputs(settings: Settings, given: dict[str, Any]) -> list[str]:
-    target = given.get("target") or given.get("choice")
-    if target not in _choices(settings, given):
-        return []
-    choices = settings.open(given["ticket"]).to_json()["choices"]
-    outputs = next(each["outputs"] for each in choices if each["target"] == target)
-    named = {value.partition("=")[0] for value in given["values"] or ()}
-    return [f"{name}=" for name in outputs if name not in named]
-
-
 def _values(settings: Settings, given: dict[str, Any]) -> list[str]:
     return list(settings.open(given["run"] or "").driver.context.bindings)
 
@@ -68,11 +58,10 @@ SOURCES: dict[str, dict[str, Source]] = {
     "check": {"names": _workflows},
     "start": {"name": _workflows, "under": _waiting},
     "drive": {"name": _workflows, "run_id": _open_runs},
-    "next": {"ticket": _waiting, "target": _choices, "values": _outputs},
+    "next": {"ticket": _waiting, "target": _choices},
     "resolve": {
         "ticket": partial(_tickets, "needs_person"),
         "choice": _choices,
-        "values": _outputs,
     },
     "log": {"run": _runs},
     **{name: {"name": _workflows} for name in ("show", "stubs", "report")},
