@@ -1,9 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-READY := $(VENV)/.installed
+INSTALLED := $(VENV)/.installed
+READY := $(VENV)/.byte-compiled
+PACKAGES := cli compiler runtime
+BENCH_VENV := .venv-bench
 
-.PHONY: compile test lint
+.PHONY: compile test lint test-install bench
 
 compile: $(READY)
 	$(BIN)/statemark compile
@@ -17,7 +20,29 @@ lint: $(READY)
 	$(BIN)/mypy --strict
 	$(BIN)/statemark compile --check
 
-$(READY): pyproject.toml
+test-install: $(READY)
+	.ci/test-install "$$(cd $(BIN) && pwd)/python"
+
+# Not editable, so that the figures are those of a user's installation.
+bench: $(BENCH_VENV)/bin/python
+	$< -m pip install --quiet --requirement benchmarks/peers.txt .
+	$< -m benchmarks.speed $(ARGS)
+
+# The peers need Python 3.12. Each candidate is run, since a pyenv shim may lead nowhere.
+$(BENCH_VENV)/bin/python:
+	@for python in $(if $(BENCH_PYTHON),"$(BENCH_PYTHON)",python3.12 python3.13 python3.14 python3 "$$(pyenv root 2>/dev/null)"/versions/3.*/bin/python); do \
+	    if "$$python" -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null; then \
+	        exec "$$python" -m venv $(BENCH_VENV); \
+	    fi; \
+	done; \
+	echo "The benchmarks need Python 3.12 or later. Try: make bench BENCH_PYTHON=/path/to/python3.12" >&2; exit 1
+
+# With PYTHONDONTWRITEBYTECODE set, each command would otherwise compile the sources anew.
+$(READY): $(INSTALLED) $(shell find $(PACKAGES) -name '*.py')
+	$(BIN)/python -m compileall -q $(PACKAGES)
+	@touch $@
+
+$(INSTALLED): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "statemark needs Python 3.11 or later. Try: make PYTHON=python3.11")'
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
