@@ -119,7 +119,11 @@ class Simulation:
 
     def __init__(self, machine: Any, scenario: Scenario, seed: int) -> None:
         self.scenario, self.seed, self.tally = scenario, seed, Tally()
-        gates = {f"check_{step}": partial(self._check, step) for step in STEPS}
+        gates = {
+            f"check_{step}": partial(self._check, step)
+            for step in STEPS
+            if f"check_{step}" in machine.workflow.steps
+        }
         self._machine = machine(scripts={**gates, "act": self._act})
 
     def play(

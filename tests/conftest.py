@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 from kit import Scratch
@@ -10,6 +12,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# A fault must fail its test, and not pass as one more refusal.
+os.environ["STATEMARK_DEBUG"] = "1"
 
 
 @pytest.fixture

@@ -151,4 +151,4 @@ def test_show_gives_the_worst_lag_of_each_answer(project):
         ("b", None, True, True),
         ("c", None, False, True),
     ]
-    assert "A gate checks `a` at most 4 step(s) later." in project.cli("show", "w").out
+    assert "A gate checks `a` at most 4 steps later." in project.cli("show", "w").out

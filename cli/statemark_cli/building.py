@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 from statemark import Refused
+from statemark.errors import count
 from statemark_compiler.build import Outcome, build
 from statemark_compiler.workspace import Workspace
 
@@ -89,9 +90,7 @@ def check(settings: Settings, names: tuple[str, ...], strict: bool, style: str) 
     settings.as_json |= style == "json"
     diagnostics, checked = diagnose(settings, names)
     if _print(settings, style, diagnostics):
-        print(
-            f"Checked {findings.count(checked, 'workflow')}: {findings.tally(diagnostics)}."
-        )
+        print(f"Checked {count(checked, 'workflow')}: {findings.tally(diagnostics)}.")
     return _fails(diagnostics, strict)
 
 
@@ -185,14 +184,14 @@ def _report(settings: Settings, outcome: Outcome, check_only: bool, style: str) 
 def _print_outcome(
     settings: Settings, outcome: Outcome, check_only: bool, style: str
 ) -> None:
-    workflows = findings.count(outcome.workflows, "workflow")
+    workflows = count(outcome.workflows, "workflow")
     if _fails(outcome.diagnostics):
         print(f"Nothing was written: {findings.tally(outcome.diagnostics)}.")
     elif not outcome.drift:
         print(f"Up to date: {workflows}.")
     elif not check_only:
         print(
-            f"Compiled {workflows} into {settings.project.output_dir}/: {findings.count(len(outcome.drift), 'file')} changed."
+            f"Compiled {workflows} into {settings.project.output_dir}/: {count(len(outcome.drift), 'file')} changed."
         )
     else:
         for file, state in outcome.drift.items():

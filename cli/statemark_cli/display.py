@@ -5,6 +5,7 @@ from typing import Any
 
 from statemark import Type
 from statemark.engine.render import printable
+from statemark.errors import count
 from statemark.run import AnyRun
 from statemark.values import describe as describe_type
 
@@ -70,7 +71,7 @@ def _stop(stop: dict[str, Any] | None) -> str:
         return ""
     blamed = f" The value at fault: `{stop['value']}`." if stop["value"] else ""
     setter = (
-        f" Set by `{stop['set_by']}`, {stop['lag']} step(s) ago."
+        f" Set by `{stop['set_by']}`, {count(stop['lag'], 'step')} ago."
         if stop["set_by"]
         else ""
     )

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 from statemark import Refused, __version__
+from statemark.errors import count
 from statemark.run import AnyRun
 
 from . import running
@@ -87,7 +88,7 @@ def new_session(settings: Settings) -> None:
     if settings.as_json:
         print_json({"aborted": aborted})
     else:
-        print(f"Aborted {len(aborted)} open run(s).")
+        print(f"Aborted {count(len(aborted), 'open run')}.")
 
 
 @command("skill", hidden=True)

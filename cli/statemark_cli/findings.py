@@ -10,6 +10,7 @@ from typing import Any
 import click
 from statemark import Refused
 from statemark.engine.render import printable
+from statemark.errors import count
 from statemark.files import read_text
 
 _WIDEST = 140
@@ -97,10 +98,6 @@ def as_annotations(diagnostics: Iterable[dict[str, Any]], root: Path) -> str:
         )
         for each in diagnostics
     )
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def tally(diagnostics: list[dict[str, Any]]) -> str:

@@ -150,5 +150,15 @@ def run(arguments: list[str]) -> int:
         return 130
     except OSError as error:
         return report_refusal(settings, Refused("system", f"{error}."))
+    except MemoryError:
+        return report_refusal(
+            settings, Refused("too-large", "There is not enough memory for this.")
+        )
+    except Exception as error:
+        if os.environ.get("STATEMARK_DEBUG"):
+            raise
+        settings.run = None
+        message = f"statemark has a fault: {error!r:.300}. Please report it; STATEMARK_DEBUG=1 shows where it is."
+        return report_refusal(settings, Refused("internal", message))
     finally:
         settings.close()

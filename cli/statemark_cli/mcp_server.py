@@ -14,7 +14,7 @@ from mcp.server.stdio import stdio_server
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from statemark import Refused, __version__
 from statemark.engine import core
-from statemark.errors import listing
+from statemark.errors import count, listing
 from statemark.run import AnyRun
 
 from . import findings
@@ -67,9 +67,7 @@ class Check(Tool):
         found, checked = diagnose(settings, tuple(self.names))
         # With no workflow checked, the settings are at fault and there is no project.
         root = settings.project.root if checked else Path.cwd()
-        tally = (
-            f"Checked {findings.count(checked, 'workflow')}: {findings.tally(found)}."
-        )
+        tally = f"Checked {count(checked, 'workflow')}: {findings.tally(found)}."
         text = f"{unstyle(findings.as_text(found, root))}\n\n{tally}"
         return {"diagnostics": found}, text.strip()
 

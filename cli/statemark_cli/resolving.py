@@ -87,6 +87,8 @@ def resolve_stop(
         number,
         resolve.Resolution(choice or "", given, by, note, goto, record_only),
     )
+    if record_only:
+        tell("The answer is saved.")
     code = show_run(settings, run)
     return 0 if record_only and run.status in ("interrupted", "running") else code
 

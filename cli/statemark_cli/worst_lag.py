@@ -6,6 +6,7 @@ from math import inf
 from typing import Any
 
 from statemark import Call, Finish, Gate, RequestAction, Workflow
+from statemark.errors import count
 from statemark.parts import Step
 
 
@@ -127,7 +128,7 @@ def in_words(row: Mapping[str, Any]) -> str:
     how_late = (
         "after any number of steps"
         if row["unbounded"]
-        else f"at most {row['lag']} step(s) later"
+        else f"at most {count(row['lag'], 'step')} later"
     )
     return f"A gate checks `{row['value']}` {how_late}" + (
         ", unless the run ends first." if row["may_escape"] else "."

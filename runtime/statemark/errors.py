@@ -40,3 +40,7 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 
 def listing(words: Iterable[str]) -> str:
     return ", ".join(f"`{word}`" for word in words) or "none"
+
+
+def count(number: float, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

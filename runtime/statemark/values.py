@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from .errors import Refused, did_you_mean, listing
+from .errors import Refused, count, did_you_mean, listing
 from .parts import JSON, STR, Type
 
 MAX_SIZE = 64 * 1024 * 1024
@@ -171,11 +171,9 @@ def describe(declared: Type) -> str:
             words = "a workflow's name or path"
         case kind:
             words = _NOUNS[kind]
-    unit = " item(s)" if declared.kind == "list" else ""
-    if declared.min is not None:
-        words += f", at least {declared.min}{unit}"
-    if declared.max is not None:
-        words += f", at most {declared.max}{unit}"
+    for bound, size in (("least", declared.min), ("most", declared.max)):
+        if size is not None:
+            words += f", at {bound} {count(size, 'item') if declared.kind == 'list' else size}"
     if declared.pattern is not None:
         words += f", matching {declared.pattern}"
     return words + ("" if declared.scripts else ", with no scripts")

@@ -7,7 +7,7 @@ So the rules for anything else are imported where they are needed.
 from collections.abc import Mapping
 from typing import Any
 
-from ..errors import Refused, did_you_mean, listing
+from ..errors import Refused, count, did_you_mean, listing
 from ..parts import (
     RequestAction,
     Step,
@@ -60,9 +60,7 @@ def _within_limits(context: Context, step: Step) -> bool:
         context.log("exhausted", target=step.goto_on_exhausted)
         context.go(step.goto_on_exhausted)
     elif exhausted:
-        message = (
-            f"Step `{step.id}` has had its {step.max_visits} visit(s) (`max_visits`)."
-        )
+        message = f"Step `{step.id}` has had its {count(step.max_visits or 0, 'visit')} (`max_visits`)."
         context.halt(reason="limit", message=message, check="visits")
     return not exhausted
 
