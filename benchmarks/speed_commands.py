@@ -198,18 +198,18 @@ def check(scratch: Path, quick: bool) -> Iterator[Row]:
 
 
 def _run_scripts(
-    scratch: Path, quick: bool, count: int, script: str, verify: Callable[[Path], None]
+    scratch: Path, quick: bool, bodies: list[str], verify: Callable[[Path], None]
 ) -> tuple[Sample, Sample]:
-    workflow = workflows.scripts(count, script)
+    workflow = workflows.scripts(*bodies)
 
     def ours(text: str) -> Sample:
         root = compiled(scratch, work=text)
-        sample, _ = _statemark(root, "start", WORK, expect=FINISHED)
+        sample, _ = _statemark(root, "start", WORK, expect=workflows.SCRIPTS_PASSED)
         return verified(sample, root, text)
 
     def donna(text: str) -> Sample:
         root = project(scratch, work=text)
-        sample, _ = _donna(root, "run", WORK, expect=FINISHED)
+        sample, _ = _donna(root, "run", WORK, expect=workflows.SCRIPTS_PASSED)
         return verified(sample, root, text)
 
     def verified(sample: Sample, root: Path, text: str) -> Sample:
@@ -217,7 +217,7 @@ def _run_scripts(
             verify(root)
         return sample
 
-    warm_up = workflows.scripts(1, "true")
+    warm_up = workflows.scripts("true")
     return _against_donna(
         ours, donna, workflow, warm_up=warm_up, rounds=(1 if quick else 3, 1)
     )
@@ -228,7 +228,10 @@ def scripts(scratch: Path, quick: bool) -> Iterator[Row]:
         count = len((root / "ran").read_text().split())
         require(count == 200, f"{count} scripts ran, not 200")
 
-    ours, donna = _run_scripts(scratch, quick, 200, "echo ran >> ran", verify)
+    # Ten laps of 20: Donna takes minutes over a workflow of 200 different scripts.
+    tally = "echo ran >> ran"
+    lap = [*[tally] * 19, f"{tally}\n[ $(wc -l < ran) -ge 200 ] || exit 3"]
+    ours, donna = _run_scripts(scratch, quick, lap, verify)
     yield faster("200 trivial scripts in a row", ours, "Donna", donna, 10)
 
 
@@ -237,7 +240,7 @@ def output(scratch: Path, quick: bool) -> Iterator[Row]:
         require((root / "ran").exists(), "the script did not print all its output")
 
     script = f"yes '{workflows.PRINTED_LINE}' | head -c 50000000 && touch ran"
-    ours, donna = _run_scripts(scratch, quick, 1, script, verify)
+    ours, donna = _run_scripts(scratch, quick, [script], verify)
     work = "a script prints 50 MB"
     yield faster(work, ours, "Donna", donna, 10)
     yield memory(work, ours, "Donna", donna, "under 100 MB", 100)

@@ -11,7 +11,7 @@ from typing import Any
 
 from .speed_timing import launch
 
-FINISHED = "All the work is done."
+SCRIPTS_PASSED = "The scripts have passed."
 PRINTED_LINE = "one line of a very long build log, 50 bytes long."
 
 # Stacks `depth` calls of itself, and then calls the workflow `work`.
@@ -94,19 +94,26 @@ def requests(steps: int) -> str:
     )
 
 
-def scripts(count: int, script: str) -> str:
-    names = [*(f"part_{index}" for index in range(count)), "done"]
+def scripts(*bodies: str) -> str:
+    """Scripts in a row, which start over if one exits 3.
+
+    A waiting step follows them, so that what they saved has to be stored.
+    """
+    names = [*(f"part_{index}" for index in range(len(bodies))), "review"]
     sections = [
         _section(
             name,
-            f"```bash donna script\n#!/usr/bin/env bash\n{script}\n```",
+            f"```bash donna script\n#!/usr/bin/env bash\n{body}\n```",
             kind="donna.lib.run_script",
             save_stdout_to="printed",
             goto_on_success=following,
             goto_on_failure="broken",
+            **{"goto_on_code.3": "part_0"},
         )
-        for name, following in pairwise(names)
+        for body, (name, following) in zip(bodies, pairwise(names), strict=True)
     ]
+    review = f'{SCRIPTS_PASSED} `{{{{ donna.lib.goto("done") }}}}`'
+    sections.append(_section("review", review, kind="donna.lib.request_action"))
     return _workflow(
         [*sections, _section("broken", "A script failed.", kind="donna.lib.finish")]
     )
@@ -123,7 +130,7 @@ def _workflow(sections: Iterable[str]) -> str:
         'start_operation_id = "part_0"\n```\n\nMake a change, part by part.\n'
     )
     return "\n".join(
-        [head, *sections, _section("done", FINISHED, kind="donna.lib.finish")]
+        [head, *sections, _section("done", "All is done.", kind="donna.lib.finish")]
     )
 
 
