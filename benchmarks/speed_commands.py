@@ -23,7 +23,6 @@ from .speed_timing import (
     within,
 )
 from .speed_workflows import (
-    FINISHED,
     compiled,
     instruction,
     machine,
