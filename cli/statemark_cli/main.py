@@ -1,5 +1,6 @@
 """The commands. A command's module is imported only when that command is used."""
 
+import os
 import sys
 from importlib import import_module
 from pathlib import Path
