@@ -6,7 +6,7 @@ READY := $(VENV)/.byte-compiled
 PACKAGES := cli compiler runtime
 BENCH_VENV := .venv-bench
 
-.PHONY: compile test lint test-install bench
+.PHONY: compile test lint test-cluster test-install bench
 
 compile: $(READY)
 	$(BIN)/statemark compile
@@ -19,6 +19,14 @@ lint: $(READY)
 	$(BIN)/black --check --quiet --diff .
 	$(BIN)/mypy --strict
 	$(BIN)/statemark compile --check
+
+TEMPORAL_BIN := $(CURDIR)/.venv-temporal/bin
+
+test-cluster: $(READY)
+	@export PATH="$$PATH:$(TEMPORAL_BIN)"; command -v temporal >/dev/null || { \
+	    command -v micromamba >/dev/null || { echo "This needs Temporal's CLI on PATH, or micromamba to install it." >&2; exit 1; }; \
+	    micromamba create --quiet --yes --prefix .venv-temporal --channel conda-forge temporalio-cli; }
+	PATH="$$PATH:$(TEMPORAL_BIN)" $(BIN)/python -m pytest -q tests/cluster
 
 test-install: $(READY)
 	.ci/test-install "$$(cd $(BIN) && pwd)/python"

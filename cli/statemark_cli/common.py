@@ -5,17 +5,21 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from statemark import Refused, Run, Store
 from statemark.engine.effects import Linked, Listed
+from statemark.engine.state import Event
 from statemark.host import Host
 from statemark.project import Project, find_project, project_at, read_settings
 from statemark.run import AnyRun
 from statemark.stored import StoredDriver
+
+if TYPE_CHECKING:
+    from statemark_temporal import Cluster
 
 EXIT_CODES = {"needs_person": 3, "failed": 4, "aborted": 4, "interrupted": 1}
 SESSION_VARIABLE = "STATEMARK_SESSION"
@@ -27,6 +31,9 @@ class Settings:
     def __init__(self) -> None:
         self.config: Path | None = None
         self.as_json = False
+        self.cluster_options: dict[str, Any] = (
+            {}
+        )  # --temporal, and those that go with it
         self.is_headless = False  # other agents answer the steps, not the caller
         self.run: AnyRun | None = None  # the run that a refusal is about
 
@@ -37,6 +44,35 @@ class Settings:
         return read_settings(self.config.absolute()) or Project(
             self.config.absolute().parent
         )
+
+    @property
+    def is_on_cluster(self) -> bool:
+        return bool(
+            self.cluster_options.get("temporal") or self.project.temporal_address
+        )
+
+    @cached_property
+    def cluster(self) -> "Cluster":
+        from .cluster import connect
+
+        return connect(self)
+
+    def require_local(self, name: str) -> None:
+        if self.is_on_cluster:
+            raise Refused(
+                "not-on-temporal",
+                f"`{name}` is for runs in the local store, and is not offered on Temporal.",
+            )
+
+    def open_runs(self) -> list[str]:
+        if self.is_on_cluster:
+            return list(self.cluster.runs(only_open=True))
+        return [row.id for row in self.store.runs(only_open=True)]
+
+    def logs(self) -> dict[str, list[Event]]:
+        if self.is_on_cluster:
+            return self.cluster.logs()
+        return {row.id: self.store.history(row.id) for row in self.store.runs()}
 
     @cached_property
     def store(self) -> Store:
@@ -53,6 +89,9 @@ class Settings:
 
     def open(self, run: str) -> AnyRun:
         """A run by its id, or by one of its tickets."""
+        if self.is_on_cluster:
+            self.run = self.cluster.open(run.partition(".")[0])
+            return self.run
         row = self.store.row(run.partition(".")[0])
         project = (
             self.project
@@ -72,8 +111,8 @@ class Settings:
         return run, int(number)
 
     def close(self) -> None:
-        if "store" in vars(self):
-            self.store.close()
+        for name in vars(self).keys() & {"store", "cluster"}:
+            getattr(self, name).close()
 
 
 class _LazyLoader:
@@ -93,6 +132,26 @@ class _LazyLoader:
 
     def tagged(self) -> list[Listed]:
         return list(self._loader().tagged())
+
+
+def cluster_options(hidden: bool) -> list[click.Option]:
+    """They may stand before a command or after it, but its help does not repeat them."""
+
+    def remember(
+        context: click.Context, option: click.Parameter, value: object
+    ) -> None:
+        if value and context.obj:
+            context.obj.cluster_options[option.name] = value
+
+    option = partial(click.Option, expose_value=False, callback=remember, hidden=hidden)
+    return [
+        option(
+            ["--temporal"], metavar="ADDRESS", help="Keep runs on this Temporal server."
+        ),
+        option(["--namespace"], metavar="NAME", help="Its namespace."),
+        option(["--task-queue"], metavar="NAME", help="Its task queue."),
+        option(["--tls"], is_flag=True, help="Reach it over TLS."),
+    ]
 
 
 def command(
@@ -115,6 +174,7 @@ def command(
                 help="Print one JSON document.",
             )
         )
+        made.params += cluster_options(hidden=name != "worker")
         return made
 
     return decorate
@@ -139,13 +199,19 @@ def claim(settings: Settings, run: AnyRun) -> None:
     session = os.getenv(SESSION_VARIABLE) or os.getenv("CLAUDE_CODE_SESSION_ID") or None
     if settings.is_headless:
         session = None
-    if settings.store.row(run.driver.run).owner != session:
+    if (
+        not settings.is_on_cluster
+        and settings.store.row(run.driver.run).owner != session
+    ):
         settings.store.set_owner(run.driver.run, session)
 
 
 @contextmanager
 def claiming(settings: Settings, run: AnyRun) -> Iterator[None]:
     """Claim a run before a move, which may be killed midway, and give it back if refused."""
+    if settings.is_on_cluster:  # owners are kept in the local store
+        yield
+        return
     owner = settings.store.row(run.driver.run).owner
     claim(settings, run)
     try:
@@ -186,7 +252,7 @@ def report_refusal(settings: Settings, refusal: Refused) -> int:
     if "run" in document:
         from .display import describe
 
-        print(f"\n{describe(document | {'messages': []})}")
+        print(f"\n{describe(document | {'messages': []}, settings.run)}")
     return 1
 
 

@@ -1,6 +1,7 @@
 """A run's JSON as the text that an agent or a person reads."""
 
 import json
+import shlex
 from typing import Any
 
 from statemark import Type
@@ -12,11 +13,11 @@ from statemark.values import describe as describe_type
 from .common import EXIT_CODES, Settings, print_json
 
 _ADVICE = {
-    "running": "Its script is running. `statemark resume {run}` waits for it.",
-    "interrupted": "Go on with `statemark resume {run}`.",
-    "parked": "It is set aside. Go on with `statemark resume {run}`.",
-    "needs_person": "Only a person can answer this. Ask one to run `statemark resolve {ticket}` in a terminal.\n"
-    "`statemark resume {run} --wait` waits for their answer.",
+    "running": "Its script is running. `{program} resume {run}` waits for it.",
+    "interrupted": "Go on with `{program} resume {run}`.",
+    "parked": "It is set aside. Go on with `{program} resume {run}`.",
+    "needs_person": "Only a person can answer this. Ask one to run `{program} resolve {ticket}` in a terminal.\n"
+    "`{program} resume {run} --wait` waits for their answer.",
 }
 
 
@@ -26,11 +27,14 @@ def show_run(settings: Settings, run: AnyRun, **more: Any) -> int:
     if settings.as_json:
         print_json(document)
     else:
-        print(describe(document))
+        print(describe(document, run))
     return EXIT_CODES.get(document["status"], 0)
 
 
-def describe(run: dict[str, Any]) -> str:
+def describe(run: dict[str, Any], source: AnyRun | None = None) -> str:
+    program = (
+        shlex.join(source.driver.context.options.program) if source else "statemark"
+    )
     status = run["status"]
     parts = [message["text"] for message in run["messages"]] + [heading(run)]
     if status != "parked":
@@ -42,7 +46,7 @@ def describe(run: dict[str, Any]) -> str:
     parts.append(
         "\n".join(f"{name} = {_short(value)}" for name, value in run["outputs"].items())
     )
-    parts.append(_ADVICE.get(status, "").format(**run))
+    parts.append(_ADVICE.get(status, "").format(program=program, **run))
     if run.get("source_changed"):
         parts.append(
             f"The workflow has changed since this run began. `statemark migrate {run['run']}` moves it on."

@@ -12,12 +12,12 @@ from .common import Settings, command, print_json
 
 
 def _the_open_run(settings: Settings) -> AnyRun | None:
-    rows = settings.store.runs(only_open=True)
-    if len(rows) > 1:
-        names = ", ".join(row.id for row in rows[:20])
-        message = f"Several runs are open ({names}). Name one, as in `statemark resume {rows[-1].id}`."
+    runs = settings.open_runs()
+    if len(runs) > 1:
+        names = ", ".join(runs[:20])
+        message = f"Several runs are open ({names}). Name one, as in `statemark resume {runs[-1]}`."
         raise Refused("several-runs", message)
-    return settings.open(rows[0].id) if rows else None
+    return settings.open(runs[0]) if runs else None
 
 
 def _invoke(other: click.Command, **arguments: Any) -> int:
@@ -82,9 +82,7 @@ def render(_: Settings, name: str) -> int:
 @command("new-session", hidden=True)
 def new_session(settings: Settings) -> None:
     """`abort` every open run."""
-    aborted = [
-        settings.open(row.id).abort().id for row in settings.store.runs(only_open=True)
-    ]
+    aborted = [settings.open(each).abort().id for each in settings.open_runs()]
     if settings.as_json:
         print_json({"aborted": aborted})
     else:

@@ -108,6 +108,7 @@ def drive(
     Progress goes to standard error. Exit codes: 0 finished, 1 refused or out of attempts,
     3 stopped for a person, 4 the run failed.
     """
+    settings.require_local("drive")
     from .agents import find_agent
 
     if (name is None) == (run_id is None):

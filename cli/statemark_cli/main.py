@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 from statemark import Refused, __version__
 
-from .common import Settings, command_name, print_json, report_refusal
+from .common import Settings, cluster_options, command_name, print_json, report_refusal
 
 # For each section of the help: its commands, and the module that holds each.
 SECTIONS = {
@@ -31,6 +31,7 @@ SECTIONS = {
         "resolve": "resolving",
         "rewind": "running",
         "migrate": "running",
+        "worker": "cluster",
     },
     "Inspect": {
         "get": "inspecting",
@@ -107,6 +108,7 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
+    params=[*cluster_options(hidden=False)],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit codes: 0 done or waiting for the agent, 1 refused or errors found, 2 wrong usage,"
     " 3 stopped for a person, 4 the run failed.",

@@ -110,8 +110,7 @@ class Status(Tool):
         if self.run is not None:
             run = settings.open(self.run)
             return _shown(run, source_changed=has_source_changed(run))
-        rows = settings.store.runs(only_open=True)
-        runs = [settings.open(row.id).to_json() for row in rows]
+        runs = [settings.open(each).to_json() for each in settings.open_runs()]
         lines = [f"{each['run']}  {heading(each)}" for each in runs]
         return {"runs": runs}, "\n".join(lines) or "No run is open."
 

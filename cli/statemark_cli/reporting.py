@@ -21,6 +21,7 @@ _BAR = 40
 @click.argument("name")
 def why(settings: Settings, run: str, name: str) -> None:
     """Show where a value came from, back to the inputs."""
+    settings.require_local("why")
     opened, settings.run = settings.open(run), None
     nodes = provenance.lineage(opened.driver.context, opened.driver.history(), name)
     if settings.as_json:
@@ -62,6 +63,7 @@ def blame(settings: Settings, run: str, name: str, reason: str) -> None:
     If it explains a gate's rejection, it becomes that rejection's cause. Otherwise it
     counts as a mistake that escaped. The run itself does not move.
     """
+    settings.require_local("blame")
     opened, settings.run = settings.open(run), None
     event = provenance.accusation(
         opened.driver.context, opened.driver.history(), name, reason
@@ -93,7 +95,7 @@ def report(settings: Settings, name: str | None) -> None:
 
     The lag of a mistake is how many steps after it a gate noticed.
     """
-    logs = {row.id: settings.store.history(row.id) for row in settings.store.runs()}
+    logs = settings.logs()
     if name is not None:
         logs = _of_workflow(settings, logs, name)
     figures = summarise(logs)

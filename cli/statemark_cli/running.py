@@ -23,6 +23,9 @@ def start_run(
         with claiming(settings, run):
             run.driver.act(core.begin_under, ticket, name, inputs)
         return run
+    if settings.is_on_cluster:
+        settings.run = settings.cluster.start(name, inputs)
+        return settings.run
     settings.run = Run(
         StoredDriver.start(settings.host(), settings.store, name, inputs)
     )
@@ -93,17 +96,20 @@ def status(settings: Settings, run: str | None, form: str) -> None:
     if form != "text":
         if run is None:
             raise click.UsageError(f"`--format {form}` draws one run. Give its id.")
+        settings.require_local(f"status --format {form}")
         from .pictures import print_run_diagram
 
         print_run_diagram(settings, settings.open(run), form)
         return
     if run is not None:
         opened = settings.open(run)
-        show_run(settings, opened, source_changed=has_source_changed(opened))
+        show_run(
+            settings,
+            opened,
+            source_changed=not settings.is_on_cluster and has_source_changed(opened),
+        )
         return
-    runs = [
-        settings.open(row.id).to_json() for row in settings.store.runs(only_open=True)
-    ]
+    runs = [settings.open(each).to_json() for each in settings.open_runs()]
     if settings.as_json:
         print_json({"runs": runs})
     else:
@@ -172,6 +178,7 @@ def migrate(settings: Settings, run: str) -> int:
     A run keeps the version that it started with until this is asked. A change to a gate,
     an approval or an irreversible step takes a person at a terminal.
     """
+    settings.require_local("migrate")
     return show_run(settings, settings.open(run).migrate(by=person()))
 
 
@@ -184,6 +191,7 @@ def rewind(settings: Settings, run: str, step: str) -> int:
     Gates passed since must pass again. Going back past an irreversible step or a person's
     answer, or out of a stop, takes a person at a terminal. STEP may be WORKFLOW:STEP.
     """
+    settings.require_local("rewind")
     return show_run(
         settings, settings.open(run).rewind(normalize("NFC", step), by=person())
     )

@@ -58,7 +58,15 @@ class Session:
                 )
         return f"{self.folder.name}/{self._count}"
 
-    def run(self, job: str, launch: Launch, cwd: Path, delay: float = 0) -> Result:
+    def run(
+        self,
+        job: str,
+        launch: Launch,
+        cwd: Path,
+        delay: float = 0,
+        *,
+        ends_with_us: bool = False,
+    ) -> Result:
         argv = launch.argv
         if argv == ["python"]:
             argv = [shutil.which("python3") or shutil.which("python") or sys.executable]
@@ -74,6 +82,7 @@ class Session:
             "env": {**os.environ, "PWD": str(cwd), **launch.env, **files},
             "timeout": launch.timeout,
             "delay": delay,
+            "ends_with_us": ends_with_us,
         }
         process = self._process = self._process or subprocess.Popen(
             [sys.executable, "-I", "-S", supervisor.__file__],

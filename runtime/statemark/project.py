@@ -51,6 +51,14 @@ class Project:
     notify: tuple[str, ...] = ()
     journal_cmd: tuple[str, ...] = ()
     defaults_tail_section_kind: str | None = None
+    temporal_address: str | None = None
+    temporal_namespace: str = "default"
+    temporal_task_queue: str = "statemark"
+    temporal_tls: bool = False
+    temporal_tls_ca: str | None = None
+    temporal_tls_cert: str | None = None
+    temporal_tls_key: str | None = None
+    temporal_shared_dir: str | None = None
 
     @property
     def scratch_dirs(self) -> tuple[str, ...]:
@@ -296,6 +304,14 @@ _SETTINGS: dict[str, Callable[[Any], Any]] = {
     "max_automatic_steps": _count,
     "notify": _command,
     "journal.cmd": _command,
+    "temporal.address": _text,
+    "temporal.namespace": _text,
+    "temporal.task_queue": _text,
+    "temporal.tls": _flag,
+    "temporal.tls_ca": _text,
+    "temporal.tls_cert": _text,
+    "temporal.tls_key": _text,
+    "temporal.shared_dir": _text,
 }
 _DONNA_SETTINGS: dict[str, Callable[[Any], Any]] = {
     "version": lambda value: _expect(value == 1, None, "1"),

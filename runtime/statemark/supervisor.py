@@ -145,7 +145,7 @@ def run_job(job: dict[str, Any], child_ended: int) -> dict[str, Any] | None:
                 pid_file.write(f"{process.pid} {time.time() + job['timeout']}".encode())
             if os.path.exists(cancel):  # whoever cancelled may have found no pid yet
                 end_tree(process.pid)
-            timed_out = _pump(process, out, err, job["timeout"], child_ended)
+            timed_out = _pump(process, out, err, job, child_ended)
             code = 124 if timed_out else process.returncode
     result = {
         "code": code,
@@ -162,24 +162,30 @@ def _pump(
     process: "subprocess.Popen[bytes]",
     out: Spool,
     err: Spool,
-    timeout: float,
+    job: dict[str, Any],
     child_ended: int,
 ) -> bool:
     """Copy the script's output until its main process ends. Says whether it timed out."""
     assert process.stdout and process.stderr
     spools = {process.stdout.fileno(): out, process.stderr.fileno(): err}
 
+    # Our own input has nothing to read during a job, until its writer is gone.
+    watched = [child_ended, 0] if job["ends_with_us"] else [child_ended]
+
     def copy(wait: float) -> bool:
-        ready = select.select([*spools, child_ended], [], [], wait)[0]
+        ready = select.select([*spools, *watched], [], [], wait)[0]
         for pipe in ready:
             data = os.read(pipe, 1 << 20)
             if data and pipe in spools:
                 spools[pipe].write(data)
-            elif not data:
+            elif pipe in spools:
                 del spools[pipe]
+            elif not data:
+                watched.remove(pipe)
+                end_tree(process.pid)
         return bool(ready)
 
-    deadline = time.monotonic() + timeout
+    deadline = time.monotonic() + job["timeout"]
     while process.poll() is None and (left := deadline - time.monotonic()) > 0:
         copy(min(left, 3600))
     timed_out = process.returncode is None

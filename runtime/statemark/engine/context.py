@@ -16,6 +16,7 @@ class Options(NamedTuple):
     root: str = "."
     max_shown: int = 8000
     max_automatic_steps: int = 10_000
+    program: Sequence[str] = ("statemark",)  # how each printed command begins
 
 
 class ExpressionError(Exception):

@@ -32,14 +32,18 @@ def answer_command(
         arguments = [repr(target), *(f"{name}=…" for name in outputs)]
         return f"run.{verb}({', '.join(arguments)})"
     values = [f"{name}={placeholder(name)}" for name in outputs]
-    return shlex.join(["statemark", verb, context.ticket or "TICKET", target, *values])
+    return shlex.join(
+        [*context.options.program, verb, context.ticket or "TICKET", target, *values]
+    )
 
 
 def get_command(context: Context, name: str, field: str | None = None) -> str:
     if not context.options.run:
         return f"run.get({name!r}" + (f", field={field!r})" if field else ")")
     option = ["--field", field] if field else []
-    return shlex.join(["statemark", "get", context.options.run, name, *option])
+    return shlex.join(
+        [*context.options.program, "get", context.options.run, name, *option]
+    )
 
 
 def render(

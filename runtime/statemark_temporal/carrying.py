@@ -1,0 +1,73 @@
+"""What a run takes along when it continues as new."""
+
+import re
+from typing import Any
+
+from statemark import Refused
+from statemark.engine.state import Event, State
+from statemark.heap import Heap, Key, LongText
+
+FORMAT = 1
+_KEY = re.compile(r'("before":")?([tj]\d+:[0-9a-f]{32})')
+# Each value points at the values before it, and so on back to the start. A gate's retry
+# or a person's correction follows that chain one link for each time that it goes back.
+_LINKS_KEPT = 20
+_MOST_EVENTS = 20_000
+_ROUTINE = (
+    "visit",
+    "answer",
+    "set",
+    "script",
+    "passed",
+    "called",
+    "returned",
+    "refused",
+)
+
+
+class Forgotten:
+    """Stands behind the heap of a run that has dropped its distant past."""
+
+    def blob(self, key: Key) -> LongText:
+        raise Refused(
+            "forgotten", "That goes further back than a run on Temporal remembers."
+        )
+
+
+def live_entries(state: State, heap: Heap, links: int = _LINKS_KEPT) -> dict[Key, str]:
+    """The part of the heap that the run can still reach."""
+    live: dict[Key, str] = {}
+    level = [match[2] for match in _KEY.finditer(repr(vars(state)))]
+    for _ in range(links):
+        earlier: list[Key] = []
+        while level:
+            key = level.pop()
+            if key in heap.entries and key not in live:
+                live[key] = heap.text(key)
+                for is_link, inner in _KEY.findall(live[key]) if key[0] == "j" else ():
+                    (earlier if is_link else level).append(inner)
+        level = earlier
+    return live
+
+
+def trimmed(log: list[Event]) -> list[Event]:
+    """The recent events, and of the older ones all that are about mistakes, stops and people."""
+    old, recent = log[:-_MOST_EVENTS], log[-_MOST_EVENTS:]
+    return [
+        event
+        for index, event in enumerate(old)
+        if event["event"] not in _ROUTINE or not index
+    ] + recent
+
+
+def carried(
+    run: str, state: State, heap: Heap, log: list[Event], is_idle: bool
+) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "run": run,
+        "state": state.to_json(),
+        "heap": live_entries(state, heap),
+        "log": trimmed(log),
+        "is_idle": is_idle,
+    }

@@ -1,0 +1,83 @@
+"""The engine's operations as JSON, from a client to a run."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from statemark import Refused
+from statemark.driver import Operation
+from statemark.engine import core, resolve
+from statemark.parts import JSON
+from statemark.values import Typed, conform
+
+Order = dict[str, Any]
+
+OPERATIONS: dict[str, Operation] = {
+    "start": core.begin,
+    "start-under": core.begin_under,
+    "next": core.answer,
+    "resolve": resolve.resolve,
+    "resume": core.resume,
+    "park": core.park,
+    "abort": core.abort,
+}
+
+
+def not_on_temporal(what: str) -> Refused:
+    return Refused(
+        "not-on-temporal",
+        f"{what} is for runs in the local store, and is not offered on Temporal.",
+    )
+
+
+def to_order(operation: Operation, arguments: tuple[Any, ...]) -> Order:
+    name = next((name for name, each in OPERATIONS.items() if each is operation), None)
+    if name is None:
+        raise not_on_temporal("This operation")
+    return {"operation": name, "arguments": [_encode(each) for each in arguments]}
+
+
+def from_order(order: Order) -> tuple[Operation, list[Any]]:
+    return OPERATIONS[order["operation"]], [
+        _decode(each) for each in order["arguments"]
+    ]
+
+
+def _encode(argument: Any) -> Any:
+    if isinstance(argument, resolve.Resolution):
+        return [_encode(each) for each in argument]
+    if not isinstance(argument, Mapping):
+        return argument
+    # Text from a command line is parsed by the run, which knows the types.
+    return {
+        name: (
+            {"typed": str(value)}
+            if isinstance(value, Typed)
+            else {"value": conform(JSON, _plain(value), name)}
+        )
+        for name, value in argument.items()
+    }
+
+
+def _plain(value: Any) -> Any:
+    """Paths as text. What JSON can't hold is left for `conform` to refuse."""
+    try:
+        return json.loads(json.dumps(value, default=lambda each: each.__fspath__()))
+    except (AttributeError, TypeError, ValueError, RecursionError):
+        return value
+
+
+def _decode(argument: Any) -> Any:
+    if isinstance(argument, list):
+        return resolve.Resolution(*map(_decode, argument))
+    if not isinstance(argument, dict):
+        return argument
+    return {
+        name: Typed(each["typed"]) if "typed" in each else each["value"]
+        for name, each in argument.items()
+    }
+
+
+def refusal_json(refusal: Refused) -> list[Any]:
+    """The arguments that make the same refusal again."""
+    return [refusal.code, refusal.message, refusal.diagnostics]

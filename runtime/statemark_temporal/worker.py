@@ -1,0 +1,218 @@
+"""A worker: the activities that perform a run's effects in the deployed project."""
+
+import asyncio
+import json
+import logging
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+from tempfile import gettempdir
+from typing import Any, get_args
+
+from statemark import Refused, announce, commands, handlers, jobs
+from statemark.concurrency import in_own_thread
+from statemark.engine.effects import Answer, Ask, Execute, Query, Request, Result
+from statemark.heap import ends
+from statemark.host import Host, Launch, call_stand_in
+from temporalio import activity
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+from . import payloads
+from .connection import Address, connect
+from .orders import refusal_json
+from .workflow import RunWorkflow
+
+_QUERIES = {query.__name__: query for query in get_args(Query)}
+_UNSAVED_TAIL = 4000  # of a stream that no value takes, only the end is ever shown
+_log = logging.getLogger("statemark")
+
+
+class Activities:
+    def __init__(
+        self,
+        host: Host,
+        address: Address,
+        answering: Mapping[str, object],
+        heartbeat_seconds: float,
+        most_history: int,
+    ) -> None:
+        self.host, self.address, self.answering = host, address, answering
+        self.heartbeat_seconds, self.most_history = heartbeat_seconds, most_history
+
+    @activity.defn(name="statemark.host")
+    async def describe(self) -> dict[str, Any]:
+        return {
+            "options": self.host.options()[1:],
+            "handlers": {
+                name: [each for each in dir(methods) if not each.startswith("_")]
+                for name, methods in self.answering.items()
+            },
+            "scripts": list(self.host.scripts),
+            "notifies": bool(self.host.project.notify),
+            "has_shared_dir": self.address.shared_dir is not None,
+            "heartbeat_seconds": self.heartbeat_seconds,
+            "most_history": self.most_history,
+        }
+
+    async def _perform(self, what: str, work: Callable[[], Any]) -> dict[str, Any]:
+        """Do blocking work with heartbeats. A refusal is an outcome, and no failure to retry."""
+        task = asyncio.ensure_future(in_own_thread(work))
+        try:
+            while not (await asyncio.wait([task], timeout=self.heartbeat_seconds / 5))[
+                0
+            ]:
+                activity.heartbeat()
+            if self.address.shared_dir is None and not payloads.fits(task.result()):
+                raise payloads.too_large(what)
+            return {"result": task.result()}
+        except Refused as refusal:
+            return {"refusal": refusal_json(refusal)}
+        finally:
+            task.cancel()
+
+    @activity.defn(name="statemark.query")
+    async def query(self, given: list[Any]) -> dict[str, Any]:
+        return await self._perform(
+            "The record or workflow",
+            lambda: self.host.answer(_QUERIES[given[0]](*given[1:])),
+        )
+
+    @activity.defn(name="statemark.notify")
+    async def notify(self, run: dict[str, Any]) -> None:
+        project = self.host.project
+        outcome = await self._perform(
+            "",
+            lambda: bool(
+                commands.call(
+                    project.notify, project.root, announce.SECONDS, json.dumps(run)
+                )
+            ),
+        )
+        if "refusal" in outcome:
+            _log.warning("The notify command failed: %s", outcome["refusal"][1])
+
+    @activity.defn(name="statemark.ask")
+    async def ask(self, given: list[Any]) -> dict[str, Any]:
+        request = Request(*given[0])
+        effect = Ask(request._replace(choices=tuple(request.choices)), *given[1:])
+        methods = self.answering.get(request.workflow) or self.answering.get("")
+
+        def answer() -> Answer:
+            try:
+                found = handlers.ask(getattr(methods, effect.method), effect)
+                return found._replace(
+                    outputs=json.loads(json.dumps(dict(found.outputs), default=str))
+                )
+            except Exception as error:  # noqa: BLE001 - the application's own
+                _log.exception(
+                    "The handler of %s in run %s raised", request.step, request.run
+                )
+                return handlers.raised(error)
+
+        return await self._perform(f"The answer to `{request.step}`", answer)
+
+    @activity.defn(name="statemark.execute")
+    async def execute(self, job: dict[str, Any]) -> dict[str, Any]:
+        effect = Execute(*job["effect"])
+        what = f"The output of `{effect.step}`"
+        if job["launch"] is None:
+            return await self._perform(
+                what, lambda: self._call_function(effect, job["irreversible"])
+            )
+
+        launch, folder = Launch(*job["launch"]), Path(gettempdir())
+        session = jobs.Session(folder)
+        name = session.prepare(launch.source, launch.values)
+
+        def run() -> Result:
+            try:
+                # If this worker dies, another runs the script again, and must not find it still going.
+                result = session.run(
+                    name,
+                    launch,
+                    self.host.project.root,
+                    ends_with_us=not job["irreversible"],
+                )
+                streams = zip((result.stdout, result.stderr), job["saved"], strict=True)
+                out, err = (
+                    _whole(each) if is_saved else ends(each, _UNSAVED_TAIL)[1]
+                    for each, is_saved in streams
+                )
+                return result._replace(stdout=out, stderr=err)
+            except jobs.SupervisorGone:
+                jobs.cancel(folder, name)
+                return Result(None)
+            finally:
+                session.close(keep_files=False)
+
+        try:
+            outcome = await self._perform(what, run)
+        except asyncio.CancelledError:
+            await asyncio.to_thread(jobs.cancel, folder, name)
+            raise
+        if self.host.tell and "result" in outcome:
+            self.host.tell(
+                f"script {effect.workflow} › {effect.step}: exit {outcome['result'].code}"
+            )
+        return outcome
+
+    def _call_function(self, effect: Execute, irreversible: bool) -> Result:
+        function = self.host.stand_in(effect)
+        if function is None:
+            raise Refused(
+                "no-handler",
+                f"One worker has a function for `{effect.step}`, and another has none.",
+            )
+        try:
+            return call_stand_in(function, effect, irreversible)
+        except Exception as error:  # noqa: BLE001 - the application's own
+            _log.exception("The function for %s raised", effect.step)
+            raise Refused(
+                "raised", f"The function for `{effect.step}` raised {error!r}."
+            ) from None
+
+
+def _whole(stream: Any) -> str:
+    return stream if isinstance(stream, str) else "".join(stream.chunks())
+
+
+async def serve(
+    host: Host,
+    address: Address,
+    answering: Mapping[str, object] | None = None,
+    *,
+    stop: asyncio.Event | None = None,
+    heartbeat_seconds: float = 15,
+    most_history: int = 4000,
+    on_ready: Callable[[], None] | None = None,
+) -> None:
+    """Work until `stop` is set.
+
+    `answering` has the handlers of each workflow by its name, and under "" those for any.
+    A worker counts as lost after `heartbeat_seconds` of silence. A run continues as new
+    once its history has `most_history` events.
+    """
+    activities = Activities(
+        host, address, answering or {}, heartbeat_seconds, most_history
+    )
+    worker = Worker(
+        await connect(address),
+        task_queue=address.task_queue,
+        workflows=[RunWorkflow],
+        activities=[
+            activities.describe,
+            activities.query,
+            activities.notify,
+            activities.ask,
+            activities.execute,
+        ],
+        workflow_runner=UnsandboxedWorkflowRunner(),
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=3),
+        graceful_shutdown_timeout=timedelta(seconds=30),
+    )
+    async with worker:
+        if on_ready:
+            on_ready()
+        with suppress(asyncio.CancelledError):
+            await (stop or asyncio.Event()).wait()

@@ -1,0 +1,359 @@
+"""The one Temporal workflow. It drives the engine, and has no rule of its own about steps.
+
+Temporal replays this code against the history of every open run, so a change to which
+activities it starts, or in what order, needs `workflow.patched`.
+"""
+
+import asyncio
+from datetime import timedelta
+from typing import Any
+
+from statemark import Refused, modules
+from statemark.engine import core, dialogue
+from statemark.engine.context import Context, Options
+from statemark.engine.effects import Answer, Ask, Effect, Execute, Result, Work
+from statemark.engine.state import Event, State
+from statemark.engine.view import view
+from statemark.events import public
+from statemark.heap import Heap, Key
+from statemark.host import launch_for
+from statemark.naming import handler_names
+from statemark.parts import Workflow
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, ApplicationError
+
+from . import carrying, payloads
+from .orders import OPERATIONS, Order, from_order, refusal_json
+
+NAME = "statemark"
+PAGE = 250_000  # characters of a value, or a hundredth as many events, in one query
+_ONCE = RetryPolicy(maximum_attempts=1)
+_BUSY = Refused(
+    "busy", "A script or handler is running. `resume` waits for it; `abort` ends it."
+)
+
+
+class _SetAside(Exception):
+    """The operation under way is dropped. The state says where to take it up."""
+
+
+@workflow.defn(name=NAME, sandboxed=False)
+class RunWorkflow:
+    @workflow.init
+    def __init__(self, given: dict[str, Any]) -> None:
+        if (
+            given["format"] > carrying.FORMAT
+        ):  # fails only this task, so a newer worker can take it
+            raise RuntimeError(
+                "This run was made by a newer statemark. Upgrade this worker."
+            )
+        self.run: str = given["run"]
+        self.heap = Heap(carrying.Forgotten())
+        self.heap.entries.update(given.get("heap", {}))
+        self.context = Context(
+            State(**given.get("state", {})), self.heap, self._load, Options(self.run)
+        )
+        self.log: list[Event] = given.get("log", [])
+        self.host: dict[str, Any] = {}  # what the workers say of their project
+        self.is_idle: bool = given.get(
+            "is_idle", False
+        )  # it does nothing more until it gets an order
+        self.is_working = True
+        self.orders: list[tuple[Order, asyncio.Future[Any]]] = []
+        self.reply: asyncio.Future[Any] | None = None  # to the order under way
+        self.activity: workflow.ActivityHandle[Any] | None = (
+            None  # a script or a handler
+        )
+        self.own_ticket = -1
+        self.refusal: list[Any] | None = None
+
+    def _load(self, key: Key) -> Workflow:
+        return modules.load(key, lambda key: modules.to_code(self.heap.text(key)))
+
+    @workflow.run
+    async def main(self, given: dict[str, Any]) -> dict[str, Any]:
+        await self._meet_host()
+        if "start" in given:
+            self.refusal = await self._carry_out(given["start"])
+        while self.refusal is None and (self.context.is_open or self.orders):
+            if self.orders:
+                order, self.reply = self.orders.pop(0)
+                self._answer(await self._carry_out(order))
+            elif self._is_long():
+                await self._continue_as_new()
+            elif (work := self._own_work()) is not None:
+                await self._drive(work)
+            else:
+                self.is_working = False
+                await workflow.wait_condition(lambda: bool(self.orders))
+                self.is_working = True
+        self.is_working = False
+        await workflow.wait_condition(workflow.all_handlers_finished)
+        return {"refusal": self.refusal, "log": carrying.trimmed(self.log)}
+
+    # What clients call
+
+    @workflow.update
+    async def order(self, order: Order) -> list[Any] | None:
+        """Gives the refusal, if there is one. It returns as soon as the order is taken."""
+        if order.get("operation") not in OPERATIONS:
+            raise ApplicationError(
+                "This worker does not know the operation.", non_retryable=True
+            )
+        if self.context.state.call and not self.context.is_open:
+            return await self._carry_out(order)  # the main loop may be over
+        if self.activity is not None:
+            if order["operation"] != "abort":
+                return None if order["operation"] == "resume" else refusal_json(_BUSY)
+            self.activity.cancel()
+        reply: asyncio.Future[list[Any] | None] = asyncio.Future()
+        self.orders.append((order, reply))
+        return await reply
+
+    @workflow.query
+    def standing(self) -> dict[str, Any]:
+        """All that a client needs to show the run, but for large values."""
+        live = carrying.live_entries(self.context.state, self.heap, links=1)
+        small = dict(
+            [(key, text) for key, text in live.items() if len(text) < 2000][:200]
+        )
+        return {
+            "state": self.context.state.to_json(),
+            "heap": small,
+            "options": self.context.options,
+            "is_working": self.is_working or bool(self.orders),
+            "own_ticket": self.own_ticket,
+            "refusal": self.refusal,
+        }
+
+    @workflow.query
+    def status(self) -> dict[str, Any]:
+        """What `statemark status RUN --json` prints, for Temporal's own tools."""
+        return view(self.context, self.is_working, first_showing=False)
+
+    @workflow.query
+    def value(self, key: Key, start: int) -> str | None:
+        return (
+            self.heap.text(key)[start : start + PAGE]
+            if key in self.heap.entries
+            else None
+        )
+
+    @workflow.query
+    def events(self, start: int) -> list[Event]:
+        return self.log[start : start + PAGE // 100]
+
+    # Driving the engine
+
+    async def _meet_host(self) -> None:
+        self.host = await workflow.execute_local_activity(
+            "statemark.host", start_to_close_timeout=timedelta(seconds=30)
+        )
+        self.context.options = Options(self.run, *self.host["options"])
+
+    def _own_work(self) -> Work[None] | None:
+        """What the run can do with no order: automatic steps, or a step that workers can answer."""
+        context, state = self.context, self.context.state
+        if self.is_idle or state.parked:
+            return None
+        if state.status == "running":
+            return core.advance(context)
+        methods = self.host["handlers"].get(context.workflow.name) or self.host[
+            "handlers"
+        ].get("")
+        if (
+            state.status == "waiting"
+            and methods
+            and handler_names(context.workflow)[state.step] in methods
+        ):
+            return dialogue.converse(
+                context,
+                state.ticket,
+                dialogue.Patience(),
+                self.own_ticket == state.ticket,
+            )
+        return None
+
+    async def _carry_out(self, order: Order) -> list[Any] | None:
+        operation, arguments = from_order(order)
+        if operation is core.resume and self.context.is_open:
+            await self._meet_host()
+        was_idle, self.is_idle = self.is_idle, any(
+            getattr(each, "record_only", False) for each in arguments
+        )
+        refusal = await self._drive(operation(self.context, *arguments))
+        self.is_idle = was_idle if refusal else self.is_idle
+        return refusal
+
+    def _answer(self, refusal: list[Any] | None) -> None:
+        if self.reply is not None:
+            self.reply.set_result(refusal)
+        self.reply = None
+
+    async def _drive(self, work: Work[None]) -> list[Any] | None:
+        context, refused = self.context, None
+        ticket = context.state.ticket
+        try:
+            effect = next(work)
+            while True:
+                try:
+                    outcome = await self._perform(effect)
+                except Refused as refusal:
+                    effect = work.throw(refusal)
+                else:
+                    effect = work.send(outcome)
+        except (StopIteration, _SetAside):
+            pass
+        except Refused as refusal:
+            refused, self.is_idle = refusal_json(refusal), True
+            if context.state.call:
+                context.log("refused", code=refusal.code, message=refusal.message[:500])
+        if context.state.ticket != ticket:
+            self.own_ticket = context.state.ticket
+        has_stopped = context.state.ticket != ticket and context.state.stop is not None
+        self._file_events()
+        if has_stopped and self.host["notifies"]:
+            await self._start(
+                "statemark.notify",
+                view(context, False, first_showing=True),
+                RetryPolicy(),
+            )
+        return refused
+
+    def _file_events(self) -> None:
+        at = workflow.now().timestamp()
+        self.log += [
+            public(event, self.heap) | {"at": at} for event in self.context.events
+        ]
+        self.context.events.clear()
+
+    def _start(
+        self, name: str, argument: Any, retries: RetryPolicy, seconds: float = 3600
+    ) -> "workflow.ActivityHandle[Any]":
+        if not self.host["has_shared_dir"] and not payloads.fits(argument):
+            raise payloads.too_large(
+                f"What step `{self.context.state.step}` works with"
+            )
+        return workflow.start_activity(
+            name,
+            argument,
+            start_to_close_timeout=timedelta(seconds=seconds),
+            heartbeat_timeout=timedelta(seconds=self.host["heartbeat_seconds"]),
+            retry_policy=retries,
+            cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+        )
+
+    async def _perform(self, effect: Effect) -> Any:
+        if not isinstance(
+            effect, Execute | Ask
+        ):  # it changes nothing, so Temporal may repeat it
+            return _unwrapped(
+                await self._start(
+                    "statemark.query", [type(effect).__name__, *effect], RetryPolicy()
+                )
+            )
+        self._answer(None)
+        self._file_events()
+        # Only before a script: a step that was handed out can't be taken up again.
+        if isinstance(effect, Execute) and (self.orders or self._is_long()):
+            while self.orders and self.orders[0][0]["operation"] != "abort":
+                order, reply = self.orders.pop(0)
+                reply.set_result(
+                    None if order["operation"] == "resume" else refusal_json(_BUSY)
+                )
+            if self.orders or self._is_long():
+                raise _SetAside
+        if effect.delay:
+            await workflow.sleep(effect.delay)
+        try:
+            return await (
+                self._execute(effect)
+                if isinstance(effect, Execute)
+                else self._ask(effect)
+            )
+        except Refused as refusal:
+            self.context.halt(reason="error", message=refusal.message)
+            raise _SetAside from None
+
+    async def _attempt(self, name: str, argument: Any, seconds: float) -> Any:
+        """One try, as only the engine may decide on another. None if the worker was lost."""
+        self.activity = self._start(name, argument, _ONCE, seconds)
+        try:
+            return await self.activity
+        except (ActivityError, asyncio.CancelledError):
+            if any(order["operation"] == "abort" for order, _ in self.orders):
+                raise _SetAside from None
+            if workflow.cancellation_reason() is not None:
+                raise asyncio.CancelledError from None
+            return None
+        finally:
+            self.activity = None
+
+    async def _execute(self, effect: Execute) -> Result:
+        step, scripts = self.context.step, self.host["scripts"]
+        launch = launch_for(effect, self.context.workflow, self.context.options.root)
+        is_function = step.id in scripts or f"{effect.workflow}:{step.id}" in scripts
+        job = {
+            "effect": effect if is_function else effect._replace(values={}),
+            "launch": None if is_function else launch,
+            "irreversible": step.irreversible,
+            "saved": [
+                bool(getattr(step, key, None))
+                for key in ("save_stdout_to", "save_stderr_to")
+            ],
+        }
+        outcome = await self._attempt("statemark.execute", job, launch.timeout + 60)
+        if (
+            outcome and "refusal" in outcome and step.irreversible
+        ):  # it has run, and a retry must not look harmless
+            self.context.say(outcome["refusal"][1])
+            return Result(None)
+        return Result(*_unwrapped(outcome)) if outcome else Result(None)
+
+    async def _ask(self, effect: Ask) -> Answer:
+        outcome = await self._attempt("statemark.ask", effect, 24 * 3600)
+        answer = (
+            Answer(*_unwrapped(outcome))
+            if outcome
+            else Answer(failure="transient", problem="its worker was lost.")
+        )
+        if answer.failure == "raised" and not self.context.step.irreversible:
+            self.context.log("handler-failed", message=answer.problem)
+            self.is_idle = True
+        return answer
+
+    # Long runs
+
+    def _is_long(self) -> bool:
+        info = workflow.info()
+        is_long = (
+            info.is_continue_as_new_suggested()
+            or info.get_current_history_length() > self.host["most_history"]
+        )
+        return is_long and self.context.state.stop is None
+
+    async def _continue_as_new(self) -> None:
+        await workflow.wait_condition(
+            lambda: workflow.all_handlers_finished() or bool(self.orders)
+        )
+        if self.orders:
+            return
+        carried = carrying.carried(
+            self.run, self.context.state, self.heap, self.log, self.is_idle
+        )
+        if self.host["has_shared_dir"] or payloads.fits(carried):
+            workflow.continue_as_new(carried)
+        await self._meet_host()
+        if not self.host["has_shared_dir"]:
+            self.context.halt(
+                reason="limit",
+                message=payloads.too_large("All that this run holds").message,
+            )
+            self._file_events()
+
+
+def _unwrapped(outcome: dict[str, Any]) -> Any:
+    if "refusal" in outcome:
+        raise Refused(*outcome["refusal"])
+    return outcome["result"]

@@ -1,0 +1,255 @@
+"""The engine's scenarios give the same results in memory, on SQLite and on Temporal."""
+
+import re
+from typing import NamedTuple
+
+import pytest
+from kit import END, FAIL, Scratch, action, gate, script, section, var, workflow
+from statemark import Refused, Store
+from statemark.project import project_at
+from statemark_temporal import Address, Cluster
+from statemark_temporal.client import project_host
+
+
+class Scenario(NamedTuple):
+    text: str
+    moves: list[tuple[str, str, dict]]
+    ends: tuple[str, str]
+    inputs: dict | None = None
+
+
+def answer(target, **values):
+    return "next", target, values
+
+
+def person(choice, **values):
+    return "resolve", choice, {"by": "tester", **values}
+
+
+def call(heading, following="end", **keys):
+    return section(heading, "call", goto_on_success=following, **keys)
+
+
+ASK = action("Ask", "check", outputs={"n": "int"})
+RULES = ({"require": "n > 0", "layer": "validation"}, "n < 10")
+ACT = script("Act", f"echo {var('n')} >> effects", "again", irreversible=True)
+CALLEES = {
+    "sum": workflow(
+        section(
+            "Test",
+            "branch",
+            when=[{"if": "n == 0", "goto": "bottom"}],
+            otherwise="rest",
+        ),
+        action("Bottom", "zero"),
+        section("Zero", "finish", with_={"total": 0}),
+        call("Rest", workflow="sum", with_={"n": "n - 1"}, save={"below": "total"}),
+        section("End", "finish", with_={"total": "below + n"}),
+        inputs={"n": "int"},
+        outputs={"total": "int"},
+    ),
+    "odd": workflow(
+        script("Test", f"exit $(( 1 - {var('n')} % 2 ))", failed="fail"),
+        END,
+        FAIL,
+        inputs={"n": "int"},
+        tags=["small"],
+    ),
+}
+SCENARIOS = {
+    "answers": Scenario(
+        workflow(
+            action("Ask", "say", outputs={"n": "int", "file": "path"}),
+            section("Say", "output", var("file"), next="end"),
+            END,
+        ),
+        [
+            answer("nowhere"),
+            answer("say", n="x", file="."),
+            answer("say", n=1, file="nope"),
+            answer("say", n=1, file="@/workflows"),
+            answer("say"),
+        ],
+        ("finished", "end"),
+    ),
+    "scripts": Scenario(
+        workflow(
+            script(
+                "Flaky",
+                "echo x >> tries; test $(wc -l < tries) = 2 || exit 75; echo n=4 > $STATEMARK_OUTPUT",
+                "slow",
+                retries=1,
+                retry_delay=0.1,
+                outputs={"n": "int"},
+            ),
+            script(
+                "Slow",
+                f"echo {var('n')}; sleep 30",
+                goto_on_code={"124": "show"},
+                timeout=0.5,
+                save_stdout_to="said",
+            ),
+            action("Show", "fail", text=var("said")),
+            END,
+            FAIL,
+        ),
+        [answer("fail")],
+        ("failed", "fail"),
+    ),
+    "calls": Scenario(
+        workflow(
+            call(
+                "Add", "each", workflow="sum", with_={"n": "n"}, save={"total": "total"}
+            ),
+            call(
+                "Each",
+                workflow="odd",
+                for_each={"n": "[1, 2, total]"},
+                save_failed_to="even",
+            ),
+            END,
+            inputs={"n": "int"},
+            outputs={"total": "int", "even": {"type": "list", "items": "int"}},
+        ),
+        [answer("zero")],
+        ("finished", "end"),
+        {"n": 30},
+    ),
+    "chosen": Scenario(
+        workflow(
+            action(
+                "Pick",
+                "go",
+                text='{{ workflows("small") }}',
+                outputs={"w": {"type": "workflow", "tag": "small"}},
+            ),
+            call("Go", workflow_from="w", with_={"n": 1}),
+            END,
+        ),
+        [answer("go", w="sum"), answer("go", w="odd")],
+        ("finished", "end"),
+    ),
+    "gates": Scenario(
+        workflow(
+            ASK,
+            gate("Check", "act", *RULES, retries=1),
+            ACT,
+            action("Again", "check", "end"),
+            END,
+        ),
+        [
+            answer("check", n=0),
+            answer("check", n=-1),
+            person("retry", note="Count."),
+            answer("check", n=50),
+            answer("override"),
+            person("correct", n=5),
+            answer("check"),
+            person("retry"),
+            answer("end"),
+        ],
+        ("finished", "end"),
+    ),
+    "unknown outcome": Scenario(
+        workflow(
+            action("Approve", "act", kind="ask_human"),
+            script("Act", "echo x >> effects; kill -9 $$", irreversible=True),
+            END,
+        ),
+        [answer("act"), person("act"), person("done")],
+        ("finished", "end"),
+    ),
+    "limits": Scenario(
+        workflow(
+            action("Ask", "ask", "divide", max_visits=1, outputs={"n": "int"}),
+            section("Divide", "set", with_={"q": "6 // n"}, next="end"),
+            END,
+        ),
+        [answer("ask", n=1), person("retry"), answer("divide", n=0), person("fail")],
+        ("failed", "divide"),
+    ),
+    "records": Scenario(
+        workflow(
+            action("Ask", "end", outputs={"id": {"type": "ref", "fetch": "cat"}}), END
+        ),
+        [
+            answer("end", id="missing"),
+            ("park", None, {}),
+            answer("end", id="workflows/odd.md"),
+            ("resume", None, {}),
+            ("abort", None, {}),
+        ],
+        ("aborted", "ask"),
+    ),
+}
+
+
+def play(run, scenario, project):
+    """All that can be seen of a run, but for its id and the commands that hold it."""
+
+    def standing():
+        document = run.to_json()
+        kept = {
+            key: document[key]
+            for key in (
+                "workflow",
+                "stack",
+                "status",
+                "step",
+                "messages",
+                "outputs",
+                "stop",
+            )
+        }
+        return kept | {
+            "choices": run.choices,
+            "values": run.values,
+            "text": re.sub(r"`(statemark|run\.).*`", "", run.text),
+        }
+
+    seen = [standing()]
+    for method, choice, values in scenario.moves:
+        try:
+            getattr(run, method)(*filter(None, [choice]), **values)
+        except Refused as refusal:
+            seen.append(refusal.code)
+        seen.append(standing())
+    assert (run.status, run.step) == scenario.ends
+    log = [
+        {key: value for key, value in event.items() if key != "at"}
+        for event in run.log()
+        if event["event"] != "refused"
+    ]
+    return seen, log, project.read("effects"), project.read("tries")
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_same_results_on_each_back_end(project, deploy, tmp_path, monkeypatch, name):
+    scenario = SCENARIOS[name]
+    inputs = scenario.inputs or {}
+    in_memory, stored = Scratch(tmp_path / "memory"), Scratch(tmp_path / "stored")
+    for each in (in_memory, stored, project):
+        for workflow_name, text in (CALLEES | {"w": scenario.text}).items():
+            each.add(workflow_name, text)
+
+    expected = play(
+        in_memory.module("w").MACHINE().start(**inputs), scenario, in_memory
+    )
+    with Store(stored.root / "state") as store:
+        assert (
+            play(
+                stored.module("w").MACHINE().start(store=store, **inputs),
+                scenario,
+                stored,
+            )
+            == expected
+        )
+
+    deploy()
+    monkeypatch.chdir(project.root)
+    settings = project_at(project.root)
+    with Cluster(
+        Address(settings.temporal_address, task_queue=settings.temporal_task_queue),
+        project_host(),
+    ) as cluster:
+        assert play(cluster.start("w", inputs), scenario, project) == expected
