@@ -129,4 +129,4 @@ def test_without_the_sdk_help_works_and_mcp_says_how_to_install_it(project):
         [sys.executable, "-c", code], capture_output=True, text=True, check=False
     )
     assert done.returncode == 1 and "Traceback" not in done.stderr, done.stderr
-    assert "pip install 'statemark[mcp]'" in done.stderr
+    assert "pip install '/path/to/statemark[mcp]'" in done.stderr

@@ -31,9 +31,8 @@ class Settings:
     def __init__(self) -> None:
         self.config: Path | None = None
         self.as_json = False
-        self.cluster_options: dict[str, Any] = (
-            {}
-        )  # --temporal, and those that go with it
+        # --temporal, and those that go with it.
+        self.cluster_options: dict[str, Any] = {}
         self.is_headless = False  # other agents answer the steps, not the caller
         self.run: AnyRun | None = None  # the run that a refusal is about
 

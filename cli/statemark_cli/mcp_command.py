@@ -13,7 +13,7 @@ def mcp(settings: Settings) -> None:
 
     Have the agent's client start this command in the project, or as `statemark --config
     FILE mcp`. It speaks on standard input and output, and needs the extra `mcp`:
-    pip install 'statemark[mcp]'.
+    pip install '/path/to/statemark[mcp]'.
 
     The tools are list, check, start, next, status, resume and get. Each returns the JSON
     of the command of that name, and its text. Values are JSON, and are never read from

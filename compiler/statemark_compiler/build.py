@@ -22,9 +22,8 @@ _SUFFIXES = (".py", ".dot", ".svg", ".md")
 
 class Outcome(NamedTuple):
     diagnostics: list[dict[str, Any]]
-    drift: dict[
-        str, str
-    ]  # each file that was wrong: missing, stale, hand-edited or left-over
+    # Each file that was wrong: missing, stale, hand-edited or left-over.
+    drift: dict[str, str]
     workflows: int = 0
 
 

@@ -18,9 +18,8 @@ class ProjectLoader:
         self.generated = GeneratedLoader(project.root / project.output_dir)
 
     def link(self, reference: str) -> Linked:
-        workspace = Workspace(
-            self.project
-        )  # a new one each time, as files change during a run
+        # A new one each time, as files change during a run.
+        workspace = Workspace(self.project)
         try:
             entry = workspace.find(reference, self.folder)
         except Refused as refusal:

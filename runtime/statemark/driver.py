@@ -67,10 +67,11 @@ class Driver:
         try:
             self.act(converse, ticket, patience, self.own_ticket == ticket)
         except Refused as refusal:
+            # Or someone else has moved the run.
             if refusal.code not in (
                 "stale-ticket",
                 "parked",
-            ):  # or someone else has moved the run
+            ):
                 raise
         if self._raised is not None:
             raise self._raised
@@ -148,9 +149,8 @@ class Driver:
         delay = effect.delay if function else 0
         if state.job is None and not handlers.may_go_on(delay):
             raise Interrupted
-        if (
-            function and not self.run and state.job is None
-        ):  # no other process can ask how it goes
+        # No other process can ask how it goes.
+        if function and not self.run and state.job is None:
             state.job = _IN_THIS_PROCESS
             return call_stand_in(function, effect, self.context.step.irreversible)
         if state.job == _IN_THIS_PROCESS:

@@ -186,9 +186,8 @@ def fits(given: Type, wanted: Type) -> bool:
         "float",
     ):
         return True
-    if (
-        wanted.kind == "enum" and given.values
-    ):  # an enum, or text known to be one of a few
+    # An enum, or text known to be one of a few.
+    if wanted.kind == "enum" and given.values:
         return set(given.values) <= set(wanted.values)
     if given.kind in TEXT_KINDS and wanted.kind in TEXT_KINDS:
         return given.kind in (wanted.kind, "str") or wanted.kind == "str"

@@ -31,10 +31,11 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from . import carrying, payloads
 from .connection import Address, connect, unreachable
-from .orders import Order, not_on_temporal, to_order
+from .orders import Order, busy, not_on_temporal, to_order
 from .workflow import NAME, PAGE
 
 _Result = TypeVar("_Result")
+_FRESH_SECONDS = 0.5
 _PATIENCE = timedelta(seconds=30)
 
 
@@ -200,9 +201,8 @@ class Cluster:
                 if is_open
                 else self.wait(handle.result(), run)["log"]
             )
-        return {
-            run: log for run, log in logs.items() if log
-        }  # one whose inputs were refused has none
+        # One whose inputs were refused has none.
+        return {run: log for run, log in logs.items() if log}
 
     def query_of(self, run: str) -> Callable[..., Any]:
         handle = self.client.get_workflow_handle(self.address.workflow_id(run))
@@ -236,6 +236,7 @@ class RemoteDriver(Driver):
 
     def refresh(self) -> None:
         standing = self._standing = self.query("standing")
+        self._read_at = time.monotonic()
         if standing["refusal"]:
             raise Refused(*standing["refusal"])
         self.heap.entries.update(standing["heap"])
@@ -262,33 +263,43 @@ class RemoteDriver(Driver):
         return bool(self._standing["is_working"])
 
     def act(self, operation: Operation, *arguments: Any) -> None:
-        order, ticket = (
-            self.cluster.sendable(to_order(operation, arguments)),
-            self.context.state.ticket,
-        )
-        if self.context.is_open:
-            try:
-                refusal = self.cluster.wait(
-                    self.handle.execute_update(
-                        "order", order, rpc_timeout=2 * _PATIENCE
-                    ),
-                    self.run,
-                )
-            except Refused as error:
-                if (
-                    error.code != "unknown-run"
-                ):  # which is how Temporal says that it has just ended
-                    raise
-            else:
-                if refusal:
-                    self.refresh()
-                    raise Refused(*refusal)
-                self.settle()
-                self.own_ticket = self.own_ticket if self.own_ticket != ticket else -1
-                return
+        """An update goes only to a run that is at rest.
+
+        If one meets an activity's result on a worker that has just taken the run over,
+        Temporal's SDK can record the two in an order that it can't replay.
+        """
+        order = self.cluster.sendable(to_order(operation, arguments))
+        if time.monotonic() - self._read_at > _FRESH_SECONDS:
             self.refresh()
-        # A run that has ended takes no update. The engine knows what to say, and will change nothing.
-        super().act(operation, *arguments)
+        ticket = self.context.state.ticket
+        if self.is_driven() and self.context.is_open:
+            if operation is not core.resume:
+                raise busy()
+        elif not self.context.is_open or not self._deliver(
+            self.handle.execute_update("order", order, rpc_timeout=2 * _PATIENCE)
+        ):
+            # A run that has ended takes no update. The engine knows what to say, and changes nothing.
+            return super().act(operation, *arguments)
+        self.settle()
+        self.own_ticket = self.own_ticket if self.own_ticket != ticket else -1
+
+    def abort(self) -> None:
+        self._deliver(self.handle.signal("abort", rpc_timeout=_PATIENCE))
+        self._poll_until(lambda: not self.context.is_open)
+
+    def _deliver(self, call: Coroutine[Any, Any, Any]) -> bool:
+        """False if the run has ended meanwhile."""
+        try:
+            refusal = self.cluster.wait(call, self.run)
+        except Refused as error:
+            if error.code != "unknown-run":
+                raise
+            self.refresh()
+            return False
+        if refusal:
+            self.refresh()
+            raise Refused(*refusal)
+        return True
 
     def history(self) -> list[Event]:
         return read_log(self.query)

@@ -19,8 +19,14 @@ OPERATIONS: dict[str, Operation] = {
     "resolve": resolve.resolve,
     "resume": core.resume,
     "park": core.park,
-    "abort": core.abort,
 }
+
+
+def busy() -> Refused:
+    return Refused(
+        "busy",
+        "A script or handler is running. `resume` waits for it; `abort` ends it.",
+    )
 
 
 def not_on_temporal(what: str) -> Refused:

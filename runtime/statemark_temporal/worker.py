@@ -79,7 +79,7 @@ class Activities:
         )
 
     @activity.defn(name="statemark.notify")
-    async def notify(self, run: dict[str, Any]) -> None:
+    async def notify(self, run: dict[str, Any]) -> dict[str, Any]:
         project = self.host.project
         outcome = await self._perform(
             "",
@@ -91,6 +91,7 @@ class Activities:
         )
         if "refusal" in outcome:
             _log.warning("The notify command failed: %s", outcome["refusal"][1])
+        return outcome
 
     @activity.defn(name="statemark.ask")
     async def ask(self, given: list[Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ activities it starts, or in what order, needs `workflow.patched`.
 """
 
 import asyncio
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -24,14 +25,12 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError
 
 from . import carrying, payloads
-from .orders import OPERATIONS, Order, from_order, refusal_json
+from .orders import OPERATIONS, Order, busy, from_order, refusal_json
 
 NAME = "statemark"
 PAGE = 250_000  # characters of a value, or a hundredth as many events, in one query
+_A_FEW_TIMES = RetryPolicy(maximum_attempts=6)
 _ONCE = RetryPolicy(maximum_attempts=1)
-_BUSY = Refused(
-    "busy", "A script or handler is running. `resume` waits for it; `abort` ends it."
-)
 
 
 class _SetAside(Exception):
@@ -42,9 +41,8 @@ class _SetAside(Exception):
 class RunWorkflow:
     @workflow.init
     def __init__(self, given: dict[str, Any]) -> None:
-        if (
-            given["format"] > carrying.FORMAT
-        ):  # fails only this task, so a newer worker can take it
+        # Fails only this task, so a newer worker can take it.
+        if given["format"] > carrying.FORMAT:
             raise RuntimeError(
                 "This run was made by a newer statemark. Upgrade this worker."
             )
@@ -56,10 +54,10 @@ class RunWorkflow:
         )
         self.log: list[Event] = given.get("log", [])
         self.host: dict[str, Any] = {}  # what the workers say of their project
-        self.is_idle: bool = given.get(
-            "is_idle", False
-        )  # it does nothing more until it gets an order
+        # It does nothing more until it gets an order.
+        self.is_idle: bool = given.get("is_idle", False)
         self.is_working = True
+        self.is_aborting = False
         self.orders: list[tuple[Order, asyncio.Future[Any]]] = []
         self.reply: asyncio.Future[Any] | None = None  # to the order under way
         self.activity: workflow.ActivityHandle[Any] | None = (
@@ -77,7 +75,9 @@ class RunWorkflow:
         if "start" in given:
             self.refusal = await self._carry_out(given["start"])
         while self.refusal is None and (self.context.is_open or self.orders):
-            if self.orders:
+            if self.is_aborting and self.context.is_open:
+                await self._drive(core.abort(self.context))
+            elif self.orders:
                 order, self.reply = self.orders.pop(0)
                 self._answer(await self._carry_out(order))
             elif self._is_long():
@@ -86,7 +86,7 @@ class RunWorkflow:
                 await self._drive(work)
             else:
                 self.is_working = False
-                await workflow.wait_condition(lambda: bool(self.orders))
+                await workflow.wait_condition(self._is_called_on)
                 self.is_working = True
         self.is_working = False
         await workflow.wait_condition(workflow.all_handlers_finished)
@@ -104,12 +104,17 @@ class RunWorkflow:
         if self.context.state.call and not self.context.is_open:
             return await self._carry_out(order)  # the main loop may be over
         if self.activity is not None:
-            if order["operation"] != "abort":
-                return None if order["operation"] == "resume" else refusal_json(_BUSY)
-            self.activity.cancel()
+            return _busy(order)
         reply: asyncio.Future[list[Any] | None] = asyncio.Future()
         self.orders.append((order, reply))
         return await reply
+
+    @workflow.signal
+    def abort(self) -> None:
+        """A signal, because it must reach a run that is at work. See `RemoteDriver.act`."""
+        self.is_aborting = True
+        if self.activity is not None:
+            self.activity.cancel()
 
     @workflow.query
     def standing(self) -> dict[str, Any]:
@@ -151,6 +156,9 @@ class RunWorkflow:
             "statemark.host", start_to_close_timeout=timedelta(seconds=30)
         )
         self.context.options = Options(self.run, *self.host["options"])
+
+    def _is_called_on(self) -> bool:
+        return bool(self.orders) or self.is_aborting
 
     def _own_work(self) -> Work[None] | None:
         """What the run can do with no order: automatic steps, or a step that workers can answer."""
@@ -214,11 +222,10 @@ class RunWorkflow:
         has_stopped = context.state.ticket != ticket and context.state.stop is not None
         self._file_events()
         if has_stopped and self.host["notifies"]:
-            await self._start(
-                "statemark.notify",
-                view(context, False, first_showing=True),
-                RetryPolicy(),
-            )
+            with suppress(Refused):  # the worker reports it, and it stops nothing
+                await self._repeatable(
+                    "statemark.notify", view(context, False, first_showing=True)
+                )
         return refused
 
     def _file_events(self) -> None:
@@ -244,28 +251,33 @@ class RunWorkflow:
             cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
         )
 
+    async def _repeatable(self, name: str, argument: Any) -> Any:
+        try:
+            return _unwrapped(await self._start(name, argument, _A_FEW_TIMES))
+        except ActivityError as error:
+            raise Refused(
+                "store-failed", f"The workers kept failing: {error.cause}"
+            ) from None
+
     async def _perform(self, effect: Effect) -> Any:
-        if not isinstance(
-            effect, Execute | Ask
-        ):  # it changes nothing, so Temporal may repeat it
-            return _unwrapped(
-                await self._start(
-                    "statemark.query", [type(effect).__name__, *effect], RetryPolicy()
-                )
+        # It changes nothing, so Temporal may repeat it.
+        if not isinstance(effect, Execute | Ask):
+            return await self._repeatable(
+                "statemark.query", [type(effect).__name__, *effect]
             )
         self._answer(None)
         self._file_events()
-        # Only before a script: a step that was handed out can't be taken up again.
-        if isinstance(effect, Execute) and (self.orders or self._is_long()):
-            while self.orders and self.orders[0][0]["operation"] != "abort":
-                order, reply = self.orders.pop(0)
-                reply.set_result(
-                    None if order["operation"] == "resume" else refusal_json(_BUSY)
-                )
-            if self.orders or self._is_long():
-                raise _SetAside
         if effect.delay:
-            await workflow.sleep(effect.delay)
+            with suppress(TimeoutError):
+                await workflow.wait_condition(
+                    lambda: self.is_aborting, timeout=effect.delay
+                )
+        while self.orders:
+            order, reply = self.orders.pop(0)
+            reply.set_result(_busy(order))
+        # A long run breaks off only at a script: a step that was handed out can't be taken up again.
+        if self.is_aborting or (isinstance(effect, Execute) and self._is_long()):
+            raise _SetAside
         try:
             return await (
                 self._execute(effect)
@@ -282,7 +294,7 @@ class RunWorkflow:
         try:
             return await self.activity
         except (ActivityError, asyncio.CancelledError):
-            if any(order["operation"] == "abort" for order, _ in self.orders):
+            if self.is_aborting:
                 raise _SetAside from None
             if workflow.cancellation_reason() is not None:
                 raise asyncio.CancelledError from None
@@ -304,9 +316,8 @@ class RunWorkflow:
             ],
         }
         outcome = await self._attempt("statemark.execute", job, launch.timeout + 60)
-        if (
-            outcome and "refusal" in outcome and step.irreversible
-        ):  # it has run, and a retry must not look harmless
+        # It has run, and a retry must not look harmless.
+        if outcome and "refusal" in outcome and step.irreversible:
             self.context.say(outcome["refusal"][1])
             return Result(None)
         return Result(*_unwrapped(outcome)) if outcome else Result(None)
@@ -335,9 +346,9 @@ class RunWorkflow:
 
     async def _continue_as_new(self) -> None:
         await workflow.wait_condition(
-            lambda: workflow.all_handlers_finished() or bool(self.orders)
+            lambda: workflow.all_handlers_finished() or self._is_called_on()
         )
-        if self.orders:
+        if self._is_called_on():
             return
         carried = carrying.carried(
             self.run, self.context.state, self.heap, self.log, self.is_idle
@@ -357,3 +368,7 @@ def _unwrapped(outcome: dict[str, Any]) -> Any:
     if "refusal" in outcome:
         raise Refused(*outcome["refusal"])
     return outcome["result"]
+
+
+def _busy(order: Order) -> list[Any] | None:
+    return None if order["operation"] == "resume" else refusal_json(busy())

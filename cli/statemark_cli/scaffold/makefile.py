@@ -93,9 +93,8 @@ class _Survey:
 
 def add_targets(plan: Plan) -> str:
     """Returns the name of the target that compiles."""
-    present = os.listdir(
-        plan.root
-    )  # exact names, also where the disk ignores letter case
+    # Exact names, also where the disk ignores letter case.
+    present = os.listdir(plan.root)
     file = next((name for name in _NAMES if name in present), "Makefile")
     survey = _Survey(plan.root, file)
     if ours := _OUR_TARGET.search(survey.text):

@@ -30,9 +30,8 @@ class Imports:
                     self._originals[local] = alias.name
                     if origin == module and alias.name != "*":
                         self.generated[local] = alias.name
-                    if (
-                        node in tree.body
-                    ):  # one under an `if` may be missing at run time
+                    # One under an `if` may be missing at run time.
+                    if node in tree.body:
                         self._local[origin, alias.name] = local
             elif isinstance(
                 node, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef

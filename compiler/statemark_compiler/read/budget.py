@@ -112,9 +112,8 @@ class Budget:
                 for field in fields
                 for each in re.findall("[0-9]+", field)
             ]
-            if any(
-                "*" in field or "{" in field[1:] for field in fields
-            ):  # a width from an argument
+            # A width from an argument.
+            if any("*" in field or "{" in field[1:] for field in fields):
                 widths += map(int, re.findall("[0-9]{1,12}", repr(operands[1:])))
             expected = sum(widths) + len(fields) * max(
                 [self.weigh(operands[1:]), *widths]

@@ -104,9 +104,8 @@ class Config:
         import yaml
 
         try:
-            self._places = (
-                self._yaml_places()
-            )  # first, as it bounds what aliases expand to
+            # First, as it bounds what aliases expand to.
+            self._places = self._yaml_places()
             return yaml.safe_load(self.content) or {}
         except yaml.YAMLError as error:
             mark = getattr(error, "problem_mark", None)

@@ -3,6 +3,7 @@
 import ast
 import re
 import warnings
+from keyword import iskeyword
 
 import libcst
 from statemark.parts import JSON
@@ -15,6 +16,19 @@ __all__ = ["ExpressionProblem", "parse"]
 
 _LONGEST = 20_000
 _DEEPEST = 40
+_OWN_KEYWORDS = (
+    "and",
+    "or",
+    "not",
+    "in",
+    "is",
+    "if",
+    "else",
+    "for",
+    "True",
+    "False",
+    "None",
+)
 _HABITS = {
     r"&&|\|\||!(?!=)": "Write `and`, `or` and `not` for `&&`, `||` and `!`.",
     r"[=!]==": "Compare with `==` or `!=`.",
@@ -58,6 +72,12 @@ def _syntax_hint(source: str) -> str:
     if lookalike := first_lookalike(source):
         return f"It holds {lookalike[1]}."
     code = re.sub(r"'[^']*'|\"[^\"]*\"", "''", source)
+    if taken := [
+        word
+        for word in re.findall(r"\w+", code)
+        if iskeyword(word) and word not in _OWN_KEYWORDS
+    ]:
+        return f"`{taken[0]}` is a keyword of Python. If it names a value, rename that value."
     return next(
         (hint for habit, hint in _HABITS.items() if re.search(habit, code)),
         "Text needs quotes of its own inside the expression: \"'like this'\".",
@@ -87,17 +107,9 @@ def _check_size(source: str) -> None:
         raise ExpressionProblem(
             "bad-expression", f"`{source}` is not a valid expression: {reason}.", hint
         ) from None
-    if (
-        max(
-            (
-                len(node.values)
-                for node in ast.walk(level[0])
-                if isinstance(node, ast.BoolOp)
-            ),
-            default=0,
-        )
-        > 2 * _DEEPEST
-    ):
+    # To libcst, a long chain of `and` or `or` is as deep as it is long.
+    chains = (node for node in ast.walk(level[0]) if isinstance(node, ast.BoolOp))
+    if any(len(chain.values) > 2 * _DEEPEST for chain in chains):
         raise too_large
     for _ in range(_DEEPEST):
         level = [child for node in level for child in ast.iter_child_nodes(node)]

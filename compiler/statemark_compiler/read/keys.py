@@ -152,10 +152,11 @@ class Keys:
         self, key: str, wanted: str, hint: str | None = None, *inner: str | int
     ) -> None:
         self.is_whole = False
+        # A guess at a misspelt key proves nothing.
         if self.spelling.get(key, key) in (
             key,
             *_DONNA,
-        ):  # a guess at a misspelt key proves nothing
+        ):
             name = ".".join(map(str, (key, *inner)))
             self.report(
                 "bad-config",

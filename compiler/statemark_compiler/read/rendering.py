@@ -84,9 +84,8 @@ class Rendering(BaseLoader):
         try:
             source = Source(*self.expansion.directives.read(name, Place("")))
         except TemplateProblem as problem:
-            if isinstance(
-                problem.__context__, FileNotFoundError
-            ):  # for `ignore missing`
+            # For `ignore missing`.
+            if isinstance(problem.__context__, FileNotFoundError):
                 raise TemplateNotFound(name, problem.message) from None
             raise
         # Like Jinja, drop an included file's last line end.

@@ -40,9 +40,8 @@ class Expansion:
         if any(span.kind == "broken" and span.end > span.start for span in spans):
             return None  # a statement is lost, so its block would only add noise
         if not any(span.kind == "tag" for span in spans):
-            return self.stretch(
-                source, spans
-            )  # as in most files, so Jinja need not load
+            # As in most files, so Jinja need not load.
+            return self.stretch(source, spans)
         from .rendering import Rendering
 
         return Rendering(self).render(source, spans)

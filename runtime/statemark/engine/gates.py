@@ -22,9 +22,8 @@ def run_gate(context: Context, gate: Gate) -> Work[None]:
         yield from note_files(context, gate.reads())
 
     for rule in sorted(gate.rules, key=lambda rule: rule.layer != "validation"):
-        check = (
-            RULE + rule.require.source
-        )  # not its number, which a migration can shift
+        # Not its number, which a migration can shift.
+        check = RULE + rule.require.source
         layer: str = rule.layer
         message = rule.message
         try:
