@@ -43,16 +43,20 @@ def decode(data: bytes) -> str:
             f"The file is larger than the limit of {MAX_FILE_SIZE >> 20} MB.",
         )
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = "utf-16" if is_wide else "utf-8"
     try:
-        text = data.decode("utf-16" if is_wide else "utf-8").lstrip("\ufeff")
+        text = _with_lf(data.decode(encoding).lstrip("\ufeff"))
     except UnicodeDecodeError as error:
         message = f"The file is not UTF-8: it holds the byte 0x{data[error.start]:02X}."
-        raise Unreadable(
-            "bad-encoding", message, data.count(b"\n", 0, error.start) + 1
-        ) from None
+        before = _with_lf(data[: error.start].decode(encoding))
+        raise Unreadable("bad-encoding", message, before.count("\n") + 1) from None
     if "\0" in text:
         message = "The file holds NUL bytes, as UTF-16 with no byte order mark does."
         raise Unreadable(
             "bad-encoding", message, text.count("\n", 0, text.index("\0")) + 1
         )
+    return text
+
+
+def _with_lf(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")

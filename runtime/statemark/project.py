@@ -106,9 +106,14 @@ def read_settings(path: Path) -> Project | None:
         raise _refusal([_problem(path.name, code, error.message, error.line)]) from None
     table = _parse(path.name, text)
     if is_shared:
-        table = table.get("tool", {}).get("statemark")
-        if not isinstance(table, dict):
+        tools = table.get("tool")
+        if not isinstance(tools, dict) or "statemark" not in tools:
             return None
+        table = tools["statemark"]
+        if not isinstance(table, dict):
+            message = "`tool.statemark` must be a table: [tool.statemark]."
+            line = _line_of(text, "statemark", "tool")
+            raise _refusal([_problem(path.name, "bad-config", message, line)])
 
     project, known = Project(path.parent, path.name), _SETTINGS
     if path.name == "donna.toml":
@@ -121,13 +126,7 @@ def read_settings(path: Path) -> Project | None:
     for key, value in _flatten(table, known):
         line = _line_of(text, key, "tool.statemark" if is_shared else "")
         if key not in known:
-            hint = nearest(key, [*known, *(each.partition(".")[0] for each in known)])
-            message = f"There is no setting `{key}`."
-            hint = (
-                f"Did you mean `{hint}`?"
-                if hint
-                else f"The settings: {', '.join(known)}."
-            )
+            message, hint = f"There is no setting `{key}`.", _advice(key, known)
             problems.append(_problem(path.name, "unknown-key", message, line, hint))
             continue
         try:
@@ -142,6 +141,16 @@ def read_settings(path: Path) -> Project | None:
     if project.session_dir and "workflow_dirs" not in table:
         project.workflow_dirs += (project.session_dir,)
     return project
+
+
+def _advice(key: str, known: dict[str, Any]) -> str:
+    inner = [each.partition(".")[2] for each in known if each.startswith(f"{key}.")]
+    if inner:
+        return f"`{key}` is a table. Its keys: {', '.join(inner)}."
+    if key == "tool":
+        return "Only pyproject.toml takes [tool.statemark]. Remove that line."
+    match = nearest(key, [*known, *(each.partition(".")[0] for each in known)])
+    return f"Did you mean `{match}`?" if match else f"The settings: {', '.join(known)}."
 
 
 def _parse(file: str, text: str) -> dict[str, Any]:
@@ -185,12 +194,13 @@ def _flatten(table: dict[str, Any], known: dict[str, Any]) -> list[tuple[str, An
 
 
 def _line_of(text: str, key: str, table: str) -> int:
-    lines, word = text.split("\n"), key.rpartition(".")[2]
+    lines = text.split("\n")
+    word = re.compile(rf"(?<![\w-]){re.escape(key.rpartition('.')[2])}(?![\w-])")
     first = next((n for n, line in enumerate(lines) if table in line), 0)
     starts = (
         n
         for n in range(first, len(lines))
-        if word in lines[n].partition("=")[0].partition("#")[0]
+        if word.search(lines[n].partition("=")[0].partition("#")[0])
     )
     return next(starts, first) + 1
 

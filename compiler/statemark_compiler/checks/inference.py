@@ -301,6 +301,8 @@ class Inference:
             if loop.asynchronous:
                 raise _outside(loop)
             source = self.visit(loop.iter)
+            if source.code.strip("()") == "[]":  # mypy can't type its items
+                source = self._loose(source)
             target = self._bind(loop.target, item_of(source.type, "loop over"))
             clauses += [
                 f"for {target} in {source.code}",

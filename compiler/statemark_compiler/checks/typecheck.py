@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -26,6 +25,7 @@ from statemark.values import fits, label
 
 from ..model import Document, Expression, KeyPath, Origin
 from .operators import RESERVED, ExpressionProblem, join, list_of
+from .shapes import plain, type_of_data, without_tuples
 
 Callees = Callable[[Call], Workflow | None]
 
@@ -51,6 +51,7 @@ class TypeCheck:
         )
         self.types: dict[str, Type] = {}
         self.settable = set(self.workflow.inputs)
+        self.hidden: set[str] = set()  # a mistake, already reported, hides their types
 
     def run(self) -> dict[str, Type]:
         """Gives the type of each value that something sets."""
@@ -79,6 +80,10 @@ class TypeCheck:
     ) -> None:
         self.document.report("type-mismatch", origin, key, message, hint)
 
+    def _is_hidden(self, name: str) -> bool:
+        is_suspect = name in self.hidden or self.document.has_gaps
+        return is_suspect and self.types[name] is JSON
+
     def _declared(self) -> Iterator[tuple[Origin, KeyPath, str, Type]]:
         head = self.document.head
         for table, declared in (
@@ -103,6 +108,8 @@ class TypeCheck:
             if origin is not self.document.head:
                 self.settable.add(name)
             first = self.types.setdefault(name, declared)
+            if declared is JSON:
+                self.hidden.add(name)
             is_broken = first is JSON or declared is JSON
             if not is_broken and (label(first), first.fetch) != (
                 label(declared),
@@ -135,6 +142,8 @@ class TypeCheck:
             callee = self.callee_of(step)
             for name, output in step.save.items():
                 of = callee.outputs.get(output, JSON) if callee else JSON
+                if of is JSON and not step.workflow_from:
+                    self.hidden.add(name)
                 yield Derived(
                     step,
                     name,
@@ -171,6 +180,13 @@ class TypeCheck:
                 widenings[each.name] += 1
                 pending += readers.get(each.name, ())
 
+        self.hidden |= {each.name for each in derived if each.infer() is None}
+        spreading = list(self.hidden)
+        while spreading:
+            more = {each.name for each in readers.get(spreading.pop(), ())}
+            spreading += more - self.hidden
+            self.hidden |= more
+
         for step, name, key, _, infer in derived:
             wanted, found = self.types.setdefault(name, JSON), infer()
             if name not in step.outputs:
@@ -188,7 +204,7 @@ class TypeCheck:
     def _type_of(self, computed: Computed) -> Type | None:
         """None while that is not known."""
         if isinstance(computed, Constant):
-            return _type_of_data(computed.value)
+            return type_of_data(computed.value)
         assert isinstance(computed, Expression)
         try:
             if computed.tree and all(name in self.types for name in computed.reads):
@@ -206,7 +222,7 @@ class TypeCheck:
         expression.type = None
         expression.code, of = inference.visit(expression.tree)
         expression.type, expression.is_dynamic = (
-            _without_tuples(of),
+            without_tuples(of),
             inference.is_dynamic,
         )
 
@@ -229,14 +245,15 @@ class TypeCheck:
             of = self.types.get(name)
             if of is None and use == "expression" and not document.has_gaps:
                 known = {*self.types, "True", "False"}
+                advice = (
+                    f'To call a workflow by its name, write workflow = "{name}".'
+                    if where == ("workflow_from",)
+                    else f"If it is text, give it quotes of its own: \"'{name}'\"."
+                )
                 hint = (
                     "Write `None`."
                     if name in ("null", "nil", "none")
-                    else document.suggest(
-                        name,
-                        known,
-                        f"If it is text, give it quotes of its own: \"'{name}'\".",
-                    )
+                    else document.suggest(name, known, advice)
                 )
                 document.report(
                     "bad-expression",
@@ -245,7 +262,7 @@ class TypeCheck:
                     f"Nothing sets a value named `{name}`.",
                     hint,
                 )
-            elif of is None or of is JSON:
+            elif of is None or self._is_hidden(name):
                 continue
             elif use.endswith("fetch") and of.kind != "ref":
                 document.report(
@@ -305,8 +322,9 @@ class TypeCheck:
                 self._mismatch(origin, ("with", name), problem)
 
     def _check_call(self, step: Call, origin: Origin) -> None:
-        chosen = self.types.get(step.workflow_from or "", JSON)
-        if chosen is not JSON and chosen.kind != "workflow":
+        name = step.workflow_from or ""
+        chosen = self.types.get(name)
+        if chosen and chosen.kind != "workflow" and not self._is_hidden(name):
             message = f"`{step.workflow_from}` is {label(chosen)}, not a workflow."
             self._mismatch(
                 origin,
@@ -343,46 +361,3 @@ class TypeCheck:
 
 def _same(of: Type) -> Type:
     return of
-
-
-def plain(of: Type) -> Type:
-    """The type without the limits that one declaration puts on it."""
-    if of is JSON:
-        return of
-    return Type(
-        of.kind,
-        values=of.values if of.kind == "enum" else (),
-        items=of.items and plain(of.items),
-        fields=of.fields
-        and {
-            key: replace(plain(each), default=each.default)
-            for key, each in of.fields.items()
-        },
-        fetch=of.fetch,
-        of=of.of,
-        scripts=of.scripts,
-    )
-
-
-def _without_tuples(of: Type) -> Type:
-    if of.kind == "tuple":
-        return list_of(JSON)
-    fields = of.fields and {
-        key: _without_tuples(each) for key, each in of.fields.items()
-    }
-    return replace(of, items=of.items and _without_tuples(of.items), fields=fields)
-
-
-def _type_of_data(value: object) -> Type:
-    if isinstance(value, list):
-        items = [_type_of_data(each) for each in value] or [JSON]
-        of = items[0]
-        for item in items:
-            of = join(of, item) or JSON
-        return list_of(of)
-    if isinstance(value, dict):
-        return Type(
-            "record",
-            fields={key: _type_of_data(each) for key, each in value.items()} or None,
-        )
-    return JSON if value is None else Type(type(value).__name__)

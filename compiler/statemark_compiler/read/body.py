@@ -45,6 +45,10 @@ _CANT_STAND = {
 }
 
 
+def a_step(kind: str) -> str:
+    return f"{'An' if kind[0] in 'aeiou' else 'A'} `{kind}` step"
+
+
 class Body:
     def __init__(
         self,
@@ -55,6 +59,7 @@ class Body:
     ) -> None:
         self.section, self.directives = section, directives
         self.document, self.origin = document, origin
+        self.has_misplaced_goto = False
         self.gotos: list[tuple[Goto, Place]] = []
         self.is_broken = False
         self.title = " ".join(self.fixed(section.title, "a heading").split())
@@ -126,15 +131,16 @@ class Body:
                 hint = (
                     "Remove it."
                     if kind == "finish"
-                    else "Its transitions go in its config block."
+                    else "Its transitions go in its config block. To offer choices, make it a `request_action`."
                 )
                 self._report(
                     "misplaced-goto",
                     place,
-                    f"A `{kind}` step does not wait, so nothing can take this `goto`.",
+                    f"{a_step(kind)} does not wait, so nothing can take this `goto`.",
                     hint,
                 )
                 self.document.is_sound = False
+                self.has_misplaced_goto = True
                 continue
             if isinstance(piece, Goto):
                 self.gotos.append((piece, place))

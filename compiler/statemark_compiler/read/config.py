@@ -4,6 +4,7 @@ import json
 import re
 import tomllib
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -83,22 +84,40 @@ class Config:
                 (hint for start, hint in hints.items() if problem.startswith(start)),
                 None,
             )
+            rest = self.content.split("\n")[line][column:]
+            if flag := re.match(r"(?i)(true|false)\s*(?:[,\]}#]|$)", rest):
+                hint = f"TOML writes it in lower case: {flag[1].lower()}."
             raise self._error(
                 line, column, f"Not valid TOML: {problem}.", hint
             ) from None
 
     def _json(self) -> Any:
-        def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-            if len(dict(pairs)) < len(pairs):
-                raise ValueError("a key is given twice")
+        repeated: list[str] = []
+
+        def noting_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+            uses = Counter(key for key, _ in pairs)
+            repeated.extend(key for key in uses if uses[key] > 1)
             return dict(pairs)
 
         try:
-            return json.loads(self.content, object_pairs_hook=once_each)
+            data = json.loads(self.content, object_pairs_hook=noting_repeats)
         except json.JSONDecodeError as error:
             raise self._error(
                 error.lineno - 1, error.colno - 1, f"Not valid JSON: {error.msg}."
             ) from None
+        if repeated:
+            raise self._given_twice(repeated[0])
+        return data
+
+    def _given_twice(self, key: str) -> BadConfig:
+        lines, seen, place = Lines(self.content), set(), (0, 0)
+        for path, offset in _key_offsets(self.content):
+            if path in seen and path[-1:] == (key,):
+                line = lines.line_of(offset)
+                place = (line, offset - lines.starts[line])
+                break
+            seen.add(path)
+        return self._error(*place, f"The key `{key}` is given twice.")
 
     def _yaml(self) -> Any:
         import yaml

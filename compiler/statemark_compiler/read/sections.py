@@ -133,7 +133,11 @@ class Page:
                 f"End it with a line of {token.markup}.",
             )
             section.is_broken = self.is_cut_short = True
-        elif section.script if is_script else section.config:
+        elif (
+            section.script
+            if is_script
+            else section.config and words[0] in CONFIG_LANGUAGES
+        ):
             self._report(
                 fence.place,
                 f"This is a second {noun} in one section.",

@@ -12,17 +12,13 @@ from statemark.values import conform
 
 from ..diagnostics import suggestion
 from ..model import Expression, KeyPath, Mention
-from .body import Body
+from .body import Body, a_step
 from .declarations import read_declarations
 from .keys import Keys, is_name
 
 COMMON_KEYS = ("id", "kind", "allow", "max_visits", "goto_on_exhausted", "fsm_mode")
 _SCRIPT_KEYS = ("timeout", "retries", "retry_delay", "env")
 _ROUTES = ("goto_on_success", "goto_on_failure")
-
-
-def a_step(kind: str) -> str:
-    return f"{'An' if kind[0] in 'aeiou' else 'A'} `{kind}` step"
 
 
 class StepReader:
@@ -58,7 +54,8 @@ class StepReader:
         return step
 
     def target(self, keys: Keys, key: str, required: bool = False) -> str:
-        if required:
+        # A misplaced `goto` is the missing transition, and has been reported.
+        if required and not (key == "next" and self.body.has_misplaced_goto):
             keys.require(key)
         target = keys.name(key)
         if target:

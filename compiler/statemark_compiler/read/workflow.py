@@ -12,13 +12,13 @@ from statemark.project import WARNINGS
 
 from ..diagnostics import Diagnostic, Place, suggestion
 from ..model import Document, Origin
-from .body import Body
+from .body import Body, a_step
 from .config import BadConfig, Config
 from .declarations import read_declarations
 from .directives import Directives
 from .keys import Keys, is_name, is_word_character, normal
 from .sections import Page, Section
-from .steps import COMMON_KEYS, KINDS, StepReader, a_step
+from .steps import COMMON_KEYS, KINDS, StepReader
 from .templates import Expansion
 from .tracing import Source
 
