@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -222,7 +222,8 @@ def claiming(settings: Settings, run: AnyRun) -> Iterator[None]:
 
 
 def tell(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)
+    with suppress(OSError):  # a remark that can't be written must not stop the run
+        print(line, file=sys.stderr, flush=True)
 
 
 def print_json(document: object) -> None:

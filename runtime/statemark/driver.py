@@ -12,7 +12,7 @@ from .engine.effects import Answer, Ask, Effect, Execute, Result, Work
 from .engine.state import Event, State
 from .errors import Refused
 from .heap import Heap, Key
-from .host import Host, call_stand_in, launch_for
+from .host import Host, ScriptFunction, call_stand_in, launch_for
 from .parts import Workflow
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ class Driver:
         self._spent_jobs: list[str] = []
         self._handler: handlers.Handler | None = None
         self._raised: Exception | None = None
+        self._stand_in_error: Exception | None = None
 
     def load(self, key: Key) -> Workflow:
         return modules.load(key, lambda key: modules.to_code(self.heap.text(key)))
@@ -57,6 +58,7 @@ class Driver:
                 self._close_session(keep_files=False)
         if state.ticket != ticket:
             self.own_ticket = state.ticket
+        self._raise_for_stand_in()
 
     def converse(self, handler: handlers.Handler, patience: "Patience") -> None:
         """Have a handler answer the waiting step."""
@@ -108,6 +110,7 @@ class Driver:
         return Path(gettempdir())
 
     def _see_through(self, work: Work[None], effect: Effect) -> None:
+        self._stand_in_error = None
         while True:
             go_on: Callable[[Any], Effect] = work.send
             try:
@@ -152,7 +155,7 @@ class Driver:
         # No other process can ask how it goes.
         if function and not self.run and state.job is None:
             state.job = _IN_THIS_PROCESS
-            return call_stand_in(function, effect, self.context.step.irreversible)
+            return self._call(function, effect)
         if state.job == _IN_THIS_PROCESS:
             return Result(None)
 
@@ -184,7 +187,7 @@ class Driver:
         self._spent_jobs.append(job)
         began = time.monotonic()
         if function:
-            return call_stand_in(function, effect, self.context.step.irreversible)
+            return self._call(function, effect)
         assert launch is not None
         try:
             result = session.run(job, launch, host.project.root, effect.delay)
@@ -193,6 +196,22 @@ class Driver:
             raise Interrupted from None
         self._tell(effect, result, f"{time.monotonic() - began - effect.delay:.1f} s")
         return result
+
+    def _call(self, function: ScriptFunction, effect: Execute) -> Result:
+        irreversible = self.context.step.irreversible
+        try:
+            return call_stand_in(function, effect, irreversible)
+        except Exception as error:
+            if not irreversible:
+                raise
+            # The run stops for a person first, and then the caller gets the error.
+            self._stand_in_error = error
+            return Result(None)
+
+    def _raise_for_stand_in(self) -> None:
+        error, self._stand_in_error = self._stand_in_error, None
+        if error is not None:
+            raise error
 
     def _tell(self, effect: Execute, result: Result, remark: str) -> None:
         if self.host.tell:

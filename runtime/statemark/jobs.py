@@ -13,7 +13,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,8 @@ from .host import Launch
 from .values import MAX_SIZE
 
 _CHUNK = 1 << 20
+# A folder is made a moment before it is locked, so a young one is never swept.
+_SWEEP_AFTER_SECONDS = 600
 _SUFFIXES = ("script", "values", "outputs", "pid", "out", "err", "result")
 
 
@@ -192,6 +194,21 @@ def discard(jobs_folder: Path, job: str) -> None:
             os.unlink(f"{stem}.{suffix}")
     if not _is_locked(stem.parent / "lock"):
         shutil.rmtree(stem.parent, ignore_errors=True)
+
+
+def sweep(jobs_folder: Path, awaited: Callable[[], Iterable[str | None]]) -> None:
+    """Remove the folders that killed commands left, but for the jobs that runs await."""
+    abandoned = {
+        folder.name
+        for folder in jobs_folder.iterdir()
+        if time.time() - folder.stat().st_mtime > _SWEEP_AFTER_SECONDS
+        and not _is_locked(folder / "lock")
+        and not any(_living_script(pid.with_suffix("")) for pid in folder.glob("*.pid"))
+    }
+    if abandoned:
+        # Asked only now: once its command is gone, no run can come to await a job.
+        for name in abandoned - {job.partition("/")[0] for job in awaited() if job}:
+            shutil.rmtree(jobs_folder / name, ignore_errors=True)
 
 
 def _recorded(stem: Path) -> Any:

@@ -12,7 +12,7 @@ import sqlite3
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from types import CodeType
@@ -21,7 +21,7 @@ from typing import Any, NamedTuple, Self
 from . import modules
 from .engine.state import Event, State
 from .errors import Refused
-from .heap import Heap, Key, LongText
+from .heap import Blob, Heap, Key, LongText, seal, unseal
 from .project import find_project
 
 FORMAT = 1
@@ -151,6 +151,8 @@ class Store:
         name = getattr(error, "sqlite_errorname", None)
         if name in ("SQLITE_NOTADB", "SQLITE_ERROR") or "CORRUPT" in (name or ""):
             return self._damaged(error)
+        if str(error).startswith("Could not decode"):  # it has no code of its own
+            return self._damaged("some of its text is not UTF-8")
         message = f"Can't use the run store {self.path}: {error}. The last change was not saved."
         return Refused(
             "store-failed",
@@ -283,56 +285,27 @@ class Store:
             raise self._damaged(f"the log of run {run} can't be read") from None
 
     def blob(self, key: Key) -> LongText:
-        return _Blob(self, key)
+        return Blob(key, self._query, self._damaged)
 
     def code(self, key: Key, heap: Heap) -> CodeType:
         """A module's bytecode, which is kept so that a step need not compile it."""
         for (cached,) in self._query(
-            "SELECT code FROM bytecode WHERE key = ? AND python = ?", key, _PYTHON
+            "SELECT CAST(code AS BLOB) FROM bytecode WHERE key = ? AND python = ?",
+            key,
+            _PYTHON,
         ):
-            with suppress(ValueError, EOFError, TypeError):
-                return marshal.loads(cached)  # type: ignore[no-any-return]
+            # Damaged bytecode could do anything, so it is made again.
+            if intact := unseal(cached):
+                return marshal.loads(intact)  # type: ignore[no-any-return]
         code = modules.to_code(heap.text(key))
         with suppress(Refused):
             self._query(
                 "INSERT OR REPLACE INTO bytecode VALUES (?, ?, ?)",
                 key,
                 _PYTHON,
-                marshal.dumps(code),
+                seal(marshal.dumps(code)),
             )
         return code
-
-
-class _Blob:
-    def __init__(self, store: Store, key: Key) -> None:
-        self.store, self.key = store, key
-
-    def _parts(self, order: Sequence[int]) -> Iterator[str]:
-        for part in order:
-            yield self.store._query(
-                "SELECT text FROM blobs WHERE key = ? AND part = ?", self.key, part
-            )[0][0]
-
-    def _count(self) -> int:
-        rows = self.store._query(
-            "SELECT count(*), max(part) FROM blobs WHERE key = ?", self.key
-        )
-        if not rows or rows[0][1] != rows[0][0] - 1:
-            raise self.store._damaged("a value is missing")
-        return int(rows[0][0])
-
-    def chunks(self) -> Iterator[str]:
-        return self._parts(range(self._count()))
-
-    def ends(self, size: int) -> tuple[str, str]:
-        head = tail = ""
-        parts = range(self._count())
-        forward, backward = self._parts(parts), self._parts(parts[::-1])
-        while len(head) < size and (chunk := next(forward, None)) is not None:
-            head += chunk
-        while len(tail) < size and (chunk := next(backward, None)) is not None:
-            tail = chunk + tail
-        return head[:size], tail[max(len(tail) - size, 0) :]
 
 
 def _install(draft: Path, path: Path) -> None:

@@ -119,8 +119,20 @@ class StoredDriver(Driver):
         finally:
             if self._session is not None:
                 self._close_session(keep_files=self._saved_job is not None)
+                self._sweep_jobs()
         if context.state.ticket != ticket:
             self.own_ticket = context.state.ticket
+        self._raise_for_stand_in()
+
+    def _sweep_jobs(self) -> None:
+        from .jobs import sweep
+
+        def awaited() -> list[str | None]:
+            runs = self.store.runs(only_open=True)
+            return [self.store.head(run_number(run.id))[1].job for run in runs]
+
+        with suppress(Refused, OSError):  # the next script's command tries again
+            sweep(self.store.jobs_folder, awaited)
 
     def _log_refusal(self, refusal: Refused) -> None:
         if not refusal.code.startswith("store-"):

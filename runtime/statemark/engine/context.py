@@ -135,6 +135,8 @@ class Context:
         state = self.state
         if ticket != state.ticket or state.status not in ("waiting", "needs_person"):
             used = "has been used" if 0 < ticket <= state.ticket else "was never issued"
+            if state.status == "aborted":
+                used = "is of a run that was aborted"
             raise Refused("stale-ticket", f"Ticket {self.options.run}.{ticket} {used}.")
         if state.parked:
             raise Refused("parked", "This run is parked. Resume it first.")

@@ -32,18 +32,23 @@ def answer_command(
         arguments = [repr(target), *(f"{name}=…" for name in outputs)]
         return f"run.{verb}({', '.join(arguments)})"
     values = [f"{name}={placeholder(name)}" for name in outputs]
+    words = _as_arguments(target, *values)
     return shlex.join(
-        [*context.options.program, verb, context.ticket or "TICKET", target, *values]
+        [*context.options.program, verb, context.ticket or "TICKET", *words]
     )
+
+
+def _as_arguments(*words: str) -> list[str]:
+    """An id may start with a hyphen, and must not be taken for an option."""
+    return ["--", *words] if any(word[:1] == "-" for word in words) else [*words]
 
 
 def get_command(context: Context, name: str, field: str | None = None) -> str:
     if not context.options.run:
         return f"run.get({name!r}" + (f", field={field!r})" if field else ")")
     option = ["--field", field] if field else []
-    return shlex.join(
-        [*context.options.program, "get", context.options.run, name, *option]
-    )
+    words = [*option, "--", name] if name[:1] == "-" else [name, *option]
+    return shlex.join([*context.options.program, "get", context.options.run, *words])
 
 
 def render(
