@@ -24,6 +24,6 @@ def mcp(settings: Settings) -> None:
     except ImportError as error:
         raise Refused(
             "missing-extra",
-            f"`statemark mcp` needs version 2 of the MCP SDK ({error}). Install it with: pip install 'statemark[mcp]'",
+            f"`statemark mcp` needs version 2 of the MCP SDK ({error}). Install it with: pip install '/path/to/statemark[mcp]'",
         ) from None
     serve(settings.config)
