@@ -106,3 +106,8 @@ def test_a_loop_over_an_empty_list_passes_mypy(project):
         command, check=False, cwd=project.root, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout
+
+
+def test_the_state_folder_cannot_be_a_workflow_folder(project):
+    project.write("statemark.toml", '# Ours\nstate_dir = "workflows"')
+    assert project.findings() == [("bad-config", 2)]

@@ -32,9 +32,10 @@ def diagnose(
     """The diagnostics of the named workflows, or of all; and how many were looked at."""
     try:
         workspace = Workspace(settings.project)
-        entries = [
-            workspace.find(name, settings.folder) for name in names
-        ] or workspace.entries()
+        entries = (
+            list(dict.fromkeys(workspace.find(name, settings.folder) for name in names))
+            or workspace.entries()
+        )
     except Refused as refusal:
         if not refusal.diagnostics:
             raise

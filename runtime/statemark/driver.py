@@ -69,7 +69,7 @@ class Driver:
         try:
             self.act(converse, ticket, patience, self.own_ticket == ticket)
         except Refused as refusal:
-            # Or someone else has moved the run.
+            # These two mean that someone else has moved the run, which is no fault.
             if refusal.code not in (
                 "stale-ticket",
                 "parked",

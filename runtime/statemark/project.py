@@ -136,6 +136,16 @@ def read_settings(path: Path) -> Project | None:
             problems.append(
                 _problem(path.name, "bad-config", f"`{key}` must be {error}.", line)
             )
+    if (
+        project.state_dir in (project.output_dir, *project.workflow_dirs)
+        and "state_dir" in table
+    ):
+        message = (
+            "`state_dir` must be a folder of its own: git ignores all that is in it."
+        )
+        problems.append(
+            _problem(path.name, "bad-config", message, _line_of(text, "state_dir", ""))
+        )
     if problems:
         raise _refusal(problems)
     if project.session_dir and "workflow_dirs" not in table:

@@ -22,7 +22,7 @@ def run_gate(context: Context, gate: Gate) -> Work[None]:
         yield from note_files(context, gate.reads())
 
     for rule in sorted(gate.rules, key=lambda rule: rule.layer != "validation"):
-        # Not its number, which a migration can shift.
+        # A rule goes by its text, as a migration can shift its number.
         check = RULE + rule.require.source
         layer: str = rule.layer
         message = rule.message
