@@ -91,7 +91,7 @@ def _short_answers(scratch: Path) -> Callable[[], Sample]:
 
 
 def answer(scratch: Path, quick: bool) -> Iterator[Row]:
-    rounds, donna_rounds = (3, 1) if quick else (15, 5)
+    rounds, donna_rounds = (3, 1) if quick else (45, 7)
     python = Path(sys.executable).name
     contenders = {
         "floor": warmed(lambda: launch(scratch, python, "-c", FLOOR)[0], rounds)

@@ -2,9 +2,14 @@
 
 import subprocess
 import sys
+import tomllib
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from kit import END, action, script, section, var, workflow
+from statemark import Refused
+from statemark import project as settings
 
 
 def only_finding(project):
@@ -111,3 +116,23 @@ def test_a_loop_over_an_empty_list_passes_mypy(project):
 def test_the_state_folder_cannot_be_a_workflow_folder(project):
     project.write("statemark.toml", '# Ours\nstate_dir = "workflows"')
     assert project.findings() == [("bad-config", 2)]
+
+
+@given(
+    st.lists(
+        st.from_regex(
+            r'[ab] = (true|0?1|"[a. \\\\]{0,2}"|\[("a"(, ?)?){0,2}\])|#.?| ?',
+            fullmatch=True,
+        ),
+        max_size=3,
+    )
+)
+def test_plain_settings_read_as_toml_reads_them(lines):
+    text = "\n".join(line for line in lines if line.isprintable())
+    try:
+        expected = tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        with pytest.raises(Refused):
+            settings._parse("statemark.toml", text)
+    else:
+        assert settings._parse("statemark.toml", text) == expected

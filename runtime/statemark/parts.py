@@ -2,8 +2,7 @@
 
 Generated classes are written in these parts, and the compiler reads Markdown into the
 same ones, so whatever inspects a workflow takes it from either side. Nothing changes a
-part once it is built. They are not frozen only because that would triple the time that
-a large module takes to load.
+part once it is built. They are not frozen only because a large module would load slower.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -11,12 +10,13 @@ from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple
 
+from .records import entity, record
 from .text import Goto, Script, Text
 
 NO_DEFAULT: Any = ...
 
 
-@dataclass
+@record
 class Type:
     """The declaration of a value."""
 
@@ -110,7 +110,7 @@ def _reads(computed: Mapping[str, Computed]) -> list[str]:
 NO_TEXT = Text()
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@entity
 class Step:
     """What all kinds share. `outputs` declares the values that the step sets."""
 
@@ -179,7 +179,7 @@ class AskHuman(Waiting):
     kind = "ask_human"
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@entity
 class RunScript(Step):
     """Runs a script and goes on by its exit code."""
 
@@ -215,7 +215,7 @@ class RunScript(Step):
         return [*self.script.reads(), *self.env.values()]
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@entity
 class Output(Step):
     """Prints its text and goes on."""
 
@@ -227,7 +227,7 @@ class Output(Step):
         return [Edge(self.next, "next")]
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@entity
 class Branch(Step):
     """Takes the first condition that holds."""
 
@@ -244,7 +244,7 @@ class Branch(Step):
         return [name for arm in self.when for name in arm.condition.reads]
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@entity
 class Set(Step):
     """Computes values, all from the values as they were before the step."""
 
@@ -260,7 +260,7 @@ class Set(Step):
         return _reads(self.values)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@entity
 class Gate(Step):
     """Lets the run on only if its rules hold and its script succeeds."""
 
@@ -285,7 +285,7 @@ class Gate(Step):
         return ruled + self.script_reads()
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@entity
 class Call(Step):
     """Runs a workflow on the call stack. `values` are the callee's inputs."""
 
@@ -314,7 +314,7 @@ class Call(Step):
         return chosen + _reads(self.values) + _reads(self.for_each)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@entity
 class Finish(Step):
     """Prints its text and ends the call. `values` are outputs that it computes."""
 
@@ -327,7 +327,7 @@ class Finish(Step):
         return self.text.reads() + _reads(self.values)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@entity
 class Workflow:
     """A whole workflow. A generated class fills `steps` from its members."""
 

@@ -1,17 +1,23 @@
 """A project: its root and its settings."""
 
+import json
 import os
 import re
 import shlex
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from .errors import Refused, nearest
 from .files import Unreadable, decode, read_bytes
+from .records import record
 
 SETTINGS_FILES = ("statemark.toml", "pyproject.toml", "donna.toml")
+# A line whose value means the same in TOML and in JSON.
+_PLAIN_LINE = re.compile(
+    r'(\w+) = (true|false|[1-9]\d{0,9}|"[\w./ -]*"|\["[\w./ -]*"(?:, "[\w./ -]*")*\])',
+    re.ASCII,
+)
 WARNINGS = (
     "unreachable-step",
     "no-exit",
@@ -34,7 +40,7 @@ LOOKALIKES = {
 }
 
 
-@dataclass(repr=False, eq=False)
+@record
 class Project:
     """Folders are relative to `root`, with forward slashes."""
 
@@ -164,10 +170,19 @@ def _advice(key: str, known: dict[str, Any]) -> str:
 
 
 def _parse(file: str, text: str) -> dict[str, Any]:
-    if not any(
-        line.strip() and not line.lstrip().startswith("#") for line in text.split("\n")
-    ):
-        return {}
+    # Importing tomllib costs a twentieth of a step, and most settings are a few plain lines.
+    lines = [
+        line
+        for line in text.split("\n")
+        if line.strip(" \t") and not line.startswith("#")
+    ]
+    plain = {
+        match[1]: json.loads(match[2])
+        for match in map(_PLAIN_LINE.fullmatch, lines)
+        if match
+    }
+    if len(plain) == len(lines):
+        return plain
     import tomllib
 
     try:

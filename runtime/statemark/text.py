@@ -1,8 +1,9 @@
 """Text and scripts: lines as the author typed them, with holes that a run fills."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Literal
+
+from .records import record
 
 # How a hole is written into a script, which depends on the quotes around it:
 #   word    shell, outside quotes: one word, or a word for each item of a list
@@ -13,7 +14,7 @@ from typing import Literal
 Form = Literal["text", "word", "quoted", "value", "string", "bytes"]
 
 
-@dataclass
+@record
 class Goto:
     """A choice. `outputs` names what comes with it; None means all of the step's."""
 
@@ -21,7 +22,7 @@ class Goto:
     outputs: tuple[str, ...] | None = None
 
 
-@dataclass
+@record
 class Var:
     """A value, inserted as text."""
 
@@ -29,7 +30,7 @@ class Var:
     form: Form = "text"
 
 
-@dataclass
+@record
 class Absolute:
     """The absolute form of a path in the project."""
 
@@ -37,7 +38,7 @@ class Absolute:
     form: Form = "text"
 
 
-@dataclass
+@record
 class Fetch:
     """The command that reads the record behind a `ref`."""
 
@@ -45,7 +46,7 @@ class Fetch:
     field: str | None = None
 
 
-@dataclass
+@record
 class Workflows:
     """The workflows that had a tag when the run began."""
 
