@@ -95,8 +95,7 @@ def test_a_copied_workflow_must_fit_its_call(project):
         ),
     ]
     project.add("a", workflow(*steps, END, inputs={"given": "workflow"}))
-    run = project.json("start", "a", "given=plain", code=3)
-    assert "`n`" in run["stop"]["message"]
+    assert [code for code, _ in project.findings()] == ["type-mismatch"]
 
 
 def test_a_list_of_workflows_is_kept_through_a_loop(project):
