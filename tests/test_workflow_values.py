@@ -95,7 +95,8 @@ def test_a_copied_workflow_must_fit_its_call(project):
         ),
     ]
     project.add("a", workflow(*steps, END, inputs={"given": "workflow"}))
-    assert [code for code, _ in project.findings()] == ["type-mismatch"]
+    run = project.json("start", "a", "given=plain", code=3)
+    assert "`n`" in run["stop"]["message"]
 
 
 def test_a_list_of_workflows_is_kept_through_a_loop(project):
@@ -149,8 +150,7 @@ def test_json_can_not_be_called(project):
         section("Go", "call", workflow_from="chosen", goto_on_success="end"),
     ]
     project.add("a", workflow(*steps, END, inputs={"given": "workflow"}))
-    run = project.json("start", "a", "given=plain", code=3)
-    assert "`chosen` is not declared" in run["stop"]["message"]
+    assert [code for code, _ in project.findings()] == ["type-mismatch"]
 
 
 def test_migrating_does_not_let_a_script_in(project):
