@@ -25,7 +25,7 @@ TEMPORAL_BIN := $(CURDIR)/.venv-temporal/bin
 test-cluster: $(READY)
 	@export PATH="$$PATH:$(TEMPORAL_BIN)"; command -v temporal >/dev/null || { \
 	    command -v micromamba >/dev/null || { echo "This needs Temporal's CLI on PATH, or micromamba to install it." >&2; exit 1; }; \
-	    micromamba create --quiet --yes --prefix .venv-temporal --channel conda-forge temporalio-cli; }
+	    micromamba create --quiet --yes --prefix "$(CURDIR)/.venv-temporal" --channel conda-forge temporalio-cli; }
 	PATH="$$PATH:$(TEMPORAL_BIN)" $(BIN)/python -m pytest -q tests/cluster
 
 test-install: $(READY)
