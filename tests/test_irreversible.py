@@ -50,6 +50,49 @@ def test_a_file_that_changes_after_its_check_stops_the_run(project, asked):
     assert project.read("shipped") == "changed"
 
 
+@pytest.mark.parametrize("code", [124, 130, 137, 143])
+def test_a_killed_tool_leaves_the_outcome_unknown(project, code):
+    run = shipped(project, f"exit {code}")
+    assert run["stop"]["reason"] == "outcome-unknown"
+    assert f"exited with {code}" in run["text"]
+
+
+@pytest.mark.parametrize("code, routes", [(1, {}), (255, {}), (137, {"137": "end"})])
+def test_a_plain_or_foreseen_exit_code_takes_its_route(project, code, routes):
+    assert shipped(project, f"exit {code}", goto_on_code=routes)["step"] == "end"
+
+
+@pytest.mark.parametrize("written", ["id=abc", "", "{"])
+def test_a_person_supplies_the_output_that_a_success_lacks(project, written):
+    then = f"echo '{written}' > \"$STATEMARK_OUTPUT\""
+    run = shipped(project, then, outputs={"id": "int"})
+    assert run["stop"]["reason"] == "outcome-unknown" and "succeeded" in run["text"]
+    assert project.resolve(run, "done", "id=7")["step"] == "pick"
+    assert (project.cli("get", "r1", "id").out, project.read("shipped")) == (
+        "7\n",
+        "1\n",
+    )
+
+
+def test_a_line_end_does_not_make_a_new_action(project):
+    pick = action("Pick", "check", outputs={"n": "str"})
+    ship = script("Ship", f"echo {var('n')} >> shipped", "pick", irreversible=True)
+    project.add("w", workflow(pick, gate("Check", "ship", "n != ''"), ship, END))
+    run = project.answer(project.json("start", "w"), "check", "n=a\n")
+    assert project.answer(run, "check", "n=a", code=3)["stop"]["reason"] == "repeat"
+
+
+@pytest.mark.parametrize("is_gate", [False, True])
+def test_a_lost_result_is_tried_twice_more_and_then_takes_a_person(project, is_gate):
+    code = "echo x >> runs; echo hi; until find . -name '*.out' -delete -print | grep -q .; do :; done"
+    step = gate("Lose", "end", code=code) if is_gate else script("Lose", code)
+    project.add("w", workflow(step, END))
+    run = project.json("start", "w", code=3)
+    assert (run["stop"]["reason"], project.read("runs")) == ("limit", "x\n" * 3)
+    project.resolve(run, "retry", code=3)
+    assert project.read("runs") == "x\n" * 6
+
+
 def test_a_waiting_step_lasts_through_what_runs_under_it(project):
     ship = action("Ship", "pick", irreversible=True)
     project.add("w", workflow(PICK, CHECK, ship, END))

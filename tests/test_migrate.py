@@ -2,6 +2,7 @@
 
 import pytest
 from kit import END, action, gate, section, var, workflow
+from statemark import Refused
 
 N = {"n": "int"}
 
@@ -64,6 +65,43 @@ def test_what_does_not_fit_is_named(project, run, step, inputs, said):
     inner(project, action(step, "end"), inputs=inputs)
     assert said in project.json("migrate", run["run"], code=1)["error"]["message"]
     assert project.answer(run, "end")["status"] == "finished"
+
+
+@pytest.mark.parametrize(
+    ("declared", "given", "fits"),
+    [
+        ({"type": "int", "max": 4}, "5", False),
+        ({"type": "int", "max": 5}, "5", True),
+        ({"type": "str", "pattern": "t-.*"}, "prod", False),
+        ({"type": "list", "items": {"type": "str", "pattern": "a"}}, '["b"]', False),
+    ],
+)
+@pytest.mark.parametrize("is_input", [True, False])
+def test_a_value_must_fit_its_new_type(project, declared, given, fits, is_input):
+    def write(of):
+        first = action("First", "work", outputs={} if is_input else {"v": of})
+        inputs = {"v": of} if is_input else {}
+        project.add("a", workflow(first, action("Work", "end"), END, inputs=inputs))
+
+    write(declared["type"])
+    run = project.json("start", "a", *[f"v={given}"] * is_input)
+    project.answer(run, "work", *[f"v={given}"] * (not is_input))
+    write(declared)
+    moved = project.json("migrate", "r1", code=None, person=True)
+    assert moved.get("error", {}).get("code") == (None if fits else "misfit")
+
+
+def test_a_refusal_leaves_a_run_in_memory_as_it_was(project):
+    outer(project)
+    inner(project)
+    run = project.module("a").A().start()
+    before = run.snapshot()["state"], run.log(), run.text
+    missing = {"file": {"type": "path", "default": "absent"}}
+    inner(project, action("Work", "end", text="New work."), inputs=N | missing)
+    project.json("compile")
+    with pytest.raises(Refused, match="absent"):
+        run.migrate()
+    assert (run.snapshot()["state"], run.log(), run.text) == before
 
 
 def test_skipping_a_new_gate_takes_a_person(project, run):

@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
+from .errors import NeedsArun
 from .handlers import cancellation, may_go_on
 
 _Result = TypeVar("_Result")
@@ -66,7 +67,7 @@ def wait_for(awaitable: Awaitable[_Result]) -> _Result:
     bridge = _bridge.get()
     if bridge is None:
         getattr(awaitable, "close", lambda: None)()
-        raise TypeError("A function that is `async` needs `arun`, not `run`.")
+        raise NeedsArun
 
     async def outside_the_bridge() -> _Result:
         _bridge.set(None)  # a `run` inside it would wait for this very loop

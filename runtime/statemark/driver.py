@@ -1,8 +1,9 @@
 """Performing the engine's effects on this machine, for a run in memory or in a store."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 from . import handlers, modules
@@ -10,7 +11,7 @@ from .engine import core
 from .engine.context import Context
 from .engine.effects import Answer, Ask, Effect, Execute, Result, Work
 from .engine.state import Event, State
-from .errors import Refused
+from .errors import NeedsArun, Refused
 from .heap import Heap, Key
 from .host import Host, ScriptFunction, call_stand_in, launch_for
 from .parts import Workflow
@@ -37,7 +38,9 @@ class Driver:
         self.context = Context(state, heap, self.load, host.options(run))
         # The ticket that this driver issued, and so is the first to show.
         self.own_ticket = -1
+        self.serving = Lock()  # held while handlers answer its steps
         self._session: Session | None = None
+        self._has_acted = False  # on the world, in the present operation
         self._spent_jobs: list[str] = []
         self._handler: handlers.Handler | None = None
         self._raised: Exception | None = None
@@ -49,12 +52,17 @@ class Driver:
     def act(self, operation: Operation, *arguments: Any) -> None:
         state = self.context.state
         ticket = state.ticket
+        self._mark()
         work = operation(self.context, *arguments)
-        effect = next(work, None)
-        if effect is not None:
-            try:
+        try:
+            effect = next(work, None)
+            if effect is not None:
                 self._see_through(work, effect)
-            finally:
+        except Refused:
+            self._roll_back()
+            raise
+        finally:
+            if self._session is not None:
                 self._close_session(keep_files=False)
         if state.ticket != ticket:
             self.own_ticket = state.ticket
@@ -64,6 +72,7 @@ class Driver:
         """Have a handler answer the waiting step."""
         from .engine.dialogue import converse
 
+        handlers.require_callable_here(handler)
         ticket = self.context.state.ticket
         self._handler, self._raised = handler, None
         try:
@@ -103,6 +112,20 @@ class Driver:
 
     def _save(self) -> None:
         """Make the state durable, as far as this driver can."""
+        self._mark()
+
+    def _mark(self) -> None:
+        self._marked = vars(self.context.state).copy(), len(self.context.events)
+
+    def _roll_back(self) -> None:
+        context, (fields, logged) = self.context, self._marked
+        vars(context.state).update(fields)
+        del context.events[logged:]
+        if context.state.call:
+            context.switch(context.state.frame())
+
+    def _store_files(self) -> Sequence[Path]:
+        return ()
 
     def _jobs_folder(self) -> Path:
         from tempfile import gettempdir
@@ -110,7 +133,7 @@ class Driver:
         return Path(gettempdir())
 
     def _see_through(self, work: Work[None], effect: Effect) -> None:
-        self._stand_in_error = None
+        self._stand_in_error, self._has_acted = None, False
         while True:
             go_on: Callable[[Any], Effect] = work.send
             try:
@@ -118,9 +141,10 @@ class Driver:
             except Interrupted:
                 return
             except Refused as refusal:
-                if isinstance(effect, Execute | Ask):
+                if isinstance(effect, Execute | Ask) or isinstance(refusal, NeedsArun):
                     raise
                 go_on, outcome = work.throw, refusal
+            self._has_acted |= isinstance(effect, Execute | Ask)
             try:  # only here: an application's function may raise StopIteration too
                 effect = go_on(outcome)
             except StopIteration:
@@ -131,7 +155,7 @@ class Driver:
             return self._execute(effect)
         if isinstance(effect, Ask):
             return self._ask(effect)
-        return self.host.answer(effect)
+        return self.host.answer(effect, self._store_files())
 
     def _ask(self, effect: Ask) -> Answer:
         assert self._handler is not None
@@ -148,6 +172,8 @@ class Driver:
     def _execute(self, effect: Execute) -> Result:
         state, host = self.context.state, self.host
         function = host.stand_in(effect)
+        if function and state.job is None:
+            self._require_callable(function)
         # A real script's supervisor does the waiting for it.
         delay = effect.delay if function else 0
         if state.job is None and not handlers.may_go_on(delay):
@@ -155,6 +181,7 @@ class Driver:
         # No other process can ask how it goes.
         if function and not self.run and state.job is None:
             state.job = _IN_THIS_PROCESS
+            self._save()
             return self._call(function, effect)
         if state.job == _IN_THIS_PROCESS:
             return Result(None)
@@ -196,6 +223,14 @@ class Driver:
             raise Interrupted from None
         self._tell(effect, result, f"{time.monotonic() - began - effect.delay:.1f} s")
         return result
+
+    def _require_callable(self, function: ScriptFunction) -> None:
+        try:
+            handlers.require_callable_here(function)
+        except NeedsArun:
+            if self._has_acted:  # what an earlier script or handler did must stand
+                self._save()
+            raise
 
     def _call(self, function: ScriptFunction, effect: Execute) -> Result:
         irreversible = self.context.step.irreversible

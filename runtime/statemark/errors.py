@@ -19,6 +19,15 @@ class Refused(Exception):
         return self.message
 
 
+class NeedsArun(Refused, TypeError):
+    """An `async` function was met where nothing can wait for it."""
+
+    def __init__(self, code: str = "needs-arun", message: str = "") -> None:
+        super().__init__(
+            code, message or "A function that is `async` needs `arun`, not `run`."
+        )
+
+
 class Transient(Exception):
     """Raised by a handler or a script's stand-in to ask for another try."""
 

@@ -5,11 +5,12 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
+from inspect import iscoroutinefunction
 from threading import Event
 from typing import Any, ClassVar, TypeAlias, TypeVar, dataclass_transform
 
 from .engine.effects import Answer, Ask, Request
-from .errors import Refused, Transient
+from .errors import NeedsArun, Refused, Transient
 from .naming import handler_names
 from .parts import Workflow
 
@@ -79,6 +80,14 @@ def may_go_on(after: float = 0) -> bool:
     if after:
         time.sleep(after)
     return True
+
+
+def require_callable_here(function: Callable[..., object]) -> None:
+    """Refuse an `async` function outside `arun`, before the run records that it was called."""
+    if cancellation.get() is None and any(
+        map(iscoroutinefunction, (function, type(function).__call__))
+    ):
+        raise NeedsArun
 
 
 def raised(error: Exception) -> Answer:

@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,10 +19,11 @@ from .engine.effects import (
     Query,
     Result,
 )
-from .errors import Refused, Transient
+from .errors import NeedsArun, Refused, Transient, did_you_mean
 from .files import is_inside
 from .handlers import Reply, settle
 from .loading import Loader
+from .modules import load_text
 from .parts import Gate, RunScript, Workflow
 from .project import Project
 
@@ -76,7 +78,7 @@ class Host:
             run, str(project.root), project.max_shown, project.max_automatic_steps
         )
 
-    def answer(self, query: Query) -> Any:
+    def answer(self, query: Query, store_files: Sequence[Path] = ()) -> Any:
         match query:
             case Link(reference):
                 return self.loader.link(reference)
@@ -85,7 +87,11 @@ class Host:
             case FindPath(path):
                 return self._find(path)
             case HashPath(path):
-                return _hash(self.project.root / path)
+                from .hashing import hash_path
+
+                root = self.project.root
+                own = (root / self.project.state_dir, *store_files)
+                return hash_path(root / path, own)
             case FetchRecord(name, command, identity):
                 return self._fetch(name, command, identity)
             case Match(pattern, text):
@@ -122,10 +128,40 @@ class Host:
             if name not in self.fetches:
                 return call([*command, identity], self.project.root, FETCH_SECONDS)
             return as_text(settle(self.fetches[name](identity)))
+        except NeedsArun:
+            raise
         except (Refused, LookupError, Transient) as error:
             raise Refused(
                 "bad-value", f"the record {identity[:80]!r} can't be fetched: {error}"
             ) from None
+
+    def require_known_scripts(self, entry: str | None = None) -> None:
+        """A misspelt key would let the real script run. `entry` is looked at first."""
+        unknown, known = list(self.scripts), []
+        for workflow in self._workflows(entry) if unknown else ():
+            for step in workflow.steps.values():
+                if isinstance(step, RunScript | Gate):
+                    known += [step.id, f"{workflow.name}:{step.id}"]
+            unknown = [key for key in unknown if key not in known]
+            if not unknown:
+                return
+        for key in unknown:
+            message = f"No workflow of the project has a script `{key}`."
+            raise Refused("unknown-step", message + did_you_mean(key, known))
+
+    def _workflows(self, entry: str | None) -> Iterator[Workflow]:
+        def names() -> Iterator[str]:
+            yield from filter(
+                None, [entry, *(key.rpartition(":")[0] for key in self.scripts)]
+            )
+            # An application's own loader may have no listing.
+            yield from (
+                each["name"] for each in getattr(self.loader, "listing", list)()
+            )
+
+        for name in names():
+            with suppress(Refused):  # no such workflow, or one that can't run
+                yield from map(load_text, self.loader.link(name)["modules"].values())
 
     def stand_in(self, effect: Execute) -> ScriptFunction | None:
         return self.scripts.get(f"{effect.workflow}:{effect.step}") or self.scripts.get(
@@ -168,20 +204,3 @@ def call_stand_in(
         result.stderr,
         json.dumps(dict(result.outputs or {})),
     )
-
-
-def _hash(path: Path) -> str:
-    from hashlib import file_digest, sha256
-
-    digest = sha256()
-    for each in [path, *sorted(path.rglob("*"))] if path.is_dir() else [path]:
-        digest.update(os.fsencode(each.relative_to(path)) + b"\0")
-        try:
-            if each.is_file():
-                with each.open("rb") as file:
-                    digest.update(file_digest(file, "sha256").digest())
-            elif not each.exists():
-                digest.update(b"missing")
-        except OSError:
-            digest.update(b"unreadable")
-    return digest.hexdigest()

@@ -23,6 +23,7 @@ from .engine.effects import Result
 from .heap import LongText
 from .host import Launch
 from .values import MAX_SIZE
+from .workers import is_locked
 
 _CHUNK = 1 << 20
 # A folder is made a moment before it is locked, so a young one is never swept.
@@ -121,19 +122,10 @@ class Session:
             shutil.rmtree(self.folder, ignore_errors=True)
 
 
-def _is_locked(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
-
-
 def _living_script(stem: Path) -> tuple[int, float] | None:
     """The script's pid (0 if that is not known yet) and deadline, while it runs."""
     pid_file = Path(f"{stem}.pid")
-    if not _is_locked(pid_file):  # the lock also tells this pid from a later use of it
+    if not is_locked(pid_file):  # the lock also tells this pid from a later use of it
         return None
     try:
         pid, deadline = pid_file.read_text().split()
@@ -148,7 +140,7 @@ def _living_script(stem: Path) -> tuple[int, float] | None:
 def is_active(jobs_folder: Path, job: str) -> bool:
     """Whether the job's command, its supervisor or its script is alive."""
     stem = jobs_folder / job
-    return _is_locked(stem.parent / "lock") or (
+    return is_locked(stem.parent / "lock") or (
         _recorded(stem) is None and bool(_living_script(stem))
     )
 
@@ -157,7 +149,7 @@ def enforce_timeout(jobs_folder: Path, job: str) -> None:
     """Stand in for a supervisor that was killed."""
     stem = jobs_folder / job
     pid, deadline = _living_script(stem) or (0, 0)
-    if pid and time.time() > deadline and not _is_locked(stem.parent / "lock"):
+    if pid and time.time() > deadline and not is_locked(stem.parent / "lock"):
         supervisor.end_tree(pid)
 
 
@@ -192,7 +184,7 @@ def discard(jobs_folder: Path, job: str) -> None:
     for suffix in _SUFFIXES:
         with suppress(OSError):
             os.unlink(f"{stem}.{suffix}")
-    if not _is_locked(stem.parent / "lock"):
+    if not is_locked(stem.parent / "lock"):
         shutil.rmtree(stem.parent, ignore_errors=True)
 
 
@@ -202,7 +194,7 @@ def sweep(jobs_folder: Path, awaited: Callable[[], Iterable[str | None]]) -> Non
         folder.name
         for folder in jobs_folder.iterdir()
         if time.time() - folder.stat().st_mtime > _SWEEP_AFTER_SECONDS
-        and not _is_locked(folder / "lock")
+        and not is_locked(folder / "lock")
         and not any(_living_script(pid.with_suffix("")) for pid in folder.glob("*.pid"))
     }
     if abandoned:

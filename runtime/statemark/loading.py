@@ -111,6 +111,13 @@ class DefaultLoader(GeneratedLoader):
         )
         return next(found, None)
 
+    def listing(self) -> list[Listed]:
+        """With the workflows that are compiled only when a run asks for them."""
+        return super().listing() + getattr(self._compiler, "listing", list)()
+
+    def tagged(self) -> list[Listed]:
+        return [each for each in super().listing() if each["tags"]]
+
     def link(self, reference: str) -> Linked:
         try:
             return super().link(reference)

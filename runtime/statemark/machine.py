@@ -66,7 +66,7 @@ class Machine(Generic[StepId, Handlers]):
         self._check_stand_ins()
 
     def _check_stand_ins(self) -> None:
-        """A misspelt key would let the real script run."""
+        """What can be told with no project. The host checks the other keys."""
         name, steps = self.workflow.name, self.workflow.steps.values()
         known = [step.id for step in steps if isinstance(step, RunScript | Gate)]
         has_callees = any(isinstance(step, Call) for step in steps)
@@ -139,7 +139,9 @@ class Machine(Generic[StepId, Handlers]):
                 else project_at(Path(root))
             )
             loader = _OwnFirst(folder, project, self, self._loader)
-            self._hosts[root] = Host(project, loader, self._scripts, self._fetches)
+            host = Host(project, loader, self._scripts, self._fetches)
+            host.require_known_scripts(self.workflow.name)
+            self._hosts[root] = host
         return self._hosts[root]
 
 
@@ -170,6 +172,14 @@ class _OwnFirst(DefaultLoader):
         if reference == self._name:
             return link_with(self._text, lambda name: other.link(name)["modules"][name])
         return other.link(reference)
+
+    def listing(self) -> list[Listed]:
+        own = super().listing()
+        return (
+            own + getattr(self._other, "listing", self._other.tagged)()
+            if self._other
+            else own
+        )
 
     def tagged(self) -> list[Listed]:
         return self._other.tagged() if self._other else super().tagged()

@@ -11,9 +11,11 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from .records import entity, record
-from .text import Goto, Script, Text
+from .text import Fetch, Goto, Script, Text, Var
 
 NO_DEFAULT: Any = ...
+# How a script gets a value: as bare shell words, or with its line ends.
+Use = Literal["word", "whole"]
 
 
 @record
@@ -45,6 +47,9 @@ class Type:
         for inner in (self.items, *(self.fields or {}).values()):
             if inner:
                 yield from inner.walk()
+
+    def holds(self, kind: str) -> bool:
+        return any(each.kind == kind for each in self.walk())
 
 
 STR = Type("str")
@@ -107,6 +112,21 @@ def _reads(computed: Mapping[str, Computed]) -> list[str]:
     ]
 
 
+def _in_any_form(names: list[str]) -> list[tuple[str, Use]]:
+    return [(name, use) for name in names for use in ("word", "whole")]
+
+
+def _script_uses(
+    script: Script | None, env: Mapping[str, str]
+) -> list[tuple[str, Use]]:
+    uses: list[tuple[str, Use]] = [(name, "whole") for name in env.values()]
+    for hole in script or ():
+        if isinstance(hole, Var | Fetch):
+            is_word = isinstance(hole, Fetch) or hole.form == "word"
+            uses.append((hole.name, "word" if is_word else "whole"))
+    return uses
+
+
 NO_TEXT = Text()
 
 
@@ -140,6 +160,10 @@ class Step:
     def declared(self) -> Mapping[str, Type]:
         """Every value that the step can set."""
         return self.outputs
+
+    def uses(self) -> list[tuple[str, Use]]:
+        """The values that the step acts on or passes on, and in which form."""
+        return _in_any_form(self.reads()) if self.irreversible else []
 
     def _edges(self) -> list[Edge]:
         return []
@@ -203,6 +227,9 @@ class RunScript(Step):
     def declared(self) -> Mapping[str, Type]:
         return {**dict.fromkeys(self.saved, STR), **self.outputs}
 
+    def uses(self) -> list[tuple[str, Use]]:
+        return _script_uses(self.script, self.env)
+
     def _edges(self) -> list[Edge]:
         codes = self.goto_on_code.items()
         return [
@@ -253,6 +280,9 @@ class Set(Step):
     values: Mapping[str, Computed]
     next: str
 
+    def uses(self) -> list[tuple[str, Use]]:
+        return _in_any_form(self.reads())
+
     def _edges(self) -> list[Edge]:
         return [Edge(self.next, "next", tuple(self.values))]
 
@@ -276,6 +306,9 @@ class Gate(Step):
 
     def script_reads(self) -> list[str]:
         return [*self.script.reads(), *self.env.values()] if self.script else []
+
+    def uses(self) -> list[tuple[str, Use]]:
+        return _script_uses(self.script, self.env)
 
     def _edges(self) -> list[Edge]:
         return [Edge(self.next, "next")]
@@ -301,6 +334,9 @@ class Call(Step):
     goto_on_success: str
     goto_on_failure: str | None = None
 
+    def uses(self) -> list[tuple[str, Use]]:
+        return _in_any_form(self.reads())
+
     def _edges(self) -> list[Edge]:
         error = (self.save_error_to,) if self.save_error_to else ()
         collected = (self.save_failed_to, *error) if self.save_failed_to else ()
@@ -322,6 +358,9 @@ class Finish(Step):
 
     outcome: Literal["success", "failed"] = "success"
     values: Mapping[str, Computed] = field(default_factory=dict)
+
+    def uses(self) -> list[tuple[str, Use]]:
+        return _in_any_form(_reads(self.values))
 
     def _reads(self) -> list[str]:
         return self.text.reads() + _reads(self.values)
@@ -362,8 +401,19 @@ class Workflow:
             name
             for step in steps
             for name in step.reads()
-            if any(each.kind == "path" for each in self.types.get(name, STR).walk())
+            if self.types.get(name, STR).holds("path")
         }
+
+    @cached_property
+    def uses(self) -> dict[str, set[Use]]:
+        """For each value that may reach a script or an action, the forms in which it may."""
+        uses: dict[str, set[Use]] = {}
+        for step in self.steps.values():
+            for name, use in step.uses():
+                uses.setdefault(name, set()).add(use)
+        for name in self.outputs:
+            uses[name] = {"word", "whole"}
+        return uses
 
     @property
     def summary(self) -> str:

@@ -170,6 +170,8 @@ class Run(Generic[StepId, Handlers]):
             raise ValueError(
                 "`attempts` must be 1 or more, and `retry_delay` 0 or more."
             )
+        if not self.driver.serving.acquire(blocking=False):
+            raise Refused("busy", "Handlers are at work on this `Run` already.")
         try:
             self.resume()
             while self.status == "waiting" and not is_cancelled():
@@ -183,6 +185,8 @@ class Run(Generic[StepId, Handlers]):
                 f"statemark: run {self.id or 'in memory'} is left at step `{self.step}`."
             )
             raise
+        finally:
+            self.driver.serving.release()
         return self
 
     def resolve(

@@ -8,6 +8,7 @@ import shlex
 import sys
 from collections.abc import Mapping, Sequence
 
+from .engine.readings import as_word
 from .text import Absolute, Fetch, Piece, Script, Var
 
 # Shares a line with the script's first, so that line numbers stay the author's.
@@ -148,7 +149,7 @@ class Filler:
 
 
 def _word(value: object) -> str:
-    return as_text(value).rstrip("\r\n\0")
+    return as_word(as_text(value))
 
 
 def _shell_literal(text: str) -> str:

@@ -5,6 +5,7 @@ above the row that it was made from, so of two racing changes the primary key ad
 """
 
 import fcntl
+import glob
 import json
 import marshal
 import os
@@ -82,6 +83,13 @@ class Store:
         self.jobs_folder = self.path.with_name(self.path.name + "-jobs")
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
+
+    def worker_lock(self, run: str) -> Path:
+        return self.path.with_name(f"{self.path.name}-{run}.lock")
+
+    def files(self) -> list[Path]:
+        """All that the store has on disk."""
+        return [self.path, *self.path.parent.glob(f"{glob.escape(self.path.name)}-*")]
 
     def close(self) -> None:
         with self._lock:

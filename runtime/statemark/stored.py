@@ -1,9 +1,9 @@
 """Driving a run in a store, where other processes may be driving it too."""
 
-import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from . import modules
 from .driver import Driver, Operation
@@ -11,10 +11,14 @@ from .engine import core
 from .engine.context import Context
 from .engine.state import Event, State
 from .errors import Refused
+from .handlers import Handler, may_go_on
 from .heap import Heap, Key
 from .host import Host
 from .parts import Workflow
 from .store import Conflict, Store, run_number
+
+if TYPE_CHECKING:
+    from .engine.dialogue import Patience
 
 _POLL_SECONDS = 0.05
 
@@ -77,15 +81,39 @@ class StoredDriver(Driver):
         self.refresh()
         return self.revision != revision and self.is_driven()
 
+    def converse(self, handler: Handler, patience: "Patience") -> None:
+        from .workers import sole_worker
+
+        revision = self.revision
+        with sole_worker(self.store.worker_lock(self.run)) as is_ours:
+            self.refresh()
+            if is_ours and self.revision == revision:
+                super().converse(handler, patience)
+
+    def _require_idle(self) -> None:
+        if self._saved_job and self.is_driven():
+            raise Refused(
+                "busy", "A script is running. `resume` waits for it; `abort` ends it."
+            )
+        if self.context.state.handed_out and self._has_other_worker():
+            raise Refused(
+                "busy",
+                "A handler is performing this irreversible step. `resume` waits for it.",
+            )
+
+    def _has_other_worker(self) -> bool:
+        from .workers import has_other_worker
+
+        return has_other_worker(self.store.worker_lock(self.run))
+
+    def _store_files(self) -> Sequence[Path]:
+        return self.store.files()
+
     def act(self, operation: Operation, *arguments: Any) -> None:
         while True:
             revision = self.revision
             try:
-                if self._saved_job and self.is_driven():
-                    raise Refused(
-                        "busy",
-                        "A script is running. `resume` waits for it; `abort` ends it.",
-                    )
+                self._require_idle()
                 revision = self.revision
                 self._attempt(operation, arguments)
                 return
@@ -142,20 +170,21 @@ class StoredDriver(Driver):
                 self.remark(context.events.pop())
 
     def resume(self) -> None:
-        """Wait for a script that still runs, then go on."""
+        """Wait for a script or an irreversible handler that still runs, then go on."""
         while True:
             self.refresh()
             if self.is_driven():
                 from .jobs import enforce_timeout
 
                 enforce_timeout(self.store.jobs_folder, self._saved_job or "")
-                time.sleep(_POLL_SECONDS)
-                continue
-            try:
-                return self.act(core.resume)
-            except Refused as refusal:
-                if refusal.code != "busy":  # or another `resume` was quicker
-                    raise
+            elif not (self.context.state.handed_out and self._has_other_worker()):
+                try:
+                    return self.act(core.resume)
+                except Refused as refusal:
+                    if refusal.code != "busy":  # or another `resume` was quicker
+                        raise
+            if not may_go_on(_POLL_SECONDS):
+                return
 
     def abort(self) -> None:
         while True:

@@ -12,6 +12,7 @@ from ..text import Workflows
 from ..values import MAX_SIZE, bad_value, complete, conform, describe
 from .context import Context, ExpressionError
 from .effects import FetchRecord, FindPath, Link, Linked, ListTagged, Match, Work
+from .readings import readings
 from .state import Binding, Pin
 
 
@@ -45,6 +46,8 @@ def admit(
     for leaf, holder, slot in leaves(declared, box, 0):
         try:
             yield from _verify(name, leaf, holder, slot)
+            if leaf.pattern is not None:
+                yield from _match_readings(context, name, leaf, holder[slot], into)
             if leaf.kind == "workflow":
                 text = holder[slot]
                 pins[text] = known.get(text) or (yield from link(context, text))
@@ -85,6 +88,20 @@ def _verify(name: str, leaf: Type, holder: Any, slot: Any) -> Work[None]:
         if not text or text.startswith("-"):
             raise Refused("bad-value", "an id can't be empty or start with `-`.")
         yield FetchRecord(name, leaf.fetch, text)
+
+
+def _match_readings(
+    context: Context, name: str, leaf: Type, text: str, into: Workflow | None
+) -> Work[None]:
+    """A pattern, like a rule, must hold for what a script will get."""
+    for reading in readings(into or context.workflow, name, text):
+        if reading == text or not context.is_in_force("readings"):
+            continue
+        if not (yield Match(leaf.pattern or "", reading)):
+            problem = (
+                f"expected {describe(leaf)}, but a script would get {reading[:80]!r}."
+            )
+            raise Refused("bad-value", problem)
 
 
 def link(context: Context, reference: str, *, keep_versions: bool = True) -> Work[Pin]:

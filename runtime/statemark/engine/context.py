@@ -1,11 +1,13 @@
 """A run's state together with its data, and the small moves that all rules share."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import product
 from typing import Any, NamedTuple, Unpack
 
 from ..errors import Refused
 from ..heap import Heap, Key
-from ..parts import Computed, Constant, Step, Workflow
+from ..parts import Computed, Constant, Expr, Step, Workflow
+from .readings import readings
 from .state import ENDED, Activation, Binding, Event, Frame, Pin, State, Stop
 
 
@@ -43,6 +45,14 @@ class Context:
         self.events: list[Event] = []
         if state.call:
             self.switch(state.frame())
+
+    def is_in_force(self, rule: str) -> bool:
+        """Whether a rule that the first release lacked applies at this point.
+
+        The engine asks only where the rule changes a run's course or its effects. The
+        answer is no only while Temporal replays a history that was recorded without it.
+        """
+        return True
 
     @property
     def step(self) -> Step:
@@ -118,7 +128,8 @@ class Context:
         state.status, state.step, state.entered = "running", target, False
         state.loop = state.stop = state.job = None
         state.feedback, state.waived = feedback, waived
-        state.attempt, state.shown_before, state.handed_out = 0, False, False
+        state.attempt = state.losses = 0
+        state.shown_before = state.handed_out = False
 
     def wait(self) -> None:
         self.state.status = "waiting"
@@ -176,23 +187,44 @@ class Context:
     def evaluate(self, computed: Computed) -> Any:
         if isinstance(computed, Constant):
             return computed.value
+        value = _apply(computed, self._arguments(computed))
+        is_verdict = isinstance(value, bool) and not computed.is_name
+        return self.decide(computed) if is_verdict else value
+
+    def decide(self, condition: Expr) -> bool:
+        """Whether the condition holds for the values as a script would get them."""
+        return self._judge(condition, lambda each: each[:1])
+
+    def always_holds(self, rule: Expr) -> bool:
+        """Whether the rule holds in every form in which a script may get its values."""
+        return self._judge(rule, lambda each: each)
+
+    def _judge(self, expr: Expr, pick: Callable[[list[Any]], list[Any]]) -> bool:
+        stored = self._arguments(expr)
+        forms = [
+            pick(readings(self.workflow, name, value))
+            for name, value in zip(expr.reads, stored, strict=True)
+        ]
+        if forms != [[value] for value in stored] and self.is_in_force("readings"):
+            return all(_apply(expr, arguments) for arguments in product(*forms))
+        return bool(_apply(expr, stored))
+
+    def _arguments(self, expr: Expr) -> list[Any]:
         arguments = []
-        for name in computed.reads:
+        for name in expr.reads:
             if name not in self.bindings:
                 raise ExpressionError(
-                    f"`{computed.source}` reads `{name}`, which is not set."
+                    f"`{expr.source}` reads `{name}`, which is not set."
                 )
             binding = self.bindings[name]
             value = self.heap.get(binding["value"])
             arguments.append(value.rstrip("\n") if binding.get("raw") else value)
-        try:
-            return computed.method(*arguments) if computed.method else arguments[0]
-        except (
-            ArithmeticError,
-            LookupError,
-            MemoryError,
-            TypeError,
-            ValueError,
-        ) as error:
-            cause = f"{type(error).__name__}: {str(error)[:200]}"
-            raise ExpressionError(f"`{computed.source}` raised {cause}") from None
+        return arguments
+
+
+def _apply(expr: Expr, arguments: Sequence[Any]) -> Any:
+    try:
+        return expr.method(*arguments) if expr.method else arguments[0]
+    except (ArithmeticError, LookupError, MemoryError, TypeError, ValueError) as error:
+        cause = f"{type(error).__name__}: {str(error)[:200]}"
+        raise ExpressionError(f"`{expr.source}` raised {cause}") from None

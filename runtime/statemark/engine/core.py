@@ -97,9 +97,12 @@ def begin_under(
     context: Context, ticket: int, reference: str, inputs: Mapping[str, Any]
 ) -> Work[None]:
     """Run a workflow on top of a waiting step, which is shown again afterwards."""
-    from . import calls
+    from . import calls, irreversible
 
     require_agents_turn(context, ticket)
+    if context.state.handed_out and context.is_in_force("nothing-under-a-lost-step"):
+        irreversible.lose_outcome(context, irreversible.CUT_OFF)
+        return
     if not calls.has_room(context):
         raise Refused(
             "limit", f"The call stack holds {context.state.max_depth:,} calls already."

@@ -29,15 +29,13 @@ def converse(
     context: Context, ticket: int, patience: Patience, first_showing: bool
 ) -> Work[None]:
     """Have the waiting step answered, and go on to the next one that waits."""
-    state, step = context.state, context.step
+    step = context.step
     attempts, retry_delay = patience
     core.require_agents_turn(context, ticket)
     assert isinstance(step, Waiting)
     request = yield from _request(context, step, first_showing)
-    if step.irreversible:
-        yield from irreversible.hand_out(context, ticket)
-        if state.stop is not None:
-            return
+    if step.irreversible and not (yield from irreversible.hand_out(context)):
+        return
 
     method = handler_names(context.workflow)[step.id]
     outputs = {python: name for name, python in output_names(step.outputs).items()}
@@ -65,7 +63,7 @@ def converse(
                     raise
                 problem = refusal.message
         if step.irreversible:
-            yield from irreversible.lose_outcome(context, ticket, problem)
+            irreversible.lose_outcome(context, problem)
         if step.irreversible or answer.failure == "raised":
             return
     raise Refused(

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from ..errors import Refused
+from ..errors import Refused, listing
 from ..parts import Gate
 from . import blame, scripts
 from .context import Context, ExpressionError
 from .effects import Result, Work
-from .irreversible import note_files
+from .readings import readings
+from .witness import note_checked
 
 SCRIPT = "script"
 RULE = "rule "
@@ -19,7 +20,7 @@ def run_gate(context: Context, gate: Gate) -> Work[None]:
     # After an override the files keep the hashes that the earlier checks saw.
     is_overridden = any(each == SCRIPT or each.startswith(RULE) for each in waived)
     if state.job is None and not is_overridden:
-        yield from note_files(context, gate.reads())
+        yield from note_checked(context, gate.reads())
 
     for rule in sorted(gate.rules, key=lambda rule: rule.layer != "validation"):
         # A rule goes by its text, as a migration can shift its number.
@@ -27,8 +28,9 @@ def run_gate(context: Context, gate: Gate) -> Work[None]:
         layer: str = rule.layer
         message = rule.message
         try:
-            if check in waived or context.evaluate(rule.require):
+            if check in waived or context.always_holds(rule.require):
                 continue
+            message += _about_line_ends(context, rule.require.reads)
         except ExpressionError as error:
             layer, message = "validation", f"{message} ({error})"
         _reject(context, gate, check, layer, message, rule.blame, rule.require.reads)
@@ -36,6 +38,8 @@ def run_gate(context: Context, gate: Gate) -> Work[None]:
 
     if gate.script is not None and SCRIPT not in waived:
         result = yield from scripts.execute(context, gate)
+        if result is None:
+            return
         if result.code != 0:
             layer = "validation" if result.code == scripts.MALFORMED else "business"
             layer = "transient" if scripts.is_transient(result) else layer
@@ -54,6 +58,22 @@ def run_gate(context: Context, gate: Gate) -> Work[None]:
     context.count(_retries_of(gate), 0)
     context.log("passed", call=context.call["id"], checked=gate.reads())
     context.go(gate.next)
+
+
+def _about_line_ends(context: Context, names: Sequence[str]) -> str:
+    """Without this, a person would see a value that seems to keep the rule."""
+    ambiguous = [
+        name
+        for name, value in context.read(names).items()
+        if not context.bindings[name].get("raw")
+        and len(readings(context.workflow, name, value)) > 1
+    ]
+    if not ambiguous:
+        return ""
+    return (
+        f" (A script may get {listing(ambiguous)} with or without a final line end or NUL,"
+        " and the rule must hold for both.)"
+    )
 
 
 def _retries_of(gate: Gate) -> str:

@@ -1,70 +1,68 @@
 """What a run checks at an irreversible step, beyond what the compiler has proved."""
 
 import json
-from collections.abc import Sequence
 
 from ..heap import text_key
 from ..parts import Step
-from .arrival import leaves
 from .context import Context
-from .effects import HashPath, Work
+from .effects import Work
+from .readings import trimmed
+from .witness import files_are_unchanged
 
-
-def note_files(context: Context, names: Sequence[str]) -> Work[None]:
-    """Remember the content of the files in these values, as they are being checked."""
-    workflow = context.workflow
-    for name in names:
-        if name not in context.bindings or name not in workflow.guarded_paths:
-            continue
-        hashes = {}
-        for leaf, holder, slot in leaves(
-            workflow.types[name], context.read([name]), name
-        ):
-            if leaf.kind == "path":
-                hashes[holder[slot]] = yield HashPath(holder[slot])
-        context.keep(
-            context.bindings | {name: context.bindings[name] | {"hashes": hashes}}
-        )
+CUT_OFF = "an earlier attempt never answered"
 
 
 def may_begin(context: Context, step: Step) -> Work[bool]:
     """Record that the step begins, or else stop for a person."""
-    state, names = context.state, step.reads()
+    state = context.state
     waived = state.waived or []
-    for name in names if "changed" not in waived else ():
-        for path, checked in context.bindings.get(name, {}).get("hashes", {}).items():
-            if checked != (yield HashPath(path)):
-                message = f"`{path}` has changed since it was checked, and `{step.id}` can't be undone."
-                context.halt(reason="changed", message=message, value=name)
-                return False
+    if "changed" not in waived and not (yield from files_are_unchanged(context, step)):
+        return False
 
-    occasion = [context.workflow.name, step.id, context.read(names)]
-    fingerprint = text_key(json.dumps(occasion, sort_keys=True))
+    # Values that differ only in what the shell drops make the same action.
+    values = context.read(step.reads())
+    exact, fingerprint = (
+        text_key(json.dumps([context.workflow.name, step.id, each], sort_keys=True))
+        for each in (values, trimmed(values))
+    )
     performed = context.heap.get(state.performed or "J[]")
-    if fingerprint not in performed:
-        state.performed = context.heap.put([*performed, fingerprint])
-    elif "repeat" not in waived:
+    if "repeat" not in waived and (
+        exact in performed
+        or (fingerprint in performed and context.is_in_force("trimmed-repeats"))
+    ):
         message = (
             f"The irreversible step `{step.id}` has already run with these values."
         )
         context.halt(reason="repeat", message=message)
         return False
+    # The exact one tells a repeat that every release stops from one that the first let by.
+    new = [
+        each for each in dict.fromkeys([exact, fingerprint]) if each not in performed
+    ]
+    state.performed = context.heap.put([*performed, *new])
     return True
 
 
-def hand_out(context: Context, ticket: int) -> Work[None]:
-    """Record that a handler is about to perform the waiting irreversible step."""
-    context.require_ticket(ticket)
+def hand_out(context: Context) -> Work[bool]:
+    """Record that a handler is about to perform the waiting step, or else stop for a person."""
+    step = context.step
     if context.state.handed_out:
-        yield from lose_outcome(context, ticket, "an earlier attempt never answered")
-    else:
-        context.state.handed_out = True
-        context.log("handed-out")
+        lose_outcome(context, CUT_OFF)
+        return False
+    # Any time may have passed since the step was entered.
+    has_files = context.workflow.guarded_paths.intersection(step.reads())
+    if (
+        has_files
+        and context.is_in_force("files-at-hand-out")
+        and not (yield from files_are_unchanged(context, step))
+    ):
+        return False
+    context.state.handed_out = True
+    context.log("handed-out")
+    return True
 
 
-def lose_outcome(context: Context, ticket: int, cause: str) -> Work[None]:
+def lose_outcome(context: Context, cause: str) -> None:
     """The handler of the waiting irreversible step gave no usable answer."""
-    context.require_ticket(ticket)
     message = f"The irreversible step `{context.state.step}` may or may not have taken effect: {cause}"
     context.halt(reason="outcome-unknown", message=message)
-    yield from ()

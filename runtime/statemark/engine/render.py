@@ -14,11 +14,21 @@ _ESCAPE_CODES = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])?"
     r"|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
 )
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
 def printable(text: str) -> str:
     """The text without what a terminal would act on."""
     return _ESCAPE_CODES.sub("", text)
+
+
+def _spelt_out(text: str) -> str:
+    """For a person who vouches for the text: nothing in it is hidden but colours."""
+
+    def spell(code: re.Match[str]) -> str:
+        return "" if _COLOUR.fullmatch(code[0]) else repr(code[0])[1:-1]
+
+    return _ESCAPE_CODES.sub(spell, text.replace("\r\n", "\n"))
 
 
 def placeholder(name: str) -> str:
@@ -109,13 +119,14 @@ def shown(
         return ""
     key = context.bindings[name]["value"]
     size = length(key)
+    clean = _spelt_out if context.state.status == "needs_person" else printable
     if limit is None or size <= limit:
-        text = printable(context.heap.text(key))
+        text = clean(context.heap.text(key))
     else:
         way = f"; for all of it: {get_command(context, name)}" if has_shell else ""
         whole = f"characters left out{way} …]\n"
         kept = max(limit - len(whole) - 20, 0) // 2
-        head, tail = map(printable, context.heap.ends(key, kept))
+        head, tail = map(clean, context.heap.ends(key, kept))
         text = f"{head}\n[… {size - 2 * kept:,} {whole}{tail}"
     source = context.workflow.types[name].of
     if source is not None:

@@ -10,8 +10,8 @@ from .arrival import admit, admit_all
 from .context import Context
 from .core import abort, advance, bad_target
 from .effects import Work
-from .irreversible import note_files
 from .state import MAX_DEPTH, Binding, Stop
+from .witness import note_approved
 
 _REJECTED = ("correct", "retry", "override")
 _CHOICES = {
@@ -122,7 +122,7 @@ def resolve(context: Context, ticket: int, answer: Resolution) -> Work[None]:
         context.log(
             "passed", call=context.call["id"], checked=[*context.step.reads(), *values]
         )
-        yield from note_files(context, list(values))
+        yield from note_approved(context, list(values))
         context.go(target, note, waived=["repeat"])
     else:
         yield from _carry_out(context, stop, answer, target, values, note)
@@ -163,6 +163,11 @@ def _carry_out(
             yield from _correct(context, list(answer.values), values, target, note)
         case "override":
             _go_on(context, [*(state.waived or []), stop["check"]])
+        case _ if stop["reason"] == "changed" and context.is_in_force("new-approval"):
+            # The word is for the files as they are now, and not for any later content.
+            yield from note_approved(context, context.step.reads())
+            once_more = ["repeat", "visits"] if state.entered else state.waived
+            context.go(state.step, note, waived=once_more)
         case _:
             _retry(context, stop, values, note)
 
@@ -314,5 +319,5 @@ def _correct(
         state.barrier = state.clock
         context.log("visit", kind="correction", frame=(state.call, state.values))
         context.bind(values, target)
-        yield from note_files(context, list(values))
+        yield from note_approved(context, list(values))
     context.go(target, note)

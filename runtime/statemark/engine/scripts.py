@@ -16,10 +16,13 @@ from .state import Binding
 MALFORMED = 65
 TRANSIENT = 75
 TIMED_OUT = 124
+MOST_RERUNS = 2  # of a script whose result keeps getting lost
+# What `timeout` gives, and what a shell gives for a program that a signal ended.
+_KILLED = {TIMED_OUT, *range(129, 160)}
 
 
-def execute(context: Context, step: RunScript | Gate) -> Work[Result]:
-    """Run the script until it has a result that is worth acting on."""
+def execute(context: Context, step: RunScript | Gate) -> Work[Result | None]:
+    """Run the script until it has a result that is worth acting on, or the run has stopped."""
     state = context.state
     assert step.script is not None
     names = [*step.script.reads(), *step.env.values()]
@@ -33,18 +36,36 @@ def execute(context: Context, step: RunScript | Gate) -> Work[Result]:
         )
         state.job = None
         if result.code is None:
-            context.log("lost", again=not step.irreversible)
             if step.irreversible:
+                context.log("lost", again=False)
                 return result
-            context.say(
-                f"The result of `{step.id}` was lost, so its script was run again."
-            )
-            continue
+            if _may_run_again(context):
+                continue
+            return None
         failure = {"output": last_words(result, 1000)} if result.code else {}
         context.log("script", code=result.code, timed_out=result.timed_out, **failure)
         if not is_transient(result) or state.attempt >= step.retries:
             return result
         state.attempt += 1
+
+
+def _may_run_again(context: Context) -> bool:
+    state = context.state
+    again = state.losses < MOST_RERUNS or not context.is_in_force("few-reruns")
+    context.log("lost", again=again)
+    if again:
+        state.losses += 1
+        context.say(
+            f"The result of `{state.step}` was lost, so its script was run again."
+        )
+    else:
+        message = (
+            f"The script of `{state.step}` has run {state.losses + 1} times, and its result was"
+            " lost each time. Does something kill it, or remove its files in the state folder?"
+        )
+        state.losses = 0
+        context.halt(reason="limit", message=message, check="losses")
+    return again
 
 
 def is_transient(result: Result) -> bool:
@@ -58,6 +79,8 @@ def last_words(result: Result, size: int) -> str:
 
 def run_script(context: Context, step: RunScript) -> Work[None]:
     result = yield from execute(context, step)
+    if result is None:
+        return
     code = result.code
     saved: dict[str, Binding] = {}
     for name, stream in (
@@ -67,11 +90,16 @@ def run_script(context: Context, step: RunScript) -> Work[None]:
         if name is not None:
             saved[name] = {"value": context.heap.put_text(stream), "raw": True}
 
-    if code is None or (step.irreversible and (code < 0 or result.timed_out)):
+    def stop_in_doubt(what_happened: str) -> None:
         context.bind(saved, step.goto_on_success)
-        how = "timed out" if result.timed_out else "was cut off"
-        message = f"The irreversible step `{step.id}` {how}. It may or may not have taken effect."
+        message = f"The irreversible step `{step.id}` {what_happened}"
         context.halt(reason="outcome-unknown", message=message)
+
+    if code is None or (step.irreversible and _was_cut_off(context, step, result)):
+        how = "timed out" if result.timed_out else "was cut off"
+        if code in _KILLED and not result.timed_out:
+            how = f"exited with {code}, as when its tool is killed"
+        stop_in_doubt(f"{how}. It may or may not have taken effect.")
         return
 
     if code == 0 and step.outputs:
@@ -79,8 +107,14 @@ def run_script(context: Context, step: RunScript) -> Work[None]:
             given = parse_outputs(result.outputs)
             saved |= yield from admit_all(context, step.outputs, given, "The step")
         except Refused as refusal:
-            code = MALFORMED
             context.log("bad-outputs", message=refusal.message)
+            if step.irreversible and context.is_in_force("bad-outputs"):
+                stop_in_doubt(
+                    f"succeeded, but its outputs can't be used. {refusal}\n"
+                    "If it took effect, answer `done` with the right outputs."
+                )
+                return
+            code = MALFORMED
             context.say(
                 f"The outputs of `{step.id}` count as exit {MALFORMED}. {refusal}"
             )
@@ -93,6 +127,13 @@ def run_script(context: Context, step: RunScript) -> Work[None]:
     )
     context.bind(saved, target)
     context.go(target)
+
+
+def _was_cut_off(context: Context, step: RunScript, result: Result) -> bool:
+    if result.code is None or result.code < 0 or result.timed_out:
+        return True
+    is_unforeseen = result.code in _KILLED and result.code not in step.goto_on_code
+    return is_unforeseen and context.is_in_force("killed-tools")
 
 
 def parse_outputs(text: str) -> dict[str, Any]:

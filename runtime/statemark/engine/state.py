@@ -96,6 +96,7 @@ class State:
     # About the present visit.
     entered: bool = False
     attempt: int = 0
+    losses: int = 0  # results of its script that were lost
     job: str | None = None  # the driver's name for the script that it started
     waived: list[str] | None = None  # checks that a person has set aside
     feedback: str = ""
@@ -108,6 +109,7 @@ class State:
     max_depth: int = MAX_DEPTH
     messages: Key | None = None  # a linked list, newest first
     performed: Key | None = None  # fingerprints of the irreversible steps so far
+    approved: Key | None = None  # each path's hash when a person last saw it
     catalog: Key | None = None  # the project's tagged workflows
 
     def frame(self) -> Frame:

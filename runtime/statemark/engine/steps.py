@@ -11,7 +11,7 @@ from ..parts import (
     Set,
     Step,
 )
-from . import calls, gates, irreversible, scripts
+from . import calls, gates, scripts, witness
 from .arrival import compute
 from .context import Context
 from .effects import Work
@@ -26,7 +26,7 @@ def perform(context: Context, step: Step) -> Work[None]:
             context.say(render(context, step.text))
             context.go(step.next)
         case Branch():
-            holding = (arm.goto for arm in step.when if context.evaluate(arm.condition))
+            holding = (arm.goto for arm in step.when if context.decide(arm.condition))
             context.go(next(holding, step.otherwise))
         case Set():
             values = {}
@@ -39,7 +39,7 @@ def perform(context: Context, step: Step) -> Work[None]:
         case Gate():
             yield from gates.run_gate(context, step)
         case AskHuman():
-            yield from irreversible.note_files(context, step.reads())
+            yield from witness.note_approved(context, step.reads())
             context.halt(reason="question", message=step.title)
         case Call():
             yield from calls.run_call(context, step)

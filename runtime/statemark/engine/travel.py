@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ..errors import Refused, did_you_mean
 from ..fitting import can_run_commands
-from ..parts import Call, Workflow
+from ..parts import Call, Type, Workflow
 from ..risk import is_guard, risks
 from ..values import label
-from .arrival import admit, link
+from .arrival import admit, is_same, link
 from .context import Context
 from .core import advance
 from .effects import Work
@@ -76,7 +76,9 @@ def rewind(
     # The run may have been migrated since, and must not slip back onto the old version.
     versions = {each["id"]: each["workflow"] for each in calls}
     pins = _pins(context, frames, versions)
-    obstacles += _check_move(context, history[: history.index(visit)], frames, pins)
+    obstacles += yield from _check_move(
+        context, history[: history.index(visit)], frames, pins
+    )
     _require_person(obstacles, by, "Rewinding")
 
     for index, pin in enumerate(pins):
@@ -119,7 +121,7 @@ def migrate(context: Context, history: Sequence[Event], by: str | None) -> Work[
                 found = risks(before.get(name), after.get(name), before)
                 obstacles += [f"in `{name}`, {risk.reason}" for risk in found]
     pins = _pins(context, frames, versions)
-    obstacles += _check_move(context, history, frames, pins)
+    obstacles += yield from _check_move(context, history, frames, pins)
     _require_person(obstacles, by, "Migrating")
 
     context.switch(_restack(context, frames, pins))
@@ -206,7 +208,7 @@ def _restack(context: Context, frames: list[Frame], pins: list[Pin]) -> Frame:
 
 def _check_move(
     context: Context, history: Sequence[Event], frames: list[Frame], pins: list[Pin]
-) -> list[str]:
+) -> Work[list[str]]:
     """Refuse a move that does not fit. Gives the reasons why it takes a person, if any."""
     problems, obstacles = [], []
     passes = [event for event in timeline(history) if event["event"] == "passed"]
@@ -220,6 +222,8 @@ def _check_move(
             continue
         bindings: dict[str, Binding] = context.heap.get(frame["values"])
         misfits = list(_misfits(old, new, frame["step"], bindings))
+        if not misfits:
+            misfits = yield from _forbidden_values(context, old, new, frame)
         problems += [f"in `{old.name}`, {misfit}" for misfit in misfits]
         own = [event for event in passes if event["call"] == _id(context, frame)]
         if not misfits and _skips_a_guard(old, new, frame["step"], bindings, own):
@@ -230,6 +234,32 @@ def _check_move(
         reasons = "; ".join(dict.fromkeys(problems))
         raise Refused("misfit", f"The run does not fit the present version: {reasons}.")
     return obstacles
+
+
+def _forbidden_values(
+    context: Context, old: Workflow, new: Workflow, frame: Frame
+) -> Work[list[str]]:
+    """What the call holds, and the new version would not have taken."""
+    problems = []
+    for name, binding in context.heap.get(frame["values"]).items():
+        was, declared = (_declaration(each, name, binding) for each in (old, new))
+        if declared is None or (was is not None and is_same(was, declared)):
+            continue
+        value = context.heap.get(binding["value"])
+        try:
+            yield from admit(
+                context, name, declared, value, binding.get("pins", {}), new
+            )
+        except Refused as refusal:
+            problems.append(f"a value no longer fits: {refusal.message.rstrip('.')}")
+    return problems
+
+
+def _declaration(workflow: Workflow, name: str, binding: Binding) -> Type | None:
+    """The type at the place that set the value."""
+    step = workflow.steps.get(binding.get("step", ""))
+    table = step.declared() if step else workflow.inputs
+    return table.get(name) or workflow.types.get(name)
 
 
 def _misfits(

@@ -1,7 +1,8 @@
 """Running a workflow in memory, with fakes in place of all that could have an effect."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..driver import Driver
@@ -156,7 +157,7 @@ class _FakeHost(Host):
         super().__init__(real.project, real.loader)
         self._records, self._files = records, files
 
-    def answer(self, query: Query) -> Any:
+    def answer(self, query: Query, store_files: Sequence[Path] = ()) -> Any:
         if isinstance(query, FindPath) and query.path in self._files:
             return query.path.removeprefix("@/")
         if isinstance(query, FetchRecord):

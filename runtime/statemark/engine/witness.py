@@ -1,0 +1,104 @@
+"""The content that files had when a gate or a person saw them.
+
+A gate's hash stays with the value, and the next gate replaces it. A person's is kept for
+the whole run under the path, so that it follows the file into other values and other
+calls, and only a person replaces it.
+"""
+
+from collections.abc import Sequence
+
+from ..parts import AskHuman, Call, Step
+from .arrival import leaves
+from .context import Context
+from .effects import HashPath, Work
+
+
+def note_checked(context: Context, names: Sequence[str]) -> Work[None]:
+    """A gate is checking these values."""
+    for name in names:
+        if name in context.workflow.guarded_paths:
+            yield from _note(context, name)
+
+
+def note_approved(context: Context, names: Sequence[str]) -> Work[None]:
+    """A person is looking at these values."""
+    for name in names:
+        if name in context.workflow.guarded_paths or (
+            _paths(context, name)
+            and _may_act_on_files(context)
+            and context.is_in_force("approvals-follow-files")
+        ):
+            hashes = yield from _note(context, name)
+            context.state.approved = context.heap.put(_approvals(context) | hashes)
+
+
+def files_are_unchanged(context: Context, step: Step) -> Work[bool]:
+    """Whether the step's files are as they were seen. If not, the run stops for a person."""
+    approvals = _approvals(context)
+    for name in step.reads():
+        for path, checked in context.bindings.get(name, {}).get("hashes", {}).items():
+            present = yield HashPath(path)
+            if present != checked:
+                since = "it was checked"
+            elif present != approvals.get(path, present) and context.is_in_force(
+                "approvals-stand"
+            ):
+                since = "a person saw it"
+            else:
+                continue
+            message = (
+                f"`{path}` has changed since {since}, and `{step.id}` can't be undone."
+            )
+            context.halt(reason="changed", message=message, value=name)
+            return False
+    return True
+
+
+def _note(context: Context, name: str) -> Work[dict[str, str]]:
+    hashes = {}
+    for path in _paths(context, name):
+        hashes[path] = yield HashPath(path)
+    if name in context.bindings:
+        context.state.approved = context.heap.put(_approvals(context))
+        binding = context.bindings[name] | {"hashes": hashes}
+        context.keep(context.bindings | {name: binding})
+    return hashes
+
+
+def _paths(context: Context, name: str) -> list[str]:
+    declared = context.workflow.types.get(name)
+    if name not in context.bindings or not (declared and declared.holds("path")):
+        return []
+    places = leaves(declared, context.read([name]), name)
+    return [holder[slot] for leaf, holder, slot in places if leaf.kind == "path"]
+
+
+def _approvals(context: Context) -> dict[str, str]:
+    if context.state.approved is not None:
+        return dict(context.heap.get(context.state.approved))
+    # Format 1 did not say whose a hash was. It may be a person's if one is ever asked.
+    return {
+        path: digest
+        for frame in context.frames()
+        for name, binding in context.heap.get(frame["values"]).items()
+        for path, digest in binding.get("hashes", {}).items()
+        if any(
+            isinstance(step, AskHuman) and name in (*step.reads(), *step.outputs)
+            for step in context.workflow_of(frame).steps.values()
+        )
+    }
+
+
+def _may_act_on_files(context: Context) -> bool:
+    """Hashing a large folder takes time, which most runs can be spared."""
+    pins = (context.heap.get(frame["call"])["workflow"] for frame in context.frames())
+    programs = {pin["program"]: pin for pin in pins}
+    return any(
+        workflow.guarded_paths
+        or any(
+            isinstance(step, Call) and step.workflow_from
+            for step in workflow.steps.values()
+        )
+        for pin in programs.values()
+        for workflow in context.program(pin).values()
+    )

@@ -1,0 +1,48 @@
+"""A hash of what a file or a folder holds."""
+
+import os
+from collections.abc import Collection, Iterator
+from hashlib import file_digest, sha256
+from pathlib import Path
+
+# Tools write to these while they only check a folder.
+_CACHES = {".git", ".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
+
+
+def hash_path(path: Path, own_files: Collection[Path]) -> str:
+    """`own_files` are where statemark keeps runs. They count only if `path` is in one."""
+    digest = sha256()
+    skipped = {os.path.realpath(each) for each in own_files}
+    for each in (path, *_below(path, skipped, set())):
+        digest.update(os.fsencode(each.relative_to(path)) + b"\0")
+        try:
+            if each.is_file():
+                with each.open("rb") as file:
+                    digest.update(file_digest(file, "sha256").digest())
+            elif not each.exists():
+                digest.update(b"missing")
+            elif each != path and each.is_symlink():
+                # Where it leads, as a folder's content is taken in only once.
+                digest.update(os.fsencode(os.readlink(each)))
+        except OSError:
+            digest.update(b"unreadable")
+    return digest.hexdigest()
+
+
+def _below(folder: Path, skipped: set[str], entered: set[str]) -> Iterator[Path]:
+    real = os.path.realpath(folder)
+    if real in entered:
+        return
+    entered.add(real)
+    try:
+        names = sorted(os.listdir(folder))
+    except OSError:
+        return
+    for name in names:
+        is_bytecode = folder.name == "__pycache__" and name.endswith(".pyc")
+        if is_bytecode or name in _CACHES or os.path.join(real, name) in skipped:
+            continue
+        if name != "__pycache__" or not os.path.isdir(folder / name):
+            yield folder / name
+        if os.path.isdir(folder / name):
+            yield from _below(folder / name, skipped, entered)
