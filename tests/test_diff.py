@@ -65,7 +65,7 @@ EDITS = {
         BASE.replace("touch ran", "touch ran too"),
         [("script-changed publish", False)],
     ),
-    "value": (BASE.replace('"int"', '"float"'), [("value-changed prepare", False)]),
+    "value": (BASE.replace('"int"', '"float"'), [("value-changed prepare", True)]),
     "made irreversible": (
         BASE.replace('"run_script"', '"run_script"\nirreversible = true'),
         [("setting-changed publish", True)],

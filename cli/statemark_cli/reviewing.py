@@ -5,7 +5,7 @@ from statemark import Refused, Workflow
 from statemark.engine.render import printable
 from statemark_compiler.diagnostics import has_errors
 from statemark_compiler.diff import comment
-from statemark_compiler.diff.changes import compare
+from statemark_compiler.diff.comparing import compare
 from statemark_compiler.diff.revision import RevisionFiles
 from statemark_compiler.workspace import Workspace, invalid
 
@@ -39,7 +39,8 @@ def diff(settings: Settings, revision: str, style: str, fail_on_risky: bool) -> 
     """Show what changed in the machines since a git revision.
 
     REV is HEAD by default. A change is risky if it removes, alters or leads round a gate or
-    an approval, or touches an irreversible step. Nothing of either version is run.
+    an approval, touches an irreversible step, or alters what feeds one of these: a condition, a
+    value, a call or a file that a script names. Nothing of either version is run.
     """
     settings.as_json |= style == "json"
     files = RevisionFiles(settings.project.root, revision)
@@ -49,7 +50,7 @@ def diff(settings: Settings, revision: str, style: str, fail_on_risky: bool) -> 
     except Refused as refusal:
         message = f"The workflows at `{revision}` don't compile, so they can't be compared. Name another revision.\n{refusal}"
         raise Refused("invalid-revision", message, refusal.diagnostics) from None
-    comparisons = compare(before, after)
+    comparisons = compare(before, after, files)
     changes = [change for each in comparisons for change in each.to_json()]
     if settings.as_json:
         print_json({"changes": changes})

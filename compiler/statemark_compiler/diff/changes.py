@@ -1,16 +1,15 @@
-"""What changed in the machines between two versions of a project."""
+"""What changed between two versions of a workflow."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from statemark.flow import Bits
 from statemark.parts import Branch, Constant, Edge, Expr, Gate, Step, Type, Workflow
-from statemark.risk import Risk, is_guard, risks, substance, unpassed
+from statemark.risk import substance
 from statemark.text import Goto, Text
 from statemark.values import describe, label
 
-from .renames import find_renames, is_route, renamed
+from .renames import is_route
 
 _COMPARED_APART = ("id", "title", "text", "outputs", "script", "rules")
 
@@ -22,6 +21,7 @@ class Change:
     step: str | None = None
     target: str | None = None
     risks: list[str] = field(default_factory=list)
+    part: str = ""  # as a risk names it among its `causes`
 
 
 @dataclass
@@ -35,62 +35,17 @@ class Comparison:
 
     def to_json(self) -> list[dict[str, Any]]:
         return [
-            {"workflow": self.name, **vars(each), "risky": bool(each.risks)}
+            {"workflow": self.name}
+            | {key: value for key, value in vars(each).items() if key != "part"}
+            | {"risky": bool(each.risks)}
             for each in self.changes
         ]
 
 
-def compare(
-    before: Mapping[str, Workflow], after: Mapping[str, Workflow]
-) -> list[Comparison]:
-    """The workflows that differ."""
-    gone = {
-        repr(substance(each)): name
-        for name, each in before.items()
-        if name not in after
-    }
-    comparisons = []
-    for name, new in after.items():
-        was = name if name in before else gone.pop(repr(substance(new)), None)
-        comparison = _compare(name, None if was is None else before[was], new, before)
-        if was not in (name, None):
-            comparison.changes.insert(0, Change("workflow-renamed", f"was `{was}`"))
-        comparisons.append(comparison)
-    kept = {each.old.name for each in comparisons if each.old}
-    comparisons += [
-        _compare(name, old, None, before)
-        for name, old in before.items()
-        if name not in kept
-    ]
-    return sorted(
-        (each for each in comparisons if each.changes), key=lambda each: each.name
-    )
-
-
-def _compare(
-    name: str,
-    old: Workflow | None,
-    new: Workflow | None,
-    callees: Mapping[str, Workflow],
-) -> Comparison:
-    if old is None or new is None:
-        size = next(len(each.steps) for each in (old, new) if each)
-        reasons = [risk.reason for risk in risks(old, new)]
-        return Comparison(
-            name,
-            old,
-            new,
-            [
-                Change(
-                    "workflow-added" if new else "workflow-removed",
-                    f"{size} steps",
-                    risks=reasons,
-                )
-            ],
-        )
-
-    renames = find_renames(old, new)
-    old = renamed(old, renames)
+def workflow_changes(
+    old: Workflow, new: Workflow, renames: Mapping[str, str]
+) -> list[Change]:
+    """In `old`, renamed steps have their new names already."""
     changes = list(_head_changes(old, new))
     changes += [
         Change("step-renamed", f"was `{was}`", step) for was, step in renames.items()
@@ -110,15 +65,18 @@ def _compare(
                 Change("step-removed", step.kind, step.id),
                 *_transition_changes(step.id, step, None),
             ]
-    _mark_risks(old, new, changes, callees)
-    return Comparison(name, old, new, changes)
+    return changes
 
 
 def _head_changes(old: Workflow, new: Workflow) -> Iterator[Change]:
     if old.start != new.start:
-        yield Change("start-changed", f"was `{old.start}`", target=new.start)
+        yield Change(
+            "start-changed", f"was `{old.start}`", target=new.start, part="start"
+        )
     if set(old.tags) != set(new.tags):
-        yield Change("tags-changed", f"{_shown(old.tags)} → {_shown(new.tags)}")
+        yield Change(
+            "tags-changed", f"{_shown(old.tags)} → {_shown(new.tags)}", part="tags"
+        )
     if (old.title, _words(old.description)) != (new.title, _words(new.description)):
         yield Change("wording-changed", "the title or description")
     yield from _value_changes("input", None, old.inputs, new.inputs)
@@ -129,18 +87,21 @@ def _value_changes(
     noun: str, step: str | None, old: Mapping[str, Type], new: Mapping[str, Type]
 ) -> Iterator[Change]:
     for name in {**new, **old}:
+        part = f"output {name}" if noun == "output" and not step else f"value {name}"
         if name not in old or name not in new:
             declared = new.get(name) or old[name]
             yield Change(
                 "value-added" if name in new else "value-removed",
                 f"{noun} `{name}`: {label(declared)}",
                 step,
+                part=part,
             )
         elif substance(old[name]) != substance(new[name]):
             yield Change(
                 "value-changed",
                 f"{noun} `{name}`: {_declared(old[name])} → {_declared(new[name])}",
                 step,
+                part=part,
             )
         elif old[name] != new[name]:
             yield Change("wording-changed", f"the help of {noun} `{name}`", step)
@@ -155,11 +116,11 @@ def _declared(of: Type) -> str:
 
 def _step_changes(old: Step, new: Step, is_renamed: bool) -> Iterator[Change]:
     if old.kind != new.kind:
-        yield Change("kind-changed", f"{old.kind} → {new.kind}", new.id)
+        yield Change("kind-changed", f"{old.kind} → {new.kind}", new.id, part="kind")
         return
     yield from _value_changes("output", new.id, old.outputs, new.outputs)
     if getattr(old, "script", None) != getattr(new, "script", None):
-        yield Change("script-changed", "", new.id)
+        yield Change("script-changed", "", new.id, part="script")
     if isinstance(old, Gate) and isinstance(new, Gate):
         yield from _rule_changes(old, new)
     if isinstance(old, Branch) and isinstance(new, Branch):
@@ -169,7 +130,9 @@ def _step_changes(old: Step, new: Step, is_renamed: bool) -> Iterator[Change]:
         if [each for each in before if each in after] != [
             each for each in after if each in before
         ]:
-            yield Change("setting-changed", "the order of its conditions", new.id)
+            yield Change(
+                "setting-changed", "the order of its conditions", new.id, part="order"
+            )
     for key in (
         each.name
         for each in fields(new)
@@ -177,12 +140,12 @@ def _step_changes(old: Step, new: Step, is_renamed: bool) -> Iterator[Change]:
     ):
         if substance(getattr(old, key)) != substance(getattr(new, key)):
             detail = f"`{'with' if key == 'values' else key}`: {_shown(getattr(old, key))} → {_shown(getattr(new, key))}"
-            yield Change("setting-changed", detail, new.id)
+            yield Change("setting-changed", detail, new.id, part=key)
     same_choices = old.targets() == new.targets()
     if _words(old.text, same_choices) != _words(new.text, same_choices) or (
         old.title != new.title and not is_renamed
     ):
-        yield Change("wording-changed", "", new.id)
+        yield Change("wording-changed", "", new.id, part="text")
 
 
 def _rule_changes(old: Gate, new: Gate) -> Iterator[Change]:
@@ -262,89 +225,24 @@ def _transition_changes(
             shared & {each for edge in side.get(target, ()) for each in edge.sets}
             for side in (before, after)
         ]
+        part = f"to {target}"
         if not was or not now:
             yield Change(
                 "transition-added" if now else "transition-removed",
                 now or was,
                 name,
                 target,
+                part=part,
             )
         elif was != now:
-            yield Change("transition-changed", f"{now}; it was {was}", name, target)
+            yield Change(
+                "transition-changed", f"{now}; it was {was}", name, target, part=part
+            )
         elif given[0] != given[1]:
             yield Change(
                 "transition-changed",
                 f"its outputs are now {_shown(sorted(given[1]))}",
                 name,
                 target,
+                part=part,
             )
-
-
-def _mark_risks(
-    old: Workflow, new: Workflow, changes: list[Change], callees: Mapping[str, Workflow]
-) -> None:
-    """Put each risk on the changes that bring it about."""
-    bypasses: dict[str, list[Risk]] = {}
-    for risk in risks(old, new, callees):
-        if risk.bypassed:
-            bypasses.setdefault(risk.bypassed, []).append(risk)
-            continue
-        own = [
-            each
-            for each in changes
-            if each.step == risk.step and each.change != "step-renamed"
-        ]
-        weighty = [
-            each for each in own if each.change in ("step-added", "step-removed")
-        ]
-        _blame(
-            weighty
-            or [each for each in own if each.change != "wording-changed"]
-            or own,
-            risk,
-            changes,
-        )
-
-    bits = Bits()
-    flow = unpassed(new, bits, list(bypasses))
-    for guard, found in bypasses.items():
-        exposed = {risk.step for risk in found}
-        # A way round may lead through steps that are new.
-        while (
-            leading := {
-                name
-                for name, step in new.steps.items()
-                if name not in old.steps
-                and not is_guard(step)
-                and exposed & {*step.targets()}
-            }
-            - exposed
-        ):
-            exposed |= leading
-        ways = [
-            each
-            for each in changes
-            if each.change
-            in ("transition-added", "transition-changed", "start-changed")
-            and each.target in exposed
-            and (each.step is None or flow.facts.get(each.step, 0) & bits.of([guard]))
-        ]
-        ways += [  # or the guard is a callee, and a step no longer calls it
-            each
-            for each in changes
-            if each.change in ("setting-changed", "kind-changed", "step-removed")
-            and getattr(old.steps[each.step or ""], "workflow", None) == guard
-            and getattr(new.steps.get(each.step or ""), "workflow", None) != guard
-        ]
-        for way in ways:
-            way.risks.append(f"it leads round `{guard}`")
-        if not ways:
-            _blame([], found[0], changes)
-
-
-def _blame(causes: list[Change], risk: Risk, changes: list[Change]) -> None:
-    if not causes:  # no risk may go unreported for want of a change to carry it
-        causes = [Change("step-changed", "", risk.step)]
-        changes += causes
-    for change in causes:
-        change.risks.append(risk.reason)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from statemark.errors import Refused
-from statemark.files import MAX_FILE_SIZE, Unreadable
+from statemark.files import MAX_FILE_SIZE, Unreadable, read_bytes
 from statemark.project import SETTINGS_FILES, Project, read_settings
 
 _LINK = "120000"
@@ -137,6 +137,17 @@ class RevisionFiles:
 
     def exists(self, name: str) -> bool:
         return self._real(name) in self.blobs
+
+    def has_changed(self, name: str) -> bool:
+        """Whether a file of the revision is another on the disk, line ends aside."""
+        try:
+            now = read_bytes(self.root, name)
+        except (OSError, Unreadable):
+            return True
+        if len(now) > MAX_FILE_SIZE:
+            hashed = _output(self.root, "hash-object", "--no-filters", "--", name)
+            return hashed.decode().strip() != self.blobs[self._real(name) or name][1]
+        return now.replace(b"\r\n", b"\n") != self.read(name).replace(b"\r\n", b"\n")
 
     def project(self) -> Project:
         """The settings of that time."""

@@ -1,86 +1,32 @@
-"""How two versions of a workflow differ, and which differences are risky."""
+"""Risks at the guards and irreversible steps themselves: changed, gone or led round."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import fields
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from .flow import Bits, Flow
-from .parts import (
-    AskHuman,
-    Call,
-    Edge,
-    Expr,
-    Finish,
-    Gate,
-    Rule,
-    Step,
-    Type,
-    Waiting,
-    Workflow,
-)
-from .text import Text
+from ..flow import Bits, Flow
+from ..parts import Call, Edge, Finish, Step, Waiting, Workflow
+from .content import differs
+from .feeding import Program, is_guard
 
 
 class Risk(NamedTuple):
-    step: str
+    step: str  # empty for the head of the workflow
     reason: str
     bypassed: str | None = None  # the gate or approval that `step` can now do without
-
-
-def substance(part: Any) -> Any:
-    """A part as plain data, without its wording."""
-    match part:
-        case Workflow():
-            steps = sorted(part.steps.items())
-            return substance([part.start, part.inputs, part.outputs, dict(steps)])
-        case Step():
-            keys = [
-                each.name for each in fields(part) if each.name not in ("title", "text")
-            ]
-            data = {key: substance(getattr(part, key)) for key in keys}
-            choices = part.choices if isinstance(part, Waiting) else {}
-            return data | {
-                "kind": part.kind,
-                "choices": {to: sorted(choices[to]) for to in choices},
-            }
-        case Type():
-            data = {
-                key: substance(value)
-                for key, value in vars(part).items()
-                if key != "help"
-            }
-            return data | {"default": None if part.required else [part.default]}
-        case Rule():
-            return substance([part.require, part.layer, part.blame])
-        case Expr():
-            return part.source
-        case Text():
-            return [
-                *(each if isinstance(each, str) else vars(each) for each in part)
-            ] + [getattr(part, "interpreter", None)]
-        case Mapping():
-            return {str(key): substance(value) for key, value in part.items()}
-        case tuple() | list():
-            return [substance(each) for each in part]
-    return part
-
-
-def is_guard(step: Step) -> bool:
-    return isinstance(step, Gate | AskHuman)
+    # The parts of the step or head that bring it about, such as "script" or "value n".
+    causes: tuple[str, ...] = ()
 
 
 def is_altered(old: Step, new: Step) -> bool:
     """For a step that someone reads and acts on, the text is substance too."""
     reworded = isinstance(old, Waiting) and list(old.text) != list(new.text)
-    return reworded or bool(substance(old) != substance(new))
+    return reworded or differs(old, new)
 
 
-def risks(
-    old: Workflow | None,
-    new: Workflow | None,
-    callees: Mapping[str, Workflow] | None = None,
+def guard_risks(
+    old: Workflow | None, new: Workflow | None, guarded: list[str]
 ) -> Iterator[Risk]:
-    """None stands for a workflow that is not there. `callees` are those of `old`."""
+    """None stands for a workflow that is not there. `guarded` is from `guarded_workflows`."""
     before, after = (old.steps if old else {}), (new.steps if new else {})
     for name, step in before.items():
         noun = {"gate": "gate", "ask_human": "approval"}.get(step.kind)
@@ -97,7 +43,7 @@ def risks(
             yield Risk(name, f"the irreversible step `{name}` has changed")
     if old and new:
         yield from _bypasses(old, new)
-        yield from _bypassed_calls(old, new, callees or {})
+        yield from _bypassed_calls(old, new, guarded)
 
 
 def _bypasses(old: Workflow, new: Workflow) -> Iterator[Risk]:
@@ -117,18 +63,20 @@ def _bypasses(old: Workflow, new: Workflow) -> Iterator[Risk]:
                 )
 
 
-def _bypassed_calls(
-    old: Workflow, new: Workflow, callees: Mapping[str, Workflow]
-) -> Iterator[Risk]:
-    """A callee that can't succeed without a guard is as good as one."""
+def guarded_workflows(program: Program) -> list[str]:
+    """Those that can't succeed without a guard. A call of one is as good as a guard."""
     guarded: list[str] = []
     while found := [
         name
-        for name, callee in callees.items()
+        for name, callee in program.items()
         if name not in guarded and _is_guarded(callee, guarded)
     ]:
         guarded += found
-    for callee in guarded:
+    return guarded
+
+
+def _bypassed_calls(old: Workflow, new: Workflow, guarded: list[str]) -> Iterator[Risk]:
+    for callee in (each for each in guarded if each in old.callees):
         before, after = (_open_steps(each, [callee], False) for each in (old, new))
         for name in sorted((after - before) & old.steps.keys()):
             reason = f"`{name}` can now be reached without the checks of `{callee}`"
