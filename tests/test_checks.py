@@ -218,7 +218,7 @@ def test_the_example_path_is_one_that_shows_the_problem(project):
         "w",
         workflow(
             action("Pick", "check", "skip"),
-            gate("Check", "send", "True"),
+            gate("Check", "send", code="true"),
             section("Skip", "output", next="send"),
             script("Send", "true", irreversible=True),
             END,

@@ -254,7 +254,11 @@ def test_findings_and_their_paths_agree_with_the_oracle():
     @given(st.randoms(use_true_random=True))
     def agree(random):
         graph = random_graph(random)
-        text = workflow(*map(written, graph.values()), inputs={INPUT: "str"})
+        text = workflow(
+            *map(written, graph.values()),
+            inputs={INPUT: "str"},
+            allow=["constant-rule", "idle-value"],  # its gates only mention values
+        )
         findings = list(reported(text))
         assert sorted(each for each, _ in findings) == sorted(expected(graph)), text
         for finding, path in findings:

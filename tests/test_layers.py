@@ -11,7 +11,7 @@ from kit import END, REPOSITORY, action, script, workflow
 
 COMPILER_LIBRARIES = {
     *("statemark_compiler", "jinja2", "markdown_it", "yaml", "libcst"),
-    *("black", "graphviz", "pygraphviz", "rich"),
+    *("black", "graphviz", "pygraphviz", "rich", "tree_sitter", "tree_sitter_bash"),
 }
 PURE_LIBRARIES = {
     *("__future__", "collections", "contextlib", "copy", "dataclasses", "difflib"),

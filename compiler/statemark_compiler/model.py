@@ -1,5 +1,6 @@
 """A workflow as it was read: the runtime's own parts, and where each was written."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -33,6 +34,25 @@ class Mention(NamedTuple):
 
 
 @dataclass
+class ScriptSource:
+    """A script with a word for each hole."""
+
+    text: str
+    language: str | None  # `shell`, `python` or neither
+    values: dict[str, tuple[str, Place]]  # by its word, each value's name and place
+    place_of_line: Callable[[int], Place]
+
+    def shown(self, code: str) -> str:
+        """A piece of the text, short enough for a message."""
+        code = re.sub(
+            r"statemark_value_\d+_",
+            lambda word: f"<{self.values.get(word[0], ('path',))[0]}>",
+            " ".join(code.split()),
+        )
+        return code if len(code) <= 60 else f"{code[:59]}…"
+
+
+@dataclass
 class Origin:
     """Where the parts of one section are, and what they refer to."""
 
@@ -43,6 +63,7 @@ class Origin:
     jumps: list[tuple[str, Where]] = field(default_factory=list)
     mentions: list[Mention] = field(default_factory=list)
     expressions: list[Expression] = field(default_factory=list)
+    script: ScriptSource | None = None
 
     def at(self, where: Where = ()) -> Place:
         if isinstance(where, Place):

@@ -27,6 +27,10 @@ WARNINGS = (
     "goto-in-note",
     "summary-as-data",
     "late-detection",
+    "dropped-fence",
+    "idle-value",
+    "constant-rule",
+    "hidden-failure",
 )
 LOOKALIKES = {
     "“": "a curly quote (U+201C)",

@@ -4,6 +4,7 @@ from statemark.errors import listing
 
 from ..model import Document
 from .analysis import Analysis
+from .gates import constant_rules, hidden_script_failures
 from .rules import GRAPH_RULES, VALUE_RULES
 from .typecheck import Callees, TypeCheck
 
@@ -12,6 +13,8 @@ def check(document: Document, callee_of: Callees) -> None:
     """Add to the document's diagnostics, and fill in the types that were left to infer."""
     _check_transitions(document)
     types = TypeCheck(document, callee_of).run()
+    constant_rules(document)
+    hidden_script_failures(document)
     if document.is_sound:
         analysis = Analysis(document, types)
         for rule in GRAPH_RULES + (() if document.has_gaps else VALUE_RULES):

@@ -1,7 +1,7 @@
 """The one analysis of a sound workflow: its graph, and what holds on the paths through it."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 from itertools import islice
 
@@ -87,10 +87,15 @@ class Analysis:
     @cached_property
     def unchecked(self) -> Flow:
         """The values that, on some path, no gate or person has seen since they were last set."""
+        return self.unchecked_without({})
+
+    def unchecked_without(self, idle: Mapping[str, Collection[str]]) -> Flow:
+        """The same, if each of these steps is taken not to see these values."""
 
         def carry(step: Step, edge: Edge, facts: int) -> int:
             if is_guard(step):
-                return facts & ~self.bits.of([*step.reads(), *edge.sets])
+                seen = set(step.reads()).difference(idle.get(step.id, ()))
+                return facts & ~self.bits.of([*seen, *edge.sets])
             return facts | self.bits.of(edge.sets)
 
         return self._flow(self._names, carry)

@@ -5,6 +5,7 @@ from statemark.parts import Call, Expr, Finish, Gate, RequestAction, RunScript
 from statemark.risk import is_guard
 
 from .analysis import Analysis
+from .gates import idle_values
 
 
 def unreachable_steps(analysis: Analysis) -> None:
@@ -218,6 +219,7 @@ VALUE_RULES = (
     unset_values,
     stale_outputs,
     irreversible_steps,
+    idle_values,
     late_detection,
     summaries_as_data,
 )

@@ -20,6 +20,7 @@ from ..diagnostics import Place
 from ..model import Document, Mention, Origin
 from . import python_source, shell
 from .directives import Directives, Planted
+from .script_source import script_source
 from .sections import Section
 
 _INTERPRETERS = {
@@ -171,6 +172,7 @@ class Body:
             first, end, rest = content.lstrip().partition("\n")
             content = self.fixed(first, "a `#!` line") + end + rest
         language = _language(content, interpreter)
+        self.origin.script = script_source(fence, self.directives, language)
         pieces, places = [], []
         for piece, place in self._parts(content):
             if isinstance(piece, Goto):

@@ -43,6 +43,11 @@ class Section:
     text: str = ""
     # The line ranges that are not text: the heading and the marked fences.
     taken: list[tuple[int, int]] = field(default_factory=list)
+    end: int = 0  # the line after its last
+    fenced: list[tuple[int, int]] = field(default_factory=list)  # marked or not
+    plain_fences: list[tuple[Fence, str]] = field(
+        default_factory=list
+    )  # with their info
 
 
 class Page:
@@ -67,7 +72,7 @@ class Page:
             len(self.lines.lines)
         ]
         for section, end in zip(self.sections, ends, strict=False):
-            section.text = self._text(section, end)
+            section.text, section.end = self._text(section, end), end
 
     def place(self, line: int, column: int | None = None) -> Place:
         if column is None:
@@ -111,7 +116,11 @@ class Page:
         first, end = token.map
         words = token.info.lower().split()
         fence = Fence(words[0] if words else "", token.content, first + 1, self)
+        if self.sections:
+            self.sections[-1].fenced.append((first, end))
         if not set(words) & set(MARKERS) or words in (["donna"], ["statemark"]):
+            if self.sections:
+                self.sections[-1].plain_fences.append((fence, token.info.strip()))
             self._check_plain(token, fence)
             return
         is_script = "script" in words[1:]

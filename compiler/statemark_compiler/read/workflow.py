@@ -16,6 +16,7 @@ from .body import Body, a_step
 from .config import BadConfig, Config
 from .declarations import read_declarations
 from .directives import Directives
+from .dropped_fences import report_dropped_fences
 from .keys import Keys, is_name, is_word_character, normal
 from .sections import Page, Section
 from .steps import COMMON_KEYS, KINDS, StepReader
@@ -98,7 +99,7 @@ def read_workflow(
             "Start it with `# A title`.",
         )
     for section in page.sections:
-        _read_section(document, section, expansion.directives, default_kind)
+        _read_section(document, page, section, expansion.directives, default_kind)
     if is_cut_short:  # what is missing may only be hidden
         document.is_sound, document.has_gaps = False, True
         for origin in (document.head, *document.origins.values()):
@@ -133,6 +134,7 @@ def default_id(title: str) -> str:
 
 def _read_section(
     document: Document,
+    page: Page,
     section: Section,
     directives: Directives,
     default_kind: str | None,
@@ -154,6 +156,10 @@ def _read_section(
         _read_note(document, {}, body)
     else:
         _read_step(document, data, body, default_kind)
+    if data is not None and not page.is_cut_short:
+        is_step = section.config and not section.is_head
+        kind = _kind(data.get("kind", default_kind)) if is_step else None
+        report_dropped_fences(document, page, section, origin, kind)
     if data is None or body.is_broken:
         document.is_sound, document.has_gaps = False, True
 

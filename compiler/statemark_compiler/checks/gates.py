@@ -1,0 +1,157 @@
+"""Warnings for a gate that checks less than it seems to."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from statemark.parts import Gate
+
+from ..diagnostics import has_errors
+from ..model import Document, Expression, Origin, ScriptSource, Where
+from .analysis import Analysis
+from .constant_rules import constant_part
+from .value_uses import Use, Uses, python_uses, shell_uses
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+_EXIT = "End it with `|| exit`."
+# By the name of a `Fate`: what hides the failure, and a hint.
+_HIDDEN = {
+    "LATER_COMMAND": (
+        "a later command gives the script its exit code",
+        "Start the script with `set -e`, or end this command with `|| exit`.",
+    ),
+    "NEXT_LAP": (
+        "only a loop's last lap gives its exit code",
+        "Start the script with `set -e`, or end this command with `|| exit`.",
+    ),
+    "PIPE": (
+        "a pipe has the exit code of its last command",
+        "Start the script with `set -eo pipefail`.",
+    ),
+    "OR": (
+        "what follows `||` succeeds",
+        "Remove that, or make it fail: `|| { echo why; exit 1; }`.",
+    ),
+    "BACKGROUND": (
+        "it runs in the background",
+        "Remove the `&`, or follow it with `wait $! || exit`.",
+    ),
+    "AND_UNDER_ERREXIT": (
+        "`set -e` ignores a failure before `&&`",
+        "Give each check a line of its own, or end the line with `|| exit`.",
+    ),
+    "NOT_UNDER_ERREXIT": ("`set -e` ignores a command that starts with `!`", _EXIT),
+    "ERREXIT_IGNORED": (
+        "`set -e` is off inside what `if`, `!`, `&&` or `||` tests",
+        "Join the checks with `&&`.",
+    ),
+    "SUBSHELL": (
+        "`exit` ends only the subshell of its `( )` or pipe",
+        "Write `{ ...; }` for `( ... )`, or put `|| exit` after the whole.",
+    ),
+    "NO_WAY_TO_FAIL": (
+        "the script exits 0 on every path",
+        "Add `exit 1` where the gate should refuse.",
+    ),
+}
+_IDLE = {
+    Use.NONE: "gets it through `env` and never reads that variable",
+    Use.COMMENT: "has it only in a comment",
+    Use.ASSIGNED: "only assigns it to a variable that it never reads",
+    Use.PRINTED: "only prints it",
+}
+
+
+def _gates(document: Document) -> Iterator[tuple[Gate, Origin]]:
+    for step in document.workflow.steps.values():
+        if isinstance(step, Gate):
+            yield step, document.origins[step.id]
+
+
+def _shell_tree(script: ScriptSource | None) -> "Node | None":
+    if script is None or script.language != "shell":
+        return None
+    from ..read.shell_tree import parse
+
+    return parse(script.text)
+
+
+def constant_rules(document: Document) -> None:
+    for gate, origin in _gates(document):
+        for rule in gate.rules:
+            require = rule.require
+            if not isinstance(require, Expression) or require.tree is None:
+                continue
+            if found := constant_part(require.source, bool(require.reads)):
+                place = origin.at(require.key)
+                if not has_errors(d for d in document.diagnostics if d.place == place):
+                    document.report("constant-rule", origin, place, *found)
+
+
+def hidden_script_failures(document: Document) -> None:
+    for _, origin in _gates(document):
+        if not (script := origin.script) or not (root := _shell_tree(script)):
+            continue
+        from ..read.shell_tree import body_of
+        from .hidden_failures import hidden_failures
+
+        # Functions may call each other more deeply than Python can follow.
+        with suppress(RecursionError):
+            for command, fate in hidden_failures(body_of(root), script.text).items():
+                cause, hint = _HIDDEN[fate.name]
+                what = script.shown(command.text)
+                message = f"The gate can pass although `{what}` fails: {cause}."
+                if fate.name == "NO_WAY_TO_FAIL":
+                    message = f"The gate passes whatever `{what}` finds: {cause}."
+                place = script.place_of_line(command.line)
+                document.report("hidden-failure", origin, place, message, hint)
+
+
+def _uses(script: ScriptSource) -> Uses | None:
+    if script.language == "python":
+        return python_uses(script.text)
+    root = _shell_tree(script)
+    return shell_uses(root) if root else None
+
+
+def _idle_values(gate: Gate, origin: Origin) -> dict[str, tuple[Use, Where]]:
+    """The values that the gate counts as checked, though it plainly doesn't check them."""
+    script = origin.script
+    if not script or not gate.script_reads() or not (uses := _uses(script)):
+        return {}
+    found: list[tuple[str, Use, Where]] = [
+        (name, uses.of(word), place) for word, (name, place) in script.values.items()
+    ]
+    found += [
+        (name, uses.of_variable(variable), ("env", variable))
+        for variable, name in gate.env.items()
+    ]
+    checked = {name for rule in gate.rules for name in rule.require.reads}
+    checked |= {name for name, use, _ in found if use is Use.USED}
+    found.sort(key=lambda each: each[1])
+    return {name: (use, where) for name, use, where in found if name not in checked}
+
+
+def idle_values(analysis: Analysis) -> None:
+    document = analysis.document
+    idle = {gate.id: _idle_values(gate, origin) for gate, origin in _gates(document)}
+    if not any(idle.values()):
+        return
+    unchecked = analysis.unchecked_without(idle)
+    at_risk = {
+        name
+        for step in analysis.reachable()
+        for name in step.reads()
+        if step.irreversible and analysis.holds(unchecked, step, name)
+    }
+    for step in analysis.reachable():
+        for name, (use, where) in idle.get(step.id, {}).items():
+            # Printing a value to explain a refusal is ordinary, unless it stands in for a check.
+            matters = use is not Use.PRINTED or name in at_risk
+            if matters and analysis.holds(unchecked, step, name):
+                message = f"`{name}` counts as checked by `{step.id}`, but its script {_IDLE[use]}."
+                hint = f"Test `{name}` in a rule or in a command of the script."
+                origin = document.origins[step.id]
+                document.report("idle-value", origin, where, message, hint)

@@ -1,0 +1,117 @@
+"""Fences that look meant to be a config block or a script, and are only text."""
+
+import re
+from collections.abc import Iterator
+from difflib import get_close_matches
+from typing import Literal, NamedTuple
+
+from ..discovery import MARKERS
+from ..model import Document, Origin
+from .sections import CONFIG_LANGUAGES, Fence, Page, Section
+
+_SCRIPT_LANGUAGES = ("bash", "sh", "shell", "zsh", "dash", "ksh", "python", "py")
+_COMMENT = re.compile(r"(?<!`)<!--.*?(?:-->|\Z)", re.DOTALL)
+_FENCE_LINE = re.compile(r"([^`~]*)(`{2,}|~{3,})([^`]*)")
+_GATE_KEYS = re.compile(r"""\brequire\W*[=:]|\bkind\W+gate\b""")
+_SPELLING = {"script": "bash statemark script", "config block": "toml statemark"}
+
+Role = Literal["script", "config block"]
+
+
+class Dropped(NamedTuple):
+    line: int
+    role: Role
+    cause: str
+    hint: str
+    may_be_example: bool = True
+
+
+def report_dropped_fences(
+    document: Document, page: Page, section: Section, origin: Origin, kind: str | None
+) -> None:
+    """`kind` is None for a section that is no step."""
+    for found in (*_unmarked(section, kind), *_unparsed(page, section)):
+        if found.role == "script":
+            is_missed = kind == "gate" or (kind == "run_script" and section.script)
+        else:
+            is_missed = kind == "gate" or not section.config or not found.may_be_example
+        if is_missed:
+            effect = "never runs" if found.role == "script" else "is never read"
+            message = f"This {found.role} {effect}: {found.cause}."
+            place = page.place(found.line)
+            document.report("dropped-fence", origin, place, message, found.hint)
+
+
+def _role(info: str) -> Role | None:
+    """What a fence's info was meant to mark, however it is spelt."""
+    plain = [word for word in info.lower().split() if "=" not in word]
+    words = re.findall(r"[^\W_]+", " ".join(plain))
+    is_marked = any(
+        "statemark" in word or get_close_matches(word, MARKERS, cutoff=0.8)
+        for word in words
+    )
+    if words and words[0] in CONFIG_LANGUAGES:
+        return "config block" if is_marked or "config" in plain else None
+    says_script = any(
+        word.isalpha() and get_close_matches(word, ["script"], cutoff=0.8)
+        for word in plain
+    )
+    return "script" if is_marked or says_script else None
+
+
+def _unmarked(section: Section, kind: str | None) -> Iterator[Dropped]:
+    for fence, info in section.plain_fences:
+        if role := _role(info) or _role_by_content(fence, section, kind):
+            marker = _SPELLING[role]
+            if fence.language in (*_SCRIPT_LANGUAGES, *CONFIG_LANGUAGES):
+                marker = f"{fence.language} {marker.partition(' ')[2]}"
+            hint = f"Mark it `{marker}`. If it is only an example, mark it `text`."
+            cause = f"a fence marked `{info}` is only text"
+            yield Dropped(fence.first_line - 1, role, cause, hint)
+
+
+def _role_by_content(fence: Fence, section: Section, kind: str | None) -> Role | None:
+    if fence.language in _SCRIPT_LANGUAGES and kind == "gate" and not section.script:
+        return "script"
+    is_config = fence.language in CONFIG_LANGUAGES and not section.is_head
+    return "config block" if is_config and _GATE_KEYS.search(fence.content) else None
+
+
+def _unparsed(page: Page, section: Section) -> Iterator[Dropped]:
+    """Marked fences that Markdown doesn't take for fences."""
+    closer, shows_workflow = "", False
+    for number, line in _prose(page, section):
+        match = _FENCE_LINE.fullmatch(line)
+        if closer:
+            if match and match[2].startswith(closer) and not match[3].strip():
+                closer = ""
+        elif re.match(r"( {4}|\t)\s*##? ", line):
+            shows_workflow = True
+        elif match:
+            before, markup, info = match.groups()
+            role = _role(info)
+            if len(markup) > 2 and (role or not before.strip()):
+                closer = markup
+            if role and not shows_workflow:
+                yield _why_unparsed(number, role, before, markup)
+
+
+def _why_unparsed(line: int, role: Role, before: str, markup: str) -> Dropped:
+    if len(markup) < 3 or re.search(r"[^\s>*+\d.)-]", before):
+        hint = "Start a line of its own with three backticks."
+        return Dropped(line, role, "Markdown sees no fence here", hint)
+    if "    " in before.expandtabs(4):
+        hint = "Remove the indentation. To show an example, put it in a longer fence."
+        return Dropped(line, role, "its fence is indented, which makes it text", hint)
+    hint = "Put a blank line between the HTML and the fence, or remove the HTML."
+    return Dropped(line, role, "its fence is inside an HTML block", hint, False)
+
+
+def _prose(page: Page, section: Section) -> Iterator[tuple[int, str]]:
+    """The section's numbered lines, without its fences and HTML comments."""
+    first = section.taken[0][0]
+    lines = page.lines.lines[first : section.end]
+    for start, stop in section.fenced:
+        lines[start - first : stop - first] = [""] * (stop - start)
+    text = _COMMENT.sub(lambda match: "\n" * match[0].count("\n"), "\n".join(lines))
+    return enumerate(text.split("\n"), first)
