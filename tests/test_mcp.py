@@ -9,6 +9,8 @@ from kit import END, STATEMARK, action, script, workflow
 from mcp import Client, StdioServerParameters
 from statemark_cli.mcp_server import make_server
 
+from benchmarks.cluster_rig import free_port
+
 
 @pytest.fixture
 def call(project, monkeypatch):
@@ -118,6 +120,22 @@ def test_a_script_outlives_the_server_and_resume_takes_its_result(project):
     project.write("go", "")
     assert project.json("resume", "r1")["status"] == "finished"
     assert project.read("begun") == "once\n"
+
+
+@pytest.mark.parametrize("command", ["--temporal {} mcp", "mcp --temporal {}"])
+def test_a_named_temporal_server_is_never_replaced_by_the_local_store(project, command):
+    project.add("w", workflow(action("Work", "end"), END))
+    arguments = command.format(f"127.0.0.1:{free_port()}").split()
+    server = StdioServerParameters(
+        command=STATEMARK[0], args=[*STATEMARK[1:], *arguments], cwd=project.root
+    )
+
+    async def start():
+        async with Client(server) as client:
+            return await client.call_tool("start", {"name": "w"})
+
+    assert asyncio.run(start()).structured_content["error"]["code"] == "unreachable"
+    assert project.json("status") == {"runs": []}
 
 
 def test_without_the_sdk_help_works_and_mcp_says_how_to_install_it(project):

@@ -23,6 +23,14 @@ if TYPE_CHECKING:
 
 EXIT_CODES = {"needs_person": 3, "failed": 4, "aborted": 4, "interrupted": 1}
 SESSION_VARIABLE = "STATEMARK_SESSION"
+_OPTIONS_WITH_VALUES = (
+    "--config",
+    "-p",
+    "--protocol",
+    "--temporal",
+    "--namespace",
+    "--task-queue",
+)
 
 
 class Settings:
@@ -75,6 +83,13 @@ class Settings:
 
     @cached_property
     def store(self) -> Store:
+        if self.cluster_options and not self.is_on_cluster:
+            given = ", ".join(
+                f"--{name.replace('_', '-')}" for name in self.cluster_options
+            )
+            tell(
+                f"Warning: {given} has no effect without `--temporal ADDRESS`. Using the local store."
+            )
         return Store(self.project.root / self.project.state_dir)
 
     @property
@@ -132,6 +147,9 @@ class _LazyLoader:
     def tagged(self) -> list[Listed]:
         return list(self._loader().tagged())
 
+    def listing(self) -> list[Listed]:
+        return list(self._loader().listing())
+
 
 def cluster_options(hidden: bool) -> list[click.Option]:
     """They may stand before a command or after it, but its help does not repeat them."""
@@ -183,7 +201,7 @@ def command_name(arguments: list[str]) -> str:
     """The command among statemark's arguments, even if the options before it are wrong."""
     words = iter(arguments)
     for word in words:
-        if word in ("--config", "-p", "--protocol"):
+        if word in _OPTIONS_WITH_VALUES:
             next(words, None)
         elif not word.startswith("-"):
             return word

@@ -3,10 +3,10 @@
 import click
 from statemark import Refused
 
-from .common import Settings
+from .common import Settings, cluster_options
 
 
-@click.command("mcp")
+@click.command("mcp", params=[*cluster_options(hidden=True)])
 @click.pass_obj
 def mcp(settings: Settings) -> None:
     """Serve the project's workflows to an agent over MCP.
@@ -26,4 +26,4 @@ def mcp(settings: Settings) -> None:
             "missing-extra",
             f"`statemark mcp` needs version 2 of the MCP SDK ({error}). Install it with: pip install '/path/to/statemark[mcp]'",
         ) from None
-    serve(settings.config)
+    serve(settings.config, settings.cluster_options)

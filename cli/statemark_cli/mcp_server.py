@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+from collections.abc import Mapping
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, ClassVar
@@ -109,7 +110,8 @@ class Status(Tool):
     def call(self, settings: Settings) -> Shown:
         if self.run is not None:
             run = settings.open(self.run)
-            return _shown(run, source_changed=has_source_changed(run))
+            has_changed = not settings.is_on_cluster and has_source_changed(run)
+            return _shown(run, source_changed=has_changed)
         runs = [settings.open(each).to_json() for each in settings.open_runs()]
         lines = [f"{each['run']}  {heading(each)}" for each in runs]
         return {"runs": runs}, "\n".join(lines) or "No run is open."
@@ -153,7 +155,7 @@ def _named(values: dict[str, Any]) -> dict[str, Any]:
 
 def _shown(run: AnyRun, **more: Any) -> Shown:
     document = run.to_json() | more
-    return document, describe(document)
+    return document, describe(document, run)
 
 
 def _parsed(name: str, arguments: dict[str, Any]) -> Tool:
@@ -170,11 +172,8 @@ def _parsed(name: str, arguments: dict[str, Any]) -> Tool:
 
 
 def _perform(
-    config: Path | None, name: str, arguments: dict[str, Any]
+    settings: Settings, name: str, arguments: dict[str, Any]
 ) -> types.CallToolResult:
-    """As one command would: with the settings read anew, and a store of its own."""
-    settings = Settings()
-    settings.config = config
     try:
         document, text = _parsed(name, arguments).call(settings)
     except (Refused, OSError) as error:
@@ -184,7 +183,7 @@ def _perform(
         document = refusal_json(refusal, settings.run)
         text = f"Refused ({refusal.code}): {refusal.message}"
         if "run" in document:
-            text += f"\n\n{describe(document | {'messages': []})}"
+            text += f"\n\n{describe(document | {'messages': []}, settings.run)}"
     finally:
         settings.close()
     return types.CallToolResult(
@@ -194,7 +193,9 @@ def _perform(
     )
 
 
-def make_server(config: Path | None = None) -> Server[Any]:
+def make_server(
+    config: Path | None = None, cluster_options: Mapping[str, Any] | None = None
+) -> Server[Any]:
     async def list_tools(context: object, params: object) -> types.ListToolsResult:
         return types.ListToolsResult(
             tools=[
@@ -214,10 +215,14 @@ def make_server(config: Path | None = None) -> Server[Any]:
         outcome: Future[types.CallToolResult] = Future()
         outcome.set_running_or_notify_cancel()
 
+        # As for one command: the settings are read anew, and the store is its own.
+        settings = Settings()
+        settings.config, settings.cluster_options = config, dict(cluster_options or {})
+
         def perform() -> None:
             try:
                 outcome.set_result(
-                    _perform(config, params.name, params.arguments or {})
+                    _perform(settings, params.name, params.arguments or {})
                 )
             except Exception as error:  # noqa: BLE001 - it is raised again in the task
                 outcome.set_exception(error)
@@ -236,9 +241,11 @@ def make_server(config: Path | None = None) -> Server[Any]:
     )
 
 
-def serve(config: Path | None) -> None:
+def serve(
+    config: Path | None, cluster_options: Mapping[str, Any] | None = None
+) -> None:
     async def over_stdio() -> None:
-        server = make_server(config)
+        server = make_server(config, cluster_options)
         # While this is open, whatever else is printed goes to standard error.
         async with stdio_server() as (reading, writing):
             await server.run(reading, writing, server.create_initialization_options())

@@ -24,9 +24,11 @@ from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import (
     WorkflowExecutionStatus,
     WorkflowQueryFailedError,
+    WorkflowQueryRejectedError,
     WorkflowUpdateFailedError,
     WorkflowUpdateRPCTimeoutOrCancelledError,
 )
+from temporalio.common import QueryRejectCondition
 from temporalio.service import RPCError, RPCStatusCode
 
 from . import carrying, payloads
@@ -37,6 +39,12 @@ from .workflow import NAME, PAGE
 _Result = TypeVar("_Result")
 _FRESH_SECONDS = 0.5
 _PATIENCE = timedelta(seconds=30)
+_CUT_SHORT = {
+    WorkflowExecutionStatus.TERMINATED: "was terminated",
+    WorkflowExecutionStatus.CANCELED: "was cancelled",
+    WorkflowExecutionStatus.FAILED: "failed",
+    WorkflowExecutionStatus.TIMED_OUT: "timed out",
+}
 
 
 def project_host() -> Host:
@@ -235,7 +243,8 @@ class RemoteDriver(Driver):
         return _Value(self.query, key)
 
     def refresh(self) -> None:
-        standing = self._standing = self.query("standing")
+        standing, ending = self._read_standing()
+        self._standing = standing
         self._read_at = time.monotonic()
         if standing["refusal"]:
             raise Refused(*standing["refusal"])
@@ -246,6 +255,34 @@ class RemoteDriver(Driver):
             self.load,
             Options(*standing["options"])._replace(program=self.cluster.program),
         )
+        if ending:
+            self._show_as_ended(ending)
+
+    def _read_standing(self) -> tuple[dict[str, Any], str | None]:
+        """Also how Temporal ended the workflow, if it did: the run itself is never told."""
+        query = self.handle.query(
+            "standing",
+            reject_condition=QueryRejectCondition.NOT_COMPLETED_CLEANLY,
+            rpc_timeout=_PATIENCE,
+        )
+        try:
+            return self.cluster.wait(query, self.run), None
+        except WorkflowQueryRejectedError as rejection:
+            ending = rejection.status and _CUT_SHORT.get(rejection.status)
+            return self.query("standing"), ending
+
+    def _show_as_ended(self, ending: str) -> None:
+        context = self.context
+        self._standing["is_working"] = False
+        message = f"The workflow of {self.run} {ending} on Temporal."
+        if not context.state.call:
+            raise Refused("ended", f"{message} The run had not begun.")
+        if not context.is_open:
+            return
+        if context.step.irreversible and context.state.entered:
+            message += f" The irreversible step `{context.state.step}` may or may not have taken effect."
+        context.say(message)
+        super().act(core.abort)
 
     def _poll_until(self, holds: Callable[[], bool]) -> None:
         pause = 0.01
@@ -278,7 +315,7 @@ class RemoteDriver(Driver):
         elif not self.context.is_open or not self._deliver(
             self.handle.execute_update("order", order, rpc_timeout=2 * _PATIENCE)
         ):
-            # A run that has ended takes no update. The engine knows what to say, and changes nothing.
+            # A run that has ended takes no update. The engine knows what to say, and does nothing.
             return super().act(operation, *arguments)
         self.settle()
         self.own_ticket = self.own_ticket if self.own_ticket != ticket else -1
@@ -292,9 +329,11 @@ class RemoteDriver(Driver):
         try:
             refusal = self.cluster.wait(call, self.run)
         except Refused as error:
-            if error.code != "unknown-run":
+            if error.code not in ("unknown-run", "store-failed"):
                 raise
             self.refresh()
+            if self.context.is_open:
+                raise
             return False
         if refusal:
             self.refresh()
@@ -302,7 +341,8 @@ class RemoteDriver(Driver):
         return True
 
     def history(self) -> list[Event]:
-        return read_log(self.query)
+        # The copy of the state has an event only if Temporal ended the run.
+        return read_log(self.query) + self.context.events
 
     def log(self) -> list[Event]:
         return self.history()  # the run keeps it in its public form

@@ -87,3 +87,15 @@ def _decode(argument: Any) -> Any:
 def refusal_json(refusal: Refused) -> list[Any]:
     """The arguments that make the same refusal again."""
     return [refusal.code, refusal.message, refusal.diagnostics]
+
+
+def when_busy(order: Order) -> list[Any] | None:
+    """The reply to an order that finds the run at work, which is all that `resume` asks for."""
+    return None if order["operation"] == "resume" else refusal_json(busy())
+
+
+def unwrapped(outcome: dict[str, Any]) -> Any:
+    """An activity's result, unless it gave a refusal."""
+    if "refusal" in outcome:
+        raise Refused(*outcome["refusal"])
+    return outcome["result"]

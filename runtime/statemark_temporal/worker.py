@@ -73,9 +73,11 @@ class Activities:
 
     @activity.defn(name="statemark.query")
     async def query(self, given: list[Any]) -> dict[str, Any]:
+        # Like a store, the shared folder is no part of a folder that a gate checks.
+        own_files = [self.address.shared_dir] if self.address.shared_dir else []
         return await self._perform(
             "The record or workflow",
-            lambda: self.host.answer(_QUERIES[given[0]](*given[1:])),
+            lambda: self.host.answer(_QUERIES[given[0]](*given[1:]), own_files),
         )
 
     @activity.defn(name="statemark.notify")
@@ -194,6 +196,8 @@ async def serve(
     A worker counts as lost after `heartbeat_seconds` of silence. A run continues as new
     once its history has `most_history` events.
     """
+    if hasattr(host.loader, "listing"):  # an application's own loader may have none
+        host.require_known_scripts()
     activities = Activities(
         host, address, answering or {}, heartbeat_seconds, most_history
     )

@@ -11,7 +11,7 @@ from typing import Any
 
 from statemark import Refused, modules
 from statemark.engine import core, dialogue
-from statemark.engine.context import Context, Options
+from statemark.engine.context import Options
 from statemark.engine.effects import Answer, Ask, Effect, Execute, Result, Work
 from statemark.engine.state import Event, State
 from statemark.engine.view import view
@@ -25,7 +25,8 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError
 
 from . import carrying, payloads
-from .orders import OPERATIONS, Order, busy, from_order, refusal_json
+from .orders import OPERATIONS, Order, from_order, refusal_json, unwrapped, when_busy
+from .replaying import Checkpoint, ReplayedContext
 
 NAME = "statemark"
 PAGE = 250_000  # characters of a value, or a hundredth as many events, in one query
@@ -49,7 +50,7 @@ class RunWorkflow:
         self.run: str = given["run"]
         self.heap = Heap(carrying.Forgotten())
         self.heap.entries.update(given.get("heap", {}))
-        self.context = Context(
+        self.context = ReplayedContext(
             State(**given.get("state", {})), self.heap, self._load, Options(self.run)
         )
         self.log: list[Event] = given.get("log", [])
@@ -60,9 +61,9 @@ class RunWorkflow:
         self.is_aborting = False
         self.orders: list[tuple[Order, asyncio.Future[Any]]] = []
         self.reply: asyncio.Future[Any] | None = None  # to the order under way
-        self.activity: workflow.ActivityHandle[Any] | None = (
-            None  # a script or a handler
-        )
+        # A script or a handler.
+        self.activity: workflow.ActivityHandle[Any] | None = None
+        self.checkpoint: Checkpoint | None = None  # what a refusal goes back to
         self.own_ticket = -1
         self.refusal: list[Any] | None = None
 
@@ -75,6 +76,7 @@ class RunWorkflow:
         if "start" in given:
             self.refusal = await self._carry_out(given["start"])
         while self.refusal is None and (self.context.is_open or self.orders):
+            self._end_if_cancelled()
             if self.is_aborting and self.context.is_open:
                 await self._drive(core.abort(self.context))
             elif self.orders:
@@ -104,7 +106,7 @@ class RunWorkflow:
         if self.context.state.call and not self.context.is_open:
             return await self._carry_out(order)  # the main loop may be over
         if self.activity is not None:
-            return _busy(order)
+            return when_busy(order)
         reply: asyncio.Future[list[Any] | None] = asyncio.Future()
         self.orders.append((order, reply))
         return await reply
@@ -135,7 +137,7 @@ class RunWorkflow:
     @workflow.query
     def status(self) -> dict[str, Any]:
         """What `statemark status RUN --json` prints, for Temporal's own tools."""
-        return view(self.context, self.is_working, first_showing=False)
+        return view(self.context.for_queries(), self.is_working, first_showing=False)
 
     @workflow.query
     def value(self, key: Key, start: int) -> str | None:
@@ -159,6 +161,12 @@ class RunWorkflow:
 
     def _is_called_on(self) -> bool:
         return bool(self.orders) or self.is_aborting
+
+    def _end_if_cancelled(self) -> None:
+        """The SDK drops a cancellation that meets an activity which ends all the same."""
+        is_cancelled = workflow.cancellation_reason() is not None
+        if is_cancelled and self.context.is_in_force("cancel-ends-the-run"):
+            raise asyncio.CancelledError
 
     def _own_work(self) -> Work[None] | None:
         """What the run can do with no order: automatic steps, or a step that workers can answer."""
@@ -185,6 +193,7 @@ class RunWorkflow:
 
     async def _carry_out(self, order: Order) -> list[Any] | None:
         operation, arguments = from_order(order)
+        self.context.moves += 1
         if operation is core.resume and self.context.is_open:
             await self._meet_host()
         was_idle, self.is_idle = self.is_idle, any(
@@ -201,7 +210,7 @@ class RunWorkflow:
 
     async def _drive(self, work: Work[None]) -> list[Any] | None:
         context, refused = self.context, None
-        ticket = context.state.ticket
+        ticket, self.checkpoint = context.state.ticket, Checkpoint(context)
         try:
             effect = next(work)
             while True:
@@ -215,6 +224,8 @@ class RunWorkflow:
             pass
         except Refused as refusal:
             refused, self.is_idle = refusal_json(refusal), True
+            if self.checkpoint is not None:
+                self.checkpoint.restore()
             if context.state.call:
                 context.log("refused", code=refusal.code, message=refusal.message[:500])
         if context.state.ticket != ticket:
@@ -242,6 +253,8 @@ class RunWorkflow:
             raise payloads.too_large(
                 f"What step `{self.context.state.step}` works with"
             )
+        self._end_if_cancelled()
+        self.context.moves += 1
         return workflow.start_activity(
             name,
             argument,
@@ -253,7 +266,7 @@ class RunWorkflow:
 
     async def _repeatable(self, name: str, argument: Any) -> Any:
         try:
-            return _unwrapped(await self._start(name, argument, _A_FEW_TIMES))
+            return unwrapped(await self._start(name, argument, _A_FEW_TIMES))
         except ActivityError as error:
             raise Refused(
                 "store-failed", f"The workers kept failing: {error.cause}"
@@ -265,6 +278,8 @@ class RunWorkflow:
             return await self._repeatable(
                 "statemark.query", [type(effect).__name__, *effect]
             )
+        # The order stands from here on. To go back would be to do this a second time.
+        self.checkpoint = None
         self._answer(None)
         self._file_events()
         if effect.delay:
@@ -274,7 +289,7 @@ class RunWorkflow:
                 )
         while self.orders:
             order, reply = self.orders.pop(0)
-            reply.set_result(_busy(order))
+            reply.set_result(when_busy(order))
         # A long run breaks off only at a script: a step that was handed out can't be taken up again.
         if self.is_aborting or (isinstance(effect, Execute) and self._is_long()):
             raise _SetAside
@@ -320,12 +335,20 @@ class RunWorkflow:
         if outcome and "refusal" in outcome and step.irreversible:
             self.context.say(outcome["refusal"][1])
             return Result(None)
-        return Result(*_unwrapped(outcome)) if outcome else Result(None)
+        return Result(*unwrapped(outcome)) if outcome else Result(None)
 
     async def _ask(self, effect: Ask) -> Answer:
         outcome = await self._attempt("statemark.ask", effect, 24 * 3600)
+        # The handler has acted, though its answer can't be delivered.
+        is_undelivered = outcome and "refusal" in outcome
+        if (
+            is_undelivered
+            and self.context.step.irreversible
+            and self.context.is_in_force("undelivered-answer")
+        ):
+            return Answer(failure="raised", problem=outcome["refusal"][1])
         answer = (
-            Answer(*_unwrapped(outcome))
+            Answer(*unwrapped(outcome))
             if outcome
             else Answer(failure="transient", problem="its worker was lost.")
         )
@@ -362,13 +385,3 @@ class RunWorkflow:
                 message=payloads.too_large("All that this run holds").message,
             )
             self._file_events()
-
-
-def _unwrapped(outcome: dict[str, Any]) -> Any:
-    if "refusal" in outcome:
-        raise Refused(*outcome["refusal"])
-    return outcome["result"]
-
-
-def _busy(order: Order) -> list[Any] | None:
-    return None if order["operation"] == "resume" else refusal_json(busy())
