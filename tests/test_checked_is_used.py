@@ -160,6 +160,51 @@ def test_an_ordinary_file_passes_and_is_kept_whole(project, rule, use, value, go
     )
 
 
+@pytest.mark.parametrize("sign, status", [("==", "finished"), ("!=", "needs_person")])
+def test_equal_texts_stay_equal(project, sign, status):
+    act = script("Act", f"echo {var('db')}", irreversible=True)
+    steps = [gate("Check", "act", f"db {sign} other"), act, END]
+    project.add("w", workflow(*steps, inputs=DB | {"other": "str"}))
+    run = project.json("start", "w", "db=prod\n", "other=prod\n", code=None)
+    assert run["status"] == status
+
+
+@pytest.mark.parametrize("is_input", [False, True])
+@pytest.mark.parametrize(
+    "given, is_pinned", [(["n=1"], False), (["n=1", "plan=b"], True)]
+)
+def test_a_correction_vouches_only_for_what_it_gives(
+    project, is_input, given, is_pinned
+):
+    both, words = PLAN | {"n": "int"}, ["plan=b", "n=9"]
+    pick = action("Pick", "first", outputs={} if is_input else both)
+    steps = [pick, gate("First", "edit", "n < 5"), action("Edit", "last"), *applying()]
+    project.add("w", workflow(*steps, inputs=both if is_input else {}))
+    project.write("b", "seen")
+    run = project.json("start", "w", *words * is_input)
+    run = project.answer(run, "first", *words * (not is_input), code=3)
+    run = project.resolve(run, "correct", *given)
+    run = go_on(project, run) if is_input else run
+    project.write("b", "edited")
+    assert bool(go_on(project, run)["stop"]) == is_pinned
+
+
+def test_a_file_that_was_never_hashed_is_not_taken_as_unchanged(project):
+    def write(irreversible):
+        first = gate("First", "edit", code=f"test -s {var('plan')}")
+        act = script("Act", f"cat {var('plan')}", irreversible=irreversible)
+        steps = [first, action("Edit", "last"), gate("Last", "act", code="true"), act]
+        project.add("w", workflow(*steps, END, inputs=PLAN))
+
+    write(False)
+    project.write("b", "seen")
+    project.json("start", "w", "plan=b")
+    write(True)
+    run = go_on(project, project.json("migrate", "r1", person=True))
+    assert run["stop"]["reason"] == "changed"
+    assert project.resolve(run, "retry")["status"] == "finished"
+
+
 def test_a_rule_that_holds_for_only_one_form_says_so(project):
     run = deploy(project, "db == 'test'", f'"{var("db")}"', "str", "test\n")
     assert "with or without a final line end" in run["text"]

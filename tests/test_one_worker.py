@@ -76,6 +76,17 @@ def test_nothing_overtakes_a_handler_that_is_acting(project, store):
     assert (run.status, slow.calls) == ("finished", 1)
 
 
+def test_a_run_in_memory_that_is_aborted_under_its_handler_stays_so(project):
+    run = machine(project)().start()
+    handlers = Handlers(pay=lambda step: run.abort() and "end")
+    assert run.run(handlers).status == "aborted"
+
+
+def test_a_stand_in_must_be_a_function(project):
+    with pytest.raises(TypeError, match="`check` is 0"):
+        machine(project)(scripts={"check": 0})
+
+
 def test_a_handler_that_runs_its_own_run_is_refused(project, store):
     job = machine(project, irreversible=False)
     handlers = Handlers(pay=lambda step: job.open(store, step.run).run(handlers))

@@ -62,6 +62,8 @@ class Driver:
             self._roll_back()
             raise
         finally:
+            if self.serving.locked():  # it may have come in under a handler's operation
+                self._mark()
             if self._session is not None:
                 self._close_session(keep_files=False)
         if state.ticket != ticket:

@@ -70,7 +70,11 @@ class Machine(Generic[StepId, Handlers]):
         name, steps = self.workflow.name, self.workflow.steps.values()
         known = [step.id for step in steps if isinstance(step, RunScript | Gate)]
         has_callees = any(isinstance(step, Call) for step in steps)
-        for key in self._scripts or ():
+        for key, function in (self._scripts or {}).items():
+            if not callable(function):
+                raise TypeError(
+                    f"`scripts` takes functions, and `{key}` is {function!r:.80}."
+                )
             owner, _, step = key.rpartition(":")
             is_own = owner == name if owner else not has_callees
             if is_own and step not in known:

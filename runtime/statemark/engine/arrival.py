@@ -94,7 +94,8 @@ def _match_readings(
     context: Context, name: str, leaf: Type, text: str, into: Workflow | None
 ) -> Work[None]:
     """A pattern, like a rule, must hold for what a script will get."""
-    for reading in readings(into or context.workflow, name, text):
+    for values in readings(into or context.workflow, {name: text}):
+        reading = values[name]
         if reading == text or not context.is_in_force("readings"):
             continue
         if not (yield Match(leaf.pattern or "", reading)):

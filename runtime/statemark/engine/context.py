@@ -1,7 +1,6 @@
 """A run's state together with its data, and the small moves that all rules share."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import product
 from typing import Any, NamedTuple, Unpack
 
 from ..errors import Refused
@@ -193,24 +192,19 @@ class Context:
 
     def decide(self, condition: Expr) -> bool:
         """Whether the condition holds for the values as a script would get them."""
-        return self._judge(condition, lambda each: each[:1])
+        return bool(_apply(condition, self.readings(condition)[0]))
 
     def always_holds(self, rule: Expr) -> bool:
         """Whether the rule holds in every form in which a script may get its values."""
-        return self._judge(rule, lambda each: each)
+        return all(_apply(rule, values) for values in self.readings(rule))
 
-    def _judge(self, expr: Expr, pick: Callable[[list[Any]], list[Any]]) -> bool:
+    def readings(self, expr: Expr) -> list[dict[str, Any]]:
         stored = self._arguments(expr)
-        forms = [
-            pick(readings(self.workflow, name, value))
-            for name, value in zip(expr.reads, stored, strict=True)
-        ]
-        if forms != [[value] for value in stored] and self.is_in_force("readings"):
-            return all(_apply(expr, arguments) for arguments in product(*forms))
-        return bool(_apply(expr, stored))
+        found = readings(self.workflow, stored)
+        return found if found == [stored] or self.is_in_force("readings") else [stored]
 
-    def _arguments(self, expr: Expr) -> list[Any]:
-        arguments = []
+    def _arguments(self, expr: Expr) -> dict[str, Any]:
+        arguments = {}
         for name in expr.reads:
             if name not in self.bindings:
                 raise ExpressionError(
@@ -218,13 +212,13 @@ class Context:
                 )
             binding = self.bindings[name]
             value = self.heap.get(binding["value"])
-            arguments.append(value.rstrip("\n") if binding.get("raw") else value)
+            arguments[name] = value.rstrip("\n") if binding.get("raw") else value
         return arguments
 
 
-def _apply(expr: Expr, arguments: Sequence[Any]) -> Any:
+def _apply(expr: Expr, values: Mapping[str, Any]) -> Any:
     try:
-        return expr.method(*arguments) if expr.method else arguments[0]
+        return expr.method(*values.values()) if expr.method else values[expr.reads[0]]
     except (ArithmeticError, LookupError, MemoryError, TypeError, ValueError) as error:
         cause = f"{type(error).__name__}: {str(error)[:200]}"
         raise ExpressionError(f"`{expr.source}` raised {cause}") from None

@@ -63,6 +63,7 @@ def converse(
                     raise
                 problem = refusal.message
         if step.irreversible:
+            context.require_ticket(ticket)
             irreversible.lose_outcome(context, problem)
         if step.irreversible or answer.failure == "raised":
             return

@@ -2,16 +2,20 @@
 
 from collections.abc import Sequence
 
-from ..errors import Refused, listing
+from ..errors import Refused
 from ..parts import Gate
 from . import blame, scripts
 from .context import Context, ExpressionError
 from .effects import Result, Work
-from .readings import readings
 from .witness import note_checked
 
 SCRIPT = "script"
 RULE = "rule "
+# Without this, a person would see a value that seems to keep the rule.
+_BOTH_FORMS = (
+    " (A script may get this text with or without a final line end or NUL,"
+    " and the rule must hold for both.)"
+)
 
 
 def run_gate(context: Context, gate: Gate) -> Work[None]:
@@ -30,7 +34,8 @@ def run_gate(context: Context, gate: Gate) -> Work[None]:
         try:
             if check in waived or context.always_holds(rule.require):
                 continue
-            message += _about_line_ends(context, rule.require.reads)
+            if len(context.readings(rule.require)) > 1:
+                message += _BOTH_FORMS
         except ExpressionError as error:
             layer, message = "validation", f"{message} ({error})"
         _reject(context, gate, check, layer, message, rule.blame, rule.require.reads)
@@ -58,22 +63,6 @@ def run_gate(context: Context, gate: Gate) -> Work[None]:
     context.count(_retries_of(gate), 0)
     context.log("passed", call=context.call["id"], checked=gate.reads())
     context.go(gate.next)
-
-
-def _about_line_ends(context: Context, names: Sequence[str]) -> str:
-    """Without this, a person would see a value that seems to keep the rule."""
-    ambiguous = [
-        name
-        for name, value in context.read(names).items()
-        if not context.bindings[name].get("raw")
-        and len(readings(context.workflow, name, value)) > 1
-    ]
-    if not ambiguous:
-        return ""
-    return (
-        f" (A script may get {listing(ambiguous)} with or without a final line end or NUL,"
-        " and the rule must hold for both.)"
-    )
 
 
 def _retries_of(gate: Gate) -> str:

@@ -20,17 +20,27 @@ def trimmed(value: Any) -> Any:
     return _each_text(value, as_word)
 
 
-def readings(workflow: Workflow, name: str, value: Any) -> list[Any]:
-    """What the workflow's scripts may get for this value, the most trimmed first."""
-    uses = workflow.uses.get(name)
-    if not uses or (word := trimmed(value)) == value:
-        return [value]
-    found = [word] if "word" in uses else []
-    items = value if isinstance(value, list) else [value]
-    # What is no text reaches a script as JSON, whole.
-    if "whole" in uses or any(isinstance(item, list | dict) for item in items):
-        found += [_each_text(value, _as_line), _each_text(value, _without_nul), value]
+def readings(workflow: Workflow, values: dict[str, Any]) -> list[dict[str, Any]]:
+    """What the workflow's scripts may get for these values, the most trimmed first.
+
+    All are trimmed alike, or two equal texts would compare as different.
+    """
+    uses = {use for name in values for use in workflow.uses.get(name, ())}
+    if not uses or (words := trimmed(values)) == values:
+        return [values]
+    found = [words] if "word" in uses else []
+    if "whole" in uses or any(map(_is_json_to_a_script, values.values())):
+        found += [
+            _each_text(values, _as_line),
+            _each_text(values, _without_nul),
+            values,
+        ]
     return [each for index, each in enumerate(found) if each not in found[:index]]
+
+
+def _is_json_to_a_script(value: Any) -> bool:
+    items = value if isinstance(value, list) else [value]
+    return any(isinstance(item, list | dict) for item in items)
 
 
 def _without_nul(text: str) -> str:

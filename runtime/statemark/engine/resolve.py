@@ -11,7 +11,7 @@ from .context import Context
 from .core import abort, advance, bad_target
 from .effects import Work
 from .state import MAX_DEPTH, Binding, Stop
-from .witness import note_approved
+from .witness import note_approved, note_checked, note_given
 
 _REJECTED = ("correct", "retry", "override")
 _CHOICES = {
@@ -158,6 +158,7 @@ def _carry_out(
             calls.fail(context, text, text)
         case "done":
             context.bind(values, target)
+            yield from note_given(context, list(values))
             context.go(target, note)
         case "correct":
             yield from _correct(context, list(answer.values), values, target, note)
@@ -170,6 +171,7 @@ def _carry_out(
             context.go(state.step, note, waived=once_more)
         case _:
             _retry(context, stop, values, note)
+            yield from note_given(context, list(values))
 
 
 def _go_on(context: Context, waived: list[str] | None) -> None:
@@ -299,6 +301,7 @@ def _correct(
 ) -> Work[None]:
     state, origin = context.state, _one_origin(context, names)
     cause = blame.cause_of(context, names)
+    given = [blame.trace(context, name).name for name in names]
     lag = None if cause.set_at is None else state.clock - cause.set_at
     context.log("corrected", lag=lag, **cause._asdict())
     if "step" not in origin.binding:
@@ -312,6 +315,7 @@ def _correct(
         context.log(
             "set", values={name: each["value"] for name, each in values.items()}
         )
+        yield from note_given(context, given)
     else:
         # The person's answer stands for a new visit of the step, which no retry undoes.
         blame.go_back(context, origin, "")
@@ -319,5 +323,7 @@ def _correct(
         state.barrier = state.clock
         context.log("visit", kind="correction", frame=(state.call, state.values))
         context.bind(values, target)
-        yield from note_approved(context, list(values))
+        for name in values:  # the others are still the step's own
+            note_files = note_approved if name in given else note_checked
+            yield from note_files(context, [name])
     context.go(target, note)

@@ -32,11 +32,24 @@ def note_approved(context: Context, names: Sequence[str]) -> Work[None]:
             context.state.approved = context.heap.put(_approvals(context) | hashes)
 
 
+def note_given(context: Context, names: Sequence[str]) -> Work[None]:
+    """A person has typed these values at a stop."""
+    has_paths = any(_paths(context, name) for name in names)
+    if has_paths and context.is_in_force("approvals-of-given-files"):
+        yield from note_approved(context, names)
+
+
 def files_are_unchanged(context: Context, step: Step) -> Work[bool]:
     """Whether the step's files are as they were seen. If not, the run stops for a person."""
     approvals = _approvals(context)
     for name in step.reads():
-        for path, checked in context.bindings.get(name, {}).get("hashes", {}).items():
+        hashes = context.bindings.get(name, {}).get("hashes", {})
+        # A migration can make a step irreversible after its file has passed the gate.
+        if not hashes and _paths(context, name) and context.is_in_force("no-hash"):
+            message = f"Nothing shows that `{name}` is as it was checked, and `{step.id}` can't be undone."
+            context.halt(reason="changed", message=message, value=name)
+            return False
+        for path, checked in hashes.items():
             present = yield HashPath(path)
             if present != checked:
                 since = "it was checked"
