@@ -39,11 +39,21 @@ SCRIPT = fence("exit 1")
 
 
 @pytest.mark.parametrize(
+    "text", [f"```text\nopen\n\n{SCRIPT}", SCRIPT.replace("`", "'")]
+)
+def test_a_fence_that_was_mistyped(text):
+    [(code, line)] = findings(gated(text, **RULED))
+    assert code == "dropped-fence" and line.endswith("bash statemark script")
+
+
+@pytest.mark.parametrize(
     "text",
     [
         f"<details>\n{SCRIPT}\n</details>",
         f"<!-- why -->\n<div>\n{SCRIPT}\n</div>",
         indented(SCRIPT),
+        "```bash statemark script exit 1```",
+        fence("exit 1", "python3"),
         indented(SCRIPT, "\t"),
         f"Run:\n{indented(SCRIPT)}",
         f"- Run:\n\n{indented(SCRIPT, ' ' * 8)}",
@@ -128,6 +138,26 @@ ACT = script("Act", f"deploy {N}", irreversible=True)
         ("bash", f"echo {N} > file\ncheck file", False),
         ("bash", f'test "$(echo {N})" = 1', False),
         ("bash", f"case {N} in 1) exit 1;; esac", False),
+        ("bash", f"readonly X={N}\ncheck", True),
+        ("bash", f"declare -x X={N}\ncheck", False),
+        ("bash", f"f() {{ local x={N}; check $x; }}\nf", False),
+        ("bash", f"x={N}\n[ x != 0 ]", True),
+        ("bash", f"x={N}\n[[ x -gt 0 ]]", False),
+        ("bash", f"x={N}\n(( x != 0 ))", False),
+        ("bash", f"[ {N} != 0 ]", False),
+        ("bash", f"if [ {N} = 0 ]; then echo no >&2; fi\ncheck", True),
+        ("bash", f"if ! one {N}; then echo no; fi\ncheck", True),
+        ("bash", f"case {N} in 1) ;; *) echo no;; esac\ncheck", True),
+        ("bash", f"if [ {N} = 0 ]; then bad=1; fi\nexit $bad", False),
+        ("bash", f"if [ {N} = 0 ]; then [ -f a ]; fi", False),
+        ("bash", f"if [ {N} = 0 ]; then echo no > f; fi\ncheck f", False),
+        ("bash", f"if [ {N} = 0 ]; then echo zero; fi\ncheck {N}", False),
+        ("python", f"n: int = {N}", True),
+        ("python", f"logging.info('%s', {N})", True),
+        ("python", f"n = {N}\nif n in (0, 1):\n    print('no')", True),
+        ("python", f"n = {N}\nif n == 0:\n    print('no')\n    exit(1)", False),
+        ("python", f"n = {N}\ndef main():\n    assert n", True),
+        ("python", f"n = {N}\ndef main():\n    assert n\nmain()", False),
         ("python", f"# {N}\npass", True),
         ("python", f'"""Check {N}."""', True),
         ("python", f"n = {N}\nprint(f'{{n}}')", True),
@@ -164,7 +194,8 @@ def test_a_mention_that_stands_in_for_no_check():
     assert findings(gated(fence(f"echo {N}\ncheck"))) == []
 
 
-CONSTANT = """True; False; 1 < 2; len('a') > 0; n == n; n >= n; n > 0 or True
+CONSTANT = """db != ('a' or 'b'); db not in ['a' or 'b']
+True; False; 1 < 2; len('a') > 0; n == n; n >= n; n > 0 or True
 db == 'a' or 'b'; [x > 0 for x in xs]; db != 'a' or db != 'b'; n > 0 or n < 9
 n > 9 and n < 0; len(xs) >= 0; n > 0 and (db == 'a' or 'b'); n in xs or n not in xs
 all(x > 0 or True for x in xs); all(True for x in xs); not (n > 0 and False); [n > 0]"""
@@ -183,6 +214,12 @@ def test_constant_rules(rules, count):
 
 # `one` is the check whose failure is hidden.
 HIDING = [
+    "trap 'echo failed >&2' ERR\none\ntwo",
+    "one || cat log\ntwo",
+    "one || echo bad | tee log\ntwo",
+    "[ $one=a ]",
+    f"[ {N}=one ]",
+    'if [[ "$one"!="a" ]]; then exit 1; fi',
     "one\ntwo",
     "one; two",
     "one\nexit 0",
@@ -211,6 +248,11 @@ HIDING = [
     "{% if true %}\n\n{% endif %}one\ntwo",
 ]
 SOUND = [
+    "set -e\ngrep -q DROP plan && { echo bad; false; }\ntwo",
+    'die() { echo "$1"; exit "${2:-1}"; }\nif ! one; then explain; die a; fi',
+    "if ! one; then explain; exit -1; fi",
+    "trap 'echo failed; exit 1' ERR\none\ntwo",
+    '[ "$a" = b=c ] && [ "${a:=b}" ] && [ "$(one --a=b)" ]',
     "true",
     "exit 0",
     "set -e\none\ntwo\nexit 0",
@@ -258,6 +300,27 @@ def test_a_hidden_failure(code):
 @pytest.mark.parametrize("code", SOUND)
 def test_a_script_that_hides_nothing(code):
     assert findings(gated(fence(code))) == []
+
+
+@pytest.mark.parametrize(
+    "code, is_hidden",
+    [
+        ("subprocess.run(['one'])", True),
+        ("os.system('one')", True),
+        ("assert (a > 0, 'why')", True),
+        ("a > 0", True),
+        ("def main():\n    return 1 < a\nmain()", True),
+        ("def main():\n    if a: return 1\nmain()", True),
+        ("def main():\n    if a: return 1\nsys.exit(main())", False),
+        ("def main():\n    assert a\n    return 0\nmain()", False),
+        ("subprocess.run(['one'], check=True)", False),
+        ("subprocess.run(['one']).check_returncode()", False),
+        ("assert (a > 0), 'why'", False),
+    ],
+)
+def test_a_result_that_python_drops(code, is_hidden):
+    found = findings(gated(fence(code, "python statemark script")))
+    assert found == [("hidden-failure", code.split("\n")[-1])] * is_hidden
 
 
 def test_only_a_gate_is_held_to_it():

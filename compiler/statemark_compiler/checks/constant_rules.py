@@ -38,6 +38,12 @@ def constant_part(source: str, reads_values: bool) -> tuple[str, str] | None:
         return f"`{source}` reads no value, so its result is always the same.", hint
     with warnings.catch_warnings(action="ignore"):
         tree = ast.parse(f"({source}\n)", mode="eval").body
+    for node in ast.walk(tree):
+        if isinstance(node, ast.BoolOp) and all(
+            isinstance(_literal(each), str) for each in node.values
+        ):
+            message = f"`{ast.unparse(node)}` is always just one of those texts."
+            return message, "For several values, write x in ['a', 'b']."
     for part in _required_parts(tree):
         code = ast.unparse(part)
         if isinstance(part, ast.ListComp | ast.GeneratorExp) and _is_test(part.elt):

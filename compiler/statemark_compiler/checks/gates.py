@@ -1,5 +1,6 @@
 """Warnings for a gate that checks less than it seems to."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from ..diagnostics import has_errors
 from ..model import Document, Expression, Origin, ScriptSource, Where
 from .analysis import Analysis
 from .constant_rules import constant_part
+from .python_failures import dropped_results, parse_python
 from .value_uses import Use, Uses, python_uses, shell_uses
 
 if TYPE_CHECKING:
@@ -51,6 +53,10 @@ _HIDDEN = {
         "`exit` ends only the subshell of its `( )` or pipe",
         "Write `{ ...; }` for `( ... )`, or put `|| exit` after the whole.",
     ),
+    "ONE_WORD": (
+        "a comparison without spaces is one word, which is always true",
+        "Put a space on each side of the operator.",
+    ),
     "NO_WAY_TO_FAIL": (
         "the script exits 0 on every path",
         "Add `exit 1` where the gate should refuse.",
@@ -60,7 +66,9 @@ _IDLE = {
     Use.NONE: "gets it through `env` and never reads that variable",
     Use.COMMENT: "has it only in a comment",
     Use.ASSIGNED: "only assigns it to a variable that it never reads",
+    Use.UNCALLED: "uses it only in a function that it never calls",
     Use.PRINTED: "only prints it",
+    Use.REMARKED: "goes on whatever its test of the value finds",
 }
 
 
@@ -75,7 +83,8 @@ def _shell_tree(script: ScriptSource | None) -> "Node | None":
         return None
     from ..read.shell_tree import parse
 
-    return parse(script.text)
+    # The grammar takes `[ a=b ]` for a misplaced assignment, unless `a` is quoted.
+    return parse(re.sub(r"(?<=\[ )(statemark_value_\d+_)=", r'"\1"=', script.text))
 
 
 def constant_rules(document: Document) -> None:
@@ -92,7 +101,9 @@ def constant_rules(document: Document) -> None:
 
 def hidden_script_failures(document: Document) -> None:
     for _, origin in _gates(document):
-        if not (script := origin.script) or not (root := _shell_tree(script)):
+        if (script := origin.script) and script.language == "python":
+            _hidden_python_failures(document, origin, script)
+        if not script or not (root := _shell_tree(script)):
             continue
         from ..read.shell_tree import body_of
         from .hidden_failures import hidden_failures
@@ -103,9 +114,21 @@ def hidden_script_failures(document: Document) -> None:
                 cause, hint = _HIDDEN[fate.name]
                 what = script.shown(command.text)
                 message = f"The gate can pass although `{what}` fails: {cause}."
-                if fate.name == "NO_WAY_TO_FAIL":
+                if fate.name in ("NO_WAY_TO_FAIL", "ONE_WORD"):
                     message = f"The gate passes whatever `{what}` finds: {cause}."
                 place = script.place_of_line(command.line)
+                document.report("hidden-failure", origin, place, message, hint)
+
+
+def _hidden_python_failures(
+    document: Document, origin: Origin, script: ScriptSource
+) -> None:
+    if tree := parse_python(script.text):
+        with suppress(RecursionError):
+            for line, code, cause, hint in dropped_results(tree):
+                what = script.shown(code)
+                message = f"The gate passes whatever `{what}` finds: {cause}."
+                place = script.place_of_line(line)
                 document.report("hidden-failure", origin, place, message, hint)
 
 
@@ -149,9 +172,11 @@ def idle_values(analysis: Analysis) -> None:
     for step in analysis.reachable():
         for name, (use, where) in idle.get(step.id, {}).items():
             # Printing a value to explain a refusal is ordinary, unless it stands in for a check.
-            matters = use is not Use.PRINTED or name in at_risk
+            matters = use < Use.PRINTED or name in at_risk
             if matters and analysis.holds(unchecked, step, name):
                 message = f"`{name}` counts as checked by `{step.id}`, but its script {_IDLE[use]}."
                 hint = f"Test `{name}` in a rule or in a command of the script."
+                if use is Use.REMARKED:
+                    hint = "Exit with 1 where the gate should refuse."
                 origin = document.origins[step.id]
                 document.report("idle-value", origin, where, message, hint)

@@ -23,13 +23,16 @@ from .shell_commands import (
     EVALUATORS,
     JUMPS,
     PRINTERS,
+    REPORTERS,
     SETTINGS,
     TESTS,
     always_fails,
+    compares_in_one_word,
     is_check,
     judges_its_input,
     passes_on_status,
     program,
+    traps_failures,
 )
 
 _STATUS = re.compile(r"\$\{?\?|PIPESTATUS|pipestatus")
@@ -48,6 +51,7 @@ class Fate(Enum):
     NOT_UNDER_ERREXIT = auto()
     ERREXIT_IGNORED = auto()
     SUBSHELL = auto()
+    ONE_WORD = auto()
     NO_WAY_TO_FAIL = auto()
 
 
@@ -127,7 +131,7 @@ class _Walk:
     def only_prints(self, parts: Iterable[Statement | Pipeline]) -> bool:
         """A bare `exit` after an `echo` passes on the success of that `echo`."""
         return all(
-            program(each) in PRINTERS or (index > 0 and each.text == "exit")
+            program(each) in REPORTERS or (index > 0 and each.text == "exit")
             for index, each in enumerate(self.commands(parts))
         )
 
@@ -201,6 +205,7 @@ class _Walk:
             any(each.name in JUMPS for each in commands)
             or not any(map(is_check, commands))
         )
+        is_condition |= any(each.name == "false" for each in commands)
         if fallback := rest[len(skipped) :]:
             first = fallback[0].stages[0]
             if isinstance(first, Command) and passes_on_status(first):
@@ -285,7 +290,7 @@ class _Walk:
             options = command.text.lower().replace("_", "")
             self.errexit |= "errexit" in options
             self.pipefail |= "pipefail" in options
-        elif name == "trap" and "ERR" in command.arguments:
+        elif traps_failures(command):
             self.errexit = True
         self.can_fail |= name in EVALUATORS
         if name in ("exit", "return"):
@@ -293,6 +298,8 @@ class _Walk:
                 self.note(command, context.leaving_by(command))
             elif command.arguments != ("0",):
                 self.can_fail = True
+        elif compares_in_one_word(command):
+            self.note(command, Fate.ONE_WORD)
         elif is_check(command):
             self.note(command, context.exit if name == "exec" else fate)
         elif fate is Fate.FAILS and name not in PRINTERS:

@@ -6,6 +6,7 @@ import re
 from ..read.shell_tree import Command
 
 PRINTERS = {"echo", "printf", "true", ":"}
+REPORTERS = PRINTERS | {"cat", "head", "tail", "tee", "logger"}
 JUMPS = {"exit", "return", "break", "continue"}
 TESTS = {"test", "[", "[[", "((", "false"}
 SETTINGS = {
@@ -59,7 +60,26 @@ def judges_its_input(command: Command) -> bool:
 
 def always_fails(command: Command) -> bool:
     code = "".join(command.arguments).strip("\"'")
-    return command.name in ("exit", "return") and code.isdecimal() and code != "0"
+    # `${2:-1}` is how a `die` function takes an optional exit code.
+    number = re.fullmatch(r"(-?\d{1,9})|\$\{\d:-(\d{1,9})\}", code)
+    if command.name not in ("exit", "return") or not number:
+        return False
+    return int(number[1] or number[2]) != 0
+
+
+def compares_in_one_word(command: Command) -> bool:
+    """As `[ $db=prod ]` does."""
+    operand = r"""(?:[\w$./-]|\$\{\w+\}|"[^"]*"|'[^']*')+"""
+    test = rf"(\[\[?|test) +{operand}[!=]?={operand}( +\]\]?)?"
+    return bool(re.fullmatch(test, command.text))
+
+
+def traps_failures(command: Command) -> bool:
+    """Whether it is a `trap` on `ERR` that may end the script."""
+    if command.name != "trap" or "ERR" not in command.arguments:
+        return False
+    only_prints = r"""['"](echo|printf) (>&2|[^;&|\n])*"""
+    return not re.fullmatch(only_prints, command.arguments[0])
 
 
 def passes_on_status(command: Command) -> bool:

@@ -2,10 +2,11 @@
 
 import ast
 import re
-import warnings
 from collections import defaultdict
 from enum import IntEnum
 from typing import TYPE_CHECKING
+
+from .python_failures import parse_python
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -15,10 +16,18 @@ _WORD = re.compile(
 )
 # The shell and the programs that it starts read these without naming them.
 _READ_UNNAMED = re.compile(r"PATH|HOME|IFS|LANG|LC_\w+|TZ|TMPDIR|PYTHON\w+")
+_TO_SCREEN = re.compile(r"[\d&]?>\s*(&[12]|/dev/(null|stderr))")
+_MAY_DECIDE = (
+    *("variable_assignment", "declaration_command", "unset_command", "test_command"),
+    *("compound_statement", "arithmetic_expansion", "function_definition"),
+)
 _PLAIN_MODULES = {"os", "sys", "re", "json", "math", "pathlib"}
 _PASSES_ENVIRONMENT = re.compile(
     r"\b(system|popen|exec\w*|eval|\w*spawn\w*|expandvars|__import__)\b"
     r"|environb?(?!\['|\.get\(')|getenv(?!\(')"
+)
+_LOGS = re.compile(
+    r"(logging|logger|log)\.(debug|info|warning|error)|sys\.std(out|err)\.write"
 )
 
 
@@ -28,8 +37,10 @@ class Use(IntEnum):
     NONE = 0
     COMMENT = 1
     ASSIGNED = 2
-    PRINTED = 3
-    USED = 4
+    UNCALLED = 3
+    PRINTED = 4
+    REMARKED = 5  # tested by an `if` or `case` that only prints
+    USED = 6
 
 
 class Uses:
@@ -72,6 +83,28 @@ def shell_uses(root: "Node") -> Uses:
         re.match(r"set .*(-[a-z]*a|allexport)", each.text) for each in commands
     )
 
+    functions = {
+        text_of(node.child_by_field_name("name"))
+        for node in nodes
+        if node.type == "function_definition"
+    }
+
+    def only_remarks(choice: "Node") -> bool:
+        """Whether no arm of an `if` or `case` does more than print, and no condition has effects."""
+        condition = choice.children_by_field_name("condition")
+        tests = {each for node in condition for each in (node, *descendants(node))}
+        for node in descendants(choice):
+            if node.type == "command":
+                name = command_of(node).name
+                if name in functions or not (node in tests or name in PRINTERS):
+                    return False
+            elif node.type == "file_redirect":
+                if not _TO_SCREEN.fullmatch(text_of(node)):
+                    return False
+            elif node.type in _MAY_DECIDE and node not in tests:
+                return False
+        return True
+
     def visit(node: "Node", use: Use, target: str | None, is_captured: bool) -> None:
         text, children = text_of(node), node.named_children
         if node.type == "comment":
@@ -79,8 +112,15 @@ def shell_uses(root: "Node") -> Uses:
             return
         if node.type == "variable_assignment" and not shares_variables:
             owner = node.parent.type if node.parent else ""
-            if owner not in ("command", "declaration_command"):
+            is_exported = owner == "declaration_command" and re.match(
+                r"export|.* -[a-zA-Z]*[xn]", text_of(node.parent)
+            )
+            if owner != "command" and not is_exported:
                 use, target = Use.ASSIGNED, text_of(children[0]).partition("[")[0]
+        elif node.type in ("if_statement", "case_statement") and not is_captured:
+            use = Use.REMARKED if only_remarks(node) else use
+        elif _is_text_in_a_comparison(node):
+            text = " ".join(re.findall(r"statemark_value_\d+_", text))
         elif node.type == "command" and not is_captured:
             command = command_of(node)
             if command.name in PRINTERS and "-v" not in command.arguments:
@@ -94,8 +134,7 @@ def shell_uses(root: "Node") -> Uses:
             is_captured = True
         elif node.type == "redirected_statement":
             is_captured |= not all(
-                re.fullmatch(r"\d?>\s*(&[12]|/dev/(null|stderr))", text_of(each))
-                for each in children[1:]
+                _TO_SCREEN.fullmatch(text_of(each)) for each in children[1:]
             )
         # A here-document's own text is in none of its children.
         if not children or node.type == "heredoc_body":
@@ -107,14 +146,45 @@ def shell_uses(root: "Node") -> Uses:
     return uses
 
 
+def _is_text_in_a_comparison(node: "Node") -> bool:
+    """As `db` is in `[ db != prod ]`, which lacks its `$`."""
+    parent = node.parent
+    if node.type != "word" or not parent or not parent.parent:
+        return False
+    return parent.parent.text is not None and (
+        parent.parent.text.startswith(b"[")
+        and any(each.type in ("=", "==", "!=") for each in parent.children)
+    )
+
+
+def _only_remarks(body: list[ast.stmt]) -> bool:
+    def is_remark(node: ast.stmt) -> bool:
+        match node:
+            case ast.If(_, then, otherwise):
+                return _only_remarks(then + otherwise)
+            case ast.Expr(ast.Call() as call):
+                return _prints(call)
+        return isinstance(node, ast.Pass)
+
+    return all(map(is_remark, body))
+
+
+def _prints(call: ast.Call) -> bool:
+    callee = ast.unparse(call.func)
+    return (callee == "print" or bool(_LOGS.fullmatch(callee))) and all(
+        each.arg != "file" or "sys.std" in ast.unparse(each) for each in call.keywords
+    )
+
+
 def python_uses(source: str) -> Uses | None:
     """None if it is not Python that this interpreter reads."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source)
-        code = ast.unparse(tree)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    if not (tree := parse_python(source)):
         return None
+    try:
+        code = ast.unparse(tree)
+    except (ValueError, RecursionError):
+        return None
+    named = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     uses = Uses()
     uses.add(source, Use.COMMENT)
     uses.passes_environment = bool(_PASSES_ENVIRONMENT.search(code))
@@ -128,12 +198,20 @@ def python_uses(source: str) -> Uses | None:
                 uses.passes_environment |= not modules <= _PLAIN_MODULES
             case ast.ImportFrom(module):
                 uses.passes_environment |= module not in _PLAIN_MODULES
-            case ast.Assign([ast.Name(name)]):
+            case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
                 use, target = Use.ASSIGNED, name
-            case ast.Call(ast.Name("print"), keywords=keywords) if all(
-                each.arg != "file" or "sys.std" in ast.unparse(each)
-                for each in keywords
+            case ast.FunctionDef(name, decorator_list=[]) if (
+                node in tree.body and name not in named and not name.startswith("test")
             ):
+                uses.add(ast.unparse(node), Use.UNCALLED)
+                continue
+            case ast.If() if _only_remarks([node]):
+                use = Use.REMARKED
+            case (
+                ast.Compare() | ast.BoolOp() | ast.UnaryOp() | ast.List() | ast.Tuple()
+            ) if (use is Use.REMARKED):
+                pass
+            case ast.Call() if _prints(node):
                 use = Use.PRINTED
             case ast.Constant(word) | ast.Name(word):
                 uses.add(str(word), use, target)

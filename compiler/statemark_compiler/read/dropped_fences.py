@@ -9,9 +9,20 @@ from ..discovery import MARKERS
 from ..model import Document, Origin
 from .sections import CONFIG_LANGUAGES, Fence, Page, Section
 
-_SCRIPT_LANGUAGES = ("bash", "sh", "shell", "zsh", "dash", "ksh", "python", "py")
+_SCRIPT_LANGUAGES = (
+    "bash",
+    "sh",
+    "shell",
+    "zsh",
+    "dash",
+    "ksh",
+    "python",
+    "python3",
+    "py",
+)
 _COMMENT = re.compile(r"(?<!`)<!--.*?(?:-->|\Z)", re.DOTALL)
 _FENCE_LINE = re.compile(r"([^`~]*)(`{2,}|~{3,})([^`]*)")
+_MISTYPED = re.compile(r"""'{3}(\w+ statemark.*)|```(\w+ statemark \w+ [^`]+)```""")
 _GATE_KEYS = re.compile(r"""\brequire\W*[=:]|\bkind\W+gate\b""")
 _SPELLING = {"script": "bash statemark script", "config block": "toml statemark"}
 
@@ -68,6 +79,20 @@ def _unmarked(section: Section, kind: str | None) -> Iterator[Dropped]:
             hint = f"Mark it `{marker}`. If it is only an example, mark it `text`."
             cause = f"a fence marked `{info}` is only text"
             yield Dropped(fence.first_line - 1, role, cause, hint)
+        else:
+            yield from _swallowed(fence)
+
+
+def _swallowed(fence: Fence) -> Iterator[Dropped]:
+    """A marked fence inside one that was left open: its end then closes the outer one."""
+    marks = [
+        (number, match)
+        for number, line in enumerate(fence.content.split("\n"), fence.first_line)
+        if (match := _FENCE_LINE.fullmatch(line)) and not match[1]
+    ]
+    if len(marks) == 1 and (role := _role(marks[0][1][3])):
+        cause = "the fence before it is not closed"
+        yield Dropped(marks[0][0], role, cause, "Close that fence.")
 
 
 def _role_by_content(fence: Fence, section: Section, kind: str | None) -> Role | None:
@@ -87,6 +112,9 @@ def _unparsed(page: Page, section: Section) -> Iterator[Dropped]:
                 closer = ""
         elif re.match(r"( {4}|\t)\s*##? ", line):
             shows_workflow = True
+        elif mistyped := _MISTYPED.fullmatch(line):
+            if role := _role(mistyped[1] or mistyped[2]):
+                yield _why_unparsed(number, role, "", "")
         elif match:
             before, markup, info = match.groups()
             role = _role(info)
