@@ -6,10 +6,9 @@ from typing import Any
 
 from statemark.parts import Branch, Constant, Edge, Expr, Gate, Step, Type, Workflow
 from statemark.risk import substance
+from statemark.risk.renames import is_route
 from statemark.text import Goto, Text
 from statemark.values import describe, label
-
-from .renames import is_route
 
 _COMPARED_APART = ("id", "title", "text", "outputs", "script", "rules")
 

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 from statemark.parts import Workflow
 from statemark.risk import Feeding, Risk, risks_in, substance
+from statemark.risk.renames import find_renames, renamed
 
 from .changes import Change, Comparison, workflow_changes
 from .marking import mark_risks
 from .named_files import NamedFiles
-from .renames import find_renames, renamed
 from .revision import RevisionFiles
 
 

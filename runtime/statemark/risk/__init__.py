@@ -7,6 +7,7 @@ from .content import substance
 from .edits import feeder_risks
 from .feeding import Feeding, Program, is_guard
 from .guards import Risk, guard_risks, guarded_workflows, is_altered, unpassed
+from .renames import find_renames, renamed
 
 __all__ = [
     "Feeding",
@@ -28,10 +29,26 @@ def program_risks(
 
     `callers` are workflows outside the program that may call it by `workflow_from`.
     """
+    before = {
+        name: _with_new_names(old, after[name]) if name in after else old
+        for name, old in before.items()
+    }
     feeding = Feeding({**(callers or {}), **before}, {**(callers or {}), **after})
     for name, risk in risks_in(feeding):
         if name in before or name in after:
             yield name, risk
+
+
+def _with_new_names(old: Workflow, new: Workflow) -> Workflow:
+    """A new name is wording, unless a run keeps passes, actions or visits under the old one."""
+    renames = {
+        was: now
+        for was, now in find_renames(old, new).items()
+        if not is_guard(step := old.steps[was])
+        and not step.irreversible
+        and step.max_visits is None
+    }
+    return renamed(old, renames)
 
 
 def risks_in(feeding: Feeding) -> Iterator[tuple[str, Risk]]:

@@ -4,6 +4,7 @@ Each finding comes with a goal: the guard or irreversible step that it feeds, in
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import NamedTuple
 
 from ..fitting import misfits
@@ -122,13 +123,13 @@ class Version:
         rank = {name: index for index, name in enumerate(self.order)}
         tables = [workflow.inputs, workflow.outputs]
         tables += [step.outputs for step in workflow.steps.values()]
-        return any(is_bounded(each) for table in tables for each in table.values()) or (
-            any(
-                target == FAILS or rank.get(target, len(rank)) <= rank[source]
-                for source, ways in self.ways.items()
-                for target in ways.values()
-            )
+        has_bounds = any(is_bounded(each) for of in tables for each in of.values())
+        fails_or_loops = any(
+            target == FAILS or rank.get(target, len(rank)) <= rank[source]
+            for source, ways in self.ways.items()
+            for target in ways.values()
         )
+        return has_bounds or fails_or_loops or bool(workflow.callees)
 
 
 class Feeding:
@@ -169,6 +170,11 @@ class _Sweep:
         self.version, self.workflow = version, version.workflow
         self.found = version.feeders
         self.tags = self._tags_of_values()
+        self.setters: dict[str, list[Step]] = {}
+        for step in self.workflow.steps.values():
+            for name in step.declared():
+                self.setters.setdefault(name, []).append(step)
+        self.followed = 0  # how many of the values have been followed to their setters
         self.callees = {
             step.id: list(self._callees(step, program))
             for step in self.workflow.steps.values()
@@ -185,7 +191,7 @@ class _Sweep:
 
     def _callees(self, call: Call, program: Mapping[str, Version]) -> Iterator[Version]:
         """With `workflow_from`, all that the value could name."""
-        if call.workflow in program:
+        if call.workflow and call.workflow in program:
             yield program[call.workflow]
         elif call.workflow_from:
             tags = self.tags.get(call.workflow_from, {None})
@@ -209,6 +215,14 @@ class _Sweep:
             _note(names, bounded, found.steps.get(SUCCEEDS) or found.steps.get(FAILS))
         for name in reversed(version.order):
             self._visit(self.workflow.steps[name])
+        # In a loop, a value may be set after it is read. A chain of those needs no sweep each.
+        while fresh := [
+            *islice(reversed(found.values), len(found.values) - self.followed)
+        ]:
+            self.followed = len(found.values)
+            for name in fresh:
+                for step in self.setters.get(name, ()):
+                    self._visit(step)
 
     def _first(self, target: str) -> str | None:
         if target in self.version.first:

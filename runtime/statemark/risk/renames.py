@@ -4,9 +4,9 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import fields, replace
 from typing import Any
 
-from statemark.parts import Branch, RunScript, Step, When, Workflow
-from statemark.risk import substance
-from statemark.text import Goto, Text
+from ..parts import Branch, RunScript, Step, When, Workflow
+from ..text import Goto, Text
+from .content import substance
 
 
 def find_renames(old: Workflow, new: Workflow) -> dict[str, str]:
