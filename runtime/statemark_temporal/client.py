@@ -110,6 +110,9 @@ class Cluster:
                     "unknown-run",
                     f"There is no run `{run}` on the task queue `{self.address.task_queue}`.",
                 ) from None
+            if "closed before WorkflowTaskStarted" in error.message:
+                message = f"The workflow of {run} was ended on Temporal before any worker took it."
+                raise Refused("ended", message) from None
             is_unanswered = (
                 error.status
                 in (RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED)
@@ -268,7 +271,7 @@ class RemoteDriver(Driver):
         try:
             return self.cluster.wait(query, self.run), None
         except WorkflowQueryRejectedError as rejection:
-            ending = rejection.status and _CUT_SHORT.get(rejection.status)
+            ending = _CUT_SHORT.get(rejection.status) if rejection.status else None
             return self.query("standing"), ending
 
     def _show_as_ended(self, ending: str) -> None:

@@ -256,3 +256,11 @@ def test_an_open_run_gets_a_new_rule_from_its_next_step_on(project, deploy):
     deploy()  # it replays both the no and the yes
     assert project.resolve(stopped, "correct", "db=test\n")["step"] == "ask"
     assert project.read("effects") == "prod\ntest\n"
+
+
+def test_a_run_that_was_terminated_before_it_began_says_so(project, server):
+    with Cluster(Address(server.address, task_queue="unserved")) as cluster:
+        run = cluster.submit("w")
+        end(cluster, run, "terminate")
+    options = ["--temporal", server.address, "--task-queue", "unserved"]
+    assert project.json("abort", run, *options, code=1)["error"]["code"] == "ended"
