@@ -52,7 +52,7 @@ def test_a_new_default_arrives_as_any_value(project, run):
     how = {"type": "workflow", "default": "helper"}
     inner(project, action("Work", "go"), go, inputs=N | {"how": how})
     assert (
-        project.answer(project.json("migrate", run["run"]), "go")["status"]
+        project.answer(project.json("migrate", run["run"], person=True), "go")["status"]
         == "finished"
     )
 

@@ -17,9 +17,9 @@ _NOT_READ = re.compile(
     re.VERBOSE | re.MULTILINE,
 )
 _QUOTED = re.compile(r""""([^"\n]+)"|'([^'\n]+)'""")
-_PATH = re.compile(r"(?:[\w$@./+-]|\\ )+")
+_PATH = re.compile(r"(?:[\w$@./+*-]|\\ )+")
 _ROOT = re.compile(r"^(?:@|\$\w+|\$\{\w+\})?/")
-_FOLDER = re.compile(rf"(?:\b(?:cd|pushd)|\s-C)[ \t]+({_WORD})")
+_FOLDER = re.compile(rf"(?:(?:\b(?:cd|pushd)|\s-C)[ \t]+|\b\w+=)({_WORD})")
 _MODULE = re.compile(r"\s-m\s*([\w.]+)")
 _INLINE_IMPORT = re.compile(r"\bfrom +[\w.]+ +import +[\w, ]+|\bimport +[\w., ]+")
 _MAKE = re.compile(r"(?<![\w./-])make(?![\w./-])")
@@ -84,7 +84,23 @@ def _in_python(tree: ast.Module, folder: str) -> Iterator[str]:
                 yield text
                 yield from _PATH.findall(text)
             case _:
+                if len(parts := _path_parts(node)) > 1:
+                    yield posixpath.join(*parts)
                 pending += ast.iter_child_nodes(node)
+
+
+def _path_parts(node: ast.AST) -> list[str]:
+    """The fixed parts of `Path("a") / "b"` or of `os.path.join("a", "b")`."""
+    parts, pending = [], [node]
+    while pending:
+        match pending.pop():
+            case ast.Constant(str(text)):
+                parts.append(text)
+            case ast.BinOp(left, ast.Div(), right):
+                pending += [right, left]
+            case ast.Call(_, arguments):
+                pending += reversed(arguments)
+    return parts
 
 
 def _only_writes(call: ast.Call) -> bool:

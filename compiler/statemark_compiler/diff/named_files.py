@@ -1,5 +1,6 @@
 """Changed files that feed a guard or an irreversible step, as a script names them."""
 
+import fnmatch
 import posixpath
 import re
 import shlex
@@ -55,10 +56,21 @@ class NamedFiles:
     def _existing(self, paths: list[str]) -> list[str]:
         return [
             path
-            for path in paths
+            for pattern in paths
+            for path in self._matches(pattern)
             if self.files.exists(path)
             and not _DOCUMENT.fullmatch(posixpath.basename(path))
         ]
+
+    def _matches(self, pattern: str) -> list[str]:
+        """A glob counts if it names a folder: `*.py` alone would take in the project."""
+        folder, name = posixpath.split(pattern)
+        if "*" not in name or not folder:
+            return [pattern]
+        inside = (
+            each for each in self.files.blobs if posixpath.dirname(each) == folder
+        )
+        return fnmatch.filter(inside, pattern)
 
     def _read_names(self, path: str) -> list[str]:
         """What a script file names in its turn. A file of data names nothing."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ..errors import Refused, did_you_mean
 from ..fitting import can_run_commands
 from ..parts import Call, Type, Workflow
-from ..risk import is_guard, risks
+from ..risk import is_guard, program_risks
 from ..values import label
 from .arrival import admit, is_same, link
 from .context import Context
@@ -117,9 +117,12 @@ def migrate(context: Context, history: Sequence[Event], by: str | None) -> Work[
                 continue  # a file written for this run, and since removed
             before, after = context.program(old), context.program(versions[call["id"]])
             _keep_ban_on_scripts(context, call, after)
-            for name in {**before, **after}:
-                found = risks(before.get(name), after.get(name), before)
-                obstacles += [f"in `{name}`, {risk.reason}" for risk in found]
+            # What it returns may feed a guard of the call that chose it.
+            callers: dict[str, Workflow] = {}
+            for below in [] if call["under"] else frames[frames.index(frame) + 1 :]:
+                callers |= context.program(context.heap.get(below["call"])["workflow"])
+            for name, risk in program_risks(before, after, callers):
+                obstacles.append(f"in `{name}`, {risk.reason}")
     pins = _pins(context, frames, versions)
     obstacles += yield from _check_move(context, history, frames, pins)
     _require_person(obstacles, by, "Migrating")
