@@ -172,6 +172,9 @@ class Scratch:
     def module(self, name):
         """Compile, and import a generated module under a package name of its own."""
         self.json("compile")
+        return self.imported(name)
+
+    def imported(self, name):
         spec = ModuleSpec(f"generated_{next(_packages)}", None, is_package=True)
         spec.submodule_search_locations = [os.fspath(self.root / "generated")]
         sys.modules[spec.name] = module_from_spec(spec)

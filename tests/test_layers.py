@@ -26,7 +26,7 @@ PURE_LIBRARIES = {
         "keyword",
         "math",
     ),
-    *("posixpath", "re", "shlex", "types", "typing", "unicodedata"),
+    *("posixpath", "re", "shlex", "textwrap", "types", "typing", "unicodedata"),
 }
 PURE_OS = {"os.fspath", "os.PathLike", "os.path.join", "os.path.normpath"}
 

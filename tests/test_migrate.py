@@ -3,6 +3,7 @@
 import pytest
 from kit import END, action, gate, section, var, workflow
 from statemark import Refused
+from statemark.headers import with_header
 
 N = {"n": "int"}
 
@@ -124,3 +125,18 @@ def test_a_mended_expression_runs_after_the_stop_is_answered(project):
     write("1 // 1")
     run = project.json("migrate", run["run"], code=3)
     assert project.resolve(run, "retry")["outputs"] == {"q": 1}
+
+
+def test_what_another_compiler_makes_of_the_same_sources_is_no_change(project):
+    steps = [action("Work", "check"), gate("Check", "end", code="true"), END]
+    project.add("a", workflow(*steps))
+    project.json("compile")
+    text = project.read("generated/a.py")
+    body = text.split("\n", 3)[3].replace('"true"', '"true", ""')
+    sources = {"workflows/a.md": project.read("workflows/a.md")}
+    project.write("generated/a.py", with_header(body, sources))
+    snapshot = project.imported("a").A().start().snapshot()
+    project.json("start", "a")
+    machine = project.module("a").A
+    assert project.read("generated/a.py") == text
+    assert project.json("migrate", "r1")["step"] == machine.restore(snapshot).step

@@ -15,6 +15,7 @@ from statemark import Refused, ScriptResult, modules
 from statemark.driver import Driver
 from statemark.engine import core
 from statemark.engine.state import State
+from statemark.headers import with_header
 from statemark.heap import Heap
 from statemark.host import Host
 from statemark.loading import link_with
@@ -41,7 +42,7 @@ class Compiled:
         documents = {each.name: workspace.valid(each) for each in workspace.entries()}
         self.workflows = {name: each.workflow for name, each in documents.items()}
         self.modules = {
-            name: modules.with_header(module_body(each.workflow), each.sources)
+            name: with_header(module_body(each.workflow), each.sources)
             for name, each in documents.items()
         }
 

@@ -30,6 +30,7 @@ def parse_values(
                 name, f"{text} is only a placeholder. Put the value in its place."
             )
         values[name] = Typed(_read(name, text))
+        values[name].folder = click.get_current_context().obj.folder
     return values
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from statemark import Type
 from statemark.engine.render import printable
+from statemark.engine.view import failures_text
 from statemark.errors import count
 from statemark.run import AnyRun
 from statemark.values import describe as describe_type
@@ -36,7 +37,8 @@ def describe(run: dict[str, Any], source: AnyRun | None = None) -> str:
         shlex.join(source.driver.context.options.program) if source else "statemark"
     )
     status = run["status"]
-    parts = [message["text"] for message in run["messages"]] + [heading(run)]
+    parts = [message["text"] for message in run["messages"]]
+    parts += [failures_text(run["failures"]), heading(run)]
     if status != "parked":
         parts += [
             _stop(run["stop"]),

@@ -7,6 +7,7 @@ from unicodedata import normalize
 import click
 from statemark import Run
 from statemark.engine import core
+from statemark.headers import header_of
 from statemark.run import AnyRun
 from statemark.stored import StoredDriver
 
@@ -127,7 +128,7 @@ def has_source_changed(run: AnyRun) -> bool:
     *_, bottom = context.frames()
     pins = (context.call["workflow"], context.heap.get(bottom["call"])["workflow"])
     keys = {key for pin in pins for key in context.heap.get(pin["program"]).values()}
-    headers = filter(None, (modules.header_of(context.heap.text(key)) for key in keys))
+    headers = filter(None, (header_of(context.heap.text(key)) for key in keys))
     return context.is_open and any(
         (root / header.sources[0]).exists()
         and not modules.is_from_present_sources(header, root)

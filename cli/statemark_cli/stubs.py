@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 from statemark import Refused
-from statemark.modules import header_of
+from statemark.headers import header_of
 from statemark.naming import module_parts
 from statemark.project import Project
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 import statemark
-from statemark import modules
+from statemark.headers import digest, with_header
 from statemark.naming import module_parts
 from statemark.project import Project
 
@@ -30,9 +30,7 @@ class Job(NamedTuple):
 
     @property
     def fingerprint(self) -> str:
-        return modules.digest(
-            self.path, self.draft, *self.sources, *self.sources.values()
-        )
+        return digest(self.path, self.draft, *self.sources, *self.sources.values())
 
 
 def plan(
@@ -86,7 +84,7 @@ def _runtime_copy() -> Iterator[tuple[str, str]]:
 def finish(job: Job) -> str:
     if job.path.endswith(".svg"):
         return svg.to_svg(job.draft)
-    return modules.with_header("\n" + python.formatted(job.draft), job.sources)
+    return with_header("\n" + python.formatted(job.draft), job.sources)
 
 
 def finish_all(jobs: list[Job], progress: Progress | None) -> Mapping[str, str]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from statemark.errors import Refused
 from statemark.files import is_inside
-from statemark.modules import digest, header_of
+from statemark.headers import digest, header_of
 from statemark.project import Project
 
 from . import build_cache

@@ -9,7 +9,7 @@ from typing import Any
 import statemark
 from statemark.errors import Refused
 from statemark.files import is_inside, read_text
-from statemark.modules import digest
+from statemark.headers import digest
 from statemark.project import Project
 from statemark.store import make_state_folder
 

@@ -3,6 +3,7 @@
 from statemark import modules
 from statemark.engine.effects import Linked, Listed
 from statemark.errors import Refused
+from statemark.headers import header_of, with_header
 from statemark.loading import GeneratedLoader, link_with, listed
 from statemark.project import Project
 
@@ -44,7 +45,7 @@ class ProjectLoader:
 
     def _current(self, entry: Entry) -> str:
         text = None if entry.is_scratch else self.generated.by_name(entry.name)
-        header = modules.header_of(text or "")
+        header = header_of(text or "")
         if not (
             text and header and header.is_intact and header.sources[0] == entry.file
         ):
@@ -77,4 +78,4 @@ def _compiled(workspace: Workspace, entry: Entry) -> str:
     from .emit.python import module_body
 
     document = workspace.valid(entry)
-    return modules.with_header(module_body(document.workflow), document.sources)
+    return with_header(module_body(document.workflow), document.sources)

@@ -45,7 +45,8 @@ def sentence(event: Event) -> str:
         case {"event": "returned", "succeeded": succeeded}:
             return "returned" if succeeded else "returned as failed"
         case {"event": "script", "timed_out": timed_out, "code": code}:
-            return "script timed out" if timed_out else f"script exited with {code}"
+            how = "script timed out" if timed_out else f"script exited with {code}"
+            return how + (f": {event['output']}" if event.get("output") else "")
         case {"event": "lost", "again": again}:
             return "script's result was lost" + ("; running it again" if again else "")
         case {"event": "exhausted", "target": target}:

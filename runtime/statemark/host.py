@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from .engine.context import Options
 from .engine.effects import (
+    ComparePaths,
     Execute,
     FetchRecord,
     FindPath,
@@ -86,6 +87,8 @@ class Host:
                 return self.loader.tagged()
             case FindPath(path):
                 return self._find(path)
+            case ComparePaths(path, folder):
+                return self._compare(path, folder)
             case HashPath(path):
                 from .hashing import hash_path
 
@@ -119,6 +122,21 @@ class Host:
         return (
             "./" if relative.as_posix().startswith("-") else ""
         ) + relative.as_posix()
+
+    def _compare(self, path: str, folder: str) -> None:
+        root = self.project.root
+        from_root, from_here = root / path, root / folder / path
+        if path.startswith("@/") or not os.path.exists(from_here):
+            return
+        there, here = (
+            f"@/{os.path.relpath(each, root)}" for each in (from_root, from_here)
+        )
+        if not os.path.exists(from_root):
+            message = f"a path starts at the project's root, which has no {path!r}. Did you mean {here}?"
+            raise Refused("bad-value", message)
+        if not from_root.samefile(from_here):
+            message = f"{path!r} is {there} from the project's root, but {here} from the current folder. Give one of those."
+            raise Refused("bad-value", message)
 
     def _fetch(self, name: str, command: tuple[str, ...], identity: str) -> str:
         from .commands import call

@@ -8,6 +8,7 @@ from typing import Protocol
 from . import modules
 from .engine.effects import Linked, Listed
 from .errors import Refused, did_you_mean
+from .headers import header_of
 from .naming import module_parts
 from .parts import Workflow
 from .project import Project
@@ -33,7 +34,7 @@ def link_with(text: str, find: Callable[[str], str]) -> Linked:
 
 
 def source_file(text: str) -> str:
-    header = modules.header_of(text)
+    header = header_of(text)
     return header.sources[0] if header else "?"
 
 
@@ -53,7 +54,7 @@ def read_module(path: Path) -> str | None:
         text = path.read_text(encoding="utf-8")
     except (OSError, ValueError):
         return None
-    return text if modules.header_of(text) else None
+    return text if header_of(text) else None
 
 
 class GeneratedLoader:

@@ -72,8 +72,12 @@ class Run(Generic[StepId, Handlers]):
     @property
     def messages(self) -> list[dict[str, str]]:
         """What `output` steps and finished callees have said since the last answer."""
-        context = self.driver.context
-        return context.unlink(context.state.messages)
+        return self.driver.context.messages
+
+    @property
+    def failures(self) -> list[dict[str, Any]]:
+        """The scripts that failed since the last answer, unless this step shows their output."""
+        return self.driver.context.failures
 
     @property
     def values(self) -> dict[str, Any]:

@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from . import modules
 from .driver import Driver
 from .engine import travel
 from .engine.arrival import link
@@ -12,6 +11,7 @@ from .engine.context import Context
 from .engine.effects import Work
 from .engine.state import State
 from .errors import Refused
+from .headers import digest
 from .heap import Heap, text_key
 from .host import Host
 from .risk import substance
@@ -69,14 +69,19 @@ def restore(host: Host, name: str, snapshot: Mapping[str, Any]) -> Driver:
 
 def _take_up(context: Context, name: str, snapshot: Mapping[str, Any]) -> Work[None]:
     pin = yield from link(context, name)
-    shapes = _shapes(context, pin)
-    for each in {**shapes, **snapshot["shapes"]}:
-        if shapes.get(each) != snapshot["shapes"].get(each):
+    context.state = State(**snapshot["state"])
+    *_, bottom = context.frames()
+    saved = context.heap.get(bottom["call"])["workflow"]
+    # Both sides are measured now, since the parts of a step may gain fields.
+    before, after = travel.versions_of(context, saved, pin)
+    if snapshot["shapes"].keys() != before.keys():
+        raise ValueError("its shapes are not those of its workflows")
+    for each in {**after, **before}:
+        if substance(before.get(each)) != substance(after.get(each)):
             raise Refused(
                 "misfit",
                 f"`{each}` has changed in more than its wording since this snapshot.",
             )
-    context.state = State(**snapshot["state"])
     context.events = snapshot["log"]
     travel.relink(context, pin)
     # A lost value should fail here, and not in whichever later step first reads it.
@@ -87,6 +92,6 @@ def _take_up(context: Context, name: str, snapshot: Mapping[str, Any]) -> Work[N
 
 def _shapes(context: Context, pin: Any) -> dict[str, str]:
     return {
-        name: modules.digest(json.dumps(substance(workflow), sort_keys=True))
+        name: digest(json.dumps(substance(workflow), sort_keys=True))
         for name, workflow in context.program(pin).items()
     }

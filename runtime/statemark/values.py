@@ -28,7 +28,7 @@ _NOUNS = {
 class Typed(str):
     """Text from a command line or a script, still to be parsed as its declared type."""
 
-    __slots__ = ()
+    folder = "."  # where it was typed, from the project's root
 
 
 def conform(declared: Type, value: object, name: str) -> Any:

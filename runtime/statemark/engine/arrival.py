@@ -9,9 +9,18 @@ from ..fitting import can_run_commands, misfits
 from ..heap import length
 from ..parts import STR, Call, Computed, Expr, Type, Workflow
 from ..text import Workflows
-from ..values import MAX_SIZE, bad_value, complete, conform, describe
+from ..values import MAX_SIZE, Typed, bad_value, complete, conform, describe
 from .context import Context, ExpressionError
-from .effects import FetchRecord, FindPath, Link, Linked, ListTagged, Match, Work
+from .effects import (
+    ComparePaths,
+    FetchRecord,
+    FindPath,
+    Link,
+    Linked,
+    ListTagged,
+    Match,
+    Work,
+)
 from .readings import readings
 from .state import Binding, Pin
 
@@ -45,6 +54,8 @@ def admit(
     pins = {}
     for leaf, holder, slot in leaves(declared, box, 0):
         try:
+            if leaf.kind == "path" and isinstance(value, Typed) and value.folder != ".":
+                yield ComparePaths(holder[slot], value.folder)
             yield from _verify(name, leaf, holder, slot)
             if leaf.pattern is not None:
                 yield from _match_readings(context, name, leaf, holder[slot], into)

@@ -117,8 +117,21 @@ class Context:
 
     def say(self, text: str) -> None:
         """Add a message to those shown with the next step."""
-        message = {"step": self.state.step, "text": text}
-        self.state.messages = self.heap.put([message, self.state.messages])
+        self.post({"step": self.state.step, "text": text})
+
+    def post(self, notice: Mapping[str, Any]) -> None:
+        self.state.messages = self.heap.put([notice, self.state.messages])
+
+    @property
+    def messages(self) -> list[dict[str, str]]:
+        notices = self.unlink(self.state.messages)
+        return [each for each in notices if "text" in each]
+
+    @property
+    def failures(self) -> list[dict[str, Any]]:
+        """The scripts that have failed since the last answer, with the end of their output."""
+        notices = self.unlink(self.state.messages)
+        return [each["failure"] for each in notices if "failure" in each]
 
     def go(
         self, target: str, feedback: str = "", waived: list[str] | None = None

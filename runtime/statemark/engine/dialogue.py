@@ -13,7 +13,7 @@ from . import core, irreversible
 from .context import Context
 from .effects import Answer, Ask, FetchRecord, Request, Work
 from .render import printable
-from .view import text_of
+from .view import failures_text, text_of
 
 _JSON_TYPES = {"int": "integer", "float": "number", "bool": "boolean"}
 
@@ -101,7 +101,7 @@ def _request(context: Context, step: Waiting, first_showing: bool) -> Work[Reque
             else json.dumps(record, ensure_ascii=False)
         ).strip()
 
-    said = [message["text"] for message in context.unlink(context.state.messages)]
+    said = [message["text"] for message in context.messages]
     choices = [
         f"- {target}" + (f" (with {', '.join(outputs)})" if outputs else "")
         for target, outputs in step.choices.items()
@@ -112,6 +112,7 @@ def _request(context: Context, step: Waiting, first_showing: bool) -> Work[Reque
     ]
     parts = [
         *said,
+        failures_text(context.failures),
         f"# {step.title}",
         text_of(context, first_showing, reword=reword),
         "\n".join(["Answer with one choice:", *choices]),

@@ -74,6 +74,13 @@ class FindPath(NamedTuple):
     path: str
 
 
+class ComparePaths(NamedTuple):
+    """Refuses a relative path that names another file from `folder` than from the root."""
+
+    path: str
+    folder: str
+
+
 class HashPath(NamedTuple):
     """Gives a hash of a file's or folder's content."""
 
@@ -111,7 +118,7 @@ class Listed(TypedDict):
     summary: str
 
 
-Query = Match | FindPath | HashPath | FetchRecord | Link | ListTagged
+Query = Match | FindPath | ComparePaths | HashPath | FetchRecord | Link | ListTagged
 Effect = Execute | Ask | Query
 
 _Returned = TypeVar("_Returned")

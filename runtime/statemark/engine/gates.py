@@ -7,6 +7,7 @@ from ..parts import Gate
 from . import blame, scripts
 from .context import Context, ExpressionError
 from .effects import Result, Work
+from .output_file import output_pairs
 from .witness import note_checked
 
 SCRIPT = "script"
@@ -79,7 +80,7 @@ def _how_it_ended(result: Result) -> str:
 
 def _blamed(result: Result) -> str | None:
     try:
-        return str(scripts.parse_outputs(result.outputs).get("blame", "")).strip()
+        return str(dict(output_pairs(result.outputs)).get("blame", "")).strip()
     except Refused:
         return None
 

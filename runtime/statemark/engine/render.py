@@ -4,11 +4,13 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Mapping
+from typing import assert_never
 
 from ..heap import length
 from ..parts import AskHuman, Type, Waiting
-from ..text import Absolute, Fetch, Goto, Text, Var, Workflows
+from ..text import Absolute, Fetch, Goto, Hole, Text, Var, Workflows
 from .context import Context
+from .fences import filled
 
 _ESCAPE_CODES = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])?"
@@ -71,31 +73,27 @@ def render(
 ) -> str:
     """`whole` lifts the budget. `reword` replaces the commands, for a reader with no shell."""
     share = None if whole else _share(context, text)
-    filled = []
-    for piece in text:
-        match piece:
-            case str():
-                filled.append(piece)
+
+    def fill(hole: Hole) -> str:
+        match hole:
             case Goto() | Fetch() if reword:
-                filled.append(reword(piece))
+                return reword(hole)
             case Goto(target):
                 step = context.step
                 assert isinstance(step, Waiting)
                 verb = "resolve" if isinstance(step, AskHuman) else "next"
-                filled.append(
-                    answer_command(context, verb, target, step.choices[target])
-                )
+                return answer_command(context, verb, target, step.choices[target])
             case Fetch(name, field):
-                filled.append(get_command(context, name, field))
+                return get_command(context, name, field)
             case Var(name):
-                filled.append(shown(context, name, share, has_shell=reword is None))
+                return shown(context, name, share, has_shell=reword is None)
             case Absolute(path):
-                filled.append(
-                    os.path.normpath(os.path.join(context.options.root, path))
-                )
+                return os.path.normpath(os.path.join(context.options.root, path))
             case Workflows(tag):
-                filled.append(_tagged(context, tag))
-    return "".join(filled)
+                return _tagged(context, tag)
+        assert_never(hole)
+
+    return filled(text, fill)
 
 
 def _share(context: Context, text: Text) -> int:

@@ -1,21 +1,23 @@
 """Steps that run a script."""
 
-import json
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from ..errors import Refused
 from ..heap import ends
-from ..parts import Gate, RunScript
-from ..values import Typed
+from ..parts import Finish, Gate, Output, RunScript, Waiting
 from .arrival import admit_all
 from .context import Context
 from .effects import Execute, Result, Work
+from .output_file import output_pairs
 from .render import printable
 from .state import Binding
 
 MALFORMED = 65
 TRANSIENT = 75
 TIMED_OUT = 124
+_TAIL = 1000  # characters of each stream that a failure shows
 MOST_RERUNS = 2  # of a script whose result keeps getting lost
 # What `timeout` gives, and what a shell gives for a program that a signal ended.
 _KILLED = {TIMED_OUT, *range(129, 160)}
@@ -42,7 +44,7 @@ def execute(context: Context, step: RunScript | Gate) -> Work[Result | None]:
             if _may_run_again(context):
                 continue
             return None
-        failure = {"output": last_words(result, 1000)} if result.code else {}
+        failure = {"output": last_words(result, _TAIL)} if result.code else {}
         context.log("script", code=result.code, timed_out=result.timed_out, **failure)
         if not is_transient(result) or state.attempt >= step.retries:
             return result
@@ -91,6 +93,8 @@ def run_script(context: Context, step: RunScript) -> Work[None]:
             saved[name] = {"value": context.heap.put_text(stream), "raw": True}
 
     def stop_in_doubt(what_happened: str) -> None:
+        if code:
+            _note_failure(context, step, result, code, shown=())
         context.bind(saved, step.goto_on_success)
         message = f"The irreversible step `{step.id}` {what_happened}"
         context.halt(reason="outcome-unknown", message=message)
@@ -104,7 +108,7 @@ def run_script(context: Context, step: RunScript) -> Work[None]:
 
     if code == 0 and step.outputs:
         try:
-            given = parse_outputs(result.outputs)
+            given = _last_of_each(context, output_pairs(result.outputs))
             saved |= yield from admit_all(context, step.outputs, given, "The step")
         except Refused as refusal:
             context.log("bad-outputs", message=refusal.message)
@@ -125,8 +129,29 @@ def run_script(context: Context, step: RunScript) -> Work[None]:
     target = (
         step.goto_on_success if code == 0 else routes.get(code, step.goto_on_failure)
     )
+    if result.code:
+        following = context.workflow.steps[target]
+        shows_text = isinstance(following, Waiting | Output | Finish)
+        shown = following.text.reads() if shows_text else []
+        _note_failure(context, step, result, code, shown)
     context.bind(saved, target)
     context.go(target)
+
+
+def _note_failure(
+    context: Context, step: RunScript, result: Result, code: int, shown: Sequence[str]
+) -> None:
+    """`shown` are the values in the text that comes next."""
+    shows_out, shows_err = step.save_stdout_to in shown, step.save_stderr_to in shown
+    unshown = result._replace(
+        stdout="" if shows_out else result.stdout,
+        stderr="" if shows_err else result.stderr,
+    )
+    output = last_words(unshown, _TAIL)
+    if output or not (shows_out or shows_err):
+        place = {"workflow": context.workflow.name, "step": step.id}
+        how = {"code": code, "timed_out": result.timed_out, "output": output}
+        context.post({"failure": place | how})
 
 
 def _was_cut_off(context: Context, step: RunScript, result: Result) -> bool:
@@ -136,21 +161,11 @@ def _was_cut_off(context: Context, step: RunScript, result: Result) -> bool:
     return is_unforeseen and context.is_in_force("killed-tools")
 
 
-def parse_outputs(text: str) -> dict[str, Any]:
-    """What a script wrote to $STATEMARK_OUTPUT: a JSON object, or `name=value` lines."""
-    if text.lstrip().startswith("{"):
-        try:
-            return dict(json.loads(text))
-        except (ValueError, RecursionError) as error:
-            raise Refused(
-                "bad-value", f"$STATEMARK_OUTPUT is not JSON: {error}"
-            ) from None
-    outputs = {}
-    for line in filter(str.strip, text.split("\n")):
-        name, equals, value = line.partition("=")
-        if not equals:
-            raise Refused(
-                "bad-value", f"$STATEMARK_OUTPUT: {line[:80]!r} is not `name=value`."
+def _last_of_each(context: Context, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for name, times in Counter(name for name, _ in pairs).items():
+        if times > 1:
+            context.say(
+                f"`{context.state.step}` wrote `{name}` to $STATEMARK_OUTPUT {times} times,"
+                f" and the last counts. For several lines, write `name<<END`, the lines and `END`."
             )
-        outputs[name.strip()] = Typed(value)
-    return outputs
+    return dict(pairs)

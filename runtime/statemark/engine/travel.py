@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ..errors import Refused, did_you_mean
 from ..fitting import can_run_commands
+from ..headers import header_of
 from ..parts import Call, Type, Workflow
 from ..risk import is_guard, program_risks
 from ..values import label
@@ -115,7 +116,7 @@ def migrate(context: Context, history: Sequence[Event], by: str | None) -> Work[
                 if refusal.code != "unknown-workflow" or call["caller"] is None:
                     raise
                 continue  # a file written for this run, and since removed
-            before, after = context.program(old), context.program(versions[call["id"]])
+            before, after = versions_of(context, old, versions[call["id"]])
             _keep_ban_on_scripts(context, call, after)
             # What it returns may feed a guard of the call that chose it.
             callers: dict[str, Workflow] = {}
@@ -137,6 +138,24 @@ def migrate(context: Context, history: Sequence[Event], by: str | None) -> Work[
     if obstacles:
         state.barrier = state.clock
     state.shown_before = True
+
+
+def versions_of(
+    context: Context, old: Pin, new: Pin
+) -> tuple[dict[str, Workflow], dict[str, Workflow]]:
+    """Two programs to compare. Whatever a newer compiler makes of the same sources is no change."""
+    before, after = context.program(old), context.program(new)
+    was, now = (context.heap.get(pin["program"]) for pin in (old, new))
+    for name in was.keys() & now.keys():
+        one, other = (header_of(context.heap.text(side[name])) for side in (was, now))
+        if (
+            one
+            and one.is_intact
+            and one == other
+            and before[name].callees == after[name].callees
+        ):
+            before[name] = after[name]
+    return before, after
 
 
 def _keep_ban_on_scripts(

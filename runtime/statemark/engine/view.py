@@ -1,12 +1,15 @@
 """Where a run stands, as the JSON that every front end shows."""
 
+from textwrap import indent
 from typing import Any
 
+from ..errors import count
 from ..parts import Finish, Waiting
 from ..values import declaration
 from .context import Context
 from .render import answer_command, render
 
+_MOST_FAILURES = 3
 BEGUN = (
     "This step can't be undone and was shown before, so it may have begun."
     " Find out what has been done before you do anything."
@@ -35,6 +38,20 @@ def text_of(context: Context, first_showing: bool, **how: Any) -> str:
     begun = step.irreversible and (state.shown_before or not first_showing)
     parts = [BEGUN if begun else "", state.feedback, render(context, step.text, **how)]
     return "\n\n".join(filter(None, parts))
+
+
+def failures_text(failures: list[dict[str, Any]]) -> str:
+    """The last few that printed something. A silent one is most often a mere test."""
+    told = [each for each in failures if each["output"]]
+    parts = [
+        f"`{each['step']}` "
+        + ("timed out" if each["timed_out"] else f"failed with exit {each['code']}")
+        + f". The end of its output:\n\n{indent(each['output'], '    ')}"
+        for each in told[-_MOST_FAILURES:]
+    ]
+    if earlier := told[:-_MOST_FAILURES]:
+        parts.insert(0, f"The log has {count(len(earlier), 'earlier failure')}.")
+    return "\n\n".join(parts)
 
 
 def choices_of(context: Context) -> list[dict[str, Any]]:
@@ -87,7 +104,8 @@ def view(context: Context, is_driven: bool, first_showing: bool) -> dict[str, An
         "ticket": context.ticket,
         "text": text_of(context, first_showing),
         "choices": choices_of(context),
-        "messages": context.unlink(context.state.messages),
+        "messages": context.messages,
+        "failures": context.failures,
         "outputs": outputs_of(context),
         "stop": stop_of(context),
     }
