@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from .engine.readings import as_word
 from .text import Absolute, Fetch, Piece, Script, Var
 
-# Shares a line with the script's first, so that line numbers stay the author's.
+# Shares a line with the script's own code, so that line numbers stay the author's.
 LOAD_VALUES = '. "$STATEMARK_VALUES" || exit; '
 
 # Options from a `#!` line would export the values (-a) or print them (-v, -x).
@@ -24,6 +24,27 @@ case $statemark_options in *a*) set -a; esac
 case $statemark_options in *v*) set -v; esac
 case $statemark_options in *x*) set -x; esac
 """
+
+# An exported function runs in a new bash, which has none of the script's variables.
+# That bash reads the file in BASH_ENV, so the values stay out of the environment.
+# BASH_ENV is expanded when it is read, and a file that it named before is still read.
+SHARE_VALUES = r"""if [ -n "${BASH_SOURCE-}" ]; then
+  [ -e "$BASH_SOURCE.startup" ] || {
+    eval "statemark_earlier=\"${BASH_ENV-}\""
+    printf '[ ! -r %q ] || . %q\n' "$statemark_earlier" "$statemark_earlier"
+    printf 'STATEMARK_VALUES= . %q\n' "$BASH_SOURCE"
+  } > "$BASH_SOURCE.startup"
+  export statemark_startup="$BASH_SOURCE.startup" BASH_ENV='$statemark_startup'
+fi
+"""
+DEFINES_FUNCTION = re.compile(r"\(\s*\)|\bfunction\s")
+MAY_EXPORT_FUNCTION = re.compile(
+    r"\b(export|declare|typeset)( +-\w+){0,3} +-\w*f|\ballexport\b"
+    r"|\b(set|bash)( +-\w+){0,3} +-[a-z]*a"
+)
+
+# The time that bash takes over one word grows with the square of its quoted parts.
+LONGEST_LITERAL = 4096
 
 PRINT_FIELD = """\
 import json, sys
@@ -58,7 +79,24 @@ def script_source(
     if not filler.references:
         return argv, source, ""
     definitions = "".join(line + "\n" for line in filler.definitions)
-    return argv, LOAD_VALUES + source, VALUES_START + definitions + VALUES_END
+    if DEFINES_FUNCTION.search(source) and MAY_EXPORT_FUNCTION.search(source):
+        definitions += SHARE_VALUES
+    start = _code_start(source)
+    source = source[:start] + LOAD_VALUES + source[start:]
+    return argv, source, VALUES_START + definitions + VALUES_END
+
+
+def with_values_path(source: str, path: str) -> str:
+    """Name the values file in the source, which can then run itself in any environment."""
+    start = _code_start(source)
+    if not source.startswith(LOAD_VALUES, start):
+        return source
+    load = LOAD_VALUES.replace('"$STATEMARK_VALUES"', _shell_literal(path))
+    return source[:start] + load + source[start + len(LOAD_VALUES) :]
+
+
+def _code_start(source: str) -> int:
+    return source.find("\n") + 1 if source.startswith("#!") else 0
 
 
 def _interpreter(first_line: str) -> list[str]:
@@ -127,8 +165,9 @@ class Filler:
     def define_variable(self, text: str) -> str:
         name = f"statemark_{len(self.definitions) + 1}"
         # A variable inherited from the environment would stay exported.
-        self.definitions.append(f"unset {name}; {name}={_shell_literal(text)}")
-        return f"${{{name}}}"
+        self.definitions.append(f"unset {name}; {_assignment(name, text)}")
+        # A shell that was given the code without the values stops, and uses no empty text.
+        return f"${{{name}?}}"
 
     def define_fetch(self, fetch: Fetch) -> str:
         name = f"statemark_fetch_{len(self.definitions) + 1}"
@@ -150,6 +189,18 @@ class Filler:
 
 def _word(value: object) -> str:
     return as_word(as_text(value))
+
+
+def _assignment(name: str, text: str) -> str:
+    if len(text) <= LONGEST_LITERAL:
+        return f"{name}={_shell_literal(text)}"
+    parts = {
+        f"{name}_{start}": text[start : start + LONGEST_LITERAL]
+        for start in range(0, len(text), LONGEST_LITERAL)
+    }
+    lines = [f"{part}={_shell_literal(piece)}" for part, piece in parts.items()]
+    joined = "".join(f"${part}" for part in parts)
+    return "\n".join([*lines, f'{name}="{joined}"', f"unset {' '.join(parts)}"])
 
 
 def _shell_literal(text: str) -> str:
