@@ -137,7 +137,7 @@ MISTAKES = [
     (branch("inputs.n > 1"), "bad-expression", 8, 11, "bare name"),
     (branch("s == null"), "bad-expression", 8, 11, "`None`"),
     (branch("s == done"), "bad-expression", 8, 11, "'done'"),
-    (branch("files.length > 0"), "bad-expression", 8, 11, "len(x)"),
+    (branch("files.length > 0"), "bad-expression", 8, 11, "len(files)"),
     (branch("s.startswith('a')"), "bad-expression", 8, 11, "slice"),
     (branch("n == '1'"), "type-mismatch", 8, 11, "int(…)"),
     (step(ASK, '{{ goto("finish") }}'), "unknown-target", 10, 1, "`a`, `end`"),

@@ -12,7 +12,24 @@ def _discard(stream: TextIO) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
+def _stand_in_for_closed_streams() -> None:
+    """Otherwise the next file to be opened would get the stream's number, and its traffic.
+
+    Input and output are opened the wrong way round, so that using them is still an error.
+    """
+    for name, access, mode in (
+        ("stdin", os.O_WRONLY, "r"),
+        ("stdout", os.O_RDONLY, "w"),
+        ("stderr", os.O_WRONLY, "w"),
+    ):
+        if getattr(sys, name) is None:
+            descriptor = os.open(os.devnull, access)  # the lowest number that is free
+            os.set_inheritable(descriptor, True)
+            setattr(sys, name, os.fdopen(descriptor, mode))
+
+
 def main() -> None:
+    _stand_in_for_closed_streams()
     # Importing makes many objects and no garbage, and collecting meanwhile costs a tenth of a step.
     gc.set_threshold(200_000)
     from .common import tell
@@ -34,8 +51,7 @@ def main() -> None:
                 " effect; `statemark status` shows where the runs stand."
             )
     try:
-        if sys.stderr:
-            sys.stderr.flush()
+        sys.stderr.flush()
     except OSError:
         _discard(sys.stderr)
     gc.freeze()  # spares the last collection; the store is closed already

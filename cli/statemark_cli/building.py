@@ -27,7 +27,7 @@ _FORMAT = click.option(
 
 
 def diagnose(
-    settings: Settings, names: tuple[str, ...]
+    settings: Settings, names: tuple[str, ...], with_session: bool = False
 ) -> tuple[list[dict[str, Any]], int]:
     """The diagnostics of the named workflows, or of all; and how many were looked at."""
     try:
@@ -36,6 +36,12 @@ def diagnose(
             list(dict.fromkeys(workspace.find(name, settings.folder) for name in names))
             or workspace.entries()
         )
+        if with_session and (folder := settings.project.session_dir):
+            entries += [
+                each
+                for each in workspace.entries(scratch=True)
+                if each.file.startswith(f"{folder}/")
+            ]
     except Refused as refusal:
         if not refusal.diagnostics:
             raise
@@ -89,7 +95,16 @@ def check(settings: Settings, names: tuple[str, ...], strict: bool, style: str) 
     Nothing is written, and none of their code is run.
     """
     settings.as_json |= style == "json"
-    diagnostics, checked = diagnose(settings, names)
+    return report_check(settings, *diagnose(settings, names), strict, style)
+
+
+def report_check(
+    settings: Settings,
+    diagnostics: list[dict[str, Any]],
+    checked: int,
+    strict: bool = False,
+    style: str = "text",
+) -> int:
     if _print(settings, style, diagnostics):
         print(f"Checked {count(checked, 'workflow')}: {findings.tally(diagnostics)}.")
     return _fails(diagnostics, strict)

@@ -2,8 +2,9 @@
 
 import json
 import os
+import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -239,13 +240,33 @@ def claiming(settings: Settings, run: AnyRun) -> Iterator[None]:
         raise
 
 
+def step_id(word: str, ids: Collection[str]) -> str:
+    """The id that a typed word spells. One that is right as it is needs no compiler."""
+    if word in ids:
+        return word
+    from statemark_compiler.spelling import meant
+
+    return meant(word, ids)
+
+
+def visible(text: str) -> str:
+    """The text with what a terminal would act on spelt out, so that a wrong word looks wrong."""
+    return re.sub(
+        r"[\x00-\x08\x0b-\x1f\x7f-\x9f]",
+        lambda control: repr(control[0])[1:-1],
+        text.replace("\r\n", "\n"),
+    )
+
+
 def tell(line: str) -> None:
     with suppress(OSError):  # a remark that can't be written must not stop the run
-        print(line, file=sys.stderr, flush=True)
+        print(visible(line), file=sys.stderr, flush=True)
 
 
 def print_json(document: object) -> None:
-    print(json.dumps(document, ensure_ascii=False))
+    text = json.dumps(document, ensure_ascii=False)
+    # JSON lets these controls stand as they are, but a terminal acts on them.
+    print(re.sub(r"[\x7f-\x9f]", lambda control: f"\\u{ord(control[0]):04x}", text))
 
 
 def refusal_json(refusal: Refused, run: AnyRun | None) -> dict[str, Any]:

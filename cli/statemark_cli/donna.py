@@ -60,11 +60,12 @@ def complete_action_request(_: Settings, **arguments: Any) -> int:
 @command("validate", hidden=True)
 @click.argument("names", nargs=-1)
 @click.option("--all", "everything", is_flag=True, help="Check every workflow.")
-def validate(_: Settings, names: tuple[str, ...], everything: bool) -> int:
-    """`check`."""
-    from .building import check
+def validate(settings: Settings, names: tuple[str, ...], everything: bool) -> int:
+    """`check`. To Donna, the workflows in the session's folder are among all."""
+    from .building import diagnose, report_check
 
-    return _invoke(check, names=() if everything else names)
+    names = () if everything else names
+    return report_check(settings, *diagnose(settings, names, with_session=not names))
 
 
 @command("render", hidden=True)

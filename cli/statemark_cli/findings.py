@@ -13,6 +13,8 @@ from statemark.engine.render import printable
 from statemark.errors import count
 from statemark.files import read_text
 
+from .common import visible
+
 _WIDEST = 140
 
 
@@ -67,7 +69,9 @@ def _width(text: str) -> int:
 
 def annotation(severity: str, message: str, **properties: object) -> str:
     def escaped(text: object) -> str:
-        return str(text).replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+        return visible(
+            str(text).replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+        )
 
     spelt = (
         f"{key}={escaped(value).replace(':', '%3A').replace(',', '%2C')}"

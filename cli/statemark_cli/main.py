@@ -1,14 +1,21 @@
 """The commands. A command's module is imported only when that command is used."""
 
+import io
 import os
-import sys
 from importlib import import_module
 from pathlib import Path
 
 import click
 from statemark import Refused, __version__
 
-from .common import Settings, cluster_options, command_name, print_json, report_refusal
+from .common import (
+    Settings,
+    cluster_options,
+    command_name,
+    print_json,
+    report_refusal,
+    tell,
+)
 
 # For each section of the help: its commands, and the module that holds each.
 SECTIONS = {
@@ -146,10 +153,11 @@ def run(arguments: list[str]) -> int:
         if settings.as_json or "--json" in arguments:
             print_json({"error": {"code": "usage", "message": error.format_message()}})
         else:
-            error.show()
+            error.show(usage := io.StringIO())
+            tell(usage.getvalue().rstrip("\n"))
         return error.exit_code
     except click.Abort:
-        print("Interrupted.", file=sys.stderr)
+        tell("Interrupted.")
         return 130
     except OSError as error:
         return report_refusal(settings, Refused("system", f"{error}."))

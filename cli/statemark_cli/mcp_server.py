@@ -21,7 +21,7 @@ from statemark.run import AnyRun
 from . import findings
 from .browsing import list_json
 from .building import diagnose
-from .common import Settings, claiming, refusal_json
+from .common import Settings, claiming, refusal_json, step_id
 from .display import describe, heading
 from .running import has_source_changed, start_run
 
@@ -95,7 +95,7 @@ class Next(Tool):
 
     def call(self, settings: Settings) -> Shown:
         run, number = settings.open_ticket(self.ticket)
-        target = normalize("NFC", self.target)
+        target = step_id(self.target, run.driver.context.step.targets())
         with claiming(settings, run):
             run.driver.act(core.answer, number, target, _named(self.values))
         return _shown(run)

@@ -16,7 +16,7 @@ from statemark.run import AnyRun
 from statemark.values import Typed, conform, describe
 
 from .arguments import VALUES_HELP, parse_values
-from .common import Settings, command, person, tell
+from .common import Settings, command, person, step_id, tell
 from .display import heading, show_run
 from .running import enum_words
 
@@ -82,6 +82,11 @@ def resolve_stop(
         note = note or click.prompt(
             "Note (optional)", default="", show_default=False, err=True
         )
+    if run.stop is not None:
+        choice = step_id(choice or "", run.choices)
+    if goto:  # the step that set a value may be in a caller
+        workflows = map(context.workflow_of, context.frames())
+        goto = step_id(goto, {name for each in workflows for name in each.steps})
     run.driver.act(
         resolve.resolve,
         number,
@@ -154,21 +159,24 @@ def _origin(context: Context, name: str) -> str:
     return f"set by {where}{binding['step']}, {when}"
 
 
+class _Choice(click.Choice):  # type: ignore[type-arg]
+    """Takes either spelling of an id."""
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        return super().convert(step_id(value, self.choices), param, ctx)
+
+
 def _choose(question: str, choices: list[str], default: str | None = None) -> str:
     if len(choices) == 1:
         return choices[0]
-    return str(
-        click.prompt(question, type=click.Choice(choices), default=default, err=True)
-    )
+    return str(click.prompt(question, type=_Choice(choices), default=default, err=True))
 
 
 def _ask(context: Context, goto: str | None) -> tuple[str, dict[str, Any], str | None]:
     """The choice, its values, and where to go on."""
     stop, offered = context.state.stop, resolve.choices(context)
     assert stop is not None
-    choice = str(
-        click.prompt("Your choice", type=click.Choice(list(offered)), err=True)
-    )
+    choice = str(click.prompt("Your choice", type=_Choice(list(offered)), err=True))
     wanted: Mapping[str, Type] = offered[choice]
     types = context.workflow.types
     if stop["reason"] != "question" and choice == "correct" and context.bindings:

@@ -2,7 +2,6 @@
 
 import time
 from typing import Any
-from unicodedata import normalize
 
 import click
 from statemark import Run
@@ -12,7 +11,7 @@ from statemark.run import AnyRun
 from statemark.stored import StoredDriver
 
 from .arguments import VALUES_HELP, parse_values
-from .common import Settings, claim, claiming, command, person, print_json
+from .common import Settings, claim, claiming, command, person, print_json, step_id
 from .display import heading, show_run
 
 
@@ -76,7 +75,8 @@ def next_step(
     that is refused changes nothing.
     """
     run, number = settings.open_ticket(ticket)
-    target = normalize("NFC", target.rpartition(":")[2])  # Donna writes @/file:step
+    target = target.rpartition(":")[2]  # Donna writes @/file:step
+    target = step_id(target, run.driver.context.step.targets())
     given = parse_values(values, enum_words(run))
     with claiming(settings, run):
         run.driver.act(core.answer, number, target, given)
@@ -193,6 +193,11 @@ def rewind(settings: Settings, run: str, step: str) -> int:
     answer, or out of a stop, takes a person at a terminal. STEP may be WORKFLOW:STEP.
     """
     settings.require_local("rewind")
-    return show_run(
-        settings, settings.open(run).rewind(normalize("NFC", step), by=person())
-    )
+    opened = settings.open(run)
+    visited = {
+        name
+        for event in opened.driver.history()
+        if event["event"] == "visit"
+        for name in (event["step"], f"{event['workflow']}:{event['step']}")
+    }
+    return show_run(settings, opened.rewind(step_id(step, visited), by=person()))

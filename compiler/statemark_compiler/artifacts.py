@@ -87,6 +87,21 @@ def finish(job: Job) -> str:
     return with_header("\n" + python.formatted(job.draft), job.sources)
 
 
+def _become_worker() -> None:
+    from multiprocessing import parent_process
+    from threading import Thread
+
+    def end_with_parent() -> None:
+        if parent := parent_process():
+            parent.join()
+            os._exit(1)
+
+    # Ctrl-C is left to the parent, so that the workers print no traceback.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # A parent that is killed can't tell them to stop, and they would wait for ever.
+    Thread(target=end_with_parent, daemon=True).start()
+
+
 def finish_all(jobs: list[Job], progress: Progress | None) -> Mapping[str, str]:
     done: dict[str, str] = {}
 
@@ -102,10 +117,7 @@ def finish_all(jobs: list[Job], progress: Progress | None) -> Mapping[str, str]:
     else:
         from concurrent.futures import ProcessPoolExecutor
 
-        # Ctrl-C is left to this process, so that the others print no traceback.
-        with ProcessPoolExecutor(
-            cores, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
-        ) as pool:
+        with ProcessPoolExecutor(cores, initializer=_become_worker) as pool:
             try:
                 collect(pool.map(finish, jobs))
             finally:

@@ -12,7 +12,7 @@ from statemark.files import is_inside
 from statemark.headers import digest, header_of
 from statemark.project import Project
 
-from . import build_cache
+from . import build_cache, drafts
 from .diagnostics import Diagnostic, Place, has_errors
 from .workspace import Workspace
 
@@ -42,6 +42,8 @@ def build(
             "bad-settings",
             f"The output folder `{project.output_dir}` leads outside the project.",
         )
+    if not check_only:
+        drafts.remove_abandoned(folder)
     present = _present(folder)
     memory = {} if check_only else build_cache.recall(project)
     inputs = build_cache.inputs_hash(project, memory.get("includes", []), vendor)
@@ -95,7 +97,7 @@ def build(
         return Outcome(reported + [each.to_json() for each in clashes], {})
     drift = _drift(present, wanted)
     if not check_only:
-        _write(project, folder, {path: wanted.get(path) for path in drift})
+        drafts.write(project, folder, {path: wanted.get(path) for path in drift})
         includes = sorted(
             {name for each in documents for name in list(each.sources)[1:]}
         )
@@ -244,44 +246,3 @@ def _have_sources_changed(present: dict[str, str], wanted: dict[str, str]) -> bo
         if new and not old and f"{stem}.dot" not in present:  # a new workflow
             return True
     return False
-
-
-def _write(project: Project, folder: Path, changes: dict[str, str | None]) -> None:
-    """Write every file aside first, so that a full disk changes nothing. None removes a file."""
-    drafts: dict[Path, Path] = {}
-    try:
-        for path, text in changes.items():
-            target = folder / path
-            if not is_inside(project.root, target.parent) or target.is_dir():
-                raise OSError(
-                    f"{project.output_dir}/{path} is a folder, or leads outside the project"
-                )
-            if text is not None:
-                target.parent.mkdir(parents=True, exist_ok=True)
-                drafts[target] = target.with_name(f".statemark-{os.urandom(6).hex()}")
-                drafts[target].write_bytes(text.encode(errors="replace"))
-        for target, draft in drafts.items():
-            draft.replace(target)
-            _forget_bytecode(target)
-        for path in [path for path, text in changes.items() if text is None]:
-            (folder / path).unlink()
-            _forget_bytecode(folder / path)
-            with suppress(OSError):
-                os.removedirs((folder / path).parent)
-    except OSError as error:
-        raise Refused(
-            "write-failed", f"Can't write to `{project.output_dir}`: {error}."
-        ) from None
-    finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)
-
-
-def _forget_bytecode(module: Path) -> None:
-    """Python trusts bytecode if the size and the second agree, and a quick edit can keep both."""
-    cache = module.parent / "__pycache__"
-    if module.suffix == ".py" and not cache.is_symlink():
-        with suppress(OSError):
-            for file in cache.glob(f"{module.stem}.*.pyc"):
-                file.unlink()
-            cache.rmdir()

@@ -64,6 +64,8 @@ class Origin:
     mentions: list[Mention] = field(default_factory=list)
     expressions: list[Expression] = field(default_factory=list)
     script: ScriptSource | None = None
+    # Unknown keys that were read as the nearest known one, which proves nothing.
+    guessed: list[KeyPath] = field(default_factory=list)
 
     def at(self, where: Where = ()) -> Place:
         if isinstance(where, Place):
@@ -80,6 +82,7 @@ class Document:
     origins: dict[str, Origin] = field(default_factory=dict)
     notes: set[str] = field(default_factory=set)
     unread: set[str] = field(default_factory=set)  # ids of steps too broken to read
+    unread_words: set[str] = field(default_factory=set)  # the names under unknown keys
     is_sound: bool = True  # every kind and transition is known, so paths mean something
     has_gaps: bool = False  # something broken may have set values
     has_signature: bool = True  # its inputs and outputs were read
@@ -95,6 +98,8 @@ class Document:
         hint: str | None = None,
         path: tuple[str, ...] = (),
     ) -> None:
+        if where in origin.guessed:
+            return
         if code not in origin.allow and code not in self.head.allow:
             self.diagnostics.append(
                 Diagnostic(origin.at(where), code, message, hint, path)

@@ -31,6 +31,12 @@ WARNINGS = (
     "idle-value",
     "constant-rule",
     "hidden-failure",
+    "value-as-code",
+    "text-as-condition",
+    "line-end",
+    "older-value",
+    "accidental-heading",
+    "unknown-interpreter",
 )
 LOOKALIKES = {
     "“": "a curly quote (U+201C)",

@@ -5,20 +5,34 @@ from statemark.errors import listing
 from ..model import Document
 from .analysis import Analysis
 from .gates import constant_rules, hidden_script_failures
+from .printed import printed_text
 from .rules import GRAPH_RULES, VALUE_RULES
 from .typecheck import Callees, TypeCheck
+from .values_as_code import values_as_code
 
 
 def check(document: Document, callee_of: Callees) -> None:
     """Add to the document's diagnostics, and fill in the types that were left to infer."""
+    _allow_for_unknown_keys(document)
     _check_transitions(document)
     types = TypeCheck(document, callee_of).run()
     constant_rules(document)
     hidden_script_failures(document)
+    values_as_code(document, types)
+    printed_text(document, callee_of)
     if document.is_sound:
         analysis = Analysis(document, types)
         for rule in GRAPH_RULES + (() if document.has_gaps else VALUE_RULES):
             rule(analysis)
+
+
+def _allow_for_unknown_keys(document: Document) -> None:
+    """A key that was not read may be meant to set a value, or lead to a step, that it names."""
+    workflow, words = document.workflow, document.unread_words
+    origins = document.origins.values()
+    read = (each.name for origin in origins for each in origin.mentions)
+    document.has_gaps |= not words.isdisjoint([*read, *workflow.outputs])
+    document.is_sound &= words.isdisjoint(workflow.steps)
 
 
 def _check_transitions(document: Document) -> None:

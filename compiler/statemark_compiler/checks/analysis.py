@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import islice
 
 from statemark.flow import Bits, Flow, forward_order
-from statemark.parts import Edge, Finish, Gate, RequestAction, Step, Type
+from statemark.parts import Edge, Finish, RequestAction, RunScript, Step, Type
 from statemark.risk import is_guard
 
 from ..model import Document
@@ -102,14 +102,24 @@ class Analysis:
 
     @cached_property
     def ungated_answers(self) -> Flow:
-        """The agent's outputs that, on some path, no gate has read."""
+        """The agent's outputs that, on some path, no gate has read and no person been shown."""
 
         def carry(step: Step, edge: Edge, facts: int) -> int:
             if isinstance(step, RequestAction):
                 return facts | self.bits.of(edge.sets)
-            return facts & ~self.bits.of(
-                step.reads() if isinstance(step, Gate) else edge.sets
-            )
+            seen = step.reads() if is_guard(step) else []
+            return facts & ~self.bits.of([*seen, *edge.sets])
+
+        return self._flow(0, carry)
+
+    @cached_property
+    def not_renewed(self) -> Flow:
+        """The values that, on some path, a script was last to set, but failed."""
+
+        def carry(step: Step, edge: Edge, facts: int) -> int:
+            if isinstance(step, RunScript):
+                facts |= self.bits.of(step.outputs) & self.ever_set.facts[step.id]
+            return facts & ~self.bits.of(edge.sets)
 
         return self._flow(0, carry)
 

@@ -13,6 +13,7 @@ from statemark.values import conform, label
 from ..diagnostics import suggestion
 from ..emit.literals import literal
 from . import operators
+from .methods import instead_of
 from .operators import (
     BOOL,
     FUNCTIONS,
@@ -76,19 +77,11 @@ def _is_mixed(parts: Iterable[Typed]) -> bool:
     return len(kinds) > 1
 
 
-def _instead_of(node: cst.Attribute) -> str:
-    name = node.attr.value
-    if isinstance(node.value, cst.Name) and node.value.value in ("inputs", "outputs"):
-        return f"Write a value's bare name: `{name}`."
-    return {
-        "length": "For a length write len(x).",
-        "startswith": "Compare a slice: x[:2] == 'ab'.",
-        "endswith": "Compare a slice: x[-2:] == 'ab'.",
-        "contains": "Write `item in x`.",
-        "includes": "Write `item in x`.",
-        "append": "Write x + [item].",
-        **dict.fromkeys(("strip", "split", "lower", "upper"), "Do this in a script."),
-    }.get(name, f"For a field write [{name!r}].")
+def _no_attribute(
+    node: cst.Attribute, call: cst.Call | None = None
+) -> ExpressionProblem:
+    hint = f"There are no attributes or methods. {instead_of(node, call)}"
+    return _outside(node, hint)
 
 
 class Inference:
@@ -178,9 +171,8 @@ class Inference:
             case cst.Call():
                 return self._call(node)
             case cst.Attribute():
-                raise _outside(
-                    node, f"There are no attributes or methods. {_instead_of(node)}"
-                )
+                self.visit(node.value)  # in a chain, the first is the one to replace
+                raise _no_attribute(node)
         raise _outside(node)
 
     def _loose(self, typed: Typed) -> Typed:
@@ -345,6 +337,9 @@ class Inference:
         return f"({', '.join(names)}{',' * (count == 1)})"
 
     def _call(self, node: cst.Call) -> Typed:
+        if isinstance(node.func, cst.Attribute):
+            self.visit(node.func.value)
+            raise _no_attribute(node.func, node)
         if not isinstance(node.func, cst.Name):
             self.visit(node.func)
             raise _outside(node)

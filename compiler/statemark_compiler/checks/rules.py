@@ -112,6 +112,28 @@ def stale_outputs(analysis: Analysis) -> None:
             )
 
 
+def older_values(analysis: Analysis) -> None:
+    document = analysis.document
+    for step in analysis.reachable():
+        origin = document.origins[step.id]
+        reads = [(name, where) for name, _, where in origin.mentions]
+        if isinstance(step, Finish) and step.outcome == "success":
+            returned = analysis.workflow.outputs
+            reads += [(name, ()) for name in returned if name not in step.values]
+        for name, where in reads:
+            is_retry = isinstance(step, RunScript) and name in step.outputs
+            flow = analysis.not_renewed
+            if is_retry or not analysis.holds(flow, step, name):
+                continue
+            if analysis.holds(analysis.unset, step, name):
+                continue  # which has a diagnostic of its own
+            *_, script = flow.trail(step.id, analysis.bits.of([name]))
+            message = f"When `{script}` fails it sets no `{name}`, so `{step.id}` gets the value from before."
+            hint = f"Send that failure to a step that does not read `{name}`, or that sets it anew."
+            path = analysis.path_to(step.id, flow, name)
+            document.report("older-value", origin, where, message, hint, path)
+
+
 def irreversible_steps(analysis: Analysis) -> None:
     document = analysis.document
     for step in analysis.reachable():
@@ -218,6 +240,7 @@ GRAPH_RULES = (unreachable_steps, loops_with_no_exit)
 VALUE_RULES = (
     unset_values,
     stale_outputs,
+    older_values,
     irreversible_steps,
     idle_values,
     late_detection,

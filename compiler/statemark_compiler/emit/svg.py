@@ -5,9 +5,11 @@ an SVG was drawn from. This file is also the child process that draws large grap
 which is why it imports nothing from its package.
 """
 
+import fcntl
 import hashlib
 import os
 import re
+import signal
 import subprocess
 import sys
 import threading
@@ -146,7 +148,24 @@ def _plain(label: str) -> str:
     return " ".join(unescape(text).split())
 
 
+@contextmanager
+def _while_wanted() -> Iterator[None]:
+    """Have the system end this child if its parent is killed: no Python runs during a layout.
+
+    Linux sends SIGIO when the reader of the output goes. Elsewhere there is the alarm.
+    """
+    signal.alarm(round(SECONDS_PER_LAYOUT) + 1)
+    flags = fcntl.fcntl(1, fcntl.F_GETFL)
+    with suppress(OSError):
+        fcntl.fcntl(1, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(1, fcntl.F_SETFL, flags | os.O_ASYNC)
+    try:
+        yield
+    finally:
+        fcntl.fcntl(1, fcntl.F_SETFL, flags)
+
+
 if __name__ == "__main__":
-    sys.stdout.buffer.write(
-        _draw(sys.stdin.buffer.read().decode(), sys.argv[1]).encode()
-    )
+    with _while_wanted():
+        picture = _draw(sys.stdin.buffer.read().decode(), sys.argv[1])
+    sys.stdout.buffer.write(picture.encode())

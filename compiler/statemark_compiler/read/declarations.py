@@ -115,6 +115,8 @@ def _read(outer: Keys, data: Any, path: KeyPath, name: str) -> Type:
         f"A value of type `{kind}`",
         path,
     )
+    if keys.unread:
+        return JSON
     if kind in _NEEDED and _NEEDED[kind] not in keys.data:
         message = f"`{name}` is of type `{kind}`, which needs `{_NEEDED[kind]}`."
         outer.document.report("missing-key", outer.origin, path, message)

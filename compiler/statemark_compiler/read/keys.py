@@ -80,6 +80,14 @@ def _meant(key: str, free: Sequence[str]) -> str | None:
     return next((each for each in guesses if each in free), None)
 
 
+def _words(value: Any) -> list[str]:
+    if isinstance(value, dict):
+        return _words([*value, *value.values()])
+    if isinstance(value, list):
+        return [word for each in value for word in _words(each)]
+    return [value] if isinstance(value, str) else []
+
+
 def _waits(known: Sequence[str]) -> bool:
     """Only a waiting step has outputs and no key for a transition."""
     return {"max_visits", "outputs"} <= {*known} and "goto_on_success" not in known
@@ -107,6 +115,8 @@ class Keys:
         self.spelling: dict[str, str] = {}
         self.known = known
         self.advised: set[str] = set()  # what a hint has already explained
+        self.unread: list[Any] = []  # the values of unknown keys that resemble no key
+        self._unread_at = 0  # the first one's index among the diagnostics
         self.is_whole = True  # nothing that was asked for is missing or unreadable
         for key, value in data.items():
             name = _DONNA.get(key, key)
@@ -135,10 +145,21 @@ class Keys:
                     self.advised.add("goto")
                 self.report("unknown-key", (key,), f"{owner} has no key `{key}`.", hint)
                 if match is None:
+                    self._leave_unread(value)
                     continue
                 name = match
+                origin.guessed += [(*path, key), (*path, name)]
             if value is not None or name == "default":  # JSON and YAML can say null
                 self.data[name], self.spelling[name] = value, key
+
+    def _leave_unread(self, value: Any) -> None:
+        if not self.unread:
+            self._unread_at = len(self.document.diagnostics) - 1
+        self.unread.append(value)
+        self.document.unread_words.update(_words(value))
+
+    def is_guess(self, key: str) -> bool:
+        return self.spelling.get(key, key) not in (key, *_DONNA)
 
     def path(self, key: str, *inner: str | int) -> KeyPath:
         return (*self.base, self.spelling.get(key, key), *inner)
@@ -153,10 +174,7 @@ class Keys:
     ) -> None:
         self.is_whole = False
         # A guess at a misspelt key proves nothing.
-        if self.spelling.get(key, key) in (
-            key,
-            *_DONNA,
-        ):
+        if not self.is_guess(key):
             name = ".".join(map(str, (key, *inner)))
             self.report(
                 "bad-config",
@@ -169,6 +187,9 @@ class Keys:
         for key in keys:
             if key not in self.data:
                 self.is_whole = False
+                if self.unread and not self.advised:
+                    self._mention_with_unknown_key(key)
+                    continue
                 # Nothing was written there, so it is reported at the heading.
                 hint = f"Add `{key}` to the config block, above any [table]."
                 self.document.report(
@@ -178,6 +199,12 @@ class Keys:
                     f"{self.owner} needs `{key}`.",
                     None if self.base else hint,
                 )
+
+    def _mention_with_unknown_key(self, missing: str) -> None:
+        """One wrong name makes a key both unknown and missing."""
+        first = self.document.diagnostics[self._unread_at]
+        hint = f"It needs `{missing}`. {first.hint}"
+        self.document.diagnostics[self._unread_at] = first._replace(hint=hint)
 
     def get(
         self, key: str, holds: Callable[[Any], object], wanted: str, default: _Value

@@ -10,6 +10,7 @@ from .markdown import Lines, blocks
 from .tracing import Traced
 
 CONFIG_LANGUAGES = ("toml", "json", "yaml", "yml")
+RULE_HINT = "Put a blank line above it. If a heading is meant, write it with `##`."
 
 
 @dataclass
@@ -40,6 +41,7 @@ class Section:
     config: Fence | None = None
     script: Fence | None = None
     is_broken: bool = False
+    rule: Place | None = None  # the underline, if its heading reads like a sentence
     text: str = ""
     # The line ranges that are not text: the heading and the marked fences.
     taken: list[tuple[int, int]] = field(default_factory=list)
@@ -48,6 +50,14 @@ class Section:
     plain_fences: list[tuple[Fence, str]] = field(
         default_factory=list
     )  # with their info
+
+
+def _is_sentence(title: str, underline: str) -> bool:
+    """A heading that is underlined on purpose is a short phrase, or has a line of its own length."""
+    if "\n" in title or title.rstrip("*_`)\"'").endswith((*".!:;,。！：",)):
+        return True
+    is_wordy = len(title.split()) > 2 or title.endswith("?")
+    return is_wordy and 2 * len(underline) < len(title)
 
 
 class Page:
@@ -87,7 +97,17 @@ class Page:
     def _heading(self, token: Token, title: str) -> None:
         assert token.map
         place, is_head = self.place(token.map[0]), token.tag == "h1"
-        if is_head and any(section.is_head for section in self.sections):
+        last = token.map[1] - 1
+        is_sentence = token.markup in ("-", "=") and _is_sentence(
+            title, self.lines.lines[last].strip()
+        )
+        rule = self.place(last) if is_sentence else None
+        is_second = is_head and any(section.is_head for section in self.sections)
+        if is_second and rule:
+            message = "This rule makes a second title of the text above it."
+            self._report(rule, message, RULE_HINT)
+            is_head, rule = False, None
+        elif is_second:
             self._report(
                 place,
                 "A workflow has one title, and this is a second.",
@@ -107,6 +127,7 @@ class Page:
                 " ".join(title.split()),
                 place,
                 is_head,
+                rule=rule,
                 taken=[(token.map[0], token.map[1])],
             )
         )

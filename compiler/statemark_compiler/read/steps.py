@@ -14,6 +14,7 @@ from ..diagnostics import suggestion
 from ..model import Expression, KeyPath, Mention
 from .body import Body, a_step
 from .declarations import read_declarations
+from .interpreters import report_unknown_interpreter
 from .keys import Keys, is_name
 
 COMMON_KEYS = ("id", "kind", "allow", "max_visits", "goto_on_exhausted", "fsm_mode")
@@ -32,7 +33,9 @@ class StepReader:
         keys = self.keys
         step_class, own_keys, read_fields = KINDS[kind]
         outputs = read_declarations(keys, "outputs", (*own_keys, *COMMON_KEYS))
-        if "goto_on_exhausted" in keys.data:
+        if keys.is_guess("goto_on_exhausted"):
+            self.document.is_sound = False
+        elif "goto_on_exhausted" in keys.data:
             keys.require("max_visits")
         if self.body.section.script and kind not in ("run_script", "gate"):
             self.body.refuse_script(a_step(kind))
@@ -157,8 +160,11 @@ class StepReader:
             self.origin.mentions.append(
                 Mention(name, "script", keys.path("env", variable))
             )
+        script, fence = self.body.script(), self.body.section.script
+        if script and fence:
+            report_unknown_interpreter(self.document, self.origin, fence, script)
         return {
-            "script": self.body.script(),
+            "script": script,
             "env": env,
             "timeout": keys.seconds("timeout", 60),
             "retries": keys.whole("retries", 0, retries),
@@ -249,6 +255,8 @@ class StepReader:
                     blame,
                 )
             )
+        if not rules and any(isinstance(each, list) for each in keys.unread):
+            keys.is_whole = False  # that may be its rules
         if not rules and fields["script"] is None and keys.is_whole:
             hint = "Add [[rules]] with a `require`, or a fence marked `bash statemark script`."
             self.document.report(
@@ -265,6 +273,8 @@ class StepReader:
         }
         if "workflow_from" not in keys.data:
             keys.require("workflow")
+        elif keys.is_guess("workflow") or keys.is_guess("workflow_from"):
+            keys.is_whole = False
         elif "workflow" in keys.data:
             keys.wrong("workflow_from", "left out when `workflow` is given")
         elif chosen := names["workflow_from"]:
@@ -281,10 +291,11 @@ class StepReader:
                 "for_each",
                 'one input that `with` does not give, and its list: { file = "files" }',
             )
-        if names["save_failed_to"]:
+        if names["save_failed_to"] and not keys.is_guess("save_failed_to"):
             keys.require("for_each")
         save = keys.names("save")
-        for name in keys.table("outputs").keys() - {*save, *names.values()}:
+        saved = {*save, *names.values(), *self.document.unread_words}
+        for name in keys.table("outputs").keys() - saved:
             keys.wrong(
                 "outputs", "a value that this step saves", "Add it to `save`.", name
             )
@@ -302,7 +313,7 @@ class StepReader:
             self.keys.wrong(
                 "with", "left out of a failed finish, which returns nothing"
             )
-        self.document.has_gaps |= not self.keys.is_whole
+        self.document.has_gaps |= not self.keys.is_whole or "failed" in self.keys.unread
         return {"outcome": outcome, "values": self.computed("with")}
 
 

@@ -17,9 +17,11 @@ from .config import BadConfig, Config
 from .declarations import read_declarations
 from .directives import Directives
 from .dropped_fences import report_dropped_fences
+from .headings import report_accidental_headings
 from .keys import Keys, is_name, is_word_character, normal
 from .sections import Page, Section
 from .steps import COMMON_KEYS, KINDS, StepReader
+from .targets import respell_targets
 from .templates import Expansion
 from .tracing import Source
 
@@ -98,8 +100,12 @@ def read_workflow(
             "The workflow has no title.",
             "Start it with `# A title`.",
         )
-    for section in page.sections:
+    origins = [
         _read_section(document, page, section, expansion.directives, default_kind)
+        for section in page.sections
+    ]
+    report_accidental_headings(document, page.sections, origins)
+    respell_targets(document)
     if is_cut_short:  # what is missing may only be hidden
         document.is_sound, document.has_gaps = False, True
         for origin in (document.head, *document.origins.values()):
@@ -138,7 +144,7 @@ def _read_section(
     section: Section,
     directives: Directives,
     default_kind: str | None,
-) -> None:
+) -> Origin:
     origin = Origin(section.place)
     if section.is_head:
         document.head = origin
@@ -162,6 +168,7 @@ def _read_section(
         report_dropped_fences(document, page, section, origin, kind)
     if data is None or body.is_broken:
         document.is_sound, document.has_gaps = False, True
+    return origin
 
 
 def _config(
@@ -229,6 +236,8 @@ def _read_head(document: Document, data: dict[str, Any], body: Body) -> None:
     workflow.start = keys.name("start") or ""
     if workflow.start:
         origin.jumps.append((workflow.start, keys.path("start")))
+    if any(isinstance(value, dict) for value in keys.unread):  # inputs or outputs?
+        document.has_signature, document.has_gaps = False, True
     if not keys.is_whole:
         document.is_sound, document.has_gaps = False, True
 
