@@ -7,7 +7,9 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -81,8 +83,13 @@ class Agent:
             ) from None
         finally:
             if process.returncode is None:
-                end_tree(process.pid)
+                end_tree(process.pid, partial(_wait_a_little, process))
                 process.wait()
+
+
+def _wait_a_little(process: "subprocess.Popen[bytes]", seconds: float) -> None:
+    time.sleep(seconds)
+    process.poll()
 
 
 class Claude(Agent):

@@ -203,11 +203,7 @@ class Driver:
         )
         try:
             session = self._session = self._session or jobs.Session(self._jobs_folder())
-            job = (
-                session.prepare(launch.source, launch.values)
-                if launch
-                else session.prepare("", "")
-            )
+            job = session.prepare(launch, host.project.root)
         except OSError as error:
             message = f"Can't write the script of `{effect.step}`, so it was not started: {error}."
             raise Refused("store-failed", message) from None

@@ -22,13 +22,15 @@ from . import supervisor
 from .engine.effects import Result
 from .heap import LongText
 from .host import Launch
+from .interpreters import lay_out, write_private
+from .source import with_values_path
+from .stopping import cancel, living_script
 from .values import MAX_SIZE
 from .workers import is_locked
 
 _CHUNK = 1 << 20
 # A folder is made a moment before it is locked, so a young one is never swept.
 _SWEEP_AFTER_SECONDS = 600
-_SUFFIXES = ("script", "values", "outputs", "pid", "out", "err", "result")
 
 
 class SupervisorGone(Exception):
@@ -38,27 +40,29 @@ class SupervisorGone(Exception):
 class Session:
     def __init__(self, jobs_folder: Path) -> None:
         self.folder = jobs_folder / os.urandom(8).hex()
-        self.folder.mkdir(parents=True, mode=0o700)
+        jobs_folder.mkdir(mode=0o700, exist_ok=True)
+        self.folder.mkdir(mode=0o700)
         self._lock = os.open(self.folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
         fcntl.flock(self._lock, fcntl.LOCK_EX)
         self._process: subprocess.Popen[bytes] | None = None
         self._count = 0
+        self._argv: list[str] = []  # of the job that was prepared last
 
-    def prepare(self, source: str, values: str) -> str:
-        """Write a job's files. Gives its name, which is saved with the run before it starts."""
+    def prepare(self, launch: Launch | None, root: Path) -> str:
+        """Write a job's files. Gives its name, which is saved with the run before it starts.
+
+        A function that stands in for a script has no `launch`.
+        """
         self._count += 1
         stem = self.folder / str(self._count)
-        files = {
-            "script": source,
-            "values": values,
-            "outputs": "",
-            "result": " " * supervisor.RESULT_SIZE,
-        }
-        for suffix, text in files.items():
-            if text or suffix != "values":
-                Path(f"{stem}.{suffix}").write_bytes(
-                    text.encode(errors="surrogateescape")
-                )
+        write_private(stem.with_suffix(".outputs"), "")
+        write_private(stem.with_suffix(".result"), " " * supervisor.RESULT_SIZE)
+        if launch:
+            values_file = stem.with_suffix(".values")
+            source = with_values_path(launch.source, str(values_file))
+            self._argv = lay_out(stem, launch.argv, source, root)
+            if launch.values:
+                write_private(values_file, launch.values)
         return f"{self.folder.name}/{self._count}"
 
     def run(
@@ -70,9 +74,6 @@ class Session:
         *,
         ends_with_us: bool = False,
     ) -> Result:
-        argv = launch.argv
-        if argv == ["python"]:
-            argv = [shutil.which("python3") or shutil.which("python") or sys.executable]
         stem = str(self.folder.parent / job)
         files = {
             "STATEMARK_OUTPUT": f"{stem}.outputs",
@@ -80,7 +81,7 @@ class Session:
         }
         order = {
             "stem": stem,
-            "argv": [*argv, f"{stem}.script"],
+            "argv": self._argv,
             "cwd": str(cwd),
             "env": {**os.environ, "PWD": str(cwd), **launch.env, **files},
             "timeout": launch.timeout,
@@ -103,7 +104,9 @@ class Session:
         except BrokenPipeError:
             reply = b""
         except KeyboardInterrupt:
-            cancel(self.folder.parent, job)
+            with suppress(OSError):  # this reaches it even if the job's folder is gone
+                os.write(process.stdin.fileno(), b"\n")
+            cancel(self.folder.parent, job, started_here=True)
             raise
         if not reply.strip() or json.loads(reply) is None:
             raise SupervisorGone
@@ -122,45 +125,10 @@ class Session:
             shutil.rmtree(self.folder, ignore_errors=True)
 
 
-def _living_script(stem: Path) -> tuple[int, float] | None:
-    """The script's pid (0 if that is not known yet) and deadline, while it runs."""
-    pid_file = Path(f"{stem}.pid")
-    if not is_locked(pid_file):  # the lock also tells this pid from a later use of it
-        return None
-    try:
-        pid, deadline = pid_file.read_text().split()
-        os.kill(int(pid), 0)
-    except ValueError:
-        return 0, 0
-    except OSError:
-        return None
-    return int(pid), float(deadline)
-
-
 def is_active(jobs_folder: Path, job: str) -> bool:
     """Whether the job's command, its supervisor or its script is alive."""
     stem = jobs_folder / job
-    return is_locked(stem.parent / "lock") or (
-        _recorded(stem) is None and bool(_living_script(stem))
-    )
-
-
-def enforce_timeout(jobs_folder: Path, job: str) -> None:
-    """Stand in for a supervisor that was killed."""
-    stem = jobs_folder / job
-    pid, deadline = _living_script(stem) or (0, 0)
-    if pid and time.time() > deadline and not is_locked(stem.parent / "lock"):
-        supervisor.end_tree(pid)
-
-
-def cancel(jobs_folder: Path, job: str) -> None:
-    """End the job's script. Its result counts as lost."""
-    stem = jobs_folder / job
-    with suppress(OSError):
-        (stem.parent / "cancel").touch()
-    pid, _ = _living_script(stem) or (0, 0)
-    if pid:
-        supervisor.end_tree(pid)
+    return is_locked(stem.parent / "lock") or bool(living_script(stem))
 
 
 def collect(jobs_folder: Path, job: str) -> Result:
@@ -181,9 +149,10 @@ def _size(path: str) -> int:
 
 def discard(jobs_folder: Path, job: str) -> None:
     stem = jobs_folder / job
-    for suffix in _SUFFIXES:
-        with suppress(OSError):
-            os.unlink(f"{stem}.{suffix}")
+    shutil.rmtree(f"{stem}.root", ignore_errors=True)
+    with suppress(OSError):
+        for file in stem.parent.glob(f"{stem.name}.*"):
+            file.unlink(missing_ok=True)
     if not is_locked(stem.parent / "lock"):
         shutil.rmtree(stem.parent, ignore_errors=True)
 
@@ -195,7 +164,7 @@ def sweep(jobs_folder: Path, awaited: Callable[[], Iterable[str | None]]) -> Non
         for folder in jobs_folder.iterdir()
         if time.time() - folder.stat().st_mtime > _SWEEP_AFTER_SECONDS
         and not is_locked(folder / "lock")
-        and not any(_living_script(pid.with_suffix("")) for pid in folder.glob("*.pid"))
+        and not any(living_script(pid.with_suffix("")) for pid in folder.glob("*.pid"))
     }
     if abandoned:
         # Asked only now: once its command is gone, no run can come to await a job.

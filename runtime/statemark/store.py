@@ -4,7 +4,6 @@ Nothing is overwritten. A change to a run is one new row in `commits`, numbered 
 above the row that it was made from, so of two racing changes the primary key admits one.
 """
 
-import fcntl
 import glob
 import json
 import marshal
@@ -14,7 +13,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import CodeType
 from typing import Any, NamedTuple, Self
@@ -24,11 +23,15 @@ from .engine.state import Event, State
 from .errors import Refused
 from .heap import Blob, Heap, Key, LongText, seal, unseal
 from .project import find_project
+from .store_files import create_database
+from .store_files import make_state_folder as make_state_folder  # noqa: PLC0414
+from .worktrees import first_run_number
 
 FORMAT = 1
 _APPLICATION_ID = 0x53544D4B  # "STMK"
 _CHUNK = 1 << 20
 _SCHEMA = f"""
+PRAGMA fullfsync = ON;
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 BEGIN;
@@ -110,7 +113,8 @@ class Store:
     # Opening
 
     def _connect(self) -> sqlite3.Connection:
-        if not self.path.stat().st_size:  # SQLite would delete the log beside it
+        self._file = self.path.stat()
+        if not self._file.st_size:  # SQLite would delete the log beside it
             raise self._damaged("it is empty")
         connection = sqlite3.connect(
             self.path, timeout=60, isolation_level=None, check_same_thread=False
@@ -127,6 +131,8 @@ class Store:
                     f" this version reads up to {FORMAT}). Upgrade statemark. The file is untouched.",
                 )
             connection.execute("PRAGMA synchronous = FULL")
+            # Without it macOS leaves a commit in the drive's cache.
+            connection.execute("PRAGMA fullfsync = ON")
         except BaseException:
             connection.close()
             raise
@@ -134,17 +140,28 @@ class Store:
         return connection
 
     def _create(self) -> None:
-        """Build the file aside and move it in, so that nobody sees it half made."""
         if self._owns_folder:
             make_state_folder(self.path.parent)
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        draft = self.path.with_name(f"{self.path.name}.{os.urandom(6).hex()}")
-        try:
-            with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
-                connection.executescript(_SCHEMA)
-            _install(draft, self.path)
-        finally:
-            draft.unlink(missing_ok=True)
+        create_database(self.path, _SCHEMA)
+
+    def _drop_if_removed(self) -> bool:
+        """SQLite would go on using a file that nobody else can find any more."""
+        if self._connection is None:
+            return False
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if os.path.samestat(self._file, self.path.stat()):
+                return False
+        self.close()
+        return True
+
+    def _removed(self) -> Refused:
+        return Refused(
+            "store-failed",
+            f"The run store {self.path} was removed or replaced while it was in use, so the"
+            " last change is lost. `statemark status` lists the runs that are left."
+            " `git clean -x` spares the store if it is given"
+            f" `-e {self.path.parent.name if self._owns_folder else self.path.name + '*'}`.",
+        )
 
     def _damaged(self, cause: object) -> Refused:
         return Refused(
@@ -172,13 +189,13 @@ class Store:
             if self._connection is None and not self.path.exists():
                 return []
             try:
-                return (
-                    (self._connection or self._connect())
-                    .execute(sql, arguments)
-                    .fetchall()
-                )
+                connection = self._connection or self._connect()
+                rows = connection.execute(sql, arguments).fetchall()
             except sqlite3.Error as error:
                 raise self._failure(error) from None
+            if self._drop_if_removed():
+                raise self._removed()
+            return rows
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
@@ -191,6 +208,13 @@ class Store:
                     yield connection
             except (sqlite3.Error, OSError) as error:
                 raise self._failure(error) from None
+            if self._drop_if_removed():
+                raise self._removed()
+
+    def require_run(self, run: int, started: float) -> None:
+        """A store that has taken this one's place may have another run of that number."""
+        if self._query("SELECT started FROM runs WHERE id = ?", run) != [(started,)]:
+            raise self._removed()
 
     # Writing
 
@@ -200,11 +224,13 @@ class Store:
         # Relative when the store is in the project, so that the project can be moved.
         is_within = self.path.is_relative_to(root)
         place = os.path.relpath(root, self.path.parent) if is_within else str(root)
+        with self._lock:
+            self._drop_if_removed()  # a new run loses nothing by that
         with self._transaction() as connection:
-            row = (workflow, place, time.time())
-            number = connection.execute(
-                "INSERT INTO runs VALUES (NULL, ?, ?, ?, 1, NULL)", row
-            ).lastrowid
+            (last,) = connection.execute("SELECT max(id) FROM runs").fetchone()
+            number = last + 1 if last else first_run_number(self.path.parent)
+            row = (number, workflow, place, time.time())
+            connection.execute("INSERT INTO runs VALUES (?, ?, ?, ?, 1, NULL)", row)
             connection.execute(
                 _APPEND, (number, 1, time.time(), _dump(state.to_json()), _dump(events))
             )
@@ -253,7 +279,8 @@ class Store:
             return row
         raise Refused(
             "unknown-run",
-            f"There is no run `{run}`. `statemark status` lists the open ones.",
+            f"There is no run `{run}`. `statemark status` lists the open ones."
+            " Each project, and each git worktree, has runs of its own.",
         )
 
     def _rows(self, condition: str, *arguments: object) -> list[RunRow]:
@@ -316,22 +343,6 @@ class Store:
         return code
 
 
-def _install(draft: Path, path: Path) -> None:
-    """Make the draft the store, unless another process was first."""
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
-        if not path.exists():
-            # SQLite would replay the log of a store that was moved aside into this one.
-            with suppress(FileNotFoundError):
-                os.replace(f"{path}-wal", f"{draft}.orphaned-wal")
-            Path(f"{path}-shm").unlink(missing_ok=True)
-            draft.rename(path)
-            os.fsync(folder)
-    finally:
-        os.close(folder)
-
-
 def _save_blobs(connection: sqlite3.Connection, heap: Heap) -> None:
     for key, entry in heap.entries.items():
         if isinstance(entry, str):
@@ -358,9 +369,3 @@ def run_number(run: str) -> int:
             f"`{run}` is not a run. A run looks like r7, a ticket like r7.1.",
         )
     return int(digits)
-
-
-def make_state_folder(folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    if not os.path.lexists(folder / ".gitignore"):
-        (folder / ".gitignore").write_text("*\n")

@@ -27,11 +27,13 @@ class StoredDriver(Driver):
     def __init__(self, host: Host, store: Store, run: str = "") -> None:
         self.store = store
         self.number = run_number(run) if run else 0
+        self._started = store.row(run).started if run else 0.0
         self.revision, state = store.head(self.number) if run else (0, State())
         super().__init__(host, state, Heap(store), run)
         self._was_open = self.context.is_open
         self._saved_job = state.job
         self._failed_commands: set[str] = set()
+        self._is_confirmed = True  # False once the store could not vouch for the run
 
     @classmethod
     def start(
@@ -49,6 +51,7 @@ class StoredDriver(Driver):
             context.events,
         )
         self.number, self.revision = run_number(self.run), 1
+        self._started = store.row(self.run).started
         context.options = host.options(self.run)
         self._announce()
         return self
@@ -57,6 +60,9 @@ class StoredDriver(Driver):
         return modules.load(key, lambda key: self.store.code(key, self.heap))
 
     def refresh(self) -> None:
+        self._is_confirmed = False
+        self.store.require_run(self.number, self._started)
+        self._is_confirmed = True
         self.heap.entries.clear()
         self.revision, state = self.store.head(self.number)
         self.context = Context(state, self.heap, self.load, self.context.options)
@@ -69,6 +75,8 @@ class StoredDriver(Driver):
         self.store.remark(self.run, self.revision, event)
 
     def is_driven(self) -> bool:
+        if not self._is_confirmed:  # so that no ticket is shown for a run that is gone
+            self.refresh()
         job = self.context.state.job
         if job is None:
             return False
@@ -174,7 +182,7 @@ class StoredDriver(Driver):
         while True:
             self.refresh()
             if self.is_driven():
-                from .jobs import enforce_timeout
+                from .stopping import enforce_timeout
 
                 enforce_timeout(self.store.jobs_folder, self._saved_job or "")
             elif not (self.context.state.handed_out and self._has_other_worker()):
@@ -187,16 +195,20 @@ class StoredDriver(Driver):
                 return
 
     def abort(self) -> None:
+        from . import jobs, stopping
+
         while True:
             self.refresh()
             job = self._saved_job
+            if job is not None:
+                stopping.require_reachable(self.store.jobs_folder, job)
             with suppress(Conflict):
                 self._attempt(core.abort, ())
                 break
         if job is not None:
-            from . import jobs
-
-            jobs.cancel(self.store.jobs_folder, job)
+            if not stopping.cancel(self.store.jobs_folder, job):
+                message = "The run is aborted, but its script could not be ended and may still be running."
+                raise Refused("busy", message)
             jobs.discard(self.store.jobs_folder, job)
 
     def _jobs_folder(self) -> Path:
@@ -206,6 +218,7 @@ class StoredDriver(Driver):
         context = self.context
         is_open = context.is_open
         changed = None if is_open == self._was_open else is_open
+        self.store.require_run(self.number, self._started)
         self.store.commit(
             self.number,
             self.revision + 1,

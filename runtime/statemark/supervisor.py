@@ -2,9 +2,11 @@
 
 It is started as a file, and imports nothing of statemark. It reads one job a line from
 standard input, runs it, writes down its result and echoes it, until that input closes.
-A job's files share a stem: STEM.pid, STEM.out, STEM.err and STEM.result.
+A job's files share a stem: STEM.pid, STEM.watch, STEM.out, STEM.err and STEM.result.
+A file `cancel` beside them, or anything on standard input during a job, ends the job.
 """
 
+import errno
 import fcntl
 import json
 import os
@@ -13,12 +15,15 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
 KEPT_AT_EACH_END = 32 * 1024 * 1024
 RESULT_SIZE = 256
-_GRACE = 0.5
+GRACE_SECONDS = 5
+_POLL_SECONDS = 0.05
+_NUMBERS_TRIED = 100_000  # all that macOS has
 
 
 class Spool:
@@ -52,50 +57,84 @@ class Spool:
         return [self.kept, self.unwritten]
 
 
-def end_tree(leader: int) -> None:
-    """End a script, and its children even if they made process groups of their own."""
-    family = _family(leader)
-    for how in (signal.SIGTERM, signal.SIGKILL):
-        for pid in (-leader, *family):
-            with suppress(OSError):
-                os.kill(pid, how)
-        deadline = time.monotonic() + _GRACE
-        while (family := _family(leader, family)) and time.monotonic() < deadline:
-            time.sleep(0.02)
-        if not family:
-            return
+def end_tree(leader: int, pause: Callable[[float], object] = time.sleep) -> bool:
+    """End a script, and its children even if they made process groups of their own.
 
-
-def _family(leader: int, known: frozenset[int] = frozenset()) -> frozenset[int]:
-    parents = living_parents()
-    family = set(known & parents.keys())
-    for pid in parents:
+    Says whether all are gone. The script's parent should reap it in `pause`, since without
+    a list of processes one that is not reaped looks alive.
+    """
+    family: set[int] = set()
+    for how, seconds in ((signal.SIGTERM, GRACE_SECONDS), (signal.SIGKILL, 1)):
+        family = _family(leader, family)
         with suppress(OSError):
-            if os.getsid(pid) == leader:
-                family.add(pid)
+            os.killpg(leader, how)
+        for pid in family:
+            with suppress(OSError):
+                if os.getpgid(pid) != leader:  # a second signal would upset a clean-up
+                    os.kill(pid, how)
+        deadline = time.monotonic() + seconds
+        while family and time.monotonic() < deadline:
+            pause(_POLL_SECONDS)
+            family = _family(leader, family)
+        if not family:
+            return True
+    return False
+
+
+def _family(leader: int, known: set[int]) -> set[int]:
+    parents = living_parents()
+    if not parents:
+        # A sandbox hides the list, but still answers for each number.
+        likely = {*range(1, _NUMBERS_TRIED), *range(leader, leader + _NUMBERS_TRIED)}
+        return _in_session(leader, known) or _in_session(leader, likely)
+    family = (known & parents.keys()) | _in_session(leader, parents)
     while children := {pid for pid in parents if parents[pid] in family} - family:
         family |= children
-    return frozenset(family)
+    return family
+
+
+def _in_session(leader: int, pids: Iterable[int]) -> set[int]:
+    members = set()
+    for pid in pids:
+        with suppress(OSError):
+            if os.getsid(pid) == leader:
+                members.add(pid)
+    return members
+
+
+def has_own_proc() -> bool:
+    """A sandbox may have no /proc, or one with the numbers of another pid namespace."""
+    try:
+        return os.readlink("/proc/self") == str(os.getpid())
+    except OSError:
+        return False
+
+
+def pid_namespace() -> str:
+    """Empty if it is not known."""
+    try:
+        return os.readlink("/proc/self/ns/pid")
+    except OSError:
+        return ""
 
 
 def living_parents() -> dict[int, int]:
-    """The parent of each living process."""
+    """The parent of each living process. Empty where processes can't be listed."""
     rows = []
-    if os.path.exists("/proc/self/stat"):
-        for name in filter(str.isdigit, os.listdir("/proc")):
-            with suppress(OSError), open(f"/proc/{name}/stat", "rb") as stat:
-                rows.append(
-                    [name.encode(), *stat.read().rpartition(b")")[2].split()[:2]]
-                )
-    else:
-        listing = subprocess.run(
-            ["ps", "-A", "-o", "pid=,state=,ppid="], capture_output=True, check=False
-        )
-        rows = [line.split() for line in listing.stdout.splitlines()]
+    with suppress(OSError):
+        if sys.platform != "linux":
+            command = ["ps", "-A", "-o", "pid=,state=,ppid="]
+            listing = subprocess.run(command, capture_output=True, check=False)
+            rows = [line.split() for line in listing.stdout.splitlines()]
+        elif has_own_proc():
+            for name in filter(str.isdigit, os.listdir("/proc")):
+                with suppress(OSError), open(f"/proc/{name}/stat", "rb") as stat:
+                    fields = stat.read().rpartition(b")")[2].split()
+                    rows.append([name.encode(), *fields[:2]])
     return {
         int(row[0]): int(row[2])
         for row in rows
-        if len(row) == 3 and not row[1].startswith(b"Z")
+        if len(row) == 3 and row[0].isdigit() and not row[1].startswith(b"Z")
     }
 
 
@@ -106,6 +145,48 @@ def _open_high(path: str, flags: int) -> int:
         return fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, 50)
     finally:
         os.close(low)
+
+
+def _start(job: dict[str, Any], lock: int) -> "subprocess.Popen[bytes]":
+    launcher, *words = job["argv"]
+    # `env` would report a missing program as a missing file, or not name it at all.
+    if os.path.basename(launcher) == "env" and not (
+        words[0].startswith("-") or "=" in words[0] or _is_program(words[0], job)
+    ):
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), words[0])
+    return subprocess.Popen(
+        job["argv"],
+        cwd=job["cwd"],
+        env=job["env"],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        pass_fds=[lock],
+        start_new_session=True,
+    )
+
+
+def _is_program(name: str, job: dict[str, Any]) -> bool:
+    folders = [""] if os.sep in name else os.get_exec_path(job["env"])
+    return any(os.path.isfile(os.path.join(job["cwd"], each, name)) for each in folders)
+
+
+def _why_not_started(job: dict[str, Any], error: Exception) -> str:
+    env = job["env"]
+    advice = "Take it out of `env`, and use `var` in the script or pass a file's path."
+    for name, value in env.items():
+        if "\0" in value:
+            return f"${name} has a NUL character, which the environment can't hold. {advice}"
+    if isinstance(error, OSError) and error.errno == errno.E2BIG:
+        sizes = {name: len(os.fsencode(value)) for name, value in env.items()}
+        name = max(sizes, key=sizes.__getitem__)
+        return f"${name} is too large for the environment ({sizes[name]:,} bytes). {advice}"
+    if isinstance(error, FileNotFoundError) and error.filename != job["cwd"]:
+        name = error.filename
+        if not _is_program(name, job):
+            where = "does not exist" if os.sep in name else "is not on PATH"
+            return f"the interpreter `{name}` {where}. Install it, or name another on a `#!` line."
+    return f"can't start {job['argv'][0]}: {error}"
 
 
 def run_job(job: dict[str, Any], child_ended: int) -> dict[str, Any] | None:
@@ -123,29 +204,15 @@ def run_job(job: dict[str, Any], child_ended: int) -> dict[str, Any] | None:
     with open(stem + ".pid", "wb", buffering=0, opener=_open_high) as pid_file:
         fcntl.flock(pid_file, fcntl.LOCK_EX)
         try:
-            process = subprocess.Popen(
-                job["argv"],
-                cwd=job["cwd"],
-                env=job["env"],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                pass_fds=[pid_file.fileno()],
-                start_new_session=True,
-            )
+            process = _start(job, pid_file.fileno())
         except (OSError, ValueError) as error:
-            err.write(
-                f"statemark: can't start {job['argv'][0]}: {error}\n".encode(
-                    errors="replace"
-                )
-            )
+            reason = _why_not_started(job, error)
+            err.write(f"statemark: {reason}\n".encode(errors="replace"))
             code = 127 if isinstance(error, FileNotFoundError) else 126
         else:
             with suppress(OSError):
                 pid_file.write(f"{process.pid} {time.time() + job['timeout']}".encode())
-            if os.path.exists(cancel):  # whoever cancelled may have found no pid yet
-                end_tree(process.pid)
-            timed_out = _pump(process, out, err, job, child_ended)
+            timed_out = _pump(process, out, err, job, child_ended, cancel)
             code = 124 if timed_out else process.returncode
     result = {
         "code": code,
@@ -164,34 +231,44 @@ def _pump(
     err: Spool,
     job: dict[str, Any],
     child_ended: int,
+    cancel: str,
 ) -> bool:
     """Copy the script's output until its main process ends. Says whether it timed out."""
     assert process.stdout and process.stderr
     spools = {process.stdout.fileno(): out, process.stderr.fileno(): err}
 
-    # Our own input has nothing to read during a job, until its writer is gone.
-    watched = [child_ended, 0] if job["ends_with_us"] else [child_ended]
+    watched = [child_ended, 0]
+    is_unwanted = False
 
-    def copy(wait: float) -> bool:
-        ready = select.select([*spools, *watched], [], [], wait)[0]
-        for pipe in ready:
+    def copy(wait: float) -> None:
+        nonlocal is_unwanted
+        for pipe in select.select([*spools, *watched], [], [], wait)[0]:
             data = os.read(pipe, 1 << 20)
             if data and pipe in spools:
                 spools[pipe].write(data)
             elif pipe in spools:
                 del spools[pipe]
-            elif not data:
+            elif pipe == 0:  # the command was interrupted, or is gone
                 watched.remove(pipe)
-                end_tree(process.pid)
-        return bool(ready)
+                is_unwanted = bool(data) or job["ends_with_us"]
+
+    def pause(seconds: float) -> None:
+        """A script that prints while it cleans up must not be held up by a full pipe."""
+        until = time.monotonic() + seconds
+        while (left := until - time.monotonic()) > 0:
+            copy(left)
+        process.poll()
 
     deadline = time.monotonic() + job["timeout"]
-    while process.poll() is None and (left := deadline - time.monotonic()) > 0:
-        copy(min(left, 3600))
-    timed_out = process.returncode is None
-    if timed_out:
-        end_tree(process.pid)
-        process.wait()
+    timed_out = False
+    while process.poll() is None:
+        left = deadline - time.monotonic()
+        timed_out = left <= 0
+        if timed_out or is_unwanted or os.path.exists(cancel):
+            end_tree(process.pid, pause)
+            process.wait()
+        else:
+            copy(min(left, _POLL_SECONDS))
     # A moment more for `exec > >(tee log)`, but none for what was left in the background.
     deadline = time.monotonic() + 0.1
     while spools and (left := deadline - time.monotonic()) > 0:
@@ -210,15 +287,20 @@ def main() -> None:
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
-    for line in sys.stdin.buffer:
+    for line in filter(bytes.strip, sys.stdin.buffer):
         job = json.loads(line)
-        reply = (
-            json.dumps(run_job(job, child_ended)).ljust(RESULT_SIZE - 1).encode()
-            + b"\n"
-        )
-        # The file was filled beforehand, so this write needs no free space.
-        with suppress(OSError), open(job["stem"] + ".result", "r+b") as result:
-            result.write(reply)
+        # While this lock is held, whoever cancels the job can leave the ending to us.
+        with open(
+            job["stem"] + ".watch", "wb", buffering=0, opener=_open_high
+        ) as watch:
+            fcntl.flock(watch, fcntl.LOCK_EX)
+            with suppress(OSError):
+                watch.write(pid_namespace().encode())
+            outcome = json.dumps(run_job(job, child_ended))
+            reply = outcome.ljust(RESULT_SIZE - 1).encode() + b"\n"
+            # The file was filled beforehand, so this write needs no free space.
+            with suppress(OSError), open(job["stem"] + ".result", "r+b") as result:
+                result.write(reply)
         with suppress(OSError):
             os.write(1, reply)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import gettempdir
 from typing import Any, get_args
 
-from statemark import Refused, announce, commands, handlers, jobs
+from statemark import Refused, announce, commands, handlers, jobs, stopping
 from statemark.concurrency import in_own_thread
 from statemark.engine.effects import Answer, Ask, Execute, Query, Request, Result
 from statemark.heap import ends
@@ -126,7 +126,7 @@ class Activities:
 
         launch, folder = Launch(*job["launch"]), Path(gettempdir())
         session = jobs.Session(folder)
-        name = session.prepare(launch.source, launch.values)
+        name = await asyncio.to_thread(session.prepare, launch, self.host.project.root)
 
         def run() -> Result:
             try:
@@ -144,7 +144,7 @@ class Activities:
                 )
                 return result._replace(stdout=out, stderr=err)
             except jobs.SupervisorGone:
-                jobs.cancel(folder, name)
+                stopping.cancel(folder, name, started_here=True)
                 return Result(None)
             finally:
                 session.close(keep_files=False)
@@ -152,7 +152,7 @@ class Activities:
         try:
             outcome = await self._perform(what, run)
         except asyncio.CancelledError:
-            await asyncio.to_thread(jobs.cancel, folder, name)
+            await asyncio.to_thread(stopping.cancel, folder, name, started_here=True)
             raise
         if self.host.tell and "result" in outcome:
             self.host.tell(
