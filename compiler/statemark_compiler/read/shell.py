@@ -5,14 +5,15 @@ Holes become variable references, so a misread quote can't paste a value in as c
 
 import re
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Literal
 
 from statemark.text import Absolute, Piece, Var
 
-HOLE = "\0"
+from .shell_cursor import HOLE, Cursor, Findings
+from .shell_words import advance, handler_code, spell
+
 BLANKS = re.compile(r"(?:[ \t]|\\\n)*")
 CONTINUATION = re.compile(r"\\( *)(?:\n|\Z)")
 OPERATOR = re.compile(r"(?![<>]\()(?:\d*(<<[<-]?|[<>][>&|]?|&>>?)|;;&?|;&|[;&|()\n])")
@@ -20,31 +21,16 @@ DELIMITER = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s;&|<>()'"\\])*""
 QUOTED_PART = re.compile(r"""\$?'([^']*)'|"((?:\\.|[^"\\])*)"|\\(.)""")
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(?:\+?=|(?=\[))")
 PARAMETER = re.compile(r"[#!]?(?:\w+|[-@*#?$!])")
-# After any of these, the name of a command is still to come.
-LEADERS = re.compile(
-    r"[{}]|if|then|elif|else|fi|while|until|do|done|esac|time|coproc|command|builtin|-p"
-)
 COMPARISONS = {"-eq", "-ne", "-lt", "-le", "-gt", "-ge"}
 DECLARATIONS = {"declare", "local", "typeset"}
 ASSIGNERS = {"export", "readonly", *DECLARATIONS}
 
-Context = Literal["words", "one-word", "pattern", "double", "document", "arithmetic"]
-UNQUOTED = ("words", "one-word", "pattern")
+Context = Literal[
+    "words", "one-word", "pattern", "replacement", "double", "document", "arithmetic"
+]
+UNQUOTED = ("words", "one-word", "pattern", "replacement")
 # A reader yields the readers it would call, so nesting uses no Python stack.
 Reader = Iterator["Reader"]
-
-
-@dataclass
-class Findings:
-    """What to change in the script, by position in the script as typed."""
-
-    output: list[str]
-    values: set[int]
-    # A "(" whose ")" no other follows: "((" there opens subshells, not arithmetic.
-    lone_parentheses: set[int] = field(default_factory=set)
-    words: set[int] = field(default_factory=set)
-    problems: dict[int, str] = field(default_factory=dict)
-    integer_names: set[str] = field(default_factory=set)
 
 
 def place(pieces: Sequence[Piece]) -> tuple[list[Piece], dict[int, str]]:
@@ -56,8 +42,11 @@ def place(pieces: Sequence[Piece]) -> tuple[list[Piece], dict[int, str]]:
         length += len(_spelling(piece))
     values = {at for at, i in indexes.items() if isinstance(pieces[i], Var | Absolute)}
     found = _scan(text, Findings(list(text), values))
-    if found.lone_parentheses:
-        found = _scan(text, Findings(list(text), values, found.lone_parentheses))
+    if found.lone_parentheses or found.associative_names:
+        again = Findings(list(text), values, found.lone_parentheses)
+        again.associative_names = found.associative_names
+        again.indexed_names = found.indexed_names
+        found = _scan(text, again)
 
     placed: list[Piece] = []
     start, after = 0, ""
@@ -78,7 +67,8 @@ def _spelling(piece: Piece) -> str:
 
 
 def _scan(text: str, found: Findings) -> Findings:
-    readers = [Scanner(text, range(len(text) + 1), 0, found).commands(nested=False)]
+    scanner = Scanner(text, range(len(text) + 1), lambda _, new: new, found)
+    readers = [scanner.commands(nested=False)]
     while readers:
         if inner := next(readers[-1], None):
             readers.append(inner)
@@ -87,52 +77,11 @@ def _scan(text: str, found: Findings) -> Findings:
     return found
 
 
-class Scanner:
-    """Reads a script, or the unescaped text inside `depth` pairs of backticks.
+class Scanner(Cursor):
+    """Reads a script, or the unescaped text inside backticks or a trap's quotes.
 
     A reader adds the values it meets to `holes`, less those of nested commands.
     """
-
-    def __init__(self, text: str, origins: Sequence[int], depth: int, found: Findings):
-        self.text, self.origins, self.depth, self.found = text, origins, depth, found
-        self.at, self.end = 0, len(text)
-        self.spare_delimiter = max(re.findall("END_*", text), default="END") + "_"
-        # Indexed once, or nested here-documents would each search the same lines.
-        self.line_starts: dict[tuple[bool, str], list[int]] = defaultdict(list)
-        for line in re.finditer(r"(?m)^.*", text):
-            for dash, content in (False, line[0]), (True, line[0].lstrip("\t")):
-                self.line_starts[dash, content].append(line.start())
-                if content.endswith(" "):
-                    self.line_starts[dash, content.rstrip(" ") + "\n"] += [line.start()]
-
-    def peek(self) -> str:
-        return self.text[self.at] if self.at < self.end else ""
-
-    def take(self, expected: str) -> bool:
-        present = self.text.startswith(expected, self.at, self.end)
-        self.at += len(expected) if present else 0
-        return present
-
-    def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        if matched := pattern.match(self.text, self.at, self.end):
-            self.at = matched.end()
-        return matched
-
-    def line_end(self, start: int) -> int:
-        end = self.text.find("\n", start, self.end)
-        return self.end if end < 0 else end
-
-    def is_value(self, at: int) -> bool:
-        return at < self.end and self.origins[at] in self.found.values
-
-    def rewrite(self, start: int, end: int, text: str) -> None:
-        for _ in range(self.depth):
-            text = re.sub(r"[\\`]", r"\\\g<0>", text)
-        for at in range(self.origins[start], self.origins[end]):
-            self.found.output[at], text = text, ""
-
-    def report(self, holes: Sequence[int], problem: str = "arithmetic") -> None:
-        self.found.problems.update((self.origins[at], problem) for at in holes)
 
     def commands(self, nested: bool = True) -> Reader:
         """Read commands to the end or, if nested, through the closing parenthesis."""
@@ -178,7 +127,7 @@ class Scanner:
                 holes, alone = [], redirected or state != "command"
                 assigns = not alone and (not command or command[0] in ASSIGNERS)
                 if assigned := self.match(ASSIGNMENT) if assigns else None:
-                    yield self.assignment(holes)
+                    yield self.assignment(assigned[1], command, holes)
                 else:
                     yield self.word("one-word" if alone else "words", holes, is_regex)
                 # Only short words have a meaning; copying long ones would be quadratic.
@@ -186,13 +135,17 @@ class Scanner:
                 if redirected:
                     redirected = False
                     continue
+                if command in (["trap"], ["trap", "--"]):
+                    yield self.handler(start)
+                elif command and command[0] in DECLARATIONS and not assigned:
+                    self.note_array(word, command)
                 if state == "[[" and word in COMPARISONS:
                     self.report(last_holes)
                 last_holes = holes
                 if state != "pattern" and self.evaluates(command, word, assigned):
                     self.report(holes)
                 if command or not assigned:
-                    state = _advance(state, command, word)
+                    state = advance(state, command, word)
 
     def evaluates(
         self, command: list[str], word: str, assigned: re.Match[str] | None
@@ -212,9 +165,53 @@ class Scanner:
         takes_name = last == "-v" and name in ("[[", "[", "test", "printf")
         return takes_name or name in ("let", "unset")
 
-    def assignment(self, holes: list[int]) -> Reader:
-        if self.take("["):
+    def handler(self, start: int) -> Reader:
+        """Read the word that ends here as a trap's code, which looks its values up itself."""
+        span = range(start, self.at)
+        code = handler_code(self.text[start : self.at])
+        if not code or not any(map(self.is_value, span)):
+            return
+        origins = [self.origins[start + each.start] for each in code]
+        found = replace(self.found, words=set(), problems={})
+        for at in span:
+            self.found.words.discard(self.origins[at])
+            if self.is_value(at) or self.is_value(at + 1):
+                self.rewrite(at, at + 1, self.text[at])
+
+        def escape(at: int, new: str) -> str:
+            return self.escape(start, spell(new, code[at].quote))
+
+        text = "".join(each.text for each in code)
+        inner = Scanner(text, [*origins, self.origins[self.at]], escape, found)
+        inner.ends = [self.origins[start + each.end] for each in code]
+        for at, each in enumerate(text):
+            if inner.is_value(at) or each in "\\$" and inner.is_value(at + 1):
+                inner.rewrite(at, at + 1, each)
+        # Its problems are left to the `value-as-code` warning.
+        yield inner.commands(nested=False)
+        self.found.words |= found.words
+
+    def note_array(self, name: str, command: list[str]) -> None:
+        options = "".join(word for word in command[1:5] if word.startswith("-"))
+        if "A" in options:
+            self.found.associative_names.add(name)
+        elif "a" in options:
+            self.found.indexed_names.add(name)
+
+    def subscript(self, name: str) -> Reader:
+        if (
+            name in self.found.associative_names
+            and name not in self.found.indexed_names
+        ):
+            yield self.until("]", "one-word", [])
+            self.take("]")
+        else:
             yield self.arithmetic("[", "]")
+
+    def assignment(self, name: str, command: list[str], holes: list[int]) -> Reader:
+        self.note_array(name, command)
+        if self.take("["):
+            yield self.subscript(name)
             self.match(re.compile(r"\+?="))
         if not self.take("("):
             yield self.word("one-word", holes)
@@ -225,7 +222,7 @@ class Scanner:
             if continuation := self.match(CONTINUATION):
                 self.rewrite(*continuation.span(1), "")
             elif self.take("["):
-                yield self.arithmetic("[", "]")
+                yield self.subscript(name)
                 yield self.word("one-word", holes)
             elif not self.match(OPERATOR):
                 yield self.word("words", holes)
@@ -254,6 +251,9 @@ class Scanner:
                 holes.append(at)
                 if context == "pattern":
                     self.rewrite(at, at + 1, f'"{HOLE}"')
+                elif context == "replacement":
+                    # Bash 5.2 needs quotes for an `&`; before 4.3 it keeps outermost ones.
+                    self.rewrite(at, at + 1, f'${{statemark_unset-"{HOLE}"}}')
                 elif context in UNQUOTED:
                     self.found.words.add(self.origins[at])
                 if context == "one-word":
@@ -310,12 +310,15 @@ class Scanner:
         elif context in UNQUOTED and self.take("'"):
             self.single_quotes("$'", holes)
         elif not self.take("$") and self.take("{"):
-            if self.match(PARAMETER) and self.take("["):
-                yield self.arithmetic("[", "]")
+            if (parameter := self.match(PARAMETER)) and self.take("["):
+                yield self.subscript(parameter[0].lstrip("#!"))
             if self.match(re.compile(r":(?![-=+?])")):
                 yield self.arithmetic("{", "}")
                 return
-            if self.peek() in tuple("#%/^,"):
+            if context not in UNQUOTED and self.match(re.compile("//?")):
+                yield self.until("/}", "pattern", holes)
+                context = "replacement"
+            elif self.peek() in tuple("#%/^,"):
                 context = "pattern"  # Quotes around the whole don't quote a pattern.
             yield self.until("}", context if context in UNQUOTED else "double", holes)
             self.take("}")
@@ -348,7 +351,12 @@ class Scanner:
                 self.at += 1
             chars.append(char)
             origins.append(self.origins[self.at])
-        inner = Scanner("".join(chars), origins, self.depth + 1, self.found)
+        start = self.at - 1
+
+        def escape(_: int, new: str) -> str:
+            return self.escape(start, re.sub(r"[\\`]", r"\\\g<0>", new))
+
+        inner = Scanner("".join(chars), origins, escape, self.found)
         yield inner.commands(nested=False)
 
     def document(self, delimiter: re.Match[str], dash: bool) -> Reader:
@@ -379,21 +387,3 @@ class Scanner:
                 if self.text[at] in "\\$`":
                     self.rewrite(at, at + 1, "\\" + self.text[at])
         self.at = min(line_end + 1, self.end)
-
-
-def _advance(state: str, command: list[str], word: str) -> str:
-    """Add `word` to the command so far, and return the state that follows it."""
-    if state == "case" and len(command) == 2:
-        command.clear()
-        return "pattern"
-    closes = word == {"[[": "]]", "pattern": "esac"}.get(state)
-    if closes or command == ["function"]:
-        command.clear()
-        return "command"
-    if state == "command" and not command:
-        if LEADERS.fullmatch(word):
-            return state
-        state = word if word in ("[[", "case") else state
-        word = re.sub(r"""['"\\]""", "", word) or '""'
-    command.append(word)
-    return state
