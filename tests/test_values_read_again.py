@@ -234,6 +234,7 @@ def test_other_readers(source):
         "ssh host 'cat > a' <<END\n§\nEND",
         "bash tool.sh -c § <<< §",
         "python3 -m tool -c §",
+        "bash -o pipefail -c §",
         "flock lock grep -c § file",
         "echo sh -c § eval §",
         'eval "$(tool §)"',

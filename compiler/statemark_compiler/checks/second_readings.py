@@ -243,7 +243,9 @@ def _code_option(name: str, arguments: list[Node]) -> Found:
     for at, argument in enumerate(arguments):
         if re.fullmatch(_CODE_OPTIONS[name], option := text_of(argument)):
             for code in _operands(name, arguments[at + 1 :])[:1]:
-                yield Kind.PROGRAM, f"{name} {option}", code
+                # A value that is all of the code is plainly meant to be a command.
+                if not HOLE_WORD.fullmatch(bare(code)):
+                    yield Kind.PROGRAM, f"{name} {option}", code
             return
         # Past a script's name or the command that `flock` runs, options are not its own.
         earlier = _operands(name, arguments[: at + 1])
