@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from statemark.supervisor import living_parents
+from statemark.scripts.supervisor import living_parents
 
 HARMS = (
     "lost runs",

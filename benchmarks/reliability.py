@@ -14,7 +14,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from statemark import ScriptResult, Store
-from statemark.engine.scripts import MALFORMED
+from statemark.kinds.scripted import MALFORMED
 from statemark.run import AnyRun
 from statemark_cli.reliability import summarise
 

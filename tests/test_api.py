@@ -90,7 +90,7 @@ def test_a_snapshot_is_plain_json_and_repeats_no_script(sample, tmp_path):
     run = sample().start(who="me", root=tmp_path).next("probe", count=2)
     saved = run.snapshot()
     text = json.dumps(saved)
-    assert json.loads(text) == saved and saved["format"] == 1
+    assert json.loads(text) == saved and saved["format"] == 2
     copy = sample.restore(saved, root=tmp_path)
     assert (copy.to_json(), copy.log()) == (run.to_json(), run.log())
     assert copy.next("end").outputs == {"count": 2}

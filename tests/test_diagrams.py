@@ -7,22 +7,18 @@ from concurrent.futures import ProcessPoolExecutor
 from xml.etree import ElementTree
 
 import pytest
-from statemark.parts import (
-    AskHuman,
-    Branch,
-    Call,
-    Expr,
-    Finish,
-    Gate,
-    Output,
-    RequestAction,
-    Rule,
-    RunScript,
-    Set,
-    When,
-    Workflow,
-)
-from statemark.text import Goto, Script, Text
+from statemark.kinds.ask_human import AskHuman
+from statemark.kinds.branch import Branch, When
+from statemark.kinds.call import Call
+from statemark.kinds.finish import Finish
+from statemark.kinds.gate import Gate, Rule
+from statemark.kinds.output import Output
+from statemark.kinds.request_action import RequestAction
+from statemark.kinds.run_script import RunScript
+from statemark.kinds.set import Set
+from statemark.model.expressions import Expr
+from statemark.model.text import Goto, Script, Text
+from statemark.model.workflow import Workflow
 from statemark_compiler.emit import svg
 from statemark_compiler.emit.dot import LOOKS, to_dot
 from statemark_compiler.emit.picture import CAPTIONS, START, picture

@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 from kit import END, Scratch, action, eventually, script, section, var, workflow
 from statemark import Store
-from statemark.supervisor import living_parents
+from statemark.scripts.supervisor import living_parents
 
 # It waits for the file `go`, but not for ever, should a test fail.
 HELD = """echo $$ $PPID > pids; echo began >> effects
@@ -228,7 +228,7 @@ def test_many_first_starts_at_once(project):
 
 def from_a_newer_version(path):
     with closing(sqlite3.connect(path)) as connection:
-        connection.execute("PRAGMA user_version = 2")
+        connection.execute("PRAGMA user_version = 3")
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from kit import END, action, gate, script, section, var, workflow
-from statemark.project import Project
+from statemark.project.root import Project
 from statemark_compiler.workspace import Workspace
 
 ANSWERS, LOGS, INPUT = ("plan", "size"), ("build_log", "test_log"), "given"
@@ -257,7 +257,8 @@ def test_findings_and_their_paths_agree_with_the_oracle():
         text = workflow(
             *map(written, graph.values()),
             inputs={INPUT: "str"},
-            allow=["constant-rule", "idle-value"],  # its gates only mention values
+            # The oracle knows nothing of these, and its gates only mention values.
+            allow=["constant-rule", "idle-value", "older-value"],
         )
         findings = list(reported(text))
         assert sorted(each for each, _ in findings) == sorted(expected(graph)), text

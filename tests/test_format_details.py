@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from kit import END, action, script, section, var, workflow
 from statemark import Refused
-from statemark import project as settings
+from statemark.project import settings
 
 
 def only_finding(project):

@@ -1,50 +1,97 @@
-"""Imports point one way: cli → compiler → runtime → standard library."""
+"""Imports point one way, and a machine loads only what it uses."""
 
 import ast
+import json
 import os
 import re
+import subprocess
 import sys
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
+from pathlib import Path
+from typing import NamedTuple
 
 import pytest
-from kit import END, REPOSITORY, action, script, workflow
+from kit import END, REPOSITORY, action, script, section, var, workflow
 
+RUNTIME = REPOSITORY / "runtime/statemark"
+# A layer imports only those before it.
+LAYERS = [
+    *("errors", "model", "engine", "kinds", "control", "project", "scripts"),
+    *("driving", "store", "run", "machine", "", "heap", "host", "loading", "testing"),
+]
+# What is imported inside a function, so that only the runs that need it load it.
+# The package's own `__init__`, `machine` and `run` may do so freely.
+DOORS = {
+    "errors": {"difflib"},
+    "engine.arrival": {"statemark.engine.verifying"},
+    "engine.core": {"statemark.engine.irreversible"},
+    "project.root": {"statemark.project.settings"},
+    "project.loading": {"importlib.metadata"},
+    "driving.driver": {"statemark.driving.performer", "statemark.engine.events"},
+    "driving.host": {"statemark.driving.looking"},
+    "driving.looking": {"statemark.scripts.commands"},
+    "driving.performer": {"statemark.scripts.runner"},
+    "store": {"statemark.store.database"},
+    "store.driver": {"statemark.store.announce"},
+}
 COMPILER_LIBRARIES = {
     *("statemark_compiler", "jinja2", "markdown_it", "yaml", "libcst"),
     *("black", "graphviz", "pygraphviz", "rich", "tree_sitter", "tree_sitter_bash"),
 }
 PURE_LIBRARIES = {
-    *("__future__", "collections", "contextlib", "copy", "dataclasses", "difflib"),
-    *(
-        "enum",
-        "functools",
-        "hashlib",
-        "_blake2",
-        "heapq",
-        "itertools",
-        "json",
-        "keyword",
-        "math",
-    ),
-    *("posixpath", "re", "shlex", "textwrap", "types", "typing", "unicodedata"),
+    *("ast", "collections", "contextlib", "dataclasses", "difflib", "functools"),
+    *("hashlib", "heapq", "itertools", "json", "keyword", "math", "re", "shlex"),
+    *("textwrap", "typing", "unicodedata"),
 }
 PURE_OS = {"os.fspath", "os.PathLike", "os.path.join", "os.path.normpath"}
 
 
+class Import(NamedTuple):
+    module: str
+    is_lazy: bool
+
+
+def modules_in(*folders):
+    files = (file for folder in folders for file in (REPOSITORY / folder).rglob("*.py"))
+    return {
+        ".".join(file.relative_to(REPOSITORY).with_suffix("").parts[1:]).removesuffix(
+            ".__init__"
+        ): file
+        for file in files
+    }
+
+
+MODULES = modules_in("runtime", "compiler", "cli")
+OF_RUNTIME = {
+    name.partition(".")[2]: file
+    for name, file in modules_in("runtime/statemark").items()
+}
+
+
 def imports(file):
-    """Full names, also of what is imported inside functions."""
+    """Also those inside functions, and those that are only for type checkers."""
     package = ".".join(file.relative_to(REPOSITORY).parts[1:-1])
-    for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+    tree = ast.parse(file.read_text(encoding="utf-8"))
+    lazy = {
+        inner
+        for node in ast.walk(tree)
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+        for inner in ast.walk(node)
+    }
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            yield from (Import(alias.name, node in lazy) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             module = resolve_name("." * node.level + (node.module or ""), package)
-            yield from (f"{module}.{alias.name}" for alias in node.names)
+            for alias in node.names:
+                inner = f"{module}.{alias.name}"
+                yield Import(inner if inner in MODULES else module, node in lazy)
 
 
 def packages_used_by(folder):
-    files = (REPOSITORY / folder).rglob("*.py")
-    return {name.partition(".")[0] for file in files for name in imports(file)}
+    files = modules_in(folder).values()
+    return {each.module.partition(".")[0] for file in files for each in imports(file)}
 
 
 def test_the_runtime_needs_only_the_standard_library():
@@ -57,23 +104,89 @@ def test_the_compiler_knows_nothing_of_the_command_line():
     assert "statemark" in used and not used & {"statemark_cli", "click"}
 
 
-def test_the_engine_reaches_no_io_clock_or_randomness():
-    pending = list((REPOSITORY / "runtime/statemark/engine").glob("*.py"))
-    seen, impure = set(pending), []
-    assert pending
-    for file in pending:
-        for name in imports(file):
-            parts = name.split(".")
-            if parts[0] == "statemark":
-                module = REPOSITORY / "runtime/statemark" / f"{parts[1]}.py"
-                if module.exists() and module not in seen:
-                    seen.add(module)
-                    pending.append(module)
-            elif name == "os":
+def test_each_layer_of_the_runtime_imports_only_those_below_it():
+    def level(name):
+        return LAYERS.index(name.partition(".")[0])
+
+    upward = [
+        (name, each.module)
+        for name, file in OF_RUNTIME.items()
+        for each in imports(file)
+        if each.module in MODULES and level(each.module.partition(".")[2]) > level(name)
+    ]
+    assert upward == []
+
+
+def test_no_imports_form_a_cycle():
+    graph = {
+        name: {each.module for each in imports(file)} & MODULES.keys()
+        for name, file in modules_in("runtime").items()
+    }
+    assert set(TopologicalSorter(graph).static_order()) == graph.keys()
+
+
+def test_the_runtime_imports_lazily_only_at_its_doors():
+    lazy = {
+        name: {each.module for each in imports(file) if each.is_lazy}
+        for name, file in OF_RUNTIME.items()
+        if name not in ("", "machine", "run")
+    }
+    assert {name: found for name, found in lazy.items() if found} == DOORS
+
+
+def test_the_rules_reach_no_io_clock_or_randomness():
+    impure = []
+    for name, file in OF_RUNTIME.items():
+        if LAYERS.index(name.partition(".")[0]) > LAYERS.index("control"):
+            continue
+        for module, _ in imports(file):
+            if module == "os":
                 impure += set(re.findall(r"\bos\.[\w.]+", file.read_text())) - PURE_OS
-            elif parts[0] not in PURE_LIBRARIES:
-                impure.append((file.name, name))
+            elif module.partition(".")[0] not in (*PURE_LIBRARIES, "statemark"):
+                impure.append((name, module))
     assert impure == []
+
+
+def test_no_source_file_is_over_400_lines():
+    sizes = {name: file.read_text().count("\n") for name, file in MODULES.items()}
+    assert {name: size for name, size in sizes.items() if size > 400} == {}
+
+
+def python(project, code):
+    done = subprocess.run(
+        [sys.executable, "-c", code],
+        cwd=project.root,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+SMALL = workflow(
+    action("Count", "pick", text=f"Count {var('what')}.", outputs={"n": "int"}),
+    section("Pick", "branch", when=[{"if": "n > 1", "goto": "end"}], otherwise="count"),
+    END,
+    inputs={"what": "str"},
+)
+USE = """
+from generated.w import MACHINE
+run = MACHINE().start(what="sheep")
+assert "sheep" in run.text and run.next("pick", n=2).status == "finished"
+"""
+
+
+def test_a_small_machine_loads_a_small_core(project):
+    project.add("w", SMALL)
+    project.json("compile")
+    report = "import json, sys; print(json.dumps(list(sys.modules)))"
+    loaded = set(json.loads(python(project, USE + report)))
+    ours = {name: MODULES[name] for name in loaded if name.startswith("statemark")}
+    kinds = {file.stem for name, file in ours.items() if ".kinds." in name}
+    assert kinds == {"request_action", "branch", "finish"}
+    assert sum(Path(file).read_text().count("\n") for file in ours.values()) <= 3500
+    assert not loaded & {"sqlite3", "subprocess", "fcntl", "asyncio"}
 
 
 @pytest.mark.parametrize("command", ["next r1.1 run", "status r1", "resume r1"])
@@ -88,4 +201,4 @@ def test_moving_a_run_imports_no_compiler_library(project, command):
     imported = {
         line.rpartition("|")[2].strip().partition(".")[0] for line in err.splitlines()
     }
-    assert "statemark" in imported and not imported & COMPILER_LIBRARIES
+    assert "statemark" in imported and not imported & {*COMPILER_LIBRARIES, "asyncio"}

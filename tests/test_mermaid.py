@@ -6,7 +6,8 @@ import sys
 
 import kit
 import pytest
-from statemark.parts import Branch, Expr, When
+from statemark.kinds.branch import Branch, When
+from statemark.model.expressions import Expr
 from statemark_compiler.emit.mermaid import changed_part, to_mermaid
 from test_diagrams import AWKWARD, ask, end, every_kind, looping, texts, workflow
 

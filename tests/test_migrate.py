@@ -3,7 +3,7 @@
 import pytest
 from kit import END, action, gate, section, var, workflow
 from statemark import Refused
-from statemark.headers import with_header
+from statemark.model.headers import with_header
 
 N = {"n": "int"}
 

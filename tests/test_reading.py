@@ -2,7 +2,7 @@
 
 import pytest
 from kit import END, action, config, section, workflow
-from statemark.project import find_project
+from statemark.project.root import find_project
 from statemark_cli.main import run as run_cli
 
 SIMPLE = workflow(action("Work", "end"), END)

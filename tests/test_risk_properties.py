@@ -3,7 +3,6 @@
 For more seeds: `python tests/test_risk_properties.py FIRST LAST`.
 """
 
-import copy
 import itertools
 import random
 import sys
@@ -11,16 +10,17 @@ from collections import Counter
 from pathlib import Path
 
 from random_programs import edited, markdown, new_program
-from statemark import Refused, ScriptResult, modules
-from statemark.driver import Driver
+from statemark import Refused, ScriptResult
+from statemark.control.risk import program_risks
+from statemark.driving.driver import Driver
+from statemark.driving.host import Host
 from statemark.engine import core
+from statemark.engine.heap import Heap
 from statemark.engine.state import State
-from statemark.headers import with_header
-from statemark.heap import Heap
-from statemark.host import Host
-from statemark.loading import link_with
-from statemark.project import Project
-from statemark.risk import program_risks
+from statemark.model.headers import with_header
+from statemark.project import modules
+from statemark.project.modules import link_with
+from statemark.project.root import Project
 from statemark_compiler.diff.comparing import compare
 from statemark_compiler.emit.python import module_body
 from statemark_compiler.workspace import Workspace
@@ -92,9 +92,7 @@ class Trial:
         return run
 
     def attempt(self, state, *operation):
-        driver = Driver(self.host, copy.copy(state), self.heap)
-        if state.call:
-            driver.context.switch(state.frame())
+        driver = Driver(self.host, State.from_json(state.to_json()), self.heap)
         try:
             driver.act(*operation)
         except Refused as refusal:
@@ -106,13 +104,15 @@ class Trial:
     def explore(self, first):
         pending, seen = [first], set()
         for driver in pending:
-            context, state = driver.context, driver.context.state
-            if self.acted or state.status != "waiting" or self.place(context) in seen:
+            context, cursor = driver.context, driver.context.cursor
+            if self.acted or cursor.status != "waiting" or self.place(context) in seen:
                 continue
             seen.add(self.place(context))
             for target, outputs in context.step.choices.items():
                 given = dict.fromkeys(outputs, self.number)
-                after = self.attempt(state, core.answer, state.ticket, target, given)
+                after = self.attempt(
+                    context.state, core.answer, cursor.ticket, target, given
+                )
                 pending += [after] if after else []
 
     def place(self, context):
@@ -122,7 +122,7 @@ class Trial:
                     frame["step"],
                     frame["counts"],
                     frame["loop"] and frame["loop"]["index"],
-                    {n: b["value"] for n, b in self.heap.get(frame["values"]).items()},
+                    {n: b["value"] for n, b in context.bindings_of(frame).items()},
                 )
                 for frame in context.frames()
             ]

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from kit import END, FAIL, STATEMARK, action, eventually, script, section, workflow
-from statemark.workers import is_locked
+from statemark.scripts.locks import is_locked
 
 TYPED, DOTTED = "işi_bitir", "i\u0307şi_bitir"
 

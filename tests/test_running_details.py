@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 import statemark as sm
 from kit import END, action, eventually, gate, script, section, var, workflow
-from statemark import jobs
+from statemark.scripts import jobs
 
 needs_full_disk = pytest.mark.skipif(
     not os.path.exists("/dev/full"), reason="needs /dev/full"

@@ -54,7 +54,7 @@ def written(project, text):
         ("a<<END\none\n\na=2\n END\nEND\n", "one\n\na=2\n END"),
         ("a<<EOF\r\nx\r\nEOF\r\n", "x"),
         ("a<<q+/8=\nx\nq+/8=", "x"),
-        ("a<<END\nEND", ""),
+        ("a<<'END'\nEND", ""),
         ("a=1<<2\n", "1<<2"),
     ],
 )

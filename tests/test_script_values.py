@@ -7,8 +7,9 @@ import sys
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from statemark.source import as_text, script_source
-from statemark.text import Absolute, Fetch, Script, Var
+from statemark.model.text import Absolute, Fetch, Script, Var
+from statemark.model.values import as_text
+from statemark.scripts.source import script_source
 from statemark_compiler.read import python_source, shell
 
 AWKWARD = "a  'b' \"c\" $(touch x) `touch x` * & \\ $HOME é {0}\nEND\n'''\"\"\"\\"

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from kit import END, FAIL, eventually, script, section, var, workflow
-from statemark.jobs import Spooled
-from statemark.supervisor import Spool
+from statemark.scripts.jobs import Spooled
+from statemark.scripts.supervisor import Spool
 
 
 def run(project, code, **keys):

@@ -9,8 +9,8 @@ from unittest import mock
 
 import pytest
 from kit import END, STATEMARK, eventually, script, workflow
-from statemark import supervisor
-from statemark.supervisor import living_parents
+from statemark.scripts import supervisor
+from statemark.scripts.supervisor import living_parents
 
 # The loops end by themselves, should a test fail.
 WAIT = "echo $$ $PPID > pids; for i in {1..600}; do sleep 0.05; done"

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from kit import END, FAIL, action, script, section, var, workflow
-from statemark import limits
+from statemark.driving import limits
 
 POINT = {"type": "record", "fields": {"x": "float", "y": {"type": "int", "default": 0}}}
 SMALL = {"type": "int", "min": 1, "max": 3}

@@ -7,10 +7,10 @@ import subprocess
 
 import pytest
 from kit import END, config, var, workflow
-from statemark.host import Launch
-from statemark.jobs import Session
-from statemark.source import LONGEST_LITERAL, script_source
-from statemark.text import Script, Var
+from statemark.model.text import Script, Var
+from statemark.scripts.jobs import Session
+from statemark.scripts.launch import Launch
+from statemark.scripts.source import LONGEST_LITERAL, script_source
 from statemark_compiler.checks import check
 from statemark_compiler.read import shell
 from statemark_compiler.read.workflow import read_workflow

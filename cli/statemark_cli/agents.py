@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from statemark import Refused, Transient
-from statemark.supervisor import end_tree
-from statemark.values import MAX_SIZE
+from statemark.model.values import MAX_SIZE
+from statemark.scripts.supervisor import end_tree
 
 _SEARCHED_CHARACTERS = 1 << 20
 _OBJECT_START = re.compile(r'\{\s*"')

@@ -5,7 +5,7 @@ from unicodedata import normalize
 
 import click
 from statemark.engine.render import placeholder
-from statemark.values import MAX_SIZE, Typed, bad_value
+from statemark.model.values import MAX_SIZE, Typed, bad_value
 
 VALUES_HELP = (
     "A value is NAME=VALUE. NAME=@file reads it from a file and NAME=@- from standard input;"

@@ -3,11 +3,12 @@
 from typing import Any
 
 import click
-from statemark import Goto, Text, Var, Workflow, modules
+from statemark import Goto, Text, Var, Workflow
 from statemark.engine.render import placeholder, printable
-from statemark.parts import Step, Waiting
-from statemark.text import Absolute, Fetch, Workflows
-from statemark.values import declaration
+from statemark.model.text import Absolute, Fetch, Workflows
+from statemark.model.values import declaration
+from statemark.model.workflow import Step
+from statemark.project import modules
 from statemark_compiler.loader import ProjectLoader
 
 from . import worst_lag
@@ -105,8 +106,8 @@ def _preview(text: Text, step: Step | None = None) -> str:
     filled = []
     for piece in text:
         match piece:
-            case Goto(target) if isinstance(step, Waiting):
-                verb = "resolve" if step.kind == "ask_human" else "next"
+            case Goto(target) if step and step.waits_for:
+                verb = "resolve" if step.waits_for == "person" else "next"
                 values = "".join(
                     f" {name}={placeholder(name)}" for name in step.choices[target]
                 )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 from statemark import Refused
-from statemark.host import Host
+from statemark.driving.host import Host
 
 from .common import Settings, command, print_json, tell
 

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 from statemark import Refused, Run, Store
+from statemark.driving.host import Host
 from statemark.engine.effects import Linked, Listed
 from statemark.engine.state import Event
-from statemark.host import Host
-from statemark.project import Project, find_project, project_at, read_settings
+from statemark.project.root import Project, find_project, project_at, read_settings
 from statemark.run import AnyRun
-from statemark.stored import StoredDriver
+from statemark.store.driver import StoredDriver
 
 if TYPE_CHECKING:
     from statemark_temporal import Cluster
@@ -113,7 +113,7 @@ class Settings:
             if row.root == str(self.project.root)
             else project_at(Path(row.root))
         )
-        self.run = Run(StoredDriver(self.host(project), self.store, row.id))
+        self.run = Run(StoredDriver(self.host(project), self.store.database, row.id))
         return self.run
 
     def open_ticket(self, ticket: str) -> tuple[AnyRun, int]:

@@ -8,8 +8,8 @@ from statemark import Type
 from statemark.engine.render import printable
 from statemark.engine.view import failures_text
 from statemark.errors import count
+from statemark.model.values import describe as describe_type
 from statemark.run import AnyRun
-from statemark.values import describe as describe_type
 
 from .common import EXIT_CODES, Settings, print_json
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 import click
 from statemark import Refused, Transient
+from statemark.driving.answers import Handler
 from statemark.engine.effects import Request
 from statemark.engine.render import printable
-from statemark.handlers import Handler
 from statemark.run import AnyRun
 
 from .arguments import VALUES_HELP, parse_values

@@ -11,7 +11,7 @@ import click
 from statemark import Refused
 from statemark.engine.render import printable
 from statemark.errors import count
-from statemark.files import read_text
+from statemark.project.files import read_text
 
 from .common import visible
 

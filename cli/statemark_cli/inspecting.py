@@ -5,8 +5,8 @@ import sys
 from datetime import datetime
 
 import click
+from statemark.engine.events import sentence
 from statemark.engine.render import printable
-from statemark.events import sentence
 
 from .common import Settings, command, print_json
 from .tables import print_table

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from statemark import Workflow
-from statemark.engine.travel import timeline
+from statemark.control.travel import timeline
 from statemark.run import AnyRun
 from statemark_compiler.emit.dot import to_dot
 from statemark_compiler.emit.mermaid import to_mermaid
@@ -51,6 +51,6 @@ def path_taken(run: AnyRun) -> list[str]:
         # A step with no visits left is passed through, in the call of the next visit.
         if is_top_call and event["event"] in ("visit", "exhausted"):
             path.append(event["step"])
-    if path[:1] != [context.state.step]:  # it stopped before entering the step
-        path.insert(0, context.state.step)
+    if path[:1] != [context.cursor.step]:  # it stopped before entering the step
+        path.insert(0, context.cursor.step)
     return path[::-1]

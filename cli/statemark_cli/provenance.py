@@ -6,10 +6,10 @@ from typing import Any
 from statemark import Call, Expr, Finish, Refused, Set
 from statemark.engine import blame
 from statemark.engine.context import Context
+from statemark.engine.events import brief
 from statemark.engine.state import Event, Frame
 from statemark.errors import did_you_mean
-from statemark.events import brief
-from statemark.parts import Computed
+from statemark.model.expressions import Computed
 
 Held = tuple[Frame, str]  # a value, by its name in a frame
 
@@ -22,11 +22,7 @@ def lineage(
         event["clock"]: event for event in history if event.get("kind") == "finish"
     }
     holder = next(
-        (
-            frame
-            for frame in context.frames()
-            if name in context.heap.get(frame["values"])
-        ),
+        (frame for frame in context.frames() if name in context.bindings_of(frame)),
         None,
     )
     if holder is None:
@@ -35,7 +31,7 @@ def lineage(
     positions = {_identity(context, pending[0]): 0}
     nodes = []
     for frame, value in pending:
-        binding = context.heap.get(frame["values"])[value]
+        binding = context.bindings_of(frame)[value]
         sources = []
         for source in _sources(context, finishes, frame, value):
             position = positions.setdefault(_identity(context, source), len(pending))
@@ -62,7 +58,7 @@ def _unknown(name: str, known: Any) -> Refused:
 
 def _identity(context: Context, held: Held) -> tuple[object, ...]:
     frame, name = held
-    binding = context.heap.get(frame["values"])[name]
+    binding = context.bindings_of(frame)[name]
     return frame["call"], name, binding.get("clock"), binding["value"]
 
 
@@ -74,7 +70,7 @@ def _sources(
     context: Context, finishes: dict[int, Event], frame: Frame, name: str
 ) -> Iterator[Held]:
     heap = context.heap
-    binding = heap.get(frame["values"])[name]
+    binding = context.bindings_of(frame)[name]
     names: Sequence[str] = ()
     if "step" not in binding:  # an input: what the caller passed, if there is one
         if caller := heap.get(frame["call"])["caller"]:
@@ -111,7 +107,7 @@ def _sources(
                 if isinstance(end, Finish) and output in end.values
                 else [output]
             )
-    bound = heap.get(frame["values"])
+    bound = context.bindings_of(frame)
     return ((frame, each) for each in names if each in bound)
 
 
@@ -119,7 +115,7 @@ def accusation(
     context: Context, history: Sequence[Event], name: str, reason: str
 ) -> Event:
     """The event that records a wrong value. It amends the rejection that it explains, if any."""
-    clock, stop = context.state.clock, context.state.stop
+    clock, stop = context.cursor.clock, context.cursor.stop
     rejections = [
         each
         for each in history
@@ -163,7 +159,7 @@ def accusation(
     place = {
         "clock": clock,
         "workflow": context.workflow.name,
-        "step": context.state.step,
+        "step": context.cursor.step,
     }
     return {
         "event": "blamed",

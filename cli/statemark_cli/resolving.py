@@ -6,14 +6,14 @@ from typing import Any
 
 import click
 from statemark import Fetch, Goto, Refused, Type
-from statemark.engine import blame, resolve
+from statemark.control import resolve
+from statemark.engine import blame
 from statemark.engine.context import Context
 from statemark.engine.render import get_command, printable, shown
-from statemark.engine.view import text_of
+from statemark.engine.view import stop_choices, text_of
 from statemark.errors import listing
-from statemark.parts import Waiting
+from statemark.model.values import Typed, conform, describe
 from statemark.run import AnyRun
-from statemark.values import Typed, conform, describe
 
 from .arguments import VALUES_HELP, parse_values
 from .common import Settings, command, person, step_id, tell
@@ -130,7 +130,7 @@ def _briefing(run: AnyRun) -> str:
 
 
 def _retry_meaning(context: Context) -> str:
-    stop = context.state.stop
+    stop = context.cursor.stop
     assert stop is not None
     if "suspects" not in stop:
         return _RETRY_MEANINGS.get(stop["reason"], "run the step all the same")
@@ -153,7 +153,7 @@ def _origin(context: Context, name: str) -> str:
     binding = origin.binding
     if "step" not in binding:
         return "an input"
-    steps = context.state.clock - binding["clock"]
+    steps = context.cursor.clock - binding["clock"]
     when = {0: "just now", 1: "1 step ago"}.get(steps, f"{steps} steps ago")
     where = "" if origin.workflow == context.workflow.name else f"{origin.workflow} › "
     return f"set by {where}{binding['step']}, {when}"
@@ -174,7 +174,7 @@ def _choose(question: str, choices: list[str], default: str | None = None) -> st
 
 def _ask(context: Context, goto: str | None) -> tuple[str, dict[str, Any], str | None]:
     """The choice, its values, and where to go on."""
-    stop, offered = context.state.stop, resolve.choices(context)
+    stop, offered = context.cursor.stop, stop_choices(context)
     assert stop is not None
     choice = str(click.prompt("Your choice", type=_Choice(list(offered)), err=True))
     wanted: Mapping[str, Type] = offered[choice]
@@ -187,7 +187,7 @@ def _ask(context: Context, goto: str | None) -> tuple[str, dict[str, Any], str |
         goto = goto or _choose("Go on to", resolve.routes(context, choice, [name]))
     elif stop["reason"] != "question" and choice == "done":
         goto = goto or _choose("Go on to", resolve.routes(context, choice, []))
-        if isinstance(context.step, Waiting):
+        if context.step.waits_for:
             wanted = context.step.choices.get(goto, wanted)
     elif (stop["reason"], choice) == ("error", "retry") and context.bindings:
         question = (

@@ -6,9 +6,10 @@ from typing import Any
 import click
 from statemark import Run
 from statemark.engine import core
-from statemark.headers import header_of
+from statemark.model.headers import header_of
+from statemark.project.loading import is_from_present_sources
 from statemark.run import AnyRun
-from statemark.stored import StoredDriver
+from statemark.store.driver import StoredDriver
 
 from .arguments import VALUES_HELP, parse_values
 from .common import Settings, claim, claiming, command, person, print_json, step_id
@@ -27,7 +28,7 @@ def start_run(
         settings.run = settings.cluster.start(name, inputs)
         return settings.run
     settings.run = Run(
-        StoredDriver.start(settings.host(), settings.store, name, inputs)
+        StoredDriver.start(settings.host(), settings.store.database, name, inputs)
     )
     claim(settings, settings.run)
     settings.run.driver.act(core.advance)
@@ -122,7 +123,6 @@ def status(settings: Settings, run: str | None, form: str) -> None:
 
 def has_source_changed(run: AnyRun) -> bool:
     """Whether a workflow that the run keeps has sources that now say something else."""
-    from statemark import modules
 
     context, root = run.driver.context, run.driver.host.project.root
     *_, bottom = context.frames()
@@ -131,7 +131,7 @@ def has_source_changed(run: AnyRun) -> bool:
     headers = filter(None, (header_of(context.heap.text(key)) for key in keys))
     return context.is_open and any(
         (root / header.sources[0]).exists()
-        and not modules.is_from_present_sources(header, root)
+        and not is_from_present_sources(header, root)
         for header in headers
     )
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 from statemark.errors import did_you_mean
-from statemark.project import SETTINGS_FILES, Project, find_project
+from statemark.project.root import SETTINGS_FILES, Project, find_project
 
 from .common import Settings, command, print_json
 from .scaffold.agents import SKILL_FOLDERS, add_agents

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import click
 from statemark import Refused
-from statemark.headers import header_of
-from statemark.naming import module_parts
-from statemark.project import Project
+from statemark.model.headers import header_of
+from statemark.model.naming import module_parts
+from statemark.project.root import Project
 
 from .common import Settings, command, print_json
 

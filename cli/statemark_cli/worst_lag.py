@@ -7,7 +7,7 @@ from typing import Any
 
 from statemark import Call, Finish, Gate, RequestAction, Workflow
 from statemark.errors import count
-from statemark.parts import Step
+from statemark.model.workflow import Step
 
 
 def worst_lags(

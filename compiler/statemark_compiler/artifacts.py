@@ -9,9 +9,9 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 import statemark
-from statemark.headers import digest, with_header
-from statemark.naming import module_parts
-from statemark.project import Project
+from statemark.model.headers import digest, with_header
+from statemark.model.naming import module_parts
+from statemark.project.root import Project
 
 from .emit import dot, index, python, svg
 from .model import Document

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from statemark.errors import Refused
-from statemark.files import is_inside
-from statemark.headers import digest, header_of
-from statemark.project import Project
+from statemark.model.headers import digest, header_of
+from statemark.project.files import is_inside
+from statemark.project.root import Project
 
 from . import build_cache, drafts
 from .diagnostics import Diagnostic, Place, has_errors

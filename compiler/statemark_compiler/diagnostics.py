@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from statemark.errors import nearest
-from statemark.project import LOOKALIKES, WARNINGS
+from statemark.project.settings import LOOKALIKES, WARNINGS
 
 
 class Place(NamedTuple):

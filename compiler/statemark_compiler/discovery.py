@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 from unicodedata import normalize
 
-from statemark.files import Unreadable, decode, is_inside, read_bytes
-from statemark.project import Project
+from statemark.project.files import Unreadable, decode, is_inside, read_bytes
+from statemark.project.root import Project
 
 MAX_LINES = 1_000_000
 MARKERS = ("statemark", "donna")

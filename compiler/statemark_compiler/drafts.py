@@ -8,8 +8,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from statemark.errors import Refused
-from statemark.files import is_inside
-from statemark.project import Project
+from statemark.project.files import is_inside
+from statemark.project.root import Project
 
 _DRAFTS = ".statemark-" + "[0-9a-f]" * 12
 

@@ -1,11 +1,12 @@
 """Gives a run its workflows: from the output folder if that is current, or else compiled in memory."""
 
-from statemark import modules
 from statemark.engine.effects import Linked, Listed
 from statemark.errors import Refused
-from statemark.headers import header_of, with_header
-from statemark.loading import GeneratedLoader, link_with, listed
-from statemark.project import Project
+from statemark.model.headers import header_of, with_header
+from statemark.project import modules
+from statemark.project.loading import GeneratedLoader, is_from_present_sources, listed
+from statemark.project.modules import link_with
+from statemark.project.root import Project
 
 from .discovery import Entry
 from .workspace import Workspace
@@ -50,7 +51,7 @@ class ProjectLoader:
             text and header and header.is_intact and header.sources[0] == entry.file
         ):
             raise _Stale
-        if not modules.is_from_present_sources(header, self.project.root):
+        if not is_from_present_sources(header, self.project.root):
             raise _Stale
         return text
 

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from statemark.parts import Expr, Workflow
+from statemark.model.expressions import Expr
+from statemark.model.workflow import Workflow
 
 from .diagnostics import Diagnostic, Place, suggestion
 

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 from unicodedata import normalize
 
 from statemark.errors import Refused, did_you_mean
-from statemark.files import decode
-from statemark.naming import module_parts
-from statemark.parts import Call, Workflow
-from statemark.project import Project
+from statemark.kinds.call import Call
+from statemark.model.naming import module_parts
+from statemark.model.workflow import Workflow
+from statemark.project.files import decode
+from statemark.project.root import Project
 
 from .diagnostics import Diagnostic, Place, as_line, has_errors
 from .discovery import Entry, Files, LocalFiles, candidates, is_workflow, without_suffix

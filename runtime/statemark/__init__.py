@@ -1,36 +1,57 @@
 """The runtime of statemark: runs compiled workflows, with the standard library alone."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from .driving.answers import Choice, Reply, ScriptResult
 from .engine.effects import Request
 from .errors import Refused, Transient
-from .handlers import Choice, Reply
-from .host import ScriptResult
 from .machine import Machine, Root
-from .parts import (
-    NO_DEFAULT,
-    AskHuman,
-    Branch,
-    Call,
-    Constant,
-    Expr,
-    Finish,
-    Gate,
-    Output,
-    RequestAction,
-    Rule,
-    RunScript,
-    Set,
-    Type,
-    When,
-    Workflow,
-)
+from .model.expressions import Constant, Expr
+from .model.text import Absolute, Fetch, Goto, Script, Text, Var, Workflows
+from .model.types import NO_DEFAULT, Type
+from .model.workflow import Workflow
 from .run import Callees, Run
 from .store import Store
-from .text import Absolute, Fetch, Goto, Script, Text, Var, Workflows
 
 __version__ = "0.1.0"
 
 # In a generated signature: take the default that the workflow declares.
 DEFAULT = NO_DEFAULT
+
+# A kind of step is loaded when a machine first names it.
+_IN_KINDS = {
+    "AskHuman": "ask_human",
+    "Branch": "branch",
+    "Call": "call",
+    "Finish": "finish",
+    "Gate": "gate",
+    "Output": "output",
+    "RequestAction": "request_action",
+    "Rule": "gate",
+    "RunScript": "run_script",
+    "Set": "set",
+    "When": "branch",
+}
+
+if TYPE_CHECKING:
+    from .kinds.ask_human import AskHuman
+    from .kinds.branch import Branch, When
+    from .kinds.call import Call
+    from .kinds.finish import Finish
+    from .kinds.gate import Gate, Rule
+    from .kinds.output import Output
+    from .kinds.request_action import RequestAction
+    from .kinds.run_script import RunScript
+    from .kinds.set import Set
+else:
+
+    def __getattr__(name: str) -> type:
+        if name not in _IN_KINDS:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = import_module(f".kinds.{_IN_KINDS[name]}", __name__)
+        return globals().setdefault(name, getattr(module, name))
+
 
 __all__ = [
     "DEFAULT",

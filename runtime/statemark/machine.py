@@ -2,23 +2,29 @@
 
 import os
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Generic
+from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
-from . import modules
-from .driver import Driver
+from .driving.answers import FetchFunction, ScriptFunction
+from .driving.driver import Driver
+from .driving.host import Host
 from .engine import core
 from .engine.effects import Linked, Listed
+from .engine.heap import Heap, text_key
 from .engine.state import State
-from .errors import Refused, did_you_mean
-from .heap import Heap, text_key
-from .host import FetchFunction, Host, ScriptFunction
-from .loading import DefaultLoader, Loader, link_with
-from .parts import Call, Gate, RunScript, Step, Workflow
-from .project import Project, find_project, project_at
+from .errors import Refused
+from .model.workflow import Step, Workflow
+from .project import modules
+from .project.modules import Loader
+from .project.root import Project, find_project, project_at
 from .run import Handlers, Run, StepId
 from .store import Store
-from .stored import StoredDriver
+
+if TYPE_CHECKING:
+    from importlib.resources.abc import Traversable
+
+    from .project.loading import DefaultLoader
 
 Root = str | os.PathLike[str]
 
@@ -33,6 +39,7 @@ class Machine(Generic[StepId, Handlers]):
     workflow: ClassVar[Workflow]
     _module_file: ClassVar[str | None]
     _module_text: ClassVar[str]
+    _archive: ClassVar[str | None]  # the zip that it was imported from
 
     def __init_subclass__(cls, interface: int | None = None) -> None:
         super().__init_subclass__()
@@ -48,11 +55,23 @@ class Machine(Generic[StepId, Handlers]):
         cls.workflow.steps = {
             each.id: each for each in members.values() if isinstance(each, Step)
         }
-        cls._module_file = members["start"].__globals__.get("__file__")
+        module = members["start"].__globals__
+        cls._module_file = module.get("__file__")
+        cls._archive = getattr(module.get("__loader__"), "archive", None)
         if cls._module_file:
             # Read now: the file may be compiled anew while this class is still in use.
-            cls._module_text = Path(cls._module_file).read_text(encoding="utf-8")
+            file = cls._on_disk_or_in_zip(Path(cls._module_file))
+            cls._module_text = file.read_text(encoding="utf-8")
             modules.remember(text_key(cls._module_text), cls.workflow)
+
+    @classmethod
+    def _on_disk_or_in_zip(cls, path: Path) -> "Traversable":
+        if cls._archive is None:
+            return path
+        import zipfile
+
+        inside = Path(os.path.relpath(path, cls._archive)).parts
+        return zipfile.Path(cls._archive).joinpath(*inside)
 
     def __init__(
         self,
@@ -63,32 +82,17 @@ class Machine(Generic[StepId, Handlers]):
     ) -> None:
         self._scripts, self._fetches, self._loader = scripts, fetches, loader
         self._hosts: dict[Root | None, Host] = {}
-        self._check_stand_ins()
+        if scripts:
+            from .driving.stand_ins import check_keys
 
-    def _check_stand_ins(self) -> None:
-        """What can be told with no project. The host checks the other keys."""
-        name, steps = self.workflow.name, self.workflow.steps.values()
-        known = [step.id for step in steps if isinstance(step, RunScript | Gate)]
-        has_callees = any(isinstance(step, Call) for step in steps)
-        for key, function in (self._scripts or {}).items():
-            if not callable(function):
-                raise TypeError(
-                    f"`scripts` takes functions, and `{key}` is {function!r:.80}."
-                )
-            owner, _, step = key.rpartition(":")
-            is_own = owner == name if owner else not has_callees
-            if is_own and step not in known:
-                raise Refused(
-                    "unknown-step",
-                    f"`{name}` has no script `{step}`.{did_you_mean(step, known)}",
-                )
+            check_keys(self.workflow, scripts)
 
     @classmethod
     def restore(
         cls, snapshot: Mapping[str, Any], *, root: Root | None = None, **options: Any
     ) -> Run[StepId, Handlers]:
         """The run that `Run.snapshot` saved. `options` are those of the constructor."""
-        from .snapshot import restore
+        from .driving.snapshot import restore
 
         return Run(restore(cls(**options)._host(root), cls.workflow.name, snapshot))
 
@@ -97,13 +101,17 @@ class Machine(Generic[StepId, Handlers]):
         cls, store: Store, run: str, *, root: Root | None = None, **options: Any
     ) -> Run[StepId, Handlers]:
         """A run in a store, whoever began it. `options` are those of the constructor."""
+        from .store.driver import StoredDriver
+
         row = store.row(run)
         if row.workflow != cls.workflow.name:
             raise Refused(
                 "misfit",
                 f"{run} is a run of `{row.workflow}`, not of `{cls.workflow.name}`.",
             )
-        return Run(StoredDriver(cls(**options)._host(root or row.root), store, run))
+        return Run(
+            StoredDriver(cls(**options)._host(root or row.root), store.database, run)
+        )
 
     def _start(
         self, store: Store | None, root: Root | None, inputs: dict[str, Any]
@@ -115,75 +123,66 @@ class Machine(Generic[StepId, Handlers]):
             driver = Driver(host, State(), Heap())
             driver.act(core.begin, name, inputs)
         else:
-            driver = StoredDriver.start(host, store, name, inputs)
+            from .store.driver import StoredDriver
+
+            driver = StoredDriver.start(host, store.database, name, inputs)
         driver.act(core.advance)
         return Run(driver)
 
     async def _astart(
         self, store: Store | None, root: Root | None, inputs: dict[str, Any]
     ) -> Run[StepId, Handlers]:
-        from .concurrency import in_own_thread
+        from .driving.threads import in_own_thread
 
         return await in_own_thread(lambda: self._start(store, root, inputs))
 
     def _host(self, root: Root | None) -> Host:
-        if root not in self._hosts:
-            if self._module_file is None:
-                raise Refused(
-                    "no-file",
-                    "Import the module from its file: a run keeps that file's text.",
-                )
-            file = Path(self._module_file).absolute()
-            folder = file.parents[
-                self.workflow.name.count("/") + (file.name == "__init__.py")
-            ]
-            project = (
-                find_project(folder, folder.parent)
-                if root is None
-                else project_at(Path(root))
-            )
-            loader = _OwnFirst(folder, project, self, self._loader)
-            host = Host(project, loader, self._scripts, self._fetches)
-            host.require_known_scripts(self.workflow.name)
-            self._hosts[root] = host
-        return self._hosts[root]
+        if root in self._hosts:
+            return self._hosts[root]
+        if self._module_file is None:
+            message = "Import the module from its file: a run keeps that file's text."
+            raise Refused("no-file", message)
+        file, name = Path(self._module_file).absolute(), self.workflow.name
+        folder = file.parents[name.count("/") + (file.name == "__init__.py")]
+        beside = Path(self._archive or folder).absolute().parent
+        project = (
+            find_project(folder, beside) if root is None else project_at(Path(root))
+        )
+        loader = _OwnFirst(self, self._on_disk_or_in_zip(folder), project)
+        host = Host(project, loader, self._scripts, self._fetches)
+        if self._scripts:
+            from .driving.stand_ins import require_known_scripts
+
+            require_known_scripts(host, name)
+        return self._hosts.setdefault(root, host)
 
 
-class _OwnFirst(DefaultLoader):
-    """Gives the machine as it was imported, and other workflows from its folder."""
+class _OwnFirst:
+    """Gives the machine as it was imported, and other workflows from its loader or folder."""
 
     def __init__(
-        self,
-        folder: Path,
-        project: Project,
-        machine: Machine[Any, Any],
-        other: Loader | None,
+        self, machine: Machine[Any, Any], folder: "Traversable", project: Project
     ) -> None:
-        super().__init__(folder, project)
-        self._name, self._text, self._other = (
-            machine.workflow.name,
-            machine._module_text,
-            other,
-        )
+        self.name, self.text = machine.workflow.name, machine._module_text
+        self.given, self.folder, self.project = machine._loader, folder, project
 
-    def by_name(self, name: str) -> str | None:
-        return self._text if name == self._name else super().by_name(name)
+    @cached_property
+    def beside(self) -> "DefaultLoader":
+        from .project.loading import DefaultLoader
+
+        return DefaultLoader(self.folder, self.project, {self.name: self.text})
 
     def link(self, reference: str) -> Linked:
-        if self._other is None:
-            return super().link(reference)
-        other = self._other
-        if reference == self._name:
-            return link_with(self._text, lambda name: other.link(name)["modules"][name])
-        return other.link(reference)
+        if reference == self.name:
+            return modules.link_with(self.text, self._callee)
+        return (self.given or self.beside).link(reference)
+
+    def _callee(self, name: str) -> str:
+        return (self.given or self.beside).link(name)["modules"][name]
 
     def listing(self) -> list[Listed]:
-        own = super().listing()
-        return (
-            own + getattr(self._other, "listing", self._other.tagged)()
-            if self._other
-            else own
-        )
+        given = self.given and getattr(self.given, "listing", self.given.tagged)()
+        return self.beside.listing() + (given or [])
 
     def tagged(self) -> list[Listed]:
-        return self._other.tagged() if self._other else super().tagged()
+        return (self.given or self.beside).tagged()

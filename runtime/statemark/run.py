@@ -1,17 +1,15 @@
 """A run, as applications and the command line hold it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Generic, Self, TypeVar, cast
 
-from .driver import Driver
-from .engine import core, view
+from .driving.driver import Driver
+from .engine import core
 from .engine.context import Context
 from .engine.effects import FetchRecord, Work
 from .engine.state import Event
-from .errors import Refused, did_you_mean, listing
-from .handlers import handler_for
-from .parts import Type
-from .values import field_of
+from .errors import Refused
+from .model.values import field_of
 
 StepId = TypeVar("StepId", bound=str)
 Handlers = TypeVar("Handlers")
@@ -40,7 +38,7 @@ class Run(Generic[StepId, Handlers]):
     @property
     def status(self) -> str:
         is_driven = self.driver.is_driven()
-        return view.status_of(self.driver.context, is_driven)
+        return self.driver.context.status(is_driven)
 
     @property
     def workflow(self) -> str:
@@ -49,7 +47,7 @@ class Run(Generic[StepId, Handlers]):
 
     @property
     def step(self) -> StepId:
-        return cast(StepId, self.driver.context.state.step)
+        return cast(StepId, self.driver.context.cursor.step)
 
     @property
     def ticket(self) -> str | None:
@@ -57,14 +55,18 @@ class Run(Generic[StepId, Handlers]):
 
     @property
     def is_first_showing(self) -> bool:
-        return self.driver.own_ticket == self.driver.context.state.ticket
+        return self.driver.own_ticket == self.driver.context.cursor.ticket
 
     @property
     def text(self) -> str:
+        from .engine import view
+
         return view.text_of(self.driver.context, self.is_first_showing)
 
     @property
     def choices(self) -> tuple[str, ...]:
+        from .engine import view
+
         return tuple(
             choice["target"] for choice in view.choices_of(self.driver.context)
         )
@@ -87,16 +89,22 @@ class Run(Generic[StepId, Handlers]):
 
     @property
     def outputs(self) -> dict[str, Any]:
+        from .engine import view
+
         return view.outputs_of(self.driver.context)
 
     @property
     def stop(self) -> dict[str, Any] | None:
         """Why the run needs a person."""
+        from .engine import view
+
         return view.stop_of(self.driver.context)
 
     def to_json(self) -> dict[str, Any]:
         """What `statemark status RUN --json` prints."""
         is_driven = self.driver.is_driven()
+        from .engine import view
+
         return view.view(self.driver.context, is_driven, self.is_first_showing)
 
     def log(self) -> list[Event]:
@@ -104,6 +112,8 @@ class Run(Generic[StepId, Handlers]):
 
     def get(self, name: str, field: str | None = None) -> Any:
         """One value, whole. For a `ref` it is the record, fresh from its source."""
+        from .control.inspecting import find_value
+
         key, declared = find_value(self.driver.context, name)
         value = self.driver.heap.get(key)
         if declared.kind == "ref":
@@ -111,7 +121,7 @@ class Run(Generic[StepId, Handlers]):
         return value if field is None else field_of(name, value, field)
 
     def snapshot(self) -> dict[str, Any]:
-        from .snapshot import take
+        from .driving.snapshot import take
 
         return take(self.driver)
 
@@ -120,7 +130,7 @@ class Run(Generic[StepId, Handlers]):
     def next(self, target: str, /, **outputs: object) -> Self:
         """Answer the waiting step, and go on as far as the run can by itself."""
         driver = self.driver
-        driver.act(core.answer, driver.context.state.ticket, target, outputs)
+        driver.act(core.answer, driver.context.cursor.ticket, target, outputs)
         return self
 
     def run(
@@ -136,9 +146,10 @@ class Run(Generic[StepId, Handlers]):
         `callees` has the handlers of called workflows, by name; a callee that is not there
         is answered by `handlers` too. A step gets `attempts` tries at a usable answer.
         """
-        return self._serve(
-            handlers, callees or {}, attempts, retry_delay, lambda: False
-        )
+        from .driving.conversation import Patience, serve
+
+        serve(self.driver, handlers, callees or {}, Patience(attempts, retry_delay))
+        return self
 
     async def arun(
         self,
@@ -152,46 +163,13 @@ class Run(Generic[StepId, Handlers]):
 
         Cancelling it cancels a coroutine, but waits for a script or a plain function.
         """
-        from .concurrency import in_own_thread, is_cancelled
+        from .driving.threads import in_own_thread
 
         return await in_own_thread(
-            lambda: self._serve(
-                handlers, callees or {}, attempts, retry_delay, is_cancelled
+            lambda: self.run(
+                handlers, callees=callees, attempts=attempts, retry_delay=retry_delay
             )
         )
-
-    def _serve(
-        self,
-        handlers: object,
-        callees: Mapping[str, object],
-        attempts: int,
-        retry_delay: float,
-        is_cancelled: Callable[[], bool],
-    ) -> Self:
-        from .engine.dialogue import Patience
-
-        if attempts < 1 or retry_delay < 0:
-            raise ValueError(
-                "`attempts` must be 1 or more, and `retry_delay` 0 or more."
-            )
-        if not self.driver.serving.acquire(blocking=False):
-            raise Refused("busy", "Handlers are at work on this `Run` already.")
-        try:
-            self.resume()
-            while self.status == "waiting" and not is_cancelled():
-                workflow = self.driver.context.workflow
-                handler = handler_for(
-                    callees.get(workflow.name, handlers), workflow, self.step
-                )
-                self.driver.converse(handler, Patience(attempts, retry_delay))
-        except Exception as error:
-            error.add_note(
-                f"statemark: run {self.id or 'in memory'} is left at step `{self.step}`."
-            )
-            raise
-        finally:
-            self.driver.serving.release()
-        return self
 
     def resolve(
         self,
@@ -206,14 +184,14 @@ class Run(Generic[StepId, Handlers]):
         **more_values: object,
     ) -> Self:
         """Give a person's answer. `by` is who gave it."""
-        from .engine import resolve
+        from .control import resolve
 
         if not by:
             raise Refused("needs-person", "Say who answered, with `by`.")
         answer = resolve.Resolution(
             choice, {**(values or {}), **more_values}, by, note, goto, record_only
         )
-        self.driver.act(resolve.resolve, self.driver.context.state.ticket, answer)
+        self.driver.act(resolve.resolve, self.driver.context.cursor.ticket, answer)
         return self
 
     def resume(self) -> Self:
@@ -231,7 +209,7 @@ class Run(Generic[StepId, Handlers]):
 
     def rewind(self, step: str, *, by: str | None = None) -> Self:
         """Go back to the latest visit of a step. Some rewinds take a person, named by `by`."""
-        from .engine.travel import rewind
+        from .control.rewind import rewind
 
         def with_history(context: Context) -> Work[None]:
             return rewind(context, self.driver.history(), step, by)
@@ -241,7 +219,7 @@ class Run(Generic[StepId, Handlers]):
 
     def migrate(self, *, by: str | None = None) -> Self:
         """Move onto the workflows' present versions. A risky change takes a person."""
-        from .engine.travel import migrate
+        from .control.migrate import migrate
 
         def with_history(context: Context) -> Work[None]:
             return migrate(context, self.driver.history(), by)
@@ -255,20 +233,3 @@ class Run(Generic[StepId, Handlers]):
 
 
 AnyRun = Run[str, Any]
-
-
-def find_value(context: Context, name: str) -> tuple[str, Type]:
-    """The value of that name in the innermost call that has one."""
-    known: dict[str, None] = {}
-    for frame in context.frames():
-        bindings = context.heap.get(frame["values"])
-        if name in bindings:
-            return bindings[name]["value"], context.workflow_of(frame).types[name]
-        known |= dict.fromkeys(bindings)
-    if context.state.status == "finished" and name in context.workflow.outputs:
-        return (
-            context.heap.get(context.state.result or "")[name],
-            context.workflow.outputs[name],
-        )
-    hint = did_you_mean(name, known) or f" It has: {listing(known)}."
-    raise Refused("unknown-value", f"This run has no value `{name}`.{hint}")

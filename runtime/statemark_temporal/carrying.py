@@ -4,10 +4,10 @@ import re
 from typing import Any
 
 from statemark import Refused
+from statemark.engine.heap import Heap, Key, LongText
 from statemark.engine.state import Event, State
-from statemark.heap import Heap, Key, LongText
 
-FORMAT = 1
+FORMAT = 2
 _KEY = re.compile(r'("before":")?([tj]\d+:[0-9a-f]{32})')
 # Each value points at the values before it, and so on back to the start. A gate's retry
 # or a person's correction follows that chain one link for each time that it goes back.
@@ -37,7 +37,7 @@ class Forgotten:
 def live_entries(state: State, heap: Heap, links: int = _LINKS_KEPT) -> dict[Key, str]:
     """The part of the heap that the run can still reach."""
     live: dict[Key, str] = {}
-    level = [match[2] for match in _KEY.finditer(repr(vars(state)))]
+    level = [match[2] for match in _KEY.finditer(repr(state.to_json()))]
     for _ in range(links):
         earlier: list[Key] = []
         while level:

@@ -9,15 +9,16 @@ from datetime import timedelta
 from typing import Any, Self, TypeVar
 
 from statemark import Refused, Run
-from statemark.driver import Driver, Operation
+from statemark.driving.driver import Driver
+from statemark.driving.host import Host
+from statemark.driving.loop import Operation
 from statemark.engine import core
 from statemark.engine.context import Context, Options
-from statemark.engine.state import Event, State
-from statemark.heap import Heap, Key, LongText, ends, length
-from statemark.host import Host
-from statemark.loading import DefaultLoader
-from statemark.project import find_project
-from statemark.store import run_number
+from statemark.engine.heap import Heap, Key, LongText, ends, length
+from statemark.engine.state import Event, State, UnknownFields
+from statemark.project.loading import DefaultLoader
+from statemark.project.root import find_project
+from statemark.store.database import run_number
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
@@ -240,7 +241,7 @@ class RemoteDriver(Driver):
         self.query = cluster.query_of(run)
         self._standing: dict[str, Any] = {}
         super().__init__(cluster.host, State(), Heap(self), run)
-        self._poll_until(lambda: bool(self.context.state.call))
+        self._poll_until(lambda: bool(self.context.cursor.call))
 
     def blob(self, key: Key) -> LongText:
         return _Value(self.query, key)
@@ -253,7 +254,7 @@ class RemoteDriver(Driver):
             raise Refused(*standing["refusal"])
         self.heap.entries.update(standing["heap"])
         self.context = Context(
-            State(**standing["state"]),
+            _state_of(standing),
             self.heap,
             self.load,
             Options(*standing["options"])._replace(program=self.cluster.program),
@@ -278,12 +279,12 @@ class RemoteDriver(Driver):
         context = self.context
         self._standing["is_working"] = False
         message = f"The workflow of {self.run} {ending} on Temporal."
-        if not context.state.call:
+        if not context.cursor.call:
             raise Refused("ended", f"{message} The run had not begun.")
         if not context.is_open:
             return
-        if context.step.irreversible and context.state.entered:
-            message += f" The irreversible step `{context.state.step}` may or may not have taken effect."
+        if context.step.irreversible and context.cursor.entered:
+            message += f" The irreversible step `{context.cursor.step}` may or may not have taken effect."
         context.say(message)
         super().act(core.abort)
 
@@ -311,7 +312,7 @@ class RemoteDriver(Driver):
         order = self.cluster.sendable(to_order(operation, arguments))
         if time.monotonic() - self._read_at > _FRESH_SECONDS:
             self.refresh()
-        ticket = self.context.state.ticket
+        ticket = self.context.cursor.ticket
         if self.is_driven() and self.context.is_open:
             if operation is not core.resume:
                 raise busy()
@@ -322,6 +323,9 @@ class RemoteDriver(Driver):
             return super().act(operation, *arguments)
         self.settle()
         self.own_ticket = self.own_ticket if self.own_ticket != ticket else -1
+
+    def resume(self) -> None:
+        self.act(core.resume)  # a job is the workers' to take up
 
     def abort(self) -> None:
         self._deliver(self.handle.signal("abort", rpc_timeout=_PATIENCE))
@@ -352,6 +356,14 @@ class RemoteDriver(Driver):
 
     def remark(self, event: Event) -> None:
         raise not_on_temporal("`blame`")
+
+
+def _state_of(standing: dict[str, Any]) -> State:
+    try:
+        return State.from_json(standing["state"])
+    except UnknownFields as fields:
+        message = f"The workers run a newer statemark: the run has {fields}. Upgrade statemark."
+        raise Refused("store-too-new", message) from None
 
 
 class _Value:

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from statemark import Refused
-from statemark.driver import Operation
-from statemark.engine import core, resolve
-from statemark.parts import JSON
-from statemark.values import Typed, conform
+from statemark.control import resolve
+from statemark.driving.loop import Operation
+from statemark.engine import core
+from statemark.model.types import JSON
+from statemark.model.values import Typed, conform
 
 Order = dict[str, Any]
 

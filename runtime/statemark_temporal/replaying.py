@@ -1,12 +1,11 @@
 """Giving a run the engine's present rules, while its past replays under those of its day."""
 
 from collections.abc import Callable
-from copy import deepcopy
 
 from statemark.engine.context import Context, Options
+from statemark.engine.heap import Heap, Key
 from statemark.engine.state import State
-from statemark.heap import Heap, Key
-from statemark.parts import Workflow
+from statemark.model.workflow import Workflow
 from temporalio import workflow
 
 
@@ -35,21 +34,3 @@ class ReplayedContext(Context):
     def for_queries(self) -> Context:
         """A query may not record a patch."""
         return Context(self.state, self.heap, self.load, self.options)
-
-
-class Checkpoint:
-    """Where a run stood before an operation."""
-
-    def __init__(self, context: Context) -> None:
-        self.context = context
-        self.fields, self.logged = deepcopy(vars(context.state)), len(context.events)
-
-    def restore(self) -> None:
-        context = self.context
-        now = vars(context.state), len(context.events)
-        if not self.fields["call"] or now == (self.fields, self.logged):
-            return
-        if context.is_in_force("refusal-changes-nothing"):
-            vars(context.state).update(self.fields)
-            del context.events[self.logged :]
-            context.switch(context.state.frame())

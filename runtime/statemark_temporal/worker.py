@@ -10,11 +10,18 @@ from pathlib import Path
 from tempfile import gettempdir
 from typing import Any, get_args
 
-from statemark import Refused, announce, commands, handlers, jobs, stopping
-from statemark.concurrency import in_own_thread
-from statemark.engine.effects import Answer, Ask, Execute, Query, Request, Result
-from statemark.heap import ends
-from statemark.host import Host, Launch, call_stand_in
+from statemark import Refused
+from statemark.driving import handlers
+from statemark.driving.functions import call_stand_in
+from statemark.driving.host import Host
+from statemark.driving.stand_ins import require_known_scripts
+from statemark.driving.threads import in_own_thread
+from statemark.engine.dialogue import Answer, Ask
+from statemark.engine.effects import Execute, Query, Request, Result
+from statemark.engine.heap import ends
+from statemark.scripts import commands, jobs, stopping
+from statemark.scripts.launch import Launch
+from statemark.store import announce
 from temporalio import activity
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
@@ -197,7 +204,7 @@ async def serve(
     once its history has `most_history` events.
     """
     if hasattr(host.loader, "listing"):  # an application's own loader may have none
-        host.require_known_scripts()
+        require_known_scripts(host)
     activities = Activities(
         host, address, answering or {}, heartbeat_seconds, most_history
     )

@@ -1,41 +1,30 @@
-"""The one Temporal workflow. It drives the engine, and has no rule of its own about steps.
-
-Temporal replays this code against the history of every open run, so a change to which
-activities it starts, or in what order, needs `workflow.patched`.
-"""
+"""The one Temporal workflow: it takes orders, answers queries and keeps a run going."""
 
 import asyncio
+from collections.abc import Awaitable
 from contextlib import suppress
-from datetime import timedelta
 from typing import Any
 
-from statemark import Refused, modules
-from statemark.engine import core, dialogue
+from statemark import Refused
+from statemark.driving.conversation import Patience, converse
+from statemark.engine import core
 from statemark.engine.context import Options
-from statemark.engine.effects import Answer, Ask, Effect, Execute, Result, Work
+from statemark.engine.heap import Heap, Key
 from statemark.engine.state import Event, State
 from statemark.engine.view import view
-from statemark.events import public
-from statemark.heap import Heap, Key
-from statemark.host import launch_for
-from statemark.naming import handler_names
-from statemark.parts import Workflow
+from statemark.model.naming import handler_names
+from statemark.model.workflow import Workflow
+from statemark.project import modules
 from temporalio import workflow
-from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError, ApplicationError
+from temporalio.exceptions import ApplicationError
 
 from . import carrying, payloads
-from .orders import OPERATIONS, Order, from_order, refusal_json, unwrapped, when_busy
-from .replaying import Checkpoint, ReplayedContext
+from .effects import ActivityLoop
+from .orders import OPERATIONS, Order, from_order, refusal_json, when_busy
+from .replaying import ReplayedContext
 
 NAME = "statemark"
 PAGE = 250_000  # characters of a value, or a hundredth as many events, in one query
-_A_FEW_TIMES = RetryPolicy(maximum_attempts=6)
-_ONCE = RetryPolicy(maximum_attempts=1)
-
-
-class _SetAside(Exception):
-    """The operation under way is dropped. The state says where to take it up."""
 
 
 @workflow.defn(name=NAME, sandboxed=False)
@@ -51,20 +40,17 @@ class RunWorkflow:
         self.heap = Heap(carrying.Forgotten())
         self.heap.entries.update(given.get("heap", {}))
         self.context = ReplayedContext(
-            State(**given.get("state", {})), self.heap, self._load, Options(self.run)
+            State.from_json(given.get("state", {})),
+            self.heap,
+            self._load,
+            Options(self.run),
         )
         self.log: list[Event] = given.get("log", [])
-        self.host: dict[str, Any] = {}  # what the workers say of their project
-        # It does nothing more until it gets an order.
-        self.is_idle: bool = given.get("is_idle", False)
+        self.loop = ActivityLoop(self.context, self.log, self._reply, self._turn_away)
+        self.loop.is_idle = given.get("is_idle", False)
         self.is_working = True
-        self.is_aborting = False
         self.orders: list[tuple[Order, asyncio.Future[Any]]] = []
         self.reply: asyncio.Future[Any] | None = None  # to the order under way
-        # A script or a handler.
-        self.activity: workflow.ActivityHandle[Any] | None = None
-        self.checkpoint: Checkpoint | None = None  # what a refusal goes back to
-        self.own_ticket = -1
         self.refusal: list[Any] | None = None
 
     def _load(self, key: Key) -> Workflow:
@@ -72,17 +58,17 @@ class RunWorkflow:
 
     @workflow.run
     async def main(self, given: dict[str, Any]) -> dict[str, Any]:
-        await self._meet_host()
+        await self.loop.meet_host()
         if "start" in given:
             self.refusal = await self._carry_out(given["start"])
         while self.refusal is None and (self.context.is_open or self.orders):
-            self._end_if_cancelled()
-            if self.is_aborting and self.context.is_open:
-                await self._drive(core.abort(self.context))
+            self.loop.end_if_cancelled()
+            if self.loop.is_aborting and self.context.is_open:
+                await self._drive(self.loop.carry_out(core.abort))
             elif self.orders:
                 order, self.reply = self.orders.pop(0)
-                self._answer(await self._carry_out(order))
-            elif self._is_long():
+                self._reply(await self._carry_out(order))
+            elif self.loop.is_long():
                 await self._continue_as_new()
             elif (work := self._own_work()) is not None:
                 await self._drive(work)
@@ -103,9 +89,9 @@ class RunWorkflow:
             raise ApplicationError(
                 "This worker does not know the operation.", non_retryable=True
             )
-        if self.context.state.call and not self.context.is_open:
+        if self.context.cursor.call and not self.context.is_open:
             return await self._carry_out(order)  # the main loop may be over
-        if self.activity is not None:
+        if self.loop.activity is not None:
             return when_busy(order)
         reply: asyncio.Future[list[Any] | None] = asyncio.Future()
         self.orders.append((order, reply))
@@ -114,9 +100,7 @@ class RunWorkflow:
     @workflow.signal
     def abort(self) -> None:
         """A signal, because it must reach a run that is at work. See `RemoteDriver.act`."""
-        self.is_aborting = True
-        if self.activity is not None:
-            self.activity.cancel()
+        self.loop.abort()
 
     @workflow.query
     def standing(self) -> dict[str, Any]:
@@ -130,7 +114,7 @@ class RunWorkflow:
             "heap": small,
             "options": self.context.options,
             "is_working": self.is_working or bool(self.orders),
-            "own_ticket": self.own_ticket,
+            "own_ticket": self.loop.own_ticket,
             "refusal": self.refusal,
         }
 
@@ -153,219 +137,66 @@ class RunWorkflow:
 
     # Driving the engine
 
-    async def _meet_host(self) -> None:
-        self.host = await workflow.execute_local_activity(
-            "statemark.host", start_to_close_timeout=timedelta(seconds=30)
-        )
-        self.context.options = Options(self.run, *self.host["options"])
-
     def _is_called_on(self) -> bool:
-        return bool(self.orders) or self.is_aborting
+        return bool(self.orders) or self.loop.is_aborting
 
-    def _end_if_cancelled(self) -> None:
-        """The SDK drops a cancellation that meets an activity which ends all the same."""
-        is_cancelled = workflow.cancellation_reason() is not None
-        if is_cancelled and self.context.is_in_force("cancel-ends-the-run"):
-            raise asyncio.CancelledError
-
-    def _own_work(self) -> Work[None] | None:
+    def _own_work(self) -> Awaitable[Any] | None:
         """What the run can do with no order: automatic steps, or a step that workers can answer."""
-        context, state = self.context, self.context.state
-        if self.is_idle or state.parked:
+        loop, context = self.loop, self.context
+        status = context.status(is_driven=True)
+        if loop.is_idle or status not in ("running", "waiting"):
             return None
-        if state.status == "running":
-            return core.advance(context)
-        methods = self.host["handlers"].get(context.workflow.name) or self.host[
-            "handlers"
-        ].get("")
-        if (
-            state.status == "waiting"
-            and methods
-            and handler_names(context.workflow)[state.step] in methods
-        ):
-            return dialogue.converse(
-                context,
-                state.ticket,
-                dialogue.Patience(),
-                self.own_ticket == state.ticket,
-            )
+        if status == "running":
+            return loop.carry_out(core.advance)
+        handlers = loop.host["handlers"]
+        methods = handlers.get(context.workflow.name) or handlers.get("") or ()
+        if handler_names(context.workflow)[context.cursor.step] in methods:
+            return converse(loop, loop.put, Patience())
         return None
 
     async def _carry_out(self, order: Order) -> list[Any] | None:
         operation, arguments = from_order(order)
         self.context.moves += 1
         if operation is core.resume and self.context.is_open:
-            await self._meet_host()
-        was_idle, self.is_idle = self.is_idle, any(
+            await self.loop.meet_host()
+        was_idle, self.loop.is_idle = self.loop.is_idle, any(
             getattr(each, "record_only", False) for each in arguments
         )
-        refusal = await self._drive(operation(self.context, *arguments))
-        self.is_idle = was_idle if refusal else self.is_idle
+        refusal = await self._drive(self.loop.carry_out(operation, *arguments))
+        self.loop.is_idle = was_idle if refusal else self.loop.is_idle
         return refusal
 
-    def _answer(self, refusal: list[Any] | None) -> None:
+    def _reply(self, refusal: list[Any] | None = None) -> None:
         if self.reply is not None:
             self.reply.set_result(refusal)
         self.reply = None
 
-    async def _drive(self, work: Work[None]) -> list[Any] | None:
-        context, refused = self.context, None
-        ticket, self.checkpoint = context.state.ticket, Checkpoint(context)
-        try:
-            effect = next(work)
-            while True:
-                try:
-                    outcome = await self._perform(effect)
-                except Refused as refusal:
-                    effect = work.throw(refusal)
-                else:
-                    effect = work.send(outcome)
-        except (StopIteration, _SetAside):
-            pass
-        except Refused as refusal:
-            refused, self.is_idle = refusal_json(refusal), True
-            if self.checkpoint is not None:
-                self.checkpoint.restore()
-            if context.state.call:
-                context.log("refused", code=refusal.code, message=refusal.message[:500])
-        if context.state.ticket != ticket:
-            self.own_ticket = context.state.ticket
-        has_stopped = context.state.ticket != ticket and context.state.stop is not None
-        self._file_events()
-        if has_stopped and self.host["notifies"]:
-            with suppress(Refused):  # the worker reports it, and it stops nothing
-                await self._repeatable(
-                    "statemark.notify", view(context, False, first_showing=True)
-                )
-        return refused
-
-    def _file_events(self) -> None:
-        at = workflow.now().timestamp()
-        self.log += [
-            public(event, self.heap) | {"at": at} for event in self.context.events
-        ]
-        self.context.events.clear()
-
-    def _start(
-        self, name: str, argument: Any, retries: RetryPolicy, seconds: float = 3600
-    ) -> "workflow.ActivityHandle[Any]":
-        if not self.host["has_shared_dir"] and not payloads.fits(argument):
-            raise payloads.too_large(
-                f"What step `{self.context.state.step}` works with"
-            )
-        self._end_if_cancelled()
-        self.context.moves += 1
-        return workflow.start_activity(
-            name,
-            argument,
-            start_to_close_timeout=timedelta(seconds=seconds),
-            heartbeat_timeout=timedelta(seconds=self.host["heartbeat_seconds"]),
-            retry_policy=retries,
-            cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
-        )
-
-    async def _repeatable(self, name: str, argument: Any) -> Any:
-        try:
-            return unwrapped(await self._start(name, argument, _A_FEW_TIMES))
-        except ActivityError as error:
-            raise Refused(
-                "store-failed", f"The workers kept failing: {error.cause}"
-            ) from None
-
-    async def _perform(self, effect: Effect) -> Any:
-        # It changes nothing, so Temporal may repeat it.
-        if not isinstance(effect, Execute | Ask):
-            return await self._repeatable(
-                "statemark.query", [type(effect).__name__, *effect]
-            )
-        # The order stands from here on. To go back would be to do this a second time.
-        self.checkpoint = None
-        self._answer(None)
-        self._file_events()
-        if effect.delay:
-            with suppress(TimeoutError):
-                await workflow.wait_condition(
-                    lambda: self.is_aborting, timeout=effect.delay
-                )
+    def _turn_away(self) -> None:
         while self.orders:
             order, reply = self.orders.pop(0)
             reply.set_result(when_busy(order))
-        # A long run breaks off only at a script: a step that was handed out can't be taken up again.
-        if self.is_aborting or (isinstance(effect, Execute) and self._is_long()):
-            raise _SetAside
+
+    async def _drive(self, work: Awaitable[Any]) -> list[Any] | None:
+        """Gives the refusal, if there is one."""
+        context, loop, refused = self.context, self.loop, None
+        ticket = context.cursor.ticket
         try:
-            return await (
-                self._execute(effect)
-                if isinstance(effect, Execute)
-                else self._ask(effect)
-            )
+            await work
         except Refused as refusal:
-            self.context.halt(reason="error", message=refusal.message)
-            raise _SetAside from None
-
-    async def _attempt(self, name: str, argument: Any, seconds: float) -> Any:
-        """One try, as only the engine may decide on another. None if the worker was lost."""
-        self.activity = self._start(name, argument, _ONCE, seconds)
-        try:
-            return await self.activity
-        except (ActivityError, asyncio.CancelledError):
-            if self.is_aborting:
-                raise _SetAside from None
-            if workflow.cancellation_reason() is not None:
-                raise asyncio.CancelledError from None
-            return None
-        finally:
-            self.activity = None
-
-    async def _execute(self, effect: Execute) -> Result:
-        step, scripts = self.context.step, self.host["scripts"]
-        launch = launch_for(effect, self.context.workflow, self.context.options.root)
-        is_function = step.id in scripts or f"{effect.workflow}:{step.id}" in scripts
-        job = {
-            "effect": effect if is_function else effect._replace(values={}),
-            "launch": None if is_function else launch,
-            "irreversible": step.irreversible,
-            "saved": [
-                bool(getattr(step, key, None))
-                for key in ("save_stdout_to", "save_stderr_to")
-            ],
-        }
-        outcome = await self._attempt("statemark.execute", job, launch.timeout + 60)
-        # It has run, and a retry must not look harmless.
-        if outcome and "refusal" in outcome and step.irreversible:
-            self.context.say(outcome["refusal"][1])
-            return Result(None)
-        return Result(*unwrapped(outcome)) if outcome else Result(None)
-
-    async def _ask(self, effect: Ask) -> Answer:
-        outcome = await self._attempt("statemark.ask", effect, 24 * 3600)
-        # The handler has acted, though its answer can't be delivered.
-        is_undelivered = outcome and "refusal" in outcome
-        if (
-            is_undelivered
-            and self.context.step.irreversible
-            and self.context.is_in_force("undelivered-answer")
-        ):
-            return Answer(failure="raised", problem=outcome["refusal"][1])
-        answer = (
-            Answer(*unwrapped(outcome))
-            if outcome
-            else Answer(failure="transient", problem="its worker was lost.")
+            refused, loop.is_idle = refusal_json(refusal), True
+            if context.cursor.call:
+                context.log("refused", code=refusal.code, message=refusal.message[:500])
+        loop.commit()
+        has_stopped = (
+            context.cursor.ticket != ticket and context.cursor.stop is not None
         )
-        if answer.failure == "raised" and not self.context.step.irreversible:
-            self.context.log("handler-failed", message=answer.problem)
-            self.is_idle = True
-        return answer
+        if has_stopped and loop.host["notifies"]:
+            with suppress(Refused):  # the worker reports it, and it stops nothing
+                shown = view(context, False, first_showing=True)
+                await loop.repeatable("statemark.notify", shown)
+        return refused
 
     # Long runs
-
-    def _is_long(self) -> bool:
-        info = workflow.info()
-        is_long = (
-            info.is_continue_as_new_suggested()
-            or info.get_current_history_length() > self.host["most_history"]
-        )
-        return is_long and self.context.state.stop is None
 
     async def _continue_as_new(self) -> None:
         await workflow.wait_condition(
@@ -374,14 +205,14 @@ class RunWorkflow:
         if self._is_called_on():
             return
         carried = carrying.carried(
-            self.run, self.context.state, self.heap, self.log, self.is_idle
+            self.run, self.context.state, self.heap, self.log, self.loop.is_idle
         )
-        if self.host["has_shared_dir"] or payloads.fits(carried):
+        if self.loop.host["has_shared_dir"] or payloads.fits(carried):
             workflow.continue_as_new(carried)
-        await self._meet_host()
-        if not self.host["has_shared_dir"]:
+        await self.loop.meet_host()
+        if not self.loop.host["has_shared_dir"]:
             self.context.halt(
                 reason="limit",
                 message=payloads.too_large("All that this run holds").message,
             )
-            self._file_events()
+            self.loop.commit()

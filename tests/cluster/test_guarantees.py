@@ -8,7 +8,7 @@ import pytest
 from kit import END, STATEMARK, action, eventually, gate, script, section, var, workflow
 from mcp import Client, StdioServerParameters
 from statemark.engine import core
-from statemark.project import project_at
+from statemark.project.root import project_at
 from statemark_temporal import Address, Cluster, carrying
 from statemark_temporal.orders import to_order
 from statemark_temporal.workflow import NAME

@@ -1,7 +1,7 @@
 """A run that outgrows one Temporal execution."""
 
 from kit import END, action, eventually, gate, section, workflow
-from statemark.project import project_at
+from statemark.project.root import project_at
 from statemark_temporal import Address, Cluster
 
 HANDLERS = """

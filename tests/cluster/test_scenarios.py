@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pytest
 from kit import END, FAIL, Scratch, action, gate, script, section, var, workflow
 from statemark import Refused, Store
-from statemark.project import project_at
+from statemark.project.root import project_at
 from statemark_temporal import Address, Cluster
 from statemark_temporal.client import project_host
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from statemark import Refused
-from statemark.project import Project
+from statemark.project.root import Project
 
 from .plan import Plan
 

@@ -5,9 +5,11 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 from itertools import islice
 
-from statemark.flow import Bits, Flow, forward_order
-from statemark.parts import Edge, Finish, RequestAction, RunScript, Step, Type
-from statemark.risk import is_guard
+from statemark.control.flow import Bits, Flow, forward_order
+from statemark.kinds.request_action import RequestAction
+from statemark.kinds.run_script import RunScript
+from statemark.model.types import Type
+from statemark.model.workflow import Edge, Step
 
 from ..model import Document
 
@@ -93,7 +95,7 @@ class Analysis:
         """The same, if each of these steps is taken not to see these values."""
 
         def carry(step: Step, edge: Edge, facts: int) -> int:
-            if is_guard(step):
+            if step.is_guard:
                 seen = set(step.reads()).difference(idle.get(step.id, ()))
                 return facts & ~self.bits.of([*seen, *edge.sets])
             return facts | self.bits.of(edge.sets)
@@ -107,7 +109,7 @@ class Analysis:
         def carry(step: Step, edge: Edge, facts: int) -> int:
             if isinstance(step, RequestAction):
                 return facts | self.bits.of(edge.sets)
-            seen = step.reads() if is_guard(step) else []
+            seen = step.reads() if step.is_guard else []
             return facts & ~self.bits.of([*seen, *edge.sets])
 
         return self._flow(0, carry)
@@ -126,7 +128,7 @@ class Analysis:
     @cached_property
     def traps(self) -> list[list[str]]:
         """The loops from which no path ends the run, each with its steps in source order."""
-        can_end = [step.id for step in self.reachable() if isinstance(step, Finish)]
+        can_end = [step.id for step in self.reachable() if step.ends]
         trapped = self.parent.keys() - can_end
         for name in can_end:
             for step, _ in self.incoming[name]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from statemark.parts import Gate
+from statemark.kinds.gate import Gate
 
 from ..diagnostics import has_errors
 from ..model import Document, Expression, Origin, ScriptSource, Where

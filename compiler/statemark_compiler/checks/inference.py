@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import libcst as cst
 from statemark.errors import Refused, listing
-from statemark.naming import identifier, short_hash
-from statemark.parts import JSON, STR, Type
-from statemark.values import conform, label
+from statemark.model.fitting import label
+from statemark.model.naming import identifier, short_hash
+from statemark.model.types import JSON, STR, Type
+from statemark.model.values import conform
 
 from ..diagnostics import suggestion
 from ..emit.literals import literal

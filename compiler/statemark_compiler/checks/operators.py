@@ -6,8 +6,9 @@ is text known to be one of them, as a literal is.
 
 from collections.abc import Sequence
 
-from statemark.parts import JSON, STR, Type
-from statemark.values import TEXT_KINDS, label
+from statemark.model.fitting import label
+from statemark.model.types import JSON, STR, Type
+from statemark.model.values import TEXT_KINDS
 
 from ..diagnostics import suggestion
 from ..emit.literals import RESERVED_IN_METHODS

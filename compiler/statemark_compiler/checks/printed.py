@@ -4,18 +4,14 @@ import ast
 import re
 from collections.abc import Callable, Iterator
 
-from statemark.parts import (
-    Branch,
-    Call,
-    Computed,
-    Expr,
-    Finish,
-    Gate,
-    RunScript,
-    Set,
-    Step,
-    Workflow,
-)
+from statemark.kinds.branch import Branch
+from statemark.kinds.call import Call
+from statemark.kinds.finish import Finish
+from statemark.kinds.gate import Gate
+from statemark.kinds.run_script import RunScript
+from statemark.kinds.set import Set
+from statemark.model.expressions import Computed, Expr
+from statemark.model.workflow import Step, Workflow
 
 from ..model import Document, Expression
 from .comparisons import exact_comparisons

@@ -1,8 +1,12 @@
 """The checks about paths. Each is a small rule that reads the analysis."""
 
 from statemark.errors import listing
-from statemark.parts import Call, Expr, Finish, Gate, RequestAction, RunScript
-from statemark.risk import is_guard
+from statemark.kinds.call import Call
+from statemark.kinds.finish import Finish
+from statemark.kinds.gate import Gate
+from statemark.kinds.request_action import RequestAction
+from statemark.kinds.run_script import RunScript
+from statemark.model.expressions import Expr
 
 from .analysis import Analysis
 from .gates import idle_values
@@ -143,7 +147,7 @@ def irreversible_steps(analysis: Analysis) -> None:
         open_ways = [
             each
             for each, edge in analysis.incoming[step.id]
-            if not is_guard(each) or edge.kind == "exhausted"
+            if not each.is_guard or edge.kind == "exhausted"
         ]
         if open_ways or step.id == analysis.workflow.start:
             path = (

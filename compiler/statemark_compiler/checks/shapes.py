@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from statemark.parts import JSON, Type
+from statemark.model.types import JSON, Type
 
 from .operators import join, list_of
 

@@ -5,23 +5,16 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from statemark.fitting import misfits, mismatch
-from statemark.naming import identifiers
-from statemark.parts import (
-    JSON,
-    STR,
-    Branch,
-    Call,
-    Computed,
-    Constant,
-    Finish,
-    Gate,
-    Set,
-    Step,
-    Type,
-    Workflow,
-)
-from statemark.values import fits, label
+from statemark.kinds.branch import Branch
+from statemark.kinds.call import Call, misfits, mismatch
+from statemark.kinds.finish import Finish
+from statemark.kinds.gate import Gate
+from statemark.kinds.set import Set
+from statemark.model.expressions import Computed, Constant
+from statemark.model.fitting import fits, label
+from statemark.model.naming import identifiers
+from statemark.model.types import JSON, STR, Type
+from statemark.model.workflow import Step, Workflow
 
 from ..model import Document, Expression, KeyPath, Origin
 from .operators import RESERVED, ExpressionProblem, join, list_of

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from statemark.parts import Type
+from statemark.model.types import Type
 
 from ..model import Document, Origin, ScriptSource
 

@@ -4,11 +4,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from statemark.parts import Branch, Constant, Edge, Expr, Gate, Step, Type, Workflow
-from statemark.risk import substance
-from statemark.risk.renames import is_route
-from statemark.text import Goto, Text
-from statemark.values import describe, label
+from statemark.control.risk import substance
+from statemark.control.risk.renames import is_route
+from statemark.kinds.branch import Branch
+from statemark.kinds.gate import Gate
+from statemark.model.expressions import Constant, Expr
+from statemark.model.fitting import label
+from statemark.model.text import Goto, Text
+from statemark.model.types import Type
+from statemark.model.values import describe
+from statemark.model.workflow import Edge, Step, Workflow
 
 _COMPARED_APART = ("id", "title", "text", "outputs", "script", "rules")
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from statemark.parts import Workflow
-from statemark.risk import Feeding, Risk, risks_in, substance
-from statemark.risk.renames import find_renames, renamed
+from statemark.control.risk import Feeding, Risk, risks_in, substance
+from statemark.control.risk.renames import find_renames, renamed
+from statemark.model.workflow import Workflow
 
 from .changes import Change, Comparison, workflow_changes
 from .marking import mark_risks

@@ -1,8 +1,8 @@
 """Putting each risk on the changes that bring it about."""
 
-from statemark.flow import Bits
-from statemark.parts import Workflow
-from statemark.risk import Risk, is_guard, unpassed
+from statemark.control.flow import Bits
+from statemark.control.risk import Risk, unpassed
+from statemark.model.workflow import Workflow
 
 from .changes import Change
 
@@ -53,7 +53,7 @@ def _mark_bypasses(
                 name
                 for name, step in new.steps.items()
                 if name not in old.steps
-                and not is_guard(step)
+                and not step.is_guard
                 and exposed & {*step.targets()}
             }
             - exposed

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from statemark.risk.feeding import Goal, Version
-from statemark.text import Absolute, Script
+from statemark.control.risk.feeding import Goal, Version
+from statemark.model.text import Absolute, Script
 
 from .mentions import mentions
 from .revision import RevisionFiles

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from statemark.errors import Refused
-from statemark.files import MAX_FILE_SIZE, Unreadable, read_bytes
-from statemark.project import SETTINGS_FILES, Project, read_settings
+from statemark.project.files import MAX_FILE_SIZE, Unreadable, read_bytes
+from statemark.project.root import SETTINGS_FILES, Project, read_settings
 
 _LINK = "120000"
 _MOST_LINKS = 20

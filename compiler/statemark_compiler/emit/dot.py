@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 
 import graphviz
-from statemark.parts import Workflow
+from statemark.model.workflow import Workflow
 
 from .picture import START, Arrow, Lines, Node, Tone, picture
 

@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
-from statemark.naming import handler_names, identifier, output_names, short_hash
-from statemark.parts import RequestAction, Type, Workflow
+from statemark.kinds.request_action import RequestAction
+from statemark.model.naming import handler_names, identifier, output_names, short_hash
+from statemark.model.types import Type
+from statemark.model.workflow import Workflow
 
 from .literals import RESERVED_CLASSES, annotation, docstring, literal
 

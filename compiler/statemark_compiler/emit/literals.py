@@ -2,8 +2,8 @@
 
 import re
 
-from statemark.naming import TYPE_NAMES
-from statemark.parts import STR, Type
+from statemark.model.naming import TYPE_NAMES
+from statemark.model.types import STR, Type
 
 # Names that generated code uses, and that a workflow's names must therefore not hide.
 RESERVED_IN_METHODS = TYPE_NAMES | {

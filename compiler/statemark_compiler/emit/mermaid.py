@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from statemark.parts import Workflow
+from statemark.model.workflow import Workflow
 
 from .picture import Arrow, Lines, Node, key_of, picture
 

@@ -11,7 +11,11 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal
 
-from statemark.parts import Call, Edge, Finish, Gate, Set, Step, Workflow
+from statemark.kinds.call import Call
+from statemark.kinds.finish import Finish
+from statemark.kinds.gate import Gate
+from statemark.kinds.set import Set
+from statemark.model.workflow import Edge, Step, Workflow
 
 # From this many arrows into one step, they read better as stubs, and Graphviz needs
 # milliseconds instead of minutes. The same goes for an arrow that passes many rows.

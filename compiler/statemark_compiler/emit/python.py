@@ -4,21 +4,20 @@ from collections.abc import Mapping
 from dataclasses import MISSING, fields
 from typing import Any
 
-from statemark import modules
-from statemark.naming import identifier, identifiers, short_hash
-from statemark.parts import JSON, Call, Constant, Rule, Step, Type, When, Workflow
-from statemark.text import Absolute, Fetch, Goto, Script, Text, Var, Workflows
+from statemark.kinds.branch import When
+from statemark.kinds.call import Call
+from statemark.kinds.gate import Rule
+from statemark.model.expressions import Constant
+from statemark.model.naming import identifier, identifiers, short_hash
+from statemark.model.text import Absolute, Fetch, Goto, Script, Text, Var, Workflows
+from statemark.model.types import JSON, Type
+from statemark.model.workflow import Step, Workflow
+from statemark.project import modules
 
 from ..checks.operators import LOOSEN, RESERVED
 from ..model import Expression
 from .handlers import class_name, default_of, handlers_section
-from .literals import (
-    RESERVED_INPUTS,
-    RESERVED_STEPS,
-    annotation,
-    docstring,
-    literal,
-)
+from .literals import RESERVED_INPUTS, RESERVED_STEPS, annotation, docstring, literal
 
 # Rules of style that an author's expression may break. How to phrase it is the author's choice.
 _STYLE_RULES = (

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import libcst as cst
 from statemark import Refused
 from statemark.errors import listing
-from statemark.parts import Workflow
+from statemark.model.workflow import Workflow
 
 from .handlers import Signature, class_name, signatures
 from .literals import docstring, literal

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator
 
-from statemark.text import (
+from statemark.model.text import (
     Absolute,
     Fetch,
     Goto,

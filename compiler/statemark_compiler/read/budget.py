@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, MappingView, Sequence, Sized
 from typing import Any
 
-from statemark.files import MAX_FILE_SIZE
+from statemark.project.files import MAX_FILE_SIZE
 
 from .directives import RUN_TIME
 from .tracing import TemplateProblem

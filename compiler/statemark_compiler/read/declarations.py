@@ -6,11 +6,11 @@ import warnings
 from collections.abc import Collection
 from typing import Any
 
-from statemark.engine.arrival import leaves
+from statemark.driving.limits import matches
+from statemark.engine.verifying import leaves
 from statemark.errors import Refused, listing
-from statemark.limits import matches
-from statemark.parts import JSON, Type
-from statemark.values import conform
+from statemark.model.types import JSON, Type
+from statemark.model.values import conform
 
 from ..diagnostics import suggestion
 from ..model import KeyPath

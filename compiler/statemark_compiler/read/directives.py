@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from statemark.errors import Refused
-from statemark.text import Absolute, Fetch, Goto, Piece, Var, Workflows
+from statemark.model.text import Absolute, Fetch, Goto, Piece, Var, Workflows
 
 from ..diagnostics import Place
 from .tracing import TemplateProblem

@@ -6,7 +6,7 @@ import warnings
 from keyword import iskeyword
 
 import libcst
-from statemark.parts import JSON
+from statemark.model.types import JSON
 
 from ..checks.inference import ExpressionProblem, Inference
 from ..diagnostics import first_lookalike

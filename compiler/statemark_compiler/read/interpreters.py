@@ -2,7 +2,7 @@
 
 import re
 
-from statemark.text import Script
+from statemark.model.text import Script
 
 from ..diagnostics import suggestion
 from ..model import Document, Origin

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from statemark.text import Absolute, Fetch, Form, Piece, Var
+from statemark.model.text import Absolute, Fetch, Form, Piece, Var
 
 PREFIXES = {"r", "u", "b", "br", "rb", "f", "fr", "rf"}
 CODE_TOKEN = re.compile(r"""(\w*)('{3}|"{3}|'|")|\w+|.""", re.DOTALL)

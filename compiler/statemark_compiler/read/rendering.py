@@ -12,7 +12,7 @@ from jinja2 import (
     TemplateSyntaxError,
     nodes,
 )
-from statemark.limits import cpu_limit
+from statemark.driving.limits import cpu_limit
 
 from ..diagnostics import Place
 from .budget import too_much

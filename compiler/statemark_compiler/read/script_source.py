@@ -1,6 +1,6 @@
 """A script as plain source for a parser, with a way back to the author's lines."""
 
-from statemark.text import Fetch, Var
+from statemark.model.text import Fetch, Var
 
 from ..diagnostics import Place
 from ..model import ScriptSource

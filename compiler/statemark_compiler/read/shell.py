@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from statemark.text import Absolute, Piece, Var
+from statemark.model.text import Absolute, Piece, Var
 
 from .shell_cursor import HOLE, Cursor, Findings
 from .shell_words import advance, handler_code, spell

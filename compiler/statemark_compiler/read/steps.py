@@ -4,11 +4,13 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from statemark import parts
+import statemark as sm
 from statemark.errors import Refused, listing
-from statemark.parts import JSON, Computed, Constant, Step
-from statemark.text import Script
-from statemark.values import conform
+from statemark.model.expressions import Computed, Constant
+from statemark.model.text import Script
+from statemark.model.types import JSON
+from statemark.model.values import conform
+from statemark.model.workflow import Step
 
 from ..diagnostics import suggestion
 from ..model import Expression, KeyPath, Mention
@@ -39,13 +41,11 @@ class StepReader:
             keys.require("max_visits")
         if self.body.section.script and kind not in ("run_script", "gate"):
             self.body.refuse_script(a_step(kind))
-        waits = issubclass(step_class, parts.Waiting)
+        waits = step_class.waits_for is not None
         step = step_class(
             id=step_id,
             title=self.body.title,
-            text=self.body.text(
-                kind, waits, is_shown=waits or kind in ("output", "finish")
-            ),
+            text=self.body.text(kind, waits, is_shown=step_class.shows_text),
             outputs=outputs,
             irreversible=keys.flag("irreversible"),
             max_visits=keys.whole("max_visits", 1, None),
@@ -221,7 +221,7 @@ class StepReader:
         if keys.data.get("when") == []:
             keys.wrong("when", "a list of at least one condition")
         when = tuple(
-            parts.When(self.condition(arm, "if"), self.target(arm, "goto", True))
+            sm.When(self.condition(arm, "if"), self.target(arm, "goto", True))
             for arm in arms
         )
         self.document.is_sound &= keys.is_whole
@@ -248,7 +248,7 @@ class StepReader:
                 rule.wrong("blame", "a value that the rule reads", hint)
             message = rule.text("message") or f"`{require.source}` does not hold."
             rules.append(
-                parts.Rule(
+                sm.Rule(
                     require,
                     message,
                     rule.one_of("layer", ("validation", "business"), "business"),
@@ -322,13 +322,13 @@ KINDS: dict[
     str, tuple[type[Step], tuple[str, ...], Callable[[StepReader], dict[str, Any]]]
 ] = {
     "request_action": (
-        parts.RequestAction,
+        sm.RequestAction,
         ("outputs", "irreversible"),
         StepReader.waiting,
     ),
-    "ask_human": (parts.AskHuman, ("outputs",), StepReader.waiting),
+    "ask_human": (sm.AskHuman, ("outputs",), StepReader.waiting),
     "run_script": (
-        parts.RunScript,
+        sm.RunScript,
         (
             *_ROUTES,
             "goto_on_code",
@@ -340,12 +340,12 @@ KINDS: dict[
         ),
         StepReader.run_script,
     ),
-    "output": (parts.Output, ("next",), StepReader.output),
-    "branch": (parts.Branch, ("when", "otherwise"), StepReader.branch),
-    "set": (parts.Set, ("with", "next"), StepReader.assign),
-    "gate": (parts.Gate, ("next", "rules", *_SCRIPT_KEYS), StepReader.gate),
+    "output": (sm.Output, ("next",), StepReader.output),
+    "branch": (sm.Branch, ("when", "otherwise"), StepReader.branch),
+    "set": (sm.Set, ("with", "next"), StepReader.assign),
+    "gate": (sm.Gate, ("next", "rules", *_SCRIPT_KEYS), StepReader.gate),
     "call": (
-        parts.Call,
+        sm.Call,
         (
             "workflow",
             "workflow_from",
@@ -359,5 +359,5 @@ KINDS: dict[
         ),
         StepReader.call,
     ),
-    "finish": (parts.Finish, ("outcome", "with"), StepReader.finish),
+    "finish": (sm.Finish, ("outcome", "with"), StepReader.finish),
 }

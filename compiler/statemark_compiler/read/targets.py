@@ -1,7 +1,9 @@
 """Giving each transition its step's own spelling of the id."""
 
-from statemark.parts import Branch, RunScript, Step
-from statemark.text import Goto, Piece, Text
+from statemark.kinds.branch import Branch
+from statemark.kinds.run_script import RunScript
+from statemark.model.text import Goto, Piece, Text
+from statemark.model.workflow import Step
 
 from ..model import Document
 from ..spelling import as_typed, meant

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple, Self
 
-from statemark.files import MAX_FILE_SIZE
+from statemark.project.files import MAX_FILE_SIZE
 
 from ..diagnostics import Place
 from .markdown import Lines

@@ -6,9 +6,9 @@ from itertools import groupby
 from typing import Any
 
 from statemark.errors import listing
-from statemark.files import Unreadable
-from statemark.parts import Workflow
-from statemark.project import WARNINGS
+from statemark.model.workflow import Workflow
+from statemark.project.files import Unreadable
+from statemark.project.settings import WARNINGS
 
 from ..diagnostics import Diagnostic, Place, suggestion
 from ..model import Document, Origin

@@ -1,8 +1,7 @@
-"""The rules of a run, with no I/O, clock or randomness.
+"""The rules of a run, with no I/O, clock or randomness, and no kind of step by name.
 
-An operation (`core.answer`, say) is a generator. It changes the `State` in its
-`Context`, and yields an `Effect` whenever it needs the outside world. Whoever drives it
-performs the effect and sends back the result, or throws in a `Refused`.
-
-Read `state`, `effects`, `context` and `core` first; the rest are one subject each.
+An operation (`core.answer`, say) is a generator. It changes the `State` in its `Context`,
+and yields a `Query` whenever it needs to look at the outside world. It never waits for a
+script or a handler: it ends, and a later operation takes the result. So any operation can
+be undone and applied again. Read `state`, `effects`, `context` and `core` first.
 """

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..heap import Key
-from ..parts import Call, Expr
 from .context import Context
+from .heap import Key
+from .kind import caller_in
 from .state import Binding, Frame
+from .tables import read_table
 
 
 class Origin(NamedTuple):
@@ -34,13 +35,12 @@ def trace(context: Context, name: str) -> Origin:
     for frame in frames:
         if "step" in origin.binding:
             break
-        workflow = context.workflow_of(frame)
-        call = workflow.steps[frame["step"]]
-        passed = call.values.get(origin.name) if isinstance(call, Call) else None
-        if not (isinstance(passed, Expr) and passed.is_name):
+        is_under = context.heap.get(origin.frame["call"])["under"]
+        passed = None if is_under else caller_in(context, frame).passes(origin.name)
+        if passed is None:
             break
-        binding = context.heap.get(frame["values"])[passed.source]
-        origin = Origin(frame, workflow.name, passed.source, binding)
+        binding = context.bindings_of(frame)[passed]
+        origin = Origin(frame, context.workflow_of(frame).name, passed, binding)
     return origin
 
 
@@ -75,10 +75,10 @@ def is_gone(context: Context, origin: Origin) -> bool:
 
 def with_later_inputs(context: Context, values: Key, present: Key) -> Key:
     """Earlier values of a call, with the inputs that a migration has added since."""
-    earlier: dict[str, Binding] = context.heap.get(values)
+    earlier: dict[str, Binding] = read_table(context.heap, values)
     added = {
         name: binding
-        for name, binding in context.heap.get(present).items()
+        for name, binding in read_table(context.heap, present).items()
         if "step" not in binding and name not in earlier
     }
     return context.heap.put(earlier | added) if added else values

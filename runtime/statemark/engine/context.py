@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Unpack
 
 from ..errors import Refused
-from ..heap import Heap, Key
-from ..parts import Computed, Constant, Expr, Step, Workflow
-from .readings import readings
+from ..model.workflow import Step, Workflow
+from .effects import Execute
+from .heap import Heap, Key
 from .state import ENDED, Activation, Binding, Event, Frame, Pin, State, Stop
+from .tables import read_table, updated
 
 
 class Options(NamedTuple):
@@ -18,10 +19,6 @@ class Options(NamedTuple):
     max_shown: int = 8000
     max_automatic_steps: int = 10_000
     program: Sequence[str] = ("statemark",)  # how each printed command begins
-
-
-class ExpressionError(Exception):
-    """An expression raised, or gave a value that does not fit."""
 
 
 class Context:
@@ -38,12 +35,14 @@ class Context:
         options: Options,
     ) -> None:
         self.state = state
+        self.cursor = state.cursor
         self.heap = heap
         self.load = load
         self.options = options
         self.events: list[Event] = []
-        if state.call:
-            self.switch(state.frame())
+        self.due: Execute | None = None  # the script that the driver is to start
+        if self.cursor.call:
+            self.switch(self.cursor.frame())
 
     def is_in_force(self, rule: str) -> bool:
         """Whether a rule that the first release lacked applies at this point.
@@ -55,16 +54,23 @@ class Context:
 
     @property
     def step(self) -> Step:
-        return self.workflow.steps[self.state.step]
+        return self.workflow.steps[self.cursor.step]
 
     @property
     def is_open(self) -> bool:
-        return self.state.status not in ENDED
+        return self.cursor.status not in ENDED
+
+    def status(self, is_driven: bool) -> str:
+        """`is_driven` says whether a process is at work on the run or on its script."""
+        status = self.cursor.status
+        if self.state.parked:
+            return "parked"
+        return "interrupted" if status == "running" and not is_driven else status
 
     @property
     def ticket(self) -> str | None:
-        if self.state.status in ("waiting", "needs_person"):
-            return f"{self.options.run}.{self.state.ticket}"
+        if self.cursor.status in ("waiting", "needs_person"):
+            return f"{self.options.run}.{self.cursor.ticket}"
         return None
 
     def module(self, pin: Pin) -> Key:
@@ -79,9 +85,12 @@ class Context:
     def workflow_of(self, frame: Frame) -> Workflow:
         return self.load(self.module(self.heap.get(frame["call"])["workflow"]))
 
+    def bindings_of(self, frame: Frame) -> dict[str, Binding]:
+        return read_table(self.heap, frame["values"])
+
     def frames(self, top: Frame | None = None) -> Iterator[Frame]:
         """The stack, from the top down."""
-        frame = top or self.state.frame()
+        frame = top or self.cursor.frame()
         while True:
             yield frame
             caller = self.heap.get(frame["call"])["caller"]
@@ -98,95 +107,103 @@ class Context:
         return items[::-1]
 
     def switch(self, frame: Frame) -> None:
-        state = self.state
-        state.call, state.step, state.values = (
-            frame["call"],
-            frame["step"],
-            frame["values"],
-        )
-        state.counts, state.loop = frame["counts"], frame["loop"]
-        self.call = self.heap.get(state.call)
+        cursor = self.cursor
+        cursor.call, cursor.step = frame["call"], frame["step"]
+        cursor.values, cursor.counts = frame["values"], frame["counts"]
+        cursor.loop = frame["loop"]
+        self.call = self.heap.get(cursor.call)
         self.workflow = self.load(self.module(self.call["workflow"]))
-        self.bindings = self.heap.get(state.values)
+        self.bindings = self.bindings_of(frame)
 
     def log(self, event: str, **details: Any) -> None:
-        place = {"workflow": self.workflow.name, "step": self.state.step}
+        place = {"workflow": self.workflow.name, "step": self.cursor.step}
         self.events.append(
-            {"event": event, "clock": self.state.clock, **place, **details}
+            {"event": event, "clock": self.cursor.clock, **place, **details}
         )
 
     def say(self, text: str) -> None:
         """Add a message to those shown with the next step."""
-        self.post({"step": self.state.step, "text": text})
+        self.post({"step": self.cursor.step, "text": text})
 
     def post(self, notice: Mapping[str, Any]) -> None:
-        self.state.messages = self.heap.put([notice, self.state.messages])
+        self.cursor.messages = self.heap.put([notice, self.cursor.messages])
 
     @property
     def messages(self) -> list[dict[str, str]]:
-        notices = self.unlink(self.state.messages)
+        notices = self.unlink(self.cursor.messages)
         return [each for each in notices if "text" in each]
 
     @property
     def failures(self) -> list[dict[str, Any]]:
         """The scripts that have failed since the last answer, with the end of their output."""
-        notices = self.unlink(self.state.messages)
+        notices = self.unlink(self.cursor.messages)
         return [each["failure"] for each in notices if "failure" in each]
 
     def go(
         self, target: str, feedback: str = "", waived: list[str] | None = None
     ) -> None:
-        state = self.state
-        state.status, state.step, state.entered = "running", target, False
-        state.loop = state.stop = state.job = None
-        state.feedback, state.waived = feedback, waived
-        state.attempt = state.losses = 0
-        state.shown_before = state.handed_out = False
+        cursor = self.cursor
+        cursor.status, cursor.step, cursor.entered = "running", target, False
+        cursor.loop = cursor.stop = cursor.job = None
+        cursor.feedback, cursor.waived = feedback, waived
+        cursor.attempt = cursor.losses = 0
+        cursor.shown_before = cursor.handed_out = False
+
+    def issue_ticket(self) -> None:
+        self.state.tickets += 1
+        self.cursor.ticket = self.state.tickets
 
     def wait(self) -> None:
-        self.state.status = "waiting"
-        self.state.ticket += 1
+        self.cursor.status = "waiting"
+        self.issue_ticket()
 
     def halt(self, **stop: Unpack[Stop]) -> None:
         """Stop for a person."""
-        state = self.state
-        state.status, state.stop = "needs_person", stop
-        state.ticket += 1
+        cursor = self.cursor
+        cursor.status, cursor.stop = "needs_person", stop
+        self.issue_ticket()
         self.log("stopped", reason=stop["reason"], message=stop["message"])
 
+    def lose_outcome(self, cause: str = "an earlier attempt never answered") -> None:
+        """The handler of the waiting irreversible step gave no usable answer."""
+        message = f"The irreversible step `{self.cursor.step}` may or may not have taken effect: {cause}"
+        self.halt(reason="outcome-unknown", message=message)
+
     def require_ticket(self, ticket: int) -> None:
-        state = self.state
-        if ticket != state.ticket or state.status not in ("waiting", "needs_person"):
-            used = "has been used" if 0 < ticket <= state.ticket else "was never issued"
-            if state.status == "aborted":
+        cursor = self.cursor
+        if ticket != cursor.ticket or cursor.status not in ("waiting", "needs_person"):
+            used = (
+                "has been used"
+                if 0 < ticket <= self.state.tickets
+                else "was never issued"
+            )
+            if cursor.status == "aborted":
                 used = "is of a run that was aborted"
             raise Refused("stale-ticket", f"Ticket {self.options.run}.{ticket} {used}.")
-        if state.parked:
+        if self.state.parked:
             raise Refused("parked", "This run is parked. Resume it first.")
 
     def count(self, name: str, count: int) -> None:
-        counts = {**self.state.counts, name: count}
-        self.state.counts = {key: each for key, each in counts.items() if each}
+        counts = {**self.cursor.counts, name: count}
+        self.cursor.counts = {key: each for key, each in counts.items() if each}
 
-    def keep(self, bindings: dict[str, Binding]) -> None:
-        self.bindings = bindings
-        self.state.values = self.heap.put(bindings)
+    def keep(self, changes: dict[str, Binding]) -> None:
+        cursor, self.bindings = self.cursor, self.bindings | changes
+        cursor.values = updated(self.heap, cursor.values, self.bindings, changes)
 
     def bind(self, values: Mapping[str, Binding], to: str, visit: int = 0) -> None:
         """Set values in the name of the present step, which goes on to `to`."""
         if not values:
             return
-        state = self.state
+        cursor = self.cursor
         origin: Binding = {
-            "step": state.step,
+            "step": cursor.step,
             "to": to,
-            "visit": visit or state.clock,
-            "clock": state.clock,
-            "before": state.values,
+            "visit": visit or cursor.clock,
+            "clock": cursor.clock,
+            "before": cursor.values,
         }
-        self.keep(
-            self.bindings | {name: each | origin for name, each in values.items()}
-        )
+        self.keep({name: each | origin for name, each in values.items()})
         self.log("set", values={name: each["value"] for name, each in values.items()})
 
     def read(self, names: Sequence[str]) -> dict[str, Any]:
@@ -196,42 +213,23 @@ class Context:
             name: self.heap.get(bound[name]["value"]) for name in names if name in bound
         }
 
-    def evaluate(self, computed: Computed) -> Any:
-        if isinstance(computed, Constant):
-            return computed.value
-        value = _apply(computed, self._arguments(computed))
-        is_verdict = isinstance(value, bool) and not computed.is_name
-        return self.decide(computed) if is_verdict else value
 
-    def decide(self, condition: Expr) -> bool:
-        """Whether the condition holds for the values as a script would get them."""
-        return bool(_apply(condition, self.readings(condition)[0]))
+class Checkpoint:
+    """Where a run stood, so that an operation can be undone."""
 
-    def always_holds(self, rule: Expr) -> bool:
-        """Whether the rule holds in every form in which a script may get its values."""
-        return all(_apply(rule, values) for values in self.readings(rule))
+    def __init__(self, context: Context) -> None:
+        self.context, self.logged = context, len(context.events)
+        self.fields = vars(context.state).copy(), vars(context.cursor).copy()
 
-    def readings(self, expr: Expr) -> list[dict[str, Any]]:
-        stored = self._arguments(expr)
-        found = readings(self.workflow, stored)
-        return found if found == [stored] or self.is_in_force("readings") else [stored]
+    def has_moved(self) -> bool:
+        now = Checkpoint(self.context)
+        return (now.fields, now.logged) != (self.fields, self.logged)
 
-    def _arguments(self, expr: Expr) -> dict[str, Any]:
-        arguments = {}
-        for name in expr.reads:
-            if name not in self.bindings:
-                raise ExpressionError(
-                    f"`{expr.source}` reads `{name}`, which is not set."
-                )
-            binding = self.bindings[name]
-            value = self.heap.get(binding["value"])
-            arguments[name] = value.rstrip("\n") if binding.get("raw") else value
-        return arguments
-
-
-def _apply(expr: Expr, values: Mapping[str, Any]) -> Any:
-    try:
-        return expr.method(*values.values()) if expr.method else values[expr.reads[0]]
-    except (ArithmeticError, LookupError, MemoryError, TypeError, ValueError) as error:
-        cause = f"{type(error).__name__}: {str(error)[:200]}"
-        raise ExpressionError(f"`{expr.source}` raised {cause}") from None
+    def restore(self) -> None:
+        context = self.context
+        vars(context.state).update(self.fields[0])
+        vars(context.cursor).update(self.fields[1])
+        del context.events[self.logged :]
+        context.due = None
+        if context.cursor.call:
+            context.switch(context.cursor.frame())

@@ -1,29 +1,26 @@
-"""The main loop, and the operations that are open to an agent.
-
-A command is a new process, and most commands only pass from one waiting step to the next.
-So the rules for anything else are imported where they are needed.
-"""
+"""The main loop, and the operations that are open to an agent."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from ..errors import Refused, count, did_you_mean, listing
-from ..parts import (
-    RequestAction,
-    Step,
-    Waiting,
-)
-from .context import Context, ExpressionError
-from .effects import Work
+from ..model.workflow import Step
+from . import stack
+from .arrival import admit_all
+from .context import Context
+from .effects import Result, Work
+from .evaluating import ExpressionError
+from .kind import present_step
+from .linking import link
 from .state import Binding, Pin
 
 
 def advance(context: Context) -> Work[None]:
-    """Take steps until the run waits, stops or ends."""
-    state = context.state
-    while state.status == "running":
-        step = context.workflow.steps[state.step]
-        if not state.entered:
+    """Take steps until the run waits, stops, ends or needs a script's result."""
+    cursor = context.cursor
+    while cursor.status == "running" and not (cursor.job or context.due):
+        step = present_step(context)
+        if not cursor.entered:
             if not _within_limits(context, step):
                 continue
             if step.irreversible:
@@ -32,30 +29,25 @@ def advance(context: Context) -> Work[None]:
                 if not (yield from may_begin(context, step)):
                     continue
             _enter(context, step)
-        if type(step) is RequestAction:
-            context.wait()
-            return
-        from .steps import perform
-
         try:
-            yield from perform(context, step)
+            yield from step.run(context)
         except ExpressionError as error:
             context.halt(reason="error", message=f"In step `{step.id}`: {error}")
 
 
 def _within_limits(context: Context, step: Step) -> bool:
-    state = context.state
+    cursor = context.cursor
     exhausted = step.max_visits is not None and (
-        state.counts.get(step.id, 0) >= step.max_visits
-        and "visits" not in (state.waived or ())
+        cursor.counts.get(step.id, 0) >= step.max_visits
+        and "visits" not in (cursor.waived or ())
     )
-    if not exhausted and isinstance(step, Waiting):
+    if not exhausted and step.waits_for:
         return True
-    if state.streak >= context.options.max_automatic_steps:
-        message = f"{state.streak:,} steps ran in a row with no answer (`max_automatic_steps`)."
+    if cursor.streak >= context.options.max_automatic_steps:
+        message = f"{cursor.streak:,} steps ran in a row with no answer (`max_automatic_steps`)."
         context.halt(reason="limit", message=message, check="streak")
         return False
-    state.streak += 1
+    cursor.streak += 1
     if exhausted and step.goto_on_exhausted is not None:
         context.log("exhausted", target=step.goto_on_exhausted)
         context.go(step.goto_on_exhausted)
@@ -66,113 +58,86 @@ def _within_limits(context: Context, step: Step) -> bool:
 
 
 def _enter(context: Context, step: Step) -> None:
-    state = context.state
-    state.entered = True
-    state.clock += 1
+    cursor = context.cursor
+    cursor.entered = True
+    cursor.clock += 1
     if step.max_visits is not None:
-        context.count(step.id, state.counts.get(step.id, 0) + 1)
+        context.count(step.id, cursor.counts.get(step.id, 0) + 1)
     if step.irreversible:
-        state.barrier = state.clock
-    # Spelt out, as the answer below is: a call of `log` would cost a fifth of a step.
-    context.events.append(
-        {
-            "event": "visit",
-            "clock": state.clock,
-            "workflow": context.workflow.name,
-            "step": step.id,
-            "kind": step.kind,
-            "frame": (state.call, state.values),
-        }
-    )
+        cursor.barrier = cursor.clock
+    context.log("visit", kind=step.kind, frame=(cursor.call, cursor.values))
+
+
+def complete(context: Context, job: str, result: Result) -> Work[None]:
+    """Take a script's result, unless the run has moved on without it."""
+    if context.cursor.job == job:
+        context.cursor.job = None
+        yield from present_step(context).complete(context, result)
+        yield from advance(context)
 
 
 def begin(context: Context, reference: str, inputs: Mapping[str, Any]) -> Work[None]:
-    """Make a new run ready for `advance`. Nothing has happened yet if this is refused."""
-    from . import calls
-
-    calls.push(context, *(yield from _prepare(context, reference, inputs)))
+    """Make a new run ready for `advance`."""
+    stack.push(context, *(yield from _prepare(context, reference, inputs)))
 
 
 def begin_under(
     context: Context, ticket: int, reference: str, inputs: Mapping[str, Any]
 ) -> Work[None]:
     """Run a workflow on top of a waiting step, which is shown again afterwards."""
-    from . import calls, irreversible
-
     require_agents_turn(context, ticket)
-    if context.state.handed_out and context.is_in_force("nothing-under-a-lost-step"):
-        irreversible.lose_outcome(context, irreversible.CUT_OFF)
+    if context.cursor.handed_out and context.is_in_force("nothing-under-a-lost-step"):
+        context.lose_outcome()
         return
-    if not calls.has_room(context):
-        raise Refused(
-            "limit", f"The call stack holds {context.state.max_depth:,} calls already."
-        )
+    if not stack.has_room(context):
+        message = f"The call stack holds {context.state.max_depth:,} calls already."
+        raise Refused("limit", message)
     pin, admitted = yield from _prepare(context, reference, inputs)
-    context.state.messages, context.state.streak = None, 0
-    calls.push(context, pin, admitted, under=True)
+    context.cursor.messages, context.cursor.streak = None, 0
+    stack.push(context, pin, admitted, under=True)
     yield from advance(context)
 
 
 def _prepare(
     context: Context, reference: str, inputs: Mapping[str, Any]
 ) -> Work[tuple[Pin, dict[str, Binding]]]:
-    from .arrival import admit_all, link
-
     pin = yield from link(context, reference)
     workflow = context.load(context.module(pin))
     owner = f"`{workflow.name}`"
-    return pin, (
-        yield from admit_all(context, workflow.inputs, inputs, owner, workflow)
-    )
+    admitted = yield from admit_all(context, workflow.inputs, inputs, owner, workflow)
+    return pin, admitted
 
 
 def answer(
     context: Context, ticket: int, target: str, given: Mapping[str, Any]
 ) -> Work[None]:
-    state = context.state
-    if state.status != "waiting" or ticket != state.ticket or state.parked:
-        require_agents_turn(context, ticket)
-    step = context.workflow.steps[state.step]
-    assert isinstance(step, Waiting)
+    require_agents_turn(context, ticket)
+    cursor, step = context.cursor, context.step
     declared = step.choices.get(target)
     if declared is None:
         raise bad_target(target, list(step.choices))
     if declared or given:
-        from .arrival import admit_all
-
-        context.bind(
-            (yield from admit_all(context, declared, given, f"`{target}`")), target
-        )
-    context.events.append(
-        {
-            "event": "answer",
-            "clock": state.clock,
-            "workflow": context.workflow.name,
-            "step": step.id,
-            "target": target,
-        }
-    )
+        values = yield from admit_all(context, declared, given, f"`{target}`")
+        context.bind(values, target)
+    context.log("answer", target=target)
     if step.irreversible:  # it lasted through any steps that were run under it
-        state.barrier = state.clock
-    state.messages, state.streak = None, 0
+        cursor.barrier = cursor.clock
+    cursor.messages, cursor.streak = None, 0
     context.go(target)
     yield from advance(context)
 
 
 def bad_target(target: str, choices: list[str]) -> Refused:
     hint = did_you_mean(str(target), choices)
-    return Refused(
-        "bad-target",
-        f"`{target}` is not a choice here.{hint} The choices: {listing(choices)}.",
-    )
+    message = f"`{target}` is not a choice here.{hint} The choices: {listing(choices)}."
+    return Refused("bad-target", message)
 
 
 def require_agents_turn(context: Context, ticket: int) -> None:
     context.require_ticket(ticket)
-    if context.state.status == "needs_person":
-        raise Refused(
-            "needs-person", "Only a person can answer this. Fetch one, and wait."
-        )
+    if context.cursor.status == "needs_person":
+        message = "Only a person can answer this. Fetch one, and wait."
+        raise Refused("needs-person", message)
 
 
 def resume(context: Context) -> Work[None]:
@@ -191,8 +156,9 @@ def park(context: Context) -> Work[None]:
 
 
 def abort(context: Context) -> Work[None]:
-    state = context.state
+    cursor = context.cursor
     if context.is_open:
-        state.status, state.parked, state.stop, state.job = "aborted", False, None, None
+        cursor.status, cursor.stop, cursor.job = "aborted", None, None
+        context.state.parked = False
         context.log("aborted")
     yield from ()

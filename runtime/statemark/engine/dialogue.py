@@ -1,79 +1,81 @@
-"""Putting a waiting step to a handler: what it is told, and what is tried again."""
+"""Putting a waiting step to a handler: what it is told, and what its answer comes to."""
 
 import json
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ..errors import Refused
-from ..naming import handler_names, output_names
-from ..parts import STR, Type, Waiting
-from ..text import Fetch, Goto
-from ..values import Typed, describe, field_of
+from ..model.naming import handler_names, output_names
+from ..model.text import Fetch, Goto
+from ..model.types import STR, Type
+from ..model.values import Typed, describe, field_of
+from ..model.workflow import Step
 from . import core, irreversible
 from .context import Context
-from .effects import Answer, Ask, FetchRecord, Request, Work
+from .effects import FetchRecord, Request, Work
 from .render import printable
 from .view import failures_text, text_of
 
 _JSON_TYPES = {"int": "integer", "float": "number", "bool": "boolean"}
 
 
-class Patience(NamedTuple):
-    """How often a step is put to its handler, and the first pause after a transient failure."""
+class Ask(NamedTuple):
+    """Put the waiting step to its handler. Gives an `Answer`."""
 
-    attempts: int = 3
-    retry_delay: float = 0.5
+    request: Request
+    method: str
+    outputs: dict[str, str]  # the name of each output, by its name in Python
+    delay: float
+
+    def again(self, problem: str, delay: float, attempt: int) -> "Ask":
+        notice, first = f"The last attempt failed: {problem}\n\n", self.request
+        request = first._replace(
+            feedback=(notice + first.feedback).strip(),
+            prompt=notice + first.prompt,
+            attempt=attempt,
+        )
+        return self._replace(request=request, delay=delay)
 
 
-def converse(
-    context: Context, ticket: int, patience: Patience, first_showing: bool
-) -> Work[None]:
-    """Have the waiting step answered, and go on to the next one that waits."""
-    step = context.step
-    attempts, retry_delay = patience
+class Answer(NamedTuple):
+    choice: str = ""
+    outputs: Mapping[str, Any] = {}
+    follows_schema: bool = False
+    failure: Literal["malformed", "transient", "raised"] | None = None
+    problem: str = ""
+
+
+def pose(context: Context, ticket: int, first_showing: bool) -> Work[Ask | None]:
+    """What to ask the waiting step's handler. None if the run has stopped for a person."""
     core.require_agents_turn(context, ticket)
-    assert isinstance(step, Waiting)
+    step = context.step
     request = yield from _request(context, step, first_showing)
     if step.irreversible and not (yield from irreversible.hand_out(context)):
-        return
-
-    method = handler_names(context.workflow)[step.id]
+        return None
     outputs = {python: name for name, python in output_names(step.outputs).items()}
-    problem, delay = "", 0.0
-    for attempt in range(1, attempts + 1):
-        notice = problem and f"The last attempt failed: {problem}\n\n"
-        feedback, prompt = (notice + request.feedback).strip(), notice + request.prompt
-        answer: Answer = yield Ask(
-            request._replace(feedback=feedback, prompt=prompt, attempt=attempt),
-            method,
-            outputs,
-            delay,
-        )
-        problem, delay = answer.problem, retry_delay * 2 ** (attempt - 1) * (
-            answer.failure == "transient"
-        )
-        if answer.failure is None:
-            try:
-                yield from core.answer(
-                    context, ticket, answer.choice, _outputs(step, answer)
-                )
-                return
-            except Refused as refusal:
-                if refusal.code not in ("bad-target", "bad-value"):
-                    raise
-                problem = refusal.message
-        if step.irreversible:
-            context.require_ticket(ticket)
-            irreversible.lose_outcome(context, problem)
-        if step.irreversible or answer.failure == "raised":
-            return
-    raise Refused(
-        "no-answer",
-        f"Step `{step.id}` got no usable answer in {attempts} attempts. The last: {problem}",
-    )
+    return Ask(request, handler_names(context.workflow)[step.id], outputs, 0.0)
 
 
-def _request(context: Context, step: Waiting, first_showing: bool) -> Work[Request]:
+def take(context: Context, ticket: int, answer: Answer) -> Work[str | None]:
+    """Go on with a handler's answer. Gives what was wrong with it, if it may try again."""
+    context.require_ticket(ticket)
+    step, problem = context.step, answer.problem
+    if answer.failure is None:
+        try:
+            yield from core.answer(
+                context, ticket, answer.choice, _outputs(step, answer)
+            )
+            return None
+        except Refused as refusal:
+            if refusal.code not in ("bad-target", "bad-value"):
+                raise
+            problem = refusal.message
+    if step.irreversible:
+        context.lose_outcome(problem)
+    return None if step.irreversible or answer.failure == "raised" else problem
+
+
+def _request(context: Context, step: Step, first_showing: bool) -> Work[Request]:
     values = context.read(list(context.bindings))
     records = {}
     for name in dict.fromkeys(
@@ -129,11 +131,11 @@ def _request(context: Context, step: Waiting, first_showing: bool) -> Work[Reque
             )
         ),
         schema=answer_schema(step),
-        feedback=context.state.feedback,
+        feedback=context.cursor.feedback.strip(),
     )
 
 
-def answer_schema(step: Waiting) -> dict[str, Any]:
+def answer_schema(step: Step) -> dict[str, Any]:
     """In the strict subset that models accept: closed objects, with null for what is left out."""
     outputs = {
         name: _schema(
@@ -181,7 +183,7 @@ def _schema(declared: Type, may_be_null: bool = False) -> dict[str, Any]:
     return schema | ({"type": [schema["type"], "null"]} if may_be_null else {})
 
 
-def _outputs(step: Waiting, answer: Answer) -> Mapping[str, Any]:
+def _outputs(step: Step, answer: Answer) -> Mapping[str, Any]:
     if not answer.follows_schema:
         return answer.outputs
     taken = step.choices.get(answer.choice, {})

@@ -1,17 +1,18 @@
 """What the engine asks of the outside world.
 
-Only `Execute` and `Ask` change anything there, so only they need the state saved first.
-The others may be repeated freely, and fail by raising `Refused`.
+`Execute` and `dialogue.Ask` change something there, so they happen between two operations, once
+the state is saved. A `Query` is yielded within one: it may be repeated freely, and fails
+by raising `Refused`. Their names and the order of their fields are Temporal's wire format.
 """
 
-from collections.abc import Generator, Mapping
-from typing import Any, Literal, NamedTuple, TypedDict, TypeVar
+from collections.abc import Generator
+from typing import Any, NamedTuple, TypedDict, TypeVar
 
-from ..heap import Key, LongText
+from .heap import Key, LongText
 
 
 class Execute(NamedTuple):
-    """Run a step's script, or take up the one named by `State.job`. Gives a `Result`."""
+    """Run a step's script. Gives a `Result`."""
 
     module: Key
     workflow: str
@@ -42,23 +43,6 @@ class Request(NamedTuple):
     schema: dict[str, Any]  # of a JSON answer, which a handler may return as it is
     feedback: str  # from a gate's rejection, a person's note or the last attempt
     attempt: int = 1
-
-
-class Ask(NamedTuple):
-    """Put the waiting step to its handler. Gives an `Answer`."""
-
-    request: Request
-    method: str
-    outputs: dict[str, str]  # the name of each output, by its name in Python
-    delay: float
-
-
-class Answer(NamedTuple):
-    choice: str = ""
-    outputs: Mapping[str, Any] = {}
-    follows_schema: bool = False
-    failure: Literal["malformed", "transient", "raised"] | None = None
-    problem: str = ""
 
 
 class Match(NamedTuple):
@@ -119,7 +103,6 @@ class Listed(TypedDict):
 
 
 Query = Match | FindPath | ComparePaths | HashPath | FetchRecord | Link | ListTagged
-Effect = Execute | Ask | Query
 
 _Returned = TypeVar("_Returned")
-Work = Generator[Effect, Any, _Returned]
+Work = Generator[Query, Any, _Returned]

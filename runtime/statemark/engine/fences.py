@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from ..text import Hole, Text
+from ..model.text import Hole, Text
 
 _HOLE = "\0"
 _OPENING = re.compile(r"((?:[ \t>]|[-+*] |\d+[.)] )*)(`{3,}(?!.*`)|~{3,})")

@@ -2,20 +2,19 @@
 
 import json
 
-from ..heap import text_key
-from ..parts import Step
+from ..model.workflow import Step
 from .context import Context
 from .effects import Work
+from .heap import text_key
 from .readings import trimmed
+from .tables import read_table, updated
 from .witness import files_are_unchanged
-
-CUT_OFF = "an earlier attempt never answered"
 
 
 def may_begin(context: Context, step: Step) -> Work[bool]:
     """Record that the step begins, or else stop for a person."""
-    state = context.state
-    waived = state.waived or []
+    cursor = context.cursor
+    waived = cursor.waived or []
     if "changed" not in waived and not (yield from files_are_unchanged(context, step)):
         return False
 
@@ -25,7 +24,8 @@ def may_begin(context: Context, step: Step) -> Work[bool]:
         text_key(json.dumps([context.workflow.name, step.id, each], sort_keys=True))
         for each in (values, trimmed(values))
     )
-    performed = context.heap.get(state.performed or "J[]")
+    table = context.state.performed or "J{}"
+    performed = read_table(context.heap, table)
     if "repeat" not in waived and (
         exact in performed
         or (fingerprint in performed and context.is_in_force("trimmed-repeats"))
@@ -36,18 +36,16 @@ def may_begin(context: Context, step: Step) -> Work[bool]:
         context.halt(reason="repeat", message=message)
         return False
     # The exact one tells a repeat that every release stops from one that the first let by.
-    new = [
-        each for each in dict.fromkeys([exact, fingerprint]) if each not in performed
-    ]
-    state.performed = context.heap.put([*performed, *new])
+    new = dict.fromkeys([exact, fingerprint])
+    context.state.performed = updated(context.heap, table, performed | new, new)
     return True
 
 
 def hand_out(context: Context) -> Work[bool]:
     """Record that a handler is about to perform the waiting step, or else stop for a person."""
     step = context.step
-    if context.state.handed_out:
-        lose_outcome(context, CUT_OFF)
+    if context.cursor.handed_out:
+        context.lose_outcome()
         return False
     # Any time may have passed since the step was entered.
     has_files = context.workflow.guarded_paths.intersection(step.reads())
@@ -57,12 +55,6 @@ def hand_out(context: Context) -> Work[bool]:
         and not (yield from files_are_unchanged(context, step))
     ):
         return False
-    context.state.handed_out = True
+    context.cursor.handed_out = True
     context.log("handed-out")
     return True
-
-
-def lose_outcome(context: Context, cause: str) -> None:
-    """The handler of the waiting irreversible step gave no usable answer."""
-    message = f"The irreversible step `{context.state.step}` may or may not have taken effect: {cause}"
-    context.halt(reason="outcome-unknown", message=message)

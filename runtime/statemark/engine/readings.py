@@ -8,7 +8,7 @@ script, and a check of the value has to be a check of what the script gets.
 from collections.abc import Callable
 from typing import Any
 
-from ..parts import Workflow
+from ..model.workflow import Workflow
 
 
 def as_word(text: str) -> str:

@@ -6,11 +6,11 @@ import shlex
 from collections.abc import Callable, Mapping
 from typing import assert_never
 
-from ..heap import length
-from ..parts import AskHuman, Type, Waiting
-from ..text import Absolute, Fetch, Goto, Hole, Text, Var, Workflows
+from ..model.text import Absolute, Fetch, Goto, Hole, Text, Var, Workflows
+from ..model.types import Type
 from .context import Context
 from .fences import filled
+from .heap import length
 
 _ESCAPE_CODES = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])?"
@@ -80,8 +80,7 @@ def render(
                 return reword(hole)
             case Goto(target):
                 step = context.step
-                assert isinstance(step, Waiting)
-                verb = "resolve" if isinstance(step, AskHuman) else "next"
+                verb = "resolve" if step.waits_for == "person" else "next"
                 return answer_command(context, verb, target, step.choices[target])
             case Fetch(name, field):
                 return get_command(context, name, field)
@@ -118,7 +117,7 @@ def shown(
         return ""
     key = context.bindings[name]["value"]
     size = length(key)
-    clean = _spelt_out if context.state.status == "needs_person" else printable
+    clean = _spelt_out if context.cursor.status == "needs_person" else printable
     if limit is None or size <= limit:
         text = clean(context.heap.text(key))
     else:

@@ -1,9 +1,13 @@
 """All that a run remembers. It is plain JSON, and small: large things are heap keys."""
 
-from dataclasses import dataclass, field
-from typing import Any, Literal, NotRequired, TypedDict
+# ruff: noqa: RUF009 - `_stored` gives a `field`
 
-from ..heap import Key
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, NotRequired, Self, TypedDict
+
+from ..errors import listing
+from .heap import Key
 
 NO_VALUES: Key = "J{}"
 MAX_DEPTH = 1000
@@ -50,7 +54,8 @@ class Activation(TypedDict):
 class Loop(TypedDict):
     """How far a `for_each` is. `results` is a linked list, newest first."""
 
-    items: Key
+    left: NotRequired[Key | None]  # a linked list of the items from `index` on
+    items: NotRequired[Key]  # format 1 had the whole list instead
     count: int
     index: int
     results: Key | None
@@ -77,40 +82,40 @@ class Stop(TypedDict):
     suspects: NotRequired[list[str]]
 
 
+def _stored(name: str, blank: Any) -> Any:
+    """A field, under the name that it has in stores, snapshots and Temporal's histories."""
+    return field(default_factory=lambda: blank, metadata={"name": name})
+
+
 @dataclass(repr=False, eq=False)
-class State:
-    """The top frame, and what belongs to the run as a whole."""
+class Cursor:
+    """A place in a run. What its fields hold is replaced, and never changed."""
 
-    call: Key = ""
-    step: str = ""
-    values: Key = NO_VALUES
-    counts: dict[str, int] = field(default_factory=dict)  # replaced, never changed
-    loop: Loop | None = None
+    # The top frame.
+    call: Key = _stored("call", "")
+    step: str = _stored("step", "")
+    values: Key = _stored("values", NO_VALUES)
+    counts: dict[str, int] = _stored("counts", {})
+    loop: Loop | None = _stored("loop", None)
 
-    status: Status = "running"
-    parked: bool = False
-    stop: Stop | None = None
-    result: Key | None = None  # once ended: the outputs, or why it was cut short
-    ticket: int = 0
+    status: Status = _stored("status", "running")
+    stop: Stop | None = _stored("stop", None)
+    ticket: int = _stored("ticket", 0)
 
     # About the present visit.
-    entered: bool = False
-    attempt: int = 0
-    losses: int = 0  # results of its script that were lost
-    job: str | None = None  # the driver's name for the script that it started
-    waived: list[str] | None = None  # checks that a person has set aside
-    feedback: str = ""
-    shown_before: bool = False  # it is back on top after a `start --under`
-    handed_out: bool = False  # a handler has been given this irreversible step
+    entered: bool = _stored("entered", False)
+    attempt: int = _stored("attempt", 0)
+    losses: int = _stored("losses", 0)  # results of its script that were lost
+    job: str | None = _stored("job", None)  # the driver's name for its running script
+    waived: list[str] | None = _stored("waived", None)  # checks set aside by a person
+    feedback: str = _stored("feedback", "")
+    shown_before: bool = _stored("shown_before", False)  # as after a `start --under`
+    handed_out: bool = _stored("handed_out", False)  # irreversible, and with a handler
 
-    clock: int = 0  # steps entered so far
-    streak: int = 0  # automatic steps since the last answer
-    barrier: int = -1  # the clock at the last irreversible step or person's answer
-    max_depth: int = MAX_DEPTH
-    messages: Key | None = None  # a linked list, newest first
-    performed: Key | None = None  # fingerprints of the irreversible steps so far
-    approved: Key | None = None  # each path's hash when a person last saw it
-    catalog: Key | None = None  # the project's tagged workflows
+    clock: int = _stored("clock", 0)  # steps entered so far
+    streak: int = _stored("streak", 0)  # automatic steps since the last answer
+    barrier: int = _stored("barrier", -1)  # the clock past which no retry goes back
+    messages: Key | None = _stored("messages", None)  # a linked list, newest first
 
     def frame(self) -> Frame:
         return {
@@ -121,8 +126,50 @@ class State:
             "loop": self.loop,
         }
 
+
+@dataclass(repr=False, eq=False)
+class State:
+    """What belongs to the run as a whole. In JSON, the cursor's fields stand beside it."""
+
+    cursor: Cursor = field(default_factory=Cursor)
+    tickets: int = _stored("tickets", 0)  # how many have been issued
+    parked: bool = _stored("parked", False)
+    result: Key | None = _stored("result", None)  # the outputs, or why it was cut short
+    max_depth: int = _stored("max_depth", MAX_DEPTH)
+    performed: Key | None = _stored("performed", None)  # a table of irreversible steps
+    approved: Key | None = _stored("approved", None)  # files as a person last saw them
+    catalog: Key | None = _stored("catalog", None)  # the project's tagged workflows
+
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if value != _BLANK[key]}
+        return {
+            name: value
+            for part, names in ((self.cursor, _OF_CURSOR), (self, _OF_RUN))
+            for name, (attribute, blank) in names.items()
+            if (value := getattr(part, attribute)) != blank
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        if unknown := sorted(data.keys() - _OF_CURSOR.keys() - _OF_RUN.keys()):
+            raise UnknownFields(listing(unknown))
+        of_cursor, of_run = (
+            {names[name][0]: data[name] for name in data if name in names}
+            for names in (_OF_CURSOR, _OF_RUN)
+        )
+        state = cls(Cursor(**of_cursor), **of_run)
+        state.tickets = max(state.tickets, state.cursor.ticket)  # format 1 had no count
+        return state
 
 
-_BLANK = vars(State())
+class UnknownFields(Exception):
+    """A newer statemark wrote this state."""
+
+
+def _stored_names(part: Cursor | State) -> dict[str, tuple[str, Any]]:
+    stored = (each for each in fields(part) if each.metadata)
+    return {
+        each.metadata["name"]: (each.name, vars(part)[each.name]) for each in stored
+    }
+
+
+_OF_CURSOR, _OF_RUN = _stored_names(Cursor()), _stored_names(State())

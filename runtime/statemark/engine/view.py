@@ -1,42 +1,39 @@
 """Where a run stands, as the JSON that every front end shows."""
 
+from collections.abc import Mapping
 from textwrap import indent
 from typing import Any
 
 from ..errors import count
-from ..parts import Finish, Waiting
-from ..values import declaration
+from ..model.types import Type
+from ..model.values import declaration
 from .context import Context
 from .render import answer_command, render
 
 _MOST_FAILURES = 3
+_REJECTED = ("correct", "retry", "override")
+_CHOICES = {
+    "rejected": _REJECTED,
+    "retries-used": _REJECTED,
+    "outcome-unknown": ("done", "retry"),
+}
 BEGUN = (
     "This step can't be undone and was shown before, so it may have begun."
     " Find out what has been done before you do anything."
 )
 
 
-def status_of(context: Context, is_driven: bool) -> str:
-    """`is_driven` says whether a process is at work on the run or on its script."""
-    state = context.state
-    if state.parked:
-        return "parked"
-    return (
-        "interrupted" if state.status == "running" and not is_driven else state.status
-    )
-
-
 def text_of(context: Context, first_showing: bool, **how: Any) -> str:
     """The text of the step that the run waits or ended at. `how` goes to `render`."""
-    state, step = context.state, context.step
-    if state.status == "failed" and state.result is not None:
-        return str(context.heap.get(state.result))
-    if state.stop and state.stop["reason"] != "question":
-        return state.stop["message"]
-    if state.status in ("running", "aborted") or not isinstance(step, Waiting | Finish):
+    cursor, step = context.cursor, context.step
+    if cursor.status == "failed" and context.state.result is not None:
+        return str(context.heap.get(context.state.result))
+    if cursor.stop and cursor.stop["reason"] != "question":
+        return cursor.stop["message"]
+    if cursor.status in ("running", "aborted") or not (step.waits_for or step.ends):
         return ""
-    begun = step.irreversible and (state.shown_before or not first_showing)
-    parts = [BEGUN if begun else "", state.feedback, render(context, step.text, **how)]
+    begun = step.irreversible and (cursor.shown_before or not first_showing)
+    parts = [BEGUN if begun else "", cursor.feedback, render(context, step.text, **how)]
     return "\n\n".join(filter(None, parts))
 
 
@@ -54,13 +51,26 @@ def failures_text(failures: list[dict[str, Any]]) -> str:
     return "\n\n".join(parts)
 
 
+def stop_choices(context: Context) -> dict[str, Mapping[str, Type]]:
+    """What a person may answer, each with the values that usually go with it."""
+    stop, step = context.cursor.stop, context.step
+    assert stop is not None
+    if stop["reason"] == "question":
+        return dict(step.choices)
+    names = (*_CHOICES.get(stop["reason"], ("retry",)), "fail", "abort")
+    offered: dict[str, Mapping[str, Type]] = {name: {} for name in names}
+    if "done" in offered:
+        offered["done"] = step.outputs
+    if "correct" in offered and (value := stop.get("value")):
+        offered["correct"] = {value: context.workflow.types[value]}
+    return offered
+
+
 def choices_of(context: Context) -> list[dict[str, Any]]:
     step = context.step
-    if context.state.status == "needs_person":
-        from . import resolve
-
-        verb, choices = "resolve", resolve.choices(context)
-    elif context.state.status == "waiting" and isinstance(step, Waiting):
+    if context.cursor.status == "needs_person":
+        verb, choices = "resolve", stop_choices(context)
+    elif context.cursor.status == "waiting":
         verb, choices = "next", dict(step.choices)
     else:
         return []
@@ -75,17 +85,17 @@ def choices_of(context: Context) -> list[dict[str, Any]]:
 
 
 def outputs_of(context: Context) -> dict[str, Any]:
-    state = context.state
-    if state.status != "finished" or state.result is None:
+    cursor = context.cursor
+    if cursor.status != "finished" or context.state.result is None:
         return {}
     return {
         name: context.heap.get(key)
-        for name, key in context.heap.get(state.result).items()
+        for name, key in context.heap.get(context.state.result).items()
     }
 
 
 def stop_of(context: Context) -> dict[str, Any] | None:
-    stop = context.state.stop
+    stop = context.cursor.stop
     public = ("reason", "message", "value", "set_by", "lag")
     return None if stop is None else {key: stop.get(key) for key in public}
 
@@ -97,8 +107,8 @@ def view(context: Context, is_driven: bool, first_showing: bool) -> dict[str, An
         "stack": [
             name for name, repeats in context.call["stack"] for _ in range(repeats)
         ],
-        "status": status_of(context, is_driven),
-        "step": context.state.step,
+        "status": context.status(is_driven),
+        "step": context.cursor.step,
         "title": context.step.title,
         "progress": context.call["progress"] or None,
         "ticket": context.ticket,

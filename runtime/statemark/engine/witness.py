@@ -7,10 +7,10 @@ calls, and only a person replaces it.
 
 from collections.abc import Sequence
 
-from ..parts import AskHuman, Call, Step
-from .arrival import leaves
+from ..model.workflow import Step
 from .context import Context
 from .effects import HashPath, Work
+from .verifying import leaves
 
 
 def note_checked(context: Context, names: Sequence[str]) -> Work[None]:
@@ -74,7 +74,7 @@ def _note(context: Context, name: str) -> Work[dict[str, str]]:
     if name in context.bindings:
         context.state.approved = context.heap.put(_approvals(context))
         binding = context.bindings[name] | {"hashes": hashes}
-        context.keep(context.bindings | {name: binding})
+        context.keep({name: binding})
     return hashes
 
 
@@ -93,10 +93,10 @@ def _approvals(context: Context) -> dict[str, str]:
     return {
         path: digest
         for frame in context.frames()
-        for name, binding in context.heap.get(frame["values"]).items()
+        for name, binding in context.bindings_of(frame).items()
         for path, digest in binding.get("hashes", {}).items()
         if any(
-            isinstance(step, AskHuman) and name in (*step.reads(), *step.outputs)
+            step.waits_for == "person" and name in (*step.reads(), *step.outputs)
             for step in context.workflow_of(frame).steps.values()
         )
     }
@@ -108,10 +108,7 @@ def _may_act_on_files(context: Context) -> bool:
     programs = {pin["program"]: pin for pin in pins}
     return any(
         workflow.guarded_paths
-        or any(
-            isinstance(step, Call) and step.workflow_from
-            for step in workflow.steps.values()
-        )
+        or any(step.callee_from for step in workflow.steps.values())
         for pin in programs.values()
         for workflow in context.program(pin).values()
     )

@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from ..parts import Branch, Call, Finish, Workflow
+from ..kinds.branch import Branch
+from ..kinds.call import Call
+from ..model.workflow import Workflow
 from .transitions import MachineClass, Transition, leaving
 
 # Routes avoid what a replay can't choose, and then what takes many turns of a loop.
@@ -55,7 +57,7 @@ class _Planner:
         for moves in self.out.values():
             for move in moves:
                 self.into[move.target].append(move)
-        ends = [name for name, step in self.steps.items() if isinstance(step, Finish)]
+        ends = [name for name, step in self.steps.items() if step.ends]
         self.from_start = self._tree([self.start], self.out, lambda move: move.target)
         self.to_end = self._tree(ends, self.into, lambda move: move.step)
         self.covered: set[Transition] = set()

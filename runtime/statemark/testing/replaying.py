@@ -4,11 +4,12 @@ from collections.abc import Collection, Mapping
 from itertools import count, zip_longest
 from typing import Any
 
+from ..driving.answers import ScriptResult
 from ..engine.effects import Result
-from ..engine.scripts import is_transient
-from ..host import ScriptResult
+from ..kinds.gate import Gate
+from ..kinds.run_script import RunScript
+from ..kinds.scripted import is_transient
 from ..machine import Root
-from ..parts import AskHuman, Gate, RunScript, Waiting
 from .planning import Path
 from .simulation import Answer, Answers, Records, Scripts, simulate
 from .transitions import MachineClass
@@ -44,9 +45,9 @@ def replay(
     results: dict[str, list[Any]] = {}
     for move in (each for each in path.transitions if not each.exhausted):
         step = workflow.steps[move.step]
-        if isinstance(step, Waiting):
+        if step.waits_for:
             chosen = Answer(move.target, _among(given, step.choices[move.target]))
-            turns = person if isinstance(step, AskHuman) else agent
+            turns = person if step.waits_for == "person" else agent
             turns.setdefault(step.id, []).append(chosen)
         elif isinstance(step, RunScript):
             results.setdefault(step.id, []).extend(_results(step, move.target, given))

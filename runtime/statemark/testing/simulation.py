@@ -1,21 +1,26 @@
-"""Running a workflow in memory, with fakes in place of all that could have an effect."""
+"""Running a workflow in memory, with fakes in place of all that could have an due."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..driver import Driver
+from ..driving.answers import Choice, ScriptFunction, ScriptResult
+from ..driving.driver import Driver
+from ..driving.functions import call_stand_in
+from ..driving.handlers import as_answer
+from ..driving.host import Host
 from ..engine import core
 from ..engine.effects import Execute, FetchRecord, FindPath, Query, Result
+from ..engine.heap import Heap
 from ..engine.state import State
 from ..errors import Refused, did_you_mean
-from ..handlers import Choice, as_answer
-from ..heap import Heap
-from ..host import Host, ScriptFunction, ScriptResult, call_stand_in
+from ..kinds.gate import Gate
+from ..kinds.request_action import RequestAction
+from ..kinds.run_script import RunScript
 from ..machine import Root
-from ..naming import output_names
-from ..parts import Call, Gate, RequestAction, RunScript, Workflow
+from ..model.naming import output_names
+from ..model.workflow import Workflow
 from ..run import AnyRun, Run
 from .transitions import MachineClass
 from .trial import Trial
@@ -118,7 +123,7 @@ def _check_keys(
 ) -> None:
     __tracebackhide__ = True
     steps = [(name, s) for name, each in program.items() for s in each.steps.values()]
-    if any(isinstance(step, Call) and step.workflow_from for _, step in steps):
+    if any(step.callee_from for _, step in steps):
         return  # a key may belong to a callee that is not chosen yet
     known = dict.fromkeys(
         key
@@ -157,7 +162,7 @@ class _FakeHost(Host):
         super().__init__(real.project, real.loader)
         self._records, self._files = records, files
 
-    def answer(self, query: Query, store_files: Sequence[Path] = ()) -> Any:
+    def answer(self, query: Query, own_files: Sequence[Path] = ()) -> Any:
         if isinstance(query, FindPath) and query.path in self._files:
             return query.path.removeprefix("@/")
         if isinstance(query, FetchRecord):
@@ -174,15 +179,18 @@ class _FakeDriver(Driver):
         super().__init__(host, State(), Heap())
         self.fakes = fakes
 
-    def _execute(self, effect: Execute) -> Result:
-        fake = self.fakes.take(effect.workflow, effect.step)
+    async def prepare(self, due: Execute) -> str:
+        return "a function"
+
+    async def result_of(self, job: str, due: Execute) -> Result:
+        fake = self.fakes.take(due.workflow, due.step)
         if not (callable(fake) or isinstance(fake, int | ScriptResult)):
             raise _NoFake(
-                f"The script of `{effect.step}` has no fake for this turn."
+                f"The script of `{due.step}` has no fake for this turn."
                 " Give an exit code, a ScriptResult or a function in `scripts`."
             )
         return call_stand_in(
             fake if callable(fake) else lambda values: fake,
-            effect._replace(delay=0),
+            due._replace(delay=0),
             self.context.step.irreversible,
         )

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ..engine.state import Event
 from ..machine import Machine
-from ..parts import Step
+from ..model.workflow import Step
 
 MachineClass = type[Machine[Any, Any]]
 

@@ -1,0 +1,1 @@
+"""What people do to a run, other than answer its steps."""

@@ -1,0 +1,107 @@
+"""Moving a run onto the present version of its workflows."""
+
+from collections.abc import Mapping, Sequence
+
+from ..engine.context import Context
+from ..engine.effects import Work
+from ..engine.linking import link
+from ..engine.state import Activation, Event, Frame, Pin
+from ..engine.verifying import can_run_commands
+from ..errors import Refused
+from ..model.headers import header_of
+from ..model.workflow import Workflow
+from .risk import program_risks
+from .travel import (
+    _check_move,
+    _pins,
+    _require_person,
+    _restack,
+    _with_new_inputs,
+)
+
+
+def migrate(context: Context, history: Sequence[Event], by: str | None) -> Work[None]:
+    """Move every call on the stack onto the present version of its workflow."""
+    cursor = context.cursor
+    if not context.is_open:
+        raise Refused("ended", f"This run has ended: it is {cursor.status}.")
+    if cursor.status == "running":
+        raise Refused("busy", "This run is between two steps. Resume it first.")
+    frames = list(context.frames())
+    versions: dict[int, Pin] = {}
+    obstacles: list[str] = []
+    for frame in frames:
+        call: Activation = context.heap.get(frame["call"])
+        old = call["workflow"]
+        if old["file"]:  # it was linked by itself, and not along with its caller
+            try:
+                versions[call["id"]] = yield from link(
+                    context, f"@/{old['file']}", keep_versions=False
+                )
+            except Refused as refusal:
+                if refusal.code != "unknown-workflow" or call["caller"] is None:
+                    raise
+                continue  # a file written for this run, and since removed
+            before, after = versions_of(context, old, versions[call["id"]])
+            _keep_ban_on_scripts(context, call, after)
+            # What it returns may feed a guard of the call that chose it.
+            callers: dict[str, Workflow] = {}
+            for below in [] if call["under"] else frames[frames.index(frame) + 1 :]:
+                callers |= context.program(context.heap.get(below["call"])["workflow"])
+            for name, risk in program_risks(before, after, callers):
+                obstacles.append(f"in `{name}`, {risk.reason}")
+    pins = _pins(context, frames, versions)
+    obstacles += yield from _check_move(context, history, frames, pins)
+    _require_person(obstacles, by, "Migrating")
+
+    context.switch(_restack(context, frames, pins))
+    # Only now, so that a default that names a workflow is linked to the new versions.
+    for index, pin in enumerate(pins):
+        frames[index] = yield from _with_new_inputs(context, frames[index], pin)
+    context.switch(_restack(context, frames, pins))
+    context.log("migrated", by=by if obstacles else None)
+    context.issue_ticket()  # an answer to the old wording is no answer to the new
+    if obstacles:
+        cursor.barrier = cursor.clock
+    cursor.shown_before = True
+
+
+def versions_of(
+    context: Context, old: Pin, new: Pin
+) -> tuple[dict[str, Workflow], dict[str, Workflow]]:
+    """Two programs to compare. Whatever a newer compiler makes of the same sources is no change."""
+    before, after = context.program(old), context.program(new)
+    was, now = (context.heap.get(pin["program"]) for pin in (old, new))
+    for name in was.keys() & now.keys():
+        one, other = (header_of(context.heap.text(side[name])) for side in (was, now))
+        if (
+            one
+            and one.is_intact
+            and one == other
+            and before[name].callees == after[name].callees
+        ):
+            before[name] = after[name]
+    return before, after
+
+
+def _keep_ban_on_scripts(
+    context: Context, call: Activation, program: Mapping[str, Workflow]
+) -> None:
+    """A workflow that was accepted as `scripts = false` can't gain one by migrating."""
+    if call["caller"] is None or call["under"]:
+        return
+    caller: Frame = context.heap.get(call["caller"])
+    workflow = context.workflow_of(caller)
+    step = workflow.steps[caller["step"]]
+    name = step.callee_from or ""
+    tables = [workflow.inputs, *(each.outputs for each in workflow.steps.values())]
+    if all(table[name].scripts for table in tables if name in table):
+        return
+    for reason in filter(None, map(can_run_commands, program.values())):
+        raise Refused("misfit", f"`{name}` may run no commands, but now {reason}.")
+
+
+def relink(context: Context, pin: Pin) -> None:
+    """Put the run on a version that is known to differ in wording alone."""
+    frames = list(context.frames())
+    context.switch(_restack(context, frames, _pins(context, frames, {0: pin})))

@@ -1,0 +1,119 @@
+"""Risks at the guards and irreversible steps themselves: changed, gone or led round."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...kinds.call import Call
+from ...kinds.finish import Finish
+from ...model.workflow import Edge, Step, Workflow
+from ..flow import Bits, Flow
+from .content import differs
+from .feeding import Program
+
+
+class Risk(NamedTuple):
+    step: str  # empty for the head of the workflow
+    reason: str
+    bypassed: str | None = None  # the gate or approval that `step` can now do without
+    # The parts of the step or head that bring it about, such as "script" or "value n".
+    causes: tuple[str, ...] = ()
+
+
+def is_altered(old: Step, new: Step) -> bool:
+    """For a step that someone reads and acts on, the text is substance too."""
+    reworded = old.waits_for and old.text.pieces() != new.text.pieces()
+    return reworded or differs(old, new)
+
+
+def guard_risks(
+    old: Workflow | None, new: Workflow | None, guarded: list[str]
+) -> Iterator[Risk]:
+    """None stands for a workflow that is not there. `guarded` is from `guarded_workflows`."""
+    before, after = (old.steps if old else {}), (new.steps if new else {})
+    for name, step in before.items():
+        noun = {"gate": "gate", "ask_human": "approval"}.get(step.kind)
+        if noun and name not in after:
+            yield Risk(name, f"the {noun} `{name}` is gone")
+        elif noun and is_altered(step, after[name]):
+            yield Risk(name, f"the {noun} `{name}` has changed")
+        elif step.irreversible and name in after and not after[name].irreversible:
+            yield Risk(name, f"`{name}` is no longer marked irreversible")
+    for name, step in after.items():
+        if step.irreversible and name not in before:
+            yield Risk(name, f"`{name}` is a new irreversible step")
+        elif step.irreversible and is_altered(before[name], step):
+            yield Risk(name, f"the irreversible step `{name}` has changed")
+    if old and new:
+        yield from _bypasses(old, new)
+        yield from _bypassed_calls(old, new, guarded)
+
+
+def _bypasses(old: Workflow, new: Workflow) -> Iterator[Risk]:
+    guards = [
+        name for name, step in old.steps.items() if step.is_guard and name in new.steps
+    ]
+    if not guards:
+        return
+    bits = Bits()
+    before, after = (unpassed(each, bits, guards).facts for each in (old, new))
+    for name in new.steps:
+        lost = after.get(name, 0) & ~before[name] if name in before else 0
+        for guard in guards if lost else ():
+            if lost & bits.of([guard]):
+                yield Risk(
+                    name, f"`{name}` can now be reached without `{guard}`", guard
+                )
+
+
+def guarded_workflows(program: Program) -> list[str]:
+    """Those that can't succeed without a guard. A call of one is as good as a guard."""
+    guarded: list[str] = []
+    while found := [
+        name
+        for name, callee in program.items()
+        if name not in guarded and _is_guarded(callee, guarded)
+    ]:
+        guarded += found
+    return guarded
+
+
+def _bypassed_calls(old: Workflow, new: Workflow, guarded: list[str]) -> Iterator[Risk]:
+    for callee in (each for each in guarded if each in old.callees):
+        before, after = (_open_steps(each, [callee], False) for each in (old, new))
+        for name in sorted((after - before) & old.steps.keys()):
+            reason = f"`{name}` can now be reached without the checks of `{callee}`"
+            yield Risk(name, reason, callee)
+
+
+def _is_guarded(workflow: Workflow, guarded: list[str]) -> bool:
+    steps = (workflow.steps[name] for name in _open_steps(workflow, guarded, True))
+    return not any(
+        isinstance(step, Finish) and step.outcome != "failed" for step in steps
+    )
+
+
+def _open_steps(workflow: Workflow, callees: list[str], own_guards: bool) -> set[str]:
+    """The steps that a path reaches with no success of these callees, or guard passed."""
+    bits = Bits()
+
+    def carry(step: Step, edge: Edge, facts: int) -> int:
+        passes = (own_guards and step.is_guard) or (
+            isinstance(step, Call)
+            and step.workflow in callees
+            and not step.for_each
+            and edge.target != step.goto_on_failure
+        )
+        return 0 if passes and edge.kind != "exhausted" else facts
+
+    flow = Flow(workflow, bits.of(["open"]), carry)
+    return {name for name, facts in flow.facts.items() if facts}
+
+
+def unpassed(workflow: Workflow, bits: Bits, guards: list[str]) -> Flow:
+    """For each step, the guards that some path to it has not passed."""
+
+    def carry(step: Step, edge: Edge, facts: int) -> int:
+        passes = edge.vouches
+        return facts & ~bits.of([step.id]) if passes else facts
+
+    return Flow(workflow, bits.of(guards), carry)

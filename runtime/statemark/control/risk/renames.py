@@ -1,0 +1,119 @@
+"""Telling a renamed step from one step removed and another added."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import fields, replace
+from typing import Any
+
+from ...kinds.branch import Branch, When
+from ...kinds.run_script import RunScript
+from ...model.text import Goto, Text
+from ...model.workflow import Step, Workflow
+from .content import substance
+
+
+def find_renames(old: Workflow, new: Workflow) -> dict[str, str]:
+    """Pairs a step that went with one that came, where one clue singles out both."""
+    renames: dict[str, str] = {}
+    for clue in (_content, _wording, _title, _neighbours):
+        before = renamed(old, renames)
+        gone = _group(
+            before, [name for name in before.steps if name not in new.steps], clue
+        )
+        came = _group(
+            new, [name for name in new.steps if name not in before.steps], clue
+        )
+        renames |= {
+            names[0]: came[key][0]
+            for key, names in gone.items()
+            if len(names) == len(came.get(key, ())) == 1
+        }
+    return renames
+
+
+def _group(
+    workflow: Workflow, names: list[str], clue: Callable[[Workflow, Step], Hashable]
+) -> dict[Hashable, list[str]]:
+    groups: dict[Hashable, list[str]] = {}
+    for name in names:
+        step = workflow.steps[name]
+        if key := clue(workflow, step):
+            groups.setdefault((step.kind, key), []).append(name)
+    return groups
+
+
+def _content(_: Workflow, step: Step) -> Hashable:
+    """All but its name and where it leads."""
+    anonymous = _retarget(step, lambda _: "")
+    return repr([substance(anonymous), list(anonymous.text)])
+
+
+def _wording(workflow: Workflow, step: Step) -> Hashable:
+    return _content(workflow, step), *step.targets()
+
+
+def _title(_: Workflow, step: Step) -> Hashable:
+    return step.title
+
+
+def _neighbours(workflow: Workflow, step: Step) -> Hashable:
+    """Its place in the graph, which counts only along with a shared first line."""
+    first_line = (getattr(step, "script", None) or step.text).lines[:1]
+    sources = frozenset(
+        name
+        for name, other in workflow.steps.items()
+        if name != step.id and step.id in other.targets()
+    )
+    return first_line and (
+        repr(first_line),
+        sources,
+        frozenset(step.targets()) - {step.id},
+    )
+
+
+def renamed(workflow: Workflow, renames: Mapping[str, str]) -> Workflow:
+    """The workflow as it would be if only these steps had been renamed."""
+    if not renames:
+        return workflow
+    steps = [
+        _retarget(step, lambda name: renames.get(name, name))
+        for step in workflow.steps.values()
+    ]
+    return replace(
+        workflow,
+        start=renames.get(workflow.start, workflow.start),
+        steps={step.id: step for step in steps},
+    )
+
+
+def is_route(key: str) -> bool:
+    """Whether a step's field names another step."""
+    return key in ("next", "otherwise", "when") or key.startswith("goto_on_")
+
+
+def _retarget(step: Step, rename: Callable[[str], str]) -> Step:
+    def piece(each: Any) -> Any:
+        if isinstance(each, tuple):
+            return tuple(map(piece, each))
+        return (
+            replace(each, target=rename(each.target))
+            if isinstance(each, Goto)
+            else each
+        )
+
+    values = {each.name: getattr(step, each.name) for each in fields(step)}
+    changes: dict[str, Any] = {
+        key: rename(value)
+        for key, value in values.items()
+        if is_route(key) and isinstance(value, str)
+    }
+    if isinstance(step, Branch):
+        changes["when"] = tuple(
+            When(arm.condition, rename(arm.goto)) for arm in step.when
+        )
+    if isinstance(step, RunScript):
+        changes["goto_on_code"] = {
+            code: rename(target) for code, target in step.goto_on_code.items()
+        }
+    return replace(
+        step, id=rename(step.id), text=Text(*map(piece, step.text.lines)), **changes
+    )

@@ -1,0 +1,132 @@
+"""The loop on this machine, for a run that lives in memory. The store adds the saving."""
+
+from collections.abc import Coroutine, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
+from pathlib import Path
+from threading import Lock
+from typing import TYPE_CHECKING, Any
+
+from ..engine import core
+from ..engine.context import Checkpoint, Context
+from ..engine.effects import Execute, Query, Result
+from ..engine.heap import Heap, Key
+from ..engine.state import Event, State
+from ..errors import Refused
+from ..model.workflow import Workflow
+from ..project import modules
+from .host import Host
+from .loop import Loop, Operation, at_once
+
+if TYPE_CHECKING:
+    from .performer import Performer
+
+
+class Driver(Loop):
+    # Where scripts keep their files, if other processes are to find them.
+    jobs_folder: Path | None = None
+
+    def __init__(self, host: Host, state: State, heap: Heap, run: str = "") -> None:
+        self.host = host
+        self.run = run
+        self.heap = heap
+        self.context = Context(state, heap, self.load, host.options(run))
+        self.serving = Lock()  # held while handlers answer its steps
+        self.is_at_work = False  # a script, or an application's function, is running
+        # What such a function raised. The run records the outcome first.
+        self.raised: Exception | None = None
+
+    def load(self, key: Key) -> Workflow:
+        return modules.load(key, lambda key: modules.to_code(self.heap.text(key)))
+
+    @cached_property
+    def performer(self) -> "Performer":
+        from .performer import Performer
+
+        return Performer(self.host, self.jobs_folder)
+
+    def act(self, operation: Operation, *arguments: Any) -> None:
+        self.drive(self.carry_out(operation, *arguments))
+
+    def drive(self, work: Coroutine[Any, Any, Any]) -> None:
+        self.raised = None
+        try:
+            at_once(work)
+        finally:
+            if "performer" in vars(self) and not self.is_at_work:
+                self.close_jobs()
+        self.raise_for_function()
+
+    def raise_for_function(self) -> None:
+        error, self.raised = self.raised, None
+        if error is not None:
+            raise error
+
+    def close_jobs(self) -> None:
+        self.performer.close(keep_files=False)
+
+    def resume(self) -> None:
+        self.act(core.resume)
+        if (
+            job := self.context.cursor.job
+        ):  # its start was recorded, and its end was not
+            result = self.performer.collect(job, self.context)
+            self.drive(self.carry_out(core.complete, job, result, has_acted=True))
+
+    def abort(self) -> None:
+        self.act(core.abort)
+
+    def history(self) -> list[Event]:
+        return self.context.events
+
+    def log(self) -> list[Event]:
+        from ..engine.events import public
+
+        return [public(event, self.heap) for event in self.history()]
+
+    def remark(self, event: Event) -> None:
+        self.context.events.append(event)
+
+    def is_driven(self) -> bool:
+        return False
+
+    def refresh(self) -> None:
+        """Nobody else can have moved a run in memory."""
+
+    def turn(self) -> AbstractContextManager[bool]:
+        """Be the step's only worker. Gives False if the step was done meanwhile."""
+        return nullcontext(True)
+
+    def own_files(self) -> Sequence[Path]:
+        """Where the run is kept, which is no part of a folder's content."""
+        return ()
+
+    def begin(self, operation: Operation, has_acted: bool) -> None:
+        self._checkpoint = Checkpoint(self.context)
+        cursor = self.context.cursor
+        is_acting = self.is_at_work and (cursor.job or cursor.handed_out)
+        if is_acting and operation is not core.abort:
+            raise Refused(
+                "busy", "A script or handler is running. `abort` ends the run."
+            )
+
+    def commit(self) -> None:
+        self._checkpoint = Checkpoint(self.context)
+
+    def roll_back(self) -> bool:
+        self._checkpoint.restore()
+        return False
+
+    async def answer(self, query: Query) -> Any:
+        return self.host.answer(query, self.own_files())
+
+    async def prepare(self, due: Execute) -> str | None:
+        return self.performer.prepare(due, self.context)
+
+    async def result_of(self, job: str, due: Execute) -> Result | None:
+        self.is_at_work = True
+        try:
+            result, self.raised = self.performer.perform(job, due, self.context)
+        finally:
+            self.is_at_work = False
+        return result

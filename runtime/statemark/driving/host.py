@@ -1,0 +1,56 @@
+"""The outside world of a run: a project on this machine, and what it can be asked."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..engine.context import Options
+from ..engine.effects import (
+    Execute,
+    Link,
+    ListTagged,
+    Query,
+)
+from ..project.modules import Loader
+from ..project.root import Project
+from .answers import FetchFunction, ScriptFunction
+
+
+class Host:
+    """`scripts` are keyed by `step` or `workflow:step`, and `fetches` by a value's name."""
+
+    def __init__(
+        self,
+        project: Project,
+        loader: Loader,
+        scripts: Mapping[str, ScriptFunction] | None = None,
+        fetches: Mapping[str, FetchFunction] | None = None,
+        tell: Callable[[str], None] | None = None,
+    ) -> None:
+        self.project = project
+        self.loader = loader
+        self.scripts = scripts or {}
+        self.fetches = fetches or {}
+        # It is given a line for each thing that would otherwise go unseen.
+        self.tell = tell
+
+    def options(self, run: str = "") -> Options:
+        project = self.project
+        return Options(
+            run, str(project.root), project.max_shown, project.max_automatic_steps
+        )
+
+    def answer(self, query: Query, own_files: Sequence[Path] = ()) -> Any:
+        match query:
+            case Link(reference):
+                return self.loader.link(reference)
+            case ListTagged():
+                return self.loader.tagged()
+        from .looking import look
+
+        return look(query, self.project, self.fetches, own_files)
+
+    def stand_in(self, effect: Execute) -> ScriptFunction | None:
+        return self.scripts.get(f"{effect.workflow}:{effect.step}") or self.scripts.get(
+            effect.step
+        )

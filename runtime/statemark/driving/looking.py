@@ -1,0 +1,51 @@
+"""Answering the engine's questions about files, records and patterns."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, assert_never
+
+from ..engine.effects import ComparePaths, FetchRecord, FindPath, HashPath, Match
+from ..errors import NeedsArun, Refused, Transient
+from ..model.values import as_text
+from ..project.paths import compare_paths, find_path, hash_path
+from ..project.root import Project
+from .answers import FetchFunction
+from .functions import settle
+from .limits import matches
+
+FETCH_SECONDS = 30
+
+
+def look(
+    query: FindPath | ComparePaths | HashPath | FetchRecord | Match,
+    project: Project,
+    fetches: Mapping[str, FetchFunction],
+    own_files: Sequence[Path],
+) -> Any:
+    root = project.root
+    match query:
+        case FindPath(path):
+            return find_path(root, path)
+        case ComparePaths(path, folder):
+            return compare_paths(root, path, folder)
+        case HashPath(path):
+            return hash_path(root / path, (root / project.state_dir, *own_files))
+        case FetchRecord(name):
+            return _fetch(query, fetches.get(name), root)
+        case Match(pattern, text):
+            return matches(pattern, text)
+    assert_never(query)
+
+
+def _fetch(query: FetchRecord, function: FetchFunction | None, root: Path) -> str:
+    try:
+        if function is not None:
+            return as_text(settle(function(query.id)))
+        from ..scripts.commands import call
+
+        return call([*query.command, query.id], root, FETCH_SECONDS)
+    except NeedsArun:
+        raise
+    except (Refused, LookupError, Transient) as error:
+        message = f"the record {query.id[:80]!r} can't be fetched: {error}"
+        raise Refused("bad-value", message) from None

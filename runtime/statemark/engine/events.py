@@ -1,0 +1,67 @@
+"""A run's log, for people and programs."""
+
+import json
+from typing import Any
+
+from .heap import Heap, length
+from .state import Event
+
+_BOOKKEEPING = ("frame", "counts", "left", "call")
+_SHORT = 200
+
+
+def public(event: Event, heap: Heap) -> Event:
+    """The event without the engine's bookkeeping, and with its short values spelt out."""
+    shown = {key: value for key, value in event.items() if key not in _BOOKKEEPING}
+    if "values" in shown:
+        shown["values"] = {
+            name: brief(heap, key) for name, key in shown["values"].items()
+        }
+    return shown
+
+
+def brief(heap: Heap, key: str) -> Any:
+    if length(key) <= _SHORT:
+        return heap.get(key)
+    return f"{heap.ends(key, 60)[0]}… ({length(key):,} characters)"
+
+
+def sentence(event: Event) -> str:
+    """What happened, for an event that `public` has given."""
+    values = ", ".join(
+        f"{name}={json.dumps(value, ensure_ascii=False)}"
+        for name, value in event.get("values", {}).items()
+    )
+    match event:
+        case {"event": "visit", "kind": kind}:
+            return f"entered ({kind})"
+        case {"event": "answer", "target": target}:
+            return f"answered {target}"
+        case {"event": "set"}:
+            return f"set {values}"
+        case {"event": "called"}:
+            return f"started {event['workflow']} {values}".rstrip()
+        case {"event": "returned", "succeeded": succeeded}:
+            return "returned" if succeeded else "returned as failed"
+        case {"event": "script", "timed_out": timed_out, "code": code}:
+            how = "script timed out" if timed_out else f"script exited with {code}"
+            return how + (f": {event['output']}" if event.get("output") else "")
+        case {"event": "lost", "again": again}:
+            return "script's result was lost" + ("; running it again" if again else "")
+        case {"event": "exhausted", "target": target}:
+            return f"no visits left; on to {target}"
+        case {"event": "rejected", "layer": layer, "message": message}:
+            return f"rejected ({layer}): {message}"
+        case {"event": "back", "target": target}:
+            return f"{'rewound' if event.get('rewind') else 'went back'} to {target}"
+        case {"event": "stopped", "reason": reason, "message": message}:
+            return f"stopped for a person ({reason}): {message}"
+        case {"event": "resolved", "by": by, "choice": choice, "note": note}:
+            return f"{by} answered {choice}" + (f": {note}" if note else "")
+        case {"event": "corrected" | "blamed" as verb, "value": value}:
+            return f"{verb} {value or 'several values'}" + (
+                f": {event['message']}" if "message" in event else ""
+            )
+        case {"event": name, "message": message}:
+            return f"{name}: {message}"
+    return str(event["event"]) + (f" by {event['by']}" if event.get("by") else "")

@@ -1,0 +1,155 @@
+"""A step that runs a script."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..engine.arrival import admit_all
+from ..engine.context import Context
+from ..engine.effects import Result, Work
+from ..engine.state import Binding
+from ..errors import Refused
+from ..model.text import Script
+from ..model.types import STR, Type
+from ..model.workflow import Edge
+from .output_file import output_pairs
+from .scripted import (
+    MALFORMED,
+    TAIL,
+    Scripted,
+    last_words,
+)
+
+TIMED_OUT = 124
+# What `timeout` gives, and what a shell gives for a program that a signal ended.
+_KILLED = {TIMED_OUT, *range(129, 160)}
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RunScript(Scripted):
+    """Runs a script and goes on by its exit code."""
+
+    kind = "run_script"
+
+    script: Script
+    env: Mapping[str, str] = field(default_factory=dict)
+    timeout: float = 60
+    retries: int = 0
+    retry_delay: float = 1
+    save_stdout_to: str | None = None
+    save_stderr_to: str | None = None
+    goto_on_success: str
+    goto_on_failure: str
+    goto_on_code: Mapping[int, str] = field(default_factory=dict)
+
+    @property
+    def saved(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.save_stdout_to, self.save_stderr_to)))
+
+    def declared(self) -> Mapping[str, Type]:
+        return {**dict.fromkeys(self.saved, STR), **self.outputs}
+
+    def _edges(self) -> list[Edge]:
+        codes = self.goto_on_code.items()
+        return [
+            Edge(self.goto_on_success, "success", (*self.saved, *self.outputs)),
+            *(Edge(target, "code", self.saved, str(code)) for code, target in codes),
+            Edge(self.goto_on_failure, "failure", self.saved),
+        ]
+
+    def _reads(self) -> list[str]:
+        return self.script_reads()
+
+    def run(self, context: Context) -> Work[None]:
+        self.start_script(context)
+        yield from ()
+
+    def act_on(self, context: Context, result: Result) -> Work[None]:
+        code = result.code
+        saved: dict[str, Binding] = {}
+        for name, stream in (
+            (self.save_stdout_to, result.stdout),
+            (self.save_stderr_to, result.stderr),
+        ):
+            if name is not None:
+                saved[name] = {"value": context.heap.put_text(stream), "raw": True}
+
+        def stop_in_doubt(what_happened: str) -> None:
+            if code:
+                _note_failure(context, self, result, code, shown=())
+            context.bind(saved, self.goto_on_success)
+            message = f"The irreversible step `{self.id}` {what_happened}"
+            context.halt(reason="outcome-unknown", message=message)
+
+        if code is None or (self.irreversible and _was_cut_off(context, self, result)):
+            how = "timed out" if result.timed_out else "was cut off"
+            if code in _KILLED and not result.timed_out:
+                how = f"exited with {code}, as when its tool is killed"
+            stop_in_doubt(f"{how}. It may or may not have taken effect.")
+            return
+
+        if code == 0 and self.outputs:
+            try:
+                given = _last_of_each(context, output_pairs(result.outputs))
+                saved |= yield from admit_all(context, self.outputs, given, "The step")
+            except Refused as refusal:
+                context.log("bad-outputs", message=refusal.message)
+                if self.irreversible and context.is_in_force("bad-outputs"):
+                    stop_in_doubt(
+                        f"succeeded, but its outputs can't be used. {refusal}\n"
+                        "If it took effect, answer `done` with the right outputs."
+                    )
+                    return
+                code = MALFORMED
+                context.say(
+                    f"The outputs of `{self.id}` count as exit {MALFORMED}. {refusal}"
+                )
+
+        routes = self.goto_on_code
+        if code < 0 and code not in routes:
+            code = 128 - code  # as a shell reports a signal
+        target = (
+            self.goto_on_success
+            if code == 0
+            else routes.get(code, self.goto_on_failure)
+        )
+        if result.code:
+            following = context.workflow.steps[target]
+            shown = following.text.reads() if following.shows_text else []
+            _note_failure(context, self, result, code, shown)
+        context.bind(saved, target)
+        context.go(target)
+
+
+def _note_failure(
+    context: Context, step: RunScript, result: Result, code: int, shown: Sequence[str]
+) -> None:
+    """`shown` are the values in the text that comes next."""
+    shows_out, shows_err = step.save_stdout_to in shown, step.save_stderr_to in shown
+    unshown = result._replace(
+        stdout="" if shows_out else result.stdout,
+        stderr="" if shows_err else result.stderr,
+    )
+    output = last_words(unshown, TAIL)
+    if output or not (shows_out or shows_err):
+        place = {"workflow": context.workflow.name, "step": step.id}
+        how = {"code": code, "timed_out": result.timed_out, "output": output}
+        context.post({"failure": place | how})
+
+
+def _was_cut_off(context: Context, step: RunScript, result: Result) -> bool:
+    if result.code is None or result.code < 0 or result.timed_out:
+        return True
+    is_unforeseen = result.code in _KILLED and result.code not in step.goto_on_code
+    return is_unforeseen and context.is_in_force("killed-tools")
+
+
+def _last_of_each(context: Context, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for name, times in Counter(name for name, _ in pairs).items():
+        if times > 1:
+            context.say(
+                f"`{context.cursor.step}` wrote `{name}` to $STATEMARK_OUTPUT {times} times,"
+                f" and the last counts. For several lines, write `name<<END`, the lines and `END`."
+            )
+    return dict(pairs)

@@ -1,0 +1,101 @@
+"""What the kinds that have a script share: asking for it, and trying it again."""
+
+from collections.abc import Mapping
+
+from ..engine.context import Context
+from ..engine.effects import Execute, Result, Work
+from ..engine.heap import ends
+from ..engine.kind import Kind
+from ..engine.render import printable
+from ..model.text import Fetch, Script, Var
+from ..model.workflow import Use
+
+MALFORMED = 65
+TRANSIENT = 75
+TAIL = 1000  # characters of each stream that a failure shows
+MOST_RERUNS = 2  # of a script whose result keeps getting lost
+
+
+class Scripted(Kind):
+    """Each kind declares these fields itself, with its own defaults."""
+
+    script: Script | None
+    env: Mapping[str, str]
+    timeout: float
+    retries: int
+    retry_delay: float
+
+    @property
+    def has_script(self) -> bool:
+        return self.script is not None
+
+    def script_reads(self) -> list[str]:
+        return [*self.script.reads(), *self.env.values()] if self.script else []
+
+    def uses(self) -> list[tuple[str, Use]]:
+        uses: list[tuple[str, Use]] = [(name, "whole") for name in self.env.values()]
+        for hole in self.script or ():
+            if isinstance(hole, Var | Fetch):
+                is_word = isinstance(hole, Fetch) or hole.form == "word"
+                uses.append((hole.name, "word" if is_word else "whole"))
+        return uses
+
+    def start_script(self, context: Context) -> None:
+        attempt = context.cursor.attempt
+        context.due = Execute(
+            context.module(context.call["workflow"]),
+            context.workflow.name,
+            self.id,
+            context.read(self.script_reads()),
+            self.retry_delay * 2 ** min(attempt - 1, 30) if attempt else 0,
+        )
+
+    def complete(self, context: Context, result: Result) -> Work[None]:
+        """Try again until there is a result that is worth acting on."""
+        if result.code is None and not self.irreversible:
+            if _may_run_again(context):
+                self.start_script(context)
+            return
+        if result.code is None:
+            context.log("lost", again=False)
+        else:
+            failure = {"output": last_words(result, TAIL)} if result.code else {}
+            context.log(
+                "script", code=result.code, timed_out=result.timed_out, **failure
+            )
+        if is_transient(result) and context.cursor.attempt < self.retries:
+            context.cursor.attempt += 1
+            self.start_script(context)
+        else:
+            yield from self.act_on(context, result)
+
+    def act_on(self, context: Context, result: Result) -> Work[None]:
+        raise NotImplementedError
+
+
+def _may_run_again(context: Context) -> bool:
+    cursor = context.cursor
+    again = cursor.losses < MOST_RERUNS or not context.is_in_force("few-reruns")
+    context.log("lost", again=again)
+    if again:
+        cursor.losses += 1
+        context.say(
+            f"The result of `{cursor.step}` was lost, so its script was run again."
+        )
+    else:
+        message = (
+            f"The script of `{cursor.step}` has run {cursor.losses + 1} times, and its result was"
+            " lost each time. Does something kill it, or remove its files in the state folder?"
+        )
+        cursor.losses = 0
+        context.halt(reason="limit", message=message, check="losses")
+    return again
+
+
+def is_transient(result: Result) -> bool:
+    return result.timed_out or result.code == TRANSIENT
+
+
+def last_words(result: Result, size: int) -> str:
+    tails = (ends(stream, size)[1].strip() for stream in (result.stdout, result.stderr))
+    return printable("\n".join(filter(None, tails)))

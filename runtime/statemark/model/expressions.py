@@ -1,0 +1,40 @@
+"""Expressions and constants, as a compiled workflow holds them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from .types import Type
+
+
+@dataclass(repr=False)
+class Expr:
+    """An expression. `method` takes the values in `reads`; a bare name needs none."""
+
+    source: str
+    reads: tuple[str, ...] = ()
+    method: Callable[..., object] | None = field(
+        default=None, compare=False, repr=False
+    )
+    # Kept only where the callee is chosen at run time, to see whether it fits.
+    type: Type | None = None
+
+    @property
+    def is_name(self) -> bool:
+        return self.reads == (self.source,)
+
+
+class Constant(NamedTuple):
+    value: Any
+
+
+Computed = Expr | Constant
+
+
+def reads_of(computed: Mapping[str, Computed]) -> list[str]:
+    return [
+        name
+        for each in computed.values()
+        if isinstance(each, Expr)
+        for name in each.reads
+    ]

@@ -1,0 +1,106 @@
+"""Text and scripts: lines as the author typed them, with holes that a run fills."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+# How a hole is written into a script, which depends on the quotes around it:
+#   word    shell, outside quotes: one word, or a word for each item of a list
+#   quoted  shell, where "$x" expands: between double quotes, in a here-document
+#   value   Python, an expression of the value's type
+#   string  Python, a str literal of its text
+#   bytes   Python, a bytes literal of its text
+Form = Literal["text", "word", "quoted", "value", "string", "bytes"]
+
+
+@dataclass
+class Goto:
+    """A choice. `outputs` names what comes with it; None means all of the step's."""
+
+    target: str
+    outputs: tuple[str, ...] | None = None
+
+
+@dataclass
+class Var:
+    """A value, inserted as text."""
+
+    name: str
+    form: Form = "text"
+
+
+@dataclass
+class Absolute:
+    """The absolute form of a path in the project."""
+
+    path: str
+    form: Form = "text"
+
+
+@dataclass
+class Fetch:
+    """The command that reads the record behind a `ref`."""
+
+    name: str
+    field: str | None = None
+
+
+@dataclass
+class Workflows:
+    """The workflows that had a tag when the run began."""
+
+    tag: str
+
+
+Hole = Goto | Var | Absolute | Fetch | Workflows
+Piece = str | Hole
+Line = Piece | tuple[Piece, ...]
+
+
+class Text:
+    """One argument per line; a line with holes in it is a tuple of its pieces."""
+
+    def __init__(self, *lines: Line) -> None:
+        self.lines = lines
+
+    def __iter__(self) -> Iterator[Piece]:
+        for number, line in enumerate(self.lines):
+            if number:
+                yield "\n"
+            if isinstance(line, tuple):
+                yield from line
+            else:
+                yield line
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return len(self.lines)
+
+    def __repr__(self) -> str:
+        return f"Text{self.lines!r}"
+
+    def pieces(self) -> list[Piece]:
+        """With neighbouring texts joined, so that how a module spells it is no difference."""
+        joined: list[Piece] = []
+        for piece in filter(None, self):
+            if joined and isinstance(piece, str) and isinstance(joined[-1], str):
+                joined[-1] += piece
+            else:
+                joined.append(piece)
+        return joined
+
+    def reads(self) -> list[str]:
+        return [piece.name for piece in self if isinstance(piece, Var | Fetch)]
+
+
+class Script(Text):
+    """Code for the interpreter of its `#!` line, or else for `interpreter`."""
+
+    def __init__(self, *lines: Line, interpreter: str = "bash") -> None:
+        self.lines = lines
+        self.interpreter = interpreter
+
+    def __repr__(self) -> str:
+        return f"Script({self.lines!r}, {self.interpreter!r})"

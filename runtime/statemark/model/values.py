@@ -1,0 +1,214 @@
+"""Values against their declared types: parsing, checking and describing them."""
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from ..errors import Refused, count, did_you_mean, listing
+from .types import JSON, STR, Type
+
+MAX_SIZE = 64 * 1024 * 1024
+MAX_DEPTH = 100
+TEXT_KINDS = frozenset({"str", "enum", "path", "ref", "summary", "workflow"})
+
+_WORDS = {"true": True, "yes": True, "false": False, "no": False}
+_NOUNS = {
+    "str": "text",
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "true or false",
+    "json": "any JSON value",
+    "path": "the path of a file or folder in the project",
+    "ref": "the id of a record",
+}
+
+
+class Typed(str):
+    """Text from a command line or a script, still to be parsed as its declared type."""
+
+    folder = "."  # where it was typed, from the project's root
+
+
+def conform(declared: Type, value: object, name: str) -> Any:
+    """The value as plain JSON data of its type, or a `bad-value` refusal."""
+    if isinstance(value, Typed):
+        value = _parse(declared, str(value), name)
+    return _conform(declared, value, name, 0)
+
+
+def complete(
+    declared: Mapping[str, Type], given: Mapping[str, Any], owner: str
+) -> dict[str, Any]:
+    """A value for each declared name, with defaults filled in."""
+    problems = [
+        f"{owner} takes no `{name}`."
+        + (did_you_mean(name, declared) or f" It takes: {listing(declared)}.")
+        for name in given
+        if name not in declared
+    ] + [
+        f"`{name}` is missing: expected {describe(each)}."
+        for name, each in declared.items()
+        if each.required and name not in given
+    ]
+    if problems:
+        raise Refused("bad-value", "\n".join(problems))
+    return {name: given.get(name, each.default) for name, each in declared.items()}
+
+
+def bad_value(name: str, problem: str) -> Refused:
+    return Refused("bad-value", f"`{name}`: {problem}")
+
+
+def _mismatch(declared: Type, value: object, name: str) -> Refused:
+    shown = ascii(value) if not isinstance(value, str) else repr(value[:200])
+    shown = shown if len(shown) <= 80 else shown[:79] + "…"
+    return bad_value(name, f"expected {describe(declared)}, got {shown}.")
+
+
+def _parse(declared: Type, text: str, name: str) -> object:
+    if declared.kind in ("str", "summary"):
+        return text
+    if declared.kind in TEXT_KINDS:
+        return text.rstrip("\r\n")  # as `k=@file` and `echo` leave it
+    try:
+        match declared.kind:
+            case "int":
+                return int(text)
+            case "float":
+                return float(text)
+            case "bool":
+                return _WORDS[text.strip().lower()]
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        problem = f"expected {describe(declared)}, but this is not JSON ({error})."
+        raise bad_value(name, problem) from None
+    except RecursionError:
+        raise bad_value(name, f"nested more than {MAX_DEPTH} levels deep.") from None
+    except (ValueError, KeyError):
+        raise _mismatch(declared, text, name) from None
+
+
+def _conform(declared: Type, value: object, name: str, depth: int) -> Any:
+    kind = declared.kind
+    if depth >= MAX_DEPTH and isinstance(value, list | tuple | Mapping):
+        raise bad_value(
+            name.partition("[")[0], f"nested more than {MAX_DEPTH} levels deep."
+        )
+    match value:
+        case os.PathLike() if kind == "path":
+            return _conform(declared, os.fspath(value), name, depth)
+        case str() if kind in TEXT_KINDS or kind == "json":
+            if not _is_unicode(value):
+                raise bad_value(name, "holds bytes that are not valid UTF-8 text.")
+            if kind != "enum" or value in declared.values:
+                return str.__str__(value)
+        case bool():
+            if kind in ("bool", "json"):
+                return value
+        case None if kind == "json":
+            return None
+        case int() if kind in ("int", "float", "json") and value.bit_length() > 1000:
+            raise bad_value(name, "the number is too large.")
+        case int() | float() if kind in ("float", "json", type(value).__name__):
+            if math.isfinite(value) and _within(declared, value):
+                return float(value) if kind == "float" else value
+        case list() | tuple() if kind in ("list", "json") and _within(
+            declared, len(value)
+        ):
+            items = JSON if kind == "json" else declared.items or STR
+            return [
+                _conform(items, item, f"{name}[{index}]", depth + 1)
+                for index, item in enumerate(value)
+            ]
+        case Mapping() if kind in ("record", "json") and all(map(_is_unicode, value)):
+            fields = declared.fields or {}
+            if declared.fields is not None:
+                try:
+                    value = complete(fields, value, "The record")
+                except Refused as refusal:
+                    raise bad_value(name, refusal.message) from None
+            return {
+                key: _conform(
+                    fields.get(key, JSON), item, f"{name}[{key!r}]", depth + 1
+                )
+                for key, item in value.items()
+            }
+    raise _mismatch(declared, value, name)
+
+
+def _is_unicode(text: object) -> bool:
+    try:
+        return isinstance(text, str) and (text.isascii() or bool(text.encode()))
+    except UnicodeEncodeError:
+        return False
+
+
+def _within(declared: Type, size: float) -> bool:
+    low, high = declared.min, declared.max
+    return (low is None or size >= low) and (high is None or size <= high)
+
+
+def describe(declared: Type) -> str:
+    """The type in words that fit after "expected"."""
+    match declared.kind:
+        case "enum":
+            words = "one of " + ", ".join(declared.values)
+        case "list":
+            words = f"a JSON list (each item: {describe(declared.items or STR)})"
+        case "record":
+            fields = [
+                f"{key}: {describe(each)}"
+                for key, each in (declared.fields or {}).items()
+            ]
+            words = "a JSON object" + (f" ({'; '.join(fields)})" if fields else "")
+        case "summary":
+            words = f"a summary of {declared.of}"
+        case "workflow" if declared.tag:
+            words = f"the name of a workflow tagged {declared.tag}"
+        case "workflow":
+            words = "a workflow's name or path"
+        case kind:
+            words = _NOUNS[kind]
+    for bound, size in (("least", declared.min), ("most", declared.max)):
+        if size is not None:
+            words += f", at {bound} {count(size, 'item') if declared.kind == 'list' else size}"
+    if declared.pattern is not None:
+        words += f", matching {declared.pattern}"
+    return words + ("" if declared.scripts else ", with no scripts")
+
+
+def declaration(declared: Type) -> dict[str, Any]:
+    """The type as JSON, in the keys that a workflow declares it with."""
+    data: dict[str, Any] = {"type": declared.kind}
+    for key, value in vars(declared).items():
+        if key != "kind" and value != getattr(STR, key):
+            data[key] = list(value) if isinstance(value, tuple) else value
+    if declared.items:
+        data["items"] = declaration(declared.items)
+    if declared.fields:
+        data["fields"] = {
+            key: declaration(each) for key, each in declared.fields.items()
+        }
+    return data
+
+
+def field_of(name: str, record: Any, field: str) -> Any:
+    try:
+        record = json.loads(record) if isinstance(record, str) else record
+    except (ValueError, RecursionError):
+        record = None
+    if not isinstance(record, dict):
+        raise Refused(
+            "bad-value", f"`{name}` is not a JSON object, so it has no fields."
+        )
+    if field not in record:
+        raise Refused(
+            "bad-value", f"`{name}` has no field `{field}`. It has: {listing(record)}."
+        )
+    return record[field]
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

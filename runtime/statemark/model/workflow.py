@@ -1,0 +1,170 @@
+"""A workflow, and what all its steps have in common.
+
+Generated classes are written in these parts, and the compiler reads Markdown into the
+same ones, so whatever inspects a workflow takes it from either side. Nothing changes a
+part once it is built. Ask a step or an edge what it is, and don't test its class.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar, Literal, NamedTuple
+
+from .text import Goto, Text
+from .types import STR, Type
+
+NO_TEXT = Text()
+# How a script gets a value: as bare shell words, or with its line ends.
+Use = Literal["word", "whole"]
+
+
+def in_any_form(names: Iterable[str]) -> list[tuple[str, Use]]:
+    return [(name, use) for name in names for use in ("word", "whole")]
+
+
+class Edge(NamedTuple):
+    """A transition, and the values that are set when a run takes it."""
+
+    target: str
+    kind: Literal[
+        "choice", "next", "success", "failure", "code", "when", "otherwise", "exhausted"
+    ]
+    sets: tuple[str, ...] = ()
+    label: str = ""  # the exit code, or the condition
+    vouches: bool = False  # a run that takes it has passed a gate or a person
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Step:
+    """What all kinds share. `outputs` declares the values that the step sets."""
+
+    kind: ClassVar[str]
+    # Who must answer before a run goes on.
+    waits_for: ClassVar[Literal["agent", "person"] | None] = None
+    shows_text: ClassVar[bool] = False
+    is_guard: ClassVar[bool] = False  # it may stand before an irreversible step
+    ends: ClassVar[bool] = False
+
+    id: str
+    title: str
+    text: Text = NO_TEXT
+    outputs: Mapping[str, Type] = field(default_factory=dict)
+    irreversible: bool = False
+    max_visits: int | None = None
+    goto_on_exhausted: str | None = None
+
+    def edges(self) -> list[Edge]:
+        edges = self._edges()
+        if self.goto_on_exhausted is not None:
+            edges.append(Edge(self.goto_on_exhausted, "exhausted"))
+        return edges
+
+    def targets(self) -> list[str]:
+        return list(dict.fromkeys(edge.target for edge in self.edges()))
+
+    def reads(self) -> list[str]:
+        """The values that the step shows or works with."""
+        return list(dict.fromkeys(self._reads()))
+
+    def declared(self) -> Mapping[str, Type]:
+        """Every value that the step can set."""
+        return self.outputs
+
+    def uses(self) -> list[tuple[str, Use]]:
+        """The values that the step acts on or passes on, and in which form."""
+        return in_any_form(self.reads()) if self.irreversible else []
+
+    @cached_property
+    def choices(self) -> dict[str, dict[str, Type]]:
+        """Each target that an answer may name, with the outputs that come with it."""
+        return {
+            goto.target: {
+                name: declared
+                for name, declared in self.outputs.items()
+                if goto.outputs is None or name in goto.outputs
+            }
+            for goto in self.text
+            if isinstance(goto, Goto)
+        }
+
+    @property
+    def callee(self) -> str | None:
+        """The workflow that it calls by name."""
+        return None
+
+    @property
+    def callee_from(self) -> str | None:
+        """The value that names the workflow that it calls."""
+        return None
+
+    @property
+    def has_script(self) -> bool:
+        return False
+
+    def _edges(self) -> list[Edge]:
+        return [
+            Edge(target, "choice", tuple(sets), vouches=self.is_guard)
+            for target, sets in self.choices.items()
+        ]
+
+    def _reads(self) -> list[str]:
+        return self.text.reads()
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} {self.id}>"
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Workflow:
+    """A whole workflow. A generated class fills `steps` from its members."""
+
+    name: str
+    title: str
+    description: Text = NO_TEXT
+    tags: tuple[str, ...] = ()
+    start: str
+    inputs: Mapping[str, Type] = field(default_factory=dict)
+    outputs: Mapping[str, Type] = field(default_factory=dict)
+    steps: dict[str, Step] = field(default_factory=dict)
+
+    @cached_property
+    def types(self) -> dict[str, Type]:
+        """Each value of the workflow, as it is first declared."""
+        types = dict(self.inputs)
+        for step in self.steps.values():
+            for name, declared in step.declared().items():
+                types.setdefault(name, declared)
+        return types
+
+    @cached_property
+    def callees(self) -> list[str]:
+        names = (step.callee for step in self.steps.values())
+        return list(dict.fromkeys(filter(None, names)))
+
+    @cached_property
+    def guarded_paths(self) -> set[str]:
+        """The values that hold paths and that an irreversible step reads."""
+        steps = (step for step in self.steps.values() if step.irreversible)
+        return {
+            name
+            for step in steps
+            for name in step.reads()
+            if self.types.get(name, STR).holds("path")
+        }
+
+    @cached_property
+    def uses(self) -> dict[str, set[Use]]:
+        """For each value that may reach a script or an action, the forms in which it may."""
+        uses: dict[str, set[Use]] = {}
+        for step in self.steps.values():
+            for name, use in step.uses():
+                uses.setdefault(name, set()).add(use)
+        for name in self.outputs:
+            uses[name] = {"word", "whole"}
+        return uses
+
+    @property
+    def summary(self) -> str:
+        """The first paragraph of the description, on one line."""
+        text = "".join(piece for piece in self.description if isinstance(piece, str))
+        return " ".join(text.split("\n\n")[0].split()) or self.title

@@ -1,0 +1,62 @@
+"""Reading the project's text files, however an editor saved them."""
+
+import codecs
+import os
+from pathlib import Path
+
+from ..errors import Refused
+
+MAX_FILE_SIZE = 10 * 1024 * 1024
+
+
+class Unreadable(Refused):
+    def __init__(self, code: str, message: str, line: int = 1) -> None:
+        super().__init__(code, message)
+        self.line = line
+
+
+def is_inside(root: Path, path: Path) -> bool:
+    """Whether the path stays in the project once its symbolic links are followed."""
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(root))
+
+
+def read_bytes(root: Path, name: str) -> bytes:
+    """The file's bytes, up to one past the limit."""
+    path = root / name
+    if "\0" in name or not is_inside(root, path):
+        raise Unreadable("outside", f"`{name}` leads outside the project.")
+    if path.exists() and not path.is_file():
+        raise Unreadable("not-a-file", f"`{name}` is not a regular file.")
+    with path.open("rb") as file:
+        return file.read(min(os.fstat(file.fileno()).st_size, MAX_FILE_SIZE) + 1)
+
+
+def read_text(root: Path, name: str) -> str:
+    return decode(read_bytes(root, name))
+
+
+def decode(data: bytes) -> str:
+    """Text with LF line ends, from UTF-8 or from UTF-16 with a byte order mark."""
+    if len(data) > MAX_FILE_SIZE:
+        raise Unreadable(
+            "too-large",
+            f"The file is larger than the limit of {MAX_FILE_SIZE >> 20} MB.",
+        )
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = "utf-16" if is_wide else "utf-8"
+    try:
+        text = _with_lf(data.decode(encoding).lstrip("\ufeff"))
+    except UnicodeDecodeError as error:
+        message = f"The file is not UTF-8: it holds the byte 0x{data[error.start]:02X}."
+        before = _with_lf(data[: error.start].decode(encoding))
+        raise Unreadable("bad-encoding", message, before.count("\n") + 1) from None
+    if "\0" in text:
+        message = "The file holds NUL bytes, as UTF-16 with no byte order mark does."
+        raise Unreadable(
+            "bad-encoding", message, text.count("\n", 0, text.index("\0")) + 1
+        )
+    return text
+
+
+def _with_lf(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -1,0 +1,76 @@
+"""Generated modules as text, and loading them without importing them."""
+
+import re
+import sys
+from collections.abc import Callable
+from types import CodeType
+from typing import Any, Protocol
+
+from ..engine.effects import Linked, Listed
+from ..engine.heap import Key, text_key
+from ..model.headers import header_of
+from ..model.workflow import Workflow
+
+# The version of what a generated module may expect of the runtime.
+INTERFACE = 1
+
+HANDLERS_MARK = "\n# What an application implements to answer the steps.\n"
+
+_RUNTIME_IMPORT = re.compile(
+    r"^(import statemark|from \.+ import _statemark) as sm$", re.MULTILINE
+)
+_RUNTIME = __name__.removesuffix(".project.modules")
+_MOST_LOADED = 512
+_loaded: dict[Key, Workflow] = {}
+
+
+def to_code(text: str) -> CodeType:
+    """The machine alone, for this copy of the runtime whether it was vendored or not."""
+    machine = _RUNTIME_IMPORT.sub("", text.partition(HANDLERS_MARK)[0], count=1)
+    return compile(machine, "<workflow module>", "exec", dont_inherit=True)
+
+
+def load(key: Key, code_of: Callable[[Key], CodeType]) -> Workflow:
+    workflow = _loaded.get(key)
+    if workflow is None:
+        namespace: dict[str, Any] = {
+            "__name__": "workflow",
+            "sm": sys.modules[_RUNTIME],
+        }
+        exec(code_of(key), namespace)  # noqa: S102 - this is what importing it would do
+        workflow = remember(key, namespace["MACHINE"].workflow)
+    return workflow
+
+
+def load_text(text: str) -> Workflow:
+    return load(text_key(text), lambda _: to_code(text))
+
+
+def remember(key: Key, workflow: Workflow) -> Workflow:
+    if len(_loaded) >= _MOST_LOADED:
+        _loaded.clear()
+    return _loaded.setdefault(key, workflow)
+
+
+class Loader(Protocol):
+    def link(self, reference: str) -> Linked:
+        """The module of the workflow with this name or path, and those of its callees."""
+
+    def tagged(self) -> list[Listed]: ...
+
+
+def link_with(text: str, find: Callable[[str], str]) -> Linked:
+    """`text` is a module, and `find` gives the module of a callee."""
+    workflow = load_text(text)
+    texts, pending = {workflow.name: text}, [workflow]
+    while pending:
+        for name in pending.pop().callees:
+            if name not in texts:
+                texts[name] = find(name)
+                pending.append(load_text(texts[name]))
+    return {"name": workflow.name, "file": source_file(text), "modules": texts}
+
+
+def source_file(text: str) -> str:
+    header = header_of(text)
+    return header.sources[0] if header else "?"

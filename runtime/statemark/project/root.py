@@ -1,0 +1,72 @@
+"""A project, and finding its root."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+SETTINGS_FILES = ("statemark.toml", "pyproject.toml", "donna.toml")
+
+
+@dataclass
+class Project:
+    """Folders are relative to `root`, with forward slashes."""
+
+    root: Path
+    settings_file: str | None = None
+    workflow_dirs: tuple[str, ...] = ("workflows",)
+    output_dir: str = "generated"
+    state_dir: str = ".statemark"
+    session_dir: str | None = None
+    vendor_runtime: bool = False
+    allow: tuple[str, ...] = ()
+    max_shown: int = 8000
+    max_automatic_steps: int = 10_000
+    notify: tuple[str, ...] = ()
+    journal_cmd: tuple[str, ...] = ()
+    defaults_tail_section_kind: str | None = None
+    temporal_address: str | None = None
+    temporal_namespace: str = "default"
+    temporal_task_queue: str = "statemark"
+    temporal_tls: bool = False
+    temporal_tls_ca: str | None = None
+    temporal_tls_cert: str | None = None
+    temporal_tls_key: str | None = None
+    temporal_shared_dir: str | None = None
+
+    @property
+    def scratch_dirs(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.state_dir, self.session_dir)))
+
+
+def find_project(start: Path | None = None, fallback: Path | None = None) -> Project:
+    """The project that holds a folder, by default the current one."""
+    start = (start or Path.cwd()).absolute()
+    folders = [start, *start.parents]
+    for folder in folders:
+        if project := _configured(folder):
+            return project
+    with_workflows = (folder for folder in folders if _has_workflows(folder))
+    return Project(next(with_workflows, fallback or start))
+
+
+def project_at(root: Path) -> Project:
+    return _configured(root.absolute()) or Project(root.absolute())
+
+
+def _has_workflows(folder: Path) -> bool:
+    return folder.name != ".github" and os.path.isdir(folder / "workflows")
+
+
+def _configured(folder: Path) -> Project | None:
+    for name in SETTINGS_FILES:
+        if os.path.isfile(folder / name) and (project := read_settings(folder / name)):
+            return project
+    return None
+
+
+def read_settings(path: Path) -> Project | None:
+    """None for a pyproject.toml that says nothing about statemark."""
+    from .settings import settings_in
+
+    settings = settings_in(path)
+    return None if settings is None else Project(path.parent, path.name, **settings)

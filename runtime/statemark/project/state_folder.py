@@ -1,0 +1,10 @@
+"""The folder that holds a project's runs."""
+
+import os
+from pathlib import Path
+
+
+def make_state_folder(folder: Path) -> None:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not os.path.lexists(folder / ".gitignore"):
+        (folder / ".gitignore").write_text("*\n")

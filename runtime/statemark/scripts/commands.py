@@ -1,0 +1,60 @@
+"""The short commands that a run calls on the side: fetch, notify and the journal."""
+
+import os
+import signal
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ..errors import Refused
+from ..model.values import MAX_SIZE
+
+
+def call(argv: Sequence[str], root: Path, timeout: float, stdin: str = "") -> str:
+    """The command's output, or a refusal that says how it failed."""
+    # Files and not pipes, so that a child left in the background holds nothing up.
+    with (
+        tempfile.TemporaryFile() as given,
+        tempfile.TemporaryFile() as out,
+        tempfile.TemporaryFile() as err,
+    ):
+        given.write(stdin.encode(errors="replace"))
+        given.seek(0)
+        try:
+            process = subprocess.Popen(
+                argv,
+                cwd=root,
+                stdin=given,
+                stdout=out,
+                stderr=err,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            raise Refused(
+                "command-failed", f"`{argv[0]}` can't be started: {error}"
+            ) from None
+        try:
+            code = process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            raise Refused(
+                "command-failed", f"`{argv[0]}` took over {timeout:g} seconds."
+            ) from None
+        finally:
+            if process.returncode is None:
+                with suppress(OSError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+        if code:
+            err.seek(max(err.tell() - 500, 0))
+            reason = err.read().decode(errors="replace").strip()
+            raise Refused(
+                "command-failed", f"`{argv[0]}` exited with {code}. {reason}".strip()
+            )
+        if out.tell() > MAX_SIZE:
+            raise Refused(
+                "command-failed", f"`{argv[0]}` printed over {MAX_SIZE >> 20} MB."
+            )
+        out.seek(0)
+        return out.read().decode(errors="replace")

@@ -1,0 +1,248 @@
+"""Starting scripts under a supervisor, and finding them again from another process.
+
+A session is one command's folder of jobs. Its lock is held by that command and by its
+supervisor, so a free lock means that both are gone.
+"""
+
+import codecs
+import fcntl
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ..engine.effects import Result
+from ..engine.heap import LongText
+from ..model.values import MAX_SIZE
+from . import supervisor
+from .interpreters import lay_out, write_private
+from .launch import Launch
+from .locks import is_locked
+from .source import with_values_path
+from .stopping import cancel, living_script
+
+_CHUNK = 1 << 20
+# A folder is made a moment before it is locked, so a young one is never swept.
+_SWEEP_AFTER_SECONDS = 600
+
+
+class SupervisorGone(Exception):
+    """The supervisor was killed before it gave a result."""
+
+
+class Session:
+    def __init__(self, jobs_folder: Path) -> None:
+        self.folder = jobs_folder / os.urandom(8).hex()
+        jobs_folder.mkdir(mode=0o700, exist_ok=True)
+        self.folder.mkdir(mode=0o700)
+        self._lock = os.open(self.folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        self._process: subprocess.Popen[bytes] | None = None
+        self._count = 0
+        self._argv: list[str] = []  # of the job that was prepared last
+
+    def prepare(self, launch: Launch | None, root: Path) -> str:
+        """Write a job's files. Gives its name, which is saved with the run before it starts.
+
+        A function that stands in for a script has no `launch`.
+        """
+        self._count += 1
+        stem = self.folder / str(self._count)
+        write_private(stem.with_suffix(".outputs"), "")
+        write_private(stem.with_suffix(".result"), " " * supervisor.RESULT_SIZE)
+        if launch:
+            values_file = stem.with_suffix(".values")
+            source = with_values_path(launch.source, str(values_file))
+            self._argv = lay_out(stem, launch.argv, source, root)
+            if launch.values:
+                write_private(values_file, launch.values)
+        return f"{self.folder.name}/{self._count}"
+
+    def run(
+        self,
+        job: str,
+        launch: Launch,
+        cwd: Path,
+        delay: float = 0,
+        *,
+        ends_with_us: bool = False,
+    ) -> Result:
+        stem = str(self.folder.parent / job)
+        files = {
+            "STATEMARK_OUTPUT": f"{stem}.outputs",
+            "STATEMARK_VALUES": f"{stem}.values",
+        }
+        order = {
+            "stem": stem,
+            "argv": self._argv,
+            "cwd": str(cwd),
+            "env": {**os.environ, "PWD": str(cwd), **launch.env, **files},
+            "timeout": launch.timeout,
+            "delay": delay,
+            "ends_with_us": ends_with_us,
+        }
+        process = self._process = self._process or subprocess.Popen(
+            [sys.executable, "-I", "-S", supervisor.__file__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[self._lock],
+            start_new_session=True,
+        )
+        assert process.stdin and process.stdout
+        try:
+            process.stdin.write(json.dumps(order).encode() + b"\n")
+            process.stdin.flush()
+            reply = process.stdout.readline()
+        except BrokenPipeError:
+            reply = b""
+        except KeyboardInterrupt:
+            with suppress(OSError):  # this reaches it even if the job's folder is gone
+                os.write(process.stdin.fileno(), b"\n")
+            cancel(self.folder.parent, job, started_here=True)
+            raise
+        if not reply.strip() or json.loads(reply) is None:
+            raise SupervisorGone
+        return _result(stem, json.loads(reply))
+
+    def close(self, keep_files: bool) -> None:
+        if process := self._process:
+            for pipe in filter(None, (process.stdin, process.stdout)):
+                with suppress(OSError):
+                    pipe.close()
+            # It may still have a script to see out.
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(timeout=0.5 if keep_files else None)
+        os.close(self._lock)
+        if not keep_files:
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def is_active(jobs_folder: Path, job: str) -> bool:
+    """Whether the job's command, its supervisor or its script is alive."""
+    stem = jobs_folder / job
+    return is_locked(stem.parent / "lock") or bool(living_script(stem))
+
+
+def collect(jobs_folder: Path, job: str) -> Result:
+    """The result of a job that is no longer active."""
+    stem = jobs_folder / job
+    recorded = _recorded(stem)
+    if not recorded or _size(f"{stem}.outputs") < recorded.get("outputs", 0):
+        return Result(None)
+    return _result(str(stem), recorded)
+
+
+def _size(path: str) -> int:
+    try:
+        return os.path.getsize(path)
+    except OSError:
+        return 0
+
+
+def discard(jobs_folder: Path, job: str) -> None:
+    stem = jobs_folder / job
+    shutil.rmtree(f"{stem}.root", ignore_errors=True)
+    with suppress(OSError):
+        for file in stem.parent.glob(f"{stem.name}.*"):
+            file.unlink(missing_ok=True)
+    if not is_locked(stem.parent / "lock"):
+        shutil.rmtree(stem.parent, ignore_errors=True)
+
+
+def sweep(jobs_folder: Path, awaited: Callable[[], Iterable[str | None]]) -> None:
+    """Remove the folders that killed commands left, but for the jobs that runs await."""
+    abandoned = {
+        folder.name
+        for folder in jobs_folder.iterdir()
+        if time.time() - folder.stat().st_mtime > _SWEEP_AFTER_SECONDS
+        and not is_locked(folder / "lock")
+        and not any(living_script(pid.with_suffix("")) for pid in folder.glob("*.pid"))
+    }
+    if abandoned:
+        # Asked only now: once its command is gone, no run can come to await a job.
+        for name in abandoned - {job.partition("/")[0] for job in awaited() if job}:
+            shutil.rmtree(jobs_folder / name, ignore_errors=True)
+
+
+def _recorded(stem: Path) -> Any:
+    try:
+        return json.loads(Path(f"{stem}.result").read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+def _result(stem: str, recorded: dict[str, Any]) -> Result:
+    try:
+        out, err = (
+            _stream(f"{stem}.{name}", *recorded[name]) for name in ("out", "err")
+        )
+    except OSError:  # the output did not survive a power cut
+        return Result(None)
+    outputs = b""
+    with suppress(OSError), open(f"{stem}.outputs", "rb") as file:
+        outputs = file.read(min(os.fstat(file.fileno()).st_size, MAX_SIZE + 1))
+    text = outputs.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    return Result(recorded["code"], out, err, text, recorded["timed_out"])
+
+
+def _stream(path: str, kept: int, unwritten: int) -> str | LongText:
+    if kept and os.path.getsize(path) < min(kept, 2 * supervisor.KEPT_AT_EACH_END):
+        raise OSError(f"{path} is incomplete")
+    spooled = Spooled(path, kept, unwritten)
+    return spooled if kept > _CHUNK else "".join(spooled.chunks())
+
+
+class Spooled:
+    """A script's output as text: LF line ends, and bad bytes replaced."""
+
+    def __init__(
+        self,
+        path: str,
+        kept: int,
+        unwritten: int,
+        half: int = supervisor.KEPT_AT_EACH_END,
+    ) -> None:
+        self.path, self.kept, self.unwritten, self.half = path, kept, unwritten, half
+
+    def _bytes(self) -> Iterator[bytes]:
+        half, dropped = self.half, self.kept - 2 * self.half
+        if dropped <= 0:
+            yield from self._span(0, self.kept)
+        else:
+            seam = half + self.kept % half
+            yield from self._span(0, half)
+            yield f"\n[… {dropped:,} bytes dropped: output past {2 * half >> 20} MB is not kept …]\n".encode()
+            yield from self._span(seam, 2 * half)
+            yield from self._span(half, seam)
+        if self.unwritten:
+            yield f"\n[… {self.unwritten:,} bytes dropped: the disk was full …]\n".encode()
+
+    def _span(self, start: int, end: int) -> Iterator[bytes]:
+        if start < end:
+            with open(self.path, "rb") as file:
+                file.seek(start)
+                for at in range(start, end, _CHUNK):
+                    yield file.read(min(_CHUNK, end - at))
+
+    def chunks(self) -> Iterator[str]:
+        utf8 = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        decoder = io.IncrementalNewlineDecoder(utf8, translate=True)
+        for data in self._bytes():
+            yield decoder.decode(data)
+        yield decoder.decode(b"", final=True)
+
+    def ends(self, size: int) -> tuple[str, str]:
+        head = tail = ""
+        for chunk in self.chunks():
+            head += chunk[: size - len(head)]
+            tail += chunk[max(len(chunk) - size, 0) :]
+            tail = tail[max(len(tail) - size, 0) :]
+        return head, tail

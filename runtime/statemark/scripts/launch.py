@@ -1,0 +1,29 @@
+"""All that it takes to start a step's script."""
+
+from typing import NamedTuple
+
+from ..engine.effects import Execute
+from ..kinds.scripted import Scripted
+from ..model.values import as_text
+from ..model.workflow import Workflow
+from .source import script_source
+
+
+class Launch(NamedTuple):
+    """A script, ready to be run."""
+
+    argv: list[str]
+    source: str
+    values: str
+    env: dict[str, str]
+    timeout: float
+
+
+def launch_for(effect: Execute, workflow: Workflow, root: str) -> Launch:
+    step = workflow.steps[effect.step]
+    assert isinstance(step, Scripted) and step.script
+    fetchers = {name: workflow.types[name].fetch for name in effect.values}
+    env = {key: as_text(effect.values.get(name, "")) for key, name in step.env.items()}
+    return Launch(
+        *script_source(step.script, effect.values, root, fetchers), env, step.timeout
+    )

@@ -1,0 +1,55 @@
+"""Telling the project's journal and `notify` commands what a run has saved."""
+
+import json
+import logging
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from ..driving.host import Host
+from ..engine.context import Context
+from ..engine.events import public, sentence
+from ..engine.state import Event
+from ..engine.view import view
+from ..errors import Refused
+from ..scripts.commands import call
+
+SECONDS = 10
+
+
+def announce(host: Host, context: Context, failed: set[str]) -> None:
+    """`failed` names the commands that have failed. They are reported once, and left alone."""
+    project = host.project
+
+    def attempt(name: str, argv: Sequence[str], stdin: str = "") -> None:
+        try:
+            if name not in failed:
+                call(argv, project.root, SECONDS, stdin)
+        except (Refused, OSError) as error:
+            failed.add(name)
+            (host.tell or logging.getLogger("statemark").warning)(
+                f"The {name} command failed: {error}"
+            )
+
+    for event in context.events if project.journal_cmd else ():
+        attempt("journal", _journal_words(project.journal_cmd, context, event))
+    if project.notify and any(event["event"] == "stopped" for event in context.events):
+        attempt("notify", project.notify, json.dumps(view(context, False, True)))
+
+
+def _journal_words(command: Sequence[str], context: Context, event: Event) -> list[str]:
+    run, place = context.options.run, f"{event['workflow']}:{event['step']}"
+    fields = {
+        "message": " ".join(
+            f"{place} {sentence(public(event, context.heap))}".replace("\0", "").split()
+        ),
+        "timestamp": datetime.now(UTC).isoformat(),
+        "actor_id": event.get("by") or "statemark",
+        "current_task_id": run,
+        "current_work_unit_id": f"{run}-{event['clock']}",
+        "current_operation_id": place,
+    }
+    return [
+        re.sub(r"^\{(\w+)\}$", lambda match: fields.get(match[1], match[0]), word)
+        for word in command
+    ]

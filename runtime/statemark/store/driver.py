@@ -1,0 +1,186 @@
+"""Driving a run in a store, where other processes may be driving it too."""
+
+from collections.abc import Coroutine, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self
+
+from ..driving.driver import Driver
+from ..driving.functions import may_go_on
+from ..driving.host import Host
+from ..driving.loop import Operation
+from ..engine import core
+from ..engine.context import Context
+from ..engine.effects import Execute, Result
+from ..engine.heap import Heap, Key
+from ..engine.state import Event, State
+from ..errors import Refused
+from ..model.workflow import Workflow
+from ..project import modules
+from .database import Database
+from .workers import has_other_worker, sole_worker
+
+_POLL_SECONDS = 0.05
+
+
+class StoredDriver(Driver):
+    def __init__(self, host: Host, database: Database, run: str = "") -> None:
+        self.database, self.jobs_folder = database, database.jobs_folder
+        self._started = database.row(run).started if run else 0.0
+        self._is_confirmed = True  # False once the store could not vouch for the run
+        self.revision, state = database.head(run) if run else (0, State())
+        super().__init__(host, state, Heap(database), run)
+        self._saved_job = state.cursor.job
+        self._was_open = self.context.is_open
+        self._failed_commands: set[str] = set()
+
+    @classmethod
+    def start(
+        cls, host: Host, database: Database, reference: str, inputs: dict[str, Any]
+    ) -> Self:
+        """A run that is saved and has taken no step. Refused inputs leave no run behind."""
+        self = cls(host, database)
+        self.act(core.begin, reference, inputs)
+        return self
+
+    def load(self, key: Key) -> Workflow:
+        return modules.load(key, lambda key: self.database.code(key, self.heap))
+
+    def refresh(self) -> None:
+        self._is_confirmed = False
+        self.database.require_run(self.run, self._started)
+        self._is_confirmed = True
+        self.heap.entries.clear()
+        self.revision, state = self.database.head(self.run)
+        self.context = Context(state, self.heap, self.load, self.context.options)
+        self._was_open, self._saved_job = self.context.is_open, state.cursor.job
+
+    def history(self) -> list[Event]:
+        return self.database.history(self.run)
+
+    def remark(self, event: Event) -> None:
+        self.database.remark(self.run, self.revision, event)
+
+    def own_files(self) -> Sequence[Path]:
+        return self.database.files()
+
+    def is_driven(self) -> bool:
+        if not self._is_confirmed:  # so that no ticket is shown for a run that is gone
+            self.refresh()
+        job = self.context.cursor.job
+        if job is None:
+            return False
+        if self.performer.runner.is_active(job):
+            return True
+        # Its command may have gone on and finished since the state was read.
+        return self._has_moved() and self.is_driven()
+
+    def _has_moved(self) -> bool:
+        revision = self.revision
+        self.refresh()
+        return self.revision != revision
+
+    def _has_acting_handler(self) -> bool:
+        return self.context.cursor.handed_out and (
+            self.is_at_work or has_other_worker(self.database.worker_lock(self.run))
+        )
+
+    @contextmanager
+    def turn(self) -> Iterator[bool]:
+        with sole_worker(self.database.worker_lock(self.run)) as is_ours:
+            yield not self._has_moved() and is_ours
+
+    def drive(self, work: Coroutine[Any, Any, Any]) -> None:
+        try:
+            super().drive(work)
+        except Refused as refusal:
+            if self.run and not refusal.code.startswith("store-"):
+                context = self.context
+                context.log("refused", code=refusal.code, message=refusal.message[:500])
+                with suppress(Refused):
+                    self.remark(context.events.pop())
+            raise
+
+    def close_jobs(self) -> None:
+        def awaited() -> list[str | None]:
+            runs = self.database.runs(only_open=True)
+            return [self.database.head(run.id)[1].cursor.job for run in runs]
+
+        if self.performer.close(keep_files=self._saved_job is not None):
+            with suppress(Refused, OSError):  # the next script's command tries again
+                self.performer.runner.sweep(awaited)
+
+    def resume(self) -> None:
+        """Wait for a script or an irreversible handler that still runs, then go on."""
+        while True:
+            self.refresh()
+            if self.is_driven():
+                self.performer.runner.enforce_timeout(self._saved_job or "")
+            elif not self._has_acting_handler():
+                try:
+                    super().resume()
+                    if not self.is_driven():
+                        return
+                except Refused as refusal:
+                    if refusal.code != "busy":  # or another `resume` was quicker
+                        raise
+            if not may_go_on(_POLL_SECONDS):
+                return
+
+    def abort(self) -> None:
+        self.refresh()
+        super().abort()
+
+    def begin(self, operation: Operation, has_acted: bool) -> None:
+        if operation is core.abort and self._saved_job:
+            self.performer.runner.require_reachable(self._saved_job)
+        if has_acted or operation is core.abort:
+            return
+        if self.is_driven():
+            message = "A script is running. `resume` waits for it; `abort` ends it."
+            raise Refused("busy", message)
+        if self._has_acting_handler():
+            message = (
+                "A handler is performing this irreversible step. `resume` waits for it."
+            )
+            raise Refused("busy", message)
+
+    def commit(self) -> None:
+        context, spent = self.context, self._saved_job
+        is_open, job = context.is_open, context.cursor.job
+        change = context.state, self.heap, context.events
+        if not self.run:
+            root = self.host.project.root
+            self.run = self.database.create(context.workflow.name, root, *change)
+            self._started = self.database.row(self.run).started
+            context.options = self.host.options(self.run)
+        elif context.events or job != spent:
+            self.database.require_run(self.run, self._started)
+            now_open = None if is_open == self._was_open else is_open
+            self.database.commit(self.run, self.revision + 1, *change, now_open)
+        else:
+            return
+        self.revision += 1
+        self._was_open, self._saved_job = is_open, job
+        self._announce()
+        if spent and spent != job:
+            if context.cursor.status == "aborted":
+                self.performer.runner.cancel(spent)
+            self.performer.runner.discard(spent)
+
+    def roll_back(self) -> bool:
+        return bool(self.run) and self._has_moved()
+
+    async def result_of(self, job: str, due: Execute) -> Result | None:
+        result = await super().result_of(job, due)
+        if result is None:  # an `abort` may be why
+            self.refresh()
+        return result
+
+    def _announce(self) -> None:
+        project, context = self.host.project, self.context
+        if project.journal_cmd or project.notify:
+            from .announce import announce
+
+            announce(self.host, context, self._failed_commands)
+        context.events.clear()

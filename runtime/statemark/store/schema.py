@@ -1,0 +1,49 @@
+"""The store's tables, and the numbered steps that bring an older store up to date."""
+
+import sqlite3
+from collections.abc import Sequence
+
+APPLICATION_ID = 0x53544D4B  # "STMK"
+
+# The statements that lead to format 1, then to format 2, and so on. A new store takes
+# them all. Never change an entry that has been released: add one.
+MIGRATIONS: Sequence[Sequence[str]] = (
+    (
+        f"PRAGMA application_id = {APPLICATION_ID}",
+        """CREATE TABLE runs (
+            id INTEGER PRIMARY KEY, workflow TEXT NOT NULL, root TEXT NOT NULL,
+            started REAL NOT NULL, is_open INTEGER NOT NULL, owner TEXT
+        )""",
+        "CREATE INDEX open_runs ON runs (id) WHERE is_open",
+        """CREATE TABLE commits (
+            run INTEGER, revision INTEGER, at REAL NOT NULL, state TEXT NOT NULL,
+            events TEXT NOT NULL, PRIMARY KEY (run, revision)
+        ) WITHOUT ROWID""",
+        """CREATE TABLE remarks (
+            run INTEGER NOT NULL, revision INTEGER NOT NULL, at REAL NOT NULL,
+            event TEXT NOT NULL
+        )""",
+        "CREATE INDEX remarks_of_run ON remarks (run)",
+        """CREATE TABLE blobs (
+            key TEXT, part INTEGER, text TEXT NOT NULL, PRIMARY KEY (key, part)
+        )""",
+        """CREATE TABLE bytecode (
+            key TEXT, python TEXT, code BLOB NOT NULL, PRIMARY KEY (key, python)
+        )""",
+    ),
+    # The same tables. A state may hold what a reader of format 1 would get wrong.
+    (),
+)
+FORMAT = len(MIGRATIONS)
+
+
+def upgrade(connection: sqlite3.Connection) -> None:
+    """Take each step that the store lacks, in a transaction of its own."""
+    for number, statements in enumerate(MIGRATIONS, start=1):
+        with connection:
+            connection.execute("BEGIN IMMEDIATE")
+            # Asked under the lock, as another process may be upgrading it too.
+            if connection.execute("PRAGMA user_version").fetchone()[0] < number:
+                for statement in statements:
+                    connection.execute(statement)
+                connection.execute(f"PRAGMA user_version = {number}")

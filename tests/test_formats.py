@@ -1,0 +1,63 @@
+"""Stored fields have names of their own, and a store is upgraded step by step."""
+
+import sqlite3
+from contextlib import closing
+from dataclasses import fields
+
+import pytest
+from kit import END, action, workflow
+from statemark import Refused
+from statemark.engine.state import Cursor, State
+from statemark.store import schema
+
+
+@pytest.fixture
+def database(project):
+    project.add("w", workflow(action("Work", "end"), END))
+    project.json("start", "w")
+    path = project.root / ".statemark/runs.db"
+    with closing(sqlite3.connect(path, isolation_level=None)) as connection:
+        yield connection
+
+
+def version(database):
+    return database.execute("PRAGMA user_version").fetchone()[0]
+
+
+def test_every_field_is_stored_and_comes_back():
+    state = State()
+    for part in (state, state.cursor):
+        for number, each in enumerate(fields(part), start=2):
+            if each.name != "cursor":
+                setattr(part, each.name, number)
+    state.tickets = 99
+    back = State.from_json(state.to_json())
+    assert len(state.to_json()) == len(fields(State)) + len(fields(Cursor)) - 1
+    assert vars(back.cursor) == vars(state.cursor)
+    assert vars(back) | {"cursor": None} == vars(state) | {"cursor": None}
+
+
+def test_a_field_from_the_future_is_no_damage(project, database):
+    database.execute("UPDATE commits SET state = json_set(state, '$.forks', 1)")
+    error = project.json("status", "r1", code=1)["error"]
+    assert error["code"] == "store-too-new" and "`forks`" in error["message"]
+    machine = project.module("w").W
+    snapshot = machine().start().snapshot()
+    snapshot["state"]["forks"] = 1
+    with pytest.raises(Refused, match="newer statemark"):
+        machine.restore(snapshot)
+
+
+def test_an_older_store_is_upgraded_when_it_is_opened(project, database):
+    database.execute("PRAGMA user_version = 1")
+    assert project.json("status", "r1")["step"] == "work"
+    assert version(database) == schema.FORMAT == 2
+
+
+def test_a_migration_that_fails_leaves_the_last_whole_format(database, monkeypatch):
+    good, bad = ["CREATE TABLE a (x)"], ["CREATE TABLE b (x)", "NONSENSE"]
+    monkeypatch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, good, bad])
+    with pytest.raises(sqlite3.OperationalError):
+        schema.upgrade(database)
+    tables = {name for (name,) in database.execute("SELECT name FROM sqlite_schema")}
+    assert (version(database), tables & {"a", "b"}) == (schema.FORMAT + 1, {"a"})
