@@ -9,9 +9,9 @@ from statemark.model.text import Absolute, Fetch, Workflows
 from statemark.model.values import declaration
 from statemark.model.workflow import Step
 from statemark.project import modules
+from statemark_compiler.checks import worst_lag
 from statemark_compiler.loader import ProjectLoader
 
-from . import worst_lag
 from .common import Settings, command, print_json
 from .display import describe_value
 from .tables import print_table

@@ -10,7 +10,7 @@ from typing import Any
 import click
 from statemark import Refused
 from statemark.errors import count
-from statemark_compiler.build import Outcome, build
+from statemark_compiler.build.folder import Outcome, build
 from statemark_compiler.workspace import Workspace
 
 from . import findings

@@ -6,9 +6,9 @@ from typing import Any
 from statemark import Workflow
 from statemark.control.travel import timeline
 from statemark.run import AnyRun
-from statemark_compiler.emit.dot import to_dot
-from statemark_compiler.emit.mermaid import to_mermaid
-from statemark_compiler.emit.svg import to_svg
+from statemark_compiler.emit.diagram.dot import to_dot
+from statemark_compiler.emit.diagram.mermaid import to_mermaid
+from statemark_compiler.emit.diagram.svg import to_svg
 
 from .common import Settings, print_json
 

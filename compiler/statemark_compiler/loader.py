@@ -76,7 +76,7 @@ class _Stale(Exception):
 
 
 def _compiled(workspace: Workspace, entry: Entry) -> str:
-    from .emit.python import module_body
+    from .emit.python.module import module_body
 
     document = workspace.valid(entry)
     return with_header(module_body(document.workflow), document.sources)

@@ -11,8 +11,8 @@ from ..diagnostics import has_errors
 from ..model import Document, Expression, Origin, ScriptSource, Where
 from .analysis import Analysis
 from .constant_rules import constant_part
-from .python_failures import dropped_results, parse_python
-from .value_uses import Use, Uses, python_uses, shell_uses
+from .script.python_failures import dropped_results, parse_python
+from .script.value_uses import Use, Uses, python_uses, shell_uses
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -81,7 +81,7 @@ def _gates(document: Document) -> Iterator[tuple[Gate, Origin]]:
 def _shell_tree(script: ScriptSource | None) -> "Node | None":
     if script is None or script.language != "shell":
         return None
-    from ..read.shell_tree import parse
+    from ..read.script.shell_tree import parse
 
     # The grammar takes `[ a=b ]` for a misplaced assignment, unless `a` is quoted.
     return parse(re.sub(r"(?<=\[ )(statemark_value_\d+_)=", r'"\1"=', script.text))
@@ -105,8 +105,8 @@ def hidden_script_failures(document: Document) -> None:
             _hidden_python_failures(document, origin, script)
         if not script or not (root := _shell_tree(script)):
             continue
-        from ..read.shell_tree import body_of
-        from .hidden_failures import hidden_failures
+        from ..read.script.shell_tree import body_of
+        from .script.hidden_failures import hidden_failures
 
         # Functions may call each other more deeply than Python can follow.
         with suppress(RecursionError):

@@ -14,8 +14,8 @@ from statemark.model.expressions import Computed, Expr
 from statemark.model.workflow import Step, Workflow
 
 from ..model import Document, Expression
-from .comparisons import exact_comparisons
-from .python_failures import parse_python
+from .script.comparisons import exact_comparisons
+from .script.python_failures import parse_python
 from .typecheck import Callees
 
 # Signs that a script takes care to print no final line end.

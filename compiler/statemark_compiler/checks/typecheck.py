@@ -16,9 +16,9 @@ from statemark.model.naming import identifiers
 from statemark.model.types import JSON, STR, Type
 from statemark.model.workflow import Step, Workflow
 
+from ..expressions.operators import RESERVED, ExpressionProblem, join, list_of
+from ..expressions.shapes import plain, type_of_data, without_tuples
 from ..model import Document, Expression, KeyPath, Origin
-from .operators import RESERVED, ExpressionProblem, join, list_of
-from .shapes import plain, type_of_data, without_tuples
 
 Callees = Callable[[Call], Workflow | None]
 
@@ -207,7 +207,7 @@ class TypeCheck:
         return computed.type
 
     def _infer(self, expression: Expression) -> None:
-        from .inference import Inference
+        from ..expressions.inference import Inference
 
         inference = Inference(
             self.types.__getitem__, identifiers(expression.reads, RESERVED)

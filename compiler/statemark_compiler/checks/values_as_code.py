@@ -69,8 +69,8 @@ def _is_plain(of: Type) -> bool:
 def _check_script(
     document: Document, origin: Origin, script: ScriptSource, holes: list[str]
 ) -> None:
-    from ..read.shell_tree import parse
-    from .second_readings import second_readings
+    from ..read.script.shell_tree import parse
+    from .script.second_readings import second_readings
 
     fetches = {each.where for each in origin.mentions if each.use == "script-fetch"}
     refused = {each.where for each in origin.mentions if each.use == "arithmetic"}

@@ -18,10 +18,10 @@ from statemark.model.text import (
 
 from ..diagnostics import Place
 from ..model import Document, Mention, Origin
-from . import python_source, shell
-from .directives import Directives, Planted
-from .script_source import script_source
+from .script import python_source, shell
+from .script.script_source import script_source
 from .sections import Section
+from .template.directives import Directives, Planted
 
 _INTERPRETERS = {
     "shell": "bash",

@@ -7,7 +7,7 @@ from markdown_it.token import Token
 from ..diagnostics import Diagnostic, Place, suggestion
 from ..discovery import MARKED_FENCE, MARKERS
 from .markdown import Lines, blocks
-from .tracing import Traced
+from .template.tracing import Traced
 
 CONFIG_LANGUAGES = ("toml", "json", "yaml", "yml")
 RULE_HINT = "Put a blank line above it. If a heading is meant, write it with `##`."

@@ -16,8 +16,8 @@ from ..diagnostics import suggestion
 from ..model import Expression, KeyPath, Mention
 from .body import Body, a_step
 from .declarations import read_declarations
-from .interpreters import report_unknown_interpreter
 from .keys import Keys, is_name
+from .script.interpreters import report_unknown_interpreter
 
 COMMON_KEYS = ("id", "kind", "allow", "max_visits", "goto_on_exhausted", "fsm_mode")
 _SCRIPT_KEYS = ("timeout", "retries", "retry_delay", "env")
@@ -68,7 +68,7 @@ class StepReader:
         return target or ""
 
     def expression(self, source: str, path: KeyPath) -> Expression:
-        from .expressions import ExpressionProblem, parse
+        from ..expressions.parsing import ExpressionProblem, parse
 
         try:
             expression = parse(source, path)

@@ -15,15 +15,15 @@ from ..model import Document, Origin
 from .body import Body, a_step
 from .config import BadConfig, Config
 from .declarations import read_declarations
-from .directives import Directives
 from .dropped_fences import report_dropped_fences
 from .headings import report_accidental_headings
 from .keys import Keys, is_name, is_word_character, normal
 from .sections import Page, Section
 from .steps import COMMON_KEYS, KINDS, StepReader
 from .targets import respell_targets
-from .templates import Expansion
-from .tracing import Source
+from .template.directives import Directives
+from .template.expansion import Expansion
+from .template.tracing import Source
 
 MAX_STEPS = 10_000
 _HEAD_KEYS = ("start", "tags", "inputs", "outputs", "allow", "id", "kind")

@@ -11,13 +11,7 @@ from ..errors import Refused
 from ..model.headers import header_of
 from ..model.workflow import Workflow
 from .risk import program_risks
-from .travel import (
-    _check_move,
-    _pins,
-    _require_person,
-    _restack,
-    _with_new_inputs,
-)
+from .travel import _check_move, _pins, _require_person, _restack, _with_new_inputs
 
 
 def migrate(context: Context, history: Sequence[Event], by: str | None) -> Work[None]:

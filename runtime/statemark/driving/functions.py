@@ -8,10 +8,7 @@ from inspect import iscoroutinefunction
 from threading import Event
 from typing import Any, Protocol
 
-from ..engine.effects import (
-    Execute,
-    Result,
-)
+from ..engine.effects import Execute, Result
 from ..errors import NeedsArun, Transient
 from .answers import ScriptFunction, ScriptResult
 

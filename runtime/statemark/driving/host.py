@@ -5,12 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..engine.context import Options
-from ..engine.effects import (
-    Execute,
-    Link,
-    ListTagged,
-    Query,
-)
+from ..engine.effects import Execute, Link, ListTagged, Query
 from ..project.modules import Loader
 from ..project.root import Project
 from .answers import FetchFunction, ScriptFunction

@@ -10,9 +10,7 @@ from ..model.types import Type
 from ..model.values import MAX_SIZE, Typed, bad_value, complete, conform
 from ..model.workflow import Workflow
 from .context import Context
-from .effects import (
-    Work,
-)
+from .effects import Work
 from .evaluating import ExpressionError, evaluate
 from .heap import length
 from .state import Binding, Pin

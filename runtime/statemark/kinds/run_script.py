@@ -14,12 +14,7 @@ from ..model.text import Script
 from ..model.types import STR, Type
 from ..model.workflow import Edge
 from .output_file import output_pairs
-from .scripted import (
-    MALFORMED,
-    TAIL,
-    Scripted,
-    last_words,
-)
+from .scripted import MALFORMED, TAIL, Scripted, last_words
 
 TIMED_OUT = 124
 # What `timeout` gives, and what a shell gives for a program that a signal ended.

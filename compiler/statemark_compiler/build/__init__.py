@@ -1,0 +1,1 @@
+"""Planning, caching and writing the output folder."""

@@ -1,0 +1,1 @@
+"""What a script does with its values and its failures."""

@@ -1,0 +1,1 @@
+"""A workflow as Python: its module, and an application's handlers class."""

@@ -1,0 +1,249 @@
+"""A workflow as a Python module that a reviewer can read."""
+
+from collections.abc import Mapping
+from dataclasses import MISSING, fields
+from typing import Any
+
+from statemark.kinds.branch import When
+from statemark.kinds.call import Call
+from statemark.kinds.gate import Rule
+from statemark.model.expressions import Constant
+from statemark.model.naming import identifier, identifiers, short_hash
+from statemark.model.text import Absolute, Fetch, Goto, Script, Text, Var, Workflows
+from statemark.model.types import JSON, Type
+from statemark.model.workflow import Step, Workflow
+from statemark.project import modules
+
+from ...expressions.literals import (
+    RESERVED_INPUTS,
+    RESERVED_STEPS,
+    annotation,
+    docstring,
+    literal,
+)
+from ...expressions.operators import LOOSEN, RESERVED
+from ...model import Expression
+from .handlers import class_name, default_of, handlers_section
+
+# Rules of style that an author's expression may break. How to phrase it is the author's choice.
+_STYLE_RULES = (
+    "C416, FURB136, FURB192, PLC0208, PLE0643, PLR0124, PLR0133, PLR1716, RUF007, RUF015, RUF034, RUF046, RUF100,"
+    " SIM201, SIM202, SIM208, SIM210, SIM211, SIM220, SIM221, SIM222, SIM223, SIM401, UP018, UP034"
+)
+_METHOD_ROLES = {"when": "when", "rules": "rule", "with": "value", "for_each": "each"}
+_LAST_FIELDS = ("text", "script")
+
+
+def module_body(workflow: Workflow, runtime_depth: int | None = None) -> str:
+    """All of the module but its header, not yet formatted.
+
+    `runtime_depth` says how many packages up a vendored runtime is, 1 being the module's own.
+    """
+    return _Module(workflow).body(runtime_depth)
+
+
+def formatted(body: str) -> str:
+    import black
+
+    return black.format_str(body, mode=black.Mode())
+
+
+class _Module:
+    def __init__(self, workflow: Workflow) -> None:
+        self.workflow = workflow
+        self.name = class_name(workflow)
+        self.typing_names = {"Literal"}
+        self.members = identifiers(
+            workflow.steps, RESERVED_STEPS | {f"{self.name}Step", f"{self.name}Run"}
+        )
+        self.method_names: set[str] = set()
+        self.methods: list[str] = []  # those of the step being written
+        self.step: Step | None = None
+
+    def body(self, runtime_depth: int | None) -> str:
+        workflow, name = self.workflow, self.name
+        members = [
+            docstring(workflow.title),
+            f"workflow = {self._built('Workflow', workflow)}",
+        ]
+        for step in workflow.steps.values():
+            self.step, self.methods = step, []
+            member = (
+                f"{self.members[step.id]} = {self._built(type(step).__name__, step)}"
+            )
+            members += [*self.methods, member]
+        members += self._entry_points()
+        handlers = handlers_section(workflow, self.typing_names)
+        machine = f'class {name}(sm.Machine[{name}Step, "{name}Handlers"], interface={modules.INTERFACE}):\n'
+        machine += "\n\n".join(
+            "    " + member.replace("\n", "\n    ") for member in members
+        )
+
+        waived = [_STYLE_RULES] if self.method_names else []
+        waived += (
+            [] if workflow.name.isascii() else ["N999" if waived else "N999, RUF100"]
+        )
+        runtime = (
+            "import statemark"
+            if runtime_depth is None
+            else f"from {'.' * runtime_depth} import _statemark"
+        )
+        parts = [
+            "".join(f"# ruff: noqa: {rules}\n" for rules in waived),
+            f"from typing import {', '.join(sorted(self.typing_names))}\n",
+            f"{runtime} as sm\n",
+            f"{name}Step = Literal{_block('[]', list(map(literal, workflow.steps)))}",
+            f'{name}Run = sm.Run[{name}Step, "{name}Handlers"]\n\n',
+            f"{machine}\n\n",
+            f"MACHINE = {name}\n\n{modules.HANDLERS_MARK}\n",
+            handlers,
+        ]
+        return "\n".join(parts)
+
+    def _entry_points(self) -> list[str]:
+        inputs = self.workflow.inputs
+        names = identifiers(inputs, RESERVED_INPUTS)
+        typed = [
+            f"{names[name]}: {annotation(of, self.typing_names)}{default_of(of)}"
+            for name, of in inputs.items()
+        ]
+        keywords = [
+            "*",
+            *typed,
+            "store: sm.Store | None = None",
+            "root: sm.Root | None = None",
+        ]
+        given = ", ".join(f"{literal(name)}: {names[name]}" for name in inputs)
+        start, returns = f"start(store, root, {{{given}}})", f" -> {self.name}Run:"
+        served = _block(
+            "()",
+            [
+                "self",
+                f'handlers: "{self.name}Handlers"',
+                *keywords,
+                "callees: sm.Callees = None",
+            ],
+        )
+        return [
+            f"def start{_block('()', ['self', *keywords])}{returns}\n    return self._{start}",
+            f"def run{served}{returns}\n    return self._{start}.run(handlers, callees=callees)",
+            f"async def arun{served}{returns}\n    return await (await self._a{start}).arun(handlers, callees=callees)",
+        ]
+
+    def _built(self, kind: str, part: Step | Workflow) -> str:
+        """A call that builds the part, one line to each field that is not at its default."""
+        given = [
+            key
+            for key, default in _defaults(part).items()
+            if key != "steps" and getattr(part, key) != default
+        ]
+        given.sort(key=lambda key: key in _LAST_FIELDS)
+        return f"sm.{kind}" + _block(
+            "()", [f"{key}={self._value(getattr(part, key))}" for key in given]
+        )
+
+    def _value(self, value: Any) -> str:
+        match value:
+            case Text():
+                lines = [self._line(line) for line in value.lines]
+                if isinstance(value, Script) and value.interpreter != "bash":
+                    lines.append(f"interpreter={literal(value.interpreter)}")
+                return f"sm.{type(value).__name__}{_block('()', lines)}"
+            case Type() | Goto() | Var() | Fetch() | Absolute() | Workflows():
+                (first, _), *rest = _defaults(value).items()
+                options = [
+                    key for key, default in rest if getattr(value, key) != default
+                ]
+                spelt = (
+                    literal if key == "default" else self._value for key in options
+                )
+                arguments = [
+                    f"{key}={spell(getattr(value, key))}"
+                    for key, spell in zip(options, spelt, strict=True)
+                ]
+                return f"sm.{type(value).__name__}({', '.join([literal(getattr(value, first)), *arguments])})"
+            case Expression():
+                return self._expression(value)
+            case Constant():
+                return f"sm.Constant({literal(value.value)})"
+            case When():
+                return f"sm.When({self._value(value.condition)}, goto={literal(value.goto)})"
+            case Rule():
+                given = [
+                    key for key in value._fields[1:] if getattr(value, key) is not None
+                ]
+                return "sm.Rule" + _block(
+                    "()",
+                    [
+                        self._value(value.require),
+                        *(f"{key}={literal(getattr(value, key))}" for key in given),
+                    ],
+                )
+            case tuple() if value and not isinstance(value[0], str):
+                return _block("()", list(map(self._value, value)))
+            case Mapping():
+                return _block(
+                    "{}",
+                    [
+                        f"{literal(key)}: {self._value(item)}"
+                        for key, item in value.items()
+                    ],
+                )
+        return literal(value)
+
+    def _line(self, line: Any) -> str:
+        return (
+            f"({', '.join(map(self._value, line))})"
+            if isinstance(line, tuple)
+            else self._value(line)
+        )
+
+    def _expression(self, expression: Expression) -> str:
+        assert self.step is not None and expression.type is not None
+        arguments = [literal(expression.source), literal(expression.reads)]
+        if not expression.is_name:
+            arguments.append(self._method(self.step, expression))
+        if isinstance(self.step, Call) and self.step.workflow_from:
+            arguments.append(f"type={self._value(expression.type)}")
+        return f"sm.Expr({', '.join(arguments)})"
+
+    def _method(self, step: Step, expression: Expression) -> str:
+        table, entry = expression.key[:2]
+        suffix = entry + 1 if isinstance(entry, int) else identifier(entry)
+        name = (
+            f"_{self.members[step.id].rstrip('_')}_{_METHOD_ROLES[str(table)]}_{suffix}"
+        )
+        if name in self.method_names:
+            name += f"_{short_hash(f'{step.id} {entry}')}"
+        self.method_names.add(name)
+
+        def spelt(of: Type) -> str:
+            return annotation(of, self.typing_names, exact_enums=False)
+
+        parameters = identifiers(expression.reads, RESERVED)
+        signature = ", ".join(
+            f"{python}: {spelt(self.workflow.types[value])}"
+            for value, python in parameters.items()
+        )
+        if LOOSEN in expression.code:
+            self.typing_names |= {"Any", "cast"}
+        returns = "object" if expression.is_dynamic else spelt(expression.type or JSON)
+        self.methods.append(
+            f"@staticmethod\ndef {name}({signature}) -> {returns}:\n    return {expression.code}"
+        )
+        return name
+
+
+def _defaults(part: Any) -> dict[str, Any]:
+    return {
+        each.name: (
+            each.default if each.default_factory is MISSING else each.default_factory()
+        )
+        for each in fields(part)
+    }
+
+
+def _block(brackets: str, items: list[str]) -> str:
+    """One item to a line. The last comma tells black to keep it so."""
+    lines = "".join("    " + item.replace("\n", "\n    ") + ",\n" for item in items)
+    return f"{brackets[0]}\n{lines}{brackets[1]}" if items else brackets

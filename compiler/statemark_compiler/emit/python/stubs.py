@@ -1,0 +1,210 @@
+"""Writing an application's handlers class, and adding what a changed workflow needs."""
+
+import ast
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import libcst as cst
+from statemark import Refused
+from statemark.errors import listing
+from statemark.model.workflow import Workflow
+
+from ...expressions.literals import docstring, literal
+from .handlers import Signature, class_name, signatures
+from .module import formatted
+from .stub_imports import Imports
+
+_Method = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+class Stubs(NamedTuple):
+    """A file's new content, and what its owner should know."""
+
+    content: bytes
+    class_name: str
+    added: list[str]  # methods
+    unused: list[str]  # handlers that no step needs
+    changed: dict[str, str]  # the right return type of each handler that has another
+    stale_imports: list[str]  # choice classes that the module no longer has
+
+
+def update(
+    source: bytes, workflow: Workflow, module: str, runtime: str, chosen: str | None
+) -> Stubs:
+    """Add what is missing to a file's content, which may be empty. Nothing is removed.
+
+    `module` and `runtime` are the import names of the generated module and of its runtime.
+    `chosen` names the class, where it can't be told.
+    """
+    tree, original = _parse(source)
+    wanted = signatures(workflow)
+    protocol = f"{class_name(workflow)}Handlers"
+    imports = Imports(tree, module)
+    classes = {each.name: each for each in tree.body if isinstance(each, ast.ClassDef)}
+    name = chosen or _find_class(classes, protocol, wanted, imports)
+    members = _members(name, classes) if name else {}
+    methods = {key: each for key, each in members.items() if isinstance(each, _Method)}
+    needed = {each.method for each in wanted}
+    kinds = {type(each) for key, each in methods.items() if key in needed}
+    keyword = "async def" if kinds == {ast.AsyncFunctionDef} else "def"
+
+    missing = [each for each in wanted if each.method not in members]
+    text = "\n".join(_method(each, keyword, imports, runtime) for each in missing)
+    body = list(original.body)
+    if name not in classes:
+        name = name or imports.free_name(f"{class_name(workflow)}Agent")
+        summary = docstring(f"Answers the steps of the workflow `{workflow.name}`.")
+        head = f"class {name}({imports.need(module, protocol)}):\n    {summary}\n"
+        new = cst.parse_statement(formatted(f"{head}\n{text}"))
+        body.append(new.with_changes(leading_lines=[cst.EmptyLine()] * 2))
+    elif missing:
+        at, found = [
+            (index, each)
+            for index, each in enumerate(body)
+            if isinstance(each, cst.ClassDef) and each.name.value == name
+        ][-1]
+        body[at] = _extended(found, text)
+
+    content = source
+    if missing or name not in classes:
+        if original.body and original.bytes != source:
+            raise Refused("bad-file", "its layout can't be kept. Format it first.")
+        result = original.with_changes(
+            body=imports.added_to(body), has_trailing_newline=True
+        )
+        try:
+            content = result.bytes
+        except UnicodeEncodeError:
+            message = f"its encoding, {result.encoding}, can't hold the new methods."
+            raise Refused("bad-file", message) from None
+    exported = {class_name(workflow) + each for each in ("", "Step", "Run", "Handlers")}
+    exported |= {"MACHINE", *(c for each in wanted for c in each.classes.values())}
+    return Stubs(
+        content,
+        name,
+        [each.method for each in missing],
+        [key for key, each in methods.items() if key not in needed and _handles(each)],
+        {
+            each.method: each.returns
+            for each in wanted
+            if each.method in methods and _differs(methods[each.method], each, imports)
+        },
+        [each for each in imports.generated.values() if each not in exported],
+    )
+
+
+def _parse(source: bytes) -> tuple[ast.Module, cst.Module]:
+    try:
+        return ast.parse(source), cst.parse_module(source)
+    except SyntaxError as error:
+        cause = error.msg + (f" (line {error.lineno})" if error.lineno else "")
+    except (cst.ParserSyntaxError, ValueError, RecursionError) as error:
+        cause = str(error)
+    raise Refused("bad-file", f"it does not parse as Python: {cause}.")
+
+
+def _find_class(
+    classes: dict[str, ast.ClassDef],
+    protocol: str,
+    wanted: list[Signature],
+    imports: Imports,
+) -> str | None:
+    """The class that extends the protocol, or else the one with the most handlers."""
+    scores = {}
+    for name, node in classes.items():
+        bases = [imports.original_name(base) for base in node.bases]
+        members = _members(name, classes)
+        if protocol in bases:
+            scores[name] = len(wanted) + 1
+        elif not any(base.endswith("Handlers") for base in bases):
+            scores[name] = sum(
+                _handles(members.get(each.method), loosely=True) for each in wanted
+            )
+    best = [name for name, score in scores.items() if 0 < score == max(scores.values())]
+    if len(best) > 1:
+        message = f"several classes fit: {listing(best)}. Name one with --class."
+        raise Refused("bad-file", message)
+    return best[0] if best else None
+
+
+def _members(name: str, classes: dict[str, ast.ClassDef]) -> dict[str, ast.AST]:
+    """What a class defines, with what it inherits from classes of the same file."""
+    members: dict[str, ast.AST] = {}
+    if name in classes:
+        others = {key: each for key, each in classes.items() if key != name}
+        for base in reversed(classes[name].bases):
+            members |= _members(ast.unparse(base), others)
+        for node in classes[name].body:
+            if isinstance(node, _Method):
+                members[node.name] = node
+            elif isinstance(node, ast.Assign):
+                members |= {ast.unparse(each): node for each in node.targets}
+            elif isinstance(node, ast.AnnAssign):
+                members[ast.unparse(node.target)] = node
+    return members
+
+
+def _handles(node: ast.AST | None, loosely: bool = False) -> bool:
+    """Whether a member looks like a handler, and not like a helper."""
+    if not isinstance(node, _Method) or node.name.startswith("_"):
+        return False
+    parameters = [*node.args.posonlyargs, *node.args.args]
+    if len(parameters) != 2:
+        return False
+    if annotation := parameters[1].annotation:
+        return "Request" in ast.unparse(annotation) or loosely
+    return loosely or parameters[1].arg in ("step", "request")
+
+
+def _differs(method: _Method, signature: Signature, imports: Imports) -> bool:
+    """A return type that names no choice, such as `str`, says nothing either way."""
+    named = set(_choices(method.returns, imports))
+    return bool(named) and named != {
+        *map(literal, signature.plain),
+        *signature.classes.values(),
+    }
+
+
+def _choices(node: ast.AST | None, imports: Imports) -> Iterator[str]:
+    match node:
+        case ast.Constant(str(text)):  # an annotation in quotes
+            try:
+                yield from _choices(ast.parse(text.strip(), mode="eval"), imports)
+            except SyntaxError:
+                return
+        case ast.Subscript(value, inner) if imports.original_name(value) == "Literal":
+            constants = (n for n in ast.walk(inner) if isinstance(n, ast.Constant))
+            yield from (literal(each.value) for each in constants)
+        case ast.Name() | ast.Attribute():
+            name = imports.original_name(node)
+            if name in imports.generated.values() or "To" in name:
+                yield name
+        case ast.AST():
+            for child in ast.iter_child_nodes(node):
+                yield from _choices(child, imports)
+
+
+def _method(signature: Signature, keyword: str, imports: Imports, runtime: str) -> str:
+    request = f"{imports.need(*runtime.rpartition('.')[::2], alias='sm')}.Request"
+    returns = [imports.need(imports.module, c) for c in signature.classes.values()]
+    if signature.plain:
+        choices = ", ".join(map(literal, signature.plain))
+        returns.append(f"{imports.need('typing', 'Literal')}[{choices}]")
+    return (
+        f"    {keyword} {signature.method}(self, step: {request}, /) -> {' | '.join(returns)}:\n"
+        f"        {docstring(signature.step.title or signature.step.id)}\n"
+        "        raise NotImplementedError\n"
+    )
+
+
+def _extended(node: cst.ClassDef, methods: str) -> cst.ClassDef:
+    holder = cst.parse_statement(formatted(f"class Holder:\n{methods}"))
+    new = [
+        each.with_changes(leading_lines=[cst.EmptyLine(indent=False)])
+        for each in cst.ensure_type(holder, cst.ClassDef).body.body
+    ]
+    block = node.body
+    if isinstance(block, cst.SimpleStatementSuite):  # `class Mine: ...`
+        line = cst.SimpleStatementLine(block.body)
+        block = cst.IndentedBlock([line], header=block.trailing_whitespace)
+    return node.with_changes(body=block.with_changes(body=[*block.body, *new]))

@@ -1,0 +1,1 @@
+"""Expressions: parsing them, finding their types and writing them as Python."""

@@ -1,0 +1,376 @@
+"""One walk over an expression: it keeps to the subset, finds the type and writes the Python."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import libcst as cst
+from statemark.errors import Refused, listing
+from statemark.model.fitting import label
+from statemark.model.naming import identifier, short_hash
+from statemark.model.types import JSON, STR, Type
+from statemark.model.values import conform
+
+from ..diagnostics import suggestion
+from . import operators
+from .literals import literal
+from .methods import instead_of
+from .operators import (
+    BOOL,
+    FUNCTIONS,
+    INT,
+    LOOSEN,
+    RESERVED,
+    ExpressionProblem,
+    family,
+    item_of,
+    join,
+    list_of,
+    mismatch,
+)
+
+__all__ = ["ExpressionProblem", "Inference"]
+
+_SYMBOLS: dict[type[cst.CSTNode], str] = {
+    cst.Add: "+",
+    cst.Subtract: "-",
+    cst.Multiply: "*",
+    cst.Divide: "/",
+    cst.FloorDivide: "//",
+    cst.Modulo: "%",
+    cst.Equal: "==",
+    cst.NotEqual: "!=",
+    cst.LessThan: "<",
+    cst.LessThanEqual: "<=",
+    cst.GreaterThan: ">",
+    cst.GreaterThanEqual: ">=",
+    cst.In: "in",
+    cst.NotIn: "not in",
+    cst.Is: "is",
+    cst.IsNot: "is not",
+    cst.And: "and",
+    cst.Or: "or",
+    cst.Minus: "-",
+    cst.Plus: "+",
+}
+_SUBSET = f"Expressions have values, literals, lists, indexing, arithmetic, comparisons, logic and {listing(FUNCTIONS)}."
+
+
+class Typed(NamedTuple):
+    code: str
+    type: Type
+
+
+def _outside(node: cst.CSTNode, hint: str = _SUBSET) -> ExpressionProblem:
+    code = cst.Module([]).code_for_node(node).strip()
+    return ExpressionProblem(
+        "bad-expression",
+        f"`{code}` is outside the subset of Python that expressions use.",
+        hint,
+    )
+
+
+def _is_mixed(parts: Iterable[Typed]) -> bool:
+    kinds = {
+        tuple("str" if family(of) == "text" else of.kind for of in each.type.walk())
+        for each in parts
+    }
+    return len(kinds) > 1
+
+
+def _no_attribute(
+    node: cst.Attribute, call: cst.Call | None = None
+) -> ExpressionProblem:
+    hint = f"There are no attributes or methods. {instead_of(node, call)}"
+    return _outside(node, hint)
+
+
+class Inference:
+    """`type_of` gives a value's type, and `parameters` its name in Python."""
+
+    def __init__(
+        self, type_of: Callable[[str], Type], parameters: Mapping[str, str]
+    ) -> None:
+        self.type_of, self.parameters = type_of, parameters
+        self.locals: dict[str, Typed] = {}
+        self.is_dynamic = False
+
+    def visit(self, node: cst.BaseExpression) -> Typed:
+        code, of = self._visit(node)
+        self.is_dynamic |= any(
+            each.kind in ("json", "record", "tuple") for each in of.walk()
+        )
+        is_grouped = node.lpar and not isinstance(node, cst.Tuple | cst.GeneratorExp)
+        return Typed(f"({code})" if is_grouped else code, of)
+
+    def _visit(self, node: cst.BaseExpression) -> Typed:
+        match node:
+            case cst.Name(value="True" | "False"):
+                return Typed(node.value, BOOL)
+            case cst.Name(value="None"):
+                return Typed("None", JSON)
+            case cst.Name(value=name):
+                return self.locals.get(name) or Typed(
+                    self.parameters.get(name, name), self.type_of(name)
+                )
+            case (
+                cst.Integer()
+                | cst.Float()
+                | cst.SimpleString()
+                | cst.ConcatenatedString()
+            ):
+                return self._literal(node)
+            case cst.List(elements=elements) | cst.Tuple(elements=elements):
+                return self._list(elements)
+            case cst.Dict():
+                return self._record(node)
+            case cst.UnaryOperation(operator=cst.Not()):
+                return Typed(f"not {self.visit(node.expression).code}", BOOL)
+            case cst.UnaryOperation():
+                symbol, operand = self._symbol(node.operator), self.visit(
+                    node.expression
+                )
+                return Typed(
+                    symbol + operand.code, operators.arithmetic("-", INT, operand.type)
+                )
+            case cst.BinaryOperation():
+                left, symbol, right = (
+                    self.visit(node.left),
+                    self._symbol(node.operator),
+                    self.visit(node.right),
+                )
+                return Typed(
+                    f"{left.code} {symbol} {right.code}",
+                    operators.arithmetic(symbol, left.type, right.type),
+                )
+            case cst.BooleanOperation():
+                left, right = self._alike(self.visit(node.left), self.visit(node.right))
+                code, both = (
+                    f"{left.code} {self._symbol(node.operator)} {right.code}",
+                    join(left.type, right.type),
+                )
+                return Typed(code, both) if both else Typed(f"bool({code})", BOOL)
+            case cst.Comparison():
+                return self._comparison(node)
+            case cst.IfExp():
+                body, test, other = (
+                    self.visit(node.body),
+                    self.visit(node.test),
+                    self.visit(node.orelse),
+                )
+                body, other = self._alike(body, other)
+                if (either := join(body.type, other.type)) is None:
+                    raise mismatch(
+                        f"One side of `if` is {label(body.type)} and the other {label(other.type)}."
+                    )
+                return Typed(f"{body.code} if {test.code} else {other.code}", either)
+            case cst.Subscript(slice=[cst.SubscriptElement(slice=index)]):
+                return self._subscript(self.visit(node.value), index)
+            case cst.ListComp() | cst.GeneratorExp():
+                code, of = self._comprehension(node)
+                return Typed(f"[{code}]", of)
+            case cst.Call():
+                return self._call(node)
+            case cst.Attribute():
+                self.visit(node.value)  # in a chain, the first is the one to replace
+                raise _no_attribute(node)
+        raise _outside(node)
+
+    def _loose(self, typed: Typed) -> Typed:
+        self.is_dynamic = True
+        return Typed(f"{LOOSEN}{typed.code})", typed.type)
+
+    def _alike(self, *parts: Typed) -> list[Typed]:
+        """Alternatives that mypy can join, as it can't a list[int] and a list[float]."""
+        if _is_mixed(parts) and all(each.type.kind == "list" for each in parts):
+            return [self._loose(each) for each in parts]
+        return list(parts)
+
+    def _symbol(self, operator: cst.CSTNode) -> str:
+        if type(operator) not in _SYMBOLS:
+            raise _outside(operator)
+        return _SYMBOLS[type(operator)]
+
+    def _literal(
+        self, node: cst.Integer | cst.Float | cst.SimpleString | cst.ConcatenatedString
+    ) -> Typed:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                value = conform(JSON, node.evaluated_value, "")
+        except Refused:
+            raise _outside(node) from None
+        if value is None:
+            raise _outside(node)
+        of = (
+            Type("str", values=(value,))
+            if isinstance(value, str)
+            else Type(type(value).__name__)
+        )
+        return Typed(literal(value), of)
+
+    def _list(self, elements: Sequence[cst.BaseElement]) -> Typed:
+        items = [self.visit(each.value if isinstance(each, cst.Element) else each) for each in elements]  # type: ignore[arg-type]
+        of = items[0].type if items else JSON
+        for item in items[1:]:
+            of = join(of, item.type) or JSON
+        whole = Typed(f"[{', '.join(item.code for item in items)}]", list_of(of))
+        return self._loose(whole) if _is_mixed(items) else whole
+
+    def _record(self, node: cst.Dict) -> Typed:
+        fields = {}
+        for element in node.elements:
+            if not isinstance(element, cst.DictElement) or not isinstance(
+                element.key, cst.SimpleString
+            ):
+                raise _outside(node, "A record's keys are texts in quotes.")
+            fields[self.visit(element.key).type.values[0]] = self.visit(element.value)
+        code = ", ".join(
+            f"{literal(key)}: {value.code}" for key, value in fields.items()
+        )
+        whole = Typed(
+            f"{{{code}}}",
+            Type("record", fields={key: value.type for key, value in fields.items()}),
+        )
+        return self._loose(whole) if _is_mixed(fields.values()) else whole
+
+    def _comparison(self, node: cst.Comparison) -> Typed:
+        left = self.visit(node.left)
+        code = left.code
+        for target in node.comparisons:
+            symbol, right = self._symbol(target.operator), self.visit(target.comparator)
+            if symbol.startswith("is") and right.code != "None":
+                raise _outside(
+                    target.operator, "Compare with `==`; `is` goes only with None."
+                )
+            if right.code == "None" and left.type.kind != "json":
+                raise mismatch(f"A value of type {label(left.type)} is never None.")
+            operators.compare(
+                "==" if symbol.startswith("is") else symbol, left.type, right.type
+            )
+            code, left = f"{code} {symbol} {right.code}", right
+        return Typed(code, BOOL)
+
+    def _subscript(self, whole: Typed, index: cst.BaseSlice) -> Typed:
+        item = item_of(whole.type, "index")
+        if isinstance(index, cst.Slice):
+            bounds = [
+                self.visit(each) if each else Typed("", INT)
+                for each in (index.lower, index.upper, index.step)
+            ]
+            if whole.type.kind == "record" or any(
+                each.type.kind not in ("int", "json") for each in bounds
+            ):
+                raise mismatch("A slice takes whole numbers, and a list or a text.")
+            code = ":".join(each.code for each in bounds).removesuffix(":")
+            return Typed(
+                f"{whole.code}[{code}]",
+                {"text": STR, "list": whole.type}.get(family(whole.type), JSON),
+            )
+        assert isinstance(index, cst.Index)
+        if index.star:
+            raise _outside(index)
+        key, fields = self.visit(index.value), whole.type.fields or {}
+        wanted = "text" if whole.type.kind == "record" else "int"
+        if "json" not in (whole.type.kind, key.type.kind) and wanted not in (
+            key.type.kind,
+            family(key.type),
+        ):
+            raise mismatch(f"Can't index {label(whole.type)} with {label(key.type)}.")
+        if whole.type.kind == "record":
+            operators.compare("in", key.type, whole.type)
+            item = (
+                fields.get(key.type.values[0], JSON)
+                if len(key.type.values) == 1
+                else JSON
+            )
+        elif whole.type.kind == "tuple":
+            item = fields.get(key.code, JSON)
+        return Typed(f"{whole.code}[{key.code}]", item)
+
+    def _comprehension(self, node: cst.ListComp | cst.GeneratorExp) -> Typed:
+        outer, clauses = dict(self.locals), []
+        loop: cst.CompFor | None = node.for_in
+        while loop is not None:
+            if loop.asynchronous:
+                raise _outside(loop)
+            source = self.visit(loop.iter)
+            if source.code.strip("()") == "[]":  # mypy can't type its items
+                source = self._loose(source)
+            target = self._bind(loop.target, item_of(source.type, "loop over"))
+            clauses += [
+                f"for {target} in {source.code}",
+                *(f"if {self.visit(each.test).code}" for each in loop.ifs),
+            ]
+            loop = loop.inner_for_in
+        element = self.visit(node.elt)
+        self.locals = outer
+        return Typed(" ".join([element.code, *clauses]), list_of(element.type))
+
+    def _bind(self, target: cst.BaseExpression, of: Type) -> str:
+        if isinstance(target, cst.Name):
+            name = (
+                target.value
+                if target.value == "_"
+                else identifier(target.value, RESERVED)
+            )
+            if name in self.parameters.values():
+                name += f"_{short_hash(name)}"
+            self.locals[target.value] = Typed(name, of)
+            return name
+        if not isinstance(target, cst.Tuple | cst.List) or not all(
+            isinstance(each, cst.Element) for each in target.elements
+        ):
+            raise _outside(target)
+        count = len(target.elements)
+        parts = (
+            list((of.fields or {}).values())
+            if of.kind == "tuple"
+            else [item_of(of, "unpack")] * count
+        )
+        if len(parts) != count:
+            raise mismatch(
+                f"Each item has {len(parts)} parts, but {count} names take them."
+            )
+        names = [
+            self._bind(each.value, part)
+            for each, part in zip(target.elements, parts, strict=True)
+        ]
+        return f"({', '.join(names)}{',' * (count == 1)})"
+
+    def _call(self, node: cst.Call) -> Typed:
+        if isinstance(node.func, cst.Attribute):
+            self.visit(node.func.value)
+            raise _no_attribute(node.func, node)
+        if not isinstance(node.func, cst.Name):
+            self.visit(node.func)
+            raise _outside(node)
+        name = node.func.value
+        if name not in FUNCTIONS:
+            hint = suggestion(name, FUNCTIONS, f"The functions: {listing(FUNCTIONS)}.")
+            if name == "var":
+                hint = "In an expression, write the value's bare name."
+            raise ExpressionProblem(
+                "bad-expression", f"There is no function `{name}`.", hint
+            )
+        least, most = FUNCTIONS[name]
+        if not least <= len(node.args) <= most or any(
+            each.keyword or each.star for each in node.args
+        ):
+            wanted = "one argument" if most == 1 else "one or more arguments"
+            raise ExpressionProblem(
+                "bad-expression", f"`{name}` takes {wanted}, with no keywords."
+            )
+        only = node.args[0].value
+        if (
+            len(node.args) == 1
+            and isinstance(only, cst.GeneratorExp | cst.ListComp)
+            and name in ("all", "any", "sum", "min", "max")
+        ):
+            arguments = [self._comprehension(only)]
+        else:
+            arguments = [self.visit(each.value) for each in node.args]
+        if name in ("min", "max"):
+            arguments = self._alike(*arguments)
+        code = f"{name}({', '.join(each.code for each in arguments)})"
+        of = operators.result_of(name, [each.type for each in arguments])
+        return Typed(f"list({code})" if name == "zip" else code, of)

@@ -1,0 +1,1 @@
+"""Reading shell and Python scripts, and placing values in them."""

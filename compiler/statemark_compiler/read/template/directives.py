@@ -1,0 +1,169 @@
+"""The directives of a template: `goto`, `var` and the rest.
+
+What must wait for a run leaves a placeholder in the expanded text. Placeholders are made
+of lone surrogates, which no decoded file can hold.
+"""
+
+import posixpath
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from statemark.errors import Refused
+from statemark.model.text import Absolute, Fetch, Goto, Piece, Var, Workflows
+
+from ...diagnostics import Place
+from .tracing import TemplateProblem
+
+NAMES = (
+    "goto",
+    "var",
+    "task_variable",
+    "fetch",
+    "workflows",
+    "path",
+    "include",
+    "view",
+    "list",
+)
+RUN_TIME = "\ud802"  # opens the placeholder of what only a run can know
+_FIXED, _CLOSE = "\ud800", "\ud801"
+_PLACEHOLDER = re.compile("[\ud800\ud802]([0-9]{1,9})\ud801")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_USAGE = {
+    "goto": 'goto("step") or goto("step", outputs=["name"])',
+    "fetch": 'fetch("name") or fetch("name", field="log")',
+    "path": 'path("a.md") or path("a.md", mode="absolute")',
+    "include": 'include("@/a.md")',
+    "workflows": 'workflows("tag")',
+}
+
+
+class Planted(NamedTuple):
+    """What a placeholder stands for. `piece` is None if it was already reported as broken."""
+
+    piece: Piece | None
+    place: Place
+
+
+class Verbatim(str):
+    """Text that is printed as it is, and not read as Markdown."""
+
+    __slots__ = ()
+
+
+class Directives:
+    def __init__(self, read: Callable[[str], str]) -> None:
+        self._read = read
+        self.planted: list[Planted] = []
+        self.sources: dict[str, str] = {}
+
+    def plant(self, piece: Piece | None, place: Place) -> str:
+        self.planted.append(Planted(piece, place))
+        opener = RUN_TIME if isinstance(piece, Var | Absolute | Workflows) else _FIXED
+        return f"{opener}{len(self.planted) - 1}{_CLOSE}"
+
+    def split(self, text: str) -> Iterator[str | Planted]:
+        for index, part in enumerate(_PLACEHOLDER.split(text)):
+            if index % 2:
+                yield self.planted[int(part)]
+            elif part:
+                yield part
+
+    def first_damage(self, text: str) -> int | None:
+        """The offset of a surrogate that is no part of a whole placeholder."""
+
+        def blank(match: re.Match[str]) -> str:
+            return (
+                " " * len(match[0]) if int(match[1]) < len(self.planted) else match[0]
+            )
+
+        stray = _SURROGATE.search(_PLACEHOLDER.sub(blank, text))
+        return stray.start() if stray else None
+
+    def read(self, path: str, place: Place) -> tuple[str, str]:
+        """The name and text of a project file that a template asks for."""
+        name = project_path(path, place.file)
+        try:
+            if name not in self.sources:
+                self.sources[name] = self._read(name)
+        except Refused as refusal:
+            code = "too-large" if refusal.code == "too-large" else "bad-template"
+            raise TemplateProblem(
+                f"Can't include `{path}`. {refusal}", code=code
+            ) from None
+        except OSError as error:
+            hint = "A path is relative to this file, or to the project's root if it starts with `@/`."
+            raise TemplateProblem(
+                f"Can't include `{path}`: {error.strerror}.", hint
+            ) from None
+        return name, self.sources[name]
+
+    def call(
+        self, name: str, place: Place, /, *arguments: object, **options: object
+    ) -> str:
+        first = arguments[0] if len(arguments) == 1 else None
+        if (
+            not isinstance(first, str)
+            or not first
+            or _SURROGATE.search(first + _text_in(options))
+        ):
+            raise _misuse(name)
+        word = unicodedata.normalize("NFC", str.__str__(first))
+        match name, [*options.items()]:
+            case "goto", []:
+                return self.plant(Goto(word), place)
+            case "goto", [("outputs", [*names])] if all(
+                isinstance(each, str) for each in names
+            ):
+                return self.plant(Goto(word, tuple(map(str.__str__, names))), place)
+            case "var" | "task_variable", []:
+                return self.plant(Var(word), place)
+            case "fetch", []:
+                return self.plant(Fetch(word), place)
+            case "fetch", [("field", str(field))]:
+                return self.plant(Fetch(word, str.__str__(field)), place)
+            case "workflows", []:
+                return self.plant(Workflows(word), place)
+            case "path", [] | [("mode", "project")]:
+                return "@/" + project_path(first, place.file)
+            case "path", [("mode", "absolute")]:
+                return self.plant(Absolute(project_path(first, place.file)), place)
+            case "include", []:
+                return Verbatim(self.read(first, place)[1].removesuffix("\n"))
+            case "view", _:
+                return f"read {first}"
+            case "list", _:
+                return f"list what matches {first}"
+        raise _misuse(name)
+
+
+def _text_in(options: dict[str, object]) -> str:
+    """All the text in a directive's options."""
+    values = (
+        value if isinstance(value, list | tuple) else [value]
+        for value in options.values()
+    )
+    return "".join(each for value in values for each in value if isinstance(each, str))
+
+
+def _misuse(name: str) -> TemplateProblem:
+    usage = _USAGE.get(name, f'{name}("name")')
+    return TemplateProblem(
+        f"`{name}` was given the wrong arguments.", f"Write {usage}."
+    )
+
+
+def project_path(path: str, relative_to: str) -> str:
+    base = "" if path.startswith("@/") else posixpath.dirname(relative_to)
+    name = posixpath.normpath(posixpath.join(base, path.removeprefix("@/")))
+    if (
+        posixpath.isabs(name)
+        or name.split("/")[0] == ".."
+        or "\0" in name
+        or _SURROGATE.search(name)
+    ):
+        hint = "Use a path relative to this file, or `@/` and a path from the project's root."
+        raise TemplateProblem(f"`{path}` is outside the project.", hint)
+    return name
