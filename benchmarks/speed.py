@@ -12,7 +12,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from time import perf_counter
 
-from . import speed_commands, speed_steps
+from . import speed_commands, speed_growth, speed_steps
 from .speed_timing import Row, WorkNotDone
 
 BENCHMARKS: dict[str, Callable[[Path, bool], Iterator[Row]]] = {
@@ -23,6 +23,7 @@ BENCHMARKS: dict[str, Callable[[Path, bool], Iterator[Row]]] = {
     "output": speed_commands.output,
     "memory": speed_steps.in_memory,
     "durable": speed_steps.durable,
+    "growth": speed_growth.growth,
     "recompile": speed_commands.recompile,
     "compile": speed_commands.full_compile,
 }

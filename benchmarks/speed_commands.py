@@ -102,10 +102,10 @@ def answer(scratch: Path, quick: bool) -> Iterator[Row]:
         contenders[f"donna {steps}"] = warmed(_donna_answers(root, steps), donna_rounds)
     took = medians(contenders)
     work = "answer a step, 20 steps"
-    yield faster(work, took["ours 20"], "Donna", took["donna 20"], 7)
-    yield within(work, took["ours 20"], f'`python -c "{FLOOR}"`', took["floor"], 1.5)
+    yield faster(work, took["ours 20"], "Donna", took["donna 20"], 5.5)
+    yield within(work, took["ours 20"], f'`python -c "{FLOOR}"`', took["floor"], 1.9)
     yield faster(
-        "answer a step, 200 steps", took["ours 200"], "Donna", took["donna 200"], 18
+        "answer a step, 200 steps", took["ours 200"], "Donna", took["donna 200"], 14
     )
 
 

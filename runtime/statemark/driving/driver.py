@@ -35,6 +35,7 @@ class Driver(Loop):
         self.is_at_work = False  # a script, or an application's function, is running
         # What such a function raised. The run records the outcome first.
         self.raised: Exception | None = None
+        self._checkpoint: Checkpoint | None = None
 
     def load(self, key: Key) -> Workflow:
         return modules.load(key, lambda key: modules.to_code(self.heap.text(key)))
@@ -102,19 +103,20 @@ class Driver(Loop):
         return ()
 
     def begin(self, operation: Operation, has_acted: bool) -> None:
-        self._checkpoint = Checkpoint(self.context)
         cursor = self.context.cursor
         is_acting = self.is_at_work and (cursor.job or cursor.handed_out)
         if is_acting and operation is not core.abort:
-            raise Refused(
-                "busy", "A script or handler is running. `abort` ends the run."
-            )
-
-    def commit(self) -> None:
+            message = "A script or handler is running. `abort` ends the run."
+            raise Refused("busy", message)
         self._checkpoint = Checkpoint(self.context)
 
+    def commit(self) -> None:
+        self._checkpoint = None
+
     def roll_back(self) -> bool:
-        self._checkpoint.restore()
+        if self._checkpoint:
+            self._checkpoint.restore()
+        self._checkpoint = None
         return False
 
     async def answer(self, query: Query) -> Any:

@@ -116,9 +116,14 @@ class Context:
         self.bindings = self.bindings_of(frame)
 
     def log(self, event: str, **details: Any) -> None:
-        place = {"workflow": self.workflow.name, "step": self.cursor.step}
         self.events.append(
-            {"event": event, "clock": self.cursor.clock, **place, **details}
+            {
+                "event": event,
+                "clock": self.cursor.clock,
+                "workflow": self.workflow.name,
+                "step": self.cursor.step,
+                **details,
+            }
         )
 
     def say(self, text: str) -> None:
