@@ -27,6 +27,7 @@ DOORS = {
     "engine.arrival": {"statemark.engine.verifying"},
     "engine.core": {"statemark.engine.irreversible"},
     "project.root": {"statemark.project.settings"},
+    "project.settings": {"statemark.project.settings_errors"},
     "project.loading": {"importlib.metadata"},
     "driving.driver": {"statemark.driving.performer", "statemark.engine.events"},
     "driving.host": {"statemark.driving.looking"},

@@ -4,7 +4,10 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from statemark.errors import nearest
-from statemark.project.settings import LOOKALIKES, WARNINGS
+from statemark.project.settings import WARNINGS
+from statemark.project.toml_errors import (
+    first_lookalike as first_lookalike,  # noqa: PLC0414 - the readers take it from here
+)
 
 
 class Place(NamedTuple):
@@ -49,14 +52,6 @@ def suggestion(
 ) -> str | None:
     match = nearest(word, known)
     return f"Did you mean `{match}`?" if match else otherwise
-
-
-def first_lookalike(text: str) -> tuple[int, str] | None:
-    """The offset and name of the first character that only looks like a plain one."""
-    found = [
-        (text.index(char), name) for char, name in LOOKALIKES.items() if char in text
-    ]
-    return min(found, default=None)
 
 
 def as_line(diagnostic: dict[str, Any]) -> str:

@@ -9,7 +9,14 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from ..diagnostics import Diagnostic, Place, first_lookalike
+from statemark.project.toml_errors import (
+    Mistake,
+    first_lookalike,
+    or_lookalike,
+    toml_mistake,
+)
+
+from ..diagnostics import Diagnostic, Place
 from ..model import KeyPath
 from .markdown import Lines
 from .sections import Fence
@@ -19,7 +26,6 @@ _TOKEN = re.compile(
     r"""\#[^\n]*|[\[\]{}=:,.\n]|[^\s\[\]{}=:,.#"']+""",
     re.DOTALL,
 )
-_QUOTED = re.compile(r""""(?:[^"\\]|\\.)*+"|'[^']*'|#.*""")
 _DEEPEST = 110
 
 
@@ -45,51 +51,20 @@ class Config:
         self.data: dict[str, Any] = data
 
     def _error(
-        self,
-        line: int,
-        column: int,
-        message: str,
-        hint: str | None = None,
-        code: str = "bad-config",
+        self, line: int, column: int, message: str, code: str = "bad-config"
     ) -> BadConfig:
-        lines = self.content.split("\n")
-        text = lines[min(line, len(lines) - 1)]
-        if found := first_lookalike(
-            _QUOTED.sub(lambda match: " " * len(match[0]), text)
-        ):
-            column, message, hint = (
-                found[0],
-                f"This line holds {found[1]}.",
-                "Type a plain one.",
-            )
-        return BadConfig(
-            Diagnostic(self.fence.place_at(line, column), code, message, hint)
-        )
+        mistake = or_lookalike(self.content, Mistake(line, column, message))
+        return self._reported(mistake, code)
+
+    def _reported(self, mistake: Mistake, code: str = "bad-config") -> BadConfig:
+        place = self.fence.place_at(mistake.line, mistake.column)
+        return BadConfig(Diagnostic(place, code, mistake.message, mistake.hint))
 
     def _toml(self) -> Any:
         try:
             return tomllib.loads(self.content)
         except tomllib.TOMLDecodeError as error:
-            problem, _, where = str(error).rpartition(" (at ")
-            line, column = [int(each) - 1 for each in re.findall(r"\d+", where)] or (
-                self.content.count("\n") - 1,
-                0,
-            )
-            hints = {
-                "Invalid value": 'Text goes in quotes: key = "text".',
-                "Cannot overwrite": "This key is given twice.",
-                "Expected '='": 'TOML is written key = "value". Quote a key that is not plain ASCII.',
-            }
-            hint = next(
-                (hint for start, hint in hints.items() if problem.startswith(start)),
-                None,
-            )
-            rest = self.content.split("\n")[line][column:]
-            if flag := re.match(r"(?i)(true|false)\s*(?:[,\]}#]|$)", rest):
-                hint = f"TOML writes it in lower case: {flag[1].lower()}."
-            raise self._error(
-                line, column, f"Not valid TOML: {problem}.", hint
-            ) from None
+            raise self._reported(toml_mistake(self.content, error)) from None
 
     def _json(self) -> Any:
         repeated: list[str] = []
