@@ -1,6 +1,7 @@
 """The base of every generated class."""
 
 import os
+import re
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -56,11 +57,13 @@ class Machine(Generic[StepId, Handlers]):
             each.id: each for each in members.values() if isinstance(each, Step)
         }
         module = members["start"].__globals__
-        cls._module_file = module.get("__file__")
         cls._archive = getattr(module.get("__loader__"), "archive", None)
+        # Python takes a zip's bytecode before the source that lies beside it.
+        path = re.sub(r"\.pyc$", ".py", module.get("__file__") or "")
+        file = cls._on_disk_or_in_zip(Path(path))
+        cls._module_file = path if file.is_file() else None
         if cls._module_file:
             # Read now: the file may be compiled anew while this class is still in use.
-            file = cls._on_disk_or_in_zip(Path(cls._module_file))
             cls._module_text = file.read_text(encoding="utf-8")
             modules.remember(text_key(cls._module_text), cls.workflow)
 
@@ -140,7 +143,7 @@ class Machine(Generic[StepId, Handlers]):
         if root in self._hosts:
             return self._hosts[root]
         if self._module_file is None:
-            message = "Import the module from its file: a run keeps that file's text."
+            message = "Import the module from its .py file: a run keeps that text."
             raise Refused("no-file", message)
         file, name = Path(self._module_file).absolute(), self.workflow.name
         folder = file.parents[name.count("/") + (file.name == "__init__.py")]

@@ -72,4 +72,4 @@ def remember(project: Project, memory: dict[str, Any]) -> None:
         if is_inside(project.root, file.parent):
             make_state_folder(file.parent)
             file.unlink(missing_ok=True)  # it could be a link
-            file.write_text(json.dumps(memory))
+            file.write_text(json.dumps(memory), encoding="utf-8")

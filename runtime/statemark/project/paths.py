@@ -17,7 +17,7 @@ def hash_path(path: Path, own_files: Collection[Path]) -> str:
     digest = sha256()
     skipped = {os.path.realpath(each) for each in own_files}
     for each in (path, *_below(path, skipped, set())):
-        digest.update(os.fsencode(each.relative_to(path)) + b"\0")
+        digest.update(os.fsencode(each.relative_to(path).as_posix()) + b"\0")
         try:
             if each.is_file():
                 with each.open("rb") as file:
@@ -75,7 +75,8 @@ def compare_paths(root: Path, path: str, folder: str) -> None:
     if path.startswith("@/") or not os.path.exists(from_here):
         return
     there, here = (
-        f"@/{os.path.relpath(each, root)}" for each in (from_root, from_here)
+        f"@/{Path(os.path.relpath(each, root)).as_posix()}"
+        for each in (from_root, from_here)
     )
     if not os.path.exists(from_root):
         message = f"a path starts at the project's root, which has no {path!r}. Did you mean {here}?"

@@ -7,4 +7,4 @@ from pathlib import Path
 def make_state_folder(folder: Path) -> None:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not os.path.lexists(folder / ".gitignore"):
-        (folder / ".gitignore").write_text("*\n")
+        (folder / ".gitignore").write_text("*\n", encoding="utf-8")

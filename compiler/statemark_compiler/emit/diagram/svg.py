@@ -5,7 +5,6 @@ an SVG was drawn from. This file is also the child process that draws large grap
 which is why it imports nothing from its package.
 """
 
-import fcntl
 import hashlib
 import os
 import re
@@ -154,6 +153,11 @@ def _while_wanted() -> Iterator[None]:
 
     Linux sends SIGIO when the reader of the output goes. Elsewhere there is the alarm.
     """
+    try:
+        import fcntl
+    except ImportError:  # Windows has neither, so only a living parent ends the child
+        yield
+        return
     signal.alarm(round(SECONDS_PER_LAYOUT) + 1)
     flags = fcntl.fcntl(1, fcntl.F_GETFL)
     with suppress(OSError):
