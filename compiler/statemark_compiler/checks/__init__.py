@@ -5,6 +5,7 @@ from statemark.errors import listing
 from ..model import Document
 from .analysis import Analysis
 from .gates import constant_rules, hidden_script_failures
+from .own_folder import own_folder
 from .printed import printed_text
 from .rules import GRAPH_RULES, VALUE_RULES
 from .typecheck import Callees, TypeCheck
@@ -19,6 +20,7 @@ def check(document: Document, callee_of: Callees) -> None:
     constant_rules(document)
     hidden_script_failures(document)
     values_as_code(document, types)
+    own_folder(document)
     printed_text(document, callee_of)
     if document.is_sound:
         analysis = Analysis(document, types)

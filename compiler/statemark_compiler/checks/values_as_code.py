@@ -1,53 +1,93 @@
-"""The warning for a value that a shell script reads as something other than text."""
+"""The warning for a value that a script reads as something other than text."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from statemark.model.types import Type
 
 from ..model import Document, Origin, ScriptSource
+from .script.python_failures import parse_python
+from .script.python_readings import python_readings
+from .script.readings import Kind, Reading
 
 _VAR = '{{ var("NAME") }}'
-# By the name of a `Kind`: what the text is read as, and a hint.
+# What the text is read as, and a hint.
 _READ_AS = {
-    "CODE": (
+    Kind.CODE: (
         "code",
         f"""Write the command out, or assign it first, v={_VAR}, and put '"$v"' in the code, in single quotes.""",
     ),
-    "TRAP": (
+    Kind.TRAP: (
         "code",
         f"""Put the handler in single quotes: trap 'tool "{_VAR}"' EXIT.""",
     ),
-    "PROGRAM": (
+    Kind.PROGRAM: (
         "code",
         f"""Pass it as an argument after the code, as in sh -c 'tool "$1"' sh {_VAR}.""",
     ),
-    "REMOTE": (
+    Kind.REMOTE: (
         "code",
         f"""Quote it for the remote shell, in bash: ssh host "tool $(printf %q {_VAR})".""",
     ),
-    "INPUT": (
+    Kind.INPUT: (
         "code",
         f"""Pass it as an argument, as in sh -s -- {_VAR} <<'END', and read "$1".""",
     ),
-    "FORMAT": (
+    Kind.FORMAT: (
         "a format, in which `%` and `\\` are special",
         f"Give it as an argument: printf '%s\\n' {_VAR}.",
     ),
-    "ARITHMETIC": (
+    Kind.ARITHMETIC: (
         "arithmetic, which can run commands",
         'Declare it as "int", or test it with [ … ].',
     ),
-    "NAME": (
+    Kind.NAME: (
         "a variable's name, whose subscript can run commands",
         f"Use a fixed name, or a key of an array made with `declare -A`: table[{_VAR}].",
+    ),
+    Kind.AWK: (
+        "code",
+        f"""Pass it in the environment: v={_VAR} awk '{{print ENVIRON["v"]}}'. `awk -v` is safe too, but reads `\\` as an escape.""",
+    ),
+    Kind.SED: (
+        "code, in which `/`, `&` and `\\` are special",
+        f"""sed takes no values. Use v={_VAR} perl -pe 's/TAG/$ENV{{v}}/'.""",
+    ),
+    Kind.JQ: ("code", f"Pass it as a variable: jq --arg v {_VAR} '.key = $v'."),
+    Kind.PYTHON: (
+        "code",
+        f"Pass it as an argument: python3 -c 'import sys; print(sys.argv[1])' {_VAR}.",
+    ),
+    Kind.PERL: (
+        "code",
+        f"Pass it in the environment: v={_VAR} perl -e 'print $ENV{{v}}'.",
+    ),
+    Kind.RUBY: (
+        "code",
+        f"""Pass it in the environment: v={_VAR} ruby -e 'puts ENV["v"]'.""",
+    ),
+    Kind.NODE: (
+        "code",
+        f"Pass it in the environment: v={_VAR} node -e 'console.log(process.env.v)'.",
+    ),
+    Kind.PYTHON_CODE: (
+        "code",
+        f"Write the code out with {_VAR} in it, or read data with `json.loads`.",
+    ),
+    Kind.PYTHON_SHELL: (
+        "shell code",
+        f"""Give a list of arguments and no shell: subprocess.run(["tool", {_VAR}], check=True). Or use `shlex.quote`.""",
+    ),
+    Kind.PYTHON_FORMAT: (
+        "a format, in which braces or `%` are special",
+        f"""Give it as an argument: "{{}}".format({_VAR}), or "%s" % {_VAR}.""",
     ),
 }
 
 
 def values_as_code(document: Document, types: Mapping[str, Type]) -> None:
     for origin in document.origins.values():
-        if (script := origin.script) and script.language == "shell":
+        if (script := origin.script) and script.language:
             holes = [
                 word
                 for word, (name, _) in script.values.items()
@@ -66,26 +106,32 @@ def _is_plain(of: Type) -> bool:
     return of.kind in ("int", "float", "bool")
 
 
-def _check_script(
-    document: Document, origin: Origin, script: ScriptSource, holes: list[str]
-) -> None:
+def _readings(script: ScriptSource, holes: list[str]) -> Iterable[Reading]:
+    if script.language == "python":
+        tree = parse_python(script.text)
+        return python_readings(tree, holes) if tree else ()
     from ..read.script.shell_tree import parse
     from .script.second_readings import second_readings
 
+    root = parse(script.text)
+    return second_readings(root, holes) if root else ()
+
+
+def _check_script(
+    document: Document, origin: Origin, script: ScriptSource, holes: list[str]
+) -> None:
     fetches = {each.where for each in origin.mentions if each.use == "script-fetch"}
     refused = {each.where for each in origin.mentions if each.use == "arithmetic"}
     holes = [each for each in holes if script.values[each][1] not in fetches | refused]
-    root = parse(script.text)
     reported = set()
-    readings = second_readings(root, holes) if root else ()
-    for kind, reader, hole, line, is_direct in readings:
+    for kind, reader, hole, line, is_direct in _readings(script, holes):
         name, place = script.values[hole]
         if (name, line) in reported:
             continue
         reported.add((name, line))
         if not is_direct:
             place = script.place_of_line(line)
-        what, hint = _READ_AS[kind.name]
+        what, hint = _READ_AS[kind]
         message = f"`{script.shown(reader)}` reads the text of `{name}` as {what}."
         document.report(
             "value-as-code", origin, place, message, hint.replace("NAME", name)

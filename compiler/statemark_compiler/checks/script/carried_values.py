@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable, Iterator
 from tree_sitter import Node
 
 from ...read.script.shell_tree import descendants, text_of
+from .readings import HOLE_WORD
 
-HOLE_WORD = re.compile(r"statemark_value_\d+_")
 # These print what they are given. What any other program prints is not known.
 _ECHOES = ("echo", "printf", "cat")
 # A length, a quoted form, or other text in the variable's place.

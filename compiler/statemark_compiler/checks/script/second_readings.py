@@ -3,26 +3,19 @@
 import posixpath
 import re
 from collections.abc import Collection, Iterator
-from enum import Enum, auto
-from typing import NamedTuple
 
 from tree_sitter import Node
 
 from ...read.script.shell_cursor import HOLE
 from ...read.script.shell_tree import descendants, parse, text_of
 from ...read.script.shell_words import handler_code
-from .carried_values import HOLE_WORD, Carried, bare, inputs_of, words_of
+from .carried_values import Carried, bare, inputs_of, words_of
+from .inline_programs import inline_programs
+from .readings import HOLE_WORD, Kind, Reading
 
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "ash", "$SHELL", "$BASH")
-# The option after which each program takes code.
-_CODE_OPTIONS = {
-    **dict.fromkeys(
-        (*_SHELLS, "su", "runuser", "flock", "script"), r"-[a-z]*c|--command"
-    ),
-    **dict.fromkeys(("python", "python3"), "-[A-Za-z]*c"),
-    **dict.fromkeys(("perl", "ruby"), "-[a-z]*[eE]"),
-    "node": "-[ep]|--eval|--print",
-}
+# These take shell code after `-c`.
+_TAKES_CODE = (*_SHELLS, "su", "runuser", "flock", "script")
 # These run a command that is among their arguments.
 _WRAPPERS = {
     *("sudo", "doas", "env", "exec", "command", "builtin", "time", "timeout", "nice"),
@@ -40,25 +33,6 @@ _TAKES_WORD = {
 }
 _COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
 _EXPANDED_AGAIN = ("PS4", "BASH_ENV")
-
-
-class Kind(Enum):
-    CODE = auto()
-    TRAP = auto()
-    PROGRAM = auto()
-    REMOTE = auto()
-    INPUT = auto()
-    FORMAT = auto()
-    ARITHMETIC = auto()
-    NAME = auto()
-
-
-class Reading(NamedTuple):
-    kind: Kind
-    reader: str
-    hole: str
-    line: int  # where the text that is read begins, counted from 0
-    is_direct: bool  # the hole is in that text, and no variable brought it there
 
 
 Found = Iterator[tuple[Kind, str, Node]]
@@ -234,14 +208,17 @@ def _program(node: Node, name: str, arguments: list[Node]) -> Found:
             yield Kind.INPUT, name, operands[0]
     if reads_input:
         yield from ((Kind.INPUT, name, each) for each in inputs_of(node))
-    if name in _CODE_OPTIONS:
+    if name in _TAKES_CODE:
         yield from _code_option(name, arguments)
+    for kind, reader, code in inline_programs(node, name, arguments):
+        if not HOLE_WORD.fullmatch(bare(code)):
+            yield kind, reader, code
 
 
 def _code_option(name: str, arguments: list[Node]) -> Found:
     has_operand_first = name in ("su", "runuser", "flock", "script")
     for at, argument in enumerate(arguments):
-        if re.fullmatch(_CODE_OPTIONS[name], option := text_of(argument)):
+        if re.fullmatch("-[a-z]*c|--command", option := text_of(argument)):
             for code in _operands(name, arguments[at + 1 :])[:1]:
                 # A value that is all of the code is plainly meant to be a command.
                 if not HOLE_WORD.fullmatch(bare(code)):

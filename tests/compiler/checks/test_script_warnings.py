@@ -1,0 +1,141 @@
+"""Scripts that read a value as a program, or take their own folder for the project. § is a hole."""
+
+import re
+import shutil
+
+import pytest
+from kit import END, script, var, workflow
+from statemark_compiler.checks import check
+from statemark_compiler.read.workflow import read_workflow
+
+
+def sample(language, source, of="str"):
+    step = script("Run", source.replace("§", var("v")), language=language)
+    return workflow(step, END, inputs={"v": of})
+
+
+def diagnostics(text):
+    document = read_workflow("w", "w.md", lambda _: text)
+    check(document, lambda _: None)
+    return document.diagnostics
+
+
+def warnings(language, source, of="str"):
+    text = sample(language, source, of)
+    lines = text.replace(var("v"), "§").split("\n")
+    return [(each.code, lines[each.place.line - 1]) for each in diagnostics(text)]
+
+
+def cases(**sources):
+    return [(language, each) for language in sources for each in sources[language]]
+
+
+@pytest.mark.parametrize(
+    "language, source",
+    cases(
+        bash=[
+            "awk '{print \"§\"}'",
+            'a=§\ngawk -F , -v b=1 "/$a/" file',
+            'sed "s/TAG/§/"',
+            "sed -i '' 's/TAG/§/' file",
+            "sed -i file -e p -e 's/TAG/§/'",
+            "find . -exec sed -i.bak 's/TAG/§/' {} +",
+            "jq -r --arg a b '.§' file",
+            "python3.12 -W ignore -c 'print(\"§\")'",
+            "echo 'print(\"§\")' | python3 -",
+            "perl -0pi -e 's/TAG/§/' file",
+            "node -e 'console.log(\"§\")'",
+        ],
+        python=[
+            "import os\nos.system(f\"echo '§'\")",
+            'subprocess.run("echo §", shell=True)',
+            'subprocess.run(["bash", "-c", "echo " + §])',
+            'from subprocess import run as go\ngo(args=" ".join(["a", §]), shell=True)',
+            'a = §\nb = f"echo {a.strip()}"\nos.popen(b)',
+            'os.system("echo {}".format(§))',
+            "eval(§)",
+            "exec(\"a = '§'\")",
+            'print("§ {}".format(1))',
+            'a = "§ %d"\nprint(a % 1)',
+        ],
+    ),
+)
+def test_a_value_in_a_program(language, source):
+    assert warnings(language, source) == [("value-as-code", source.split("\n")[-1])]
+    assert warnings(language, source, "int") == []
+
+
+@pytest.mark.parametrize(
+    "language, source",
+    cases(
+        bash=[
+            "awk -F § -v a=§ '{print a, $0}' §",
+            "awk -f §.awk a/§",
+            "sed -n p a/§; sed a/§ -e p",
+            "jq --arg a x§ '.a = $a' a/§; jq § file",
+            "python3 -c 'print(1)' -c x§; python3 tool.py <<< x§",
+            "python3 - x§ <<'END'\nprint(1)\nEND",
+            "echo x§ | python3 -m json.tool; echo x§ | perl -pe 's/a/b/'",
+            'flock lock "$0"; basename "$0"; dirname "$1"',
+            '[[ "${BASH_SOURCE[0]}" == "$0" ]]  # dirname "$0"',
+            'cat > tool.sh <<\'END\'\ncd "$(dirname "$0")"\nEND',
+        ],
+        python=[
+            'subprocess.run(["echo", "a §"]); subprocess.run("a §", shell=False)',
+            'os.system("echo " + shlex.quote(§)); os.system(shlex.join(["a", §]))',
+            'a = §\na = shlex.quote(a)\nos.system(f"echo {a}")',
+            "a = §\nos.system(a)",
+            'print("{}".format(§), "%s" % §, len(§) % 2)',
+            'subprocess.run(["sh", "-c", "echo $1", "sh", "a §"])',
+            "subprocess.run([sys.executable, __file__]); Path(os.__file__).parent",
+        ],
+        javascript=["// __dirname\nconsole.log('__dirname', __filename)"],
+    ),
+)
+def test_no_warning(language, source):
+    assert warnings(language, source) == []
+
+
+@pytest.mark.parametrize(
+    "source, program",
+    [
+        ("awk '{print \"§\"}'", "awk"),
+        ("sed 's/TAG/§/'", "perl"),
+        ("python3 -c 'print(\"§\")'", "python3"),
+        ("perl -e 'print \"§\"'", "perl"),
+        ("node -e 'console.log(\"§\")'", "node"),
+    ],
+)
+def test_the_command_in_a_hint_keeps_the_text(project, source, program):
+    if not shutil.which(program):
+        pytest.skip(f"needs {program}")
+    [found] = diagnostics(sample("bash", source))
+    command = re.search(r"(?:: |Use )(.*?)\.(?: `|$)", found.hint)[1]
+    project.add("w", sample("bash", f"echo TAG | {command} > out"))
+    assert project.findings() == []
+    value = "a/b & \\n \"c\" 'd' $e"
+    project.json("start", "w", f"v={value}")
+    assert project.read("out").removesuffix("\n") == value
+
+
+@pytest.mark.parametrize(
+    "language, source",
+    cases(
+        bash=[
+            'true\ncd "$(dirname "$0")"',
+            'cd "$(dirname -- "$(readlink -f "${BASH_SOURCE[0]}")")"',
+            'cd "${0%/*}"',
+            'cd "${BASH_SOURCE%/*}"',
+        ],
+        python=[
+            "import os\nroot = os.path.dirname(os.path.abspath(__file__))",
+            "root = Path(__file__).resolve().parent.parent",
+        ],
+        javascript=[
+            "// a\nconsole.log(`${__dirname}/out`)",
+            "console.log(import.meta.dirname)",
+        ],
+    ),
+)
+def test_a_script_that_asks_for_its_own_folder(language, source):
+    assert warnings(language, source) == [("script-folder", source.split("\n")[-1])]
