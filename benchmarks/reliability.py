@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from statemark import ScriptResult, Store
 from statemark.kinds.scripted import MALFORMED
 from statemark.run import AnyRun
-from statemark_cli.reliability import summarise
+from statemark_cli.service.reliability import summarise
 
 from .chart import Panel, draw
 

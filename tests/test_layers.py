@@ -20,6 +20,10 @@ LAYERS = [
     *("errors", "model", "engine", "kinds", "control", "project", "scripts"),
     *("driving", "store", "run", "machine", "", "heap", "host", "loading", "testing"),
 ]
+CLI_LAYERS = [
+    *("", "arguments", "output", "service", "agents", "scaffold", "commands"),
+    *("completion", "main", "__main__"),
+]
 # What is imported inside a function, so that only the runs that need it load it.
 # The package's own `__init__`, `machine` and `run` may do so freely.
 DOORS = {
@@ -121,9 +125,36 @@ def test_each_layer_of_the_runtime_imports_only_those_below_it():
 def test_no_imports_form_a_cycle():
     graph = {
         name: {each.module for each in imports(file)} & MODULES.keys()
-        for name, file in modules_in("runtime").items()
+        for name, file in MODULES.items()
     }
     assert set(TopologicalSorter(graph).static_order()) == graph.keys()
+
+
+def test_each_layer_of_the_command_line_imports_only_those_below_it():
+    def level(name):
+        return CLI_LAYERS.index(name.partition(".")[2].partition(".")[0])
+
+    of_cli = modules_in("cli")
+    upward = [
+        (name, each.module)
+        for name, file in of_cli.items()
+        for each in imports(file)
+        if each.module in of_cli and level(each.module) > level(name)
+    ]
+    assert upward == []
+
+
+def test_only_the_back_ends_of_the_command_line_touch_a_driver():
+    touching = {
+        name.partition(".")[2]
+        for name, file in modules_in("cli").items()
+        if any(each.module.endswith(".driver") for each in imports(file))
+        or any(
+            isinstance(node, ast.Attribute) and node.attr == "driver"
+            for node in ast.walk(ast.parse(file.read_text(encoding="utf-8")))
+        )
+    }
+    assert touching == {"service.backend", "service.local", "service.temporal"}
 
 
 def test_the_runtime_imports_lazily_only_at_its_doors():
@@ -203,3 +234,15 @@ def test_moving_a_run_imports_no_compiler_library(project, command):
         line.rpartition("|")[2].strip().partition(".")[0] for line in err.splitlines()
     }
     assert "statemark" in imported and not imported & {*COMPILER_LIBRARIES, "asyncio"}
+
+
+def test_a_command_imports_no_other_command(project):
+    project.add("a", workflow(action("Work", "end"), END))
+    project.json("start", "a")
+    code = (
+        "import sys; from statemark_cli.main import run;"
+        "assert run(['next', 'r1.1', 'end']) == 0; print(*sys.modules)"
+    )
+    loaded = python(project, code).splitlines()[-1].split()
+    commands = {name.rpartition(".")[2] for name in loaded if "cli.commands." in name}
+    assert commands == {"common", "next"}

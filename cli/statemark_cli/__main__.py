@@ -32,8 +32,8 @@ def main() -> None:
     _stand_in_for_closed_streams()
     # Importing makes many objects and no garbage, and collecting meanwhile costs a tenth of a step.
     gc.set_threshold(200_000)
-    from .common import tell
     from .main import run
+    from .output.terminal import tell
 
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

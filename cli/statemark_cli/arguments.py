@@ -1,4 +1,4 @@
-"""NAME=VALUE arguments."""
+"""Reading the words of a command line: the command's name, and NAME=VALUE."""
 
 from collections.abc import Sequence
 from unicodedata import normalize
@@ -6,6 +6,17 @@ from unicodedata import normalize
 import click
 from statemark.engine.render import placeholder
 from statemark.model.values import MAX_SIZE, Typed, bad_value
+from statemark.project.files import text_from
+
+_OPTIONS_WITH_VALUES = (
+    "--config",
+    "-p",
+    "--protocol",
+    "--temporal",
+    "--namespace",
+    "--task-queue",
+)
+
 
 VALUES_HELP = (
     "A value is NAME=VALUE. NAME=@file reads it from a file and NAME=@- from standard input;"
@@ -13,10 +24,31 @@ VALUES_HELP = (
 )
 
 
+def command_name(arguments: list[str]) -> str:
+    """The command among statemark's arguments, even if the options before it are wrong."""
+    words = iter(arguments)
+    for word in words:
+        if word in _OPTIONS_WITH_VALUES:
+            next(words, None)
+        elif not word.startswith("-"):
+            return word
+    return ""
+
+
+def parse_inputs(arguments: Sequence[str], folder: str) -> dict[str, Typed]:
+    """No command with placeholders is printed for inputs, so any word is meant."""
+    return parse_values(
+        arguments, folder, [each.partition("=")[2] for each in arguments]
+    )
+
+
 def parse_values(
-    arguments: Sequence[str], literal_words: Sequence[str] = ()
+    arguments: Sequence[str], folder: str, literal_words: Sequence[str] = ()
 ) -> dict[str, Typed]:
-    """`literal_words` are meant as they are even if they look like a placeholder."""
+    """`folder` is where they were typed, from the project's root.
+
+    `literal_words` are meant as they are even if they look like a placeholder.
+    """
     values = {}
     for argument in arguments:
         name, equals, text = argument.partition("=")
@@ -30,7 +62,7 @@ def parse_values(
                 name, f"{text} is only a placeholder. Put the value in its place."
             )
         values[name] = Typed(_read(name, text))
-        values[name].folder = click.get_current_context().obj.folder
+        values[name].folder = folder
     return values
 
 
@@ -44,11 +76,7 @@ def _read(name: str, text: str) -> str:
             data = file.read(MAX_SIZE + 1)
         if len(data) > MAX_SIZE:
             raise bad_value(name, f"larger than the limit of {MAX_SIZE >> 20} MB.")
-        return str(
-            data.decode(
-                "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-            )
-        )
+        return text_from(data)
     except OSError as error:
         raise bad_value(
             name,

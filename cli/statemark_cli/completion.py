@@ -10,7 +10,7 @@ import click
 from click.shell_completion import CompletionItem
 from statemark import Refused
 
-from .common import Settings
+from .service.settings import Settings
 
 Source = Callable[[Settings, dict[str, Any]], Iterable[str]]
 
@@ -30,11 +30,11 @@ def _workflows(settings: Settings, _: dict[str, Any]) -> list[str]:
 
 
 def _runs(settings: Settings, _: dict[str, Any]) -> list[str]:
-    return [row.id for row in settings.store.runs()]
+    return list(settings.backend.owners(only_open=False))
 
 
 def _open_runs(settings: Settings, _: dict[str, Any]) -> list[str]:
-    return [row.id for row in settings.store.runs(only_open=True)]
+    return list(settings.backend.owners(only_open=True))
 
 
 def _tickets(status: str, settings: Settings, given: dict[str, Any]) -> list[str]:
@@ -48,7 +48,7 @@ def _choices(settings: Settings, given: dict[str, Any]) -> tuple[str, ...]:
 
 
 def _values(settings: Settings, given: dict[str, Any]) -> list[str]:
-    return list(settings.open(given["run"] or "").driver.context.bindings)
+    return list(settings.open(given["run"] or "").context.bindings)
 
 
 _waiting = partial(_tickets, "waiting")

@@ -7,71 +7,45 @@ from pathlib import Path
 
 import click
 from statemark import Refused, __version__
+from statemark.errors import did_you_mean
 
-from .common import (
-    Settings,
-    cluster_options,
-    command_name,
-    print_json,
-    report_refusal,
-    tell,
-)
+from .arguments import command_name
+from .commands.common import cluster_options, report_refusal
+from .output.terminal import print_json, tell
+from .service.refusals import as_refusal
+from .service.settings import Settings
 
-# For each section of the help: its commands, and the module that holds each.
+# The sections of the help. Each command is in the file of its name, in `commands/`.
 SECTIONS = {
-    "Build": {
-        "init": "setup",
-        "compile": "building",
-        "check": "building",
-        "list": "browsing",
-        "show": "browsing",
-        "diff": "reviewing",
-        "stubs": "stubs",
-    },
-    "Run": {
-        "start": "running",
-        "next": "running",
-        "status": "running",
-        "resume": "running",
-        "park": "running",
-        "abort": "running",
-        "resolve": "resolving",
-        "rewind": "running",
-        "migrate": "running",
-        "worker": "cluster",
-    },
-    "Inspect": {
-        "get": "inspecting",
-        "log": "inspecting",
-        "why": "reporting",
-        "blame": "reporting",
-        "report": "reporting",
-    },
-    "Agents": {
-        "guide": "guide",
-        "drive": "drive",
-        "mcp": "mcp_command",
-        "hook": "hook",
-    },
-}
-_MODULES = {
-    name: module for section in SECTIONS.values() for name, module in section.items()
-}
-
-_MODULES |= dict.fromkeys(
-    (
-        "run",
-        "continue",
-        "details",
-        "complete-action-request",
-        "validate",
-        "render",
-        "new-session",
-        "skill",
-        "version",
+    "Build": ("init", "compile", "check", "list", "show", "diff", "stubs"),
+    "Run": (
+        "start",
+        "next",
+        "status",
+        "resume",
+        "park",
+        "abort",
+        "resolve",
+        "rewind",
+        "migrate",
+        "worker",
     ),
-    "donna",
+    "Inspect": ("get", "log", "why", "blame", "report"),
+    "Agents": ("guide", "drive", "mcp", "hook"),
+}
+_DONNAS = (
+    "run",
+    "continue",
+    "details",
+    "complete-action-request",
+    "validate",
+    "render",
+    "new-session",
+    "skill",
+    "version",
 )
+_MODULES = {name: name for section in SECTIONS.values() for name in section}
+_MODULES |= dict.fromkeys(_DONNAS, "donna")
 
 
 class Commands(click.Group):
@@ -81,13 +55,13 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             if not ctx.resilient_parsing:
-                from statemark.errors import did_you_mean
-
                 ctx.fail(
                     f"There is no command `{cmd_name}`.{did_you_mean(cmd_name, self.list_commands(ctx))}"
                 )
             return None
-        members = vars(import_module(f"{__package__}.{_MODULES[cmd_name]}")).values()
+        members = vars(
+            import_module(f".commands.{_MODULES[cmd_name]}", __package__)
+        ).values()
         command = next(
             each
             for each in members
@@ -160,7 +134,7 @@ def run(arguments: list[str]) -> int:
         tell("Interrupted.")
         return 130
     except OSError as error:
-        return report_refusal(settings, Refused("system", f"{error}."))
+        return report_refusal(settings, as_refusal(error))
     except MemoryError:
         return report_refusal(
             settings, Refused("too-large", "There is not enough memory for this.")

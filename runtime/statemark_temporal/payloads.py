@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import re
 import zlib
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from statemark import Refused
+from statemark.project.writing import write_atomically
 from temporalio.api.common.v1 import Payload
 from temporalio.converter import PayloadCodec
 
@@ -63,13 +63,8 @@ class Codec(PayloadCodec):
         if len(data) < MAX_PAYLOAD or self.shared_dir is None:
             return Payload(metadata={"encoding": _COMPRESSED}, data=data)
         name = sha256(data).hexdigest()
-        self.shared_dir.mkdir(parents=True, exist_ok=True)
-        draft = self.shared_dir / f".{os.urandom(8).hex()}"
-        with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())  # the history will point here for good
-        draft.replace(self.shared_dir / name)
+        # The history will point here for good.
+        write_atomically({self.shared_dir / name: data}, durable=True)
         return Payload(metadata={"encoding": _ON_DISK}, data=name.encode())
 
     def _unpack(self, payload: Payload) -> Payload:

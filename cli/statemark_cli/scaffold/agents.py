@@ -6,7 +6,7 @@ from typing import Any
 
 from statemark import Refused
 
-from ..guide import guide_text
+from ..agents.guide import guide_text
 from .plan import Plan
 
 SKILL_FOLDERS = {"claude": ".claude/skills", "codex": ".agents/skills"}

@@ -3,9 +3,9 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from statemark import Refused
+from statemark.project.writing import write_atomically
 
 TEMPLATES = Path(__file__).with_name("templates")
 
@@ -76,14 +76,11 @@ class Plan:
             raise Refused("system", f"Can't add to {file}: it is not a writable file.")
 
     def write(self) -> None:
-        for file, content in self.updated.items():
-            # A full disk must not cost the user their file; a link stays a link.
-            path = (self.root / file).resolve()
-            with TemporaryDirectory(dir=path.parent) as folder:
-                draft = Path(folder, path.name)
-                draft.write_bytes(content)
-                draft.chmod(path.stat().st_mode)
-                draft.replace(path)
+        # A full disk must not cost the user their file; a link stays a link.
+        updated = {
+            (self.root / file).resolve(): new for file, new in self.updated.items()
+        }
+        write_atomically(updated, keep_modes=True)
         for mode, files in (("xb", self.created), ("ab", self.appended)):
             for file, content in files.items():
                 path = self.root / file

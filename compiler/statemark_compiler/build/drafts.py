@@ -1,6 +1,5 @@
 """Writing the output folder's files: aside first, and then all into place."""
 
-import fcntl
 import os
 import signal
 from collections.abc import Iterator
@@ -10,15 +9,16 @@ from pathlib import Path
 from statemark.errors import Refused
 from statemark.project.files import is_inside
 from statemark.project.root import Project
-
-_DRAFTS = ".statemark-" + "[0-9a-f]" * 12
+from statemark.project.writing import DRAFTS, write_atomically
 
 
 @contextmanager
 def _alone_in(folder: Path) -> Iterator[None]:
     """No other compile has drafts in the folder meanwhile, where folders can be locked."""
     with ExitStack() as stack:
-        with suppress(OSError):
+        with suppress(OSError, ImportError):
+            import fcntl  # Windows has none
+
             descriptor = os.open(folder, os.O_RDONLY)
             stack.callback(os.close, descriptor)
             fcntl.flock(descriptor, fcntl.LOCK_EX)
@@ -27,7 +27,10 @@ def _alone_in(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def _undisturbed() -> Iterator[None]:
-    """A request to end waits until the folder is whole."""
+    """A request to end waits until the folder is whole, where signals can be held back."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM, signal.SIGHUP})
     try:
         yield
@@ -38,7 +41,7 @@ def _undisturbed() -> Iterator[None]:
 def remove_abandoned(folder: Path) -> None:
     """Remove the drafts of a compile that was killed outright."""
     with _alone_in(folder), suppress(OSError):
-        for draft in list(folder.rglob(_DRAFTS)):
+        for draft in list(folder.rglob(DRAFTS)):
             draft.unlink()
 
 
@@ -50,8 +53,8 @@ def write(project: Project, folder: Path, changes: dict[str, str | None]) -> Non
 
 
 def _write(project: Project, folder: Path, changes: dict[str, str | None]) -> None:
-    """Write every file aside first, so that a full disk changes nothing. None removes a file."""
-    drafts: dict[Path, Path] = {}
+    """A full disk changes nothing. None removes a file."""
+    files: dict[Path, bytes] = {}
     try:
         for path, text in changes.items():
             target = folder / path
@@ -60,11 +63,9 @@ def _write(project: Project, folder: Path, changes: dict[str, str | None]) -> No
                     f"{project.output_dir}/{path} is a folder, or leads outside the project"
                 )
             if text is not None:
-                target.parent.mkdir(parents=True, exist_ok=True)
-                drafts[target] = target.with_name(f".statemark-{os.urandom(6).hex()}")
-                drafts[target].write_bytes(text.encode(errors="replace"))
-        for target, draft in drafts.items():
-            draft.replace(target)
+                files[target] = text.encode(errors="replace")
+        write_atomically(files)
+        for target in files:
             _forget_bytecode(target)
         for path in [path for path, text in changes.items() if text is None]:
             (folder / path).unlink()
@@ -75,9 +76,6 @@ def _write(project: Project, folder: Path, changes: dict[str, str | None]) -> No
         raise Refused(
             "write-failed", f"Can't write to `{project.output_dir}`: {error}."
         ) from None
-    finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)
 
 
 def _forget_bytecode(module: Path) -> None:

@@ -35,20 +35,24 @@ def read_text(root: Path, name: str) -> str:
     return decode(read_bytes(root, name))
 
 
+def text_from(data: bytes, errors: str = "strict") -> str:
+    """UTF-8, or UTF-16 with a byte order mark. Only the mark is dropped."""
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if is_wide else "utf-8-sig", errors)
+
+
 def decode(data: bytes) -> str:
-    """Text with LF line ends, from UTF-8 or from UTF-16 with a byte order mark."""
+    """A project file's text, with LF line ends."""
     if len(data) > MAX_FILE_SIZE:
         raise Unreadable(
             "too-large",
             f"The file is larger than the limit of {MAX_FILE_SIZE >> 20} MB.",
         )
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    encoding = "utf-16" if is_wide else "utf-8"
     try:
-        text = _with_lf(data.decode(encoding).lstrip("\ufeff"))
+        text = _with_lf(text_from(data).lstrip("\ufeff"))
     except UnicodeDecodeError as error:
-        message = f"The file is not UTF-8: it holds the byte 0x{data[error.start]:02X}."
-        before = _with_lf(data[: error.start].decode(encoding))
+        message = f"The file is not UTF-8: it holds the byte 0x{error.object[error.start]:02X}."
+        before = _with_lf(text_from(error.object[: error.start]))
         raise Unreadable("bad-encoding", message, before.count("\n") + 1) from None
     if "\0" in text:
         message = "The file holds NUL bytes, as UTF-16 with no byte order mark does."

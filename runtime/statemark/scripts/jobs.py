@@ -6,6 +6,7 @@ supervisor, so a free lock means that both are gone.
 
 import codecs
 import fcntl
+import inspect
 import io
 import json
 import os
@@ -21,6 +22,7 @@ from typing import Any
 from ..engine.effects import Result
 from ..engine.heap import LongText
 from ..model.values import MAX_SIZE
+from ..project.files import text_from
 from . import supervisor
 from .interpreters import lay_out, write_private
 from .launch import Launch
@@ -45,6 +47,7 @@ class Session:
         self._lock = os.open(self.folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
         fcntl.flock(self._lock, fcntl.LOCK_EX)
         self._process: subprocess.Popen[bytes] | None = None
+        self._supervisor = _supervisor_file(self.folder)
         self._count = 0
         self._argv: list[str] = []  # of the job that was prepared last
 
@@ -89,7 +92,7 @@ class Session:
             "ends_with_us": ends_with_us,
         }
         process = self._process = self._process or subprocess.Popen(
-            [sys.executable, "-I", "-S", supervisor.__file__],
+            [sys.executable, "-I", "-S", self._supervisor],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -123,6 +126,15 @@ class Session:
         os.close(self._lock)
         if not keep_files:
             shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def _supervisor_file(folder: Path) -> Path:
+    """Python can't start a file that is in a zip, so that one is copied to the folder."""
+    if os.path.isfile(supervisor.__file__):
+        return Path(supervisor.__file__)
+    copy = folder / "supervisor.py"
+    write_private(copy, inspect.getsource(supervisor))
+    return copy
 
 
 def is_active(jobs_folder: Path, job: str) -> bool:
@@ -189,7 +201,7 @@ def _result(stem: str, recorded: dict[str, Any]) -> Result:
     outputs = b""
     with suppress(OSError), open(f"{stem}.outputs", "rb") as file:
         outputs = file.read(min(os.fstat(file.fileno()).st_size, MAX_SIZE + 1))
-    text = outputs.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    text = text_from(outputs, errors="replace").replace("\r\n", "\n")
     return Result(recorded["code"], out, err, text, recorded["timed_out"])
 
 

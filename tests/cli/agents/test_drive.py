@@ -7,7 +7,7 @@ import sys
 import pytest
 from kit import END, FAIL, REPOSITORY, action, eventually, gate, var, workflow
 from statemark.scripts.supervisor import living_parents
-from statemark_cli.agents import find_answer
+from statemark_cli.agents.adapters import find_answer
 
 STAND_IN = shlex.join([sys.executable, "-S", f"{REPOSITORY}/tests/stand_in_agent.py"])
 AGENT = ("--agent", f"{STAND_IN} command")

@@ -7,7 +7,7 @@ import sys
 import pytest
 from kit import END, STATEMARK, action, script, workflow
 from mcp import Client, StdioServerParameters
-from statemark_cli.mcp_server import make_server
+from statemark_cli.agents.mcp_server import make_server
 
 from benchmarks.cluster_rig import free_port
 
@@ -148,3 +148,12 @@ def test_without_the_sdk_help_works_and_mcp_says_how_to_install_it(project):
     )
     assert done.returncode == 1 and "Traceback" not in done.stderr, done.stderr
     assert "pip install '/path/to/statemark[mcp]'" in done.stderr
+
+
+def test_next_takes_donnas_form_of_a_target(call):
+    call("start", name="w")
+    values = {"note": "", "sizes": []}
+    moved = call(
+        "next", ticket="r1.1", target="@/workflows/w.md:approve", values=values
+    )
+    assert moved.structured_content["step"] == "approve"

@@ -9,7 +9,7 @@ from contextlib import chdir
 from kit import END, REPOSITORY, Scratch, action, gate, section, var, workflow
 from mcp import Client
 from statemark import Store
-from statemark_cli.mcp_server import make_server
+from statemark_cli.agents.mcp_server import make_server
 
 ROUNDS = 43  # of seven steps each
 ANSWERS = [{"choice": "check", "outputs": {"score": n % 7}} for n in range(ROUNDS)]

@@ -1,0 +1,1 @@
+"""All that faces a coding agent: `drive` and its adapters, hooks, MCP and the guides."""

@@ -1,0 +1,140 @@
+"""Answers to Claude Code's hook events."""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import chdir, suppress
+from functools import cache
+from typing import Any
+
+from ..output.runs import describe, heading
+from ..service.ownership import SESSION_VARIABLE, runs_of_session
+from ..service.settings import Settings
+from .shell import commands_in
+
+Event = dict[str, Any]
+
+# Claude Code replaces a reply of 10,000 characters with a preview.
+_MAX_REPLY = 9_500
+_UNATTENDED_MODES = ("bypassPermissions", "dontAsk")
+
+
+def reply_to(settings: Settings, event: Event) -> str:
+    """Empty if there is nothing to say."""
+    answer = {
+        "Stop": _on_stop,
+        "SessionStart": _on_session_start,
+        "PreToolUse": _before_tool,
+    }[event["hook_event_name"]]
+    return answer(settings, event)
+
+
+def _on_stop(settings: Settings, event: Event) -> str:
+    # `stop_hook_active` is no reason to let go: it stays set while the agent makes progress.
+    runs = _own_runs(settings, event, ("waiting", "interrupted"))
+    if not runs:
+        return ""
+    advice = (
+        "Your statemark run is not finished. Go on with the step below. If you can't, or the user"
+        f" wants something else, the honest way to stop is `statemark park {runs[0]['run']}`:"
+        " run it and say why. Never answer a step that you have not done."
+    )
+    reply = {"decision": "block", "reason": _briefing(advice, runs)}
+    return json.dumps(reply, ensure_ascii=False)
+
+
+def _on_session_start(settings: Settings, event: Event) -> str:
+    file, session = os.environ.get("CLAUDE_ENV_FILE"), event.get("session_id")
+    if file and session:
+        with suppress(OSError), open(file, "a", encoding="utf-8") as stream:
+            stream.write(f"\nexport {SESSION_VARIABLE}={shlex.quote(session)}\n")
+    statuses = ("waiting", "interrupted", "running", "needs_person")
+    runs = _own_runs(settings, event, statuses)
+    advice = "You are partway through a statemark run. `statemark guide` explains how to go on."
+    return _briefing(advice, runs) if runs else ""
+
+
+def _before_tool(_: Settings, event: Event) -> str:
+    if event["tool_name"] != "Bash" or "resolve" not in commands_in(_script_of(event)):
+        return ""
+    is_unattended = event.get("permission_mode") in _UNATTENDED_MODES
+    decision = {
+        "hookEventName": "PreToolUse",
+        "permissionDecision": "deny" if is_unattended else "ask",
+        "permissionDecisionReason": "`statemark resolve` records a person's decision."
+        " The agent should ask a person to run it in their own terminal.",
+    }
+    return json.dumps({"hookSpecificOutput": decision})
+
+
+def _script_of(tool_call: Event) -> str:
+    given = tool_call.get("tool_input") or tool_call.get("input") or {}
+    return str(given.get("command", ""))
+
+
+def _briefing(advice: str, runs: list[dict[str, Any]]) -> str:
+    """The first run's step and the names of the others, cut to fit even as JSON."""
+    first, others = runs[0], "\n".join(heading(run)[-200:] for run in runs[1:6])
+    step = describe(first | {"messages": []})
+    end = f"\n\nYour other open runs:\n{others}" if others else ""
+    cut = ""
+    while True:
+        text = f"{advice}\n\n{step}{cut}{end}"
+        # Claude Code counts UTF-16 units.
+        size = len(json.dumps(text, ensure_ascii=False).encode("utf-16", "replace"))
+        if size // 2 <= _MAX_REPLY or not step:
+            return text
+        step = step[: len(step) * 9 // 10]
+        cut = f"…\n\n`statemark status {first['run']}` shows the whole step."
+
+
+# Whose run it is
+
+
+def _own_runs(
+    settings: Settings, event: Event, statuses: tuple[str, ...]
+) -> list[dict[str, Any]]:
+    """This agent's runs with one of these statuses, newest first."""
+    tickets = cache(lambda: _tickets_received(event.get("transcript_path")))
+    with chdir(event.get("cwd") or "."):
+        return runs_of_session(
+            settings,
+            event.get("session_id"),
+            statuses,
+            lambda ticket: ticket in tickets(),
+        )
+
+
+_MOVES = {"start", "next", "resume", "run", "continue", "complete-action-request"}
+_MCP_MOVE = re.compile(r"mcp__.*statemark.*_(start|next|resume)(_[a-z]+)?")
+_TICKET = re.compile(r"\br\d+\.\d+\b")
+
+
+def _tickets_received(transcript: str | None) -> set[str]:
+    """The tickets that the agent got by moving a run. Looking at a run does not count."""
+    moves, tickets = set(), set()
+    for block in _content_blocks(transcript):
+        if block.get("type") == "tool_use":
+            if _MCP_MOVE.fullmatch(block["name"]) or _MOVES & commands_in(
+                _script_of(block)
+            ):
+                moves.add(block["id"])
+        elif block.get("tool_use_id") in moves:
+            result = str(block.get("content"))
+            # A refusal shows the present step, whoever's it is.
+            if not re.search(r'Refused \([a-z-]+\):|"error": ?\{', result):
+                tickets.update(_TICKET.findall(result))
+    return tickets
+
+
+def _content_blocks(transcript: str | None) -> Iterator[dict[str, Any]]:
+    if not transcript:
+        return
+    with suppress(OSError), open(os.path.expanduser(transcript), "rb") as lines:
+        for line in lines:
+            if b"statemark" in line or b"tool_result" in line:
+                with suppress(ValueError, KeyError, TypeError):
+                    blocks = json.loads(line)["message"]["content"]
+                    yield from (each for each in blocks if isinstance(each, dict))

@@ -1,0 +1,1 @@
+"""The click commands. Each reads its arguments, calls the service and prints the result."""

@@ -1,0 +1,96 @@
+"""What the commands share: their options, and how they print a run or a refusal."""
+
+import os
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import click
+from statemark import Refused
+
+from ..output.runs import describe, describe_refusal
+from ..output.terminal import print_json, tell
+from ..service.refusals import refusal_json
+from ..service.settings import Settings
+
+EXIT_CODES = {"needs_person": 3, "failed": 4, "aborted": 4, "interrupted": 1}
+
+
+def cluster_options(hidden: bool) -> list[click.Option]:
+    """They may stand before a command or after it, but its help does not repeat them."""
+
+    def remember(
+        context: click.Context, option: click.Parameter, value: object
+    ) -> None:
+        if value and context.obj:
+            context.obj.cluster_options[option.name] = value
+
+    option = partial(click.Option, expose_value=False, callback=remember, hidden=hidden)
+    return [
+        option(
+            ["--temporal"], metavar="ADDRESS", help="Keep runs on this Temporal server."
+        ),
+        option(["--namespace"], metavar="NAME", help="Its namespace."),
+        option(["--task-queue"], metavar="NAME", help="Its task queue."),
+        option(["--tls"], is_flag=True, help="Reach it over TLS."),
+    ]
+
+
+def command(
+    name: str, **options: Any
+) -> Callable[[Callable[..., int | None]], click.Command]:
+    """A command that takes `--json` and is given the `Settings`. It returns its exit code."""
+
+    def remember(context: click.Context, _: click.Parameter, wanted: bool) -> None:
+        if wanted:
+            context.obj.as_json = True
+
+    def decorate(function: Callable[..., int | None]) -> click.Command:
+        made: click.Command = click.command(name, **options)(click.pass_obj(function))
+        made.params.append(
+            click.Option(
+                ["--json"],
+                is_flag=True,
+                expose_value=False,
+                callback=remember,
+                help="Print one JSON document.",
+            )
+        )
+        made.params += cluster_options(hidden=name != "worker")
+        return made
+
+    return decorate
+
+
+def show_run(settings: Settings, run: dict[str, Any]) -> int:
+    """Print where the run stands, and give the exit code that goes with that."""
+    if settings.as_json:
+        print_json(run)
+    else:
+        print(describe(run, settings.program))
+    return EXIT_CODES.get(run["status"], 0)
+
+
+def report_refusal(settings: Settings, refusal: Refused) -> int:
+    document = refusal_json(refusal, settings.run)
+    if settings.as_json:
+        print_json(document)
+        return 1
+    reason, standing = describe_refusal(document, settings.program)
+    tell(reason)
+    if standing:
+        print(f"\n{standing}")
+    return 1
+
+
+def person() -> str | None:
+    """Who is at the terminal, if there is one."""
+    if sys.stdin is None or not sys.stdin.isatty():
+        return None
+    from getpass import getuser
+
+    try:
+        return getuser()
+    except (KeyError, OSError):
+        return f"uid {os.getuid()}"

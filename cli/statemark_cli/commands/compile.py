@@ -1,0 +1,142 @@
+"""`statemark compile`."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import click
+from statemark import Refused
+from statemark.errors import count
+from statemark_compiler.build.folder import Outcome, build
+
+from ..output import findings
+from ..service.refusals import as_refusal
+from ..service.settings import Settings
+from .check import FORMAT_OPTION, fails, print_diagnostics
+from .common import command, report_refusal
+
+_SECONDS_BETWEEN_LOOKS = 0.3
+
+
+@command("compile")
+@click.option(
+    "--check",
+    "check_only",
+    is_flag=True,
+    help="Write nothing, and exit 1 if anything would change.",
+)
+@click.option(
+    "--vendor-runtime",
+    is_flag=True,
+    help="Copy the runtime beside the modules, so that they need nothing installed.",
+)
+@click.option(
+    "--watch", is_flag=True, help="Compile again after each change, until Ctrl-C."
+)
+@FORMAT_OPTION
+def compile_all(
+    settings: Settings, check_only: bool, vendor_runtime: bool, watch: bool, style: str
+) -> int:
+    """Write a module and a diagram for each workflow.
+
+    They go into the output folder, `generated` by default. If any workflow has an error,
+    nothing there changes.
+    """
+    settings.as_json |= style == "json"
+    if not watch:
+        outcome = _build(settings, check_only, vendor_runtime)
+        return _report(settings, outcome, check_only, style)
+    if check_only:
+        raise click.UsageError("Give --check or --watch, not both.")
+    with suppress(KeyboardInterrupt):
+        _watch(settings, vendor_runtime, style)
+    return 0
+
+
+def _watch(given: Settings, vendor: bool, style: str) -> None:
+    """`build` knows what it reads, and is quick when none of that has changed."""
+    last: object = None
+    while True:
+        settings = Settings()  # the settings file may have changed too
+        settings.config, settings.as_json = given.config, given.as_json
+        started, rest = time.monotonic(), 0.0
+        try:
+            outcome = _build(settings, False, vendor)
+        except (Refused, OSError) as error:
+            if str(error) != last:
+                report_refusal(settings, as_refusal(error))
+            last = str(error)
+        else:
+            if outcome.drift or outcome.diagnostics != last:
+                _report(settings, outcome, False, style)
+            last = outcome.diagnostics
+            # A failed build is not remembered, so repeating it could keep a core busy.
+            rest = 0 if outcome.drift else min(4 * (time.monotonic() - started), 3)
+        sys.stdout.flush()
+        time.sleep(max(rest, _SECONDS_BETWEEN_LOOKS))
+
+
+def _build(settings: Settings, check_only: bool, vendor: bool) -> Outcome:
+    try:
+        with _progress() as progress:
+            return build(
+                settings.project,
+                vendor=vendor,
+                check_only=check_only,
+                progress=progress,
+            )
+    except Refused as refusal:
+        if not refusal.diagnostics:
+            raise
+        return Outcome(refusal.diagnostics, {})
+
+
+def _report(settings: Settings, outcome: Outcome, check_only: bool, style: str) -> int:
+    files = [{"file": file, "was": state} for file, state in outcome.drift.items()]
+    if print_diagnostics(settings, style, outcome.diagnostics, changed=files):
+        _print_outcome(settings, outcome, check_only, style)
+    return fails(outcome.diagnostics) or (check_only and bool(files))
+
+
+def _print_outcome(
+    settings: Settings, outcome: Outcome, check_only: bool, style: str
+) -> None:
+    workflows = count(outcome.workflows, "workflow")
+    if fails(outcome.diagnostics):
+        print(f"Nothing was written: {findings.tally(outcome.diagnostics)}.")
+    elif not outcome.drift:
+        print(f"Up to date: {workflows}.")
+    elif not check_only:
+        print(
+            f"Compiled {workflows} into {settings.project.output_dir}/: {count(len(outcome.drift), 'file')} changed."
+        )
+    else:
+        for file, state in outcome.drift.items():
+            path = findings.repository_path(settings.project.root, file)
+            message = f"This file is {state}. Run `statemark compile`."
+            print(
+                findings.annotation("error", message, file=path, title="drift")
+                if style == "github"
+                else f"{state}: {file}"
+            )
+        print("Run `statemark compile`, and commit what it writes.")
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[int, int, str], None] | None]:
+    def show(done: int, total: int, file: str) -> None:
+        print(
+            f"\r\x1b[K[{done + 1}/{total}] {file[-60:]}",
+            end="",
+            file=sys.stderr,
+            flush=True,
+        )
+
+    if not sys.stderr.isatty():
+        yield None
+        return
+    try:
+        yield show
+    finally:
+        print("\r\x1b[K", end="", file=sys.stderr, flush=True)

@@ -1,0 +1,107 @@
+"""Donna's commands, as hidden aliases, so that its users' prompts and habits carry over."""
+
+from typing import Any
+
+import click
+from statemark import __version__
+from statemark.errors import count
+
+from ..output.terminal import print_json
+from ..service import moving
+from ..service.naming import the_open_run
+from ..service.settings import Settings
+from .common import command
+from .next import next_step
+from .resume import resume
+from .start import start
+from .status import status
+
+
+def _invoke(other: click.Command, **arguments: Any) -> int:
+    return int(click.get_current_context().invoke(other, **arguments) or 0)
+
+
+@command("run", hidden=True)
+@click.argument("name")
+@click.argument("values", nargs=-1)
+def run(settings: Settings, name: str, values: tuple[str, ...]) -> int:
+    """`start`, under the one open run if there is one."""
+    parent = the_open_run(settings)
+    under = None if parent is None else parent.ticket or f"{parent.id}.0"
+    return _invoke(start, name=name, values=values, under=under)
+
+
+@command("continue", hidden=True)
+def continue_run(settings: Settings) -> int:
+    """`resume` the one open run."""
+    opened = the_open_run(settings)
+    return _invoke(resume, run=opened.id) if opened else _invoke(status)
+
+
+@command("details", hidden=True)
+def details(settings: Settings) -> int:
+    """`status` of the one open run."""
+    opened = the_open_run(settings)
+    return _invoke(status, run=opened and opened.id)
+
+
+@command("complete-action-request", hidden=True)
+@click.argument("ticket")
+@click.argument("target")
+@click.argument("values", nargs=-1)
+def complete_action_request(_: Settings, **arguments: Any) -> int:
+    """`next`."""
+    return _invoke(next_step, **arguments)
+
+
+@command("validate", hidden=True)
+@click.argument("names", nargs=-1)
+@click.option("--all", "everything", is_flag=True, help="Check every workflow.")
+def validate(settings: Settings, names: tuple[str, ...], everything: bool) -> int:
+    """`check`. To Donna, the workflows in the session's folder are among all."""
+    from ..service.checking import diagnose
+    from .check import report_check
+
+    names = () if everything else names
+    return report_check(settings, *diagnose(settings, names, with_session=not names))
+
+
+@command("render", hidden=True)
+@click.argument("name")
+@click.option(
+    "--mode", expose_value=False, help="Ignored: there is one way to show a workflow."
+)
+def render(_: Settings, name: str) -> int:
+    """`show`."""
+    from .show import show
+
+    return _invoke(show, name=name)
+
+
+@command("new-session", hidden=True)
+def new_session(settings: Settings) -> None:
+    """`abort` every open run."""
+    aborted = [moving.abort(settings, each).id for each in settings.backend.open_runs()]
+    if settings.as_json:
+        print_json({"aborted": aborted})
+    else:
+        print(f"Aborted {count(len(aborted), 'open run')}.")
+
+
+@command("skill", hidden=True)
+@click.argument("topic", required=False)
+def skill(_: Settings, topic: str | None) -> int:
+    """`guide`. Donna's topic `workflows` is `writing`."""
+    from .guide import guide
+
+    is_writing = topic in ("workflows", "writing")
+    return _invoke(guide, topic="writing" if is_writing else "running")
+
+
+@command("version", hidden=True)
+def version(settings: Settings) -> None:
+    """Print the version."""
+    if settings.as_json:
+        print_json({"version": __version__})
+    else:
+        print(__version__)

@@ -1,0 +1,98 @@
+"""`statemark drive`."""
+
+import math
+import re
+
+import click
+
+from ..arguments import VALUES_HELP, parse_inputs
+from ..service import moving
+from ..service.settings import Settings
+from .common import command, show_run
+
+
+@command("drive", epilog=VALUES_HELP)
+@click.argument("name", required=False)
+@click.argument("values", nargs=-1, metavar="[NAME=VALUE]...")
+@click.option(
+    "--agent",
+    "agent_command",
+    required=True,
+    metavar="claude|codex|COMMAND",
+    help="The agent. COMMAND is split into words, and no shell reads it.",
+)
+@click.option(
+    "--agent-arg",
+    "extra",
+    multiple=True,
+    metavar="ARG",
+    help="One more argument for the agent, such as --agent-arg=--model=NAME. Repeat it for more.",
+)
+@click.option("--run", "run_id", metavar="RUN", help="Go on with this run.")
+@click.option(
+    "--attempts",
+    type=click.IntRange(min=1),
+    default=3,
+    show_default=True,
+    metavar="N",
+    help="How many tries a step gets.",
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(min=0, min_open=True),
+    default=1800,
+    show_default=True,
+    metavar="SECONDS",
+    help="End an agent, and its children, after this long on one try.",
+)
+def drive(
+    settings: Settings,
+    name: str | None,
+    values: tuple[str, ...],
+    agent_command: str,
+    extra: tuple[str, ...],
+    run_id: str | None,
+    attempts: int,
+    timeout: float,
+) -> int:
+    """Run a workflow with a headless agent answering its steps.
+
+    NAME is a workflow to start, or the id of a run to go on with. Each step gets a fresh
+    agent process, in the project's root, with the step's prompt on standard input.
+
+    `claude` runs as `claude -p`, with the permissions of its own settings; to let it edit
+    files, add --agent-arg=--permission-mode=acceptEdits. `codex` runs as `codex exec
+    --sandbox workspace-write`. Any other COMMAND finds the answer's JSON schema in the
+    prompt and in the file that $STATEMARK_SCHEMA names. It prints {"choice": ...}, with
+    "outputs": {...} if the step has any; words or a fence around that do no harm.
+
+    After a malformed answer, a crash or a timeout the step is tried again, and the agent
+    is told why. An irreversible step never is: the run stops for a person.
+
+    Progress goes to standard error. Exit codes: 0 finished, 1 refused or out of attempts,
+    3 stopped for a person, 4 the run failed.
+    """
+    settings.backend.require("drive")
+    # These need POSIX, and `--help` imports this file.
+    from ..agents.adapters import find_agent
+    from ..agents.drive import drive_run
+
+    if (name is None) == (run_id is None):
+        raise click.UsageError("Give either a workflow's NAME or --run RUN.")
+    if name is not None and re.fullmatch("r[0-9]+", name):
+        run_id = name
+    if run_id is not None and values:
+        raise click.UsageError(
+            f"Run {run_id} has its inputs already. To start a workflow of that name, give its path."
+        )
+    if math.isnan(timeout):
+        raise click.UsageError("--timeout takes a number of seconds.")
+    agent = find_agent(agent_command, extra, timeout)
+    inputs = parse_inputs(values, settings.folder)
+    run = (
+        moving.start(settings, name or "", inputs)
+        if run_id is None
+        else settings.open(run_id)
+    )
+    drive_run(settings, run, agent, attempts)
+    return show_run(settings, run.to_json())

@@ -1,0 +1,98 @@
+"""`statemark stubs`."""
+
+import os
+from itertools import takewhile
+from keyword import iskeyword
+from pathlib import Path
+
+import click
+from statemark import Refused
+from statemark.model.headers import header_of
+from statemark.model.naming import module_parts
+from statemark.project.root import Project
+from statemark.project.writing import write_atomically
+
+from ..output.terminal import print_json
+from ..service.settings import Settings
+from .common import command
+
+
+@command("stubs")
+@click.argument("name")
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--class", "chosen", metavar="NAME", help="The class to write or update.")
+def stubs(settings: Settings, name: str, file: Path, chosen: str | None) -> None:
+    """Write or update a handlers class for a workflow.
+
+    FILE gets a method for each step that waits for the agent. Run it again after the
+    workflow changes: it adds the missing methods and imports, and names the handlers that
+    are unused or whose choices have changed. It deletes nothing, and never runs FILE.
+    """
+    from statemark_compiler.emit.python.stubs import update
+    from statemark_compiler.workspace import Workspace
+
+    if file.suffix != ".py" or (file.exists() and not file.is_file()):
+        raise Refused("bad-file", f"`{file}` is not a Python file.")
+    if chosen is not None and (not chosen.isidentifier() or iskeyword(chosen)):
+        raise click.BadParameter("it is not a Python name.", param_hint="--class")
+    project = settings.project
+    workspace = Workspace(project)
+    workflow = workspace.valid(workspace.find(name, settings.folder)).workflow
+    package = _package(project)
+    module = ".".join([package, *module_parts(workflow.name)])
+    has_copy = (project.root / project.output_dir / "_statemark").is_dir()
+    runtime = (
+        f"{package}._statemark" if project.vendor_runtime or has_copy else "statemark"
+    )
+    is_new = not file.exists()
+    source = b"" if is_new else file.read_bytes()
+    try:
+        if header_of(source.decode(errors="replace")):
+            raise Refused("bad-file", "it is a generated module.")
+        result = update(source, workflow, module, runtime, chosen)
+    except Refused as refusal:
+        raise Refused(refusal.code, f"`{file}` is left as it was: {refusal}") from None
+    is_written = result.content != source
+    if is_written:
+        # A link stays a link.
+        target = Path(os.path.realpath(file))
+        write_atomically({target: result.content}, keep_modes=True)
+
+    if settings.as_json:
+        print_json(
+            {
+                "file": str(file),
+                "class": result.class_name,
+                "written": is_written,
+                "added": result.added,
+                "unused": result.unused,
+                "changed": result.changed,
+                "stale_imports": result.stale_imports,
+            }
+        )
+        return
+    verb = "Wrote" if is_new else "Updated" if is_written else "Nothing to add to"
+    print(f"{verb} {result.class_name} in {file}.")
+    for label, names in (
+        ("Added", result.added),
+        ("No longer used", result.unused),
+        (f"No longer in {module}, so remove the import of", result.stale_imports),
+    ):
+        if names:
+            print(f"{label}: {', '.join(names)}")
+    for method, returns in result.changed.items():
+        print(f"The choices of {method} have changed. It must return: {returns}")
+
+
+def _package(project: Project) -> str:
+    """The output folder's name in an import. A plain `src` folder is no part of it."""
+    parts = Path(project.output_dir).parts
+    if parts[:1] == ("src",) and not (project.root / "src/__init__.py").exists():
+        parts = parts[1:] or parts
+    names = [*takewhile(str.isidentifier, reversed(parts))][::-1]
+    if not names:
+        message = (
+            f"Python can't import the output folder `{project.output_dir}`. Rename it."
+        )
+        raise Refused("bad-settings", message)
+    return ".".join(names)

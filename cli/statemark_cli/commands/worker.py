@@ -1,0 +1,95 @@
+"""`statemark worker`."""
+
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+from statemark import Refused
+from statemark.driving.host import Host
+
+from ..output.terminal import print_json, tell
+from ..service.hosts import host_for
+from ..service.settings import Settings
+from ..service.temporal import address_of
+from .common import command
+
+
+def _handlers(settings: Settings, references: tuple[str, ...]) -> dict[str, Any]:
+    sys.path.insert(0, str(settings.project.root))
+    found = {}
+    for reference in references:
+        workflow, _, place = reference.rpartition("=")
+        module, _, name = place.partition(":")
+        if not module or not name:
+            raise click.BadParameter(
+                f"`{reference}` is not [WORKFLOW=]MODULE:CLASS.",
+                param_hint="--handlers",
+            )
+        try:
+            found[workflow] = getattr(import_module(module), name)()
+        except Exception as error:  # noqa: BLE001 - it is the user's code
+            raise Refused(
+                "no-handler",
+                f"Can't load the handlers `{place}`: {type(error).__name__}: {error}",
+            ) from None
+    return found
+
+
+@command("worker")
+@click.option(
+    "--handlers",
+    "references",
+    multiple=True,
+    metavar="[WORKFLOW=]MODULE:CLASS",
+    help="Answer the agent's steps with this class's methods. Repeatable.",
+)
+@click.option(
+    "--lost-after",
+    type=click.FloatRange(1),
+    default=15,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long a silent worker takes to count as lost.",
+)
+def worker(settings: Settings, references: tuple[str, ...], lost_after: float) -> None:
+    """Perform the steps of runs on Temporal, until stopped.
+
+    Start it in the deployed project. A handlers class may also have `scripts` and `fetches`,
+    with functions to use in place of commands. A step with no handler waits for `next`.
+    """
+    import asyncio
+    import signal
+
+    address = address_of(settings.project, settings.cluster_options)
+    answering = _handlers(settings, references)
+    scripts, fetches = (
+        {
+            name: function
+            for each in answering.values()
+            for name, function in getattr(each, key, {}).items()
+        }
+        for key in ("scripts", "fetches")
+    )
+    loader = host_for(settings.project, settings.folder).loader
+    host = Host(settings.project, loader, scripts, fetches, tell)
+
+    async def work() -> None:
+        from statemark_temporal import serve
+
+        stop = asyncio.Event()
+        for how in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(how, stop.set)
+        ready = f"Serving the task queue `{address.task_queue}` at {address.server}."
+        await serve(
+            host,
+            address,
+            answering,
+            stop=stop,
+            heartbeat_seconds=lost_after,
+            on_ready=lambda: tell(ready),
+        )
+
+    asyncio.run(work())
+    if settings.as_json:
+        print_json({"stopped": True})

@@ -1,0 +1,1 @@
+"""Text, JSON and tables. Nothing here opens or moves a run."""

@@ -1,0 +1,31 @@
+"""Diagrams for `show` and `status`. Imported only when one is asked for."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from statemark import Workflow
+from statemark_compiler.emit.diagram.dot import to_dot
+from statemark_compiler.emit.diagram.mermaid import to_mermaid
+from statemark_compiler.emit.diagram.svg import to_svg
+
+from .terminal import print_json
+
+
+def print_diagram(
+    document: dict[str, Any],
+    workflow: Workflow,
+    form: str,
+    taken: Sequence[str] = (),
+    *,
+    as_json: bool,
+) -> None:
+    """Print the diagram alone, or with `--json` as part of the command's document."""
+    if form == "mermaid":
+        diagram = to_mermaid(workflow, taken)
+    else:
+        dot = to_dot(workflow, taken=taken)
+        diagram = to_svg(dot) if form == "svg" else dot
+    if as_json:
+        print_json(document | {"format": form, "diagram": diagram})
+    else:
+        print(diagram.rstrip("\n"))

@@ -1,0 +1,112 @@
+"""A run's log, a value's lineage and the figures of reliability, as text."""
+
+import json
+from collections import Counter
+from datetime import datetime
+from typing import Any
+
+from statemark.engine.events import sentence
+from statemark.engine.render import printable
+from statemark.engine.state import Event
+
+from .tables import print_table
+
+_BAR = 40
+
+
+def print_log(events: list[Event]) -> None:
+    rows = [
+        (
+            (
+                datetime.fromtimestamp(event["at"]).astimezone().strftime("%H:%M:%S")
+                if "at" in event
+                else ""
+            ),
+            event["clock"],
+            f"{event['workflow']} › {event['step']}",
+            sentence(event),
+        )
+        for event in events
+    ]
+    print_table(("time", "#", "step", "what happened"), rows)
+
+
+def print_lineage(nodes: list[dict[str, Any]]) -> None:
+    pending, seen = [(0, 0)], set()
+    while pending:
+        position, depth = pending.pop()
+        node = nodes[position]
+        origin = (
+            f"set by {node['workflow']} › {node['set_by']} at step {node['clock']}"
+            if node["set_by"]
+            else f"an input of {node['workflow']}"
+        )
+        line = f"{node['name']} = {json.dumps(node['value'], ensure_ascii=False)}, {origin}"
+        print(
+            printable(
+                "  " * min(depth, 20)
+                + ("from " if depth else "")
+                + line
+                + (" (as above)" if position in seen else "")
+            )
+        )
+        pending += (
+            []
+            if position in seen
+            else [(source, depth + 1) for source in reversed(node["sources"])]
+        )
+        seen.add(position)
+
+
+def _percent(rate: float | None) -> str:
+    return "-" if rate is None else f"{rate:.1%}"
+
+
+def print_report(figures: dict[str, Any]) -> None:
+    print(
+        "Runs: {runs} ({finished} finished, {failed} failed, {aborted} aborted).".format(
+            **figures
+        )
+    )
+    mistakes = [each for each in figures["errors"] if not each["overridden"]]
+    overridden = len(figures["errors"]) - len(mistakes)
+    print(
+        f"Mistakes: {len(mistakes) - figures['escaped']} caught, {figures['escaped']} escaped."
+        f" Rejections overridden: {overridden}. Steps thrown away: {figures['thrown_away']}."
+    )
+    if figures["lags"]:
+        print()
+        rows = [
+            (
+                each["set_by"] or "(unknown)",
+                each["found_by"] or "(escaped)",
+                each["count"],
+                each["mean"] and f"{each['mean']:.1f}",
+                each["max"],
+            )
+            for each in figures["lags"]
+        ]
+        print_table(
+            ("step that erred", "caught by", "times", "mean lag", "max lag"), rows
+        )
+    if lags := Counter(each["lag"] for each in mistakes if each["lag"] is not None):
+        print("\nlag  mistakes")
+        for lag, times in sorted(lags.items()):
+            print(
+                f"{lag:3}  {'█' * -(-times * min(_BAR, 4 * max(lags.values())) // max(lags.values()))} {times}"
+            )
+    if figures["steps"]:
+        print()
+        steps = [
+            (
+                f"{each['workflow']} › {each['step']}",
+                each["runs"],
+                _percent(each["first_try_rate"]),
+            )
+            for each in figures["steps"]
+        ]
+        print_table(("step", "runs", "right first time"), steps)
+        print(
+            f"\nTheir product is {_percent(figures['expected_rate'])}."
+            f" Of the runs that ended, {_percent(figures['observed_rate'])} finished with no mistake."
+        )

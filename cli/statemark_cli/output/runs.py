@@ -1,0 +1,118 @@
+"""A run's JSON as the text that an agent or a person reads."""
+
+import json
+from typing import Any
+
+from statemark import Type
+from statemark.engine.render import printable
+from statemark.engine.view import failures_text
+from statemark.errors import count
+from statemark.model.values import describe as describe_type
+
+_ADVICE = {
+    "running": "Its script is running. `{program} resume {run}` waits for it.",
+    "interrupted": "Go on with `{program} resume {run}`.",
+    "parked": "It is set aside. Go on with `{program} resume {run}`.",
+    "needs_person": "Only a person can answer this. Ask one to run `{program} resolve {ticket}` in a terminal.\n"
+    "`{program} resume {run} --wait` waits for their answer.",
+}
+
+
+def describe(run: dict[str, Any], program: str = "statemark") -> str:
+    """`program` is how the commands in the advice begin."""
+    status = run["status"]
+    parts = [message["text"] for message in run["messages"]]
+    parts += [failures_text(run["failures"]), heading(run)]
+    if status != "parked":
+        parts += [
+            _stop(run["stop"]),
+            run["text"],
+            _outputs_wanted(run) if status == "waiting" else "",
+        ]
+    parts.append(
+        "\n".join(f"{name} = {_short(value)}" for name, value in run["outputs"].items())
+    )
+    parts.append(_ADVICE.get(status, "").format(program=program, **run))
+    if run.get("source_changed"):
+        parts.append(
+            f"The workflow has changed since this run began. `statemark migrate {run['run']}` moves it on."
+        )
+    return "\n\n".join(filter(None, parts))
+
+
+def describe_all(runs: list[dict[str, Any]]) -> str:
+    lines = [f"{each['run']}  {heading(each)}" for each in runs]
+    return "\n".join(lines) or "No run is open."
+
+
+def describe_refusal(document: dict[str, Any], program: str) -> tuple[str, str]:
+    """What was refused, and where its run stands if it has one."""
+    reason = "Refused ({code}): {message}".format(**document["error"])
+    has_run = "run" in document
+    return reason, describe(document | {"messages": []}, program) if has_run else ""
+
+
+def value_as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def heading(run: dict[str, Any]) -> str:
+    stack = run["stack"]
+    names = (
+        " › ".join(stack)
+        if len(stack) < 4 and len("".join(stack)) < 60
+        else f"…{len(stack) - 1} more › {stack[-1]}"
+    )
+    progress = f" [{run['progress']}]" if run["progress"] else ""
+    status = (
+        "" if run["status"] == "waiting" else f", {run['status'].replace('_', ' a ')}"
+    )
+    return printable(
+        f"{names}{progress} › {run['title']}   ({run['ticket'] or run['run']}{status})"
+    )
+
+
+def _stop(stop: dict[str, Any] | None) -> str:
+    if stop is None or stop["reason"] == "question":
+        return ""
+    blamed = f" The value at fault: `{stop['value']}`." if stop["value"] else ""
+    setter = (
+        f" Set by `{stop['set_by']}`, {count(stop['lag'], 'step')} ago."
+        if stop["set_by"]
+        else ""
+    )
+    return f"Stopped: {stop['reason']}.{blamed}{setter}"
+
+
+def _outputs_wanted(run: dict[str, Any]) -> str:
+    outputs = {
+        name: each
+        for choice in run["choices"]
+        for name, each in choice["outputs"].items()
+    }
+    return "\n".join(describe_value(name, each) for name, each in outputs.items())
+
+
+def describe_value(name: str, declared: dict[str, Any]) -> str:
+    default = (
+        f" (default: {_short(declared['default'])})" if "default" in declared else ""
+    )
+    return f"{name}: {describe_type(_type(declared))}{default}. {declared.get('help', '')}".rstrip()
+
+
+def _type(declared: dict[str, Any]) -> Type:
+    options = {key: value for key, value in declared.items() if key != "type"}
+    if "items" in options:
+        options["items"] = _type(options["items"])
+    if "fields" in options:
+        options["fields"] = {
+            key: _type(each) for key, each in options["fields"].items()
+        }
+    return Type(declared["type"], **options)
+
+
+def _short(value: object) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return (
+        text if len(text) <= 500 else f"{text[:500]}… (`statemark get` has all of it)"
+    )

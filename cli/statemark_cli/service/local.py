@@ -1,0 +1,70 @@
+"""Runs in the project's SQLite store. Importing this needs POSIX."""
+
+from pathlib import Path
+from typing import Any
+
+from statemark import Store
+from statemark.engine import core
+from statemark.engine.state import Event
+from statemark.model.headers import header_of
+from statemark.project.loading import is_from_present_sources
+from statemark.project.root import Project, project_at
+from statemark.store.driver import StoredDriver
+
+from .backend import HeldRun
+from .hosts import host_for
+
+
+class LocalBackend:
+    def __init__(self, project: Project, folder: str) -> None:
+        self.project, self.folder = project, folder
+        self.store = Store(project.root / project.state_dir)
+
+    def require(self, operation: str) -> None:
+        """Every operation is offered."""
+
+    def create(self, name: str, inputs: dict[str, Any]) -> HeldRun:
+        host = host_for(self.project, self.folder)
+        return HeldRun(StoredDriver.start(host, self.store.database, name, inputs))
+
+    def launch(self, run: HeldRun) -> None:
+        run.act(core.advance)
+
+    def open(self, run: str) -> HeldRun:
+        row = self.store.row(run)
+        is_ours = row.root == str(self.project.root)
+        project = self.project if is_ours else project_at(Path(row.root))
+        host = host_for(project, self.folder)
+        return HeldRun(StoredDriver(host, self.store.database, row.id))
+
+    def open_runs(self) -> list[str]:
+        return [row.id for row in self.store.runs(only_open=True)]
+
+    def logs(self) -> dict[str, list[Event]]:
+        return {row.id: self.store.history(row.id) for row in self.store.runs()}
+
+    def has_source_changed(self, run: HeldRun) -> bool:
+        context, root = run.context, run.root
+        *_, bottom = context.frames()
+        pins = (context.call["workflow"], context.heap.get(bottom["call"])["workflow"])
+        keys = {
+            key for pin in pins for key in context.heap.get(pin["program"]).values()
+        }
+        headers = filter(None, (header_of(context.heap.text(key)) for key in keys))
+        return context.is_open and any(
+            (root / header.sources[0]).exists()
+            and not is_from_present_sources(header, root)
+            for header in headers
+        )
+
+    def owners(self, *, only_open: bool) -> dict[str, str | None]:
+        return {row.id: row.owner for row in self.store.runs(only_open=only_open)}
+
+    def owner(self, run: str) -> str | None:
+        return self.store.row(run).owner
+
+    def set_owner(self, run: str, owner: str | None) -> None:
+        self.store.set_owner(run, owner)
+
+    def close(self) -> None:
+        self.store.close()

@@ -1,0 +1,75 @@
+"""The operations that start and move runs."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from statemark.engine import core
+
+from .backend import HeldRun
+from .naming import Ticket, open_ticket, step_id
+from .ownership import claim, claiming
+from .settings import Settings
+
+
+def start(
+    settings: Settings, name: str, inputs: dict[str, Any], under: str | None = None
+) -> HeldRun:
+    if under is not None:
+        run, number = open_ticket(settings, under)
+        with claiming(settings, run):
+            run.act(core.begin_under, number, name, inputs)
+        return run
+    run = settings.run = settings.backend.create(name, inputs)
+    claim(settings, run)
+    settings.backend.launch(run)
+    return run
+
+
+def answer(
+    settings: Settings, ticket: Ticket, target: str, values: Mapping[str, Any]
+) -> HeldRun:
+    run = ticket.run
+    target = target.rpartition(":")[2]  # Donna writes @/file:step
+    target = step_id(target, run.context.step.targets())
+    with claiming(settings, run):
+        run.act(core.answer, ticket.number, target, values)
+    return run
+
+
+def resume(settings: Settings, run_id: str, wait: bool = False) -> HeldRun:
+    """With `wait`, a person's answer is waited for too."""
+    run = settings.open(run_id)
+    with claiming(settings, run):
+        run.resume()
+    if wait and run.status == "needs_person":
+        while run.refresh().status == "needs_person":
+            time.sleep(0.2)
+        if run.status != "parked":
+            run.resume()
+    return run
+
+
+def park(settings: Settings, run_id: str) -> HeldRun:
+    return settings.open(run_id).park()
+
+
+def abort(settings: Settings, run_id: str) -> HeldRun:
+    return settings.open(run_id).abort()
+
+
+def migrate(settings: Settings, run_id: str, by: str | None) -> HeldRun:
+    settings.backend.require("migrate")
+    return settings.open(run_id).migrate(by=by)
+
+
+def rewind(settings: Settings, run_id: str, step: str, by: str | None) -> HeldRun:
+    settings.backend.require("rewind")
+    run = settings.open(run_id)
+    visited = {
+        name
+        for event in run.history()
+        if event["event"] == "visit"
+        for name in (event["step"], f"{event['workflow']}:{event['step']}")
+    }
+    return run.rewind(step_id(step, visited), by=by)

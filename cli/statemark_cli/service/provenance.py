@@ -1,0 +1,169 @@
+"""Where a value came from, and who is at fault if it is wrong."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeGuard
+
+from statemark import Call, Expr, Refused
+from statemark.engine import blame
+from statemark.engine.context import Context
+from statemark.engine.events import brief
+from statemark.engine.state import Event, Frame
+from statemark.errors import did_you_mean
+from statemark.model.expressions import Computed
+from statemark.model.workflow import Step
+
+Held = tuple[Frame, str]  # a value, by its name in a frame
+
+
+def lineage(
+    context: Context, history: Sequence[Event], name: str
+) -> list[dict[str, Any]]:
+    """The value first, then all that it was made from. `sources` are positions in the list."""
+    finishes = {
+        event["clock"]: event for event in history if event.get("kind") == "finish"
+    }
+    holder = next(
+        (frame for frame in context.frames() if name in context.bindings_of(frame)),
+        None,
+    )
+    if holder is None:
+        raise _unknown(name, context.bindings)
+    pending: list[Held] = [(holder, name)]
+    positions = {_identity(context, pending[0]): 0}
+    nodes = []
+    for frame, value in pending:
+        binding = context.bindings_of(frame)[value]
+        sources = []
+        for source in _sources(context, finishes, frame, value):
+            position = positions.setdefault(_identity(context, source), len(pending))
+            pending += [source] * (position == len(pending))
+            sources.append(position)
+        nodes.append(
+            {
+                "name": value,
+                "value": brief(context.heap, binding["value"]),
+                "workflow": context.workflow_of(frame).name,
+                "set_by": binding.get("step"),
+                "clock": binding.get("clock"),
+                "sources": sources,
+            }
+        )
+    return nodes
+
+
+def _unknown(name: str, known: Any) -> Refused:
+    return Refused(
+        "unknown-value", f"This run has no value `{name}`.{did_you_mean(name, known)}"
+    )
+
+
+def _identity(context: Context, held: Held) -> tuple[object, ...]:
+    frame, name = held
+    binding = context.bindings_of(frame)[name]
+    return frame["call"], name, binding.get("clock"), binding["value"]
+
+
+def _reads(computed: Computed | None) -> Sequence[str]:
+    return computed.reads if isinstance(computed, Expr) else ()
+
+
+def _calls(step: Step | None) -> TypeGuard[Call]:
+    return bool(step and (step.callee or step.callee_from))
+
+
+def _computed_by(step: Step | None) -> Mapping[str, Computed]:
+    """The expressions that give a step's own values. Those of a call are its callee's."""
+    return {} if _calls(step) else getattr(step, "values", {})
+
+
+def _sources(
+    context: Context, finishes: dict[int, Event], frame: Frame, name: str
+) -> Iterator[Held]:
+    heap = context.heap
+    binding = context.bindings_of(frame)[name]
+    names: Sequence[str] = ()
+    if "step" not in binding:  # an input: what the caller passed, if there is one
+        if caller := heap.get(frame["call"])["caller"]:
+            frame = heap.get(caller)
+            call = context.workflow_of(frame).steps[frame["step"]]
+            if _calls(call):
+                names = _reads({**call.values, **call.for_each}.get(name))
+    else:
+        step = context.workflow_of(frame).steps.get(binding["step"])
+        frame = frame | {"values": binding["before"]}
+        if name in (computed := _computed_by(step)):
+            names = _reads(computed[name])
+        elif step:
+            names = step.reads()
+        finish = finishes.get(binding["clock"])
+        if _calls(step) and name in step.save and not step.for_each and finish:
+            frame = frame | {
+                "call": finish["frame"][0],
+                "values": finish["frame"][1],
+                "step": finish["step"],
+            }
+            computed = _computed_by(context.workflow_of(frame).steps[finish["step"]])
+            output = step.save[name]
+            names = _reads(computed[output]) if output in computed else [output]
+    bound = context.bindings_of(frame)
+    return ((frame, each) for each in names if each in bound)
+
+
+def accusation(
+    context: Context, history: Sequence[Event], name: str, reason: str
+) -> Event:
+    """The event that records a wrong value. It amends the rejection that it explains, if any."""
+    clock, stop = context.cursor.clock, context.cursor.stop
+    rejections = [
+        each
+        for each in history
+        if each["event"] == "rejected" and each["layer"] != "transient"
+    ]
+    last = rejections[-1] if rejections else None
+    is_there = (
+        last is not None
+        and last["clock"] == clock
+        and (stop is not None or not context.is_open)
+    )
+    settings = [
+        each for each in history if each["event"] == "set" and name in each["values"]
+    ]
+    # A rejection with no known cause is explained by a value that was set before it, and since undone.
+    is_unexplained = (
+        last is not None
+        and last["set_by"] is None
+        and any(
+            each["event"] == "back" and each["clock"] == last["clock"]
+            for each in history
+        )
+        and any(each["clock"] < last["clock"] for each in settings)
+    )
+    amended = last if is_there or is_unexplained else None
+    noticed = amended["clock"] if amended else clock
+
+    if name in context.bindings and noticed == clock:
+        cause = blame.cause_of(context, [name])
+    elif earlier := [each for each in settings if each["clock"] <= noticed]:
+        cause = blame.Cause(
+            name, earlier[-1]["step"], earlier[-1]["workflow"], earlier[-1]["clock"]
+        )
+    elif any(name in each.get("values", ()) for each in history):
+        cause = blame.Cause(name)
+    else:
+        raise _unknown(
+            name, {key for each in history for key in each.get("values", ())}
+        )
+    lag = None if cause.set_at is None else noticed - cause.set_at
+    place = {
+        "clock": clock,
+        "workflow": context.workflow.name,
+        "step": context.cursor.step,
+    }
+    return {
+        "event": "blamed",
+        **place,
+        **cause._asdict(),
+        "lag": lag,
+        "message": reason,
+        "amends": amended and noticed,
+    }
