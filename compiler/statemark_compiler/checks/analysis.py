@@ -6,14 +6,17 @@ from functools import cached_property
 from itertools import islice
 
 from statemark.control.flow import Bits, Flow, forward_order
-from statemark.kinds.request_action import RequestAction
-from statemark.kinds.run_script import RunScript
 from statemark.model.types import Type
 from statemark.model.workflow import Edge, Step
 
 from ..model import Document
 
 _LONGEST_PATH = 12
+
+
+def is_gate(step: Step) -> bool:
+    """Whether it is a guard that decides by itself."""
+    return step.is_guard and not step.waits_for
 
 
 class Analysis:
@@ -107,7 +110,7 @@ class Analysis:
         """The agent's outputs that, on some path, no gate has read and no person been shown."""
 
         def carry(step: Step, edge: Edge, facts: int) -> int:
-            if isinstance(step, RequestAction):
+            if step.waits_for == "agent":
                 return facts | self.bits.of(edge.sets)
             seen = step.reads() if step.is_guard else []
             return facts & ~self.bits.of([*seen, *edge.sets])
@@ -119,7 +122,7 @@ class Analysis:
         """The values that, on some path, a script was last to set, but failed."""
 
         def carry(step: Step, edge: Edge, facts: int) -> int:
-            if isinstance(step, RunScript):
+            if step.has_script and not step.is_guard:
                 facts |= self.bits.of(step.outputs) & self.ever_set.facts[step.id]
             return facts & ~self.bits.of(edge.sets)
 

@@ -3,12 +3,10 @@
 from statemark.errors import listing
 from statemark.kinds.call import Call
 from statemark.kinds.finish import Finish
-from statemark.kinds.gate import Gate
-from statemark.kinds.request_action import RequestAction
 from statemark.kinds.run_script import RunScript
 from statemark.model.expressions import Expr
 
-from .analysis import Analysis
+from .analysis import Analysis, is_gate
 from .gates import idle_values
 
 
@@ -125,7 +123,7 @@ def older_values(analysis: Analysis) -> None:
             returned = analysis.workflow.outputs
             reads += [(name, ()) for name in returned if name not in step.values]
         for name, where in reads:
-            is_retry = isinstance(step, RunScript) and name in step.outputs
+            is_retry = step.has_script and name in step.outputs
             flow = analysis.not_renewed
             if is_retry or not analysis.holds(flow, step, name):
                 continue
@@ -175,7 +173,7 @@ def irreversible_steps(analysis: Analysis) -> None:
 
 
 def late_detection(analysis: Analysis) -> None:
-    if not any(isinstance(step, Gate) for step in analysis.steps.values()):
+    if not any(map(is_gate, analysis.steps.values())):
         return
     document, flow = analysis.document, analysis.ungated_answers
     reported = {
@@ -183,10 +181,9 @@ def late_detection(analysis: Analysis) -> None:
     }
     for step in analysis.reachable():
         origin = document.origins[step.id]
-        for name, _, where in (
-            origin.mentions if isinstance(step, RequestAction | RunScript) else ()
-        ):
-            is_own = isinstance(step, RequestAction) and name in step.outputs
+        works = step.waits_for == "agent" or (step.has_script and not step.is_guard)
+        for name, _, where in origin.mentions if works else ():
+            is_own = step.waits_for == "agent" and name in step.outputs
             if (
                 not is_own
                 and analysis.holds(flow, step, name)

@@ -5,9 +5,11 @@ from graphlib import CycleError, TopologicalSorter
 from math import inf
 from typing import Any
 
-from statemark import Call, Finish, Gate, RequestAction, Workflow
+from statemark import Call, Workflow
 from statemark.errors import count
 from statemark.model.workflow import Step
+
+from .analysis import is_gate
 
 
 def worst_lags(
@@ -21,12 +23,12 @@ def worst_lags(
     gated = {
         name
         for step in workflow.steps.values()
-        if isinstance(step, Gate)
+        if is_gate(step)
         for name in step.reads()
     }
     rows = []
     for step in workflow.steps.values():
-        for name in step.outputs if isinstance(step, RequestAction) else ():
+        for name in step.outputs if step.waits_for == "agent" else ():
             lag, may_escape = (
                 _worst(workflow, step, name, lengths) if name in gated else (0, True)
             )
@@ -59,11 +61,7 @@ def _lengths(program: Mapping[str, Workflow]) -> dict[str, float]:
     ]:
         for workflow in ready:
             following = {name: step.targets() for name, step in workflow.steps.items()}
-            ends = {
-                name
-                for name, step in workflow.steps.items()
-                if isinstance(step, Finish)
-            }
+            ends = {name for name, step in workflow.steps.items() if step.ends}
             lengths[workflow.name] = _longest(
                 workflow, [workflow.start], following.__getitem__, ends, lengths
             )[0]
@@ -75,9 +73,7 @@ def _worst(
 ) -> tuple[float, bool]:
     steps = workflow.steps
     gates = {
-        each.id
-        for each in steps.values()
-        if isinstance(each, Gate) and name in each.reads()
+        each.id for each in steps.values() if is_gate(each) and name in each.reads()
     }
 
     def following(at: str) -> list[str]:
@@ -88,7 +84,7 @@ def _worst(
 
     starts = [edge.target for edge in setter.edges() if name in edge.sets]
     lag, passed = _longest(workflow, starts, following, gates, lengths)
-    return lag, any(isinstance(steps[each], Finish) for each in passed)
+    return lag, any(steps[each].ends for each in passed)
 
 
 def _longest(

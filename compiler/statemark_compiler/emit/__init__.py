@@ -1,1 +1,1 @@
-"""What is written for a workflow. Each emitter reads the model and nothing else."""
+"""What is written for a workflow. Emitters read the model, and never the checks."""

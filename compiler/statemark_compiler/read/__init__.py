@@ -1,4 +1,4 @@
-"""Bytes to text, to expanded templates, to sections, to a `Document`.
+"""Text to expanded templates, to sections, to a `Document`.
 
 Only this package knows how a workflow is spelt, in our words or in Donna's.
 """

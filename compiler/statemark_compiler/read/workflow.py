@@ -22,6 +22,7 @@ from .sections import Page, Section
 from .steps import COMMON_KEYS, KINDS, StepReader
 from .targets import respell_targets
 from .template.directives import Directives
+from .template.expand import expand
 from .template.expansion import Expansion
 from .template.tracing import Source
 
@@ -70,7 +71,7 @@ def read_workflow(
 
     expansion = Expansion(read)
     expansion.directives.sources[file] = text
-    expanded = expansion.expand(Source(file, text))
+    expanded = expand(expansion, Source(file, text))
     document.sources = expansion.directives.sources
     document.diagnostics += expansion.problems
     if expanded is None:

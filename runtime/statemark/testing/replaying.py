@@ -6,7 +6,6 @@ from typing import Any
 
 from ..driving.answers import ScriptResult
 from ..engine.effects import Result
-from ..kinds.gate import Gate
 from ..kinds.run_script import RunScript
 from ..kinds.scripted import is_transient
 from ..machine import Root
@@ -51,7 +50,7 @@ def replay(
             turns.setdefault(step.id, []).append(chosen)
         elif isinstance(step, RunScript):
             results.setdefault(step.id, []).extend(_results(step, move.target, given))
-        elif isinstance(step, Gate):
+        elif step.is_guard:
             results.setdefault(step.id, []).append(0)
 
     def merged(planned: dict[str, list[Any]], own: Any) -> dict[str, Any]:

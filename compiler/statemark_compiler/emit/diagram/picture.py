@@ -194,6 +194,8 @@ def _flow_order(start: str, exits: Exits) -> list[str]:
 
 
 def _look(step: Step) -> str:
+    if step.kind not in CAPTIONS:
+        raise NotImplementedError(f"The kind `{step.kind}` has no look in diagrams.")
     failed = isinstance(step, Finish) and step.outcome == "failed"
     return "failed" if failed else step.kind
 
@@ -209,10 +211,14 @@ def _node(step: Step, *, show_id: bool) -> Node:
         lines += _wrap(f"({detail})", width=32, most=3)
     if step.irreversible:
         lines.append("IRREVERSIBLE")
-    callee = step.workflow if isinstance(step, Call) else None
     aside = tuple(_rejections(step)) if isinstance(step, Gate) else ()
     return Node(
-        key_of(step.id), _look(step), tuple(lines), step.irreversible, callee, aside
+        key_of(step.id),
+        _look(step),
+        tuple(lines),
+        step.irreversible,
+        step.callee,
+        aside,
     )
 
 
@@ -265,7 +271,7 @@ def _label(step: Step, edges: list[Edge]) -> Lines:
     reasons: dict[str, None] = {}
     for edge in edges:
         match edge.kind:
-            case "next" if isinstance(step, Gate):
+            case "next" if edge.vouches:
                 reason: str = "passed"
             case "choice" | "next":
                 # Alone it needs no words; beside another reason it must not vanish.

@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-from statemark.kinds.request_action import RequestAction
 from statemark.model.naming import handler_names, identifier, output_names, short_hash
 from statemark.model.types import Type
-from statemark.model.workflow import Workflow
+from statemark.model.workflow import Step, Workflow
 
 from ...expressions.literals import RESERVED_CLASSES, annotation, docstring, literal
 
@@ -13,7 +12,7 @@ from ...expressions.literals import RESERVED_CLASSES, annotation, docstring, lit
 class Signature(NamedTuple):
     """One handler method."""
 
-    step: RequestAction
+    step: Step
     method: str
     plain: list[str]  # the choices that carry no outputs
     classes: dict[str, str]  # the class of each other choice
@@ -53,7 +52,7 @@ def signatures(workflow: Workflow) -> list[Signature]:
     } | set(methods.values())
     found = []
     for step in workflow.steps.values():
-        if isinstance(step, RequestAction):
+        if step.waits_for == "agent":
             classes = {}
             for target in (
                 target for target, outputs in step.choices.items() if outputs

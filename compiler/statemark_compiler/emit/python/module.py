@@ -5,7 +5,6 @@ from dataclasses import MISSING, fields
 from typing import Any
 
 from statemark.kinds.branch import When
-from statemark.kinds.call import Call
 from statemark.kinds.gate import Rule
 from statemark.model.expressions import Constant
 from statemark.model.naming import identifier, identifiers, short_hash
@@ -203,7 +202,7 @@ class _Module:
         arguments = [literal(expression.source), literal(expression.reads)]
         if not expression.is_name:
             arguments.append(self._method(self.step, expression))
-        if isinstance(self.step, Call) and self.step.workflow_from:
+        if self.step.callee_from:
             arguments.append(f"type={self._value(expression.type)}")
         return f"sm.Expr({', '.join(arguments)})"
 

@@ -1,6 +1,5 @@
-"""Expanding a file's templates, once, with a map back to the author's lines."""
+"""What a file and its includes share while they expand, and all that needs no Jinja."""
 
-import re
 from collections.abc import Callable
 
 from ...diagnostics import Diagnostic, Place
@@ -18,36 +17,8 @@ class Expansion:
         self.problems: list[Diagnostic] = []
         self.names: set[str] = set()  # all that the templates bind
 
-    def expand(self, source: Source) -> Traced | None:
-        """None if a problem leaves nothing worth reading."""
-        try:
-            text = self._render(Source(source.file, _without_padding(source.text)))
-            if text is None:
-                return None
-            _check_length(text)
-        except TemplateProblem as problem:
-            self.report(problem, Place(source.file))
-            return None
-        text.marks = text.marks or Traced.of("", source, 0).marks
-        if (damage := self.directives.first_damage(text)) is not None:
-            message = "The template cuts up a directive's result, or makes a character that is not text."
-            self.report(TemplateProblem(message), text.place(damage))
-            return None
-        return text
-
-    def _render(self, source: Source) -> Traced | None:
-        spans = self.scan(source)
-        if any(span.kind == "broken" and span.end > span.start for span in spans):
-            return None  # a statement is lost, so its block would only add noise
-        if not any(span.kind == "tag" for span in spans):
-            # As in most files, so Jinja need not load.
-            return self.stretch(source, spans)
-        from .rendering import Rendering
-
-        return Rendering(self).render(source, spans)
-
     def scan(self, source: Source) -> list[Span]:
-        _check_length(source.text)
+        check_length(source.text)
         scanner = Scanner(source, self.names, self.problems)
         self.names |= scanner.names
         return scanner.spans()
@@ -96,16 +67,9 @@ class Expansion:
         )
 
 
-def _check_length(text: str) -> None:
+def check_length(text: str) -> None:
     if text.count("\n") > MAX_LINES:
         raise TemplateProblem(
             f"The text is longer than the limit of {MAX_LINES:,} lines.",
             code="too-large",
         )
-
-
-def _without_padding(text: str) -> str:
-    """Spaces that end every line are an editor's or a terminal's. Any others are the author's."""
-    if re.search(r"\S\n", text):
-        return text
-    return "\n".join(line.rstrip(" \t") for line in text.split("\n"))

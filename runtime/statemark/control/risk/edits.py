@@ -1,6 +1,7 @@
 """Risks in what feeds a guard or an irreversible step: values, conditions, scripts and calls."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import fields
 
 from ...kinds.branch import Branch
 from ...kinds.call import Call
@@ -13,11 +14,20 @@ from .content import differs, meaning
 from .feeding import ERROR_TEXT, Feeders, Goal, Version, is_bounded, returned
 from .guards import Risk
 from .loosening import loosening
+from .renames import is_route
 from .routes import Routes
 
 _SCRIPT_KEYS = ("script", "env", "timeout", "retries")
 _SCRIPT_KEYS_THAT_SAVE = ("save_stdout_to", "save_stderr_to")
 _CALL_KEYS = ("workflow", "workflow_from", "for_each")
+# The fields that have a rule of their own here, or can't matter. To change any other is a risk.
+_COMMON_KEYS = tuple(each.name for each in fields(Step))
+_JUDGED_KEYS = {
+    "run_script": (*_SCRIPT_KEYS, *_SCRIPT_KEYS_THAT_SAVE, "retry_delay"),
+    "set": ("values",),
+    "call": (*_CALL_KEYS, "values", "save", "save_failed_to", "save_error_to"),
+    "finish": ("outcome", "values"),
+}
 
 
 def feeder_risks(
@@ -45,6 +55,12 @@ def _new_call(name: str, call: Call, program: Mapping[str, Feeders]) -> Iterator
     else:
         return
     yield Risk(call.id, f"the new call `{call.id}` reaches {reached}")
+
+
+def _other_keys(step: Step) -> tuple[str, ...]:
+    judged = (*_COMMON_KEYS, *_JUDGED_KEYS.get(step.kind, ()))
+    keys = (each.name for each in fields(step))
+    return tuple(key for key in keys if key not in judged and not is_route(key))
 
 
 class _Edits:
@@ -119,7 +135,8 @@ class _Edits:
         yield from self._declarations(
             step.id, "value", {}, step.declared(), self.found.values
         )
-        if isinstance(step, RunScript) and (whole := self.found.holds.get("whole")):
+        acts = step.has_script and not step.is_guard
+        if acts and (whole := self.found.holds.get("whole")):
             yield Risk(step.id, f"`{step.id}` is a new part of {self._words(whole)}")
 
     def _limit(self, old: Step, new: Step) -> Iterator[Risk]:
@@ -136,6 +153,7 @@ class _Edits:
         yield from self._declarations(
             new.id, "value", old.declared(), new.declared(), self.found.values
         )
+        yield from self._keys(old, new, _other_keys(new))
         match old, new:
             case Branch(), Branch():
                 yield from self._branch(old, new)

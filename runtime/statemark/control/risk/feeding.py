@@ -7,11 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
-from ...kinds.branch import Branch
 from ...kinds.call import Call, misfits
 from ...kinds.finish import Finish
-from ...kinds.gate import Gate
-from ...kinds.run_script import RunScript
 from ...kinds.set import Set
 from ...model.expressions import Computed, Expr
 from ...model.types import Type
@@ -58,6 +55,10 @@ def is_bounded(declared: Type) -> bool:
         (each.min, each.max, each.pattern) != (None, None, None) or each.fetch
         for each in declared.walk()
     )
+
+
+def guard_noun(guard: Step) -> str:
+    return "approval" if guard.waits_for else "gate"
 
 
 def ways_on(step: Step) -> dict[tuple[str, str], str]:
@@ -264,13 +265,11 @@ class _Sweep:
         if step.irreversible:
             noun = "irreversible step"
         elif step.is_guard:
-            noun = "gate" if isinstance(step, Gate) else "approval"
-        elif isinstance(step, Call) and step.workflow_from:
+            noun = guard_noun(step)
+        elif step.callee_from:
             noun = "open call"  # its callee may hold anything
         else:
-            return (
-                self.found.holds.get("whole") if isinstance(step, RunScript) else None
-            )
+            return self.found.holds.get("whole") if step.has_script else None
         return Goal(self.version.name, f"the {noun} `{step.id}`")
 
     def _follow_reads(self, step: Step) -> None:
@@ -286,11 +285,12 @@ class _Sweep:
                 _note(found.working, [step.id], goal)
         elif step.id not in found.working:
             return
-        elif isinstance(step, Branch | RunScript):
-            _note(found.values, step.reads(), found.working[step.id])
         elif isinstance(step, Set):
             for name, computed in step.values.items():
                 _note(found.values, _reads(computed), found.values.get(name))
+        elif not (step.shows_text or step.callee or step.callee_from):
+            # A text is wording, and `_call` follows what a call reads.
+            _note(found.values, step.reads(), found.working[step.id])
 
     def _call(
         self, call: Call, firsts: dict[tuple[str, str], str | None], ahead: Goal | None

@@ -8,7 +8,7 @@ from ...kinds.finish import Finish
 from ...model.workflow import Edge, Step, Workflow
 from ..flow import Bits, Flow
 from .content import differs
-from .feeding import Program
+from .feeding import Program, guard_noun
 
 
 class Risk(NamedTuple):
@@ -31,7 +31,7 @@ def guard_risks(
     """None stands for a workflow that is not there. `guarded` is from `guarded_workflows`."""
     before, after = (old.steps if old else {}), (new.steps if new else {})
     for name, step in before.items():
-        noun = {"gate": "gate", "ask_human": "approval"}.get(step.kind)
+        noun = guard_noun(step) if step.is_guard else None
         if noun and name not in after:
             yield Risk(name, f"the {noun} `{name}` is gone")
         elif noun and is_altered(step, after[name]):
