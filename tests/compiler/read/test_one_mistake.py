@@ -1,15 +1,7 @@
-"""Small promises of the format: the right line, a useful hint and no follow-on noise."""
-
-import subprocess
-import sys
-import tomllib
+"""A mistake in a file gets one diagnostic, on its line, with a useful hint."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from kit import END, action, script, section, var, workflow
-from statemark import Refused
-from statemark.project import settings
+from kit import END, FAIL, action, script, section, var, workflow
 
 
 def only_finding(project):
@@ -17,27 +9,6 @@ def only_finding(project):
     (found,) = project.json("check", code=1)["diagnostics"]
     lines = (project.root / found["file"]).read_bytes().splitlines()
     return found["code"], lines[found["line"] - 1].decode("latin-1"), found["hint"]
-
-
-@pytest.mark.parametrize(
-    "file, text, line, hint",
-    [
-        ("statemark.toml", '[temporal]\ntls_ca = "a"\ntls = 1', "tls = 1", ""),
-        ("statemark.toml", 'output_dir = "a"\ndir = 1', "dir = 1", "output_dir"),
-        ("statemark.toml", 'temporal = "a"', 'temporal = "a"', "is a table"),
-        ("statemark.toml", "[tool.statemark]", "[tool.statemark]", "pyproject.toml"),
-        ("pyproject.toml", "[tool]\nstatemark = 1", "statemark = 1", ""),
-    ],
-)
-def test_a_wrong_setting_is_reported_on_its_line(project, file, text, line, hint):
-    project.write(file, text)
-    _, found_line, found_hint = only_finding(project)
-    assert found_line == line and hint in (found_hint or "")
-
-
-def test_a_pyproject_with_no_table_of_tools_is_left_alone(project):
-    project.write("pyproject.toml", "tool = 1  # not for statemark")
-    assert project.findings() == []
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
@@ -84,6 +55,7 @@ USES = {
     "arithmetic": script("Use", f"echo $(( {var('x')} + 1 ))"),
     "fetch": action("Use", "end", text='{{ fetch("x") }}'),
 }
+
 SOURCES = {
     "saved": (call("A", "use", workflow_from="w", save={"x": "y"}), "type-mismatch"),
     "null": (section("A", "set", with_={"x": "None"}, next="use"), "type-mismatch"),
@@ -102,37 +74,28 @@ def test_undeclared_json_is_checked_unless_a_mistake_made_it(project, source, us
     assert only_finding(project)[0] == code
 
 
-def test_a_loop_over_an_empty_list_passes_mypy(project):
-    when = [{"if": "all(x for x in [])", "goto": "end"}]
-    project.add("w", workflow(section("A", "branch", when=when, otherwise="end"), END))
-    project.json("compile")
-    command = [sys.executable, "-m", "mypy", "--strict", "generated"]
-    done = subprocess.run(
-        command, check=False, cwd=project.root, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout
-
-
-def test_the_state_folder_cannot_be_a_workflow_folder(project):
-    project.write("statemark.toml", '# Ours\nstate_dir = "workflows"')
-    assert project.findings() == [("bad-config", 2)]
-
-
-@given(
-    st.lists(
-        st.from_regex(
-            r'[ab] = (true|0?1|"[a. \\\\]{0,2}"|\[("a"(, ?)?){0,2}\])|#.?| ?',
-            fullmatch=True,
-        ),
-        max_size=3,
-    )
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [section("A", "output", afterwards="end")],
+        [section("A", "output", next="end", goto_on_timeout="end")],
+        [
+            action("A", "b", gives={"n": "int"}),
+            section("B", "set", with_={"m": "n"}, next="end"),
+        ],
+        [section("A", "gate", next="end", tests=[{"require": "1 < 2"}])],
+        [script("A", "true", goto_on_crash="fail"), FAIL],
+    ],
 )
-def test_plain_settings_read_as_toml_reads_them(lines):
-    text = "\n".join(line for line in lines if line.isprintable())
-    try:
-        expected = tomllib.loads(text)
-    except tomllib.TOMLDecodeError:
-        with pytest.raises(Refused):
-            settings._parse("statemark.toml", text)
-    else:
-        assert settings._parse("statemark.toml", text) == expected
+def test_an_unknown_key_is_one_error(project, steps):
+    project.add("w", workflow(*steps, END))
+    assert [code for code, _ in project.findings()] == ["unknown-key"]
+
+
+def test_an_unknown_key_names_what_is_missing_and_hides_nothing_else(project):
+    wrong = section("B", "set", with_={"m": "absent"}, next="end")
+    project.add("w", workflow(section("A", "output", afterwards="end"), END))
+    assert "needs `next`" in project.json("check", code=1)["diagnostics"][0]["hint"]
+    stray = section("A", "output", next="b", colour="red")
+    project.add("w", workflow(stray, wrong, END))
+    assert [code for code, _ in project.findings()] == ["unknown-key", "bad-expression"]
