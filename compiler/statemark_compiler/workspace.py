@@ -79,9 +79,11 @@ class Workspace:
         if "\0" in reference:
             return []
         if os.path.isabs(reference):
+            given = Path(os.path.normpath(reference))
             paths = [
-                os.path.relpath(reference, root),
-                os.path.relpath(Path(reference).resolve(), root.resolve()),
+                path.relative_to(base).as_posix()
+                for path, base in ((given, root), (given.resolve(), root.resolve()))
+                if path.is_relative_to(base)
             ]
         elif reference.startswith("@/"):
             paths = [reference[2:]]

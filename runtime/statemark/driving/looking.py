@@ -38,11 +38,11 @@ def look(
 
 
 def _fetch(query: FetchRecord, function: FetchFunction | None, root: Path) -> str:
+    if function is None:
+        from ..scripts.commands import call
     try:
         if function is not None:
             return as_text(settle(function(query.id)))
-        from ..scripts.commands import call
-
         return call([*query.command, query.id], root, FETCH_SECONDS)
     except NeedsArun:
         raise
