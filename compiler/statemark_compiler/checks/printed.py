@@ -4,7 +4,6 @@ import ast
 import re
 from collections.abc import Callable, Iterator
 
-from statemark.kinds.branch import Branch
 from statemark.kinds.call import Call
 from statemark.kinds.finish import Finish
 from statemark.kinds.gate import Gate
@@ -88,12 +87,6 @@ def _tree(expression: Expr) -> ast.expr | None:
     return None
 
 
-def _conditions(step: Step) -> list[Expr]:
-    if isinstance(step, Branch):
-        return [arm.condition for arm in step.when]
-    return [rule.require for rule in step.rules] if isinstance(step, Gate) else []
-
-
 def _tested(node: ast.AST, is_condition: bool) -> Iterator[str]:
     """The names whose truth the expression takes."""
     tests: list[ast.expr] = []
@@ -128,7 +121,7 @@ def _tested_values(expression: Expr, is_condition: bool, names: set[str]) -> lis
 def _text_as_condition(document: Document, step: Step, texts: set[str]) -> None:
     origin = document.origins[step.id]
     for expression in origin.expressions:
-        is_condition = isinstance(step, Branch | Gate)
+        is_condition = any(expression is each for each in step.conditions())
         for name in _tested_values(expression, is_condition, texts)[:1]:
             message = f"`{name}` is text from a script, so as a condition it is true unless it is empty, even for `false` or `0`."
             hint = f"Write `{name} == 'true'`, or `{name} != ''` to ask whether there is any."
@@ -146,7 +139,7 @@ def _text_as_callees_condition(
         testers = (
             step.id
             for step in callee.steps.values()
-            for condition in _conditions(step)
+            for condition in step.conditions()
             if _tested_values(condition, True, names)
         )
         if declared and declared.kind == "str" and (tester := next(testers, None)):

@@ -5,10 +5,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from statemark.kinds.branch import Branch
 from statemark.kinds.call import Call, misfits, mismatch
 from statemark.kinds.finish import Finish
-from statemark.kinds.gate import Gate
 from statemark.kinds.set import Set
 from statemark.model.expressions import Computed, Constant
 from statemark.model.fitting import fits, label
@@ -285,16 +283,12 @@ class TypeCheck:
                 self._check_returns(step, origin)
             case Call():
                 self._check_call(step, origin)
-            case Branch() | Gate():
-                for condition in origin.expressions:
-                    if condition.type and (
-                        condition.type.values
-                        or condition.type.kind in ("path", "ref", "workflow")
-                    ):
-                        message = f"`{condition.source}` is {label(condition.type)}, not a condition."
-                        self._mismatch(
-                            origin, condition.key, message, "Compare it with `==`."
-                        )
+        for condition in step.conditions():
+            of = condition.type
+            if of and (of.values or of.kind in ("path", "ref", "workflow")):
+                assert isinstance(condition, Expression)
+                message = f"`{condition.source}` is {label(of)}, not a condition."
+                self._mismatch(origin, condition.key, message, "Compare it with `==`.")
 
     def _check_returns(self, step: Finish, origin: Origin) -> None:
         outputs = self.workflow.outputs

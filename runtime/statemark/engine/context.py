@@ -1,13 +1,14 @@
 """A run's state together with its data, and the small moves that all rules share."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple, Unpack
 
 from ..errors import Refused
 from ..model.workflow import Step, Workflow
 from .effects import Execute
 from .heap import Heap, Key
-from .state import ENDED, Activation, Binding, Event, Frame, Pin, State, Stop
+from .state import ENDED, Activation, Binding, Cursor, Event, Frame, Pin, State, Stop
 from .tables import read_table, updated
 
 
@@ -219,12 +220,15 @@ class Context:
         }
 
 
+_of_state, _of_cursor = attrgetter(*State.__slots__), attrgetter(*Cursor.__slots__)
+
+
 class Checkpoint:
     """Where a run stood, so that an operation can be undone."""
 
     def __init__(self, context: Context) -> None:
         self.context, self.logged = context, len(context.events)
-        self.fields = vars(context.state).copy(), vars(context.cursor).copy()
+        self.fields = _of_state(context.state), _of_cursor(context.cursor)
 
     def has_moved(self) -> bool:
         now = Checkpoint(self.context)
@@ -232,8 +236,10 @@ class Checkpoint:
 
     def restore(self) -> None:
         context = self.context
-        vars(context.state).update(self.fields[0])
-        vars(context.cursor).update(self.fields[1])
+        parts = (context.state, State.__slots__), (context.cursor, Cursor.__slots__)
+        for (part, names), values in zip(parts, self.fields, strict=True):
+            for name, value in zip(names, values, strict=True):
+                setattr(part, name, value)
         del context.events[self.logged :]
         context.due = None
         if context.cursor.call:

@@ -87,7 +87,7 @@ def _stored(name: str, blank: Any) -> Any:
     return field(default_factory=lambda: blank, metadata={"name": name})
 
 
-@dataclass(repr=False, eq=False)
+@dataclass(repr=False, eq=False, slots=True)
 class Cursor:
     """A place in a run. What its fields hold is replaced, and never changed."""
 
@@ -127,7 +127,7 @@ class Cursor:
         }
 
 
-@dataclass(repr=False, eq=False)
+@dataclass(repr=False, eq=False, slots=True)
 class State:
     """What belongs to the run as a whole. In JSON, the cursor's fields stand beside it."""
 
@@ -168,7 +168,7 @@ class UnknownFields(Exception):
 def _stored_names(part: Cursor | State) -> dict[str, tuple[str, Any]]:
     stored = (each for each in fields(part) if each.metadata)
     return {
-        each.metadata["name"]: (each.name, vars(part)[each.name]) for each in stored
+        each.metadata["name"]: (each.name, getattr(part, each.name)) for each in stored
     }
 
 

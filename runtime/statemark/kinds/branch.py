@@ -25,6 +25,9 @@ class Branch(Kind):
     when: tuple[When, ...]
     otherwise: str
 
+    def conditions(self) -> list[Expr]:
+        return [arm.condition for arm in self.when]
+
     def _edges(self) -> list[Edge]:
         arms = [Edge(arm.goto, "when", (), arm.condition.source) for arm in self.when]
         return [*arms, Edge(self.otherwise, "otherwise")]

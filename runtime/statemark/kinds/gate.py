@@ -50,6 +50,9 @@ class Gate(Scripted):
     def _edges(self) -> list[Edge]:
         return [Edge(self.next, "next", vouches=True)]
 
+    def conditions(self) -> list[Expr]:
+        return [rule.require for rule in self.rules]
+
     def _reads(self) -> list[str]:
         ruled = [name for rule in self.rules for name in rule.require.reads]
         return ruled + self.script_reads()

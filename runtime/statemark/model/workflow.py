@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, Literal, NamedTuple
 
+from .expressions import Expr
 from .text import Goto, Text
 from .types import STR, Type
 
@@ -100,6 +101,10 @@ class Step:
     @property
     def has_script(self) -> bool:
         return False
+
+    def conditions(self) -> list[Expr]:
+        """The expressions whose truth it takes."""
+        return []
 
     def _edges(self) -> list[Edge]:
         return [

@@ -2,7 +2,7 @@
 
 import sqlite3
 from contextlib import closing
-from dataclasses import fields
+from dataclasses import asdict, fields
 
 import pytest
 from kit import END, action, workflow
@@ -33,8 +33,7 @@ def test_every_field_is_stored_and_comes_back():
     state.tickets = 99
     back = State.from_json(state.to_json())
     assert len(state.to_json()) == len(fields(State)) + len(fields(Cursor)) - 1
-    assert vars(back.cursor) == vars(state.cursor)
-    assert vars(back) | {"cursor": None} == vars(state) | {"cursor": None}
+    assert asdict(back) == asdict(state)
 
 
 def test_a_field_from_the_future_is_no_damage(project, database):

@@ -29,7 +29,7 @@ _STYLE_RULES = (
     "C416, FURB136, FURB192, PLC0208, PLE0643, PLR0124, PLR0133, PLR1716, RUF007, RUF015, RUF034, RUF046, RUF100,"
     " SIM201, SIM202, SIM208, SIM210, SIM211, SIM220, SIM221, SIM222, SIM223, SIM401, UP018, UP034"
 )
-_METHOD_ROLES = {"when": "when", "rules": "rule", "with": "value", "for_each": "each"}
+_METHOD_ROLES = {"rules": "rule", "with": "value", "for_each": "each"}
 _LAST_FIELDS = ("text", "script")
 
 
@@ -207,13 +207,12 @@ class _Module:
         return f"sm.Expr({', '.join(arguments)})"
 
     def _method(self, step: Step, expression: Expression) -> str:
-        table, entry = expression.key[:2]
-        suffix = entry + 1 if isinstance(entry, int) else identifier(entry)
-        name = (
-            f"_{self.members[step.id].rstrip('_')}_{_METHOD_ROLES[str(table)]}_{suffix}"
-        )
+        key, *entries = expression.key[:2]
+        role = _METHOD_ROLES.get(str(key), str(key))
+        words = [str(x + 1) if isinstance(x, int) else identifier(x) for x in entries]
+        name = "_".join(["", self.members[step.id].rstrip("_"), role, *words])
         if name in self.method_names:
-            name += f"_{short_hash(f'{step.id} {entry}')}"
+            name += f"_{short_hash(' '.join(map(str, [step.id, *entries])))}"
         self.method_names.add(name)
 
         def spelt(of: Type) -> str:
