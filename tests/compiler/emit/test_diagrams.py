@@ -250,7 +250,7 @@ def test_the_stamp_notices_new_sources_and_edits():
 
 def test_graphviz_loads_only_to_draw_and_says_nothing():
     code = (
-        "import sys; from statemark_compiler.emit import svg; svg.is_current('', '');"
+        "import sys; from statemark_compiler.emit.diagram import svg; svg.is_current('', '');"
         "assert 'pygraphviz' not in sys.modules; svg.to_svg('digraph { a [shape=no] }');"
         "sys.stderr.write('restored')"
     )
