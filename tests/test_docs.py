@@ -8,7 +8,7 @@ import pytest
 from kit import REPOSITORY
 from markdown_it import MarkdownIt
 from statemark_compiler.read.steps import COMMON_KEYS, KINDS
-from statemark_compiler.read.workflow import default_id
+from statemark_compiler.read.outline import default_id
 
 PAGES = ["README.md"] + sorted(
     path.relative_to(REPOSITORY).as_posix() for path in REPOSITORY.glob("docs/**/*.md")

@@ -29,7 +29,10 @@ CLI_LAYERS = [
 DOORS = {
     "errors": {"difflib"},
     "engine.arrival": {"statemark.engine.verifying"},
-    "engine.core": {"statemark.engine.irreversible"},
+    "engine.core": {"statemark.engine.irreversible", "statemark.engine.live_text"},
+    "engine.evaluating": {"statemark.engine.readings"},
+    "engine.render": {"statemark.engine.live_text"},
+    "kinds.finish": {"statemark.engine.render"},
     "project.root": {"statemark.project.settings"},
     "project.settings": {"statemark.project.settings_errors"},
     "project.loading": {"importlib.metadata"},
@@ -205,15 +208,21 @@ SMALL = workflow(
 USE = """
 from generated.w import MACHINE
 run = MACHINE().start(what="sheep")
-assert "sheep" in run.text and run.next("pick", n=2).status == "finished"
+assert run.next("pick", n=2).status == "finished"
 """
 
 
-def test_a_small_machine_loads_a_small_core(project):
+@pytest.mark.parametrize("also", ["settings", "text"])
+def test_a_small_machine_loads_a_small_core(project, also):
     project.add("w", SMALL)
+    use = USE + "assert 'sheep' in MACHINE().start(what='sheep').text\n" * (
+        also == "text"
+    )
+    if also == "settings":
+        project.write("statemark.toml", "max_shown = 4000\n")
     project.json("compile")
     report = "import json, sys; print(json.dumps(list(sys.modules)))"
-    loaded = set(json.loads(python(project, USE + report)))
+    loaded = set(json.loads(python(project, use + report)))
     ours = {name: MODULES[name] for name in loaded if name.startswith("statemark")}
     kinds = {file.stem for name, file in ours.items() if ".kinds." in name}
     assert kinds == {"request_action", "branch", "finish"}

@@ -70,10 +70,19 @@ class Entry(NamedTuple):
     is_scratch: bool = (
         False  # it can be run, but is not compiled into the output folder
     )
+    steps: str | None = (
+        None  # for ordinary Markdown: how to cut it, or "" to let it say
+    )
 
 
 def without_suffix(file: str) -> str:
     return normalize("NFC", _SUFFIX.sub("", file))
+
+
+def split_reference(reference: str) -> tuple[str, str]:
+    """The path, and how `#steps=` after it says to cut ordinary Markdown."""
+    found = re.fullmatch(r"(.+\.md)#steps=(#{2,3}|numbered|)", reference, re.IGNORECASE)
+    return (found[1], found[2]) if found else (reference, "")
 
 
 def candidates(project: Project, files: Files) -> list[Entry]:
@@ -111,7 +120,8 @@ def is_workflow(file: str, files: Files) -> bool:
         text = data.replace(b"\0", b"").replace(b"\r", b"\n").decode("latin-1")
         return bool(MARKED_FENCE.search(text))
     if all(
-        "script" in match[0].lower().split() for match in MARKED_FENCE.finditer(text)
+        {"script", "verify"} & {*match[0].lower().split()}
+        for match in MARKED_FENCE.finditer(text)
     ):
         return False
     if not _MAY_HIDE.search(text) or text.count("\n") > MAX_LINES:

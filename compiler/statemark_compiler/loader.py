@@ -23,7 +23,7 @@ class ProjectLoader:
         # A new one each time, as files change during a run.
         workspace = Workspace(self.project)
         try:
-            entry = workspace.find(reference, self.folder)
+            entry = workspace.find_any(reference, self.folder)
         except Refused as refusal:
             # With no sources at all, the modules are all there is; otherwise this one is left over.
             if (
@@ -33,6 +33,11 @@ class ProjectLoader:
             ):
                 raise
             return self.generated.link(reference)
+        if entry.steps is not None:
+            module = {entry.name: _compiled(workspace, entry)}
+            return Linked(
+                name=entry.name, file=entry.file, modules=module, steps=entry.steps
+            )
         try:
             return link_with(
                 self._current(entry), lambda name: self._current(workspace.find(name))

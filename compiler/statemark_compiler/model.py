@@ -65,13 +65,18 @@ class Origin:
     mentions: list[Mention] = field(default_factory=list)
     expressions: list[Expression] = field(default_factory=list)
     script: ScriptSource | None = None
+    # What a `verify` reads, once the answer's values are set.
+    verified: list[Mention] = field(default_factory=list)
+    # What stands for a key outside the config block, such as an arrow.
+    places: dict[KeyPath, Place] = field(default_factory=dict)
     # Unknown keys that were read as the nearest known one, which proves nothing.
     guessed: list[KeyPath] = field(default_factory=list)
 
     def at(self, where: Where = ()) -> Place:
         if isinstance(where, Place):
             return where
-        return (self.locate(where) if where else None) or self.heading
+        found = self.places.get(where) or (self.locate(where) if where else None)
+        return found or self.heading
 
 
 @dataclass
@@ -84,6 +89,8 @@ class Document:
     notes: set[str] = field(default_factory=set)
     unread: set[str] = field(default_factory=set)  # ids of steps too broken to read
     unread_words: set[str] = field(default_factory=set)  # the names under unknown keys
+    is_plain: bool = False
+    has_brief: bool = False
     is_sound: bool = True  # every kind and transition is known, so paths mean something
     has_gaps: bool = False  # something broken may have set values
     has_signature: bool = True  # its inputs and outputs were read

@@ -16,7 +16,15 @@ from statemark.project.files import decode
 from statemark.project.root import Project
 
 from .diagnostics import Diagnostic, Place, as_line, has_errors
-from .discovery import Entry, Files, LocalFiles, candidates, is_workflow, without_suffix
+from .discovery import (
+    Entry,
+    Files,
+    LocalFiles,
+    candidates,
+    is_workflow,
+    split_reference,
+    without_suffix,
+)
 
 if TYPE_CHECKING:
     from .model import Document
@@ -28,8 +36,8 @@ class Workspace:
         self.files = files or LocalFiles(project.root)
         self._is_workflow = cache(lambda file: is_workflow(file, self.files))
         self._outside: dict[str, Entry] = {}
-        self._read: dict[str, Document] = {}
-        self._checked: set[str] = set()
+        self._read: dict[tuple[str, str | None], Document] = {}
+        self._checked: set[tuple[str, str | None]] = set()
 
     @cached_property
     def _by_name(self) -> dict[str, list[Entry]]:
@@ -51,6 +59,19 @@ class Workspace:
             entry for entry in self._by_file.values() if scratch or not entry.is_scratch
         )
         return [entry for entry in wanted if self._is_workflow(entry.file)]
+
+    def find_any(self, reference: str, folder: str | None = None) -> Entry:
+        """A workflow or else, by its whole path, ordinary Markdown. `#steps=##` may follow."""
+        path, steps = split_reference(reference)
+        entry = self.find(path, folder)
+        # A workflow with no config block of its own may include all its steps.
+        if (
+            self._is_workflow(entry.file)
+            or not path.lower().endswith(".md")
+            or self.read(entry).workflow.steps
+        ):
+            return entry
+        return entry._replace(is_scratch=True, steps=steps)
 
     def find(self, reference: str, folder: str | None = None) -> Entry:
         """A workflow by its name or its path. A relative path starts at `folder`, or at the root."""
@@ -105,23 +126,25 @@ class Workspace:
         return self._outside.setdefault(name, Entry(name, file, is_scratch=True))
 
     def read(self, entry: Entry) -> "Document":
-        if entry.file not in self._read:
+        key = entry.file, entry.steps
+        if key not in self._read:
             from .read.workflow import read_workflow
 
-            self._read[entry.file] = read_workflow(
+            self._read[key] = read_workflow(
                 entry.name,
                 entry.file,
                 lambda name: decode(self.files.read(name)),
                 self.project.defaults_tail_section_kind,
+                entry.steps,
             )
-        return self._read[entry.file]
+        return self._read[key]
 
     def checked(self, entry: Entry) -> "Document":
         document = self.read(entry)
-        if entry.file not in self._checked:
+        if (entry.file, entry.steps) not in self._checked:
             from .checks import check
 
-            self._checked.add(entry.file)
+            self._checked.add((entry.file, entry.steps))
             calls = [
                 step
                 for step in document.workflow.steps.values()

@@ -8,7 +8,18 @@ from .engine.effects import Request
 from .errors import Refused, Transient
 from .machine import Machine, Root
 from .model.expressions import Constant, Expr
-from .model.text import Absolute, Fetch, Goto, Script, Text, Var, Workflows
+from .model.text import (
+    Absolute,
+    EndIf,
+    Fetch,
+    Goto,
+    If,
+    Script,
+    Text,
+    Value,
+    Var,
+    Workflows,
+)
 from .model.types import NO_DEFAULT, Type
 from .model.workflow import Workflow
 from .run import Callees, Run
@@ -31,6 +42,7 @@ _IN_KINDS = {
     "Rule": "gate",
     "RunScript": "run_script",
     "Set": "set",
+    "VerifiedAction": "verified_action",
     "When": "branch",
 }
 
@@ -44,6 +56,7 @@ if TYPE_CHECKING:
     from .kinds.request_action import RequestAction
     from .kinds.run_script import RunScript
     from .kinds.set import Set
+    from .kinds.verified_action import VerifiedAction
 else:
 
     def __getattr__(name: str) -> type:
@@ -62,11 +75,13 @@ __all__ = [
     "Callees",
     "Choice",
     "Constant",
+    "EndIf",
     "Expr",
     "Fetch",
     "Finish",
     "Gate",
     "Goto",
+    "If",
     "Machine",
     "Output",
     "Refused",
@@ -84,7 +99,9 @@ __all__ = [
     "Text",
     "Transient",
     "Type",
+    "Value",
     "Var",
+    "VerifiedAction",
     "When",
     "Workflow",
     "Workflows",

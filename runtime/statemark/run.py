@@ -59,9 +59,16 @@ class Run(Generic[StepId, Handlers]):
 
     @property
     def text(self) -> str:
+        from .engine.render import text_of
+
+        return text_of(self.driver.context, self.is_first_showing)
+
+    @property
+    def brief(self) -> str:
+        """The workflow's standing instructions, where they are due to be shown."""
         from .engine import view
 
-        return view.text_of(self.driver.context, self.is_first_showing)
+        return view.brief_of(self.driver.context, self.is_first_showing)
 
     @property
     def choices(self) -> tuple[str, ...]:

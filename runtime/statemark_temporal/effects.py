@@ -186,7 +186,7 @@ class ActivityLoop(Loop):
 
     async def _execute(self, effect: Execute) -> Result:
         step, scripts = self.context.step, self.host["scripts"]
-        launch = launch_for(effect, self.context.workflow, self.context.options.root)
+        launch = launch_for(effect, self.context)
         is_function = step.id in scripts or f"{effect.workflow}:{step.id}" in scripts
         job = {
             "effect": effect if is_function else effect._replace(values={}),

@@ -5,8 +5,7 @@ from functools import partial
 from statemark import Fetch, Goto
 from statemark.engine import blame
 from statemark.engine.context import Context
-from statemark.engine.render import get_command, shown
-from statemark.engine.view import text_of
+from statemark.engine.render import get_command, shown, text_of
 from statemark.run import AnyRun
 
 from .runs import heading

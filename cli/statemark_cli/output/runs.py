@@ -22,7 +22,12 @@ def describe(run: dict[str, Any], program: str = "statemark") -> str:
     """`program` is how the commands in the advice begin."""
     status = run["status"]
     parts = [message["text"] for message in run["messages"]]
-    parts += [failures_text(run["failures"]), heading(run)]
+    # A worker of an older release gives no `brief`.
+    parts += [
+        run.get("brief") and f"{run['brief']}\n\n---",
+        failures_text(run["failures"]),
+        heading(run),
+    ]
     if status != "parked":
         parts += [
             _stop(run["stop"]),
@@ -49,7 +54,9 @@ def describe_refusal(document: dict[str, Any], program: str) -> tuple[str, str]:
     """What was refused, and where its run stands if it has one."""
     reason = "Refused ({code}): {message}".format(**document["error"])
     has_run = "run" in document
-    return reason, describe(document | {"messages": []}, program) if has_run else ""
+    return reason, (
+        describe(document | {"messages": [], "brief": ""}, program) if has_run else ""
+    )
 
 
 def value_as_text(value: object) -> str:

@@ -69,7 +69,7 @@ class Analysis:
         mentions = (
             each.name
             for origin in self.document.origins.values()
-            for each in origin.mentions
+            for each in (*origin.mentions, *origin.verified)
         )
         return self.bits.of([*self.types, *self.workflow.outputs, *mentions])
 
@@ -98,10 +98,8 @@ class Analysis:
         """The same, if each of these steps is taken not to see these values."""
 
         def carry(step: Step, edge: Edge, facts: int) -> int:
-            if step.is_guard:
-                seen = set(step.reads()).difference(idle.get(step.id, ()))
-                return facts & ~self.bits.of([*seen, *edge.sets])
-            return facts | self.bits.of(edge.sets)
+            seen = set(edge.checks).difference(idle.get(step.id, ()))
+            return (facts | self.bits.of(edge.sets)) & ~self.bits.of(seen)
 
         return self._flow(self._names, carry)
 
@@ -110,10 +108,9 @@ class Analysis:
         """The agent's outputs that, on some path, no gate has read and no person been shown."""
 
         def carry(step: Step, edge: Edge, facts: int) -> int:
-            if step.waits_for == "agent":
-                return facts | self.bits.of(edge.sets)
-            seen = step.reads() if step.is_guard else []
-            return facts & ~self.bits.of([*seen, *edge.sets])
+            sets = self.bits.of(edge.sets)
+            facts = facts | sets if step.waits_for == "agent" else facts & ~sets
+            return facts & ~self.bits.of(edge.checks)
 
         return self._flow(0, carry)
 

@@ -143,9 +143,7 @@ def irreversible_steps(analysis: Analysis) -> None:
             continue
         origin = document.origins[step.id]
         open_ways = [
-            each
-            for each, edge in analysis.incoming[step.id]
-            if not each.is_guard or edge.kind == "exhausted"
+            each for each, edge in analysis.incoming[step.id] if not edge.vouches
         ]
         if open_ways or step.id == analysis.workflow.start:
             path = (
@@ -155,7 +153,7 @@ def irreversible_steps(analysis: Analysis) -> None:
             )
             how = f"straight from `{open_ways[0].id}`" if open_ways else "at the start"
             message = f"The irreversible step `{step.id}` can be entered {how}, with no check."
-            hint = "Put a `gate` or an `ask_human` right before it on every path."
+            hint = "Put a `gate`, an `ask_human` or a step with a `verify` right before it on every path."
             document.report("ungated-irreversible", origin, (), message, hint, path)
             continue
         for name, _, where in origin.mentions:

@@ -63,6 +63,7 @@ class TypeCheck:
                 self._check_expression(expression, origin)
             self._check_mentions(origin)
             self._check_uses(step, origin)
+        self._check_mentions(self.document.head)
         self._check_summaries()
         return self.types
 
@@ -232,7 +233,7 @@ class TypeCheck:
 
     def _check_mentions(self, origin: Origin) -> None:
         document = self.document
-        for name, use, where in origin.mentions:
+        for name, use, where in (*origin.mentions, *origin.verified):
             of = self.types.get(name)
             if of is None and use == "expression" and not document.has_gaps:
                 known = {*self.types, "True", "False"}

@@ -1,53 +1,36 @@
-"""A section's text and script, with the holes that its directives left."""
+"""A section's text, with the holes that its directives left."""
 
-import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal, NamedTuple
 
+from statemark.model.expressions import Expr
 from statemark.model.text import (
-    Absolute,
+    EndIf,
     Fetch,
     Goto,
+    If,
     Line,
     Piece,
-    Script,
     Text,
+    Value,
     Var,
-    Workflows,
 )
 
 from ..diagnostics import Place
-from ..model import Document, Mention, Origin
-from .script import python_source, shell
-from .script.script_source import script_source
+from ..model import Document, KeyPath, Mention, Origin
 from .sections import Section
 from .template.directives import Directives, Planted
 
-_INTERPRETERS = {
-    "shell": "bash",
-    "py": "python",
-    "python3": "python",
-    "js": "node",
-    "javascript": "node",
-    "rb": "ruby",
-}
-_SHELLS = ("bash", "sh", "dash", "zsh", "ksh", "ash")
-_ENV_HINT = 'Pass the value with env = { NAME = "value_name" }, and read $NAME.'
-_CANT_STAND = {
-    "delimiter": ("A value can't be a here-document's delimiter.", None),
-    "f-string-field": (
-        "A value can't stand inside the braces of an f-string.",
-        "Assign it to a variable first.",
-    ),
-    "fetch": (
-        "`fetch` gives a shell command, which Python can't take.",
-        "Use `var` for the id.",
-    ),
-}
+_LINE_OF_ITS_OWN = re.compile(r"^[ \t]*(?:\ud802[0-9]+\ud801)+[ \t]*\n", re.MULTILINE)
 
 
 def a_step(kind: str) -> str:
     return f"{'An' if kind[0] in 'aeiou' else 'A'} `{kind}` step"
+
+
+def kind_of(spelling: object) -> str:
+    return str(spelling).removeprefix("donna.lib.")
 
 
 class Body:
@@ -65,12 +48,12 @@ class Body:
         self.is_broken = False
         self.title = " ".join(self.fixed(section.title, "a heading").split())
 
-    def _report(
+    def report(
         self, code: str, place: Place, message: str, hint: str | None = None
     ) -> None:
         self.document.report(code, self.origin, place, message, hint)
 
-    def _parts(self, text: str) -> Iterator[tuple[Piece, Place]]:
+    def parts(self, text: str) -> Iterator[tuple[Piece, Place]]:
         for part in self.directives.split(text):
             if not isinstance(part, Planted):
                 yield part, self.section.place
@@ -82,13 +65,13 @@ class Body:
     def fixed(self, text: str, what: str) -> str:
         """Text that must be known before any run."""
         kept = []
-        for piece, place in self._parts(text):
+        for piece, place in self.parts(text):
             if isinstance(piece, str):
                 kept.append(piece)
                 continue
             self.is_broken = True
             if isinstance(piece, Goto):
-                self._report(
+                self.report(
                     "misplaced-goto",
                     place,
                     f"A `goto` can't stand in {what}.",
@@ -96,7 +79,7 @@ class Body:
                 )
             else:
                 hint = "Use the value's name in an expression, or decide with a `branch` step."
-                self._report(
+                self.report(
                     "runtime-template",
                     place,
                     f"A run-time value can't stand in {what}.",
@@ -105,36 +88,83 @@ class Body:
         return "".join(kept)
 
     def prose(self, warns: bool) -> Text:
-        """The text of the title's section or of a note, which no run shows."""
+        """The text of the title's section or of a note, with words for its holes."""
         if self.section.script:
             self.refuse_script("A section that is no step")
+        if self.section.verify:
+            self.refuse_verify("A section that is no step")
         pieces = []
-        for piece, place in self._parts(self.section.text):
+        for piece, place in self.parts(self.section.text):
             if isinstance(piece, Goto) and warns:
                 hint = 'If it is a step, give it a `toml statemark` block with kind = "request_action".'
-                self._report(
+                self.report(
                     "goto-in-note",
                     place,
                     "This `goto` does nothing, because its section is not a step.",
                     hint,
                 )
-            pieces.append(
-                piece
-                if isinstance(piece, str)
-                else f"<{next(iter(vars(piece).values()))}>"
-            )
-        return Text(*_lines(pieces))
+            pieces.append(_in_words(piece))
+        return Text(*lines_of(pieces))
 
-    def text(self, kind: str, waits: bool, is_shown: bool) -> Text:
-        pieces = []
-        for piece, place in self._parts(self.section.text):
+    def brief(self) -> list[Piece]:
+        """The same text, for a run to show."""
+        pieces: list[Piece] = []
+        for piece, place in self.parts(self.section.text):
+            if isinstance(piece, Value | If):
+                message = "An expression can't stand in the brief, which is shown at many steps."
+                self.report(
+                    "runtime-template",
+                    place,
+                    message,
+                    "Move it into a step, or use `var`.",
+                )
+            elif isinstance(piece, Var | Fetch):
+                use: Literal["text", "fetch"] = (
+                    "text" if isinstance(piece, Var) else "fetch"
+                )
+                self.document.head.mentions.append(Mention(piece.name, use, place))
+            is_kept = not isinstance(piece, Goto | Value | If | EndIf)
+            pieces.append(piece if is_kept else _in_words(piece))
+        return pieces
+
+    def text(
+        self,
+        kind: str,
+        waits: bool,
+        is_shown: bool,
+        parse: Callable[[str, KeyPath], Expr],
+    ) -> Text:
+        pieces: list[Piece] = []
+        conditions: list[Place] = []
+        for piece, place in self.parts(
+            _LINE_OF_ITS_OWN.sub(self._joined, self.section.text)
+        ):
+            if isinstance(piece, Value | If | EndIf) and not is_shown:
+                piece = _in_words(piece)
+            elif isinstance(piece, Value | If):
+                path = ("text", len(self.origin.expressions))
+                self.origin.places[path] = place
+                piece = type(piece)(parse(piece.expr.source, path))
+                conditions += [place] * isinstance(piece, If)
+            elif isinstance(piece, EndIf) and not conditions:
+                continue  # it began in another section, where it is reported
+            elif isinstance(piece, EndIf):
+                conditions.pop()
+            elif isinstance(piece, Goto) and conditions:
+                message = "A choice can't stand in a `when`: a step's choices are always the same."
+                self.report(
+                    "misplaced-goto",
+                    place,
+                    message,
+                    "Move it out, or decide with a `branch` step.",
+                )
             if isinstance(piece, Goto) and not waits:
                 hint = (
                     "Remove it."
                     if kind == "finish"
                     else "Its transitions go in its config block. To offer choices, make it a `request_action`."
                 )
-                self._report(
+                self.report(
                     "misplaced-goto",
                     place,
                     f"{a_step(kind)} does not wait, so nothing can take this `goto`.",
@@ -153,94 +183,81 @@ class Body:
                     )
                 )
             pieces.append(piece)
-        return Text(*_lines(pieces))
+        for place in conditions:
+            message = "A `when` must end in the step where it begins."
+            self.report(
+                "runtime-template",
+                place,
+                message,
+                "To leave out a step, use a `branch`.",
+            )
+        self._refuse_conditional_fences()
+        return Text(*lines_of(pieces))
+
+    def _joined(self, line: re.Match[str]) -> str:
+        """A `when` tag on a line of its own leaves no blank line behind."""
+        parts = list(self.directives.split(line[0].strip()))
+        is_tag = all(
+            isinstance(each, Planted) and isinstance(each.piece, If | EndIf)
+            for each in parts
+        )
+        return line[0].strip() if is_tag else line[0]
+
+    def _refuse_conditional_fences(self) -> None:
+        for fence in filter(
+            None, (self.section.config, self.section.script, self.section.verify)
+        ):
+            above = fence.page.lines.lines[self.section.taken[0][0] : fence.first_line]
+            pieces = [piece for piece, _ in self.parts("\n".join(above))]
+            if (
+                sum(isinstance(each, If) - isinstance(each, EndIf) for each in pieces)
+                > 0
+            ):
+                message = "This fence counts whatever the `when` around it says."
+                self.report(
+                    "runtime-template",
+                    fence.place,
+                    message,
+                    "Move it out, and test the value in the script.",
+                )
+
+    def refuse_verify(self, owner: str) -> None:
+        assert self.section.verify
+        message = (
+            f"{owner} has no `verify`: that is for a step that waits for the agent."
+        )
+        hint = "Put the check in the script, or in a `gate` after this step."
+        self.report("bad-structure", self.section.verify.place, message, hint)
 
     def refuse_script(self, owner: str) -> None:
         assert self.section.script
         hint = 'Give it kind = "run_script", or drop `statemark script` from the fence.'
-        self._report(
+        self.report(
             "bad-structure", self.section.script.place, f"{owner} runs no script.", hint
         )
 
-    def script(self) -> Script | None:
-        fence = self.section.script
-        if fence is None:
-            return None
-        interpreter = _INTERPRETERS.get(fence.language, fence.language)
-        content = fence.content.removesuffix("\n")
-        if content.lstrip().startswith("#!"):
-            first, end, rest = content.lstrip().partition("\n")
-            content = self.fixed(first, "a `#!` line") + end + rest
-        language = _language(content, interpreter)
-        self.origin.script = script_source(fence, self.directives, language)
-        pieces, places = [], []
-        for piece, place in self._parts(content):
-            if isinstance(piece, Goto):
-                self._report(
-                    "misplaced-goto",
-                    place,
-                    "A script can't take a `goto`.",
-                    "Its exit code chooses: see `goto_on_code`.",
-                )
-            elif isinstance(piece, Workflows):
-                self._report(
-                    "bad-template",
-                    place,
-                    "`workflows` gives prose, which a script can't take.",
-                )
-            elif language is None and not isinstance(piece, str):
-                self._report(
-                    "bad-template",
-                    place,
-                    "Values can be inserted only into shell and Python scripts.",
-                    _ENV_HINT,
-                )
-            else:
-                pieces.append(piece)
-                places.append(place)
-        placer = {"shell": shell.place, "python": python_source.place}.get(
-            language or ""
-        )
-        placed, problems = placer(pieces) if placer else (pieces, {})
-        for index, (piece, place) in enumerate(zip(pieces, places, strict=True)):
-            self._note_hole(piece, place, problems.get(index))
-        return Script(*_lines(placed), interpreter=interpreter)
 
-    def _note_hole(self, piece: Piece, place: Place, problem: str | None) -> None:
-        if problem in _CANT_STAND:
-            self._report("bad-template", place, *_CANT_STAND[problem])
-        elif isinstance(piece, Absolute) and problem:
-            self._report(
-                "type-mismatch",
-                place,
-                "Only numbers may stand in shell arithmetic, and this is a path.",
-            )
-        elif isinstance(piece, Var):
-            self.origin.mentions.append(
-                Mention(piece.name, "arithmetic" if problem else "script", place)
-            )
-        elif isinstance(piece, Fetch):
-            self.origin.mentions.append(Mention(piece.name, "script-fetch", place))
+class Draft(NamedTuple):
+    """A section whose config has been parsed. `data` is None if it could not be."""
+
+    section: Section
+    origin: Origin
+    body: Body
+    data: dict[str, Any] | None
 
 
-def _language(content: str, interpreter: str) -> str | None:
-    """`shell`, `python` or neither. A `#!` line counts for more than the fence."""
-    first = content.partition("\n")[0]
-    programs = (
-        [posixpath.basename(word) for word in first[2:].split()]
-        if first.startswith("#!")
-        else [interpreter]
-    )
-    if any(program in _SHELLS for program in programs):
-        return "shell"
-    return (
-        "python"
-        if any(re.fullmatch(r"(python|pypy)[0-9.]*|uv|pipx", each) for each in programs)
-        else None
-    )
+def _in_words(piece: Piece) -> str:
+    match piece:
+        case str():
+            return piece
+        case If() | EndIf():
+            return ""
+        case Value(expr):
+            return f"<{expr.source}>"
+    return f"<{next(iter(vars(piece).values()))}>"
 
 
-def _lines(pieces: Iterable[Piece]) -> list[Line]:
+def lines_of(pieces: Iterable[Piece]) -> list[Line]:
     lines: list[list[Piece]] = [[]]
     for piece in pieces:
         if not isinstance(piece, str):

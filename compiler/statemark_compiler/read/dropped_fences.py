@@ -24,9 +24,13 @@ _COMMENT = re.compile(r"(?<!`)<!--.*?(?:-->|\Z)", re.DOTALL)
 _FENCE_LINE = re.compile(r"([^`~]*)(`{2,}|~{3,})([^`]*)")
 _MISTYPED = re.compile(r"""'{3}(\w+ statemark.*)|```(\w+ statemark \w+ [^`]+)```""")
 _GATE_KEYS = re.compile(r"""\brequire\W*[=:]|\bkind\W+gate\b""")
-_SPELLING = {"script": "bash statemark script", "config block": "toml statemark"}
+_SPELLING = {
+    "script": "bash statemark script",
+    "check": "bash statemark verify",
+    "config block": "toml statemark",
+}
 
-Role = Literal["script", "config block"]
+Role = Literal["script", "check", "config block"]
 
 
 class Dropped(NamedTuple):
@@ -42,12 +46,18 @@ def report_dropped_fences(
 ) -> None:
     """`kind` is None for a section that is no step."""
     for found in (*_unmarked(section, kind), *_unparsed(page, section)):
-        if found.role == "script":
-            is_missed = kind == "gate" or (kind == "run_script" and section.script)
+        if found.role == "check":
+            is_missed: object = kind == "request_action"
+        elif found.role == "script":  # without it, a plain step goes to the agent
+            is_missed = (
+                kind == "gate"
+                or (kind == "run_script" and section.script)
+                or (section.is_step and kind == "request_action")
+            )
         else:
             is_missed = kind == "gate" or not section.config or not found.may_be_example
         if is_missed:
-            effect = "never runs" if found.role == "script" else "is never read"
+            effect = "is never read" if found.role == "config block" else "never runs"
             message = f"This {found.role} {effect}: {found.cause}."
             place = page.place(found.line)
             document.report("dropped-fence", origin, place, message, found.hint)
@@ -63,11 +73,15 @@ def _role(info: str) -> Role | None:
     )
     if words and words[0] in CONFIG_LANGUAGES:
         return "config block" if is_marked or "config" in plain else None
-    says_script = any(
-        word.isalpha() and get_close_matches(word, ["script"], cutoff=0.8)
+    meant = {
+        match
         for word in plain
-    )
-    return "script" if is_marked or says_script else None
+        if word.isalpha()
+        for match in get_close_matches(word, ["script", "verify"], cutoff=0.8)
+    }
+    if meant == {"verify"}:
+        return "check"
+    return "script" if is_marked or meant else None
 
 
 def _unmarked(section: Section, kind: str | None) -> Iterator[Dropped]:

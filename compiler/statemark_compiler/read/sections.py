@@ -40,6 +40,9 @@ class Section:
     is_head: bool
     config: Fence | None = None
     script: Fence | None = None
+    verify: Fence | None = None
+    is_step: bool = False  # by its heading, in a plain workflow
+    is_note: bool = False
     is_broken: bool = False
     rule: Place | None = None  # the underline, if its heading reads like a sentence
     text: str = ""
@@ -67,14 +70,12 @@ class Page:
         self.sections: list[Section] = []
         self.problems: list[Diagnostic] = []
         self.has_config = False
+        self.first_config: Fence | None = None
+        self.shown: dict[int, str] = {}  # lines that read otherwise than they stand
         self.is_cut_short = False  # an open fence has swallowed what follows it
-        tokens = blocks(text, "heading_open", "fence")
+        tokens = self._tokens()
         for index, token in enumerate(tokens):
-            if (
-                token.type == "heading_open"
-                and token.level == 0
-                and token.tag in ("h1", "h2")
-            ):
+            if token.type == "heading_open" and token.level == 0:
                 self._heading(token, tokens[index + 1].content)
             elif token.type == "fence":
                 self._fence(token)
@@ -82,7 +83,11 @@ class Page:
             len(self.lines.lines)
         ]
         for section, end in zip(self.sections, ends, strict=False):
-            section.text, section.end = self._text(section, end), end
+            section.end = end
+            section.text = self.text_of(section)
+
+    def _tokens(self) -> list[Token]:
+        return blocks(self.text, "heading_open", "fence")
 
     def place(self, line: int, column: int | None = None) -> Place:
         if column is None:
@@ -94,14 +99,26 @@ class Page:
     ) -> None:
         self.problems.append(Diagnostic(place, code, message, hint))
 
-    def _heading(self, token: Token, title: str) -> None:
+    def _section(self, token: Token, title: str, is_head: bool) -> Section:
         assert token.map
-        place, is_head = self.place(token.map[0]), token.tag == "h1"
         last = token.map[1] - 1
         is_sentence = token.markup in ("-", "=") and _is_sentence(
             title, self.lines.lines[last].strip()
         )
-        rule = self.place(last) if is_sentence else None
+        return Section(
+            " ".join(title.split()),
+            self.place(token.map[0]),
+            is_head,
+            rule=self.place(last) if is_sentence else None,
+            taken=[(token.map[0], token.map[1])],
+        )
+
+    def _heading(self, token: Token, title: str) -> None:
+        if token.tag not in ("h1", "h2"):
+            return
+        is_head = token.tag == "h1"
+        new = self._section(token, title, is_head)
+        place, rule = new.place, new.rule
         is_second = is_head and any(section.is_head for section in self.sections)
         if is_second and rule:
             message = "This rule makes a second title of the text above it."
@@ -122,15 +139,8 @@ class Page:
                 "This step stands above the workflow's title.",
                 "Move the `#` title to the top.",
             )
-        self.sections.append(
-            Section(
-                " ".join(title.split()),
-                place,
-                is_head,
-                rule=rule,
-                taken=[(token.map[0], token.map[1])],
-            )
-        )
+        new.is_head, new.rule = is_head, rule
+        self.sections.append(new)
 
     def _fence(self, token: Token) -> None:
         assert token.map
@@ -144,9 +154,13 @@ class Page:
                 self.sections[-1].plain_fences.append((fence, token.info.strip()))
             self._check_plain(token, fence)
             return
-        is_script = "script" in words[1:]
-        noun = "script" if is_script else "config block"
+        # A released script's fence may have any further word.
+        is_verify = "verify" in words[1:] and "script" not in words[1:]
+        is_script = is_verify or "script" in words[1:]
+        noun = "check" if is_verify else "script" if is_script else "config block"
         self.has_config |= not is_script
+        if not is_script and words[0] in CONFIG_LANGUAGES:
+            self.first_config = self.first_config or fence
         if not self.sections:
             self._report(
                 fence.place,
@@ -154,8 +168,8 @@ class Page:
                 "Move it below a heading.",
             )
             return
-        section = self.sections[-1]
-        section.taken.append((first, end))
+        self.sections[-1].taken.append((first, end))
+        section = self.sections[-1] if is_script else self._owner_of_config()
         if not self._is_closed(token):
             self._report(
                 fence.place,
@@ -164,7 +178,7 @@ class Page:
             )
             section.is_broken = self.is_cut_short = True
         elif (
-            section.script
+            (section.verify if is_verify else section.script)
             if is_script
             else section.config and words[0] in CONFIG_LANGUAGES
         ):
@@ -174,6 +188,8 @@ class Page:
                 "Each step needs a `##` heading of its own.",
             )
             section.is_broken = self.is_cut_short = True
+        elif is_verify and words[0] not in MARKERS:
+            section.verify = fence
         elif is_script and words[0] not in MARKERS:
             section.script = fence
         elif words[0] in CONFIG_LANGUAGES and all(
@@ -182,7 +198,7 @@ class Page:
             section.config = fence
         else:
             hint = (
-                suggestion(words[-1], ["script", "config"])
+                suggestion(words[-1], ["script", "verify", "config"])
                 if words[-1] != "script"
                 else None
             )
@@ -195,6 +211,9 @@ class Page:
                 hint or "Write `toml statemark`, or `bash statemark script`.",
             )
             section.is_broken = True
+
+    def _owner_of_config(self) -> Section:
+        return self.sections[-1]
 
     def _check_plain(self, token: Token, fence: Fence) -> None:
         """An ordinary fence that is left open would hide the steps after it."""
@@ -224,12 +243,13 @@ class Page:
         )
         return token.map[1] - token.map[0] == content_lines + 2 and not swallowed
 
-    def _text(self, section: Section, end: int) -> str:
+    def text_of(self, section: Section) -> str:
         starts = [stop for _, stop in section.taken]
-        stops = [start for start, _ in section.taken[1:]] + [end]
+        stops = [start for start, _ in section.taken[1:]] + [section.end]
         paragraphs = []
         for start, stop in zip(starts, stops, strict=True):
-            lines = self.lines.lines[start:stop]
+            numbered = enumerate(self.lines.lines[start:stop], start)
+            lines = [self.shown.get(number, line) for number, line in numbered]
             filled = [index for index, line in enumerate(lines) if line.strip(" \t")]
             if filled:
                 paragraphs.append("\n".join(lines[filled[0] : filled[-1] + 1]))

@@ -16,8 +16,10 @@ from ..diagnostics import suggestion
 from ..model import Expression, KeyPath, Mention
 from .body import Body, a_step
 from .declarations import read_declarations
-from .keys import Keys, is_name
+from .keys import Keys, is_name, normal
 from .script.interpreters import report_unknown_interpreter
+from .script_body import read_script
+from .sections import Section
 
 COMMON_KEYS = ("id", "kind", "allow", "max_visits", "goto_on_exhausted", "fsm_mode")
 _SCRIPT_KEYS = ("timeout", "retries", "retry_delay", "env")
@@ -33,7 +35,7 @@ class StepReader:
 
     def read(self, kind: str, step_id: str) -> Step:
         keys = self.keys
-        step_class, own_keys, read_fields = KINDS[kind]
+        step_class, own_keys, read_fields = kind_for(kind, self.body.section)
         outputs = read_declarations(keys, "outputs", (*own_keys, *COMMON_KEYS))
         if keys.is_guess("goto_on_exhausted"):
             self.document.is_sound = False
@@ -41,11 +43,13 @@ class StepReader:
             keys.require("max_visits")
         if self.body.section.script and kind not in ("run_script", "gate"):
             self.body.refuse_script(a_step(kind))
+        if self.body.section.verify and kind != "request_action":
+            self.body.refuse_verify(a_step(kind))
         waits = step_class.waits_for is not None
         step = step_class(
             id=step_id,
             title=self.body.title,
-            text=self.body.text(kind, waits, is_shown=step_class.shows_text),
+            text=self.body.text(kind, waits, step_class.shows_text, self.expression),
             outputs=outputs,
             irreversible=keys.flag("irreversible"),
             max_visits=keys.whole("max_visits", 1, None),
@@ -146,7 +150,9 @@ class StepReader:
                 hint,
             )
 
-    def _script_fields(self, retries: int) -> dict[str, Any]:
+    def _script_fields(
+        self, retries: int, timeout: float = 60, is_check: bool = False
+    ) -> dict[str, Any]:
         keys, env = self.keys, self.keys.names("env")
         for variable, name in env.items():
             if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", variable):
@@ -160,19 +166,32 @@ class StepReader:
             self.origin.mentions.append(
                 Mention(name, "script", keys.path("env", variable))
             )
-        script, fence = self.body.script(), self.body.section.script
+        section = self.body.section
+        fence = section.verify if is_check else section.script
+        script = read_script(self.body, fence, is_check or self.document.is_plain)
         if script and fence:
             report_unknown_interpreter(self.document, self.origin, fence, script)
         return {
             "script": script,
             "env": env,
-            "timeout": keys.seconds("timeout", 60),
+            "timeout": keys.seconds("timeout", timeout),
             "retries": keys.whole("retries", 0, retries),
             "retry_delay": keys.seconds("retry_delay", 1, may_be_zero=True),
         }
 
     def waiting(self) -> dict[str, Any]:
         return {}
+
+    def verified_action(self) -> dict[str, Any]:
+        mentions, before = self.origin.mentions, len(self.origin.mentions)
+        fields = self._script_fields(
+            retries=2, timeout=sm.VerifiedAction.timeout, is_check=True
+        )
+        self.origin.verified, mentions[before:] = mentions[before:], []
+        del fields["retry_delay"]
+        if self.keys.data.get("verify_on") == []:
+            self.keys.wrong("verify_on", "a list of at least one choice")
+        return fields | {"verify_on": tuple(map(normal, self.keys.texts("verify_on")))}
 
     def run_script(self) -> dict[str, Any]:
         keys, fields = self.keys, self._script_fields(retries=0)
@@ -208,7 +227,7 @@ class StepReader:
             fields
             | saves
             | {key: self.target(keys, key, True) for key in _ROUTES}
-            | {"goto_on_code": routes}
+            | {"goto_on_code": routes, "tells_failure": self.document.is_plain}
         )
 
     def output(self) -> dict[str, Any]:
@@ -317,10 +336,9 @@ class StepReader:
         return {"outcome": outcome, "values": self.computed("with")}
 
 
-# Each kind: its class, its own keys, and the reader of its own fields.
-KINDS: dict[
-    str, tuple[type[Step], tuple[str, ...], Callable[[StepReader], dict[str, Any]]]
-] = {
+# A kind's class, its own keys, and the reader of its own fields.
+KindReader = tuple[type[Step], tuple[str, ...], Callable[[StepReader], dict[str, Any]]]
+KINDS: dict[str, KindReader] = {
     "request_action": (
         sm.RequestAction,
         ("outputs", "irreversible"),
@@ -361,3 +379,10 @@ KINDS: dict[
     ),
     "finish": (sm.Finish, ("outcome", "with"), StepReader.finish),
 }
+
+
+def kind_for(kind: str, section: Section) -> KindReader:
+    if kind == "request_action" and section.verify:
+        keys = (*KINDS[kind][1], "verify_on", "retries", "timeout", "env")
+        return sm.VerifiedAction, keys, StepReader.verified_action
+    return KINDS[kind]

@@ -1,10 +1,13 @@
-"""Giving each transition its step's own spelling of the id."""
+"""What can be said of transitions only once every step is known."""
 
+from statemark.errors import listing
 from statemark.kinds.branch import Branch
 from statemark.kinds.run_script import RunScript
+from statemark.kinds.verified_action import VerifiedAction
 from statemark.model.text import Goto, Piece, Text
 from statemark.model.workflow import Step
 
+from ..diagnostics import suggestion
 from ..model import Document
 from ..spelling import as_typed, meant
 
@@ -18,7 +21,9 @@ _TRANSITIONS = (
 
 
 def respell_targets(document: Document) -> None:
-    """The id itself stays, as runs, snapshots and handlers know the step by it."""
+    """Give each transition its step's own spelling of the id.
+
+    The id itself stays, as runs, snapshots and handlers know the step by it."""
     workflow = document.workflow
     origins = (document.head, *document.origins.values())
     ids = {*workflow.steps, *document.unread, *document.notes}
@@ -60,3 +65,31 @@ def _respell(step: Step, right: dict[str, str]) -> None:
     elif isinstance(step, RunScript):
         routes = step.goto_on_code.items()
         step.goto_on_code = {code: right.get(to, to) for code, to in routes}
+
+
+def choose_verified(document: Document) -> None:
+    """A `verify` guards each choice that is no failed end, unless `verify_on` names them."""
+    steps = document.workflow.steps
+    for step in steps.values():
+        if not isinstance(step, VerifiedAction):
+            continue
+        origin = document.origins[step.id]
+        named = [meant(each, step.choices) for each in step.verify_on]
+        for target in (each for each in named if each not in step.choices):
+            hint = suggestion(
+                target, step.choices, f"They are: {listing(step.choices)}."
+            )
+            message = f"`{target}` is none of this step's choices."
+            document.report("unknown-target", origin, ("verify_on",), message, hint)
+        step.verify_on = tuple(
+            target
+            for target in step.choices
+            if target in named
+            or not (named or (target in steps and steps[target].ends_badly))
+        )
+        if step.choices and not (step.verify_on or named):
+            message = (
+                "This check never runs: each choice leads straight to a failed end."
+            )
+            hint = "Add a way on, such as `- Otherwise → next`, or name a choice in `verify_on`."
+            document.report("bad-structure", origin, (), message, hint)

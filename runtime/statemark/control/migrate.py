@@ -28,9 +28,10 @@ def migrate(context: Context, history: Sequence[Event], by: str | None) -> Work[
         call: Activation = context.heap.get(frame["call"])
         old = call["workflow"]
         if old["file"]:  # it was linked by itself, and not along with its caller
+            split = f"#steps={old['steps']}" if "steps" in old else ""
             try:
                 versions[call["id"]] = yield from link(
-                    context, f"@/{old['file']}", keep_versions=False
+                    context, f"@/{old['file']}{split}", keep_versions=False
                 )
             except Refused as refusal:
                 if refusal.code != "unknown-workflow" or call["caller"] is None:

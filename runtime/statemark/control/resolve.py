@@ -8,6 +8,7 @@ from ..engine.arrival import admit, admit_all
 from ..engine.context import Context
 from ..engine.core import abort, advance, bad_target
 from ..engine.effects import Work
+from ..engine.kind import present_step
 from ..engine.state import MAX_DEPTH, Binding, Stop
 from ..engine.tables import read_table
 from ..engine.view import stop_choices
@@ -161,14 +162,15 @@ def _retry(context: Context, stop: Stop, values: dict[str, Binding], note: str) 
     cursor = context.cursor
     match stop["reason"]:
         case "rejected" | "retries-used":
-            feedback = (
-                f"Gate `{cursor.step}` rejected the last answer: {stop['message']}"
-            )
+            judge = "Its check" if cursor.answer else f"Gate `{cursor.step}`"
+            feedback = f"{judge} rejected the last answer: {stop['message']}"
             origin = blame.latest(context, stop["suspects"])
             if origin and not blame.is_gone(context, origin):
                 blame.go_back(context, origin, f"{note}\n{feedback}".strip())
             else:
-                context.go(cursor.step, note, waived=["visits"])
+                context.go(
+                    cursor.step, f"{note}\n{feedback}".strip(), waived=["visits"]
+                )
         case "outcome-unknown":
             context.go(cursor.step, note, waived=["repeat", "visits"])
         case "repeat" | "changed":
@@ -289,6 +291,7 @@ def _correct(
             "set", values={name: each["value"] for name, each in values.items()}
         )
         yield from note_given(context, given)
+        context.go(target, note)
     else:
         # The person's answer stands for a new visit of the step, which no retry undoes.
         blame.go_back(context, origin, "")
@@ -299,4 +302,4 @@ def _correct(
         for name in values:  # the others are still the step's own
             note_files = note_approved if name in given else note_checked
             yield from note_files(context, [name])
-    context.go(target, note)
+        present_step(context).leave_by(context, target, note)

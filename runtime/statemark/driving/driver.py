@@ -1,5 +1,6 @@
 """The loop on this machine, for a run that lives in memory. The store adds the saving."""
 
+import os
 from collections.abc import Coroutine, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
@@ -27,6 +28,9 @@ class Driver(Loop):
     jobs_folder: Path | None = None
 
     def __init__(self, host: Host, state: State, heap: Heap, run: str = "") -> None:
+        # A new run gets a token: ids repeat between stores, and one in memory has none.
+        if not (run or state.token):
+            state.token = os.urandom(4).hex()
         self.host = host
         self.run = run
         self.heap = heap

@@ -31,9 +31,8 @@ class Host:
 
     def options(self, run: str = "") -> Options:
         project = self.project
-        return Options(
-            run, str(project.root), project.max_shown, project.max_automatic_steps
-        )
+        limits = project.max_shown, project.max_automatic_steps
+        return Options(run, str(project.root), *limits, state_dir=project.state_dir)
 
     def answer(self, query: Query, own_files: Sequence[Path] = ()) -> Any:
         match query:

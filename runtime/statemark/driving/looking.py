@@ -4,11 +4,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, assert_never
 
-from ..engine.effects import ComparePaths, FetchRecord, FindPath, HashPath, Match
+from ..engine.effects import (
+    ComparePaths,
+    FetchRecord,
+    FindPath,
+    HashPath,
+    MakeRunDir,
+    Match,
+)
 from ..errors import NeedsArun, Refused, Transient
 from ..model.values import as_text
 from ..project.paths import compare_paths, find_path, hash_path
 from ..project.root import Project
+from ..project.state_folder import make_run_dir
 from .answers import FetchFunction
 from .functions import settle
 from .limits import matches
@@ -17,7 +25,7 @@ FETCH_SECONDS = 30
 
 
 def look(
-    query: FindPath | ComparePaths | HashPath | FetchRecord | Match,
+    query: FindPath | ComparePaths | HashPath | MakeRunDir | FetchRecord | Match,
     project: Project,
     fetches: Mapping[str, FetchFunction],
     own_files: Sequence[Path],
@@ -30,6 +38,13 @@ def look(
             return compare_paths(root, path, folder)
         case HashPath(path):
             return hash_path(root / path, (root / project.state_dir, *own_files))
+        case MakeRunDir(path):
+            try:
+                return make_run_dir(Path(path))
+            except OSError as error:
+                raise Refused(
+                    "system", f"Can't make the run's folder: {error}."
+                ) from None
         case FetchRecord(name):
             return _fetch(query, fetches.get(name), root)
         case Match(pattern, text):

@@ -31,7 +31,7 @@ class Performer:
         function = self.host.stand_in(due)
         if function is None:
             # A real script's supervisor does the waiting for it.
-            return self.runner.prepare(due, context.workflow) if may_go_on() else None
+            return self.runner.prepare(due, context) if may_go_on() else None
         require_callable_here(function)
         if not may_go_on(due.delay):
             return None

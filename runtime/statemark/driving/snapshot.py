@@ -72,7 +72,7 @@ def restore(host: Host, name: str, snapshot: Mapping[str, Any]) -> Driver:
 
 def _take_up(context: Context, name: str, snapshot: Mapping[str, Any]) -> Work[None]:
     pin = yield from link(context, name)
-    context.state = State.from_json(snapshot["state"])
+    context.state = State.from_json({"token": context.state.token, **snapshot["state"]})
     context.cursor = context.state.cursor
     *_, bottom = context.frames()
     saved = context.heap.get(bottom["call"])["workflow"]

@@ -1,5 +1,6 @@
 """A run's state together with its data, and the small moves that all rules share."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple, Unpack
@@ -20,6 +21,7 @@ class Options(NamedTuple):
     max_shown: int = 8000
     max_automatic_steps: int = 10_000
     program: Sequence[str] = ("statemark",)  # how each printed command begins
+    state_dir: str = ".statemark"
 
 
 class Context:
@@ -73,6 +75,11 @@ class Context:
         if self.cursor.status in ("waiting", "needs_person"):
             return f"{self.options.run}.{self.cursor.ticket}"
         return None
+
+    @property
+    def run_dir(self) -> str:
+        name = "-".join(filter(None, (self.options.run, self.state.token))) or "run"
+        return os.path.join(self.options.root, self.options.state_dir, "runs", name)
 
     def module(self, pin: Pin) -> Key:
         key: Key = self.heap.get(pin["program"])[pin["name"]]
@@ -150,7 +157,7 @@ class Context:
     ) -> None:
         cursor = self.cursor
         cursor.status, cursor.step, cursor.entered = "running", target, False
-        cursor.loop = cursor.stop = cursor.job = None
+        cursor.loop = cursor.stop = cursor.job = cursor.answer = None
         cursor.feedback, cursor.waived = feedback, waived
         cursor.attempt = cursor.losses = 0
         cursor.shown_before = cursor.handed_out = False
@@ -159,9 +166,16 @@ class Context:
         self.state.tickets += 1
         self.cursor.ticket = self.state.tickets
 
+    def note_briefs(self) -> None:
+        """The step that now waits is the first for any workflow that has had none."""
+        for name, _ in self.call["stack"] if self.state.briefed else ():
+            if self.state.briefed.get(name) == 0:
+                self.state.briefed = self.state.briefed | {name: self.cursor.ticket}
+
     def wait(self) -> None:
         self.cursor.status = "waiting"
         self.issue_ticket()
+        self.note_briefs()
 
     def halt(self, **stop: Unpack[Stop]) -> None:
         """Stop for a person."""

@@ -30,6 +30,12 @@ def advance(context: Context) -> Work[None]:
                     continue
             _enter(context, step)
         try:
+            if step.has_live_text or (
+                step.waits_for and context.workflow.has_live_brief
+            ):
+                from .live_text import prepare
+
+                yield from prepare(context)
             yield from step.run(context)
         except ExpressionError as error:
             context.halt(reason="error", message=f"In step `{step.id}`: {error}")
@@ -112,7 +118,7 @@ def answer(
     context: Context, ticket: int, target: str, given: Mapping[str, Any]
 ) -> Work[None]:
     require_agents_turn(context, ticket)
-    cursor, step = context.cursor, context.step
+    cursor, step = context.cursor, present_step(context)
     declared = step.choices.get(target)
     if declared is None:
         raise bad_target(target, list(step.choices))
@@ -123,7 +129,7 @@ def answer(
     if step.irreversible:  # it lasted through any steps that were run under it
         cursor.barrier = cursor.clock
     cursor.messages, cursor.streak = None, 0
-    context.go(target)
+    step.leave_by(context, target)
     yield from advance(context)
 
 

@@ -13,8 +13,8 @@ from ..model.workflow import Step
 from . import core, irreversible
 from .context import Context
 from .effects import FetchRecord, Request, Work
-from .render import printable
-from .view import failures_text, text_of
+from .render import printable, text_of
+from .view import brief_of, failures_text
 
 _JSON_TYPES = {"int": "integer", "float": "number", "bool": "boolean"}
 
@@ -80,7 +80,7 @@ def _request(context: Context, step: Step, first_showing: bool) -> Work[Request]
     records = {}
     for name in dict.fromkeys(
         each.name
-        for each in step.text
+        for each in (*step.text, *context.workflow.brief)
         if isinstance(each, Fetch) and each.name in values
     ):
         records[name] = yield FetchRecord(
@@ -113,6 +113,7 @@ def _request(context: Context, step: Step, first_showing: bool) -> Work[Request]
         for name, each in step.outputs.items()
     ]
     parts = [
+        brief_of(context, first_showing=False, reword=reword),
         *said,
         failures_text(context.failures),
         f"# {step.title}",

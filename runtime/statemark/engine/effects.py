@@ -6,7 +6,7 @@ by raising `Refused`. Their names and the order of their fields are Temporal's w
 """
 
 from collections.abc import Generator
-from typing import Any, NamedTuple, TypedDict, TypeVar
+from typing import Any, NamedTuple, NotRequired, TypedDict, TypeVar
 
 from .heap import Key, LongText
 
@@ -71,6 +71,12 @@ class HashPath(NamedTuple):
     path: str
 
 
+class MakeRunDir(NamedTuple):
+    """Makes the run's folder, unless it is there."""
+
+    path: str
+
+
 class FetchRecord(NamedTuple):
     """Gives the record behind a `ref`."""
 
@@ -89,6 +95,7 @@ class Linked(TypedDict):
     name: str
     file: str
     modules: dict[str, str]  # the module text of the workflow and of all its callees
+    steps: NotRequired[str]  # only for ordinary Markdown: how it was cut into steps
 
 
 class ListTagged(NamedTuple):
@@ -102,7 +109,16 @@ class Listed(TypedDict):
     summary: str
 
 
-Query = Match | FindPath | ComparePaths | HashPath | FetchRecord | Link | ListTagged
+Query = (
+    Match
+    | FindPath
+    | ComparePaths
+    | HashPath
+    | MakeRunDir
+    | FetchRecord
+    | Link
+    | ListTagged
+)
 
 _Returned = TypeVar("_Returned")
 Work = Generator[Query, Any, _Returned]

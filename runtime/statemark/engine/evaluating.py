@@ -5,7 +5,6 @@ from typing import Any
 
 from ..model.expressions import Computed, Constant, Expr
 from .context import Context
-from .readings import readings
 
 
 class ExpressionError(Exception):
@@ -32,6 +31,10 @@ def always_holds(context: Context, rule: Expr) -> bool:
 
 def readings_of(context: Context, expr: Expr) -> list[dict[str, Any]]:
     stored = _arguments(context, expr)
+    if not any(map(context.workflow.uses.get, stored)):  # no script gets them
+        return [stored]
+    from .readings import readings
+
     found = readings(context.workflow, stored)
     return found if found == [stored] or context.is_in_force("readings") else [stored]
 

@@ -76,13 +76,13 @@ class Heap:
         return text if key[0] in "tT" else json.loads(text)
 
     def text(self, key: Key) -> str:
-        entry = self._entry(key)
+        entry = self.entry(key)
         return entry if isinstance(entry, str) else "".join(entry.chunks())
 
     def ends(self, key: Key, size: int) -> tuple[str, str]:
-        return ends(self._entry(key), size)
+        return ends(self.entry(key), size)
 
-    def _entry(self, key: Key) -> str | LongText:
+    def entry(self, key: Key) -> str | LongText:
         if key[0] in "TJ":
             return key[1:]
         if self.backing is None or key in self.entries:

@@ -13,6 +13,10 @@ class Kind(Step):
         """Do the step, once entered. It must go on, wait, halt or set `context.due`."""
         raise NotImplementedError
 
+    def leave_by(self, context: Context, target: str, feedback: str = "") -> None:
+        """Go on from an answer, whose values are set."""
+        context.go(target, feedback)
+
     def complete(self, context: Context, result: Result) -> Work[None]:
         """Take the result of the script that `run` made due."""
         raise NotImplementedError

@@ -21,11 +21,8 @@ def link(context: Context, reference: str, *, keep_versions: bool = True) -> Wor
         _uses_tags(context.load(key)) for key in program.values()
     ):
         context.state.catalog = heap.put((yield ListTagged()))
-    return {
-        "name": linked["name"],
-        "file": linked["file"],
-        "program": heap.put(program),
-    }
+    pin = Pin(name=linked["name"], file=linked["file"], program=heap.put(program))
+    return pin | {"steps": linked["steps"]} if "steps" in linked else pin
 
 
 def _callable_from(

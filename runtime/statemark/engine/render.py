@@ -4,13 +4,24 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Mapping
-from typing import assert_never
+from typing import Any, assert_never
 
-from ..model.text import Absolute, Fetch, Goto, Hole, Text, Var, Workflows
+from ..model.text import (
+    Absolute,
+    EndIf,
+    Fetch,
+    Goto,
+    Hole,
+    If,
+    Text,
+    Value,
+    Var,
+    Workflows,
+)
 from ..model.types import Type
 from .context import Context
 from .fences import filled
-from .heap import length
+from .heap import LongText, ends, length
 
 _ESCAPE_CODES = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])?"
@@ -18,6 +29,10 @@ _ESCAPE_CODES = re.compile(
 )
 _INVISIBLE = re.compile(r"[\u200b\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+BEGUN = (
+    "This step can't be undone and was shown before, so it may have begun."
+    " Find out what has been done before you do anything."
+)
 
 
 def printable(text: str) -> str:
@@ -72,7 +87,12 @@ def render(
     reword: Callable[[Goto | Fetch], str] | None = None,
 ) -> str:
     """`whole` lifts the budget. `reword` replaces the commands, for a reader with no shell."""
-    share = None if whole else _share(context, text)
+    values: dict[str, str] = {}
+    if text.is_live():
+        from .live_text import resolved
+
+        text, values = resolved(context, text)
+    share = None if whole else _share(context, text, values)
 
     def fill(hole: Hole) -> str:
         match hole:
@@ -86,6 +106,19 @@ def render(
                 return get_command(context, name, field)
             case Var(name):
                 return shown(context, name, share, has_shell=reword is None)
+            case Value(expr):
+                whole = (
+                    get_command(context, expr.reads[0])
+                    if expr.reads and not reword
+                    else ""
+                )
+                return _cut(
+                    context, values[expr.source], len(values[expr.source]), share, whole
+                )
+            case If() | EndIf():
+                return ""
+            case Absolute(in_run_dir=True):
+                return context.run_dir
             case Absolute(path):
                 return os.path.normpath(os.path.join(context.options.root, path))
             case Workflows(tag):
@@ -95,13 +128,26 @@ def render(
     return filled(text, fill)
 
 
-def _share(context: Context, text: Text) -> int:
+def text_of(context: Context, first_showing: bool, **how: Any) -> str:
+    """The text of the step that the run waits or ended at. `how` goes to `render`."""
+    cursor, step = context.cursor, context.step
+    if cursor.status == "failed" and context.state.result is not None:
+        return str(context.heap.get(context.state.result))
+    if cursor.stop and cursor.stop["reason"] != "question":
+        return cursor.stop["message"]
+    if cursor.status in ("running", "aborted") or not (step.waits_for or step.ends):
+        return ""
+    begun = step.irreversible and (cursor.shown_before or not first_showing)
+    parts = [BEGUN if begun else "", cursor.feedback, render(context, step.text, **how)]
+    return "\n\n".join(filter(None, [*parts, step.afterword]))
+
+
+def _share(context: Context, text: Text, values: Mapping[str, str]) -> int:
     """The most characters that one value may take. Short ones leave more for long ones."""
     bindings = context.bindings
     names = [piece.name for piece in text if isinstance(piece, Var)]
-    sizes = sorted(
-        length(bindings[name]["value"]) for name in names if name in bindings
-    )
+    sizes = [length(bindings[name]["value"]) for name in names if name in bindings]
+    sizes = sorted([*sizes, *map(len, values.values())])
     left = context.options.max_shown
     for index, size in enumerate(sizes):
         if size * (len(sizes) - index) > left:
@@ -116,20 +162,25 @@ def shown(
     if name not in context.bindings:
         return ""
     key = context.bindings[name]["value"]
-    size = length(key)
-    clean = _spelt_out if context.cursor.status == "needs_person" else printable
-    if limit is None or size <= limit:
-        text = clean(context.heap.text(key))
-    else:
-        way = f"; for all of it: {get_command(context, name)}" if has_shell else ""
-        whole = f"characters left out{way} …]\n"
-        kept = max(limit - len(whole) - 20, 0) // 2
-        head, tail = map(clean, context.heap.ends(key, kept))
-        text = f"{head}\n[… {size - 2 * kept:,} {whole}{tail}"
+    whole = get_command(context, name) if has_shell else ""
+    text = _cut(context, context.heap.entry(key), length(key), limit, whole)
     source = context.workflow.types[name].of
     if source is not None:
         text += f" [a summary; its source: {get_command(context, source) if has_shell else source}]"
     return text
+
+
+def _cut(
+    context: Context, text: str | LongText, size: int, limit: int | None, command: str
+) -> str:
+    """The text or, past the limit, its two ends and the command that gives the rest."""
+    clean = _spelt_out if context.cursor.status == "needs_person" else printable
+    if limit is None or size <= limit:
+        return clean(text if isinstance(text, str) else "".join(text.chunks()))
+    note = f"characters left out{command and f'; for all of it: {command}'} …]\n"
+    kept = max(limit - len(note) - 20, 0) // 2
+    head, tail = map(clean, ends(text, kept))
+    return f"{head}\n[… {size - 2 * kept:,} {note}{tail}"
 
 
 def _tagged(context: Context, tag: str) -> str:

@@ -32,6 +32,8 @@ def push(
         Frame(call=heap.put(call), step=start, values=values, counts={}, loop=None)
     )
     context.go(start)
+    if context.workflow.brief.lines:
+        context.state.briefed = {pin["name"]: 0} | context.state.briefed
     context.log("called", values={name: each["value"] for name, each in inputs.items()})
 
 

@@ -23,6 +23,7 @@ class Pin(TypedDict):
     name: str
     file: str
     program: Key
+    steps: NotRequired[str]  # as in `Linked`
 
 
 class Binding(TypedDict, total=False):
@@ -108,6 +109,7 @@ class Cursor:
     losses: int = _stored("losses", 0)  # results of its script that were lost
     job: str | None = _stored("job", None)  # the driver's name for its running script
     waived: list[str] | None = _stored("waived", None)  # checks set aside by a person
+    answer: str | None = _stored("answer", None)  # the choice that is being verified
     feedback: str = _stored("feedback", "")
     shown_before: bool = _stored("shown_before", False)  # as after a `start --under`
     handed_out: bool = _stored("handed_out", False)  # irreversible, and with a handler
@@ -139,6 +141,9 @@ class State:
     performed: Key | None = _stored("performed", None)  # a table of irreversible steps
     approved: Key | None = _stored("approved", None)  # files as a person last saw them
     catalog: Key | None = _stored("catalog", None)  # the project's tagged workflows
+    # For each workflow with a brief, the ticket that it was shown with, or 0.
+    briefed: dict[str, int] = _stored("briefed", {})
+    token: str = _stored("token", "")  # tells its folder from that of a like-named run
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -90,6 +90,10 @@ def _check_workflow(
 ) -> None:
     program = context.program(pin)
     problems = []
+    if "steps" in pin:
+        problems.append(
+            f"`{pin['file']}` has no config block, so it is not a workflow."
+        )
     if leaf.tag:
         catalog = context.heap.get(context.state.catalog or "J[]")
         tagged = [each["name"] for each in catalog if leaf.tag in each["tags"]]

@@ -8,7 +8,8 @@ from ..errors import count
 from ..model.types import Type
 from ..model.values import declaration
 from .context import Context
-from .render import answer_command, render
+from .render import answer_command, render, text_of
+from .state import Frame, State
 
 _MOST_FAILURES = 3
 _REJECTED = ("correct", "retry", "override")
@@ -17,24 +18,36 @@ _CHOICES = {
     "retries-used": _REJECTED,
     "outcome-unknown": ("done", "retry"),
 }
-BEGUN = (
-    "This step can't be undone and was shown before, so it may have begun."
-    " Find out what has been done before you do anything."
-)
 
 
-def text_of(context: Context, first_showing: bool, **how: Any) -> str:
-    """The text of the step that the run waits or ended at. `how` goes to `render`."""
-    cursor, step = context.cursor, context.step
-    if cursor.status == "failed" and context.state.result is not None:
-        return str(context.heap.get(context.state.result))
-    if cursor.stop and cursor.stop["reason"] != "question":
-        return cursor.stop["message"]
-    if cursor.status in ("running", "aborted") or not (step.waits_for or step.ends):
+def brief_of(context: Context, first_showing: bool, **how: Any) -> str:
+    """The standing instructions of each workflow on the stack, the outermost first.
+
+    On its first showing, a step has only those that came up with it.
+    """
+    briefed, ticket = context.state.briefed, context.cursor.ticket
+    if context.ticket is None or (first_showing and ticket not in briefed.values()):
         return ""
-    begun = step.irreversible and (cursor.shown_before or not first_showing)
-    parts = [BEGUN if begun else "", cursor.feedback, render(context, step.text, **how)]
-    return "\n\n".join(filter(None, parts))
+    names = {name for name, _ in context.call["stack"] if name in briefed}
+    names = {name for name in names if not first_showing or briefed[name] == ticket}
+    names |= set() if first_showing else {context.workflow.name}
+    briefs = []
+    for frame in context.frames():
+        if not names:
+            break
+        workflow = context.workflow_of(frame)
+        if workflow.name in names:
+            names.remove(workflow.name)
+            briefs.append(render(_seen_from(context, frame), workflow.brief, **how))
+    return "\n\n".join(filter(None, reversed(briefs)))
+
+
+def _seen_from(context: Context, frame: Frame) -> Context:
+    """A copy that has this frame on top, and so its values."""
+    state = State.from_json(context.state.to_json())
+    other = Context(state, context.heap, context.load, context.options)
+    other.switch(frame)
+    return other
 
 
 def failures_text(failures: list[dict[str, Any]]) -> str:
@@ -112,6 +125,7 @@ def view(context: Context, is_driven: bool, first_showing: bool) -> dict[str, An
         "title": context.step.title,
         "progress": context.call["progress"] or None,
         "ticket": context.ticket,
+        "brief": brief_of(context, first_showing),
         "text": text_of(context, first_showing),
         "choices": choices_of(context),
         "messages": context.messages,

@@ -9,7 +9,6 @@ from ..engine.arrival import compute
 from ..engine.context import Context
 from ..engine.effects import Work
 from ..engine.kind import Kind
-from ..engine.render import render
 from ..model.expressions import Computed, Constant, Expr, reads_of
 from ..model.workflow import Use, in_any_form
 
@@ -31,10 +30,13 @@ class Finish(Kind):
     def _reads(self) -> list[str]:
         return self.text.reads() + reads_of(self.values)
 
+    @property
+    def ends_badly(self) -> bool:
+        return self.outcome == "failed"
+
     def run(self, context: Context) -> Work[None]:
-        if self.outcome == "failed":
-            whole = render(context, self.text, whole=True)
-            stack.fail(context, render(context, self.text), whole)
+        if self.ends_badly:
+            stack.fail(context, self._said(context), self._said(context, whole=True))
             return
         outputs = {}
         for name, declared in context.workflow.outputs.items():
@@ -43,5 +45,11 @@ class Finish(Kind):
             computed = self.values.get(name, by_name)
             outputs[name] = yield from compute(context, name, declared, computed)
         # The run's last text is rendered when it is shown.
-        text = render(context, self.text) if context.call["caller"] else ""
+        text = self._said(context) if context.call["caller"] else ""
         yield from stack.succeed(context, outputs, text)
+
+    def _said(self, context: Context, whole: bool = False) -> str:
+        from ..engine.render import render
+
+        why = context.cursor.feedback if self.ends_badly else ""
+        return "\n\n".join(filter(None, [why, render(context, self.text, whole=whole)]))

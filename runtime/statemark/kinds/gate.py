@@ -14,9 +14,15 @@ from ..model.expressions import Expr
 from ..model.text import Script
 from ..model.workflow import Edge
 from .output_file import output_pairs
-from .scripted import MALFORMED, Scripted, is_transient, last_words
+from .scripted import (
+    MALFORMED,
+    SCRIPT,
+    Scripted,
+    how_it_ended,
+    is_transient,
+    last_words,
+)
 
-SCRIPT = "script"
 RULE = "rule "
 # Without this, a person would see a value that seems to keep the rule.
 _BOTH_FORMS = (
@@ -48,7 +54,7 @@ class Gate(Scripted):
     next: str
 
     def _edges(self) -> list[Edge]:
-        return [Edge(self.next, "next", vouches=True)]
+        return [Edge(self.next, "next", vouches=True, checks=tuple(self.reads()))]
 
     def conditions(self) -> list[Expr]:
         return [rule.require for rule in self.rules]
@@ -79,7 +85,7 @@ class Gate(Scripted):
             return
         layer = "validation" if result.code == MALFORMED else "business"
         layer = "transient" if is_transient(result) else layer
-        message = last_words(result, 2000) or _how_it_ended(result)
+        message = last_words(result, 2000) or how_it_ended(result, "Its script")
         blamed, reads = _blamed(result), self.script_reads()
         _reject(context, self, SCRIPT, layer, message, blamed, reads)
         yield from ()
@@ -103,14 +109,6 @@ def _broken(context: Context, rule: Rule) -> tuple[str, str] | None:
 
 def _retries_of(gate: Gate) -> str:
     return f"retries of {gate.id}"  # no step id holds a space
-
-
-def _how_it_ended(result: Result) -> str:
-    if result.timed_out:
-        return "Its script timed out."
-    if result.code is not None and result.code < 0:
-        return f"Its script was ended by signal {-result.code}."
-    return f"Its script exited with {result.code}."
 
 
 def _blamed(result: Result) -> str | None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from textwrap import indent
 from typing import Any
 
 from ..engine.arrival import admit_all
@@ -12,9 +13,9 @@ from ..engine.state import Binding
 from ..errors import Refused
 from ..model.text import Script
 from ..model.types import STR, Type
-from ..model.workflow import Edge
+from ..model.workflow import Edge, Step
 from .output_file import output_pairs
-from .scripted import MALFORMED, TAIL, Scripted, last_words
+from .scripted import MALFORMED, TAIL, Scripted, how_it_ended, last_words
 
 TIMED_OUT = 124
 # What `timeout` gives, and what a shell gives for a program that a signal ended.
@@ -37,6 +38,8 @@ class RunScript(Scripted):
     goto_on_success: str
     goto_on_failure: str
     goto_on_code: Mapping[int, str] = field(default_factory=dict)
+    # As in a plain workflow: a failure is told in the text of the step that it leads to.
+    tells_failure: bool = False
 
     @property
     def saved(self) -> tuple[str, ...]:
@@ -109,12 +112,22 @@ class RunScript(Scripted):
             if code == 0
             else routes.get(code, self.goto_on_failure)
         )
-        if result.code:
-            following = context.workflow.steps[target]
-            shown = following.text.reads() if following.shows_text else []
+        told, following = "", context.workflow.steps[target]
+        shown = following.text.reads(only_shown=True) if following.shows_text else []
+        if code and self.tells_failure and _is_told(following, self.saved, shown):
+            how = how_it_ended(
+                result._replace(code=code), f"The step `{self.id}` failed: it"
+            )
+            told = f"{how}\n\n{indent(last_words(result, TAIL), '    ')}".strip()
+        elif result.code:
             _note_failure(context, self, result, code, shown)
         context.bind(saved, target)
-        context.go(target)
+        context.go(target, told)
+
+
+def _is_told(following: Step, saved: Sequence[str], shown: Sequence[str]) -> bool:
+    is_blind = not set(saved) & set(shown)
+    return is_blind and bool(following.waits_for or following.ends_badly)
 
 
 def _note_failure(

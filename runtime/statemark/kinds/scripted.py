@@ -10,6 +10,7 @@ from ..engine.render import printable
 from ..model.text import Fetch, Script, Var
 from ..model.workflow import Use
 
+SCRIPT = "script"  # its name among the checks that a person may waive
 MALFORMED = 65
 TRANSIENT = 75
 TAIL = 1000  # characters of each stream that a failure shows
@@ -63,11 +64,14 @@ class Scripted(Kind):
             context.log(
                 "script", code=result.code, timed_out=result.timed_out, **failure
             )
-        if is_transient(result) and context.cursor.attempt < self.retries:
+        if self.may_try_again(context, result):
             context.cursor.attempt += 1
             self.start_script(context)
         else:
             yield from self.act_on(context, result)
+
+    def may_try_again(self, context: Context, result: Result) -> bool:
+        return is_transient(result) and context.cursor.attempt < self.retries
 
     def act_on(self, context: Context, result: Result) -> Work[None]:
         raise NotImplementedError
@@ -99,3 +103,11 @@ def is_transient(result: Result) -> bool:
 def last_words(result: Result, size: int) -> str:
     tails = (ends(stream, size)[1].strip() for stream in (result.stdout, result.stderr))
     return printable("\n".join(filter(None, tails)))
+
+
+def how_it_ended(result: Result, subject: str) -> str:
+    if result.timed_out:
+        return f"{subject} timed out."
+    if result.code is not None and result.code < 0:
+        return f"{subject} was ended by signal {-result.code}."
+    return f"{subject} exited with {result.code}."

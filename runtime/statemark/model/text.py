@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from .expressions import Expr
+
 # How a hole is written into a script, which depends on the quotes around it:
 #   word    shell, outside quotes: one word, or a word for each item of a list
 #   quoted  shell, where "$x" expands: between double quotes, in a here-document
@@ -31,10 +33,11 @@ class Var:
 
 @dataclass
 class Absolute:
-    """The absolute form of a path in the project."""
+    """The absolute form of a path in the project, or in the run's own folder."""
 
     path: str
     form: Form = "text"
+    in_run_dir: bool = False
 
 
 @dataclass
@@ -52,7 +55,26 @@ class Workflows:
     tag: str
 
 
-Hole = Goto | Var | Absolute | Fetch | Workflows
+@dataclass
+class Value:
+    """An expression's value, laid out for a reader."""
+
+    expr: Expr
+
+
+@dataclass
+class If:
+    """What follows, up to its `EndIf`, is shown only if the condition holds."""
+
+    expr: Expr
+
+
+@dataclass
+class EndIf:
+    pass
+
+
+Hole = Goto | Var | Absolute | Fetch | Workflows | Value | If | EndIf
 Piece = str | Hole
 Line = Piece | tuple[Piece, ...]
 
@@ -91,8 +113,22 @@ class Text:
                 joined.append(piece)
         return joined
 
-    def reads(self) -> list[str]:
-        return [piece.name for piece in self if isinstance(piece, Var | Fetch)]
+    def reads(self, *, only_shown: bool = False) -> list[str]:
+        """`only_shown` leaves out what a reader may not get to see."""
+        names, depth = [], 0
+        for piece in self:
+            depth += isinstance(piece, If) - isinstance(piece, EndIf)
+            if not (only_shown and depth):
+                names += [piece.name] if isinstance(piece, Var | Fetch) else []
+                names += piece.expr.reads if isinstance(piece, Value | If) else ()
+        return names
+
+    def is_live(self) -> bool:
+        """Whether it holds an expression, or names the run's folder."""
+        return any(
+            isinstance(each, Value | If) or getattr(each, "in_run_dir", False)
+            for each in self
+        )
 
 
 class Script(Text):

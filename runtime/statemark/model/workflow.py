@@ -33,6 +33,7 @@ class Edge(NamedTuple):
     sets: tuple[str, ...] = ()
     label: str = ""  # the exit code, or the condition
     vouches: bool = False  # a run that takes it has passed a gate or a person
+    checks: tuple[str, ...] = ()  # the values that these have seen
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -45,6 +46,7 @@ class Step:
     shows_text: ClassVar[bool] = False
     is_guard: ClassVar[bool] = False  # it may stand before an irreversible step
     ends: ClassVar[bool] = False
+    afterword: ClassVar[str] = ""  # what is said below its text
 
     id: str
     title: str
@@ -88,6 +90,10 @@ class Step:
             if isinstance(goto, Goto)
         }
 
+    @cached_property
+    def has_live_text(self) -> bool:
+        return self.shows_text and self.text.is_live()
+
     @property
     def callee(self) -> str | None:
         """The workflow that it calls by name."""
@@ -99,6 +105,10 @@ class Step:
         return None
 
     @property
+    def ends_badly(self) -> bool:
+        return False
+
+    @property
     def has_script(self) -> bool:
         return False
 
@@ -107,10 +117,7 @@ class Step:
         return []
 
     def _edges(self) -> list[Edge]:
-        return [
-            Edge(target, "choice", tuple(sets), vouches=self.is_guard)
-            for target, sets in self.choices.items()
-        ]
+        return [Edge(to, "choice", tuple(sets)) for to, sets in self.choices.items()]
 
     def _reads(self) -> list[str]:
         return self.text.reads()
@@ -126,6 +133,7 @@ class Workflow:
     name: str
     title: str
     description: Text = NO_TEXT
+    brief: Text = NO_TEXT  # standing instructions, shown once above a waiting step
     tags: tuple[str, ...] = ()
     start: str
     inputs: Mapping[str, Type] = field(default_factory=dict)
@@ -145,6 +153,10 @@ class Workflow:
     def callees(self) -> list[str]:
         names = (step.callee for step in self.steps.values())
         return list(dict.fromkeys(filter(None, names)))
+
+    @cached_property
+    def has_live_brief(self) -> bool:
+        return self.brief.is_live()
 
     @cached_property
     def guarded_paths(self) -> set[str]:

@@ -29,6 +29,7 @@ WARNINGS = (
     "older-value",
     "accidental-heading",
     "unknown-interpreter",
+    "unlinked-arrow",
 )
 
 

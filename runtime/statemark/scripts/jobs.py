@@ -15,7 +15,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +23,10 @@ from ..engine.effects import Result
 from ..engine.heap import LongText
 from ..model.values import MAX_SIZE
 from ..project.files import text_from
+from ..project.state_folder import make_run_dir
 from . import supervisor
 from .interpreters import lay_out, write_private
-from .launch import Launch
+from .launch import RUN_DIR, Launch
 from .locks import is_locked
 from .source import with_values_path
 from .stopping import cancel, living_script
@@ -101,9 +102,10 @@ class Session:
         )
         assert process.stdin and process.stdout
         try:
-            process.stdin.write(json.dumps(order).encode() + b"\n")
-            process.stdin.flush()
-            reply = process.stdout.readline()
+            with _run_dir(launch):
+                process.stdin.write(json.dumps(order).encode() + b"\n")
+                process.stdin.flush()
+                reply = process.stdout.readline()
         except BrokenPipeError:
             reply = b""
         except KeyboardInterrupt:
@@ -135,6 +137,18 @@ def _supervisor_file(folder: Path) -> Path:
     copy = folder / "supervisor.py"
     write_private(copy, inspect.getsource(supervisor))
     return copy
+
+
+@contextmanager
+def _run_dir(launch: Launch) -> Iterator[None]:
+    """Any script may use the folder, so each finds it there. Only a used one is kept."""
+    is_new = False
+    with suppress(KeyError, OSError):  # a script that needs it will say so
+        is_new = make_run_dir(Path(launch.env[RUN_DIR]))
+    yield
+    if is_new:
+        with suppress(OSError):
+            os.rmdir(launch.env[RUN_DIR])
 
 
 def is_active(jobs_folder: Path, job: str) -> bool:

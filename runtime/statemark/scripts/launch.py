@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+from ..engine.context import Context
 from ..engine.effects import Execute
 from ..kinds.scripted import Scripted
 from ..model.values import as_text
-from ..model.workflow import Workflow
 from .source import script_source
+
+RUN_DIR = "STATEMARK_RUN_DIR"
 
 
 class Launch(NamedTuple):
@@ -19,11 +21,11 @@ class Launch(NamedTuple):
     timeout: float
 
 
-def launch_for(effect: Execute, workflow: Workflow, root: str) -> Launch:
+def launch_for(effect: Execute, context: Context) -> Launch:
+    workflow, root = context.workflow, context.options.root
     step = workflow.steps[effect.step]
     assert isinstance(step, Scripted) and step.script
     fetchers = {name: workflow.types[name].fetch for name in effect.values}
     env = {key: as_text(effect.values.get(name, "")) for key, name in step.env.items()}
-    return Launch(
-        *script_source(step.script, effect.values, root, fetchers), env, step.timeout
-    )
+    source = script_source(step.script, effect.values, root, fetchers, context.run_dir)
+    return Launch(*source, env | {RUN_DIR: context.run_dir}, step.timeout)

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from tempfile import gettempdir
 
+from ..engine.context import Context
 from ..engine.effects import Execute, Result
 from ..errors import Refused
-from ..model.workflow import Workflow
 from . import jobs, stopping
 from .launch import launch_for
 
@@ -19,13 +19,11 @@ class Runner:
         self.folder, self.root, self.tell = folder or Path(gettempdir()), root, tell
         self._session: jobs.Session | None = None
 
-    def prepare(self, due: Execute, workflow: Workflow | None) -> str:
-        """With no workflow the job is a function, and its name only tells who is alive."""
+    def prepare(self, due: Execute, context: Context | None) -> str:
+        """With no context the job is a function, and its name only tells who is alive."""
         try:
             self._session = self._session or jobs.Session(self.folder)
-            self._launch = (
-                launch_for(due, workflow, str(self.root)) if workflow else None
-            )
+            self._launch = launch_for(due, context) if context else None
             return self._session.prepare(self._launch, self.root)
         except OSError as error:
             message = f"Can't write the script of `{due.step}`, so it was not started: {error}."

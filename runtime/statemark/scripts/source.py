@@ -62,12 +62,13 @@ def script_source(
     values: Mapping[str, object],
     root: str,
     fetchers: Mapping[str, Sequence[str]],
+    run_dir: str = "",
 ) -> tuple[list[str], str, str]:
     """Return the interpreter's argv, the source, and the text of a values file.
 
     Unless that text is empty, the source loads it from the path in STATEMARK_VALUES.
     """
-    filler = Filler(values, root, fetchers)
+    filler = Filler(values, root, fetchers, run_dir)
     source = "".join(map(filler.fill, script))
     if not source.endswith("\n"):
         source += "\n"
@@ -115,7 +116,9 @@ class Filler:
         values: Mapping[str, object],
         root: str,
         fetchers: Mapping[str, Sequence[str]],
+        run_dir: str,
     ) -> None:
+        self.run_dir = run_dir
         self.values, self.root, self.fetchers = values, root, fetchers
         self.definitions: list[str] = []
         self.references: dict[str, str] = {}
@@ -134,7 +137,9 @@ class Filler:
 
     def value(self, hole: Var | Absolute, unset: object = "") -> object:
         if isinstance(hole, Absolute):
-            return os.path.join(self.root, hole.path)
+            return (
+                self.run_dir if hole.in_run_dir else os.path.join(self.root, hole.path)
+            )
         return self.values.get(hole.name, unset)
 
     def inline(self, hole: Var | Absolute) -> str:

@@ -15,7 +15,7 @@ EXAMPLES = dict(
 ERRORS = """bad-encoding too-large bad-structure bad-config unknown-key unknown-kind missing-key
 missing-script duplicate-id unknown-target dead-end misplaced-goto bad-template runtime-template
 bad-expression type-mismatch unset-in-expression unknown-workflow bad-call ungated-irreversible
-unchecked-value name-clash"""
+unchecked-value name-clash falls-into"""
 
 
 def diagnostics(project):

@@ -6,9 +6,21 @@ from typing import Any
 
 from statemark.kinds.branch import When
 from statemark.kinds.gate import Rule
+from statemark.kinds.verified_action import VerifiedAction
 from statemark.model.expressions import Constant
 from statemark.model.naming import identifier, identifiers, short_hash
-from statemark.model.text import Absolute, Fetch, Goto, Script, Text, Var, Workflows
+from statemark.model.text import (
+    Absolute,
+    EndIf,
+    Fetch,
+    Goto,
+    If,
+    Script,
+    Text,
+    Value,
+    Var,
+    Workflows,
+)
 from statemark.model.types import JSON, Type
 from statemark.model.workflow import Step, Workflow
 from statemark.project import modules
@@ -30,7 +42,7 @@ _STYLE_RULES = (
     " SIM201, SIM202, SIM208, SIM210, SIM211, SIM220, SIM221, SIM222, SIM223, SIM401, UP018, UP034"
 )
 _METHOD_ROLES = {"rules": "rule", "with": "value", "for_each": "each"}
-_LAST_FIELDS = ("text", "script")
+_LAST_FIELDS = ("text", "script", "brief")
 
 
 def module_body(workflow: Workflow, runtime_depth: int | None = None) -> str:
@@ -73,7 +85,7 @@ class _Module:
             members += [*self.methods, member]
         members += self._entry_points()
         handlers = handlers_section(workflow, self.typing_names)
-        machine = f'class {name}(sm.Machine[{name}Step, "{name}Handlers"], interface={modules.INTERFACE}):\n'
+        machine = f'class {name}(sm.Machine[{name}Step, "{name}Handlers"], interface={_interface(workflow)}):\n'
         machine += "\n\n".join(
             "    " + member.replace("\n", "\n    ") for member in members
         )
@@ -161,6 +173,10 @@ class _Module:
                     for key, spell in zip(options, spelt, strict=True)
                 ]
                 return f"sm.{type(value).__name__}({', '.join([literal(getattr(value, first)), *arguments])})"
+            case Value(expr) | If(expr):
+                return f"sm.{type(value).__name__}({self._value(expr)})"
+            case EndIf():
+                return "sm.EndIf()"
             case Expression():
                 return self._expression(value)
             case Constant():
@@ -230,6 +246,19 @@ class _Module:
             f"@staticmethod\ndef {name}({signature}) -> {returns}:\n    return {expression.code}"
         )
         return name
+
+
+def _interface(workflow: Workflow) -> int:
+    """The oldest that will do, so that a module asks for no needless upgrade."""
+    is_newer = workflow.brief.lines or any(
+        isinstance(step, VerifiedAction)
+        or getattr(step, "tells_failure", False)
+        or any(
+            isinstance(each, Text) and each.is_live() for each in vars(step).values()
+        )
+        for step in workflow.steps.values()
+    )
+    return 2 if is_newer else 1
 
 
 def _defaults(part: Any) -> dict[str, Any]:

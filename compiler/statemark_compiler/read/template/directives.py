@@ -11,10 +11,21 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from statemark.errors import Refused
-from statemark.model.text import Absolute, Fetch, Goto, Piece, Var, Workflows
+from statemark.model.expressions import Expr
+from statemark.model.text import (
+    Absolute,
+    EndIf,
+    Fetch,
+    Goto,
+    If,
+    Piece,
+    Value,
+    Var,
+    Workflows,
+)
 
 from ...diagnostics import Place
-from .tracing import TemplateProblem
+from .tracing import TemplateProblem, join
 
 NAMES = (
     "goto",
@@ -27,6 +38,8 @@ NAMES = (
     "view",
     "list",
 )
+# These are directives only where they are called, so a template may use the names as it likes.
+CALLED_NAMES = ("value", "when", "run_dir")
 RUN_TIME = "\ud802"  # opens the placeholder of what only a run can know
 _FIXED, _CLOSE = "\ud800", "\ud801"
 _PLACEHOLDER = re.compile("[\ud800\ud802]([0-9]{1,9})\ud801")
@@ -37,6 +50,9 @@ _USAGE = {
     "path": 'path("a.md") or path("a.md", mode="absolute")',
     "include": 'include("@/a.md")',
     "workflows": 'workflows("tag")',
+    "value": """value("plan['steps']")""",
+    "when": '{% call when("n > 3") %}…{% endcall %}',
+    "run_dir": "run_dir()",
 }
 
 
@@ -61,7 +77,7 @@ class Directives:
 
     def plant(self, piece: Piece | None, place: Place) -> str:
         self.planted.append(Planted(piece, place))
-        opener = RUN_TIME if isinstance(piece, Var | Absolute | Workflows) else _FIXED
+        opener = _FIXED if isinstance(piece, str | Goto | Fetch | None) else RUN_TIME
         return f"{opener}{len(self.planted) - 1}{_CLOSE}"
 
     def split(self, text: str) -> Iterator[str | Planted]:
@@ -103,6 +119,8 @@ class Directives:
     def call(
         self, name: str, place: Place, /, *arguments: object, **options: object
     ) -> str:
+        if name == "run_dir" and not (arguments or options):
+            return self.plant(Absolute(".", in_run_dir=True), place)
         first = arguments[0] if len(arguments) == 1 else None
         if (
             not isinstance(first, str)
@@ -124,6 +142,11 @@ class Directives:
                 return self.plant(Fetch(word), place)
             case "fetch", [("field", str(field))]:
                 return self.plant(Fetch(word, str.__str__(field)), place)
+            case "value", []:
+                return self.plant(Value(Expr(word)), place)
+            case "when", [("caller", caller)] if callable(caller):
+                opening = self.plant(If(Expr(word)), place)
+                return join([opening, caller(), self.plant(EndIf(), place)])
             case "workflows", []:
                 return self.plant(Workflows(word), place)
             case "path", [] | [("mode", "project")]:

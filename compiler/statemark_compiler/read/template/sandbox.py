@@ -12,7 +12,7 @@ from jinja2.visitor import NodeTransformer
 from ...diagnostics import suggestion
 from . import tags
 from .budget import Budget, steering
-from .directives import NAMES, RUN_TIME, Verbatim
+from .directives import CALLED_NAMES, NAMES, RUN_TIME, Verbatim
 from .tracing import TemplateProblem, Traced, join
 
 _LOOK_AT_NO_CONTENT = {
@@ -110,7 +110,7 @@ class Sandbox(SandboxedEnvironment):
         if type(value) is not StrictUndefined:
             return ""  # from `a if c` with no `else`
         name = str(value._undefined_name)
-        hint = suggestion(name, [*NAMES, *self.names]) or (
+        hint = suggestion(name, [*NAMES, *CALLED_NAMES, *self.names]) or (
             f'For a value of the run write var("{name}"). {tags.RAW_HINT}'
         )
         if directive:
@@ -150,6 +150,8 @@ class Sandbox(SandboxedEnvironment):
     ) -> Any:
         at = options.pop(_AT, 0)
         self.budget.spend()
+        if isinstance(function, Undefined) and function._undefined_name in CALLED_NAMES:
+            function = Directive(function._undefined_name)
         if isinstance(function, Undefined):
             return self._undefined(function, at)
         given = {
@@ -161,7 +163,9 @@ class Sandbox(SandboxedEnvironment):
         if isinstance(function, Directive):
             if undefined := [each for each in operands if isinstance(each, Undefined)]:
                 return self._undefined(undefined[0], at, function.name)
-            self._inspect(operands)
+            self._inspect(
+                [each for each in operands if each is not given.get("caller")]
+            )
             return self._carry(
                 self.hooks.directive(function.name, at, *arguments, **given)
             )

@@ -1,0 +1,103 @@
+"""Ordinary Markdown, such as a skill or a runbook, as a row of steps.
+
+It is only text: no Jinja, no arrows, and no fence is run. Every line but the front matter
+reaches the agent, in a step or in the brief.
+"""
+
+import posixpath
+
+from statemark.kinds.finish import Finish
+from statemark.kinds.request_action import RequestAction
+from statemark.model.text import Goto, Text
+
+from ..diagnostics import Place
+from ..model import Document, Origin
+from .markdown import blocks
+from .outline import (
+    Heading,
+    headings_in,
+    steps_among,
+    unnumbered_id,
+    without_front_matter,
+)
+
+
+def numbered_steps(text: str) -> list[Heading]:
+    found = steps_among(_headings(without_front_matter(text)), "numbered")
+    return found if len(found) > 1 else []
+
+
+def _headings(text: str) -> list[Heading]:
+    return headings_in(blocks(text, "heading_open"))
+
+
+def read_foreign(document: Document, text: str, way: str) -> None:
+    """With no `way`, it takes the numbered headings or else the whole text."""
+    workflow, source = document.workflow, without_front_matter(text)
+    lines, headings = source.split("\n"), _headings(source)
+    steps = steps_among(headings, way) if way else numbered_steps(text)
+    titles = (each.title for each in headings if each.level == 1 and each not in steps)
+    workflow.title = next(titles, "") or _title_by_name(document.file)
+    if way and not steps:
+        hint = "Leave `--steps` out to take the whole text as one step."
+        message = f"The file has no heading of the kind `{way}`."
+        document.report("bad-structure", document.head, (), message, hint)
+    elif not source.strip():
+        document.report("bad-structure", document.head, (), "The file has no text.")
+
+    sections, brief = _sections(lines, headings, steps)
+    if not steps:
+        sections, brief = [(Heading(0, 0, 0, workflow.title), lines)], []
+    workflow.brief = Text(*_trimmed(brief))
+    prose = (line for line in _trimmed(brief or lines) if not line.startswith("#"))
+    workflow.description = Text(*_trimmed(list(prose)))
+    ids = _ids([heading.title for heading, _ in sections])
+    for (heading, own), name, following in zip(
+        sections, ids, [*ids[1:], "finish"], strict=True
+    ):
+        choice = ("When it is done: `", Goto(following), "`")
+        shown = [*_trimmed(own), ""] if _trimmed(own) else []
+        workflow.steps[name] = RequestAction(
+            id=name, title=heading.title, text=Text(*shown, choice)
+        )
+        document.origins[name] = Origin(Place(document.file, heading.first + 1))
+    workflow.steps["finish"] = Finish(id="finish", title="Finish")
+    workflow.start, document.origins["finish"] = ids[0], Origin(Place(document.file))
+
+
+def _title_by_name(file: str) -> str:
+    folder, name = posixpath.split(posixpath.splitext(file)[0])
+    return (posixpath.basename(folder) or name) if name == "SKILL" else name
+
+
+def _sections(
+    lines: list[str], headings: list[Heading], steps: list[Heading]
+) -> tuple[list[tuple[Heading, list[str]]], list[str]]:
+    """Each step with its lines, and all the other lines."""
+    level, wanted = steps[0].level if steps else 0, set(steps)
+    cuts = [each for each in headings if each.level <= level]
+    ends = [*(each.first for each in cuts), len(lines)]
+    sections, rest = [], lines[: ends[0]]
+    for heading, end in zip(cuts, ends[1:], strict=True):
+        if heading in wanted:
+            sections.append((heading, lines[heading.end : end]))
+        else:
+            rest += lines[heading.first : end]
+    return sections, rest
+
+
+def _trimmed(lines: list[str]) -> list[str]:
+    filled = [index for index, line in enumerate(lines) if line.strip()]
+    return lines[filled[0] : filled[-1] + 1] if filled else []
+
+
+def _ids(titles: list[str]) -> list[str]:
+    """A repeated one gets a number."""
+    taken = {"finish": 1}
+    for title in titles:
+        name = stem = unnumbered_id(title) or "step"
+        while name in taken:
+            taken[stem] += 1
+            name = f"{stem}_{taken[stem]}"
+        taken[name] = 1
+    return list(taken)[1:]

@@ -1,0 +1,56 @@
+"""The ends that a plain workflow uses without writing them, and falls into the wrong step."""
+
+from statemark.kinds.finish import Finish
+
+from ...model import Document, Origin
+from .routes import PlainStep
+
+_FAILURES = ("failure", "code", "exhausted")
+
+
+def add_ends(document: Document) -> None:
+    steps, origins = document.workflow.steps, document.origins
+    named = {to for each in (document.head, *origins.values()) for to, _ in each.jumps}
+    for end in (
+        Finish(id="finish", title="Finish"),
+        Finish(id="fail", title="Fail", outcome="failed"),
+    ):
+        if end.id in named and end.id not in (*steps, *document.unread):
+            steps[end.id], origins[end.id] = end, Origin(document.head.heading)
+
+
+def report_falls(document: Document, plain: list[PlainStep]) -> None:
+    """A default is taken only where nobody could mean anything else."""
+    steps = document.workflow.steps
+    by_failure: dict[str, bool] = {document.workflow.start: False}
+    for step in steps.values():
+        for edge in step.edges():
+            if edge.target != step.id:
+                is_failure = edge.kind in _FAILURES
+                by_failure[edge.target] = (
+                    by_failure.get(edge.target, True) and is_failure
+                )
+
+    failing: dict[str, str] = {}  # so far, by where its failure leads
+    for each in plain:
+        for edge in steps[each.id].edges():
+            if edge.kind in _FAILURES:
+                failing.setdefault(edge.target, each.id)
+        following = steps.get(each.following)
+        if not each.goes_on_by_default:
+            continue
+        if following and not following.ends and following.id in failing:
+            message = (
+                f"When `{each.id}` goes well, the run would fall into `{following.id}`,"
+                f" which is where a failure of `{failing[following.id]}` leads."
+            )
+        elif by_failure.get(each.id):
+            message = f"Only a failure leads to `{each.id}`, and it does not say how the run goes on."
+        else:
+            continue
+        lead = "- success" if each.kind in ("run_script", "call") else "- Then"
+        hint = f"Add `{lead} → finish`, `{lead} → fail`, `{lead} → next`, or such an arrow with a link."
+        if each.kind == "branch":
+            hint = "Give it `otherwise`."
+        document.report("falls-into", each.draft.origin, (), message, hint)
+        document.is_sound = False

@@ -1,0 +1,259 @@
+"""Filling in what a plain workflow leaves out: each step's kind, id and transitions."""
+
+import re
+from bisect import bisect_left
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import Any
+
+from statemark.errors import nearest
+from statemark.model.text import Goto
+
+from ...diagnostics import Place
+from ...model import Document
+from ..body import Draft, a_step, kind_of
+from ..keys import normal
+from ..outline import anchors, default_id, unnumbered_id
+from ..template.directives import Planted
+from .arrows import KEYWORDS, Arrow, Paragraph, arrow_in, loose_ending, paragraphs
+from .page import PlainPage
+
+ENDS = ("finish", "fail")
+SCRIPT_SECONDS = 30 * 60
+_WAITING = ("request_action", "ask_human")
+_ROUTES = {"success": "goto_on_success", "failure": "goto_on_failure"}
+# The key that leads on, for each kind that has one.
+_WAY_ON = {
+    "run_script": "goto_on_success",
+    "call": "goto_on_success",
+    "gate": "next",
+    "set": "next",
+    "output": "next",
+    "branch": "otherwise",
+}
+
+
+@dataclass
+class PlainStep:
+    draft: Draft
+    id: str
+    kind: str
+    data: dict[str, Any]
+    following: str = "finish"
+    goes_on_by_default: bool = False
+    arrows: list[tuple[Arrow, str]] = field(default_factory=list)  # with their targets
+
+    @property
+    def ends_badly(self) -> bool:
+        return self.kind == "finish" and self.data.get("outcome") == "failed"
+
+
+class Router:
+    def __init__(
+        self, document: Document, page: PlainPage, drafts: list[Draft]
+    ) -> None:
+        self.document, self.page = document, page
+        found = (self._step(each) for each in drafts if each.section.is_step)
+        self.steps = [step for step in found if step.kind != "text"]
+        self.by_id = {step.id: step for step in self.steps}
+        by_heading = {page.heading_of(each.draft.section): each for each in self.steps}
+        self.anchors = anchors(page.headings)
+        self.by_anchor = {
+            anchor: by_heading[heading]
+            for anchor, heading in self.anchors.items()
+            if heading in by_heading
+        }
+        self.by_title = {
+            name(step.draft.body.title): anchor
+            for anchor, step in self.by_anchor.items()
+            for name in (default_id, unnumbered_id)
+        }
+
+    def complete(self) -> list[PlainStep]:
+        following = "finish"
+        for step in reversed(self.steps):
+            step.following = following
+            following = following if step.ends_badly else step.id
+        found = list(paragraphs(self.page.source))
+        for step in self.steps:
+            section = step.draft.section
+            first, end = (
+                bisect_left(found, line, key=lambda each: each.first)
+                for line in (section.taken[0][1], section.end)
+            )
+            for paragraph in found[first:end]:
+                self._read(step, paragraph)
+            if step.kind in _WAITING:
+                self._offer_choices(step)
+            else:
+                self._route(step)
+        return self.steps
+
+    def _step(self, draft: Draft) -> PlainStep:
+        data = {} if draft.data is None else draft.data
+        given = data.get("id")
+        name = (
+            normal(given) if isinstance(given, str) else unnumbered_id(draft.body.title)
+        )
+        if name:
+            data.setdefault("id", name)
+        inferred = "run_script" if draft.section.script else "request_action"
+        kind = kind_of(data.setdefault("kind", "finish" if name in ENDS else inferred))
+        if name in ENDS and kind == "finish":
+            data.setdefault("outcome", "failed" if name == "fail" else "success")
+        elif name in ENDS and kind != "text":
+            message = f"`{name}` is an end of every plain workflow, so it can't be this step's id."
+            hint = "Give the step another heading, or another `id`."
+            self.document.report("bad-structure", draft.origin, (), message, hint)
+        if kind in ("run_script", "gate"):
+            data.setdefault("timeout", SCRIPT_SECONDS)
+        return PlainStep(draft, name, kind, data)
+
+    def _report(
+        self, code: str, step: PlainStep, paragraph: Paragraph, message: str, hint: str
+    ) -> None:
+        self.document.report(
+            code, step.draft.origin, self._place(paragraph), message, hint
+        )
+        self.document.is_sound &= code == "unlinked-arrow"
+
+    def _place(self, paragraph: Paragraph) -> Place:
+        return self.page.place(paragraph.last)
+
+    def _read(self, step: PlainStep, paragraph: Paragraph) -> None:
+        arrow = arrow_in(paragraph)
+        if arrow is None or not paragraph.is_item:
+            self._warn_of_near_miss(step, paragraph, arrow)
+        elif arrow.keyword:
+            target = step.following if arrow.keyword == "next" else arrow.keyword
+            step.arrows.append((arrow, target))
+        elif linked := self._linked(arrow.anchor or ""):
+            step.arrows.append((arrow, linked))
+        else:
+            match = nearest(arrow.anchor or "", self.by_anchor)
+            known = ", ".join(f"`#{each}`" for each in list(self.by_anchor)[:12])
+            hint = f"Did you mean `#{match}`?" if match else f"The steps: {known}."
+            what = (
+                "is a heading, but no step"
+                if arrow.anchor in self.anchors
+                else "leads to no step"
+            )
+            self._report(
+                "unknown-target", step, paragraph, f"`#{arrow.anchor}` {what}.", hint
+            )
+
+    def _linked(self, anchor: str) -> str | None:
+        if step := self.by_anchor.get(anchor.lower()) or self.by_id.get(anchor):
+            return step.id
+        return anchor if anchor in ENDS else None
+
+    def _warn_of_near_miss(
+        self, step: PlainStep, paragraph: Paragraph, arrow: Arrow | None
+    ) -> None:
+        sign, ending = loose_ending(paragraph) or ("", "")
+        link = re.match(r"\[(.*?)\](?:\(#(.*?)\)|\[.*?\])?", ending)
+        named = default_id(link[1] if link else ending)
+        close = get_close_matches(ending.lower(), KEYWORDS, cutoff=0.8)
+        if arrow:
+            if arrow.keyword:  # prose often ends so
+                return
+            problem, hint = "it is in no list item", "Begin its line with `- `."
+        elif not paragraph.is_item:
+            return
+        elif link and link[2] is not None and ending == link[0]:
+            problem, hint = (
+                f"`{sign}` is no arrow",
+                f"Write `→ {link[0]}` or `-> {link[0]}`.",
+            )
+        elif link and link[2] is not None and self._linked(link[2]):
+            problem, hint = "words follow its link", f"End the item with `→ {link[0]}`."
+        elif close:
+            problem = f"it does not end in `→ {close[0]}`"
+            hint = f"Write `→ {close[0]}` or `-> {close[0]}`."
+        elif (anchor := self.by_title.get(named)) and "](" not in ending:
+            title = self.by_anchor[anchor].draft.body.title
+            problem, hint = "it has no link", f"Write `→ [{title}](#{anchor})`."
+        else:
+            return
+        message = f"This looks like a transition, but is only text: {problem}."
+        self._report("unlinked-arrow", step, paragraph, message, hint)
+
+    def _offer_choices(self, step: PlainStep) -> None:
+        section, directives = step.draft.section, step.draft.body.directives
+
+        def command(target: str, place: Place) -> str:
+            ends_badly = (
+                self.by_id[target].ends_badly
+                if target in self.by_id
+                else target == "fail"
+            )
+            outputs = () if ends_badly and step.data.get("outputs") else None
+            return f"`{directives.plant(Goto(target, outputs), place)}`"
+
+        for arrow, target in step.arrows:
+            paragraph = arrow.paragraph
+            lines = arrow.leading_to(command(target, self._place(paragraph)))
+            self.page.shown.update(enumerate(lines, paragraph.first))
+        section.text = self.page.text_of(section)
+        parts = directives.split(section.text)
+        if not any(
+            isinstance(each, Planted) and isinstance(each.piece, Goto) for each in parts
+        ):
+            step.goes_on_by_default = True
+            lead = "To approve" if step.kind == "ask_human" else "When it is done"
+            choice = f"{lead}: {command(step.following, section.place)}"
+            section.text = f"{section.text}\n\n{choice}".lstrip()
+
+    def _route(self, step: PlainStep) -> None:
+        data = step.data
+        for arrow, target in step.arrows:
+            path = self._key_for(step, arrow)
+            if path is None:
+                continue
+            table = data.setdefault(path[0], {}) if path[1:] else data
+            if not isinstance(table, dict):
+                continue  # the reader of that key says so
+            if path[-1] in table:
+                message = (
+                    f"This step has a way for that already, to `{table[path[-1]]}`."
+                )
+                self._report(
+                    "bad-structure", step, arrow.paragraph, message, "Keep one."
+                )
+            table[path[-1]] = target
+            step.draft.origin.places[path] = self._place(arrow.paragraph)
+        way_on = _WAY_ON.get(step.kind)
+        if way_on and way_on not in data and "next_operation_id" not in data:
+            data[way_on], step.goes_on_by_default = step.following, True
+        if step.kind in ("run_script", "call"):
+            data.setdefault("goto_on_failure", "fail")
+
+    def _key_for(self, step: PlainStep, arrow: Arrow) -> tuple[str, ...] | None:
+        words = arrow.words.lower()
+        code = re.fullmatch("exit ([0-9]+)", words)
+        if _WAY_ON.get(step.kind) == "next":
+            return ("next",)
+        if step.kind in ("branch", "finish"):
+            message = f"{a_step(step.kind)} takes no arrow."
+            hint = (
+                "Remove it."
+                if step.kind == "finish"
+                else "Its ways go in `when` and `otherwise`."
+            )
+        elif step.kind not in _WAY_ON:
+            return None  # an unknown kind, which is reported as such
+        elif words in _ROUTES:
+            return (_ROUTES[words],)
+        elif code and step.kind == "run_script":
+            return ("goto_on_code", code[1])
+        else:
+            right = "`success` or `failure`"
+            right = (
+                "`success`, `failure` or `exit 2`"
+                if step.kind == "run_script"
+                else right
+            )
+            message = f"{a_step(step.kind)} reads no words, so it can't go by “{arrow.words}”."
+            hint = f"Before its arrow write {right}."
+        self._report("bad-structure", step, arrow.paragraph, message, hint)
+        return None

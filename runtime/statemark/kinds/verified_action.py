@@ -1,0 +1,121 @@
+"""An agent's step that is done only when its check says so."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ..engine.context import Context
+from ..engine.effects import Result, Work
+from ..engine.witness import note_checked
+from ..model.text import Script
+from ..model.workflow import Edge, Use
+from .request_action import RequestAction
+from .scripted import SCRIPT, Scripted, how_it_ended, last_words
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class VerifiedAction(Scripted, RequestAction):
+    """A validation gate folded into the step. It guards the choices in `verify_on`."""
+
+    is_guard = True
+    afterword = "A check runs when you answer. If it fails, this step comes back with the reason."
+
+    script: Script
+    verify_on: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    timeout: float = 1800
+    retries: int = 2
+
+    def uses(self) -> list[tuple[str, Use]]:
+        return super().uses() + RequestAction.uses(self)
+
+    def _edges(self) -> list[Edge]:
+        checked = tuple(dict.fromkeys(self.script_reads()))
+        return [
+            (
+                Edge(target, "choice", tuple(sets), vouches=True, checks=checked)
+                if target in self.verify_on
+                else Edge(target, "choice", tuple(sets))
+            )
+            for target, sets in self.choices.items()
+        ]
+
+    def leave_by(self, context: Context, target: str, feedback: str = "") -> None:
+        if target not in self.verify_on:
+            context.go(target, feedback)
+            return
+        context.go(self.id, feedback)
+        context.cursor.entered, context.cursor.answer = True, target
+
+    def run(self, context: Context) -> Work[None]:
+        if context.cursor.answer is None:
+            context.wait()
+        elif SCRIPT in (context.cursor.waived or ()):
+            self._let_through(context)
+        else:
+            yield from note_checked(context, self.script_reads())
+            self.start_script(context)
+
+    def may_try_again(self, context: Context, result: Result) -> bool:
+        return False  # `retries` counts answers
+
+    def act_on(self, context: Context, result: Result) -> Work[None]:
+        if result.code == 0:
+            self._let_through(context)
+        else:
+            output = last_words(result, 2000)
+            self._reject(
+                context, f"{how_it_ended(result, 'The check')}\n{output}".strip()
+            )
+        yield from ()
+
+    def _let_through(self, context: Context) -> None:
+        cursor = context.cursor
+        assert cursor.answer is not None
+        context.count(f"retries of {self.id}", 0)
+        context.log("passed", call=context.call["id"], checked=self.script_reads())
+        context.go(cursor.answer, cursor.feedback)
+
+    def _reject(self, context: Context, message: str) -> None:
+        cursor = context.cursor
+        given = list(self.choices[cursor.answer or ""])
+        read = [name for name in given if name in self.script_reads()] or given
+        value = read[0] if len(read) == 1 else None
+        # As for a gate right after the step.
+        cause = {"value": value, "set_by": self.id, "lag": 1}
+        place = {"set_in": context.workflow.name, "set_at": cursor.clock}
+        context.log(
+            "rejected",
+            layer="validation",
+            check=SCRIPT,
+            message=message,
+            **cause,
+            **place,
+        )
+        used = cursor.counts.get(f"retries of {self.id}", 0)
+        if self.irreversible:
+            message += (
+                "\nThe step can't be undone, so only a person may have it done again."
+            )
+        elif used < self.retries:
+            context.count(f"retries of {self.id}", used + 1)
+            self._ask_again(context, given, message)
+            return
+        context.halt(
+            reason="rejected" if self.irreversible else "retries-used",
+            message=message,
+            value=value,
+            set_by=self.id,
+            lag=1,
+            check=SCRIPT,
+            suspects=read,
+        )
+
+    def _ask_again(self, context: Context, given: list[str], message: str) -> None:
+        """Drop the answer's values. The new try uses up none of `max_visits`."""
+        cursor = context.cursor
+        context.log("back", to=cursor.clock, target=self.id)
+        if given:
+            before = context.bindings[given[0]]["before"]
+            context.switch(cursor.frame() | {"values": before})
+        context.count(self.id, max(cursor.counts.get(self.id, 0) - 1, 0))
+        context.go(self.id, f"Your answer was not taken. {message}")
