@@ -1,4 +1,4 @@
-"""Finding the arrows of a plain workflow, and what only looks like one."""
+"""Finding the arrows of a plain workflow."""
 
 import re
 from collections.abc import Iterator
@@ -11,12 +11,11 @@ from ..markdown import blocks
 KEYWORDS = ("next", "finish", "fail")
 
 _END = r"[\s*_]*\.?[\s*_]*\Z"
-_LINK = r"\[(?:[^\[\]]|\[[^\[\]]*\])*\]\(\s*<?#(?P<anchor>[^\s()<>]*)>?(?:\s+\"[^\"]*\")?\s*\)"
+_LINK = r"\[(?:[^\[\]]|\[[^\[\]]*\])*\]\(\s*<?#(?P<anchor>[^\s()<>]*)>?(?:\s+[\"'][^)]*[\"'])?\s*\)"
 _ARROW = re.compile(
     rf"(?:→|(?<![-<])->)[\s*_]*(?P<target>{_LINK}|(?P<word>{'|'.join(KEYWORDS)})){_END}",
     re.IGNORECASE,
 )
-_ANY_ARROW = re.compile(r"(-+>|=+>|[→⇒⟶⟹➔➜➡↦]\ufe0f?)([^→⇒⟶⟹➔➜➡↦>]{1,200})\Z")
 _NESTING = ("list_item_open", "list_item_close", "blockquote_open", "blockquote_close")
 
 
@@ -67,11 +66,3 @@ def arrow_in(paragraph: Paragraph) -> Arrow | None:
     anchor = None if found["anchor"] is None else normal(unquote(found["anchor"]))
     keyword = found["word"] and found["word"].lower()
     return Arrow(paragraph, words, anchor, keyword, found.span("target"))
-
-
-def loose_ending(paragraph: Paragraph) -> tuple[str, str] | None:
-    """The last sign like an arrow, and what follows it, unless that sign is in a code span."""
-    found = _ANY_ARROW.search(paragraph.content)
-    if found is None or paragraph.content.count("`", 0, found.start()) % 2:
-        return None
-    return found[1], found[2].strip(" \t\n*_`.")

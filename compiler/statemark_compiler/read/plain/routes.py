@@ -3,7 +3,6 @@
 import re
 from bisect import bisect_left
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from typing import Any
 
 from statemark.errors import nearest
@@ -15,7 +14,8 @@ from ..body import Draft, a_step, kind_of
 from ..keys import normal
 from ..outline import anchors, default_id, unnumbered_id
 from ..template.directives import Planted
-from .arrows import KEYWORDS, Arrow, Paragraph, arrow_in, loose_ending, paragraphs
+from .arrows import Arrow, Paragraph, arrow_in, paragraphs
+from .near_misses import near_miss
 from .page import PlainPage
 
 ENDS = ("finish", "fail")
@@ -63,10 +63,15 @@ class Router:
             for anchor, heading in self.anchors.items()
             if heading in by_heading
         }
-        self.by_title = {
-            name(step.draft.body.title): anchor
+        self.links = {
+            name: f"[{title}](#{anchor})"
             for anchor, step in self.by_anchor.items()
-            for name in (default_id, unnumbered_id)
+            for title in [step.draft.body.title]
+            for name in (
+                unnumbered_id(title),
+                *map(default_id, (title, anchor, step.id)),
+            )
+            if name
         }
 
     def complete(self) -> list[PlainStep]:
@@ -123,7 +128,7 @@ class Router:
     def _read(self, step: PlainStep, paragraph: Paragraph) -> None:
         arrow = arrow_in(paragraph)
         if arrow is None or not paragraph.is_item:
-            self._warn_of_near_miss(step, paragraph, arrow)
+            self._warn_of_near_miss(step, paragraph)
         elif arrow.keyword:
             target = step.following if arrow.keyword == "next" else arrow.keyword
             step.arrows.append((arrow, target))
@@ -147,36 +152,10 @@ class Router:
             return step.id
         return anchor if anchor in ENDS else None
 
-    def _warn_of_near_miss(
-        self, step: PlainStep, paragraph: Paragraph, arrow: Arrow | None
-    ) -> None:
-        sign, ending = loose_ending(paragraph) or ("", "")
-        link = re.match(r"\[(.*?)\](?:\(#(.*?)\)|\[.*?\])?", ending)
-        named = default_id(link[1] if link else ending)
-        close = get_close_matches(ending.lower(), KEYWORDS, cutoff=0.8)
-        if arrow:
-            if arrow.keyword:  # prose often ends so
-                return
-            problem, hint = "it is in no list item", "Begin its line with `- `."
-        elif not paragraph.is_item:
-            return
-        elif link and link[2] is not None and ending == link[0]:
-            problem, hint = (
-                f"`{sign}` is no arrow",
-                f"Write `→ {link[0]}` or `-> {link[0]}`.",
-            )
-        elif link and link[2] is not None and self._linked(link[2]):
-            problem, hint = "words follow its link", f"End the item with `→ {link[0]}`."
-        elif close:
-            problem = f"it does not end in `→ {close[0]}`"
-            hint = f"Write `→ {close[0]}` or `-> {close[0]}`."
-        elif (anchor := self.by_title.get(named)) and "](" not in ending:
-            title = self.by_anchor[anchor].draft.body.title
-            problem, hint = "it has no link", f"Write `→ [{title}](#{anchor})`."
-        else:
-            return
-        message = f"This looks like a transition, but is only text: {problem}."
-        self._report("unlinked-arrow", step, paragraph, message, hint)
+    def _warn_of_near_miss(self, step: PlainStep, paragraph: Paragraph) -> None:
+        if found := near_miss(paragraph, self.links):
+            message = f"This looks like a transition, but is only text: {found[0]}."
+            self._report("unlinked-arrow", step, paragraph, message, found[1])
 
     def _offer_choices(self, step: PlainStep) -> None:
         section, directives = step.draft.section, step.draft.body.directives

@@ -1,0 +1,201 @@
+"""Plain workflows: which headings are steps, which lines are transitions, and mistakes."""
+
+import pytest
+from kit import config
+from statemark_compiler.checks import check
+from statemark_compiler.read.workflow import read_workflow
+
+SCRIPT = "```bash statemark script\ntrue\n```"
+VERIFY = "```bash statemark verify\ntrue\n```"
+
+
+def read(*parts, steps="##", **keys):
+    """The first part is on line 7, and each one-line part two lines further."""
+    text = "\n\n".join(["# T", config(steps=steps, **keys), *parts]) + "\n"
+    return checked(text)
+
+
+def checked(text):
+    document = read_workflow("w", "w.md", lambda _: text)
+    check(document, lambda _: None)
+    return document
+
+
+def targets(document):
+    assert not document.diagnostics
+    steps = document.workflow.steps
+    return {name: sorted(steps[name].targets()) for name in steps}
+
+
+def text_of(text):
+    return "".join(each if isinstance(each, str) else "<>" for each in text)
+
+
+@pytest.mark.parametrize(
+    "item",
+    [
+        "- Again → [A](#a)",
+        "* Again -> [A](#a).",
+        "1. **Again → [A](#a)**",
+        "- Again → *[A](#A)*.",
+        "- Again,\n  and again →\n  [A](#a)",
+        "- Cases:\n  - Again → [A](#a 'title')",
+        "- a → b → [A](#a)",
+        "- [ ] Again→[A](#a)",
+    ],
+)
+def test_an_arrow_however_it_is_written(item):
+    found = targets(read("## A", f"{item}\n- Or → finish"))
+    assert found == {"a": ["a", "finish"], "finish": []}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "See [A](#a).",
+        "- input → output",
+        "- `x → [A](#a)`",
+        "- `x → fail`",
+        "```text\n- no → fail\n```",
+        "    - no → fail",
+        "> - no → fail",
+        "<!--\n- no → fail\n-->",
+        "- the docs → [here](https://example.com/#a)",
+        "- a --> b",
+        "- a word → next token",
+    ],
+)
+def test_text_that_is_no_arrow(text):
+    assert targets(read("## A", text)) == {"a": ["finish"], "finish": []}
+
+
+def test_a_link_goes_by_githubs_anchor_before_the_id():
+    first = ["## Test", config(id="one"), "- More → [Test](#test-1)"]
+    second = ["## Test", config(id="test"), "- Back → [Test](#test)\n- Or → next"]
+    assert targets(read(*first, *second)) == {
+        "one": ["test"],
+        "test": ["finish", "one"],
+        "finish": [],
+    }
+
+
+def test_renumbering_renames_nothing():
+    for headings in (
+        ["## 1. Build", "## 2. Ship"],
+        ["### Step 7: Build", "### 9 Ship"],
+    ):
+        found = targets(read(*headings, steps="numbered"))
+        assert list(found) == ["build", "ship", "finish"]
+
+
+def test_the_brief_is_all_that_belongs_to_no_step():
+    document = read(
+        *("Intro.", "## Process", "In order.", "### 1. A", "Do a.", "#### 1.1 How"),
+        *("### 2. B", "### Hints", "Be brief.", "## Rules", "Never lie."),
+        steps="numbered",
+    )
+    brief = "Intro.|## Process|In order.|### Hints|Be brief.|## Rules|Never lie."
+    assert text_of(document.workflow.brief) == brief.replace("|", "\n\n")
+    assert "#### 1.1 How" in text_of(document.workflow.steps["a"].text)
+
+
+def test_a_note_is_passed_over_and_fail_is_never_next():
+    parts = ["## A", "## Aside", config(kind="text"), "## Fail", "Sorry.", "## B"]
+    document = read(*parts, "- No → fail\n- Yes → next")
+    assert targets(document)["a"] == ["b"]
+    assert text_of(document.workflow.steps["fail"].text) == "Sorry."
+
+
+def test_a_skill_becomes_a_workflow_by_its_title_block_alone():
+    text = f"---\nname: tidy\n---\n\n{config(steps='##')}\n\nRules.\n\n## A\n\nWork.\n"
+    document = checked(text)
+    assert targets(document) == {"a": ["finish"], "finish": []}
+    assert text_of(document.workflow.brief) == "Rules."
+
+
+def test_an_explicit_workflow_has_no_arrows_and_a_brief_only_by_asking():
+    step = f"## A\n\n{config(kind='finish')}\n\n- Then → fail\n"
+    for head, brief in (("", ""), (config(brief=True), "Rules.")):
+        document = checked(f"# T\n\n{head}\n\nRules.\n\n{step}")
+        assert targets(document) == {"a": []}
+        assert text_of(document.workflow.brief) == brief
+
+
+def test_an_arrow_to_a_failed_end_carries_no_outputs():
+    document = read("## A", config(outputs={"n": "int"}), "- → next\n- No → fail")
+    choices = document.workflow.steps["a"].choices
+    assert {to: list(choices[to]) for to in choices} == {"finish": ["n"], "fail": []}
+
+
+ROLLBACK = ["## Roll back", "Undo it.\n\n- Then → fail"]
+MISTAKES = [
+    ("unknown-target", 9, "`#build`", ["## Build", "- Again → [Build](#biuld)"]),
+    ("unknown-target", 11, "`#a`", ["## A", "### Part", "- So → [Part](#part)"]),
+    ("unlinked-arrow", 9, "→ [Build](#build)", ["## Build", "- Again → Build"]),
+    ("unlinked-arrow", 9, "→ [B](#b)", ["## B", "- Again => [B](#b)"]),
+    ("unlinked-arrow", 9, "→ [B](#b)", ["## B", "- Again --> [B](#b)"]),
+    ("unlinked-arrow", 9, "→ [B](#b)", ["## B", "- Again → [B](#b) at once"]),
+    ("unlinked-arrow", 9, "→ [B](#b)", ["## B", "- Again → [B](b)"]),
+    ("unlinked-arrow", 9, "→ [B](#b)", ["## B", "- Again → [it](w.md#b)"]),
+    ("unlinked-arrow", 9, "→ fail", ["## B", "- No → fail (and say why)"]),
+    ("unlinked-arrow", 10, "→ fail", ["## B", "- No → fail\nOr go on."]),
+    ("unlinked-arrow", 9, "→ next", ["## B", "- Yes → next step"]),
+    ("unlinked-arrow", 9, "→ finish", ["## B", "- Done → finsh"]),
+    ("unlinked-arrow", 9, "→ fail", ["## B", "- No => fail"]),
+    ("unlinked-arrow", 9, "`- `", ["## B", "Again → [B](#b)"]),
+    ("bad-structure", 13, "`exit 2`", ["## A", SCRIPT, "- If it works → next"]),
+    (
+        "bad-structure",
+        14,
+        "one",
+        ["## A", SCRIPT, "- failure → fail\n- failure → next"],
+    ),
+    ("bad-structure", 11, "Remove", ["## A", "## Finish", "- Again → [A](#a)"]),
+    ("bad-structure", 7, "Add a way on", ["## A", "- No → fail", VERIFY]),
+    ("bad-structure", 13, "gate", ["## A", SCRIPT, VERIFY]),
+    ("duplicate-id", 9, "`id`", ["## 1. Test", "## 2. Test"]),
+    ("dropped-fence", 9, "statemark verify", ["## A", "```bash verify\ntrue\n```"]),
+    ("dropped-fence", 9, "statemark script", ["## A", "```bash script\ntrue\n```"]),
+    ("accidental-heading", 10, "blank line", ["## A", "Do all of it.\n---\nMore."]),
+    (
+        "falls-into",
+        7,
+        "- success → finish",
+        ["## Smoke", SCRIPT, "- failure → [Roll back](#roll-back)", *ROLLBACK],
+    ),
+    (
+        "falls-into",
+        16,
+        "→ fail",
+        ["## A", SCRIPT, "- failure → [Mend](#mend)\n- success → finish", "## Mend"],
+    ),
+    (
+        "unknown-target",
+        10,
+        "`finish`",
+        ["## A", config(verify_on=["finsh"]), VERIFY],
+    ),
+]
+
+
+@pytest.mark.parametrize("code, line, hint, parts", MISTAKES)
+def test_a_mistake_gets_one_diagnostic_on_its_line_with_the_fix(
+    code, line, hint, parts
+):
+    found = read(*parts).diagnostics
+    assert [(each.code, each.place.line) for each in found] == [(code, line)]
+    assert hint in found[0].hint
+
+
+def test_steps_takes_three_values():
+    (found,) = read("## A", steps="h2").diagnostics
+    assert (found.code, found.place.line) == ("bad-config", 4)
+    assert "numbered" in found.message + (found.hint or "")
+
+
+def test_a_run_is_told_which_script_failed_and_how(project):
+    code = "```bash statemark script\necho out; echo err >&2; false | cat\ntouch later\n```"
+    project.add("w", f"# T\n\n{config(steps='##')}\n\n## Build\n\n{code}\n")
+    text = project.json("start", "w", code=4)["text"]
+    assert all(word in text for word in ("`build`", "exited with 1", "out", "err"))
+    assert not (project.root / "later").exists()
