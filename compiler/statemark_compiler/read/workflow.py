@@ -123,7 +123,7 @@ def _read_page(
             each for each in document.diagnostics if each.code != "dead-end"
         ]
     elif not workflow.steps and not document.unread:
-        hint = "A step is a `##` heading with a fence marked `toml statemark` below it."
+        hint = 'Add steps = "##" to the title block, or give each step\'s `##` heading a fence marked `toml statemark`.'
         if isinstance(page, PlainPage):
             hint = f'With steps = "{page.way}", each heading of that kind is one.'
         document.report(

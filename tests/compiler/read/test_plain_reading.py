@@ -9,10 +9,10 @@ SCRIPT = "```bash statemark script\ntrue\n```"
 VERIFY = "```bash statemark verify\ntrue\n```"
 
 
-def read(*parts, steps="##", **keys):
+def read(*parts, steps="##"):
     """The first part is on line 7, and each one-line part two lines further."""
-    text = "\n\n".join(["# T", config(steps=steps, **keys), *parts]) + "\n"
-    return checked(text)
+    head = config(steps=steps, inputs={"n": "int"})
+    return checked(f"# T\n{head}\n\n" + "\n\n".join(parts) + "\n")
 
 
 def checked(text):
@@ -153,6 +153,19 @@ MISTAKES = [
     ("bad-structure", 11, "Remove", ["## A", "## Finish", "- Again → [A](#a)"]),
     ("bad-structure", 7, "Add a way on", ["## A", "- No → fail", VERIFY]),
     ("bad-structure", 13, "gate", ["## A", SCRIPT, VERIFY]),
+    (
+        "bad-structure",
+        14,
+        "goes back",
+        ["## A", config(kind="gate", rules=[{"require": "n > 1"}]), "- failure → fail"],
+    ),
+    (
+        "missing-key",
+        10,
+        'kind = "gate"',
+        ["## A", config(rules=[{"require": "n > 1"}])],
+    ),
+    ("goto-in-note", 11, '"##"', ["## A", "# Later", "- Again → [A](#a)"]),
     ("duplicate-id", 9, "`id`", ["## 1. Test", "## 2. Test"]),
     ("dropped-fence", 9, "statemark verify", ["## A", "```bash verify\ntrue\n```"]),
     ("dropped-fence", 9, "statemark script", ["## A", "```bash script\ntrue\n```"]),
@@ -189,7 +202,7 @@ def test_a_mistake_gets_one_diagnostic_on_its_line_with_the_fix(
 
 def test_steps_takes_three_values():
     (found,) = read("## A", steps="h2").diagnostics
-    assert (found.code, found.place.line) == ("bad-config", 4)
+    assert (found.code, found.place.line) == ("bad-config", 3)
     assert "numbered" in found.message + (found.hint or "")
 
 

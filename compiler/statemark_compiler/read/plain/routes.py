@@ -22,6 +22,17 @@ ENDS = ("finish", "fail")
 SCRIPT_SECONDS = 30 * 60
 _WAITING = ("request_action", "ask_human")
 _ROUTES = {"success": "goto_on_success", "failure": "goto_on_failure"}
+# Keys that betray a kind which is never inferred.
+_OWN_KEYS = {
+    "rules": "gate",
+    "workflow": "call",
+    "workflow_from": "call",
+    "when": "branch",
+    "with": "set",
+}
+_A_FAILURE = re.compile(
+    r"((on|if)( \w+){0,2} )?(fail(s|ed|ure)|rejected|exit [0-9]+):?"
+)
 # The key that leads on, for each kind that has one.
 _WAY_ON = {
     "run_script": "goto_on_success",
@@ -55,6 +66,12 @@ class Router:
         self.document, self.page = document, page
         found = (self._step(each) for each in drafts if each.section.is_step)
         self.steps = [step for step in found if step.kind != "text"]
+        self.notes = [
+            each
+            for each in drafts
+            if not (each.section.is_step or (each.data or {}).get("kind") == "text")
+        ]
+        self.paragraphs = list(paragraphs(page.source))
         self.by_id = {step.id: step for step in self.steps}
         by_heading = {page.heading_of(each.draft.section): each for each in self.steps}
         self.anchors = anchors(page.headings)
@@ -79,20 +96,44 @@ class Router:
         for step in reversed(self.steps):
             step.following = following
             following = following if step.ends_badly else step.id
-        found = list(paragraphs(self.page.source))
+        for draft in self.notes:
+            self._warn_of_idle_arrows(draft)
         for step in self.steps:
-            section = step.draft.section
-            first, end = (
-                bisect_left(found, line, key=lambda each: each.first)
-                for line in (section.taken[0][1], section.end)
-            )
-            for paragraph in found[first:end]:
+            for paragraph in self._paragraphs_of(step.draft):
                 self._read(step, paragraph)
             if step.kind in _WAITING:
                 self._offer_choices(step)
             else:
                 self._route(step)
         return self.steps
+
+    def _paragraphs_of(self, draft: Draft) -> list[Paragraph]:
+        first, end = (
+            bisect_left(self.paragraphs, line, key=lambda each: each.first)
+            for line in (draft.section.taken[0][0], draft.section.end)
+        )
+        return self.paragraphs[first:end]
+
+    def _warn_of_idle_arrows(self, note: Draft) -> None:
+        for paragraph in self._paragraphs_of(note):
+            arrow = arrow_in(paragraph) if paragraph.is_item else None
+            # A description may well list the steps, with links.
+            if arrow and (arrow.keyword or not note.section.is_head):
+                message = "This arrow does nothing, because its section is not a step."
+                hint = f'With steps = "{self.page.way}", only such headings are steps.'
+                place = self._place(paragraph)
+                self.document.report("goto-in-note", note.origin, place, message, hint)
+
+    def _kind(self, draft: Draft, name: str, data: dict[str, Any]) -> str:
+        if "kind" not in data and name not in ENDS:
+            for key in (each for each in _OWN_KEYS if each in data):
+                data["kind"] = _OWN_KEYS[key]  # so that this is its only mistake
+                message = f"A step with `{key}` needs `kind`."
+                hint = f'Add kind = "{data["kind"]}".'
+                self.document.report("missing-key", draft.origin, (key,), message, hint)
+                break
+        inferred = "run_script" if draft.section.script else "request_action"
+        return kind_of(data.setdefault("kind", "finish" if name in ENDS else inferred))
 
     def _step(self, draft: Draft) -> PlainStep:
         data = {} if draft.data is None else draft.data
@@ -102,8 +143,7 @@ class Router:
         )
         if name:
             data.setdefault("id", name)
-        inferred = "run_script" if draft.section.script else "request_action"
-        kind = kind_of(data.setdefault("kind", "finish" if name in ENDS else inferred))
+        kind = self._kind(draft, name, data)
         if name in ENDS and kind == "finish":
             data.setdefault("outcome", "failed" if name == "fail" else "success")
         elif name in ENDS and kind != "text":
@@ -210,9 +250,15 @@ class Router:
     def _key_for(self, step: PlainStep, arrow: Arrow) -> tuple[str, ...] | None:
         words = arrow.words.lower()
         code = re.fullmatch("exit ([0-9]+)", words)
-        if _WAY_ON.get(step.kind) == "next":
+        has_one_way = _WAY_ON.get(step.kind) == "next"
+        if has_one_way and not _A_FAILURE.fullmatch(words):
             return ("next",)
-        if step.kind in ("branch", "finish"):
+        if has_one_way:
+            message = (
+                f"{a_step(step.kind)} has one way on, which it takes when all is well."
+            )
+            hint = "Remove this arrow. A gate that rejects goes back or stops for a person; a script step can route a failure."
+        elif step.kind in ("branch", "finish"):
             message = f"{a_step(step.kind)} takes no arrow."
             hint = (
                 "Remove it."
