@@ -21,8 +21,9 @@ def test_the_examples_compile_without_a_warning(project):
     examples = re.findall(
         r"`workflows/(\w+)\.md`.*?````markdown\n(.*?)````", text, re.DOTALL
     )
-    assert len(examples) == text.count("````markdown") == 2
+    assert len(examples) == text.count("````markdown") == 3
     for name, source in examples:
+        assert 'steps = "##"' in source
         project.add(name, source)
     assert project.findings() == []
     assert project.cli("compile").code == 0
