@@ -88,7 +88,14 @@ def as_markdown(comparisons: list[Comparison], revision: str) -> str:
             for change in comparison.changes
             if change.step and not change.target
         }
-        if diagram := changed_part(comparison.old, comparison.new, touched, altered):
+        risky = {
+            (each.step, each.target)
+            for each in comparison.changes
+            if each.risks and (each.step or each.target)
+        }
+        if diagram := changed_part(
+            comparison.old, comparison.new, touched, altered, risky
+        ):
             wanted.append((2, index, f"\n```mermaid\n{diagram.rstrip()}\n```\n"))
 
     room, left_out = _ROOM - len(head.encode()), 0

@@ -35,6 +35,11 @@ def blocks(text: str, *types: str) -> list[Token]:
     return tokens
 
 
+def inline_tokens(text: str) -> list[Token]:
+    """The content of each paragraph and heading, with its parts as `children`."""
+    return [token for token in _parser().parse(text) if token.type == "inline"]
+
+
 class Lines:
     """Converts between offsets and lines, which count from 0."""
 

@@ -48,7 +48,6 @@ LEGEND = {
     "color": "#d0d7de",
     "fontcolor": GREY,
     "fontsize": "10",
-    "label": "Legend",
     "labeljust": "l",
     "style": "rounded",
 }
@@ -56,12 +55,18 @@ SMALL = {"fontsize": "10", "height": "0.25", "margin": "0.06,0.02", "width": "0.
 SLANTED = {"margin": "0.02,0.03"}
 DARK = {"fontcolor": "white"}
 
-# Shape alone tells the looks apart; colour only repeats it.
+# Shape and line alone tell the looks apart; colour only repeats it.
 LOOKS: dict[str, Attributes] = {
     "request_action": {
         "shape": "box",
         "style": "filled,rounded",
         "fillcolor": "#ddf4ff",
+    },
+    # An agent's shape, in a gate's colour and line.
+    "verified": {
+        "shape": "box",
+        "style": "filled,rounded,bold",
+        "fillcolor": "#ffe680",
     },
     "ask_human": {"shape": "invtrapezium", "fillcolor": "#ffe2c7", **SLANTED},
     "run_script": {"shape": "box", "fillcolor": "#eaeef2"},
@@ -116,13 +121,11 @@ def to_dot(
     graph.attr(label=_text(drawn.title))
     for node, arrows in drawn.nodes:
         graph.node(node.key, _text(node.lines), **_node_attributes(node, links))
-        if node.aside:
-            _add_aside(graph, node)
         for arrow in arrows:
             if stub := arrow.stub:
                 graph.node(stub.key, _text(stub.lines), **_node_attributes(stub, links))
             graph.edge(node.key, arrow.target, **_arrow_attributes(arrow))
-    _add_legend(graph, drawn.legend)
+    _add_legend(graph, drawn.legend, drawn.notes)
     return str(graph.source)
 
 
@@ -148,17 +151,10 @@ def _arrow_attributes(arrow: Arrow) -> Attributes:
     return attributes
 
 
-def _add_aside(graph: graphviz.Digraph, node: Node) -> None:
-    key = f"{node.key} aside"
-    row = graphviz.Digraph(graph_attr={"rank": "same"})
-    row.node(key, _text(node.aside), **{"class": "stub", **LOOKS["stub"]})
-    row.edge(node.key, key, **TONES["failure"])
-    graph.subgraph(row)
-
-
-def _add_legend(graph: graphviz.Digraph, entries: list[Node]) -> None:
+def _add_legend(graph: graphviz.Digraph, entries: list[Node], notes: Lines) -> None:
     """Unseen edges hold it above the start. (Graphviz's `pack` loses edge labels.)"""
     legend = graphviz.Digraph("cluster_legend", graph_attr=LEGEND)
+    legend.attr(label="".join(f"{line}\\l" for line in ("Legend", *notes)))
     for entry in entries:
         attributes = {"class": "legend", **LOOKS[entry.look], **SMALL}
         legend.node(entry.key, _text(entry.lines), **attributes)

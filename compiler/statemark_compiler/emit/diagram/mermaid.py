@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from statemark.model.workflow import Workflow
 
-from .picture import Arrow, Lines, Node, key_of, picture
+from .picture import START, Arrow, Lines, Node, key_of, picture
 
 # GitHub draws nothing beyond 500 edges or 50,000 characters. A review needs far less.
 WHOLE_LIMITS = (450, 45_000)
@@ -14,6 +14,7 @@ PART_LIMITS = (120, 12_000)
 
 SHAPES = {
     "request_action": ("(", ")"),
+    "verified": ("(", ")"),
     "ask_human": ("[\\", "/]"),
     "run_script": ("[", "]"),
     "output": (">", "]"),
@@ -28,6 +29,7 @@ SHAPES = {
 # A fill comes with a text colour, since the page may be light or dark.
 NODE_STYLES = {
     "gate": "fill:#ffe680,stroke:#1f2328,color:#1f2328",
+    "verified": "fill:#ffe680,stroke:#1f2328,stroke-width:2px,color:#1f2328",
     "failed": "fill:#b42318,stroke:#1f2328,color:#ffffff",
     "irreversible": "stroke:#d1242f,stroke-width:4px",
     "visited": "stroke:#218bff,stroke-width:4px",
@@ -35,14 +37,16 @@ NODE_STYLES = {
     "added": "fill:#dafbe1,stroke:#1a7f37,stroke-width:2px,color:#1f2328",
     "removed": "fill:#ffebe9,stroke:#d1242f,stroke-dasharray:5 4,color:#1f2328",
     "altered": "fill:#ffdf9e,stroke:#bf8700,stroke-width:2px,color:#1f2328",
+    "risky": "fill:#b42318,stroke:#82071e,stroke-width:3px,color:#ffffff",
 }
 LINK_STYLES = {
     "taken": "stroke:#218bff,stroke-width:4px",
     "added": "stroke:#2da44e,stroke-width:3px",
     "removed": "stroke:#d1242f,stroke-width:2px",
+    "risky": "stroke:#d1242f,stroke-width:6px",
 }
 # In brackets, or Mermaid would read a Markdown list.
-MARKS = {"added": "(+)", "removed": "(−)", "altered": "(changed)"}
+MARKS = {"added": "(+)", "removed": "(−)", "altered": "(changed)", "risky": "RISKY"}
 
 # Labels pass through Mermaid's directives, Markdown, HTML, icons and maths, so only
 # what is harmless to all stays. Its lexer finds "direction LR" even within quotes.
@@ -59,7 +63,7 @@ class _Box:
 class _Link:
     source: str
     arrow: Arrow
-    style: str = ""
+    styles: tuple[str, ...] = ()
 
     @property
     def ends(self) -> set[str]:
@@ -79,28 +83,48 @@ def to_mermaid(workflow: Workflow, taken: Sequence[str] = ()) -> str:
 
 
 def changed_part(
-    old: Workflow | None, new: Workflow | None, touched: set[str], altered: set[str]
+    old: Workflow | None,
+    new: Workflow | None,
+    touched: set[str],
+    altered: set[str],
+    risky: Collection[tuple[str | None, str | None]] = (),
 ) -> str | None:
-    """The `touched` steps and their neighbours in both versions, with what differs."""
+    """The `touched` steps and their neighbours in both versions, with what differs.
+
+    `risky` has the step and target of each risky change. A target alone is the start's.
+    """
     (old_nodes, old_links), (new_nodes, new_links) = _parts(old), _parts(new)
     nodes = old_nodes | new_nodes
-    links = [
-        replace(link, style=_change(key, old_links, new_links))
-        for key, link in (old_links | new_links).items()
-    ]
+    risks = {(key_of(a) if a else START, key_of(b) if b else None) for a, b in risky}
+    kept = {ends[:2] for ends in new_links}
+    links = []
+    for ends, link in (old_links | new_links).items():
+        change = _change(ends, old_links, new_links)
+        # Of a changed transition's two arrows, the new one is the risk.
+        is_replaced = change == "removed" and ends[:2] in kept
+        is_risky = ends[:2] in risks and not is_replaced
+        links.append(replace(link, styles=_marks(change, is_risky)))
     centre = set(map(key_of, touched) if old and new else nodes)
     links = [link for link in links if link.ends & centre]
     shown = centre.union(*(link.ends for link in links))
     amber = set(map(key_of, altered))
+    at_risk = {source for source, _ in risks}.union(
+        target for _, target in risks if target
+    )
 
     boxes = []
-    for key in sorted(nodes, key=lambda key: key not in centre):
+    # Should it be cut down, the risks matter most.
+    for key in sorted(nodes, key=lambda key: (key not in at_risk, key not in centre)):
         if key in shown:
             change = _change(key, old_nodes, new_nodes)
             change = change or ("altered" if key in amber else "")
             # Here colour means change and nothing else.
-            boxes.append(_Box(nodes[key], (change,) if change else ()))
+            boxes.append(_Box(nodes[key], _marks(change, (key, None) in risks)))
     return _within(PART_LIMITS, boxes, links) if boxes else None
+
+
+def _marks(change: str, is_risky: bool) -> tuple[str, ...]:
+    return tuple(filter(None, (change, "risky" * is_risky)))
 
 
 def _parts(
@@ -108,8 +132,8 @@ def _parts(
 ) -> tuple[dict[str, Node], _Links]:
     drawn = picture(workflow, taken, stubs=False).nodes if workflow else []
     links = {
-        (node.key, arrow.target, arrow.lines): _Link(
-            node.key, arrow, "taken" if arrow.taken else ""
+        (node.key, arrow.target, arrow.occasions): _Link(
+            node.key, arrow, ("taken",) if arrow.taken else ()
         )
         for node, arrows in drawn
         for arrow in arrows
@@ -151,25 +175,36 @@ def _flowchart(boxes: list[_Box], links: list[_Link], left_out: int) -> str:
     rows = []
     for box in boxes:
         opening, closing = SHAPES[box.node.look]
-        lines = box.node.lines + box.node.aside
+        lines = box.node.lines
         if box.node.look == "failed":  # Its shape is that of any end.
             lines += ("(failed)",)
         label = _label(lines, *box.styles)
         rows.append(f"{names[box.node.key]}{opening}{label}{closing}")
     for link in links:
-        quiet = link.arrow.tone in ("failure", "back") or link.style == "removed"
-        label = _label(link.arrow.lines, link.style)
+        quiet = link.arrow.tone in ("failure", "back") or "removed" in link.styles
+        label = _label(link.arrow.lines, *link.styles)
         line = ("-.->" if quiet else "-->") + (f"|{label}|" if label else "")
         rows.append(f"{names[link.source]} {line} {names[link.arrow.target]}")
     if left_out:
         rows.append(f'cut["Too large to draw in full. Steps left out: {left_out}"]')
     for style, rules in NODE_STYLES.items():
-        if members := [names[box.node.key] for box in boxes if style in box.styles]:
+        if members := [
+            names[box.node.key] for box in boxes if style in _painted(box.styles)
+        ]:
             rows += [f"classDef {style} {rules}", f"class {','.join(members)} {style}"]
     for style, rules in LINK_STYLES.items():
-        if members := [str(n) for n, link in enumerate(links) if link.style == style]:
+        if members := [
+            str(n) for n, link in enumerate(links) if style in _painted(link.styles)
+        ]:
             rows.append(f"linkStyle {','.join(members)} {rules}")
     return "flowchart TD\n" + "".join(f"  {row}\n" for row in rows)
+
+
+def _painted(styles: tuple[str, ...]) -> tuple[str, ...]:
+    """What is risky is never green as well. What is gone keeps its own look."""
+    if "risky" not in styles:
+        return styles
+    return ("removed",) if "removed" in styles else ("risky",)
 
 
 def _label(lines: Lines, *styles: str) -> str:

@@ -15,7 +15,10 @@ from statemark.kinds.call import Call
 from statemark.kinds.finish import Finish
 from statemark.kinds.gate import Gate
 from statemark.kinds.set import Set
+from statemark.kinds.verified_action import VerifiedAction
 from statemark.model.workflow import Edge, Step, Workflow
+
+from .choice_words import choice_words
 
 # From this many arrows into one step, they read better as stubs, and Graphviz needs
 # milliseconds instead of minutes. The same goes for an arrow that passes many rows.
@@ -24,9 +27,10 @@ CROWD_GIVING_UP = 4
 CROWD_GOING_ON = 5
 MOST_ROWS_PASSED = 12
 
-# A step's look is its kind, except for a failed finish. In the legend's order.
+# A step's look is its kind, except for a verified one and a failed finish. In the legend's order.
 CAPTIONS = {
     "request_action": "agent",
+    "verified": "agent, verified",
     "ask_human": "person",
     "run_script": "script",
     "output": "message",
@@ -36,6 +40,11 @@ CAPTIONS = {
     "call": "call",
     "finish": "end",
     "failed": "failed",
+}
+# Said once, in the legend, for all the steps of a look.
+NOTES = {
+    "verified": "A failed check repeats its step, and then stops for a person.",
+    "gate": "A gate sends a malformed value back, or stops for a person.",
 }
 
 # No step's key holds a space, so keys with one are free for what is not a step.
@@ -58,7 +67,6 @@ class Node:
     lines: Lines
     irreversible: bool = False
     callee: str | None = None
-    aside: Lines = ()  # where a run can go from here without a transition
     visited: bool = False
     current: bool = False
 
@@ -72,6 +80,7 @@ class Arrow:
     lines: Lines = ()
     taken: bool = False
     stub: Node | None = None
+    occasions: Lines = ()  # when it is taken, whatever the author's words for that
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +88,7 @@ class Picture:
     title: Lines
     nodes: list[tuple[Node, list[Arrow]]]  # each with the arrows that leave it
     legend: list[Node]
+    notes: Lines
 
 
 def picture(
@@ -92,11 +102,18 @@ def picture(
     start = Node(START, "start", ("start",))
     nodes = [(start, [Arrow(key_of(workflow.start), "main", taken=bool(taken))])]
     for step in workflow.steps.values():
-        node = _node(step, show_id=step.id in named_by_stubs)
+        node = _node(step, show_id=step.id in named_by_stubs & flow.namesakes)
         if taken and step.id == taken[-1]:
             node = replace(node, lines=(*node.lines, "▶ NOW HERE"), current=True)
+        words = choice_words(step.text)
         arrows = [
-            _arrow(flow, step, target, taken=(step.id, target) in moves)
+            _arrow(
+                flow,
+                step,
+                target,
+                words.get(target, []),
+                taken=(step.id, target) in moves,
+            )
             for target in flow.exits[step.id]
         ]
         nodes.append((replace(node, visited=step.id in visited), arrows))
@@ -107,13 +124,21 @@ def picture(
         for look, caption in CAPTIONS.items()
         if look in looks
     ]
-    return Picture(_wrap(workflow.title, width=44, most=3), nodes, legend)
+    notes = tuple(note for look, note in NOTES.items() if look in looks)
+    return Picture(_wrap(workflow.title, width=44, most=3), nodes, legend, notes)
 
 
 class _Flow:
     """Which transitions loop back, which are the happy path and which are stubs."""
 
     def __init__(self, workflow: Workflow, *, stubs: bool) -> None:
+        self.titles = {
+            name: each.title or name for name, each in workflow.steps.items()
+        }
+        uses = Counter(self.titles.values())
+        self.namesakes = {
+            name for name, title in self.titles.items() if uses[title] > 1
+        }
         self.exits: Exits = {name: {} for name in workflow.steps}
         for step in workflow.steps.values():
             for edge in step.edges():
@@ -196,6 +221,8 @@ def _flow_order(start: str, exits: Exits) -> list[str]:
 def _look(step: Step) -> str:
     if step.kind not in CAPTIONS:
         raise NotImplementedError(f"The kind `{step.kind}` has no look in diagrams.")
+    if isinstance(step, VerifiedAction):
+        return "verified"
     failed = isinstance(step, Finish) and step.outcome == "failed"
     return "failed" if failed else step.kind
 
@@ -205,28 +232,24 @@ def _node(step: Step, *, show_id: bool) -> Node:
     width = 16 if step.kind in ("branch", "ask_human", "set") else 26
     lines = list(_wrap(step.title, width, most=5) or _wrap(step.id, width, most=5))
     details = list(_details(step))
-    if show_id and _letters(step.id) != _letters(step.title):
+    if show_id:
         details.insert(0, step.id)
     for detail in details:
         lines += _wrap(f"({detail})", width=32, most=3)
     if step.irreversible:
         lines.append("IRREVERSIBLE")
-    aside = tuple(_rejections(step)) if isinstance(step, Gate) else ()
-    return Node(
-        key_of(step.id),
-        _look(step),
-        tuple(lines),
-        step.irreversible,
-        step.callee,
-        aside,
+    if isinstance(step, VerifiedAction):
+        lines.append("VERIFIED")
+    look = _look(step)
+    return Node(key_of(step.id), look, tuple(lines), step.irreversible, step.callee)
+
+
+def _has_own_retries(step: Gate | VerifiedAction) -> bool:
+    can_retry = step.has_script or (
+        isinstance(step, Gate)
+        and any(rule.layer == "validation" for rule in step.rules)
     )
-
-
-def _rejections(gate: Gate) -> Iterator[str]:
-    validates = gate.script or any(rule.layer == "validation" for rule in gate.rules)
-    if validates and gate.retries:
-        yield f"malformed: retry, up to {gate.retries}×"
-    yield "rejected: stop for a person"
+    return can_retry and step.retries != type(step).retries
 
 
 def _details(step: Step) -> Iterator[str]:
@@ -238,11 +261,15 @@ def _details(step: Step) -> Iterator[str]:
             yield f"checks {', '.join(step.reads())}"
         case Set() if step.values:
             yield f"sets {', '.join(step.values)}"
+    if isinstance(step, Gate | VerifiedAction) and _has_own_retries(step):
+        yield f"retries up to {step.retries}×" if step.retries else "no retry"
     if step.max_visits is not None and step.goto_on_exhausted is None:
         yield f"at most {_visits(step)}"
 
 
-def _arrow(flow: _Flow, step: Step, target: str, *, taken: bool) -> Arrow:
+def _arrow(
+    flow: _Flow, step: Step, target: str, words: list[str], *, taken: bool
+) -> Arrow:
     edges = flow.exits[step.id][target]
     back = flow.loops_back(step.id, target)
     tone: Tone = "plain"
@@ -252,31 +279,45 @@ def _arrow(flow: _Flow, step: Step, target: str, *, taken: bool) -> Arrow:
         tone = "back"
     elif _is_failure(edges) or target in flow.failed_ends:
         tone = "failure"
-    lines = _label(step, edges)
+    lines = _label(_reasons(step, edges, words))
+    if isinstance(step, VerifiedAction) and target in step.choices:
+        lines += ("(verified)" if target in step.verify_on else "(not verified)",)
+    occasions = tuple(_reasons(step, edges, []))
+    arrow = Arrow(key_of(target), tone, lines, taken, occasions=occasions)
     if (step.id, target) not in flow.stubs:
-        return Arrow(key_of(target), tone, lines, taken)
-    # By id, so that a new title changes one line of the diagram's source.
-    way = "fail at" if target in flow.failed_ends else "back to" if back else "go to"
-    text = _wrap(f"{way} {target}", width=36, most=3)
+        return arrow
+    text = _wrap(_way_to(flow, target, back), width=36, most=3)
     stub = Node(f"{key_of(step.id)} to {key_of(target)}", "stub", text, visited=taken)
-    return Arrow(stub.key, tone, lines, taken, stub)
+    return replace(arrow, target=stub.key, stub=stub)
+
+
+def _way_to(flow: _Flow, target: str, back: bool) -> str:
+    way = "fail at" if target in flow.failed_ends else "back to" if back else "go to"
+    title = flow.titles[target]
+    if target in flow.namesakes:
+        return f"{way} “{title}” ({target})"
+    return "fail" if (way, title) == ("fail at", "Fail") else f"{way} “{title}”"
 
 
 def _is_failure(edges: list[Edge]) -> bool:
     return all(edge.kind in ("failure", "code", "exhausted") for edge in edges)
 
 
-def _label(step: Step, edges: list[Edge]) -> Lines:
+def _reasons(step: Step, edges: list[Edge], words: list[str]) -> list[str]:
+    """`words` are the author's, for the choice among these edges."""
     codes = ", ".join(edge.label for edge in edges if edge.kind == "code")
-    reasons: dict[str, None] = {}
+    reasons: list[str] = []
     for edge in edges:
         match edge.kind:
+            case "choice" if words:
+                reasons += words
+                continue
+            case "choice" | "next" if len(edges) == 1:
+                continue  # alone it needs no words; beside another it must not vanish
+            case "choice":
+                reason = "if chosen"
             case "next" if edge.vouches:
-                reason: str = "passed"
-            case "choice" | "next":
-                # Alone it needs no words; beside another reason it must not vanish.
-                reason = edge.kind if len(edges) > 1 else ""
-                reason = "if chosen" if reason == "choice" else reason
+                reason = "passed"
             case "code":
                 reason = f"exit {codes}"
             case "when":
@@ -285,7 +326,11 @@ def _label(step: Step, edges: list[Edge]) -> Lines:
                 reason = f"after {_visits(step)}"
             case _:
                 reason = edge.kind
-        reasons[reason] = None
+        reasons.append(reason)
+    return list(dict.fromkeys(reasons))
+
+
+def _label(reasons: list[str]) -> Lines:
     shown = list(reasons)
     if len(shown) > 4:
         shown[3:] = [f"{len(shown) - 3} more"]
@@ -295,10 +340,6 @@ def _label(step: Step, edges: list[Edge]) -> Lines:
 
 def _visits(step: Step) -> str:
     return "1 visit" if step.max_visits == 1 else f"{step.max_visits} visits"
-
-
-def _letters(text: str) -> str:
-    return "".join(filter(str.isalnum, text.lower()))
 
 
 def key_of(step_id: str) -> str:

@@ -1,0 +1,90 @@
+"""The author's words for each choice of a waiting step, taken from its text."""
+
+import re
+from collections.abc import Iterator
+
+from markdown_it.token import Token
+from statemark.model.text import EndIf, Goto, If, Text, Value, Var
+
+from ...read.markdown import inline_tokens
+
+# Without an arrow, more than this is an instruction and not the name of a choice.
+LONGEST_WITHOUT_ARROW = 100
+# What the compiler writes for a plain step that names no choice.
+_DEFAULT_WORDS = ("When it is done", "To approve")
+
+# No file can hold a surrogate, so none can imitate this stand-in for a `goto`.
+_GOTO = re.compile("\ud802([0-9]+)\ud801")
+_ARROW_AT_END = re.compile(r"(?:→|->)\s*\Z")
+_SENTENCE_THEN_LINE = re.compile(r"(?<=[.!?])\n(?=.*\w)")
+_LEAD_IN = re.compile(
+    r"(?:\A| )(?:(?:and|then|do|run|use|call|(?:go|proceed|return)(?: back)? to) ?){1,3}\Z",
+    re.IGNORECASE,
+)
+_PUNCTUATION = " ,;:.–—"
+
+
+def choice_words(text: Text) -> dict[str, list[str]]:
+    """By target. A choice has none where it is unclear which words are its own."""
+    targets = [piece.target for piece in text if isinstance(piece, Goto)]
+    found: dict[str, list[str]] = {}
+    for inline in inline_tokens(_marked(text)) if targets else ():
+        for number, words in _choices_in(_as_read(inline)):
+            if words:
+                found.setdefault(targets[number], []).append(words)
+    return found
+
+
+def _marked(text: Text) -> str:
+    parts, gotos = [], 0
+    for piece in text:
+        match piece:
+            case str():
+                parts.append(piece)
+            case Goto():
+                parts.append(f"\ud802{gotos}\ud801")
+                gotos += 1
+            case Var(name):
+                parts.append(f"‹{name}›")
+            case Value(expr):
+                parts.append(f"‹{expr.source}›")
+            case If() | EndIf():
+                continue
+            case _:
+                parts.append("…")
+    return "".join(parts)
+
+
+def _as_read(inline: Token) -> str:
+    """Without emphasis, backticks and the addresses of links."""
+    return "".join(
+        "\n" if child.type.endswith("break") else child.content
+        for child in inline.children or ()
+    )
+
+
+def _choices_in(paragraph: str) -> Iterator[tuple[int, str]]:
+    before = ""
+    for line in paragraph.split("\n"):
+        first, *rest = _GOTO.split(line)
+        before += first
+        if len(rest) == 2:  # two choices on a line may have their words on either side
+            yield int(rest[0]), _words(before, after=rest[1])
+        before = "" if rest else f"{before}\n"
+
+
+def _words(before: str, after: str) -> str:
+    if arrow := _ARROW_AT_END.search(before):
+        return " ".join(before[: arrow.start()].split()).rstrip(",:")
+    before = " ".join(_SENTENCE_THEN_LINE.split(before)[-1].split())
+    after = after.strip(_PUNCTUATION)
+    if max(len(before), len(after)) > LONGEST_WITHOUT_ARROW:
+        return ""
+    is_set_off = before.endswith((":", ","))
+    if not is_set_off:
+        before = _LEAD_IN.sub("", before)
+        is_set_off = before.endswith((":", ","))
+    before = before.strip(_PUNCTUATION)
+    if before in _DEFAULT_WORDS or (before and after and not is_set_off):
+        return ""
+    return before or after
