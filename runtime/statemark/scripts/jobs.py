@@ -82,6 +82,7 @@ class Session:
         files = {
             "STATEMARK_OUTPUT": f"{stem}.outputs",
             "STATEMARK_VALUES": f"{stem}.values",
+            "STATEMARK_PYTHON": sys.executable,
         }
         order = {
             "stem": stem,
@@ -141,12 +142,15 @@ def _supervisor_file(folder: Path) -> Path:
 
 @contextmanager
 def _run_dir(launch: Launch) -> Iterator[None]:
-    """Any script may use the folder, so each finds it there. Only a used one is kept."""
+    """Any script may use the folder, so each finds it there. Only a used one is kept.
+
+    A script that names it has used it, as it may pass the path on.
+    """
     is_new = False
     with suppress(KeyError, OSError):  # a script that needs it will say so
         is_new = make_run_dir(Path(launch.env[RUN_DIR]))
     yield
-    if is_new:
+    if is_new and not any(each in launch.source + launch.values for each in (RUN_DIR, launch.env[RUN_DIR])):
         with suppress(OSError):
             os.rmdir(launch.env[RUN_DIR])
 
