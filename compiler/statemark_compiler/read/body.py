@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from statemark.model.expressions import Expr
 from statemark.model.text import (
+    Absolute,
     EndIf,
     Fetch,
     Goto,
@@ -254,6 +255,8 @@ def _in_words(piece: Piece) -> str:
             return ""
         case Value(expr):
             return f"<{expr.source}>"
+        case Absolute(in_run_dir=True):
+            return "<run_dir>"
     return f"<{next(iter(vars(piece).values()))}>"
 
 
