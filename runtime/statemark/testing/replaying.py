@@ -8,6 +8,7 @@ from ..driving.answers import ScriptResult
 from ..engine.effects import Result
 from ..kinds.run_script import RunScript
 from ..kinds.scripted import is_transient
+from ..kinds.verified_action import VerifiedAction
 from ..machine import Root
 from .planning import Path
 from .simulation import Answer, Answers, Records, Scripts, simulate
@@ -30,8 +31,9 @@ def replay(
 ) -> Trial:
     """Simulate one of `paths(machine)`, and raise AssertionError if the run leaves it.
 
-    The choices and exit codes come from the path, and gate scripts pass. `values` has, by
-    name, what steps set: their outputs, and what a script's stdout or stderr is saved to.
+    The choices and exit codes come from the path, and each gate script and `verify` passes.
+    `values` has, by name, what steps set: their outputs, and what a script's stdout or
+    stderr is saved to.
     Branches, gate rules and callees really run, so the values must meet `path.conditions`.
 
     The rest is as for `simulate`. Use `answers`, `people` and `scripts` for the steps of
@@ -48,6 +50,8 @@ def replay(
             chosen = Answer(move.target, _among(given, step.choices[move.target]))
             turns = person if step.waits_for == "person" else agent
             turns.setdefault(step.id, []).append(chosen)
+            if isinstance(step, VerifiedAction) and move.target in step.verify_on:
+                results.setdefault(step.id, []).append(0)
         elif isinstance(step, RunScript):
             results.setdefault(step.id, []).extend(_results(step, move.target, given))
         elif step.is_guard:

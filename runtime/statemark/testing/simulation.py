@@ -11,13 +11,14 @@ from ..driving.functions import call_stand_in
 from ..driving.handlers import as_answer
 from ..driving.host import Host
 from ..engine import core
-from ..engine.effects import Execute, FetchRecord, FindPath, Query, Result
+from ..engine.effects import Execute, FetchRecord, FindPath, MakeRunDir, Query, Result
 from ..engine.heap import Heap
 from ..engine.state import State
 from ..errors import Refused, did_you_mean
 from ..kinds.gate import Gate
 from ..kinds.request_action import RequestAction
 from ..kinds.run_script import RunScript
+from ..kinds.verified_action import VerifiedAction
 from ..machine import Root
 from ..model.naming import output_names
 from ..model.workflow import Workflow
@@ -26,6 +27,8 @@ from .transitions import MachineClass
 from .trial import Trial
 
 MAX_ANSWERS = 10_000
+# The name of the run's folder, so that a text is the same in every simulation.
+RUN_FOLDER = "simulated"
 
 
 class Answer(NamedTuple):
@@ -67,13 +70,13 @@ def simulate(
 
     - `answers` are the agent's: a choice, `answer(choice, **outputs)` or a generated `Choice`.
     - `people` answer where the run stops: a question's choice, or `answer("correct", x=1)`.
-    - `scripts` stand for scripts, those of gates too: an exit code, a `ScriptResult`, or a
-      function of the script's values. Retries take no time.
+    - `scripts` stand for scripts, those of gates and each `verify` too: an exit code, a
+      `ScriptResult`, or a function of the script's values. Retries take no time.
     - `records` has the record behind each `ref`, by its id.
     - `files` are paths that count as existing. Other paths are looked up under `root`.
 
     No script or fetch is ever run: one with no fake raises AssertionError. So do a refused
-    answer and a key that names no such step.
+    answer and a key that names no such step. The folder of `run_dir` is named, but not made.
     """
     __tracebackhide__ = True
     agent, person = _Turns(answers), _Turns(people)
@@ -82,7 +85,7 @@ def simulate(
     driver.act(core.begin, machine.workflow.name, inputs or {})
     program = driver.context.program(driver.context.call["workflow"])
     _check_keys("answers", agent, program, (RequestAction,))
-    _check_keys("scripts", driver.fakes, program, (RunScript, Gate))
+    _check_keys("scripts", driver.fakes, program, (RunScript, Gate, VerifiedAction))
     _check_keys("people", person, program, (object,))
     run: AnyRun = Run(driver)
     trial = Trial(run, machine.workflow.name)
@@ -165,6 +168,8 @@ class _FakeHost(Host):
     def answer(self, query: Query, own_files: Sequence[Path] = ()) -> Any:
         if isinstance(query, FindPath) and query.path in self._files:
             return query.path.removeprefix("@/")
+        if isinstance(query, MakeRunDir):
+            return False
         if isinstance(query, FetchRecord):
             if query.id not in self._records:
                 raise _NoFake(
@@ -176,7 +181,7 @@ class _FakeHost(Host):
 
 class _FakeDriver(Driver):
     def __init__(self, host: Host, fakes: _Turns) -> None:
-        super().__init__(host, State(), Heap())
+        super().__init__(host, State(token=RUN_FOLDER), Heap())
         self.fakes = fakes
 
     async def prepare(self, due: Execute) -> str:
@@ -185,8 +190,9 @@ class _FakeDriver(Driver):
     async def result_of(self, job: str, due: Execute) -> Result:
         fake = self.fakes.take(due.workflow, due.step)
         if not (callable(fake) or isinstance(fake, int | ScriptResult)):
+            what = "`verify`" if self.context.step.waits_for else "script"
             raise _NoFake(
-                f"The script of `{due.step}` has no fake for this turn."
+                f"The {what} of `{due.step}` has no fake for this turn."
                 " Give an exit code, a ScriptResult or a function in `scripts`."
             )
         return call_stand_in(
