@@ -24,6 +24,13 @@ class Signature(NamedTuple):
         )
         return " | ".join([*self.classes.values(), *plain])
 
+    @property
+    def docstring(self) -> str:
+        title = self.step.title or self.step.id
+        if self.step.has_script:
+            title += " (verified: `step.feedback` says why a check failed)"
+        return docstring(title)
+
 
 def camel_case(name: str) -> str:
     words = identifier(name).split("_")
@@ -85,7 +92,7 @@ def handlers_section(workflow: Workflow, typing_names: set[str]) -> str:
                 f"class {name}(sm.Choice, choice={literal(target)}):\n{fields}"
             )
         head = f"    def {signature.method}(self, step: sm.Request, /) -> sm.Reply[{signature.returns}]:"
-        methods.append(f"{head}\n        {docstring(step.title or step.id)}\n")
+        methods.append(f"{head}\n        {signature.docstring}\n")
     summary = '    """A method for each step that waits for the agent."""\n'
     protocol = "\n".join(
         [f"class {class_name(workflow)}Handlers(Protocol):\n{summary}", *methods]

@@ -192,7 +192,7 @@ def _method(signature: Signature, keyword: str, imports: Imports, runtime: str) 
         returns.append(f"{imports.need('typing', 'Literal')}[{choices}]")
     return (
         f"    {keyword} {signature.method}(self, step: {request}, /) -> {' | '.join(returns)}:\n"
-        f"        {docstring(signature.step.title or signature.step.id)}\n"
+        f"        {signature.docstring}\n"
         "        raise NotImplementedError\n"
     )
 
