@@ -42,42 +42,61 @@ def test_they_have_no_diagnostics(project):
     assert project.findings() == []
 
 
-def test_change_goes_through_all_five_stages(project):
-    project.write("CHANGELOG.md", "# Changes\n")
-    commit_everything(project)
-    run = project.json("start", "change", "request=Add export")
-    assert "change/rfc" in run["text"]
-    run = project.answer(run, "write_rfc", "rfc_workflow=change/rfc")
-    folder = re.search(r"\.statemark/work/change-\w+", run["text"])[0]
-    rfc, plan = f"{folder}/rfc.md", f"{folder}/implement.md"
-
+def at_plan(project, *values):
+    """The run of `change` once its RFC is ready, and its folder."""
+    run = project.json("start", "change", "request=Add export", *values)
+    assert run["step"] == "draft"  # the one RFC workflow is not offered as a choice
+    folder = re.search(r"(\S*change-\w+)/rfc.md", run["text"])[1].removeprefix("@/")
+    rfc = f"{folder}/rfc.md"
     project.write(rfc, RFC.replace("## Risks\n\nSome words.", "## Risks"))
     run = project.answer(run, "check_sections", f"rfc={rfc}")
     assert re.findall("Missing or empty: ## (.*)", run["text"]) == ["Risks"]
     project.write(rfc, RFC)
-    run = project.answer(project.answer(run, "check_sections"), "ready")
+    return project.answer(project.answer(run, "check_sections"), "ready"), folder
+
+
+def implemented(project, edit, *values):
+    run, folder = at_plan(project, *values)
+    project.write(f"{folder}/plan.md", workflow(END, inputs={"rfc": "path"}))
+    edit()
+    return project.answer(run, "implement", f"implementation={folder}/plan.md")
+
+
+def at_checks(project):
+    run = implemented(project, lambda: project.write("export.txt", "exported"))
+    assert run["step"] == "choose_checks"
+    return run
+
+
+def give_checks(project, run, **commands):
+    given = dict.fromkeys(["format", "lint", "types", "tests"], "") | commands
+    values = [f"{name}={command}" for name, command in given.items()]
+    return project.answer(run, "take_commands", *values)
+
+
+def test_change_goes_through_all_five_stages(project):
+    project.write("CHANGELOG.md", "# Changes\n")
+    commit_everything(project)
+    run, folder = at_plan(project)
+    rfc, plan = f"{folder}/rfc.md", f"{folder}/implement.md"
 
     # The agent copies the step's example, which proves that the example works.
     example = re.search(r"````markdown\n(.*?)````", run["text"], re.DOTALL)[1]
     example = example.replace("make test", "ls export.txt")
-    project.write(plan, example.replace('goto("verify")', 'goto("verfy")', 1))
+    project.write(plan, example.replace("→ next", "→ [Test](#test)"))
     refusal = project.answer(run, "implement", f"implementation={plan}", code=1)
-    assert [each["code"] for each in refusal["diagnostics"]] == ["unknown-target"]
+    assert "unknown-target" in [each["code"] for each in refusal["diagnostics"]]
     project.write(plan, example)
     run = project.answer(run, "implement", f"implementation={plan}")
     assert rfc in run["text"]
-    run = project.answer(run, "verify")
-    assert run["step"] == "repair"
+    run = project.answer(run, "finish")
+    assert run["step"] == "add_export"
     project.write("export.txt", "exported\n")
-    run = project.answer(run, "verify")
+    run = project.answer(run, "finish")
 
-    commands = ["format=", "lint=", "types=", "tests=echo ran > polished"]
-    run = project.answer(
-        run, "polish_with_commands", "polish_template=polish", *commands
-    )
+    run = give_checks(project, run, tests="echo ran > polished")
     assert project.read("polished") == "ran\n"
 
-    run = project.answer(run, "changelog", "changelog_workflow=change/changelog")
     assert rfc in run["text"]
     run = project.answer(run, "check_entry", "entry_file=CHANGELOG.md")
     assert run["step"] == "write_entry"
@@ -86,6 +105,80 @@ def test_change_goes_through_all_five_stages(project):
     run = project.answer(run, "check_entry", "entry_file=CHANGELOG.md")
     assert run["status"] == "finished"
     assert run["outputs"]["rfc"].endswith(rfc)
+    assert "- types: skipped\n- tests: passed (echo ran > polished)" in run["text"]
+
+
+@pytest.mark.parametrize("in_git", [True, False])
+@pytest.mark.parametrize(
+    "command, step",
+    [
+        ("true", "recover_implementation"),
+        ("mkdir __pycache__; touch __pycache__/a app.log", "recover_implementation"),
+        ("echo more >> app", "choose_checks"),
+        ("echo more >> 'a draft'", "choose_checks"),
+        ("rm app", "choose_checks"),
+        ("touch ./-new", "choose_checks"),
+    ],
+)
+def test_change_needs_an_edit_of_its_own(project, in_git, command, step):
+    project.write("app", "committed\n")
+    project.write(".gitignore", "*.log\n")
+    if in_git:
+        commit_everything(project)
+    project.write("app", "edited before the run\n")
+    project.write("a draft", "written before the run\n")
+
+    def edit():
+        subprocess.run(command, shell=True, cwd=project.root, check=True)
+
+    run = implemented(project, edit, "work_dir=notes")
+    assert run["step"] == step
+    assert ("No file of the project" in run["text"]) == (step != "choose_checks")
+
+
+def test_change_notices_an_edit_that_polish_undid(project):
+    run = give_checks(project, at_checks(project), tests="rm export.txt")
+    assert run["step"] == "recover_implementation"
+
+
+@pytest.mark.parametrize("blank", ["", " ", "true", ":", "exit 0", "# none"])
+def test_change_refuses_blank_tests(project, blank):
+    run = give_checks(project, at_checks(project), tests=blank)
+    assert run["step"] == "choose_checks" and "real command for tests" in run["text"]
+
+
+def test_change_refuses_to_drop_a_check_that_failed(project):
+    run = give_checks(project, at_checks(project), lint="false", tests="ls")
+    assert run["step"] == "fix_lint"
+    run = project.answer(project.answer(run, "gave_up"), "check_the_change")
+    run = give_checks(project, run, tests="ls")
+    assert run["step"] == "choose_checks" and "real command for lint" in run["text"]
+
+
+def test_change_asks_among_several_and_names_your_polish(project):
+    project.add("tidy", workflow(END, tags=["polish"]))
+    project.add("note", workflow(END, tags=["changelog"], inputs={"rfc": "path"}))
+    run = implemented(project, lambda: project.write("export.txt", "exported"))
+    run = project.answer(run, "choose_checks", "polish_workflow=tidy")
+    run = project.answer(run, "polish")
+    run = project.answer(run, "changelog", "changelog_workflow=note")
+    assert run["status"] == "finished" and "the workflow tidy" in run["text"]
+
+
+def test_change_stops_at_once_if_a_stage_has_no_workflow(project):
+    (project.root / "workflows/polish.md").unlink()
+    run = project.json("start", "change", "request=Anything", code=4)
+    assert "No workflow has the tag polish." in run["text"]
+
+
+def test_polish_says_which_checks_it_skipped(project):
+    run = project.json("start", "polish", "format=", "lint=ls", "types= ", "tests=pwd")
+    assert run["text"].splitlines()[-4:] == [
+        "- format: skipped",
+        "- lint: passed (ls)",
+        "- types: skipped",
+        "- tests: passed (pwd)",
+    ]
 
 
 def test_change_offers_your_child_and_gives_up_after_three_failures(project):
@@ -100,7 +193,7 @@ def test_change_offers_your_child_and_gives_up_after_three_failures(project):
     for _ in range(2):
         run = project.answer(run, "write_rfc", "rfc_workflow=mine")
         assert run["step"] == "recover_rfc" and "It failed." in run["text"]
-        run = project.answer(run, "choose_rfc")
+        run = project.answer(run, "begin_rfc")
     run = project.answer(run, "write_rfc", "rfc_workflow=mine", code=4)
     assert run["status"] == "failed"
 
@@ -140,6 +233,12 @@ def test_pdca_repairs_a_measurement_without_using_a_round(project, printed):
     assert run["step"] == "repair" and "not a number" in run["text"]
     project.write("score", " 9.5\r\n\n")
     assert project.answer(run, "check")["outputs"] == {"best": 9.5, "rounds": 0}
+
+
+def test_pdca_shows_what_a_failed_measurement_printed(project):
+    measure = "measure=echo $((6 * 7)); exit 3"
+    run = project.json("start", "pdca", "goal=Improve", measure, "threshold=9")
+    assert run["step"] == "repair" and "42" in run["text"]
 
 
 @pytest.mark.parametrize("path", paths(Polish), ids=str)
