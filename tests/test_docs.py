@@ -1,14 +1,16 @@
 """The examples and links in the documentation are true."""
 
 import re
+import shlex
+import subprocess
 from itertools import pairwise
 from urllib.parse import unquote, urlsplit
 
 import pytest
 from kit import REPOSITORY
 from markdown_it import MarkdownIt
-from statemark_compiler.read.steps import COMMON_KEYS, KINDS
 from statemark_compiler.read.outline import default_id
+from statemark_compiler.read.steps import COMMON_KEYS, KINDS
 
 PAGES = ["README.md"] + sorted(
     path.relative_to(REPOSITORY).as_posix() for path in REPOSITORY.glob("docs/**/*.md")
@@ -39,7 +41,7 @@ def anchors(page):
     }
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/format.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/format.md", "docs/plain.md"])
 def test_complete_workflows_have_no_diagnostics(project, page):
     examples = [each for each in fences(page, "markdown") if each.startswith("# ")]
     assert examples
@@ -49,8 +51,23 @@ def test_complete_workflows_have_no_diagnostics(project, page):
     assert project.findings() == []
 
 
-def test_the_readme_shows_the_real_workflow():
-    assert read("workflows/review.md") in fences("README.md", "markdown")
+def test_the_readme_shows_real_runs(project):
+    project.add("fix", fences("README.md", "markdown")[0])
+    project.write("Makefile", "test:\n\t@echo 'FAILED test_sum: 3 != 2'; false\n")
+    project.write(
+        ".claude/skills/release/SKILL.md",
+        "Never push to main.\n\n## 1. Bump the version\n\n"
+        "Raise the version in pyproject.toml.\n\n## 2. Tag\n\nTag the commit.\n",
+    )
+    subprocess.run(["git", "init", "-q"], cwd=project.root, check=True)
+    shown = "".join(fences("README.md", "console")[:2]).split("$ statemark ")[1:]
+    assert len(shown) == 3
+    for each in shown:
+        command, _, output = each.partition("\n")
+        rest = project.cli(*shlex.split(command)).out
+        for part in filter(None, output.split("...\n")):
+            _, found, rest = rest.partition(part)
+            assert found, part
 
 
 def test_the_readme_quotes_the_real_class():
@@ -58,7 +75,7 @@ def test_the_readme_quotes_the_real_class():
         each for each in fences("README.md", "python") if each.startswith("class ")
     ]
     rest = read("generated/review.py")
-    for part in excerpt.split("    ...\n"):
+    for part in re.split(r" +\.\.\.\n", excerpt):
         _, found, rest = rest.partition(part)
         assert found, part
 
