@@ -50,7 +50,7 @@ COMPILER_LIBRARIES = {
 PURE_LIBRARIES = {
     *("ast", "collections", "contextlib", "dataclasses", "difflib", "functools"),
     *("hashlib", "heapq", "itertools", "json", "keyword", "math", "re", "shlex"),
-    *("textwrap", "typing", "unicodedata"),
+    *("operator", "textwrap", "typing", "unicodedata"),
 }
 PURE_OS = {"os.fspath", "os.PathLike", "os.path.join", "os.path.normpath"}
 
