@@ -14,6 +14,8 @@ KeyPath = tuple[str | int, ...]
 # Keys are located only when there is something to say about them.
 Where = Place | KeyPath
 _MOST_COMPARISONS = 300_000
+# The words before the command of a step whose author wrote no choice.
+WHEN_DONE, TO_APPROVE = "When it is done", "To approve"
 
 
 @dataclass

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from markdown_it.token import Token
 from statemark.model.text import EndIf, Goto, If, Text, Value, Var
 
+from ...model import TO_APPROVE, WHEN_DONE
 from ...read.markdown import inline_tokens
 
 # Without an arrow, more than this is an instruction and not the name of a choice.
 LONGEST_WITHOUT_ARROW = 100
-# What the compiler writes for a plain step that names no choice.
-_DEFAULT_WORDS = ("When it is done", "To approve")
 
 # No file can hold a surrogate, so none can imitate this stand-in for a `goto`.
 _GOTO = re.compile("\ud802([0-9]+)\ud801")
@@ -85,6 +84,6 @@ def _words(before: str, after: str) -> str:
         before = _LEAD_IN.sub("", before)
         is_set_off = before.endswith((":", ","))
     before = before.strip(_PUNCTUATION)
-    if before in _DEFAULT_WORDS or (before and after and not is_set_off):
+    if before in (WHEN_DONE, TO_APPROVE) or (before and after and not is_set_off):
         return ""
     return before or after

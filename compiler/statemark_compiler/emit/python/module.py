@@ -254,11 +254,20 @@ def _interface(workflow: Workflow) -> int:
         isinstance(step, VerifiedAction)
         or getattr(step, "tells_failure", False)
         or any(
-            isinstance(each, Text) and each.is_live() for each in vars(step).values()
+            _is_newer(each) for each in vars(step).values() if isinstance(each, Text)
         )
         for step in workflow.steps.values()
     )
     return 2 if is_newer else 1
+
+
+def _is_newer(text: Text) -> bool:
+    # An older runtime would leave these unset, and the script would run all the same.
+    variables = ("STATEMARK_RUN_DIR", "STATEMARK_PYTHON")
+    code = "".join(each for each in text if isinstance(each, str))
+    return text.is_live() or (
+        isinstance(text, Script) and any(each in code for each in variables)
+    )
 
 
 def _defaults(part: Any) -> dict[str, Any]:

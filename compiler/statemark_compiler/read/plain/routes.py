@@ -9,7 +9,7 @@ from statemark.errors import nearest
 from statemark.model.text import Goto
 
 from ...diagnostics import Place
-from ...model import Document
+from ...model import TO_APPROVE, WHEN_DONE, Document
 from ..body import Draft, a_step, kind_of
 from ..keys import normal
 from ..outline import anchors, default_id, unnumbered_id
@@ -219,7 +219,7 @@ class Router:
             isinstance(each, Planted) and isinstance(each.piece, Goto) for each in parts
         ):
             step.goes_on_by_default = True
-            lead = "To approve" if step.kind == "ask_human" else "When it is done"
+            lead = TO_APPROVE if step.kind == "ask_human" else WHEN_DONE
             choice = f"{lead}: {command(step.following, section.place)}"
             section.text = f"{section.text}\n\n{choice}".lstrip()
 
