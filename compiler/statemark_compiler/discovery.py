@@ -20,7 +20,9 @@ MARKED_FENCE = re.compile(
 )
 _SUFFIX = re.compile(r"(\.donna)?\.md$", re.IGNORECASE)
 # What can turn a marked fence into a mere example.
-_MAY_HIDE = re.compile(r"````|~~~|<!--|^(?: {4}|\t)[ \t]*```", re.MULTILINE)
+_MAY_HIDE = re.compile(
+    r"````|~~~|<!--|^(?: {4}|\t)[ \t]*```|```(?:markdown|md)$", re.MULTILINE
+)
 
 
 class Files(Protocol):

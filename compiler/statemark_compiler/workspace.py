@@ -60,6 +60,11 @@ class Workspace:
         )
         return [entry for entry in wanted if self._is_workflow(entry.file)]
 
+    def ordinary_files(self) -> list[Entry]:
+        """The Markdown in the workflow folders that is no workflow."""
+        wanted = (entry for entry in self._by_file.values() if not entry.is_scratch)
+        return [entry for entry in wanted if not self._is_workflow(entry.file)]
+
     def find_any(self, reference: str, folder: str | None = None) -> Entry:
         """A workflow or else, by its whole path, ordinary Markdown. `#steps=##` may follow."""
         path, steps = split_reference(reference)
@@ -88,12 +93,18 @@ class Workspace:
         for file in self._paths(reference, folder):
             if file in self._by_file or self.files.exists(file):
                 return self._by_file.get(file) or self._adopt(file)
+        hint = self._hint_for(reference, folder)
+        raise Refused("unknown-workflow", f"There is no workflow `{reference}`.{hint}")
+
+    def _hint_for(self, reference: str, folder: str | None) -> str:
+        skill = posixpath.join(reference, "SKILL.md")
+        if any(map(self.files.exists, self._paths(skill, folder))):
+            return f" Did you mean `{skill}`?"
+        if "/" in reference and not self._paths(reference, folder):
+            return " That path leads outside the project."
         names = [entry.name for entry in self.entries(scratch=True)]
         hint = did_you_mean(posixpath.basename(without_suffix(reference)), names)
-        raise Refused(
-            "unknown-workflow",
-            f"There is no workflow `{reference}`.{hint or ' `statemark list` shows them.'}",
-        )
+        return hint or " `statemark list` shows them."
 
     def _paths(self, reference: str, folder: str | None) -> list[str]:
         root = self.project.root

@@ -30,11 +30,15 @@ class AgentHandlers:
 
     def __answer(self, request: Request) -> object:
         place = f"{request.run} {request.workflow} › {request.step}"
+        reason = request.feedback.partition("\n")[0]
         if request.attempt > 1:
-            reason = request.feedback.partition("\n")[0]
             tell(printable(f"{place}: attempt {request.attempt}. {reason}"))
         else:
-            tell(printable(f"{place}: asking {self.__agent.name}"))
+            tell(
+                printable(
+                    f"{place}: asking {self.__agent.name}{reason and f'. {reason}'}"
+                )
+            )
         try:
             return self.__agent.ask(request.prompt, request.schema, self.__root)
         except OSError as error:

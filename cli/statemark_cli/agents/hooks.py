@@ -9,7 +9,7 @@ from contextlib import chdir, suppress
 from functools import cache
 from typing import Any
 
-from ..output.runs import describe, heading
+from ..output.runs import describe, framed_brief, heading
 from ..service.ownership import SESSION_VARIABLE, runs_of_session
 from ..service.settings import Settings
 from .shell import commands_in
@@ -53,7 +53,7 @@ def _on_session_start(settings: Settings, event: Event) -> str:
     statuses = ("waiting", "interrupted", "running", "needs_person")
     runs = _own_runs(settings, event, statuses)
     advice = "You are partway through a statemark run. `statemark guide` explains how to go on."
-    return _briefing(advice, runs) if runs else ""
+    return _briefing(advice, runs, runs[0]["brief"]) if runs else ""
 
 
 def _before_tool(_: Settings, event: Event) -> str:
@@ -74,20 +74,29 @@ def _script_of(tool_call: Event) -> str:
     return str(given.get("command", ""))
 
 
-def _briefing(advice: str, runs: list[dict[str, Any]]) -> str:
-    """The first run's step and the names of the others, cut to fit even as JSON."""
+def _briefing(advice: str, runs: list[dict[str, Any]], brief: str = "") -> str:
+    """The first run's step and the names of the others, cut to fit even as JSON.
+
+    The brief is cut before the step is.
+    """
     first, others = runs[0], "\n".join(heading(run)[-200:] for run in runs[1:6])
-    step = describe(first | {"messages": []})
-    end = f"\n\nYour other open runs:\n{others}" if others else ""
-    cut = ""
+    step = describe(first | {"messages": [], "brief": ""})
+    end = f"Your other open runs:\n{others}" if others else ""
+    status = f"`statemark status {first['run']}`"
+    brief_cut = step_cut = ""
     while True:
-        text = f"{advice}\n\n{step}{cut}{end}"
+        parts = (advice, framed_brief(brief + brief_cut), step + step_cut, end)
+        text = "\n\n".join(filter(None, parts))
         # Claude Code counts UTF-16 units.
         size = len(json.dumps(text, ensure_ascii=False).encode("utf-16", "replace"))
         if size // 2 <= _MAX_REPLY or not step:
             return text
-        step = step[: len(step) * 9 // 10]
-        cut = f"…\n\n`statemark status {first['run']}` shows the whole step."
+        if brief:
+            brief = brief[: len(brief) * 9 // 10]
+            brief_cut = f"…\n\nRead the whole brief with {status} before you go on."
+        else:
+            step = step[: len(step) * 9 // 10]
+            step_cut = f"…\n\n{status} shows the whole step."
 
 
 # Whose run it is

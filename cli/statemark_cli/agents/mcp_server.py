@@ -5,7 +5,7 @@ import threading
 from collections.abc import Mapping
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 from unicodedata import normalize
 
 from click import unstyle
@@ -22,6 +22,7 @@ from ..service import inspecting, moving
 from ..service.browsing import list_workflows
 from ..service.checking import diagnose, root_of_diagnostics
 from ..service.naming import open_ticket
+from ..service.ordinary import settle_root
 from ..service.refusals import as_refusal, refusal_json
 from ..service.settings import Settings
 
@@ -33,6 +34,10 @@ _INSTRUCTIONS = (
 )
 # The JSON that the command prints, and the same for reading.
 Shown = tuple[dict[str, Any], str]
+Steps = Annotated[
+    Literal["##", "###", "numbered"] | None,
+    Field(description="Only for ordinary Markdown: the headings that are its steps."),
+]
 
 
 class Tool(BaseModel):
@@ -61,9 +66,10 @@ class Check(Tool):
 
     only_reads = True
     names: list[str] = Field([], description="Names or paths; all workflows if empty.")
+    steps: Steps = None
 
     def call(self, settings: Settings) -> Shown:
-        found, checked = diagnose(settings, tuple(self.names))
+        found, checked = diagnose(settings, tuple(self.names), steps=self.steps)
         listed = unstyle(findings.as_text(found, root_of_diagnostics(settings)))
         text = f"{listed}\n\n{findings.summary(found, checked)}"
         return {"diagnostics": found}, text.strip()
@@ -72,14 +78,21 @@ class Check(Tool):
 class Start(Tool):
     """Start a run of a workflow. It goes as far as it can, and shows the step that waits."""
 
-    name: str = Field(description="The workflow's name or path.")
+    name: str = Field(
+        description="The workflow's name, or the path of any Markdown file in the project."
+    )
     values: dict[str, Any] = Field({}, description="Its inputs, as JSON values.")
     under: str | None = Field(
         None, description="A waiting step's ticket, to run this on top of that step."
     )
+    steps: Steps = None
 
     def call(self, settings: Settings) -> Shown:
-        run = moving.start(settings, self.name, _named(self.values), self.under)
+        if self.under is None:
+            settle_root(settings, self.name)
+        run = moving.start(
+            settings, self.name, _named(self.values), self.under, self.steps
+        )
         return _shown(settings, run.to_json())
 
 
@@ -159,8 +172,11 @@ def _parsed(name: str, arguments: dict[str, Any]) -> Tool:
 def _perform(
     settings: Settings, name: str, arguments: dict[str, Any]
 ) -> types.CallToolResult:
+    notes: list[str] = []
+    settings.note = notes.append
     try:
         document, text = _parsed(name, arguments).call(settings)
+        text = "\n\n".join([*notes, text])
     except (Refused, OSError) as error:
         document = refusal_json(as_refusal(error), settings.run)
         text = "\n\n".join(filter(None, describe_refusal(document, settings.program)))

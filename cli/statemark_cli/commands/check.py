@@ -5,10 +5,10 @@ from typing import Any
 import click
 
 from ..output import findings
-from ..output.terminal import print_json
+from ..output.terminal import print_json, visible
 from ..service.checking import diagnose, root_of_diagnostics
 from ..service.settings import Settings
-from .common import command
+from .common import STEPS_OPTION, command
 
 FORMAT_OPTION = click.option(
     "--format",
@@ -23,13 +23,23 @@ FORMAT_OPTION = click.option(
 @click.argument("names", nargs=-1, metavar="[NAME]...")
 @click.option("--strict", is_flag=True, help="Exit 1 for warnings too.")
 @FORMAT_OPTION
-def check(settings: Settings, names: tuple[str, ...], strict: bool, style: str) -> int:
+@STEPS_OPTION
+def check(
+    settings: Settings,
+    names: tuple[str, ...],
+    strict: bool,
+    style: str,
+    steps: str | None,
+) -> int:
     """Report the mistakes in some workflows, or in all.
 
     Nothing is written, and none of their code is run.
     """
     settings.as_json |= style == "json"
-    return report_check(settings, *diagnose(settings, names), strict, style)
+    if not settings.as_json:
+        settings.note = lambda note: print(visible(note), end="\n\n")
+    found, checked = diagnose(settings, names, steps=steps)
+    return report_check(settings, found, checked, strict, style)
 
 
 def report_check(

@@ -16,6 +16,12 @@ from ..service.settings import Settings
 
 EXIT_CODES = {"needs_person": 3, "failed": 4, "aborted": 4, "interrupted": 1}
 
+STEPS_OPTION = click.option(
+    "--steps",
+    type=click.Choice(["##", "###", "numbered"]),
+    help="For ordinary Markdown, such as a skill: the headings that are its steps. Quote '##'.",
+)
+
 
 def cluster_options(hidden: bool) -> list[click.Option]:
     """They may stand before a command or after it, but its help does not repeat them."""
@@ -74,14 +80,15 @@ def show_run(settings: Settings, run: dict[str, Any]) -> int:
 
 def report_refusal(settings: Settings, refusal: Refused) -> int:
     document = refusal_json(refusal, settings.run)
+    code = 2 if refusal.code == "usage" else 1
     if settings.as_json:
         print_json(document)
-        return 1
+        return code
     reason, standing = describe_refusal(document, settings.program)
     tell(reason)
     if standing:
         print(f"\n{standing}")
-    return 1
+    return code
 
 
 def person() -> str | None:

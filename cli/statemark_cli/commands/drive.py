@@ -7,8 +7,9 @@ import click
 
 from ..arguments import VALUES_HELP, parse_inputs
 from ..service import moving
+from ..service.ordinary import settle_root
 from ..service.settings import Settings
-from .common import command, show_run
+from .common import STEPS_OPTION, command, show_run
 
 
 @command("drive", epilog=VALUES_HELP)
@@ -45,6 +46,7 @@ from .common import command, show_run
     metavar="SECONDS",
     help="End an agent, and its children, after this long on one try.",
 )
+@STEPS_OPTION
 def drive(
     settings: Settings,
     name: str | None,
@@ -54,6 +56,7 @@ def drive(
     run_id: str | None,
     attempts: int,
     timeout: float,
+    steps: str | None,
 ) -> int:
     """Run a workflow with a headless agent answering its steps.
 
@@ -72,6 +75,8 @@ def drive(
     Progress goes to standard error. Exit codes: 0 finished, 1 refused or out of attempts,
     3 stopped for a person, 4 the run failed.
     """
+    if name is not None:
+        settle_root(settings, name)
     settings.backend.require("drive")
     # These need POSIX, and `--help` imports this file.
     from ..agents.adapters import find_agent
@@ -85,12 +90,14 @@ def drive(
         raise click.UsageError(
             f"Run {run_id} has its inputs already. To start a workflow of that name, give its path."
         )
+    if run_id is not None and steps:
+        raise click.UsageError(f"Run {run_id} has its steps already.")
     if math.isnan(timeout):
         raise click.UsageError("--timeout takes a number of seconds.")
     agent = find_agent(agent_command, extra, timeout)
     inputs = parse_inputs(values, settings.folder)
     run = (
-        moving.start(settings, name or "", inputs)
+        moving.start(settings, name or "", inputs, steps=steps)
         if run_id is None
         else settings.open(run_id)
     )

@@ -1,6 +1,7 @@
 """`statemark migrate`."""
 
 import click
+from statemark.engine.view import brief_of
 
 from ..service import moving
 from ..service.settings import Settings
@@ -15,4 +16,7 @@ def migrate(settings: Settings, run: str) -> int:
     A run keeps the version that it started with until this is asked. A change to a gate,
     an approval or an irreversible step takes a person at a terminal.
     """
-    return show_run(settings, moving.migrate(settings, run, person()).to_json())
+    moved = moving.migrate(settings, run, person())
+    # The brief may have changed too.
+    brief = brief_of(moved.context, first_showing=False)
+    return show_run(settings, moved.to_json() | {"brief": brief})

@@ -7,7 +7,7 @@ from ..output.terminal import print_json
 from ..output.workflows import describe_workflow
 from ..service.browsing import show_workflow
 from ..service.settings import Settings
-from .common import command
+from .common import STEPS_OPTION, command
 
 
 @command("show")
@@ -19,9 +19,10 @@ from .common import command
     default="text",
     help="Print text (the default) or a diagram.",
 )
-def show(settings: Settings, name: str, form: str) -> None:
+@STEPS_OPTION
+def show(settings: Settings, name: str, form: str, steps: str | None) -> None:
     """Show a workflow as its steps will read, or as a diagram."""
-    workflow, document = show_workflow(settings, name)
+    workflow, document = show_workflow(settings, name, steps)
     if form != "text":
         from ..output.diagrams import print_diagram
 

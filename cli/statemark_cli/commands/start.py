@@ -4,8 +4,9 @@ import click
 
 from ..arguments import VALUES_HELP, parse_inputs
 from ..service import moving
+from ..service.ordinary import settle_root
 from ..service.settings import Settings
-from .common import command, show_run
+from .common import STEPS_OPTION, command, show_run
 
 
 @command("start", epilog=VALUES_HELP)
@@ -16,12 +17,21 @@ from .common import command, show_run
     metavar="TICKET",
     help="Run it on top of a waiting step, which is shown again when it ends.",
 )
+@STEPS_OPTION
 def start(
-    settings: Settings, name: str, values: tuple[str, ...], under: str | None
+    settings: Settings,
+    name: str,
+    values: tuple[str, ...],
+    under: str | None,
+    steps: str | None,
 ) -> int:
     """Start a run of a workflow, by its name or path.
 
     The run goes as far as it can by itself, and then prints the step that waits for you.
+    The path may be that of any Markdown file in the project, such as a SKILL.md.
     """
-    run = moving.start(settings, name, parse_inputs(values, settings.folder), under)
+    if under is None:
+        settle_root(settings, name)
+    inputs = parse_inputs(values, settings.folder)
+    run = moving.start(settings, name, inputs, under, steps)
     return show_run(settings, run.to_json())

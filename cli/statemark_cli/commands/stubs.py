@@ -28,6 +28,7 @@ def stubs(settings: Settings, name: str, file: Path, chosen: str | None) -> None
     workflow changes: it adds the missing methods and imports, and names the handlers that
     are unused or whose choices have changed. It deletes nothing, and never runs FILE.
     """
+    from statemark_compiler.build.vendoring import import_name
     from statemark_compiler.emit.python.stubs import update
     from statemark_compiler.workspace import Workspace
 
@@ -40,10 +41,8 @@ def stubs(settings: Settings, name: str, file: Path, chosen: str | None) -> None
     workflow = workspace.valid(workspace.find(name, settings.folder)).workflow
     package = _package(project)
     module = ".".join([package, *module_parts(workflow.name)])
-    has_copy = (project.root / project.output_dir / "_statemark").is_dir()
-    runtime = (
-        f"{package}._statemark" if project.vendor_runtime or has_copy else "statemark"
-    )
+    copy = import_name(project)
+    runtime = f"{package}.{copy}" if copy else "statemark"
     is_new = not file.exists()
     source = b"" if is_new else file.read_bytes()
     try:

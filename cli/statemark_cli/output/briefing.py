@@ -1,14 +1,16 @@
 """What a person is told about a run that has stopped for them."""
 
 from functools import partial
+from typing import Any
 
 from statemark import Fetch, Goto
 from statemark.engine import blame
 from statemark.engine.context import Context
 from statemark.engine.render import get_command, shown, text_of
+from statemark.engine.view import brief_of
 from statemark.run import AnyRun
 
-from .runs import heading
+from .runs import framed_brief, heading
 
 _MEANINGS = {
     "correct": "give the right value, and go on from the step that set it",
@@ -31,15 +33,14 @@ def briefing(run: AnyRun, context: Context) -> str:
         "rejected": "The gate said no:",
         "retries-used": "The gate's retries are used up:",
     }
+    how: dict[str, Any] = {"whole": True, "reword": partial(_by_name, context)}
+    is_question = stop["reason"] == "question"
     parts = [
+        framed_brief(brief_of(context, False, **how)) if is_question else "",
         heading(run.to_json()),
         title.get(stop["reason"], f"Stopped ({stop['reason']}):"),
     ]
-    parts.append(
-        text_of(
-            context, first_showing=True, whole=True, reword=partial(_by_name, context)
-        )
-    )
+    parts.append(text_of(context, first_showing=True, **how))
     values = []
     for name in context.bindings:
         text = shown(context, name, None).rstrip("\n")
@@ -48,7 +49,7 @@ def briefing(run: AnyRun, context: Context) -> str:
             f"{'→' if name == stop['value'] else ' '} {name} ({_origin(context, name)}):{text}"
         )
     parts.append("\n".join(["Values:", *values]) if values else "")
-    if stop["reason"] != "question":  # a question's text gives its own choices
+    if not is_question:  # a question's text gives its own choices
         meanings = _MEANINGS | {"retry": _retry_meaning(context)}
         lines = [f"  {each:9} {meanings[each]}" for each in run.choices]
         parts.append("\n".join(["Choices:", *lines]))

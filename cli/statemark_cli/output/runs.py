@@ -24,7 +24,7 @@ def describe(run: dict[str, Any], program: str = "statemark") -> str:
     parts = [message["text"] for message in run["messages"]]
     # A worker of an older release gives no `brief`.
     parts += [
-        run.get("brief") and f"{run['brief']}\n\n---",
+        "" if status == "parked" else framed_brief(run.get("brief", "")),
         failures_text(run["failures"]),
         heading(run),
     ]
@@ -45,6 +45,12 @@ def describe(run: dict[str, Any], program: str = "statemark") -> str:
     return "\n\n".join(filter(None, parts))
 
 
+def framed_brief(brief: str) -> str:
+    """Words mark both ends, as a brief may hold headings and rules of its own."""
+    opening, closing = "The brief, which holds for every step:", "(End of the brief.)"
+    return f"{opening}\n\n{brief}\n\n{closing}" if brief else ""
+
+
 def describe_all(runs: list[dict[str, Any]]) -> str:
     lines = [f"{each['run']}  {heading(each)}" for each in runs]
     return "\n".join(lines) or "No run is open."
@@ -54,9 +60,7 @@ def describe_refusal(document: dict[str, Any], program: str) -> tuple[str, str]:
     """What was refused, and where its run stands if it has one."""
     reason = "Refused ({code}): {message}".format(**document["error"])
     has_run = "run" in document
-    return reason, (
-        describe(document | {"messages": [], "brief": ""}, program) if has_run else ""
-    )
+    return reason, (describe(document | {"messages": []}, program) if has_run else "")
 
 
 def value_as_text(value: object) -> str:

@@ -4,12 +4,13 @@ from typing import Any
 
 from statemark import Fetch, Goto, Text, Var, Workflow
 from statemark.engine.render import placeholder
-from statemark.model.text import Absolute, Workflows
+from statemark.kinds.verified_action import VerifiedAction
+from statemark.model.text import Absolute, EndIf, If, Value, Workflows
 from statemark.model.values import declaration
 from statemark.model.workflow import Step
 from statemark_compiler.checks import worst_lag
 
-from .runs import describe_value
+from .runs import describe_value, framed_brief
 
 
 def outline(workflow: Workflow) -> dict[str, Any]:
@@ -17,6 +18,7 @@ def outline(workflow: Workflow) -> dict[str, Any]:
         "name": workflow.name,
         "title": workflow.title,
         "description": _preview(workflow.description),
+        "brief": _preview(workflow.brief),
         "tags": workflow.tags,
         "start": workflow.start,
         "inputs": {name: declaration(each) for name, each in workflow.inputs.items()},
@@ -28,6 +30,7 @@ def outline(workflow: Workflow) -> dict[str, Any]:
                 "targets": step.targets(),
                 "irreversible": step.irreversible,
                 "text": _preview(step.text, step),
+                "verify": _verify(step),
                 "outputs": {
                     name: declaration(each) for name, each in step.outputs.items()
                 },
@@ -35,6 +38,25 @@ def outline(workflow: Workflow) -> dict[str, Any]:
             for step in workflow.steps.values()
         },
     }
+
+
+def _verify(step: Step) -> dict[str, Any] | None:
+    if not isinstance(step, VerifiedAction):
+        return None
+    return {
+        "script": _preview(step.script),
+        "on": list(step.verify_on),
+        "retries": step.retries,
+    }
+
+
+def _check_in_words(verify: dict[str, Any] | None) -> str:
+    if verify is None:
+        return ""
+    return (
+        f"This check must pass before the step goes to {' or '.join(verify['on'])}"
+        f" (retries: {verify['retries']}). The agent is not shown it."
+    )
 
 
 def _preview(text: Text, step: Step | None = None) -> str:
@@ -54,6 +76,14 @@ def _preview(text: Text, step: Step | None = None) -> str:
                 )
             case Var(name):
                 filled.append(f"<{name}>")
+            case Value(expr):
+                filled.append(f"<{expr.source}>")
+            case If(expr):
+                filled.append(f"<when {expr.source}>")
+            case EndIf():
+                filled.append("<end when>")
+            case Absolute(in_run_dir=True):
+                filled.append("<the run's folder>")
             case Absolute(path):
                 filled.append(f"<root>/{path}")
             case Workflows(tag):
@@ -69,7 +99,9 @@ def describe_workflow(workflow: Workflow, document: dict[str, Any]) -> str:
             f"{title} {describe_value(name, each)}" for name, each in declared.items()
         )
 
-    parts = [f"# {workflow.title}   ({workflow.name})", document["description"]]
+    # A brief begins with the description.
+    about = framed_brief(document["brief"]) or document["description"]
+    parts = [f"# {workflow.title}   ({workflow.name})", about]
     parts += [
         values("Input", document["inputs"]),
         values("Output", document["outputs"]),
@@ -81,6 +113,7 @@ def describe_workflow(workflow: Workflow, document: dict[str, Any]) -> str:
             step.kind,
             *["start"] * (step.id == workflow.start),
             *["irreversible"] * step.irreversible,
+            *["verified"] * bool(shown["verify"]),
         ]
         script = getattr(step, "script", None)
         rules = [
@@ -96,6 +129,7 @@ def describe_workflow(workflow: Workflow, document: dict[str, Any]) -> str:
             f"## {step.title}   ({', '.join(marks)})",
             shown["text"],
             "\n".join(rules),
+            _check_in_words(shown["verify"]),
         ]
         parts += ["    " + _preview(script).replace("\n", "\n    ") if script else ""]
         lags = [

@@ -8,6 +8,7 @@ from statemark_compiler.checks import worst_lag
 from statemark_compiler.loader import ProjectLoader
 
 from ..output.workflows import outline
+from .ordinary import reference_for, settle_root
 from .settings import Settings
 
 
@@ -18,8 +19,12 @@ def list_workflows(settings: Settings, tag: str | None) -> dict[str, Any]:
     }
 
 
-def show_workflow(settings: Settings, name: str) -> tuple[Workflow, dict[str, Any]]:
-    linked = ProjectLoader(settings.project, settings.folder).link(name)
+def show_workflow(
+    settings: Settings, name: str, steps: str | None = None
+) -> tuple[Workflow, dict[str, Any]]:
+    settle_root(settings, name)
+    reference = reference_for(settings, name, steps)
+    linked = ProjectLoader(settings.project, settings.folder).link(reference)
     program = {
         name: modules.load_text(text) for name, text in linked["modules"].items()
     }

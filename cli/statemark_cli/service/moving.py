@@ -8,13 +8,19 @@ from statemark.engine import core
 
 from .backend import HeldRun
 from .naming import Ticket, open_ticket, step_id
+from .ordinary import reference_for
 from .ownership import claim, claiming
 from .settings import Settings
 
 
 def start(
-    settings: Settings, name: str, inputs: dict[str, Any], under: str | None = None
+    settings: Settings,
+    name: str,
+    inputs: dict[str, Any],
+    under: str | None = None,
+    steps: str | None = None,
 ) -> HeldRun:
+    name = reference_for(settings, name, steps)
     if under is not None:
         run, number = open_ticket(settings, under)
         with claiming(settings, run):

@@ -14,7 +14,7 @@ def refusal_json(refusal: Refused, run: AnyRun | None) -> dict[str, Any]:
     """The refusal, and where its run stands if that can be read."""
     document: dict[str, Any] = {}
     try:
-        document = run.to_json() if run else {}
+        document = run.to_json() | {"brief": ""} if run else {}
     except Refused:
         pass
     document["error"] = {"code": refusal.code, "message": refusal.message}

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,13 @@ from statemark.project.root import Project, find_project, read_settings
 
 from ..output.terminal import tell
 from .backend import Backend, HeldRun
+
+
+def _folder_of_work() -> Path | None:
+    """For a project with no settings and no workflows: where its runs or its repository are."""
+    folders = (Path.cwd(), *Path.cwd().parents)
+    marks = (folder / name for folder in folders for name in (".statemark", ".git"))
+    return next((mark.parent for mark in marks if os.path.exists(mark)), None)
 
 
 class Settings:
@@ -21,14 +29,27 @@ class Settings:
         # --temporal, and those that go with it.
         self.cluster_options: dict[str, Any] = {}
         self.is_headless = False  # other agents answer the steps, not the caller
+        # Remarks that go beside a command's result, and are no part of its JSON.
+        self.note: Callable[[str], None] = tell
         self.run: HeldRun | None = None  # the run that a refusal is about
 
     @cached_property
     def project(self) -> Project:
         if self.config is None:
-            return find_project()
+            return find_project(fallback=_folder_of_work())
         return read_settings(self.config.absolute()) or Project(
             self.config.absolute().parent
+        )
+
+    @property
+    def has_guessed_root(self) -> bool:
+        """Whether the root is above the current folder, with no settings or workflows."""
+        project = self.project
+        return not (
+            self.config
+            or project.settings_file
+            or self.folder == "."
+            or (project.root / "workflows").is_dir()
         )
 
     @property

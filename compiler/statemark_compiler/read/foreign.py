@@ -11,8 +11,9 @@ from statemark.kinds.request_action import RequestAction
 from statemark.model.text import Goto, Text
 
 from ..diagnostics import Place
-from ..model import Document, Origin
+from ..model import WHEN_DONE, Document, Origin
 from .markdown import blocks
+from .near_misses import TITLE_BLOCK_HINT, mistyped_block, unread_syntax
 from .outline import (
     Heading,
     headings_in,
@@ -25,6 +26,25 @@ from .outline import (
 def numbered_steps(text: str) -> list[Heading]:
     found = steps_among(_headings(without_front_matter(text)), "numbered")
     return found if len(found) > 1 else []
+
+
+def remarks(text: str, way: str) -> list[str]:
+    """What may surprise someone who runs the file. Each follows the file's name."""
+    source, found = without_front_matter(text), []
+    if line := unread_syntax(source):
+        found.append(
+            f"has no title block, so it is only text, line {line} too. {TITLE_BLOCK_HINT}"
+        )
+    if not source.strip():
+        found.append("has nothing but front matter, so its one step is empty.")
+    elif not way and not numbered_steps(text):
+        headings = _headings(source)
+        ways = (each for each in ("##", "###") if len(steps_among(headings, each)) > 1)
+        if better := next(ways, "##" if steps_among(headings, "##") else ""):
+            found.append(
+                f"is taken as one step. `--steps '{better}'` splits it at those headings."
+            )
+    return found
 
 
 def _headings(text: str) -> list[Heading]:
@@ -42,20 +62,23 @@ def read_foreign(document: Document, text: str, way: str) -> None:
         hint = "Leave `--steps` out to take the whole text as one step."
         message = f"The file has no heading of the kind `{way}`."
         document.report("bad-structure", document.head, (), message, hint)
-    elif not source.strip():
+    elif not text.strip():
         document.report("bad-structure", document.head, (), "The file has no text.")
+    elif not way and (mistyped := mistyped_block(text)):
+        message = f"This looks like a config block, but {mistyped[1]}."
+        hint = f"{TITLE_BLOCK_HINT} To run the file as mere text, give `--steps`."
+        place = Place(document.file, mistyped[0])
+        document.report("bad-structure", document.head, place, message, hint)
 
     sections, brief = _sections(lines, headings, steps)
     if not steps:
         sections, brief = [(Heading(0, 0, 0, workflow.title), lines)], []
     workflow.brief = Text(*_trimmed(brief))
-    prose = (line for line in _trimmed(brief or lines) if not line.startswith("#"))
-    workflow.description = Text(*_trimmed(list(prose)))
     ids = _ids([heading.title for heading, _ in sections])
     for (heading, own), name, following in zip(
         sections, ids, [*ids[1:], "finish"], strict=True
     ):
-        choice = ("When it is done: `", Goto(following), "`")
+        choice = (f"{WHEN_DONE}: `", Goto(following), "`")
         shown = [*_trimmed(own), ""] if _trimmed(own) else []
         workflow.steps[name] = RequestAction(
             id=name, title=heading.title, text=Text(*shown, choice)
@@ -67,7 +90,7 @@ def read_foreign(document: Document, text: str, way: str) -> None:
 
 def _title_by_name(file: str) -> str:
     folder, name = posixpath.split(posixpath.splitext(file)[0])
-    return (posixpath.basename(folder) or name) if name == "SKILL" else name
+    return (posixpath.basename(folder) or name) if name.upper() == "SKILL" else name
 
 
 def _sections(

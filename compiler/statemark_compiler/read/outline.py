@@ -12,10 +12,15 @@ from .keys import is_word_character, normal
 
 WAYS = ("##", "###", "numbered")
 
-_FRONT_MATTER = re.compile(
-    r"\n*(---|\+\+\+)[ \t]*\n(?=\1|[ \t]*#?[ \t]*[\w\"'-]+[ \t]*[:=]|#|\n)"
-    r"(?:.*\n)*?(?:\1|\.\.\.)[ \t]*(?:\n|\Z)"
+_BETWEEN_RULES = re.compile(
+    r"\n*(---|\+\+\+)[ \t]*\n(?P<inside>(?:.*\n)*?)(?:\1|\.\.\.)[ \t]*(?:\n|\Z)"
 )
+# Front matter is often not valid YAML, so its look decides. Text between two rules must
+# not pass: it opens with a key in lower case, or else is nothing but keys and their values.
+_OPENS_WITH_KEY = re.compile(
+    r"""\n*(?:#.*\n)*[ \t]*(?:["']?[a-z_$][\w.-]*["']?[ \t]*(?::\s|=)|\{\s*"|\[[\w.]+\]\n)"""
+)
+_ONLY_KEYS = re.compile(r"(?:[\w-]+[ \t]*[:=].*\n(?:[ \t-].*\n)*)*")
 _NUMBER = r"\d{1,3}(?:\.\d+)*[a-z]?"
 _MARK = r"[*_]*(?:[.:)\]]+(?!\d)|\s*[-–—]\s|\s*[–—：]|$)"
 # "Top 10 tips" and "Python 3 support" have no mark after the number, and are not numbered.
@@ -44,7 +49,7 @@ def headings_in(tokens: list[Token]) -> list[Heading]:
             token.map[0],
             token.map[1],
             int(token.tag[1]),
-            " ".join(title.content.split()),
+            " ".join(line.strip() for line in title.content.split("\n")),
         )
         for token, title in pairwise(tokens)
         if token.type == "heading_open" and token.level == 0 and token.map
@@ -55,14 +60,22 @@ def steps_among(headings: list[Heading], way: str) -> list[Heading]:
     if way != "numbered":
         return [each for each in headings if each.level == len(way)]
     numbered = [each for each in headings if each.is_numbered]
+    if len(numbered) > 1 and numbered[0].level == 1:
+        is_alone = all(each.level > 1 for each in numbered[1:])
+        if is_alone and numbered[0] == headings[0]:
+            del numbered[0]  # a title, such as "5 whys" or "Release 2.0"
     level = min((each.level for each in numbered), default=0)
     return [each for each in numbered if each.level == level]
 
 
 def without_front_matter(text: str) -> str:
     """Its lines become blank, so that all others keep their places."""
-    found = _FRONT_MATTER.match(text)
-    return re.sub(r"[^\n]", " ", found[0]) + text[found.end() :] if found else text
+    found = _BETWEEN_RULES.match(text)
+    if found is None or not (
+        _OPENS_WITH_KEY.match(found["inside"]) or _ONLY_KEYS.fullmatch(found["inside"])
+    ):
+        return text
+    return re.sub(r"[^\n]", " ", found[0]) + text[found.end() :]
 
 
 def default_id(title: str) -> str:

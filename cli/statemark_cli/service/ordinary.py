@@ -1,0 +1,101 @@
+"""Ordinary Markdown in the place of a workflow: how it is named, and what is said of it."""
+
+import os
+import shlex
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from statemark import Refused
+from statemark.project.files import decode
+from statemark.project.root import Project
+
+from .settings import Settings
+
+if TYPE_CHECKING:
+    from statemark_compiler.discovery import Entry
+    from statemark_compiler.workspace import Workspace
+
+
+def reference_for(settings: Settings, name: str, steps: str | None) -> str:
+    """A command's NAME and `--steps`, as a loader takes them."""
+    if steps is None and not name.lower().endswith(".md"):
+        return name
+    from statemark_compiler.workspace import Workspace
+
+    workspace = Workspace(settings.project)
+    try:
+        entry = find_entry(workspace, name, settings.folder, steps)
+    except Refused:
+        if steps:
+            raise
+        return name  # the loader has other places to look
+    for note in notes_on(workspace, entry):
+        settings.note(note)
+    return f"@/{entry.file}#steps={steps}" if steps else name
+
+
+def find_entry(
+    workspace: "Workspace", name: str, folder: str, steps: str | None
+) -> "Entry":
+    if steps is None:
+        return workspace.find_any(name, folder)
+    file = workspace.find(name, folder).file
+    entry = workspace.find_any(f"@/{file}#steps={steps}")
+    if entry.steps is None:
+        if not workspace.read(entry).sources:
+            workspace.valid(entry)  # one that can't be read passes for a workflow
+        message = (
+            f"`--steps` is for ordinary Markdown, and {file} is a workflow:"
+            " its config blocks say what its steps are. Leave `--steps` out."
+        )
+        raise Refused("usage", message)
+    return entry
+
+
+def settle_root(settings: Settings, name: str) -> None:
+    """A workflow in no project has the current folder as its root, where its scripts run."""
+    if not settings.has_guessed_root:
+        return
+    from statemark_compiler.workspace import Workspace
+
+    here = Project(Path.cwd())
+    with suppress(Refused):
+        if Workspace(here).find_any(name).steps is None:
+            settings.project = here
+
+
+def notes_on(workspace: "Workspace", entry: "Entry") -> list[str]:
+    """What may surprise someone who runs this file."""
+    if entry.steps is None or workspace.read(entry).diagnostics:
+        return []
+    from statemark_compiler.read.foreign import remarks
+
+    text = workspace.read(entry).sources[entry.file]
+    return [f"Note: {entry.file} {each}" for each in remarks(text, entry.steps)]
+
+
+def passed_over(workspace: "Workspace") -> list[str]:
+    """A note for each file in a workflow folder that is no workflow, and looks like one."""
+    from statemark_compiler.read.foreign import numbered_steps
+    from statemark_compiler.read.near_misses import mistyped_block
+
+    notes = []
+    for entry in workspace.ordinary_files():
+        try:
+            text = decode(workspace.files.read(entry.file))
+        except (Refused, OSError):
+            continue
+        path = shlex.quote(os.path.relpath(workspace.project.root / entry.file))
+        if mistyped := mistyped_block(text):
+            notes.append(
+                f"Note: {entry.file} is not compiled. Line {mistyped[0]} looks like a"
+                f" config block, but {mistyped[1]}."
+            )
+        elif numbered_steps(text):
+            notes.append(
+                f"Note: {entry.file} has numbered steps and no title block, so it is not"
+                f" compiled. `statemark start {path}` runs it as it is; a fence marked"
+                ' `toml statemark` with `steps = "numbered"` makes it a workflow.'
+            )
+    return notes

@@ -1,0 +1,188 @@
+"""How Markdown that was not written for statemark is cut into steps."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from kit import Scratch
+
+TWO = "## 1. Look\n\nLook.\n\n## 2. Tidy\n\nTidy.\n"
+
+
+def shown(project, text, *options):
+    project.write("x.md", text)
+    assert project.json("check", "x.md", *options)["diagnostics"] == []
+    return project.json("show", "x.md", *options)
+
+
+def walk(project, *options):
+    """All that two whole runs show: one in JSON, and one as text."""
+    run, in_json = project.json("start", "x.md", *options), []
+    twin = f"r{int(run['run'][1:]) + 1}"
+    as_text = [project.cli("start", "x.md", *options).out]
+    while run["status"] == "waiting":
+        in_json += [run["brief"], run["title"], run["text"]]
+        (choice,) = run["choices"]
+        ticket = run["ticket"].replace(run["run"], twin)
+        as_text.append(project.cli("next", ticket, choice["target"]).out)
+        run = project.answer(run, choice["target"])
+    assert run["status"] == "finished"
+    return "\n".join(in_json), "\n".join(as_text)
+
+
+@pytest.mark.parametrize(
+    ("headings", "ids"),
+    [
+        ("## Step 1: Look|## Notes|## Step 2: Tidy", "look tidy"),
+        (
+            "# Guide|## Process|### Phase 1 – Plan|#### 1.1 Read|### Phase 2 – Do",
+            "plan do",
+        ),
+        ("# 5 whys|## 1. Ask|## 2. Ask", "ask ask_2"),
+        ("# Step 1: Ask|## 1. Who|# Step 2: Tell", "ask tell"),
+        ("## 1. Fail|## 2. Finish|## 3. Finish", "fail finish_2 finish_3"),
+        (
+            "## 🚀 1. Launch|## **2.** 设计|## 3. ✅|## 4. ???",
+            "launch 设计 step_3 step_4",
+        ),
+        ("1\\. Not this\n---|Step 1: Look\n---|Step 2: Tidy\n---", "look tidy"),
+        ("## Top 10 tips|## Python 3 support|## 1. Alone", "x"),
+        ("## 1. Look|```\n## 2. Quoted\n```|## 2. Tidy|~~~\n## 3. Open", "look tidy"),
+    ],
+)
+def test_the_numbered_headings_are_the_steps(project, headings, ids):
+    text = "".join(f"{each}\n\nText.\n\n" for each in headings.split("|"))
+    assert list(shown(project, text)["steps"]) == [*ids.split(), "finish"]
+
+
+def test_headings_with_no_letters_or_with_python_words(project):
+    text = "##\n\n## ✨\n\n## class\n\n## __init__\n\n## a-b\n\n## a b\n\n## -1\n"
+    steps = shown(project, text, "--steps", "##")["steps"]
+    assert list(steps)[:3] == ["step", "step_2", "class"] and len(steps) == 8
+    assert "__init__" in walk(project, "--steps", "##")[0]
+    for form in ("mermaid", "dot", "svg"):
+        drawn = project.json("show", "x.md", "--steps", "##", "--format", form)
+        assert "a b" in drawn["diagram"]
+
+
+@pytest.mark.parametrize(
+    "matter",
+    [
+        "---\nname: secret\nargument-hint: [a] [b]\n---\n",
+        "---\ndescription: Use: when\n\nContext: secret\n<example>\n---\n",
+        "---\n\n# a comment\nname: |\n  secret\n  ---\n...\n",
+        "---\nTitle: secret\nTags:\n- a\n---\n",
+        '\n--- \n{ "name": "secret" }\n---\n',
+        '+++\ntitle = "secret"\n+++\n',
+        "---\n---\n",
+    ],
+)
+def test_front_matter_is_skipped(project, matter):
+    assert shown(project, f"{matter}Rule.\n\n{TWO}")["brief"] == "Rule."
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "---\n\n# Title\n\nKeep this.\n\n---",
+        "---\n# Title\n\nusage: keep this\n\n---",
+        "---\nNote: be careful\n\nKeep this.\n\n---",
+        "---\nname: never closed",
+    ],
+)
+def test_text_after_a_rule_is_no_front_matter(project, opening):
+    assert shown(project, f"{opening}\n\n{TWO}")["brief"] == opening
+
+
+def test_a_file_of_front_matter_alone_runs_with_a_note(project):
+    project.write("x.md", "---\ndescription: Nothing yet\n---\n")
+    printed = project.cli("start", "x.md")
+    assert printed.code == 0 and "nothing but front matter" in printed.err
+    project.write("x.md", "\n")
+    assert project.findings("x.md") == [("bad-structure", 1)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_windows_files(project, encoding):
+    text = f"---\nname: x\n---\nRègle.\n\n{TWO}"
+    assert shown(project, text) == shown(
+        project, text.replace("\n", "\r\n").encode(encoding)
+    )
+
+
+@pytest.mark.parametrize(
+    "example",
+    [
+        '````markdown\n```toml statemark\nsteps = "##"\n```\n````',
+        '```markdown\n# Mine\n```toml statemark\nsteps = "##"\n```',
+        '```toml\nsteps = "##"\n```',
+        '{% include "gone.md" %} {{ goto("x") }} {% raw %} {# $ARGUMENTS',
+    ],
+)
+def test_an_example_of_a_workflow_is_only_text(project, example):
+    assert example in shown(project, f"{TWO}\n{example}\n")["steps"]["tidy"]["text"]
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        *(
+            f'```{info}\nsteps = "##"\n```'
+            for info in ("toml", "statemark", "toml statemrak", "statemark toml", "")
+        ),
+        "'''toml statemark\nsteps = \"##\"\n'''",
+        '``toml statemark\nsteps = "##"\n``',
+    ],
+)
+def test_a_mistyped_title_block_is_an_error_on_its_line(project, block):
+    project.add("w", f"# Mine\n\n{block}\n\n{TWO}")
+    assert project.findings("workflows/w.md") == [("bad-structure", 3)]
+    refused = project.json("start", "workflows/w.md", code=1)
+    assert "toml statemark" in refused["diagnostics"][0]["hint"]
+    assert "Line 3 looks like a config block" in project.cli("check").out
+    assert project.json("start", "workflows/w.md", "--steps", "##")["step"] == "look"
+
+
+def test_steps_in_the_front_matter_are_no_title_block(project):
+    project.write("x.md", f'---\nsteps: "##"\n---\n{TWO}')
+    assert project.findings("x.md") == [("bad-structure", 2)]
+
+
+def test_a_script_with_no_title_block_is_told_of_and_not_run(project):
+    project.write("x.md", f"{TWO}\n```bash statemark script\ntouch ran\n```\n")
+    assert "only text, line 9 too" in project.cli("start", "x.md").err
+    assert "touch ran" in walk(project)[0] and not (project.root / "ran").exists()
+
+
+_BEFORE = [
+    *("", "", "# ", "## ", "### ", "## 1. ", "## Step 2:  ", "### 3) ", "#### 1.1 "),
+    *("- ", "> ", "> ## 1. ", "    ", "\t", "```", "````", "~~~", "<!-- ", "<div>"),
+    *("[a]: ", "| ", "Note: "),
+]
+_AFTER = [
+    *("", "", " {{ x }}", " {% if", " $ARGUMENTS", " <b>", " -->", " → next"),
+    *(' """ \\', " \\N{x}", " 设计 ✅", " a\u2028b", " a\u00a0b\tc", " %s {0}"),
+]
+_BARE = ["", "", "---", "===", "```", "~~~", "+++", "...", "</div>", "## Finish"]
+_LINES = st.lists(
+    st.tuples(st.sampled_from(_BEFORE), st.sampled_from(_AFTER))
+    | st.sampled_from(_BARE),
+    max_size=20,
+)
+
+
+@settings(max_examples=30)
+@given(_LINES, st.sampled_from(["", "##", "###", "numbered"]), st.booleans())
+def test_no_line_is_lost(tmp_path_factory, drawn, way, has_front_matter):
+    project = Scratch(tmp_path_factory.mktemp("skill"))
+    lines = [
+        each if isinstance(each, str) else f"{each[0]}W{number}w{each[1]}"
+        for number, each in enumerate(drawn)
+    ]
+    matter = "---\nname: x\n---\n" if has_front_matter else "Intro.\n\n"
+    project.write("x.md", "\n".join([f"{matter}## 1. A\n### 1. B", *lines]))
+    options = ["--steps", way] if way else []
+    assert project.json("check", "x.md", *options)["diagnostics"] == []
+    for seen in walk(project, *options):
+        for line, each in zip(lines, drawn, strict=True):
+            if not isinstance(each, str):
+                assert seen.count(line.lstrip("#").strip()) == 1, line
