@@ -87,7 +87,7 @@ def choose_verified(document: Document) -> None:
             if target in named
             or not (named or (target in steps and steps[target].ends_badly))
         )
-        if step.choices and not (step.verify_on or named):
+        if document.is_sound and not (step.verify_on or named):
             message = (
                 "This check never runs: each choice leads straight to a failed end."
             )

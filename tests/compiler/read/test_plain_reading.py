@@ -121,6 +121,11 @@ def test_an_explicit_workflow_has_no_arrows_and_a_brief_only_by_asking():
         assert text_of(document.workflow.brief) == brief
 
 
+def test_an_output_does_not_print_its_arrow():
+    document = read("## A", config(kind="output"), "Said.", "- Then → finish")
+    assert text_of(document.workflow.steps["a"].text) == "Said."
+
+
 def test_an_arrow_to_a_failed_end_carries_no_outputs():
     document = read("## A", config(outputs={"n": "int"}), "- → next\n- No → fail")
     choices = document.workflow.steps["a"].choices
@@ -166,6 +171,7 @@ MISTAKES = [
         ["## A", config(rules=[{"require": "n > 1"}])],
     ),
     ("goto-in-note", 11, '"##"', ["## A", "# Later", "- Again → [A](#a)"]),
+    ("unknown-target", 9, "`#a`", ["## A", "- Yes → [B](#b)\n- No → fail", VERIFY]),
     ("duplicate-id", 9, "`id`", ["## 1. Test", "## 2. Test"]),
     ("dropped-fence", 9, "statemark verify", ["## A", "```bash verify\ntrue\n```"]),
     ("dropped-fence", 9, "statemark script", ["## A", "```bash script\ntrue\n```"]),

@@ -111,7 +111,7 @@ class Twins:
             "goto_on_code": {"2": ways["exit 2"]} if "exit 2" in ways else {},
         }
         self.plain += lines
-        return keys, [STRICT, *lines]
+        return keys, [STRICT]
 
     def output(self, step, _):
         self.plain.append("Said.")

@@ -241,6 +241,10 @@ class Router:
                 )
             table[path[-1]] = target
             step.draft.origin.places[path] = self._place(arrow.paragraph)
+        for arrow, _ in step.arrows:  # they are keys now, and no part of the text
+            lines = range(arrow.paragraph.first, arrow.paragraph.last + 1)
+            self.page.shown.update(dict.fromkeys(lines, ""))
+        step.draft.section.text = self.page.text_of(step.draft.section)
         way_on = _WAY_ON.get(step.kind)
         if way_on and way_on not in data and "next_operation_id" not in data:
             data[way_on], step.goes_on_by_default = step.following, True
