@@ -23,7 +23,9 @@ _SCRIPT_LANGUAGES = (
 _COMMENT = re.compile(r"(?<!`)<!--.*?(?:-->|\Z)", re.DOTALL)
 _FENCE_LINE = re.compile(r"([^`~]*)(`{2,}|~{3,})([^`]*)")
 _MISTYPED = re.compile(r"""'{3}(\w+ statemark.*)|```(\w+ statemark \w+ [^`]+)```""")
-_GATE_KEYS = re.compile(r"""\brequire\W*[=:]|\bkind\W+gate\b""")
+_GATE_KEYS = re.compile(
+    r"""\brequire\W*[=:]|\bkind\W+(gate|ask_human)\b|\birreversible\W+true\b"""
+)
 _SPELLING = {
     "script": "bash statemark script",
     "check": "bash statemark verify",

@@ -69,6 +69,11 @@ def test_text_that_is_no_arrow(text):
     assert targets(read("## A", text)) == {"a": ["finish"], "finish": []}
 
 
+def test_prose_with_an_arrow_may_stand_among_the_choices():
+    found = targets(read("## A", "- input → output\n- Then → next"))
+    assert found == {"a": ["finish"], "finish": []}
+
+
 def test_a_link_goes_by_githubs_anchor_before_the_id():
     first = ["## Test", config(id="one"), "- More → [Test](#test-1)"]
     second = ["## Test", config(id="test"), "- Back → [Test](#test)\n- Or → next"]
@@ -172,6 +177,16 @@ MISTAKES = [
     ),
     ("goto-in-note", 11, '"##"', ["## A", "# Later", "- Again → [A](#a)"]),
     ("unknown-target", 9, "`#a`", ["## A", "- Yes → [B](#b)\n- No → fail", VERIFY]),
+    ("unlinked-arrow", 10, "`fail`", ["## A", "- Yes → next\n- No → stop"]),
+    ("unlinked-arrow", 9, "`fail`", ["## A", "- No → back to step 1\n- Yes → next"]),
+    ("unlinked-arrow", 13, "`fail`", ["## A", SCRIPT, "- exit 2 → skip"]),
+    ("unlinked-arrow", 13, "`fail`", ["## A", SCRIPT, "- On failure, go to [A](#a)"]),
+    (
+        "dropped-fence",
+        9,
+        "toml statemark",
+        ["## A", '```toml\nkind = "ask_human"\n```'],
+    ),
     ("duplicate-id", 9, "`id`", ["## 1. Test", "## 2. Test"]),
     ("dropped-fence", 9, "statemark verify", ["## A", "```bash verify\ntrue\n```"]),
     ("dropped-fence", 9, "statemark script", ["## A", "```bash script\ntrue\n```"]),

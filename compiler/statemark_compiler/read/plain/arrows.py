@@ -45,14 +45,16 @@ class Arrow(NamedTuple):
 
 
 def paragraphs(text: str) -> Iterator[Paragraph]:
-    """Those that are not quoted, and hold something like an arrow."""
+    """Those that are not quoted, and hold something like an arrow or a link."""
     lines, items, quotes = text.split("\n"), 0, 0
     for token in blocks(text, "inline", *_NESTING):
         if token.type.startswith("list_item"):
             items += token.nesting
         elif token.type.startswith("blockquote"):
             quotes += token.nesting
-        elif token.map and not quotes and re.search("[>→⇒⟶⟹➔➜➡↦]", token.content):
+        elif (
+            token.map and not quotes and re.search(r"[>→⇒⟶⟹➔➜➡↦]|\]\(#", token.content)
+        ):
             first, end = token.map
             yield Paragraph(first, lines[first:end], token.content, bool(items))
 

@@ -15,6 +15,38 @@ _KEYWORD_AND_MORE = re.compile(
     rf"({'|'.join(KEYWORDS)})[*_`]*(?:\s*[(,;:.!—–\n]|\s+(?:-|and|with|step)(?:\s|$))",
     re.IGNORECASE,
 )
+_A_WAY_OUT = re.compile(
+    r"(stop|abort|cancel|reject|give up|quit|exit|end|done|skip|retry|repeat|continue"
+    r"|proceed|(go )?back|go to|step [0-9]+)\b",
+    re.IGNORECASE,
+)
+_AN_OUTCOME = re.compile(
+    r"[*_`]*(on )?(success|failure|exit (code )?[0-9]+)\b", re.IGNORECASE
+)
+_THE_TARGETS = "End the item with `→` and `next`, `finish`, `fail` or a link to a step."
+
+
+def lost_choice(paragraph: Paragraph) -> tuple[str, str] | None:
+    """Where a step's arrows are its only choices, `- No → stop` is one that it lacks."""
+    found = _last_sign(paragraph)
+    if found and paragraph.is_item and (way := _A_WAY_OUT.match(found[1])):
+        return f"`{way[0]}` is no target", _THE_TARGETS
+    return None
+
+
+def lost_route(paragraph: Paragraph) -> tuple[str, str] | None:
+    """Nobody reads a script step's text, so an item about an outcome must be an arrow."""
+    if paragraph.is_item and _AN_OUTCOME.match(paragraph.content):
+        return "it ends in no arrow and target", _THE_TARGETS
+    return None
+
+
+def _last_sign(paragraph: Paragraph) -> tuple[str, str] | None:
+    """The last sign like an arrow and what follows it, unless it is in a code span."""
+    found = _LAST_SIGN.search(paragraph.content)
+    if found is None or paragraph.content.count("`", 0, found.start()) % 2:
+        return None
+    return found[1], found[2].strip(" \t\n*_`.")
 
 
 def near_miss(paragraph: Paragraph, links: Mapping[str, str]) -> tuple[str, str] | None:
@@ -27,10 +59,7 @@ def near_miss(paragraph: Paragraph, links: Mapping[str, str]) -> tuple[str, str]
         if arrow is None or arrow.keyword:  # prose often ends so
             return None
         return "it is in no list item", "Begin its line with `- `."
-    found = _LAST_SIGN.search(paragraph.content)
-    if found is None or paragraph.content.count("`", 0, found.start()) % 2:
-        return None
-    sign, ending = found[1], found[2].strip(" \t\n*_`.")
+    sign, ending = _last_sign(paragraph) or ("", "")
     link = _LINK.match(ending)
     if link and link["to"] is not None:
         if "//" in link["to"] or link["to"].endswith(".md"):

@@ -15,7 +15,7 @@ from ..keys import normal
 from ..outline import anchors, default_id, unnumbered_id
 from ..template.directives import Planted
 from .arrows import Arrow, Paragraph, arrow_in, paragraphs
-from .near_misses import near_miss
+from .near_misses import lost_choice, lost_route, near_miss
 from .page import PlainPage
 
 ENDS = ("finish", "fail")
@@ -99,8 +99,14 @@ class Router:
         for draft in self.notes:
             self._warn_of_idle_arrows(draft)
         for step in self.steps:
+            texts = []
             for paragraph in self._paragraphs_of(step.draft):
-                self._read(step, paragraph)
+                if paragraph.is_item and (arrow := arrow_in(paragraph)):
+                    self._read(step, arrow)
+                else:
+                    texts.append(paragraph)
+            for paragraph in texts:
+                self._warn_of_near_miss(step, paragraph)
             if step.kind in _WAITING:
                 self._offer_choices(step)
             else:
@@ -165,11 +171,9 @@ class Router:
     def _place(self, paragraph: Paragraph) -> Place:
         return self.page.place(paragraph.last)
 
-    def _read(self, step: PlainStep, paragraph: Paragraph) -> None:
-        arrow = arrow_in(paragraph)
-        if arrow is None or not paragraph.is_item:
-            self._warn_of_near_miss(step, paragraph)
-        elif arrow.keyword:
+    def _read(self, step: PlainStep, arrow: Arrow) -> None:
+        paragraph = arrow.paragraph
+        if arrow.keyword:
             target = step.following if arrow.keyword == "next" else arrow.keyword
             step.arrows.append((arrow, target))
         elif linked := self._linked(arrow.anchor or ""):
@@ -193,7 +197,12 @@ class Router:
         return anchor if anchor in ENDS else None
 
     def _warn_of_near_miss(self, step: PlainStep, paragraph: Paragraph) -> None:
-        if found := near_miss(paragraph, self.links):
+        found = near_miss(paragraph, self.links)
+        if step.kind not in _WAITING:
+            found = found or lost_route(paragraph)
+        elif step.arrows or step.kind == "ask_human":
+            found = found or lost_choice(paragraph)
+        if found:
             message = f"This looks like a transition, but is only text: {found[0]}."
             self._report("unlinked-arrow", step, paragraph, message, found[1])
 
