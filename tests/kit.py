@@ -61,6 +61,11 @@ def action(heading, *targets, text="Work.", kind="request_action", **keys):
     return section(heading, kind, f"{text}\n\n{choices}".strip(), **keys)
 
 
+def verify(code, language="bash"):
+    """The fence, for the text of an `action`."""
+    return f"```{language} statemark verify\n{code}\n```"
+
+
 def script(heading, code, ok="end", failed="end", **keys):
     return section(
         heading,

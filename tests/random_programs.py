@@ -3,13 +3,14 @@
 import copy
 from itertools import pairwise
 
-from kit import action, section, var, workflow
+from kit import action, section, var, verify, workflow
 
 CONDITIONS = ["a > 0", "a > 1", "a < 2", "b > 0", "b < 2", "b == 1", "a <= b", "a != b"]
 SUMS = ["0", "1", "2", "a", "b", "2 - a", "2 - b"]
 # A script is a Python expression for its exit code. `luck` stands for the world outside.
 SCRIPTS = ["0", "luck", "1 - luck", "a", "b", "a * luck"]
 ROUTES = ("next", "otherwise", "goto_on_success", "goto_on_failure")
+VERIFY_KEYS = ("code", "retries", "verify_on")
 KINDS = ["branch", "branch", "set", "run_script", "request_action", "output", "gate"]
 
 
@@ -22,6 +23,8 @@ def new_step(rng, kind, onward, anywhere):
     if kind in ("request_action", "ask_human"):
         keys = {"choices": sorted({onward, rng.choice([onward, aside])})}
         keys |= rng.choice([{}, {"outputs": {name: number(rng)}}])
+        if kind == "request_action" and rng.random() < 0.6:
+            keys |= {"code": rng.choice(SCRIPTS), "retries": 0, "verify_on": [onward]}
     elif kind == "branch":
         routes = rng.sample([onward, aside], 2)
         arm = {"if": rng.choice(CONDITIONS), "goto": routes[0]}
@@ -140,11 +143,16 @@ def edited(rng, program):
         edits.append(("outputs", step, "outputs", {}))
     if "code" in step:
         edits += [("script", step, "code", rng.choice(SCRIPTS))] * 2
+    if step["kind"] == "run_script":
         edits.append(("route", step, "goto_on_code", rng.choice([{}, {"1": name}])))
     if "choices" in step:
         edits += [
             ("choice", step, "choices", [*step["choices"], rng.choice(names)])
         ] * 2
+    if "verify_on" in step:
+        plain = {key: step[key] for key in step if key not in VERIFY_KEYS}
+        edits += [("verify", steps, name, plain)]
+        edits += [("verify", step, "verify_on", [rng.choice(step["choices"])])] * 2
     if "for_each" in step:
         edits += [("for_each", step["for_each"], "a", rng.choice(["[]", "[b]"]))] * 2
     if "save" in step:
@@ -164,12 +172,16 @@ def markdown(flow):
     for name in reachable(flow):
         keys = dict(flow["steps"][name])
         text = keys.pop("text", "Words.")
-        if "choices" in keys:
-            choices = dict.fromkeys(keys.pop("choices"))
-            sections.append(action(name, *choices, text=text, **keys))
-            continue
         if "code" in keys:
             reads = [var(each) for each in "ab" if each in keys["code"].split()]
             keys["code"] = " ".join([f": '{keys['code']}'", *reads])
-        sections.append(section(name, text=text, **keys))
+        if "choices" not in keys:
+            sections.append(section(name, text=text, **keys))
+            continue
+        choices = dict.fromkeys(keys.pop("choices"))
+        if "verify_on" in keys:
+            text += f"\n\n{verify(keys.pop('code'))}"
+            named = [each for each in keys["verify_on"] if each in choices]
+            keys["verify_on"] = named or [*choices]
+        sections.append(action(name, *choices, text=text, **keys))
     return workflow(*sections, inputs=flow["inputs"], outputs={"r": "int"})

@@ -191,7 +191,7 @@ class ActivityLoop(Loop):
         job = {
             "effect": effect if is_function else effect._replace(values={}),
             "launch": None if is_function else launch,
-            "irreversible": step.irreversible,
+            "irreversible": step.script_is_irreversible,
             "saved": [
                 bool(getattr(step, key, None))
                 for key in ("save_stdout_to", "save_stderr_to")
@@ -199,7 +199,7 @@ class ActivityLoop(Loop):
         }
         outcome = await self._attempt("statemark.execute", job, launch.timeout + 60)
         # It has run, and a retry must not look harmless.
-        if outcome and "refusal" in outcome and step.irreversible:
+        if outcome and "refusal" in outcome and step.script_is_irreversible:
             self.context.say(outcome["refusal"][1])
             return Result(None)
         return Result(*unwrapped(outcome)) if outcome else Result(None)

@@ -1,10 +1,11 @@
 """The engine's scenarios give the same results in memory, on SQLite and on Temporal."""
 
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-from kit import END, FAIL, Scratch, action, gate, script, section, var, workflow
+from kit import END, FAIL, Scratch, action, gate, script, section, var, verify, workflow
 from statemark import Refused, Store
 from statemark.project.root import project_at
 from statemark_temporal import Address, Cluster
@@ -150,6 +151,31 @@ SCENARIOS = {
         ],
         ("finished", "end"),
     ),
+    "verified": Scenario(
+        workflow(
+            action(
+                "Ask",
+                "keep",
+                text="Look in `{{ run_dir() }}`.\n\n"
+                + verify(
+                    f'echo {var("n")} >> "$STATEMARK_RUN_DIR/n"; test {var("n")} = 1'
+                ),
+                outputs={"n": "int"},
+                retries=1,
+            ),
+            script("Keep", "cp {{ run_dir() }}/n effects", failed="fail"),
+            END,
+            FAIL,
+            brief=True,
+        ),
+        [
+            answer("keep", n=2),
+            answer("keep", n=3),
+            person("retry"),
+            answer("keep", n=1),
+        ],
+        ("finished", "end"),
+    ),
     "unknown outcome": Scenario(
         workflow(
             action("Approve", "act", kind="ask_human"),
@@ -189,6 +215,8 @@ def play(run, scenario, project):
 
     def standing():
         document = run.to_json()
+        folders = re.findall(r"`(/.*)`", run.text)
+        assert all(Path(each).is_dir() for each in folders)
         kept = {
             key: document[key]
             for key in (
@@ -196,6 +224,7 @@ def play(run, scenario, project):
                 "stack",
                 "status",
                 "step",
+                "brief",
                 "messages",
                 "outputs",
                 "stop",
@@ -204,7 +233,7 @@ def play(run, scenario, project):
         return kept | {
             "choices": run.choices,
             "values": run.values,
-            "text": re.sub(r"`(statemark|run\.).*`", "", run.text),
+            "text": re.sub(r"`(statemark|run\.|/).*`", "", run.text),
         }
 
     seen = [standing()]

@@ -154,6 +154,8 @@ def accusation(
             name, {key for each in history for key in each.get("values", ())}
         )
     lag = None if cause.set_at is None else noticed - cause.set_at
+    if amended and lag == 0:  # a `verify` counts as the step after the answer
+        lag = 1
     place = {
         "clock": clock,
         "workflow": context.workflow.name,

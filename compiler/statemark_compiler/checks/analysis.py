@@ -9,14 +9,20 @@ from statemark.control.flow import Bits, Flow, forward_order
 from statemark.model.types import Type
 from statemark.model.workflow import Edge, Step
 
-from ..model import Document
+from ..model import Document, Mention
 
 _LONGEST_PATH = 12
 
 
 def is_gate(step: Step) -> bool:
-    """Whether it is a guard that decides by itself."""
-    return step.is_guard and not step.waits_for
+    """Whether it is a guard that decides by itself: a gate, or a step's `verify`."""
+    return step.is_guard and step.waits_for != "person"
+
+
+def gated_by(step: Step) -> set[str]:
+    """The values that a gate or a `verify` reads."""
+    edges = step.edges() if is_gate(step) else ()
+    return {name for edge in edges for name in edge.checks}
 
 
 class Analysis:
@@ -40,6 +46,15 @@ class Analysis:
 
     def reachable(self) -> Iterator[Step]:
         return (step for step in self.steps.values() if step.id in self.parent)
+
+    def checked_from_before(self, step: Step) -> list[Mention]:
+        """What the step's `verify` reads, and some answer that it checks does not set."""
+        guarded = [edge for edge in step.edges() if edge.vouches]
+        return [
+            each
+            for each in self.document.origins[step.id].verified
+            if any(each.name not in edge.sets for edge in guarded)
+        ]
 
     def holds(self, flow: Flow, step: Step, name: str) -> bool:
         return bool(flow.facts[step.id] & self.bits.of([name]))
@@ -68,7 +83,7 @@ class Analysis:
         """Every value that is set or read anywhere."""
         mentions = (
             each.name
-            for origin in self.document.origins.values()
+            for origin in (self.document.head, *self.document.origins.values())
             for each in (*origin.mentions, *origin.verified)
         )
         return self.bits.of([*self.types, *self.workflow.outputs, *mentions])

@@ -1,11 +1,12 @@
-"""Warnings for a gate that checks less than it seems to."""
+"""Warnings for a gate or a `verify` that checks less than it seems to."""
 
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from statemark.kinds.gate import Gate
+from statemark.kinds.gate import Gate, Rule
+from statemark.kinds.scripted import Scripted
 
 from ..diagnostics import has_errors
 from ..model import Document, Expression, Origin, ScriptSource, Where
@@ -72,10 +73,14 @@ _IDLE = {
 }
 
 
-def _gates(document: Document) -> Iterator[tuple[Gate, Origin]]:
+def _gates(document: Document) -> Iterator[tuple[Scripted, Origin]]:
     for step in document.workflow.steps.values():
-        if isinstance(step, Gate):
+        if isinstance(step, Scripted) and step.is_guard:
             yield step, document.origins[step.id]
+
+
+def _rules(gate: Scripted) -> tuple[Rule, ...]:
+    return gate.rules if isinstance(gate, Gate) else ()
 
 
 def _shell_tree(script: ScriptSource | None) -> "Node | None":
@@ -89,7 +94,7 @@ def _shell_tree(script: ScriptSource | None) -> "Node | None":
 
 def constant_rules(document: Document) -> None:
     for gate, origin in _gates(document):
-        for rule in gate.rules:
+        for rule in _rules(gate):
             require = rule.require
             if not isinstance(require, Expression) or require.tree is None:
                 continue
@@ -100,9 +105,10 @@ def constant_rules(document: Document) -> None:
 
 
 def hidden_script_failures(document: Document) -> None:
-    for _, origin in _gates(document):
+    for gate, origin in _gates(document):
+        subject = "The `verify`" if gate.waits_for else "The gate"
         if (script := origin.script) and script.language == "python":
-            _hidden_python_failures(document, origin, script)
+            _hidden_python_failures(document, origin, script, subject)
         if not script or not (root := _shell_tree(script)):
             continue
         from ..read.script.shell_tree import body_of
@@ -113,21 +119,21 @@ def hidden_script_failures(document: Document) -> None:
             for command, fate in hidden_failures(body_of(root), script.text).items():
                 cause, hint = _HIDDEN[fate.name]
                 what = script.shown(command.text)
-                message = f"The gate can pass although `{what}` fails: {cause}."
+                message = f"{subject} can pass although `{what}` fails: {cause}."
                 if fate.name in ("NO_WAY_TO_FAIL", "ONE_WORD"):
-                    message = f"The gate passes whatever `{what}` finds: {cause}."
+                    message = f"{subject} passes whatever `{what}` finds: {cause}."
                 place = script.place_of_line(command.line)
                 document.report("hidden-failure", origin, place, message, hint)
 
 
 def _hidden_python_failures(
-    document: Document, origin: Origin, script: ScriptSource
+    document: Document, origin: Origin, script: ScriptSource, subject: str
 ) -> None:
     if tree := parse_python(script.text):
         with suppress(RecursionError):
             for line, code, cause, hint in dropped_results(tree):
                 what = script.shown(code)
-                message = f"The gate passes whatever `{what}` finds: {cause}."
+                message = f"{subject} passes whatever `{what}` finds: {cause}."
                 place = script.place_of_line(line)
                 document.report("hidden-failure", origin, place, message, hint)
 
@@ -139,7 +145,7 @@ def _uses(script: ScriptSource) -> Uses | None:
     return shell_uses(root) if root else None
 
 
-def _idle_values(gate: Gate, origin: Origin) -> dict[str, tuple[Use, Where]]:
+def _idle_values(gate: Scripted, origin: Origin) -> dict[str, tuple[Use, Where]]:
     """The values that the gate counts as checked, though it plainly doesn't check them."""
     script = origin.script
     if not script or not gate.script_reads() or not (uses := _uses(script)):
@@ -151,7 +157,7 @@ def _idle_values(gate: Gate, origin: Origin) -> dict[str, tuple[Use, Where]]:
         (name, uses.of_variable(variable), ("env", variable))
         for variable, name in gate.env.items()
     ]
-    checked = {name for rule in gate.rules for name in rule.require.reads}
+    checked = {name for rule in _rules(gate) for name in rule.require.reads}
     checked |= {name for name, use, _ in found if use is Use.USED}
     found.sort(key=lambda each: each[1])
     return {name: (use, where) for name, use, where in found if name not in checked}
@@ -166,16 +172,19 @@ def idle_values(analysis: Analysis) -> None:
     at_risk = {
         name
         for step in analysis.reachable()
-        for name in step.reads()
+        for name in analysis.workflow.acted_on(step)
         if step.irreversible and analysis.holds(unchecked, step, name)
     }
     for step in analysis.reachable():
         for name, (use, where) in idle.get(step.id, {}).items():
             # Printing a value to explain a refusal is ordinary, unless it stands in for a check.
             matters = use < Use.PRINTED or name in at_risk
-            if matters and analysis.holds(unchecked, step, name):
+            is_unseen = name in step.outputs or analysis.holds(unchecked, step, name)
+            if matters and is_unseen:
                 message = f"`{name}` counts as checked by `{step.id}`, but its script {_IDLE[use]}."
                 hint = f"Test `{name}` in a rule or in a command of the script."
+                if step.waits_for:
+                    hint = f"Test `{name}` in a command of the `verify`."
                 if use is Use.REMARKED:
                     hint = "Exit with 1 where the gate should refuse."
                 origin = document.origins[step.id]

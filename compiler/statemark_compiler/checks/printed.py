@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 
 from statemark.kinds.call import Call
 from statemark.kinds.finish import Finish
-from statemark.kinds.gate import Gate
 from statemark.kinds.run_script import RunScript
+from statemark.kinds.scripted import Scripted
 from statemark.kinds.set import Set
 from statemark.model.expressions import Computed, Expr
 from statemark.model.workflow import Step, Workflow
@@ -34,7 +34,7 @@ def printed_text(document: Document, callee_of: Callees) -> None:
     for step in workflow.steps.values() if texts else ():
         _text_as_condition(document, step, texts)
         _line_end_in_expression(document, step, saved)
-        if isinstance(step, RunScript | Gate) and lines.intersection(step.reads()):
+        if isinstance(step, Scripted) and lines.intersection(step.script_reads()):
             _line_end_in_script(document, step, lines)
         if isinstance(step, Call) and (callee := callee_of(step)):
             _text_as_callees_condition(document, step, callee, texts)
@@ -183,9 +183,7 @@ def _line_end_in_expression(document: Document, step: Step, saved: set[str]) -> 
             document.report("line-end", origin, expression.key, message, hint)
 
 
-def _line_end_in_script(
-    document: Document, step: RunScript | Gate, lines: set[str]
-) -> None:
+def _line_end_in_script(document: Document, step: Scripted, lines: set[str]) -> None:
     origin = document.origins[step.id]
     if not (script := origin.script):
         return

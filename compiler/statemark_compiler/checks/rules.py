@@ -6,7 +6,8 @@ from statemark.kinds.finish import Finish
 from statemark.kinds.run_script import RunScript
 from statemark.model.expressions import Expr
 
-from .analysis import Analysis, is_gate
+from ..model import Mention
+from .analysis import Analysis, gated_by, is_gate
 from .gates import idle_values
 
 
@@ -44,7 +45,11 @@ def unset_values(analysis: Analysis) -> None:
     for step in analysis.reachable():
         origin = document.origins[step.id]
         reads = [
-            (name, use == "expression", where) for name, use, where in origin.mentions
+            (name, use == "expression", where)
+            for name, use, where in (
+                *origin.mentions,
+                *analysis.checked_from_before(step),
+            )
         ]
         if isinstance(step, Finish) and step.outcome == "success":
             outputs = analysis.workflow.outputs.items()
@@ -63,13 +68,7 @@ def unset_values(analysis: Analysis) -> None:
             message = f"{paths} path to `{step.id}` leaves {noun} unset." + (
                 "" if is_error else " It will be empty."
             )
-            hint: str | None = (
-                "Set it on that path too, or make it an input with a default."
-            )
-            if name not in analysis.types:
-                hint = document.suggest(
-                    name, analysis.types, "No step sets it, and it is no input."
-                )
+            hint = _hint_for_unset(analysis, name)
             code = "unset-in-expression" if is_error else "unset-value"
             document.report(
                 code,
@@ -79,6 +78,36 @@ def unset_values(analysis: Analysis) -> None:
                 hint,
                 analysis.path_to(step.id, analysis.unset, name),
             )
+
+
+def unset_in_brief(analysis: Analysis) -> None:
+    document, flow = analysis.document, analysis.unset
+    briefed = [
+        step
+        for step in analysis.reachable()
+        if step.waits_for or isinstance(step, Call)
+    ]
+    for name, _, where in document.head.mentions:
+        for step in [each for each in briefed if analysis.holds(flow, each, name)][:1]:
+            message = f"The brief can be shown at `{step.id}` with `{name}` unset. It will be empty."
+            hint = _hint_for_unset(analysis, name)
+            if name in analysis.types:
+                hint = "Show it in the steps that need it, or make it an input."
+            path = analysis.path_to(step.id, flow, name)
+            document.report("unset-value", document.head, where, message, hint, path)
+
+
+def _hint_for_unset(analysis: Analysis, name: str) -> str | None:
+    types = analysis.types
+    if name in types:
+        return "Set it on that path too, or make it an input with a default."
+    whole, *fields = name.split(".")
+    if fields and whole in types and types[whole].kind in ("record", "json"):
+        field = whole + "".join(f"[{each!r}]" for each in fields)
+        return f'`var` takes a whole value. In a step\'s text, write value("{field}"); for a script, `set` a value to that first.'
+    return analysis.document.suggest(
+        name, types, "No step sets it, and it is no input."
+    )
 
 
 def stale_outputs(analysis: Analysis) -> None:
@@ -98,7 +127,7 @@ def stale_outputs(analysis: Analysis) -> None:
             and edge.kind in ("failure", "code")
             and script.goto_on_success
             != step.id  # then it is what comes next, and no repair step
-            and not shown.keys() & set(script.saved)
+            and not {*shown, *step.text.reads()} & set(script.saved)
         ]
         if shown and failing:
             script, name = failing[0], list(shown)[-1]
@@ -118,12 +147,13 @@ def older_values(analysis: Analysis) -> None:
     document = analysis.document
     for step in analysis.reachable():
         origin = document.origins[step.id]
-        reads = [(name, where) for name, _, where in origin.mentions]
+        mentions = (*origin.mentions, *analysis.checked_from_before(step))
+        reads = [(name, where) for name, _, where in mentions]
         if isinstance(step, Finish) and step.outcome == "success":
             returned = analysis.workflow.outputs
             reads += [(name, ()) for name in returned if name not in step.values]
         for name, where in reads:
-            is_retry = step.has_script and name in step.outputs
+            is_retry = step.has_script and not step.is_guard and name in step.outputs
             flow = analysis.not_renewed
             if is_retry or not analysis.holds(flow, step, name):
                 continue
@@ -154,12 +184,26 @@ def irreversible_steps(analysis: Analysis) -> None:
             how = f"straight from `{open_ways[0].id}`" if open_ways else "at the start"
             message = f"The irreversible step `{step.id}` can be entered {how}, with no check."
             hint = "Put a `gate`, an `ask_human` or a step with a `verify` right before it on every path."
+            if (
+                open_ways
+                and step.id in open_ways[0].choices
+                and open_ways[0].has_script
+            ):
+                hint = f"Add `{step.id}` to the `verify_on` of `{open_ways[0].id}`."
             document.report("ungated-irreversible", origin, (), message, hint, path)
             continue
-        for name, _, where in origin.mentions:
+        acted_on = analysis.workflow.acted_on(step)
+        brief: list[Mention] = [
+            each
+            for each in document.head.mentions
+            if each.name in acted_on and each.name not in step.reads()
+        ]
+        for mention in (*origin.mentions, *brief):
+            name, _, where = mention
             if analysis.holds(analysis.unchecked, step, name):
-                message = f"The irreversible step `{step.id}` reads `{name}`, which no gate or person has seen since it was last set."
-                hint = f"Read `{name}` in a gate's rule or script, or show it in an `ask_human`."
+                how = " in the brief" * (mention in brief)
+                message = f"The irreversible step `{step.id}` reads `{name}`{how}, which no gate or person has seen since it was last set."
+                hint = f"Read `{name}` in a gate or a `verify`, or show all of it in an `ask_human`, outside any `when`."
                 document.report(
                     "unchecked-value",
                     origin,
@@ -171,7 +215,9 @@ def irreversible_steps(analysis: Analysis) -> None:
 
 
 def late_detection(analysis: Analysis) -> None:
-    if not any(map(is_gate, analysis.steps.values())):
+    # A `verify` that reads no value, such as a test run, is no sign that values are gated.
+    gates = filter(is_gate, analysis.steps.values())
+    if not any(gated_by(step) or not step.waits_for for step in gates):
         return
     document, flow = analysis.document, analysis.ungated_answers
     reported = {
@@ -217,7 +263,11 @@ def summaries_as_data(analysis: Analysis) -> None:
                 if each.name in passed and sources.get(each.name) not in passed
             ]
         else:
-            suspect = [each for each in origin.mentions if each.use == "script"]
+            suspect = [
+                each
+                for each in (*origin.mentions, *origin.verified)
+                if each.use == "script"
+            ]
         for name, _, where in suspect:
             if name in sources:
                 goes = (
@@ -238,6 +288,7 @@ def summaries_as_data(analysis: Analysis) -> None:
 GRAPH_RULES = (unreachable_steps, loops_with_no_exit)
 VALUE_RULES = (
     unset_values,
+    unset_in_brief,
     stale_outputs,
     older_values,
     irreversible_steps,

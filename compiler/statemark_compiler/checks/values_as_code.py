@@ -120,8 +120,9 @@ def _readings(script: ScriptSource, holes: list[str]) -> Iterable[Reading]:
 def _check_script(
     document: Document, origin: Origin, script: ScriptSource, holes: list[str]
 ) -> None:
-    fetches = {each.where for each in origin.mentions if each.use == "script-fetch"}
-    refused = {each.where for each in origin.mentions if each.use == "arithmetic"}
+    mentions = (*origin.mentions, *origin.verified)
+    fetches = {each.where for each in mentions if each.use == "script-fetch"}
+    refused = {each.where for each in mentions if each.use == "arithmetic"}
     holes = [each for each in holes if script.values[each][1] not in fetches | refused]
     reported = set()
     for kind, reader, hole, line, is_direct in _readings(script, holes):

@@ -7,9 +7,9 @@ from typing import Any
 
 from statemark import Call, Workflow
 from statemark.errors import count
-from statemark.model.workflow import Step
+from statemark.model.workflow import Edge, Step
 
-from .analysis import is_gate
+from .analysis import gated_by, is_gate
 
 
 def worst_lags(
@@ -20,12 +20,7 @@ def worst_lags(
     `lag` is None if no gate does, or if a loop or a call leaves it without a bound.
     """
     lengths = _lengths(program)
-    gated = {
-        name
-        for step in workflow.steps.values()
-        if is_gate(step)
-        for name in step.reads()
-    }
+    gated = {name for step in workflow.steps.values() for name in gated_by(step)}
     rows = []
     for step in workflow.steps.values():
         for name in step.outputs if step.waits_for == "agent" else ():
@@ -72,18 +67,26 @@ def _worst(
     workflow: Workflow, setter: Step, name: str, lengths: Mapping[str, float]
 ) -> tuple[float, bool]:
     steps = workflow.steps
-    gates = {
-        each.id for each in steps.values() if is_gate(each) and name in each.reads()
-    }
+
+    def is_checked(step: Step, edge: Edge) -> bool:
+        return is_gate(step) and name in edge.checks
+
+    def keeping(step: Step) -> list[Edge]:
+        return [edge for edge in step.edges() if name not in edge.sets]
 
     def following(at: str) -> list[str]:
-        edges = [edge for edge in steps[at].edges() if name not in edge.sets]
-        return [
-            edge.target for edge in edges if at not in gates or edge.kind == "exhausted"
-        ]
+        return [e.target for e in keeping(steps[at]) if not is_checked(steps[at], e)]
 
-    starts = [edge.target for edge in setter.edges() if name in edge.sets]
+    gates = {
+        each.id
+        for each in steps.values()
+        if any(is_checked(each, edge) for edge in keeping(each))
+    }
+    setting = [edge for edge in setter.edges() if name in edge.sets]
+    starts = [edge.target for edge in setting if not is_checked(setter, edge)]
     lag, passed = _longest(workflow, starts, following, gates, lengths)
+    if len(starts) < len(setting):  # its own `verify` counts as the next step
+        lag = max(lag, 1)
     return lag, any(steps[each].ends for each in passed)
 
 

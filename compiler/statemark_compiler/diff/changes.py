@@ -15,7 +15,7 @@ from statemark.model.types import Type
 from statemark.model.values import describe
 from statemark.model.workflow import Edge, Step, Workflow
 
-_COMPARED_APART = ("id", "title", "text", "outputs", "script", "rules")
+_COMPARED_APART = ("id", "title", "text", "outputs", "script", "rules", "verify_on")
 
 
 @dataclass
@@ -81,8 +81,12 @@ def _head_changes(old: Workflow, new: Workflow) -> Iterator[Change]:
         yield Change(
             "tags-changed", f"{_shown(old.tags)} → {_shown(new.tags)}", part="tags"
         )
-    if (old.title, _words(old.description)) != (new.title, _words(new.description)):
+    is_rebriefed = _words(old.brief) != _words(new.brief)  # it holds the description
+    is_redescribed = _words(old.description) != _words(new.description)
+    if old.title != new.title or (is_redescribed and not is_rebriefed):
         yield Change("wording-changed", "the title or description")
+    if is_rebriefed:
+        yield Change("wording-changed", "the brief")
     yield from _value_changes("input", None, old.inputs, new.inputs)
     yield from _value_changes("output", None, old.outputs, new.outputs)
 
@@ -123,7 +127,9 @@ def _step_changes(old: Step, new: Step, is_renamed: bool) -> Iterator[Change]:
         yield Change("kind-changed", f"{old.kind} → {new.kind}", new.id, part="kind")
         return
     yield from _value_changes("output", new.id, old.outputs, new.outputs)
-    if getattr(old, "script", None) != getattr(new, "script", None):
+    if old.waits_for == "agent":
+        yield from _verify_changes(old, new)
+    elif getattr(old, "script", None) != getattr(new, "script", None):
         yield Change("script-changed", "", new.id, part="script")
     if isinstance(old, Gate) and isinstance(new, Gate):
         yield from _rule_changes(old, new)
@@ -140,7 +146,9 @@ def _step_changes(old: Step, new: Step, is_renamed: bool) -> Iterator[Change]:
     for key in (
         each.name
         for each in fields(new)
-        if each.name not in _COMPARED_APART and not is_route(each.name)
+        if each.name not in _COMPARED_APART
+        and not is_route(each.name)
+        and hasattr(old, each.name)
     ):
         if substance(getattr(old, key)) != substance(getattr(new, key)):
             detail = f"`{'with' if key == 'values' else key}`: {_shown(getattr(old, key))} → {_shown(getattr(new, key))}"
@@ -150,6 +158,21 @@ def _step_changes(old: Step, new: Step, is_renamed: bool) -> Iterator[Change]:
         old.title != new.title and not is_renamed
     ):
         yield Change("wording-changed", "", new.id, part="text")
+
+
+def _verify_changes(old: Step, new: Step) -> Iterator[Change]:
+    was, now = (getattr(each, "script", None) for each in (old, new))
+    if was != now:
+        how = " is new" if was is None else " is gone" if now is None else ""
+        yield Change("script-changed", f"its `verify`{how}", new.id, part="script")
+    # A choice that comes or goes is a change of its own.
+    shared = old.choices.keys() & new.choices.keys()
+    before, after = (
+        [edge.target for edge in each.edges() if edge.vouches] for each in (old, new)
+    )
+    if was and now and shared & {*before} != shared & {*after}:
+        detail = f"`verify_on`: {_shown(before)} → {_shown(after)}"
+        yield Change("setting-changed", detail, new.id, part="verify_on")
 
 
 def _rule_changes(old: Gate, new: Gate) -> Iterator[Change]:

@@ -53,8 +53,7 @@ def _mark_bypasses(
                 name
                 for name, step in new.steps.items()
                 if name not in old.steps
-                and not step.is_guard
-                and exposed & {*step.targets()}
+                and exposed & {edge.target for edge in step.edges() if not edge.vouches}
             }
             - exposed
         ):
@@ -73,6 +72,15 @@ def _mark_bypasses(
             if each.change in ("setting-changed", "kind-changed", "step-removed")
             and getattr(old.steps[each.step or ""], "workflow", None) == guard
             and getattr(new.steps.get(each.step or ""), "workflow", None) != guard
+        ]
+        ways += [  # or it is a `verify`, which guards less
+            each
+            for each in changes
+            if each.step == guard
+            and (
+                each.part == "verify_on"
+                or (each.part == "script" and not new.steps[guard].is_guard)
+            )
         ]
         for way in ways:
             way.risks.append(f"it leads round `{guard}`")

@@ -47,6 +47,7 @@ def migrate(context: Context, history: Sequence[Event], by: str | None) -> Work[
                 obstacles.append(f"in `{name}`, {risk.reason}")
     pins = _pins(context, frames, versions)
     obstacles += yield from _check_move(context, history, frames, pins)
+    _require_held_answer_fits(context, context.load(context.module(pins[0])))
     _require_person(obstacles, by, "Migrating")
 
     context.switch(_restack(context, frames, pins))
@@ -56,9 +57,27 @@ def migrate(context: Context, history: Sequence[Event], by: str | None) -> Work[
     context.switch(_restack(context, frames, pins))
     context.log("migrated", by=by if obstacles else None)
     context.issue_ticket()  # an answer to the old wording is no answer to the new
+    # A workflow may have gained a brief, which is shown with the step.
+    names = (
+        pin["name"] for pin in pins if context.load(context.module(pin)).brief.lines
+    )
+    context.state.briefed = dict.fromkeys(names, cursor.ticket) | context.state.briefed
     if obstacles:
         cursor.barrier = cursor.clock
     cursor.shown_before = True
+
+
+def _require_held_answer_fits(context: Context, new: Workflow) -> None:
+    """At a stop, a verified step holds an answer that a person may still let through."""
+    step, answer = context.step, context.cursor.answer
+    if answer is not None and not any(
+        edge.target == answer
+        and edge.vouches
+        and {*edge.sets} == {*step.choices[answer]}
+        for edge in new.steps[step.id].edges()
+    ):
+        message = f"`{step.id}` holds an answer, `{answer}`, that the present version would not verify."
+        raise Refused("misfit", f"{message} Resolve the stop first.")
 
 
 def versions_of(

@@ -14,6 +14,7 @@ from ..engine.tables import read_table
 from ..engine.view import stop_choices
 from ..engine.witness import note_approved, note_checked, note_given
 from ..errors import Refused, did_you_mean, listing
+from ..kinds.verified_action import VerifiedAction
 
 
 class Resolution(NamedTuple):
@@ -132,14 +133,14 @@ def _carry_out(
         case "done":
             context.bind(values, target)
             yield from note_given(context, list(values))
-            context.go(target, note)
+            present_step(context).leave_by(context, target, note)
         case "correct":
             yield from _correct(context, list(answer.values), values, target, note)
         case "override":
             _go_on(context, [*(cursor.waived or []), stop["check"]])
         case _ if stop["reason"] == "changed" and context.is_in_force("new-approval"):
             # The word is for the files as they are now, and not for any later content.
-            yield from note_approved(context, context.step.reads())
+            yield from note_approved(context, context.workflow.acted_on(context.step))
             once_more = ["repeat", "visits"] if cursor.entered else cursor.waived
             context.go(cursor.step, note, waived=once_more)
         case _:
@@ -159,18 +160,20 @@ def _go_on(context: Context, waived: list[str] | None) -> None:
 
 
 def _retry(context: Context, stop: Stop, values: dict[str, Binding], note: str) -> None:
-    cursor = context.cursor
+    cursor, step = context.cursor, context.step
     match stop["reason"]:
+        case "rejected" | "retries-used" if isinstance(step, VerifiedAction):
+            feedback = f"Your answer was not taken. {stop['message']}"
+            step.ask_again(context, f"{note}\n{feedback}".strip())
         case "rejected" | "retries-used":
-            judge = "Its check" if cursor.answer else f"Gate `{cursor.step}`"
-            feedback = f"{judge} rejected the last answer: {stop['message']}"
+            feedback = (
+                f"Gate `{cursor.step}` rejected the last answer: {stop['message']}"
+            )
             origin = blame.latest(context, stop["suspects"])
             if origin and not blame.is_gone(context, origin):
                 blame.go_back(context, origin, f"{note}\n{feedback}".strip())
             else:
-                context.go(
-                    cursor.step, f"{note}\n{feedback}".strip(), waived=["visits"]
-                )
+                context.go(cursor.step, note, waived=["visits"])
         case "outcome-unknown":
             context.go(cursor.step, note, waived=["repeat", "visits"])
         case "repeat" | "changed":
@@ -277,7 +280,8 @@ def _correct(
     cursor, origin = context.cursor, _one_origin(context, names)
     cause = blame.cause_of(context, names)
     given = [blame.trace(context, name).name for name in names]
-    lag = None if cause.set_at is None else cursor.clock - cause.set_at
+    # A `verify` counts as the step after the answer that it checks.
+    lag = None if cause.set_at is None else max(cursor.clock - cause.set_at, 1)
     context.log("corrected", lag=lag, **cause._asdict())
     if "step" not in origin.binding:
         call = context.heap.get(origin.frame["call"]) | {

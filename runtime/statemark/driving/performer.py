@@ -41,7 +41,8 @@ class Performer:
         self, job: str, due: Execute, context: Context
     ) -> tuple[Result | None, Exception | None]:
         """The result, if there is one, and what a function raised."""
-        function, irreversible = self.host.stand_in(due), context.step.irreversible
+        function = self.host.stand_in(due)
+        irreversible = context.step.script_is_irreversible
         if function is None:
             return self.runner.run(job, due), None
         try:

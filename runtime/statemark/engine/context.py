@@ -157,7 +157,9 @@ class Context:
     ) -> None:
         cursor = self.cursor
         cursor.status, cursor.step, cursor.entered = "running", target, False
-        cursor.loop = cursor.stop = cursor.job = cursor.answer = None
+        cursor.loop = cursor.stop = cursor.job = cursor.answer = cursor.unanswered = (
+            None
+        )
         cursor.feedback, cursor.waived = feedback, waived
         cursor.attempt = cursor.losses = 0
         cursor.shown_before = cursor.handed_out = False

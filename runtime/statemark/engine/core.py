@@ -30,9 +30,7 @@ def advance(context: Context) -> Work[None]:
                     continue
             _enter(context, step)
         try:
-            if step.has_live_text or (
-                step.waits_for and context.workflow.has_live_brief
-            ):
+            if step.has_live_text or context.workflow.has_live_brief:
                 from .live_text import prepare
 
                 yield from prepare(context)

@@ -19,7 +19,7 @@ def may_begin(context: Context, step: Step) -> Work[bool]:
         return False
 
     # Values that differ only in what the shell drops make the same action.
-    values = context.read(step.reads())
+    values = context.read(context.workflow.acted_on(step))
     exact, fingerprint = (
         text_key(json.dumps([context.workflow.name, step.id, each], sort_keys=True))
         for each in (values, trimmed(values))
@@ -48,7 +48,8 @@ def hand_out(context: Context) -> Work[bool]:
         context.lose_outcome()
         return False
     # Any time may have passed since the step was entered.
-    has_files = context.workflow.guarded_paths.intersection(step.reads())
+    workflow = context.workflow
+    has_files = workflow.guarded_paths.intersection(workflow.acted_on(step))
     if (
         has_files
         and context.is_in_force("files-at-hand-out")

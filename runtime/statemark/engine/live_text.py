@@ -13,7 +13,10 @@ from .evaluating import ExpressionError, decide, evaluate
 
 def prepare(context: Context) -> Work[None]:
     """Raise now what would go wrong in showing the step, while a person can still mend it."""
-    kept = list(_kept(context, context.step.text))
+    if context.cursor.answer:  # it was shown, and its check is due
+        return
+    step = context.step
+    kept = list(shown_pieces(context, step.text)) if step.shows_text else []
     for piece in kept:
         if isinstance(piece, Value):
             evaluate(context, piece.expr)
@@ -27,7 +30,7 @@ def resolved(context: Context, text: Text) -> tuple[Text, dict[str, str]]:
     pieces: list[Piece] = []
     values = {}
     try:
-        for piece in _kept(context, text):
+        for piece in shown_pieces(context, text):
             if isinstance(piece, Value):
                 value = evaluate(context, piece.expr)
                 values[piece.expr.source] = for_a_reader(value)
@@ -39,7 +42,7 @@ def resolved(context: Context, text: Text) -> tuple[Text, dict[str, str]]:
     return Text(tuple(pieces)), values
 
 
-def _kept(context: Context, text: Text) -> Iterator[Piece]:
+def shown_pieces(context: Context, text: Text) -> Iterator[Piece]:
     holding = [True]
     for piece in text:
         if isinstance(piece, If):

@@ -110,6 +110,9 @@ class Cursor:
     job: str | None = _stored("job", None)  # the driver's name for its running script
     waived: list[str] | None = _stored("waived", None)  # checks set aside by a person
     answer: str | None = _stored("answer", None)  # the choice that is being verified
+    unanswered: Key | None = _stored(
+        "unanswered", None
+    )  # the values without that answer
     feedback: str = _stored("feedback", "")
     shown_before: bool = _stored("shown_before", False)  # as after a `start --under`
     handed_out: bool = _stored("handed_out", False)  # irreversible, and with a handler

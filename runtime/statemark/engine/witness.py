@@ -32,6 +32,19 @@ def note_approved(context: Context, names: Sequence[str]) -> Work[None]:
             context.state.approved = context.heap.put(_approvals(context) | hashes)
 
 
+def note_glimpsed(context: Context, names: Sequence[str], shown: str) -> Work[None]:
+    """A person is looking at a part of these values, and so at only some of their files."""
+    paths = [path for name in names for path in _paths(context, name)]
+    lines = {line.strip().removeprefix("- ") for line in shown.splitlines()}
+    lines |= {line.partition(": ")[2] for line in lines}
+    for path in paths if paths and _may_act_on_files(context) else ():
+        if path in lines:
+            digest = yield HashPath(path)
+            context.state.approved = context.heap.put(
+                _approvals(context) | {path: digest}
+            )
+
+
 def note_given(context: Context, names: Sequence[str]) -> Work[None]:
     """A person has typed these values at a stop."""
     has_paths = any(_paths(context, name) for name in names)
@@ -42,7 +55,7 @@ def note_given(context: Context, names: Sequence[str]) -> Work[None]:
 def files_are_unchanged(context: Context, step: Step) -> Work[bool]:
     """Whether the step's files are as they were seen. If not, the run stops for a person."""
     approvals = _approvals(context)
-    for name in step.reads():
+    for name in context.workflow.acted_on(step):
         hashes = context.bindings.get(name, {}).get("hashes", {})
         # A migration can make a step irreversible after its file has passed the gate.
         if not hashes and _paths(context, name) and context.is_in_force("no-hash"):

@@ -2,8 +2,11 @@
 
 from ..engine.context import Context
 from ..engine.effects import Work
+from ..engine.evaluating import evaluate
 from ..engine.kind import Kind
-from ..engine.witness import note_approved
+from ..engine.live_text import for_a_reader, shown_pieces
+from ..engine.witness import note_approved, note_glimpsed
+from ..model.text import Text, Value
 from ..model.workflow import Edge
 
 
@@ -21,6 +24,12 @@ class AskHuman(Kind):
         ]
 
     def run(self, context: Context) -> Work[None]:
-        yield from note_approved(context, self.reads())
+        shown = Text(tuple(shown_pieces(context, self.text)))
+        whole = dict.fromkeys(shown.reads(only_shown=True))
+        yield from note_approved(context, list(whole))
+        for piece in shown:
+            if isinstance(piece, Value) and not piece.expr.is_name:
+                part = for_a_reader(evaluate(context, piece.expr))
+                yield from note_glimpsed(context, piece.expr.reads, part)
         context.halt(reason="question", message=self.title)
         context.note_briefs()

@@ -53,7 +53,7 @@ class Scripted(Kind):
 
     def complete(self, context: Context, result: Result) -> Work[None]:
         """Try again until there is a result that is worth acting on."""
-        if result.code is None and not self.irreversible:
+        if result.code is None and not self.script_is_irreversible:
             if _may_run_again(context):
                 self.start_script(context)
             return

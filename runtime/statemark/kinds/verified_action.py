@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from ..engine.blame import with_later_inputs
 from ..engine.context import Context
 from ..engine.effects import Result, Work
 from ..engine.witness import note_checked
 from ..model.text import Script
-from ..model.workflow import Edge, Use
+from ..model.workflow import Edge
 from .request_action import RequestAction
 from .scripted import SCRIPT, Scripted, how_it_ended, last_words
 
@@ -25,9 +26,6 @@ class VerifiedAction(Scripted, RequestAction):
     timeout: float = 1800
     retries: int = 2
 
-    def uses(self) -> list[tuple[str, Use]]:
-        return super().uses() + RequestAction.uses(self)
-
     def _edges(self) -> list[Edge]:
         checked = tuple(dict.fromkeys(self.script_reads()))
         return [
@@ -43,8 +41,12 @@ class VerifiedAction(Scripted, RequestAction):
         if target not in self.verify_on:
             context.go(target, feedback)
             return
-        context.go(self.id, feedback)
-        context.cursor.entered, context.cursor.answer = True, target
+        context.go(self.id)
+        cursor, given = context.cursor, list(self.choices[target])
+        cursor.entered, cursor.answer = True, target
+        cursor.unanswered = (
+            context.bindings[given[0]]["before"] if given else cursor.values
+        )
 
     def run(self, context: Context) -> Work[None]:
         if context.cursor.answer is None:
@@ -73,7 +75,7 @@ class VerifiedAction(Scripted, RequestAction):
         assert cursor.answer is not None
         context.count(f"retries of {self.id}", 0)
         context.log("passed", call=context.call["id"], checked=self.script_reads())
-        context.go(cursor.answer, cursor.feedback)
+        context.go(cursor.answer)
 
     def _reject(self, context: Context, message: str) -> None:
         cursor = context.cursor
@@ -98,7 +100,7 @@ class VerifiedAction(Scripted, RequestAction):
             )
         elif used < self.retries:
             context.count(f"retries of {self.id}", used + 1)
-            self._ask_again(context, given, message)
+            self.ask_again(context, f"Your answer was not taken. {message}")
             return
         context.halt(
             reason="rejected" if self.irreversible else "retries-used",
@@ -110,12 +112,16 @@ class VerifiedAction(Scripted, RequestAction):
             suspects=read,
         )
 
-    def _ask_again(self, context: Context, given: list[str], message: str) -> None:
-        """Drop the answer's values. The new try uses up none of `max_visits`."""
+    def ask_again(self, context: Context, feedback: str) -> None:
+        """Drop the answer's values, and the hashes of files that the check refused.
+
+        The new try uses up none of `max_visits`.
+        """
         cursor = context.cursor
+        assert cursor.unanswered is not None
         context.log("back", to=cursor.clock, target=self.id)
-        if given:
-            before = context.bindings[given[0]]["before"]
-            context.switch(cursor.frame() | {"values": before})
+        values = with_later_inputs(context, cursor.unanswered, cursor.values)
+        context.switch(cursor.frame() | {"values": values})
         context.count(self.id, max(cursor.counts.get(self.id, 0) - 1, 0))
-        context.go(self.id, f"Your answer was not taken. {message}")
+        # Only a person asks again for a step that can't be undone.
+        context.go(self.id, feedback, waived=["repeat"] if self.irreversible else None)

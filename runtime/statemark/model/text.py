@@ -114,11 +114,12 @@ class Text:
         return joined
 
     def reads(self, *, only_shown: bool = False) -> list[str]:
-        """`only_shown` leaves out what a reader may not get to see."""
+        """`only_shown` leaves out what a reader may not get to see, or not whole."""
         names, depth = [], 0
         for piece in self:
             depth += isinstance(piece, If) - isinstance(piece, EndIf)
-            if not (only_shown and depth):
+            is_part = isinstance(piece, Value) and not piece.expr.is_name
+            if not (only_shown and (depth or is_part)):
                 names += [piece.name] if isinstance(piece, Var | Fetch) else []
                 names += piece.expr.reads if isinstance(piece, Value | If) else ()
         return names

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import ClassVar, Literal, NamedTuple
 
 from .expressions import Expr
-from .text import Goto, Text
+from .text import Goto, If, Text
 from .types import STR, Type
 
 NO_TEXT = Text()
@@ -74,8 +74,8 @@ class Step:
         return self.outputs
 
     def uses(self) -> list[tuple[str, Use]]:
-        """The values that the step acts on or passes on, and in which form."""
-        return in_any_form(self.reads()) if self.irreversible else []
+        """The values that the step gives to a script or passes on, and in which form."""
+        return []
 
     @cached_property
     def choices(self) -> dict[str, dict[str, Type]]:
@@ -112,9 +112,13 @@ class Step:
     def has_script(self) -> bool:
         return False
 
+    @property
+    def script_is_irreversible(self) -> bool:
+        return self.irreversible and not self.is_guard  # a `verify` may run again
+
     def conditions(self) -> list[Expr]:
         """The expressions whose truth it takes."""
-        return []
+        return [piece.expr for piece in self.text if isinstance(piece, If)]
 
     def _edges(self) -> list[Edge]:
         return [Edge(to, "choice", tuple(sets)) for to, sets in self.choices.items()]
@@ -158,6 +162,11 @@ class Workflow:
     def has_live_brief(self) -> bool:
         return self.brief.is_live()
 
+    def acted_on(self, step: Step) -> list[str]:
+        """What an irreversible step reads. An agent goes by the brief as well."""
+        is_briefed = step.waits_for or not step.has_script
+        return step.reads() + (self.brief.reads() if is_briefed else [])
+
     @cached_property
     def guarded_paths(self) -> set[str]:
         """The values that hold paths and that an irreversible step reads."""
@@ -165,7 +174,7 @@ class Workflow:
         return {
             name
             for step in steps
-            for name in step.reads()
+            for name in self.acted_on(step)
             if self.types.get(name, STR).holds("path")
         }
 
@@ -174,7 +183,10 @@ class Workflow:
         """For each value that may reach a script or an action, the forms in which it may."""
         uses: dict[str, set[Use]] = {}
         for step in self.steps.values():
-            for name, use in step.uses():
+            acted_on = (
+                self.acted_on(step) if step.irreversible and step.shows_text else []
+            )
+            for name, use in step.uses() + in_any_form(acted_on):
                 uses.setdefault(name, set()).add(use)
         for name in self.outputs:
             uses[name] = {"word", "whole"}

@@ -150,7 +150,9 @@ def _run_dir(launch: Launch) -> Iterator[None]:
     with suppress(KeyError, OSError):  # a script that needs it will say so
         is_new = make_run_dir(Path(launch.env[RUN_DIR]))
     yield
-    if is_new and not any(each in launch.source + launch.values for each in (RUN_DIR, launch.env[RUN_DIR])):
+    if is_new and not any(
+        each in launch.source + launch.values for each in (RUN_DIR, launch.env[RUN_DIR])
+    ):
         with suppress(OSError):
             os.rmdir(launch.env[RUN_DIR])
 

@@ -188,10 +188,10 @@ def survey(seeds):
 
 
 def test_an_edit_that_lets_an_action_run_is_risky():
-    counts, missed = survey(range(30))
+    counts, missed = survey(range(60))
     assert missed == []
     opening = {sort for sort, opens, _ in counts if opens}
-    assert opening >= {"route", "condition", "other step", "default", "start"}
+    assert opening >= {"route", "condition", "other step", "default", "start", "verify"}
     harmless = {sort for sort, _, is_risky in counts if not is_risky}
     assert harmless >= {"wording", "type", "new step", "limit"}
 

@@ -58,7 +58,8 @@ def _plain(part: Any, spell: Callable[[str], str]) -> Any:
             return spell(part.source)
         case Text():
             return [
-                each if isinstance(each, str) else vars(each) for each in part.pieces()
+                each if isinstance(each, str) else plain(vars(each))
+                for each in part.pieces()
             ] + [getattr(part, "interpreter", None)]
         case Mapping():
             return {str(key): plain(value) for key, value in part.items()}

@@ -11,7 +11,15 @@ from ...kinds.set import Set
 from ...model.types import Type
 from ...model.workflow import Step
 from .content import differs, meaning
-from .feeding import ERROR_TEXT, Feeders, Goal, Version, is_bounded, returned
+from .feeding import (
+    ERROR_TEXT,
+    Feeders,
+    Goal,
+    Version,
+    is_bounded,
+    only_guards,
+    returned,
+)
 from .guards import Risk
 from .loosening import loosening
 from .renames import is_route
@@ -23,6 +31,7 @@ _CALL_KEYS = ("workflow", "workflow_from", "for_each")
 # The fields that have a rule of their own here, or can't matter. To change any other is a risk.
 _COMMON_KEYS = tuple(each.name for each in fields(Step))
 _JUDGED_KEYS = {
+    "request_action": (*_SCRIPT_KEYS, "verify_on"),  # by `guard_risks`
     "run_script": (*_SCRIPT_KEYS, *_SCRIPT_KEYS_THAT_SAVE, "retry_delay"),
     "set": ("values",),
     "call": (*_CALL_KEYS, "values", "save", "save_failed_to", "save_error_to"),
@@ -92,7 +101,7 @@ class _Edits:
         )
         for name in {**old.steps, **new.steps}:
             was, step = old.steps.get(name), new.steps.get(name)
-            if name not in found.steps or (was and was.is_guard):
+            if name not in found.steps or (was and only_guards(was)):
                 continue  # any change to a guard is a risk already
             if was is None:
                 yield from self._new_step(new.steps[name])

@@ -58,7 +58,14 @@ def is_bounded(declared: Type) -> bool:
 
 
 def guard_noun(guard: Step) -> str:
-    return "approval" if guard.waits_for else "gate"
+    return {"person": "approval", "agent": "verified step", None: "gate"}[
+        guard.waits_for
+    ]
+
+
+def only_guards(step: Step) -> bool:
+    """Whether any change to it is a risk. A verified step is an agent's step too."""
+    return step.is_guard and step.waits_for != "agent"
 
 
 def ways_on(step: Step) -> dict[tuple[str, str], str]:
@@ -240,7 +247,7 @@ class _Sweep:
 
         if goal := self._own_goal(step):
             _note(found.working, here, goal)
-            _note(found.values, step.reads(), goal)
+            _note(found.values, self._own_reads(step), goal)
             _note(found.holds, ["goal", *["action"] * step.irreversible], goal)
         if ahead:
             if isinstance(step, Set | Call):
@@ -271,6 +278,13 @@ class _Sweep:
         else:
             return self.found.holds.get("whole") if step.has_script else None
         return Goal(self.version.name, f"the {noun} `{step.id}`")
+
+    def _own_reads(self, step: Step) -> list[str]:
+        checked = [name for edge in step.edges() for name in edge.checks]
+        if step.irreversible:
+            return self.workflow.acted_on(step) + checked
+        # The text of a verified step is wording.
+        return checked if step.waits_for == "agent" else step.reads()
 
     def _follow_reads(self, step: Step) -> None:
         found = self.found

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from ...kinds.call import Call
 from ...kinds.finish import Finish
+from ...kinds.verified_action import VerifiedAction
 from ...model.workflow import Edge, Step, Workflow
 from ..flow import Bits, Flow
 from .content import differs
-from .feeding import Program, guard_noun
+from .feeding import Program, guard_noun, only_guards
 
 
 class Risk(NamedTuple):
@@ -34,7 +35,7 @@ def guard_risks(
         noun = guard_noun(step) if step.is_guard else None
         if noun and name not in after:
             yield Risk(name, f"the {noun} `{name}` is gone")
-        elif noun and is_altered(step, after[name]):
+        elif only_guards(step) and is_altered(step, after[name]):
             yield Risk(name, f"the {noun} `{name}` has changed")
         elif step.irreversible and name in after and not after[name].irreversible:
             yield Risk(name, f"`{name}` is no longer marked irreversible")
@@ -44,8 +45,33 @@ def guard_risks(
         elif step.irreversible and is_altered(before[name], step):
             yield Risk(name, f"the irreversible step `{name}` has changed")
     if old and new:
+        yield from _verify_risks(old, new)
         yield from _bypasses(old, new)
         yield from _bypassed_calls(old, new, guarded)
+
+
+def _verify_risks(old: Workflow, new: Workflow) -> Iterator[Risk]:
+    for name, was in old.steps.items():
+        step = new.steps.get(name)
+        if not (step and isinstance(was, VerifiedAction)):
+            continue
+        if not isinstance(step, VerifiedAction):
+            yield Risk(
+                name, f"the `verify` of `{name}` is gone", causes=("script", "kind")
+            )
+            continue
+        keys = ("script", "env", "timeout", "retries")
+        if changed := [
+            key for key in keys if differs(getattr(was, key), getattr(step, key))
+        ]:
+            yield Risk(
+                name, f"the `verify` of `{name}` has changed", causes=(*changed,)
+            )
+        for target in (each for each in step.choices if each not in step.verify_on):
+            is_new_way = target not in was.choices and not new.steps[target].ends_badly
+            if target in was.verify_on or is_new_way:
+                reason = f"`{name}` can now go on to `{target}` without its `verify`"
+                yield Risk(name, reason, causes=("verify_on", f"to {target}"))
 
 
 def _bypasses(old: Workflow, new: Workflow) -> Iterator[Risk]:
@@ -97,7 +123,7 @@ def _open_steps(workflow: Workflow, callees: list[str], own_guards: bool) -> set
     bits = Bits()
 
     def carry(step: Step, edge: Edge, facts: int) -> int:
-        passes = (own_guards and step.is_guard) or (
+        passes = (own_guards and edge.vouches) or (
             isinstance(step, Call)
             and step.workflow in callees
             and not step.for_each

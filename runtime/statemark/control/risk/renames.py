@@ -6,6 +6,7 @@ from typing import Any
 
 from ...kinds.branch import Branch, When
 from ...kinds.run_script import RunScript
+from ...kinds.verified_action import VerifiedAction
 from ...model.text import Goto, Text
 from ...model.workflow import Step, Workflow
 from .content import substance
@@ -44,7 +45,7 @@ def _group(
 def _content(_: Workflow, step: Step) -> Hashable:
     """All but its name and where it leads."""
     anonymous = _retarget(step, lambda _: "")
-    return repr([substance(anonymous), list(anonymous.text)])
+    return repr([substance(anonymous), substance(anonymous.text)])
 
 
 def _wording(workflow: Workflow, step: Step) -> Hashable:
@@ -110,6 +111,8 @@ def _retarget(step: Step, rename: Callable[[str], str]) -> Step:
         changes["when"] = tuple(
             When(arm.condition, rename(arm.goto)) for arm in step.when
         )
+    if isinstance(step, VerifiedAction):
+        changes["verify_on"] = tuple(map(rename, step.verify_on))
     if isinstance(step, RunScript):
         changes["goto_on_code"] = {
             code: rename(target) for code, target in step.goto_on_code.items()

@@ -8,7 +8,7 @@ from ...kinds.branch import Branch
 from ...model.workflow import Step
 from ..flow import Bits, Flow
 from .content import differs
-from .feeding import FAILS, SUCCEEDS, Version
+from .feeding import FAILS, SUCCEEDS, Version, only_guards
 from .guards import Risk
 
 _FAILURE = ("failure", "")
@@ -26,8 +26,8 @@ class Routes:
             yield Risk("", f"the start {effect}", causes=("start",))
         for step in new.steps.values():
             was = old.steps.get(step.id)
-            if was is None or was.is_guard:  # any change to a guard is a risk already
-                continue
+            if was is None or only_guards(was):
+                continue  # any change to a guard is a risk already
             for before, target in self._counterparts(was, step):
                 if effect := self._effect(step.id, before, target):
                     causes: tuple[str, ...] = (f"to {target}",)
