@@ -73,18 +73,14 @@ def _mark_bypasses(
             and getattr(old.steps[each.step or ""], "workflow", None) == guard
             and getattr(new.steps.get(each.step or ""), "workflow", None) != guard
         ]
-        ways += [  # or it is a `verify`, which guards less
-            each
-            for each in changes
-            if each.step == guard
-            and (
-                each.part == "verify_on"
-                or (each.part == "script" and not new.steps[guard].is_guard)
-            )
-        ]
+        # A `verify` that is gone or guards less has a risk of its own.
+        parts = {each.part for each in changes if each.step == guard}
+        is_weakened = "verify_on" in parts or (
+            "script" in parts and not new.steps[guard].is_guard
+        )
         for way in ways:
             way.risks.append(f"it leads round `{guard}`")
-        if not ways:
+        if not (ways or is_weakened):
             _blame([], found[0], changes)
 
 

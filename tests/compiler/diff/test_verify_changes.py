@@ -75,6 +75,11 @@ def test_edits(project, name):
     assert changes(project, old, new) == expected
 
 
+def test_the_reason_names_the_verify(project):
+    changes(project, version(), version(""))
+    assert "RISKY: the `verify` of `work` is gone" in project.cli("diff").out
+
+
 def test_a_file_that_the_check_runs(project):
     assert changes(project, version(), version()) == []
     project.write("check.sh", "exit 0")
