@@ -234,7 +234,7 @@ def late_detection(analysis: Analysis) -> None:
                 and origin.at(where) not in reported
             ):
                 message = f"`{step.id}` builds on the agent's `{name}` before any gate has read it, so a mistake there is noticed late."
-                hint = f"Check `{name}` in a gate right after the step that sets it."
+                hint = f"Check `{name}` in a `verify` of the step that sets it, or in a gate right after that step."
                 document.report(
                     "late-detection",
                     origin,

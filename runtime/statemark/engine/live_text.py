@@ -29,12 +29,17 @@ def resolved(context: Context, text: Text) -> tuple[Text, dict[str, str]]:
     """The text whose conditions hold, and what each `value` in it comes to."""
     pieces: list[Piece] = []
     values = {}
+    follows_block = False  # a list or a record has its lines to itself
     try:
         for piece in shown_pieces(context, text):
+            if follows_block and not (isinstance(piece, str) and piece[:1] == "\n"):
+                pieces.append("\n")
+            follows_block = False
             if isinstance(piece, Value):
                 value = evaluate(context, piece.expr)
                 values[piece.expr.source] = for_a_reader(value)
-                if value and isinstance(value, list | dict) and _is_midline(pieces):
+                follows_block = isinstance(value, list | dict) and bool(value)
+                if follows_block and _is_midline(pieces):
                     pieces.append("\n")
             pieces.append(piece)
     except ExpressionError as error:  # a migration may have brought in a new one

@@ -233,3 +233,13 @@ def test_a_run_is_told_which_script_failed_and_how(project):
     text = project.json("start", "w", code=4)["text"]
     assert all(word in text for word in ("`build`", "exited with 1", "out", "err"))
     assert not (project.root / "later").exists()
+
+
+def test_giving_up_says_why(project):
+    test = "```bash statemark script\necho two failed; false\n```"
+    routes = "- success → finish\n- failure → [Fix](#fix)"
+    fix = [config(max_visits=1, goto_on_exhausted="fail"), "- Then → [Test](#test)"]
+    parts = [config(steps="##"), "## Test", test, routes, "## Fix", *fix]
+    project.add("w", "\n\n".join(parts))
+    text = project.answer(project.json("start", "w"), "test", code=4)["text"]
+    assert "`fix` has had its 1 visit" in text and "two failed" in text

@@ -164,3 +164,10 @@ def test_a_restored_run_keeps_its_folder(project):
     machine = project.module("w").W
     run = machine().start()
     assert machine.restore(run.snapshot()).text == run.text
+
+
+def test_a_list_has_its_lines_to_itself(project):
+    step = action("A", "end", text=f"Files: {value('files')}Mind them.")
+    project.add("w", workflow(step, END, inputs={"files": "list"}))
+    text = project.json("start", "w", 'files=["a", "b"]')["text"]
+    assert text.startswith("Files: \n- a\n- b\nMind them.")
