@@ -86,7 +86,7 @@ def _head_changes(old: Workflow, new: Workflow) -> Iterator[Change]:
     if old.title != new.title or (is_redescribed and not is_rebriefed):
         yield Change("wording-changed", "the title or description")
     if is_rebriefed:
-        yield Change("wording-changed", "the brief")
+        yield Change("wording-changed", "the brief", part="brief")
     yield from _value_changes("input", None, old.inputs, new.inputs)
     yield from _value_changes("output", None, old.outputs, new.outputs)
 

@@ -20,9 +20,21 @@ def prepare(context: Context) -> Work[None]:
     for piece in kept:
         if isinstance(piece, Value):
             evaluate(context, piece.expr)
+    if step.waits_for:
+        _renew_brief(context)
     pieces = (*kept, *context.workflow.brief)
     if any(isinstance(each, Absolute) and each.in_run_dir for each in pieces):
         yield MakeRunDir(context.run_dir)
+
+
+def _renew_brief(context: Context) -> None:
+    """A brief whose values have changed is a new one, as for the next item of a `for_each`."""
+    state, name = context.state, context.workflow.name
+    read = (each for each in context.workflow.brief.reads() if each in context.bindings)
+    values = [context.bindings[each]["value"] for each in read]
+    if values != state.briefed_with.get(name, []):
+        state.briefed_with = state.briefed_with | {name: values}
+        state.briefed = state.briefed | {name: 0}
 
 
 def resolved(context: Context, text: Text) -> tuple[Text, dict[str, str]]:

@@ -20,6 +20,11 @@ def trimmed(value: Any) -> Any:
     return _each_text(value, as_word)
 
 
+def lines_trimmed(value: Any) -> Any:
+    """The same for each text of one line. A document, such as a patch, needs its last line end."""
+    return _each_text(value, _as_line)
+
+
 def readings(workflow: Workflow, values: dict[str, Any]) -> list[dict[str, Any]]:
     """What the workflow's scripts may get for these values, the most trimmed first.
 
@@ -31,7 +36,7 @@ def readings(workflow: Workflow, values: dict[str, Any]) -> list[dict[str, Any]]
     found = [words] if "word" in uses else []
     if "whole" in uses or any(map(_is_json_to_a_script, values.values())):
         found += [
-            _each_text(values, _as_line),
+            lines_trimmed(values),
             _each_text(values, _without_nul),
             values,
         ]

@@ -146,6 +146,7 @@ class State:
     catalog: Key | None = _stored("catalog", None)  # the project's tagged workflows
     # For each workflow with a brief, the ticket that it was shown with, or 0.
     briefed: dict[str, int] = _stored("briefed", {})
+    briefed_with: dict[str, list[Key]] = _stored("briefed_with", {})  # its values then
     token: str = _stored("token", "")  # tells its folder from that of a like-named run
 
     def to_json(self) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """What the kinds that have a script share: asking for it, and trying it again."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from ..engine.context import Context
 from ..engine.effects import Execute, Result, Work
 from ..engine.heap import ends
 from ..engine.kind import Kind
+from ..engine.readings import lines_trimmed
 from ..engine.render import printable
 from ..model.text import Fetch, Script, Var
 from ..model.workflow import Use
@@ -47,9 +49,21 @@ class Scripted(Kind):
             context.module(context.call["workflow"]),
             context.workflow.name,
             self.id,
-            context.read(self.script_reads()),
+            self._values_for_script(context),
             self.retry_delay * 2 ** min(attempt - 1, 30) if attempt else 0,
         )
+
+    def _values_for_script(self, context: Context) -> dict[str, Any]:
+        """A check gets a line as a bare word if any script does, however it quotes it itself."""
+        values, uses = context.read(self.script_reads()), context.workflow.uses
+        return {
+            name: (
+                lines_trimmed(value)
+                if self.is_guard and "word" in uses[name]
+                else value
+            )
+            for name, value in values.items()
+        }
 
     def complete(self, context: Context, result: Result) -> Work[None]:
         """Try again until there is a result that is worth acting on."""

@@ -160,7 +160,7 @@ class Workflow:
 
     @cached_property
     def has_live_brief(self) -> bool:
-        return self.brief.is_live()
+        return self.brief.is_live() or bool(self.brief.reads())
 
     def acted_on(self, step: Step) -> list[str]:
         """What an irreversible step reads. An agent goes by the brief as well."""

@@ -85,3 +85,11 @@ def test_a_file_that_the_check_runs(project):
     project.write("check.sh", "exit 0")
     (change,) = project.json("diff")["changes"]
     assert change["risks"] == ["the verified step `work` uses it"]
+
+
+def test_the_brief_is_part_of_an_irreversible_instruction(project):
+    ask = section("Ask", "ask_human", '{{ goto("act") }}')
+    act = section("Act", "request_action", '{{ goto("end") }}', irreversible=True)
+    old = workflow(ask, act, END, brief=True)
+    new = old.replace("A sample.", "Deploy to prod.")
+    assert changes(project, old, new) == [("wording-changed", True)]

@@ -171,3 +171,15 @@ def test_a_list_has_its_lines_to_itself(project):
     project.add("w", workflow(step, END, inputs={"files": "list"}))
     text = project.json("start", "w", 'files=["a", "b"]')["text"]
     assert text.startswith("Files: \n- a\n- b\nMind them.")
+
+
+def test_a_brief_is_shown_anew_when_its_value_changes(project):
+    steps = action("A", "b"), action("B", "end"), END
+    project.add("inner", briefed(f"Only {var('t')}.", *steps, inputs={"t": "str"}))
+    each = {"for_each": {"t": "['x', 'x', 'y']"}, "goto_on_success": "end"}
+    project.add("w", workflow(section("Each", "call", workflow="inner", **each), END))
+    run, briefs = project.json("start", "w"), []
+    while run["status"] == "waiting":
+        briefs.append(run["brief"])
+        run = project.answer(run, run["choices"][0]["target"])
+    assert briefs == ["Only x.", "", "", "", "Only y.", ""]

@@ -8,6 +8,7 @@ from ...kinds.call import Call
 from ...kinds.finish import Finish
 from ...kinds.run_script import RunScript
 from ...kinds.set import Set
+from ...model.text import Text
 from ...model.types import Type
 from ...model.workflow import Step
 from .content import differs, meaning
@@ -72,6 +73,10 @@ def _other_keys(step: Step) -> tuple[str, ...]:
     return tuple(key for key in keys if key not in judged and not is_route(key))
 
 
+def _words_of(text: Text) -> list[object]:
+    return [each.split() if isinstance(each, str) else each for each in text.pieces()]
+
+
 class _Edits:
     def __init__(
         self, old: Version, new: Version, program: Mapping[str, Feeders]
@@ -99,6 +104,12 @@ class _Edits:
         yield from self._declarations(
             "", "output", old.outputs, new.outputs, found.outputs
         )
+        for each in (
+            new.steps.values() if _words_of(old.brief) != _words_of(new.brief) else ()
+        ):
+            if each.irreversible and each.waits_for:
+                reason = f"the brief is part of the instruction of the irreversible `{each.id}`"
+                yield Risk("", reason, causes=("brief",))
         for name in {**old.steps, **new.steps}:
             was, step = old.steps.get(name), new.steps.get(name)
             if name not in found.steps or (was and only_guards(was)):
