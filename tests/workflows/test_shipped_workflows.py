@@ -141,7 +141,9 @@ def test_change_notices_an_edit_that_polish_undid(project):
     assert run["step"] == "recover_implementation"
 
 
-@pytest.mark.parametrize("blank", ["", " ", "true", ":", "exit 0", "# none"])
+@pytest.mark.parametrize(
+    "blank", ["", " ", "true", "/bin/true", "/usr/bin/true", ":", "exit 0", "# none"]
+)
 def test_change_refuses_blank_tests(project, blank):
     run = give_checks(project, at_checks(project), tests=blank)
     assert run["step"] == "choose_checks" and "real command for tests" in run["text"]
@@ -153,6 +155,38 @@ def test_change_refuses_to_drop_a_check_that_failed(project):
     run = project.answer(project.answer(run, "gave_up"), "check_the_change")
     run = give_checks(project, run, tests="ls")
     assert run["step"] == "choose_checks" and "real command for lint" in run["text"]
+
+
+def test_change_notices_an_edit_undone_at_the_changelog(project):
+    run = give_checks(project, at_checks(project), tests="ls")
+    (project.root / "export.txt").unlink()
+    run = project.answer(run, "not_needed", "reason=Internal")
+    assert run["step"] == "recover_implementation"
+    assert "No file of the project" in run["text"]
+
+
+def test_change_does_not_count_its_plan_as_the_change(project):
+    run, folder = at_plan(project, "work_dir=notes")
+    project.write("implement.md", workflow(END, inputs={"rfc": "path"}))
+    run = project.answer(run, "implement", "implementation=implement.md")
+    assert run["step"] == "plan" and "Move the plan" in run["text"]
+    (project.root / "implement.md").rename(project.root / folder / "implement.md")
+    run = project.answer(run, "implement", f"implementation={folder}/implement.md")
+    assert run["step"] == "recover_implementation"
+
+
+def test_change_reports_a_default_check_dropped_after_a_failure(project):
+    polish = project.read("workflows/polish.md").replace("black --quiet .", "ls")
+    project.write("workflows/polish.md", polish.replace("ruff check .", "false"))
+    run = project.answer(at_checks(project), "polish")
+    assert run["step"] == "fix_lint"
+    run = project.answer(project.answer(run, "gave_up"), "check_the_change")
+    run = project.answer(
+        give_checks(project, run, tests="ls"), "not_needed", "reason=Internal"
+    )
+    assert run["status"] == "finished"
+    dropped = "an earlier polish failed, and this check was dropped afterwards"
+    assert f"- lint: skipped ({dropped})" in run["text"]
 
 
 def test_change_asks_among_several_and_names_your_polish(project):
