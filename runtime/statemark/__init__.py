@@ -3,9 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from .driving.answers import Choice, Reply, ScriptResult
+from .driving.answers import Choice, Outputs, Reply, ScriptResult
 from .engine.effects import Request
-from .errors import Refused, Transient
+from .errors import Failed, Refused, Transient
 from .machine import Machine, Root
 from .model.expressions import Constant, Expr
 from .model.text import (
@@ -36,6 +36,7 @@ _IN_KINDS = {
     "Branch": "branch",
     "Call": "call",
     "Finish": "finish",
+    "Function": "function",
     "Gate": "gate",
     "Output": "output",
     "RequestAction": "request_action",
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
     from .kinds.branch import Branch, When
     from .kinds.call import Call
     from .kinds.finish import Finish
+    from .kinds.function import Function
     from .kinds.gate import Gate, Rule
     from .kinds.output import Output
     from .kinds.request_action import RequestAction
@@ -77,13 +79,16 @@ __all__ = [
     "Constant",
     "EndIf",
     "Expr",
+    "Failed",
     "Fetch",
     "Finish",
+    "Function",
     "Gate",
     "Goto",
     "If",
     "Machine",
     "Output",
+    "Outputs",
     "Refused",
     "Reply",
     "Request",

@@ -28,6 +28,10 @@ class NeedsArun(Refused, TypeError):
         )
 
 
+class Failed(Exception):
+    """Raised by a function step's handler to take the step's failure route."""
+
+
 class Transient(Exception):
     """Raised by a handler or a script's stand-in to ask for another try."""
 

@@ -13,9 +13,9 @@ from .config import BadConfig, Config
 from .declarations import read_declarations
 from .dropped_fences import report_dropped_fences
 from .keys import Keys, is_name, normal
+from .kinds import COMMON_KEYS, KINDS, kind_for, read_step
 from .outline import WAYS, default_id, unnumbered_id
 from .sections import Page, Section
-from .steps import COMMON_KEYS, KINDS, StepReader, kind_for
 from .template.directives import Directives
 
 _HEAD_KEYS = (
@@ -229,7 +229,7 @@ def _read_step(
             "made of letters, digits, `_`, `-` and `.`",
             f'Try id = "{default_id(step_id)}".',
         )
-    step = StepReader(keys, body).read(kind, step_id)
+    step = read_step(keys, body, kind, step_id)
     document.has_gaps |= not keys.is_whole
     if step_id in document.origins:
         first = document.origins[step_id].heading

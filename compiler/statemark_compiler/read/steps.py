@@ -1,7 +1,6 @@
-"""Reading a section as a step of its kind."""
+"""Reading the fields that are particular to each kind of step."""
 
 import re
-from collections.abc import Callable
 from typing import Any
 
 import statemark as sm
@@ -14,16 +13,12 @@ from statemark.model.workflow import Step
 
 from ..diagnostics import suggestion
 from ..model import Expression, KeyPath, Mention
-from .body import Body, a_step
-from .declarations import read_declarations
+from .body import Body
 from .keys import Keys, is_name, normal
 from .script.interpreters import report_unknown_interpreter
 from .script_body import read_script
-from .sections import Section
 
-COMMON_KEYS = ("id", "kind", "allow", "max_visits", "goto_on_exhausted", "fsm_mode")
-_SCRIPT_KEYS = ("timeout", "retries", "retry_delay", "env")
-_ROUTES = ("goto_on_success", "goto_on_failure")
+ROUTES = ("goto_on_success", "goto_on_failure")
 
 
 class StepReader:
@@ -32,33 +27,6 @@ class StepReader:
     def __init__(self, keys: Keys, body: Body) -> None:
         self.keys, self.body = keys, body
         self.document, self.origin = keys.document, keys.origin
-
-    def read(self, kind: str, step_id: str) -> Step:
-        keys = self.keys
-        step_class, own_keys, read_fields = kind_for(kind, self.body.section)
-        outputs = read_declarations(keys, "outputs", (*own_keys, *COMMON_KEYS))
-        if keys.is_guess("goto_on_exhausted"):
-            self.document.is_sound = False
-        elif "goto_on_exhausted" in keys.data:
-            keys.require("max_visits")
-        if self.body.section.script and kind not in ("run_script", "gate"):
-            self.body.refuse_script(a_step(kind))
-        if self.body.section.verify and kind != "request_action":
-            self.body.refuse_verify(a_step(kind))
-        waits = step_class.waits_for is not None
-        step = step_class(
-            id=step_id,
-            title=self.body.title,
-            text=self.body.text(kind, waits, step_class.shows_text, self.expression),
-            outputs=outputs,
-            irreversible=keys.flag("irreversible"),
-            max_visits=keys.whole("max_visits", 1, None),
-            goto_on_exhausted=self.target(keys, "goto_on_exhausted") or None,
-            **read_fields(self),
-        )
-        if waits:
-            self._check_choices(step)
-        return step
 
     def target(self, keys: Keys, key: str, required: bool = False) -> str:
         # A misplaced `goto` is the missing transition, and has been reported.
@@ -115,7 +83,7 @@ class StepReader:
                     values[name] = Expression("", type=JSON)
         return values
 
-    def _check_choices(self, step: Step) -> None:
+    def check_choices(self, step: Step) -> None:
         first: dict[str, set[str]] = {}
         for goto, place in self.body.gotos:
             listed = set(step.outputs if goto.outputs is None else goto.outputs)
@@ -226,7 +194,7 @@ class StepReader:
         return (
             fields
             | saves
-            | {key: self.target(keys, key, True) for key in _ROUTES}
+            | {key: self.target(keys, key, True) for key in ROUTES}
             | {"goto_on_code": routes, "tells_failure": self.document.is_plain}
         )
 
@@ -326,6 +294,31 @@ class StepReader:
             "goto_on_failure": self.target(keys, "goto_on_failure") or None,
         }
 
+    def function(self) -> dict[str, Any]:
+        keys = self.keys
+        takes = tuple(dict.fromkeys(map(normal, keys.texts("reads"))))
+        self.origin.mentions += [
+            Mention(name, "expression", keys.path("reads")) for name in takes
+        ]
+        is_irreversible = keys.data.get("irreversible") is True
+        retries = keys.whole("retries", 0, 0 if is_irreversible else 2)
+        if retries and is_irreversible:
+            hint = "Only a person may repeat such a step."
+            keys.wrong("retries", "0 on an irreversible step", hint)
+        has_delay = "retry_delay" in keys.data
+        if "save_error_to" in keys.data:
+            keys.require("goto_on_failure")
+        return {
+            "takes": takes,
+            "retries": retries,
+            "retry_delay": (
+                keys.seconds("retry_delay", 1, may_be_zero=True) if has_delay else None
+            ),
+            "save_error_to": keys.name("save_error_to"),
+            "goto_on_success": self.target(keys, "goto_on_success", True),
+            "goto_on_failure": self.target(keys, "goto_on_failure") or None,
+        }
+
     def finish(self) -> dict[str, Any]:
         outcome = self.keys.one_of("outcome", ("success", "failed"), "success")
         if outcome == "failed" and "with" in self.keys.data:
@@ -334,55 +327,3 @@ class StepReader:
             )
         self.document.has_gaps |= not self.keys.is_whole or "failed" in self.keys.unread
         return {"outcome": outcome, "values": self.computed("with")}
-
-
-# A kind's class, its own keys, and the reader of its own fields.
-KindReader = tuple[type[Step], tuple[str, ...], Callable[[StepReader], dict[str, Any]]]
-KINDS: dict[str, KindReader] = {
-    "request_action": (
-        sm.RequestAction,
-        ("outputs", "irreversible"),
-        StepReader.waiting,
-    ),
-    "ask_human": (sm.AskHuman, ("outputs",), StepReader.waiting),
-    "run_script": (
-        sm.RunScript,
-        (
-            *_ROUTES,
-            "goto_on_code",
-            "save_stdout_to",
-            "save_stderr_to",
-            "outputs",
-            *_SCRIPT_KEYS,
-            "irreversible",
-        ),
-        StepReader.run_script,
-    ),
-    "output": (sm.Output, ("next",), StepReader.output),
-    "branch": (sm.Branch, ("when", "otherwise"), StepReader.branch),
-    "set": (sm.Set, ("with", "next"), StepReader.assign),
-    "gate": (sm.Gate, ("next", "rules", *_SCRIPT_KEYS), StepReader.gate),
-    "call": (
-        sm.Call,
-        (
-            "workflow",
-            "workflow_from",
-            "with",
-            "save",
-            "for_each",
-            "save_failed_to",
-            "save_error_to",
-            "outputs",
-            *_ROUTES,
-        ),
-        StepReader.call,
-    ),
-    "finish": (sm.Finish, ("outcome", "with"), StepReader.finish),
-}
-
-
-def kind_for(kind: str, section: Section) -> KindReader:
-    if kind == "request_action" and section.verify:
-        keys = (*KINDS[kind][1], "verify_on", "retries", "timeout", "env")
-        return sm.VerifiedAction, keys, StepReader.verified_action
-    return KINDS[kind]

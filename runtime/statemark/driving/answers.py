@@ -12,14 +12,8 @@ Handler = Callable[[Request], Any]
 
 
 @dataclass_transform(kw_only_default=True)
-class Choice:
-    """An answer that carries outputs. A generated module has a subclass for each."""
-
-    choice: ClassVar[str]
-
-    def __init_subclass__(cls, choice: str | None = None) -> None:
-        if choice is not None:
-            cls.choice = choice
+class Outputs:
+    """What a function step gives back. A generated module has a subclass for each."""
 
     def __init__(self, **outputs: object) -> None:
         vars(self).update(outputs)
@@ -29,6 +23,16 @@ class Choice:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+
+
+class Choice(Outputs):
+    """An answer that carries outputs. A generated module has a subclass for each."""
+
+    choice: ClassVar[str]
+
+    def __init_subclass__(cls, choice: str | None = None) -> None:
+        if choice is not None:
+            cls.choice = choice
 
 
 class ScriptResult(NamedTuple):

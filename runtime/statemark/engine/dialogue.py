@@ -7,16 +7,14 @@ from typing import Any, Literal, NamedTuple
 from ..errors import Refused
 from ..model.naming import handler_names, output_names
 from ..model.text import Fetch, Goto
-from ..model.types import STR, Type
-from ..model.values import Typed, describe, field_of
+from ..model.values import describe, field_of
 from ..model.workflow import Step
 from . import core, irreversible
 from .context import Context
 from .effects import FetchRecord, Request, Work
 from .render import printable, text_of
+from .schema import answer_schema, decoded
 from .view import brief_of, failures_text
-
-_JSON_TYPES = {"int": "integer", "float": "number", "bool": "boolean"}
 
 
 class Ask(NamedTuple):
@@ -62,9 +60,10 @@ def take(context: Context, ticket: int, answer: Answer) -> Work[str | None]:
     step, problem = context.step, answer.problem
     if answer.failure is None:
         try:
-            yield from core.answer(
-                context, ticket, answer.choice, _outputs(step, answer)
-            )
+            outputs = answer.outputs
+            if answer.follows_schema:
+                outputs = decoded(step, answer.choice, outputs)
+            yield from core.answer(context, ticket, answer.choice, outputs)
             return None
         except Refused as refusal:
             if refusal.code not in ("bad-target", "bad-value"):
@@ -134,89 +133,3 @@ def _request(context: Context, step: Step, first_showing: bool) -> Work[Request]
         schema=answer_schema(step),
         feedback=context.cursor.feedback.strip(),
     )
-
-
-def answer_schema(step: Step) -> dict[str, Any]:
-    """In the strict subset that models accept: closed objects, with null for what is left out."""
-    outputs = {
-        name: _schema(
-            each,
-            may_be_null=not (
-                each.required and all(name in given for given in step.choices.values())
-            ),
-        )
-        for name, each in step.outputs.items()
-    }
-    choice = {"choice": {"type": "string", "enum": list(step.choices)}}
-    return _closed(choice | ({"outputs": _closed(outputs)} if outputs else {}))
-
-
-def _closed(properties: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
-
-
-def _is_free_form(declared: Type) -> bool:
-    return declared.kind == "json" or (
-        declared.kind == "record" and declared.fields is None
-    )
-
-
-def _schema(declared: Type, may_be_null: bool = False) -> dict[str, Any]:
-    schema: dict[str, Any] = {"type": _JSON_TYPES.get(declared.kind, "string")}
-    if declared.kind == "enum":
-        schema["enum"] = [*declared.values, *[None] * may_be_null]
-    elif declared.kind == "list":
-        schema = {"type": "array", "items": _schema(declared.items or STR)}
-    elif declared.fields is not None:
-        schema = _closed(
-            {
-                key: _schema(each, not each.required)
-                for key, each in declared.fields.items()
-            }
-        )
-    encoded = ", encoded as a string" if _is_free_form(declared) else ""
-    schema["description"] = f"{describe(declared)}{encoded}. {declared.help}".rstrip()
-    return schema | ({"type": [schema["type"], "null"]} if may_be_null else {})
-
-
-def _outputs(step: Step, answer: Answer) -> Mapping[str, Any]:
-    if not answer.follows_schema:
-        return answer.outputs
-    taken = step.choices.get(answer.choice, {})
-    return _decoded_fields(
-        taken,
-        {
-            name: value
-            for name, value in answer.outputs.items()
-            if name in taken or name not in step.outputs
-        },
-    )
-
-
-def _decoded_fields(
-    declared: Mapping[str, Type], given: Mapping[str, Any]
-) -> dict[str, Any]:
-    return {
-        name: _decoded(declared.get(name, STR), value)
-        for name, value in given.items()
-        if value is not None
-    }
-
-
-def _decoded(declared: Type, value: Any) -> Any:
-    """Undo what the schema asks for only because it is strict."""
-    if isinstance(value, str) and _is_free_form(declared):
-        try:
-            return json.loads(value)
-        except (ValueError, RecursionError):
-            return Typed(value)  # so that it is refused as not being JSON
-    if isinstance(value, list) and declared.kind == "list":
-        return [_decoded(declared.items or STR, item) for item in value]
-    if isinstance(value, dict) and declared.fields is not None:
-        return _decoded_fields(declared.fields, value)
-    return value

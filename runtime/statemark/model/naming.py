@@ -52,8 +52,16 @@ def output_names(names: Iterable[str]) -> dict[str, str]:
     return identifiers(names, TYPE_NAMES | {"choice", "self"})
 
 
+def parameter_names(names: Iterable[str]) -> dict[str, str]:
+    """The keyword of a function step's handler for each value that the step reads."""
+    return identifiers(names, TYPE_NAMES | {"self", "step"})
+
+
 @lru_cache(maxsize=64)
 def handler_names(workflow: Workflow) -> dict[str, str]:
-    """The method of an application's handlers for each step that waits for the agent."""
-    steps = (step.id for step in workflow.steps.values() if step.waits_for == "agent")
-    return identifiers(steps, ("sm", "Literal"))
+    """The method of an application's handlers for each step that takes one."""
+    steps = workflow.steps.values()
+    served = (
+        each.id for each in steps if each.waits_for == "agent" or each.is_function
+    )
+    return identifiers(served, ("sm", "Literal"))

@@ -45,6 +45,7 @@ class Step:
     waits_for: ClassVar[Literal["agent", "person"] | None] = None
     shows_text: ClassVar[bool] = False
     is_guard: ClassVar[bool] = False  # it may stand before an irreversible step
+    is_function: ClassVar[bool] = False  # it waits, but for the application's code
     ends: ClassVar[bool] = False
     afterword: ClassVar[str] = ""  # what is said below its text
 
@@ -113,6 +114,11 @@ class Step:
         return False
 
     @property
+    def acts(self) -> bool:
+        """Whether it has a script or a function do its work."""
+        return self.is_function or (self.has_script and not self.is_guard)
+
+    @property
     def script_is_irreversible(self) -> bool:
         return self.irreversible and not self.is_guard  # a `verify` may run again
 
@@ -164,7 +170,7 @@ class Workflow:
 
     def acted_on(self, step: Step) -> list[str]:
         """What an irreversible step reads. An agent goes by the brief as well."""
-        is_briefed = step.waits_for or not step.has_script
+        is_briefed = step.waits_for or not (step.has_script or step.is_function)
         return step.reads() + (self.brief.reads() if is_briefed else [])
 
     @cached_property

@@ -33,6 +33,7 @@ CAPTIONS = {
     "verified": "agent, verified",
     "ask_human": "person",
     "run_script": "script",
+    "function": "function",
     "output": "message",
     "branch": "branch",
     "set": "set",

@@ -26,7 +26,6 @@ from statemark.model.workflow import Step, Workflow
 from statemark.project import modules
 
 from ...expressions.literals import (
-    RESERVED_INPUTS,
     RESERVED_STEPS,
     annotation,
     docstring,
@@ -34,7 +33,9 @@ from ...expressions.literals import (
 )
 from ...expressions.operators import LOOSEN, RESERVED
 from ...model import Expression
-from .handlers import class_name, default_of, handlers_section
+from .handlers import class_name
+from .layout import block
+from .typed import typed_parts
 
 # Rules of style that an author's expression may break. How to phrase it is the author's choice.
 _STYLE_RULES = (
@@ -83,9 +84,9 @@ class _Module:
                 f"{self.members[step.id]} = {self._built(type(step).__name__, step)}"
             )
             members += [*self.methods, member]
-        members += self._entry_points()
-        handlers = handlers_section(workflow, self.typing_names)
-        machine = f'class {name}(sm.Machine[{name}Step, "{name}Handlers"], interface={_interface(workflow)}):\n'
+        typed = typed_parts(workflow, self.typing_names)
+        members += typed.members
+        machine = f"class {name}({typed.base}, interface={_interface(workflow)}):\n"
         machine += "\n\n".join(
             "    " + member.replace("\n", "\n    ") for member in members
         )
@@ -103,43 +104,12 @@ class _Module:
             "".join(f"# ruff: noqa: {rules}\n" for rules in waived),
             f"from typing import {', '.join(sorted(self.typing_names))}\n",
             f"{runtime} as sm\n",
-            f"{name}Step = Literal{_block('[]', list(map(literal, workflow.steps)))}",
-            f'{name}Run = sm.Run[{name}Step, "{name}Handlers"]\n\n',
+            f"{typed.before}\n\n",
             f"{machine}\n\n",
             f"MACHINE = {name}\n\n{modules.HANDLERS_MARK}\n",
-            handlers,
+            typed.after,
         ]
         return "\n".join(parts)
-
-    def _entry_points(self) -> list[str]:
-        inputs = self.workflow.inputs
-        names = identifiers(inputs, RESERVED_INPUTS)
-        typed = [
-            f"{names[name]}: {annotation(of, self.typing_names)}{default_of(of)}"
-            for name, of in inputs.items()
-        ]
-        keywords = [
-            "*",
-            *typed,
-            "store: sm.Store | None = None",
-            "root: sm.Root | None = None",
-        ]
-        given = ", ".join(f"{literal(name)}: {names[name]}" for name in inputs)
-        start, returns = f"start(store, root, {{{given}}})", f" -> {self.name}Run:"
-        served = _block(
-            "()",
-            [
-                "self",
-                f'handlers: "{self.name}Handlers"',
-                *keywords,
-                "callees: sm.Callees = None",
-            ],
-        )
-        return [
-            f"def start{_block('()', ['self', *keywords])}{returns}\n    return self._{start}",
-            f"def run{served}{returns}\n    return self._{start}.run(handlers, callees=callees)",
-            f"async def arun{served}{returns}\n    return await (await self._a{start}).arun(handlers, callees=callees)",
-        ]
 
     def _built(self, kind: str, part: Step | Workflow) -> str:
         """A call that builds the part, one line to each field that is not at its default."""
@@ -149,7 +119,7 @@ class _Module:
             if key != "steps" and getattr(part, key) != default
         ]
         given.sort(key=lambda key: key in _LAST_FIELDS)
-        return f"sm.{kind}" + _block(
+        return f"sm.{kind}" + block(
             "()", [f"{key}={self._value(getattr(part, key))}" for key in given]
         )
 
@@ -159,7 +129,7 @@ class _Module:
                 lines = [self._line(line) for line in value.lines]
                 if isinstance(value, Script) and value.interpreter != "bash":
                     lines.append(f"interpreter={literal(value.interpreter)}")
-                return f"sm.{type(value).__name__}{_block('()', lines)}"
+                return f"sm.{type(value).__name__}{block('()', lines)}"
             case Type() | Goto() | Var() | Fetch() | Absolute() | Workflows():
                 (first, _), *rest = _defaults(value).items()
                 options = [
@@ -187,7 +157,7 @@ class _Module:
                 given = [
                     key for key in value._fields[1:] if getattr(value, key) is not None
                 ]
-                return "sm.Rule" + _block(
+                return "sm.Rule" + block(
                     "()",
                     [
                         self._value(value.require),
@@ -195,9 +165,9 @@ class _Module:
                     ],
                 )
             case tuple() if value and not isinstance(value[0], str):
-                return _block("()", list(map(self._value, value)))
+                return block("()", list(map(self._value, value)))
             case Mapping():
-                return _block(
+                return block(
                     "{}",
                     [
                         f"{literal(key)}: {self._value(item)}"
@@ -250,6 +220,8 @@ class _Module:
 
 def _interface(workflow: Workflow) -> int:
     """The oldest that will do, so that a module asks for no needless upgrade."""
+    if any(step.is_function for step in workflow.steps.values()):
+        return 3
     is_newer = workflow.brief.lines or any(
         isinstance(step, VerifiedAction)
         or getattr(step, "tells_failure", False)
@@ -277,9 +249,3 @@ def _defaults(part: Any) -> dict[str, Any]:
         )
         for each in fields(part)
     }
-
-
-def _block(brackets: str, items: list[str]) -> str:
-    """One item to a line. The last comma tells black to keep it so."""
-    lines = "".join("    " + item.replace("\n", "\n    ") + ",\n" for item in items)
-    return f"{brackets[0]}\n{lines}{brackets[1]}" if items else brackets

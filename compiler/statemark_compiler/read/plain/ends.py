@@ -48,7 +48,9 @@ def report_falls(document: Document, plain: list[PlainStep]) -> None:
             message = f"Only a failure leads to `{each.id}`, and it does not say how the run goes on."
         else:
             continue
-        lead = "- success" if each.kind in ("run_script", "call") else "- Then"
+        lead = (
+            "- success" if each.kind in ("run_script", "function", "call") else "- Then"
+        )
         hint = f"Add `{lead} → finish`, `{lead} → fail`, `{lead} → next`, or such an arrow with a link."
         if each.kind == "branch":
             hint = "Give it `otherwise`."

@@ -27,6 +27,7 @@ _OWN_KEYS = {
     "rules": "gate",
     "workflow": "call",
     "workflow_from": "call",
+    "reads": "function",
     "when": "branch",
     "with": "set",
 }
@@ -36,6 +37,7 @@ _A_FAILURE = re.compile(
 # The key that leads on, for each kind that has one.
 _WAY_ON = {
     "run_script": "goto_on_success",
+    "function": "goto_on_success",
     "call": "goto_on_success",
     "gate": "next",
     "set": "next",
@@ -257,7 +259,7 @@ class Router:
         way_on = _WAY_ON.get(step.kind)
         if way_on and way_on not in data and "next_operation_id" not in data:
             data[way_on], step.goes_on_by_default = step.following, True
-        if step.kind in ("run_script", "call"):
+        if step.kind in ("run_script", "function", "call"):
             data.setdefault("goto_on_failure", "fail")
 
     def _key_for(self, step: PlainStep, arrow: Arrow) -> tuple[str, ...] | None:
