@@ -205,7 +205,9 @@ class ActivityLoop(Loop):
         return Result(*unwrapped(outcome)) if outcome else Result(None)
 
     async def _ask(self, effect: Ask) -> Answer:
-        outcome = await self._attempt("statemark.ask", effect, 24 * 3600)
+        # A worker of the first release knows no `keywords`.
+        sent = effect[:-1] if effect.keywords is None else effect
+        outcome = await self._attempt("statemark.ask", sent, 24 * 3600)
         # The handler has acted, though its answer can't be delivered.
         is_undelivered = outcome and "refusal" in outcome
         if (

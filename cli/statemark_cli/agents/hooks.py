@@ -34,6 +34,7 @@ def reply_to(settings: Settings, event: Event) -> str:
 def _on_stop(settings: Settings, event: Event) -> str:
     # `stop_hook_active` is no reason to let go: it stays set while the agent makes progress.
     runs = _own_runs(settings, event, ("waiting", "interrupted"))
+    runs = [run for run in runs if not run.get("function")]
     if not runs:
         return ""
     advice = (

@@ -31,6 +31,7 @@ def outline(workflow: Workflow) -> dict[str, Any]:
                 "irreversible": step.irreversible,
                 "text": _preview(step.text, step),
                 "verify": _verify(step),
+                **({"reads": step.reads()} if step.is_function else {}),
                 "outputs": {
                     name: declaration(each) for name, each in step.outputs.items()
                 },
@@ -129,6 +130,7 @@ def describe_workflow(workflow: Workflow, document: dict[str, Any]) -> str:
             f"## {step.title}   ({', '.join(marks)})",
             shown["text"],
             "\n".join(rules),
+            f"Reads: {', '.join(shown['reads'])}" if shown.get("reads") else "",
             _check_in_words(shown["verify"]),
         ]
         parts += ["    " + _preview(script).replace("\n", "\n    ") if script else ""]

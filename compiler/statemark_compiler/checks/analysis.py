@@ -131,10 +131,10 @@ class Analysis:
 
     @cached_property
     def not_renewed(self) -> Flow:
-        """The values that, on some path, a script was last to set, but failed."""
+        """The values that, on some path, a script or function was last to set, but failed."""
 
         def carry(step: Step, edge: Edge, facts: int) -> int:
-            if step.has_script and not step.is_guard:
+            if step.acts:
                 facts |= self.bits.of(step.outputs) & self.ever_set.facts[step.id]
             return facts & ~self.bits.of(edge.sets)
 

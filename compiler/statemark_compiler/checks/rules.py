@@ -153,7 +153,7 @@ def older_values(analysis: Analysis) -> None:
             returned = analysis.workflow.outputs
             reads += [(name, ()) for name in returned if name not in step.values]
         for name, where in reads:
-            is_retry = step.has_script and not step.is_guard and name in step.outputs
+            is_retry = step.acts and name in step.outputs
             flow = analysis.not_renewed
             if is_retry or not analysis.holds(flow, step, name):
                 continue
@@ -225,7 +225,7 @@ def late_detection(analysis: Analysis) -> None:
     }
     for step in analysis.reachable():
         origin = document.origins[step.id]
-        works = step.waits_for == "agent" or (step.has_script and not step.is_guard)
+        works = step.waits_for == "agent" or step.acts
         for name, _, where in origin.mentions if works else ():
             is_own = step.waits_for == "agent" and name in step.outputs
             if (

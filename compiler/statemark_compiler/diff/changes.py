@@ -16,6 +16,7 @@ from statemark.model.values import describe
 from statemark.model.workflow import Edge, Step, Workflow
 
 _COMPARED_APART = ("id", "title", "text", "outputs", "script", "rules", "verify_on")
+_AS_WRITTEN = {"values": "with", "takes": "reads"}
 
 
 @dataclass
@@ -151,7 +152,7 @@ def _step_changes(old: Step, new: Step, is_renamed: bool) -> Iterator[Change]:
         and hasattr(old, each.name)
     ):
         if substance(getattr(old, key)) != substance(getattr(new, key)):
-            detail = f"`{'with' if key == 'values' else key}`: {_shown(getattr(old, key))} → {_shown(getattr(new, key))}"
+            detail = f"`{_AS_WRITTEN.get(key, key)}`: {_shown(getattr(old, key))} → {_shown(getattr(new, key))}"
             yield Change("setting-changed", detail, new.id, part=key)
     same_choices = old.targets() == new.targets()
     if _words(old.text, same_choices) != _words(new.text, same_choices) or (

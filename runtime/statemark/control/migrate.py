@@ -61,7 +61,8 @@ def migrate(context: Context, history: Sequence[Event], by: str | None) -> Work[
     names = (
         pin["name"] for pin in pins if context.load(context.module(pin)).brief.lines
     )
-    context.state.briefed = dict.fromkeys(names, cursor.ticket) | context.state.briefed
+    shown_with = 0 if context.step.is_function else cursor.ticket
+    context.state.briefed = dict.fromkeys(names, shown_with) | context.state.briefed
     if obstacles:
         cursor.barrier = cursor.clock
     cursor.shown_before = True

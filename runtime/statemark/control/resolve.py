@@ -49,9 +49,9 @@ def resolve(context: Context, ticket: int, answer: Resolution) -> Work[None]:
     context.require_ticket(ticket)
     cursor, stop = context.cursor, context.cursor.stop
     if stop is None:
-        raise Refused(
-            "not-stopped", "This step waits for the agent: answer it with `next`."
-        )
+        whom = "the agent: answer it with `next`"
+        whom = "the application's function" if context.step.is_function else whom
+        raise Refused("not-stopped", f"This step waits for {whom}.")
     offered = stop_choices(context)
     if answer.choice not in offered:
         raise bad_target(answer.choice, list(offered))

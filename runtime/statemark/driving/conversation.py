@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from ..engine import dialogue
 from ..engine.dialogue import Answer, Ask
@@ -11,7 +11,10 @@ from . import handlers
 from .answers import Handler
 from .driver import Driver
 from .functions import may_go_on, require_callable_here
-from .loop import Loop
+from .loop import Loop, Operation
+
+if TYPE_CHECKING:
+    from ..kinds.function import Function
 
 
 class Patience(NamedTuple):
@@ -25,18 +28,26 @@ async def converse(
     loop: Loop, put: Callable[[Ask], Awaitable[Answer | None]], patience: Patience
 ) -> None:
     """Have the waiting step answered, on any back end. `put` gives None to break off."""
-    ticket, step = loop.context.cursor.ticket, loop.context.cursor.step
-    first = ask = await loop.carry_out(dialogue.pose, ticket, loop.own_ticket == ticket)
+    ticket, step = loop.context.cursor.ticket, loop.context.step
+    pose: Operation = dialogue.pose
+    take: Operation = dialogue.take
+    if step.is_function:
+        function = cast("Function", step)
+        pose, take, own = function.pose, function.take, function.retry_delay
+        patience = Patience(
+            function.retries + 1, patience.retry_delay if own is None else own
+        )
+    first = ask = await loop.carry_out(pose, ticket, loop.own_ticket == ticket)
     for attempt in range(1, patience.attempts + 1):
         if ask is None or (answer := await put(ask)) is None:
             return
-        problem = await loop.carry_out(dialogue.take, ticket, answer, has_acted=True)
+        problem = await loop.carry_out(take, ticket, answer, has_acted=True)
         if problem is None:
             return
         is_transient = answer.failure == "transient"
         delay = patience.retry_delay * 2 ** (attempt - 1) if is_transient else 0.0
         ask = first.again(problem, delay, attempt + 1)
-    message = f"Step `{step}` got no usable answer in {patience.attempts} attempts."
+    message = f"Step `{step.id}` got no usable answer in {patience.attempts} attempts."
     raise Refused("no-answer", f"{message} The last: {problem}")
 
 

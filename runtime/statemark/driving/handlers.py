@@ -1,14 +1,15 @@
 """An application's methods as the answers to a run's steps."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from copy import deepcopy
 
 from ..engine.dialogue import Answer, Ask
-from ..errors import Refused, Transient
+from ..errors import Failed, Refused, Transient
 from ..model.naming import handler_names
 from ..model.workflow import Workflow
-from .answers import Choice, Handler
+from .answers import Choice, Handler, Outputs
 from .functions import settle
 
 
@@ -33,9 +34,36 @@ def as_answer(returned: object, outputs: Mapping[str, str]) -> Answer:
     return Answer(failure="malformed", problem=problem)
 
 
-def ask(handler: Handler, effect: Ask) -> Answer:
-    """Anything but `Transient` that the handler raises is left to the caller."""
+def as_result(returned: object, outputs: Mapping[str, str]) -> Answer:
+    """What a function step's handler returned: its `Outputs`, a mapping of them, or None."""
+    if isinstance(returned, Outputs) and not isinstance(returned, Choice):
+        returned = {outputs.get(key, key): each for key, each in vars(returned).items()}
+    if isinstance(returned, Mapping | None):
+        return Answer(outputs=dict(returned or {}))
+    wanted = "its outputs, as the step's result class or a dict" if outputs else "None"
+    problem = (
+        f"It must return {wanted}, or raise `Failed`. It returned {returned!r:.200}."
+    )
+    return Answer(failure="malformed", problem=problem)
+
+
+def _call(function: Callable[..., object], effect: Ask) -> Answer:
+    request, keywords = effect.request, effect.keywords or {}
+    # A copy, so that a function that changes a list is given the same one when tried again.
+    values = deepcopy(request.values)
+    given = {keywords[name]: value for name, value in values.items()}
     try:
+        returned = settle(function(request._replace(values=values), **given))
+    except Failed as error:
+        return Answer(failure="failed", problem=str(error) or "no reason was given.")
+    return as_result(returned, effect.outputs)
+
+
+def ask(handler: Handler, effect: Ask) -> Answer:
+    """What the handler raises is left to the caller, but for `Transient` and a function's `Failed`."""
+    try:
+        if effect.keywords is not None:
+            return _call(handler, effect)
         return as_answer(settle(handler(effect.request)), effect.outputs)
     except Transient as error:
         return Answer(failure="transient", problem=str(error) or "a transient failure.")

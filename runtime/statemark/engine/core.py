@@ -151,6 +151,8 @@ def require_agents_turn(context: Context, ticket: int) -> None:
     if context.cursor.status == "needs_person":
         message = "Only a person can answer this. Fetch one, and wait."
         raise Refused("needs-person", message)
+    if context.step.is_function:
+        raise Refused("no-handler", "Only the application's function can do this step.")
 
 
 def resume(context: Context) -> Work[None]:

@@ -24,6 +24,9 @@ class Ask(NamedTuple):
     method: str
     outputs: dict[str, str]  # the name of each output, by its name in Python
     delay: float
+    keywords: dict[str, str] | None = (
+        None  # for a function: each value's name in Python
+    )
 
     def again(self, problem: str, delay: float, attempt: int) -> "Ask":
         notice, first = f"The last attempt failed: {problem}\n\n", self.request
@@ -39,7 +42,7 @@ class Answer(NamedTuple):
     choice: str = ""
     outputs: Mapping[str, Any] = {}
     follows_schema: bool = False
-    failure: Literal["malformed", "transient", "raised"] | None = None
+    failure: Literal["malformed", "transient", "raised", "failed"] | None = None
     problem: str = ""
 
 

@@ -46,6 +46,10 @@ def sentence(event: Event) -> str:
         case {"event": "script", "timed_out": timed_out, "code": code}:
             how = "script timed out" if timed_out else f"script exited with {code}"
             return how + (f": {event['output']}" if event.get("output") else "")
+        case {"event": "function", "succeeded": True}:
+            return "function returned"
+        case {"event": "function", "message": message}:
+            return f"function failed{'; trying again' * ('again' in event)}: {message}"
         case {"event": "lost", "again": again}:
             return "script's result was lost" + ("; running it again" if again else "")
         case {"event": "exhausted", "target": target}:

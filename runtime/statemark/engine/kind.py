@@ -21,6 +21,9 @@ class Kind(Step):
         """Take the result of the script that `run` made due."""
         raise NotImplementedError
 
+    def awaited_function(self, context: Context) -> str | None:
+        return None
+
 
 class Caller(Kind):
     """A kind that pushes a call, and gets the run back when that call ends."""

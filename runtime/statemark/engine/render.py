@@ -22,6 +22,7 @@ from ..model.types import Type
 from .context import Context
 from .fences import filled
 from .heap import LongText, ends, length
+from .kind import present_step
 
 _ESCAPE_CODES = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])?"
@@ -135,6 +136,8 @@ def text_of(context: Context, first_showing: bool, **how: Any) -> str:
         return str(context.heap.get(context.state.result))
     if cursor.stop and cursor.stop["reason"] != "question":
         return cursor.stop["message"]
+    if function := present_step(context).awaited_function(context):
+        return f"It waits for the application's function `{function}`, which `run` or `arun` calls."
     if cursor.status in ("running", "aborted") or not (step.waits_for or step.ends):
         return ""
     begun = step.irreversible and (cursor.shown_before or not first_showing)
@@ -148,12 +151,12 @@ def _share(context: Context, text: Text, values: Mapping[str, str]) -> int:
     names = [piece.name for piece in text if isinstance(piece, Var)]
     sizes = [length(bindings[name]["value"]) for name in names if name in bindings]
     sizes = sorted([*sizes, *map(len, values.values())])
-    left = context.options.max_shown
+    left = most = context.workflow.max_shown or context.options.max_shown
     for index, size in enumerate(sizes):
         if size * (len(sizes) - index) > left:
             return left // (len(sizes) - index)
         left -= size
-    return context.options.max_shown
+    return most
 
 
 def shown(

@@ -117,11 +117,13 @@ def _check_workflow(
 
 
 def can_run_commands(workflow: Workflow) -> str | None:
-    """The first way in which the workflow could start a program."""
+    """The first way in which the workflow could start a program or call a function."""
     declared = [*workflow.inputs.items(), *workflow.outputs.items()]
     for step in workflow.steps.values():
         if step.has_script:
             return f"step `{step.id}` of `{workflow.name}` has a script"
+        if step.is_function:  # it could call any of the application's, past any gate
+            return f"step `{step.id}` of `{workflow.name}` calls a function"
         declared += step.outputs.items()
     for name, each in declared:
         for inner in each.walk():

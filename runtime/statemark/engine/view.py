@@ -8,6 +8,7 @@ from ..errors import count
 from ..model.types import Type
 from ..model.values import declaration
 from .context import Context
+from .kind import present_step
 from .render import answer_command, render, text_of
 from .state import Frame, State
 
@@ -27,6 +28,8 @@ def brief_of(context: Context, first_showing: bool, **how: Any) -> str:
     """
     briefed, ticket = context.state.briefed, context.cursor.ticket
     if context.ticket is None or (first_showing and ticket not in briefed.values()):
+        return ""
+    if present_step(context).awaited_function(context):  # nobody would read it
         return ""
     names = {name for name, _ in context.call["stack"] if name in briefed}
     names = {name for name in names if not first_showing or briefed[name] == ticket}
@@ -128,6 +131,7 @@ def view(context: Context, is_driven: bool, first_showing: bool) -> dict[str, An
         "brief": brief_of(context, first_showing),
         "text": text_of(context, first_showing),
         "choices": choices_of(context),
+        "function": present_step(context).awaited_function(context),
         "messages": context.messages,
         "failures": context.failures,
         "outputs": outputs_of(context),

@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
-from ..engine import stack
+from ..engine import irreversible, stack
 from ..engine.arrival import admit_all
 from ..engine.context import Context
-from ..engine.effects import Work
+from ..engine.core import advance
+from ..engine.dialogue import Answer, Ask
+from ..engine.effects import Request, Work
 from ..engine.kind import Kind
 from ..engine.state import Binding
+from ..errors import Refused
+from ..model.naming import handler_names, output_names, parameter_names
 from ..model.types import STR, Type
 from ..model.workflow import Edge, Use
 
@@ -52,21 +55,61 @@ class Function(Kind):
         context.issue_ticket()
         yield from ()
 
-    def arguments(self, context: Context) -> dict[str, Any]:
-        """As a gate's rules saw them: a script's saved output has no final line ends."""
-        return {
+    def awaited_function(self, context: Context) -> str | None:
+        is_awaited = context.cursor.status == "waiting"
+        return handler_names(context.workflow)[self.id] if is_awaited else None
+
+    def pose(self, context: Context, ticket: int, _: bool) -> Work[Ask | None]:
+        """As `dialogue.pose`."""
+        context.require_ticket(ticket)
+        if self.irreversible and not (yield from irreversible.hand_out(context)):
+            return None
+        # As a gate's rules saw them: a script's saved output has no final line ends.
+        values = {
             name: value.rstrip("\n") if context.bindings[name].get("raw") else value
             for name, value in context.read(self.takes).items()
         }
+        workflow, feedback = context.workflow, context.cursor.feedback.strip()
+        run = context.options.run or None
+        request = Request(run, workflow.name, self.id, (), values, "", {}, feedback)
+        outputs = {python: name for name, python in output_names(self.outputs).items()}
+        method = handler_names(workflow)[self.id]
+        return Ask(request, method, outputs, 0.0, parameter_names(self.takes))
 
-    def succeed(self, context: Context, given: Mapping[str, Any]) -> Work[None]:
+    def take(self, context: Context, ticket: int, answer: Answer) -> Work[str | None]:
+        """As `dialogue.take`. A result that does not fit is a fault in the code, so it raises."""
+        context.require_ticket(ticket)
+        cursor, failure, problem = context.cursor, answer.failure, answer.problem
         owner = f"The function of `{self.id}`"
-        values = yield from admit_all(context, self.outputs, given, owner)
-        context.log("function", succeeded=True)
-        context.bind(values, self.goto_on_success)
-        context.go(self.goto_on_success)
+        if failure is None:
+            try:
+                values = yield from admit_all(
+                    context, self.outputs, answer.outputs, owner
+                )
+            except Refused as refusal:
+                if refusal.code != "bad-value":
+                    raise
+                failure, problem = "malformed", refusal.message
+        if failure is None:
+            context.log("function", succeeded=True)
+            context.bind(values, self.goto_on_success)
+            context.go(self.goto_on_success)
+        elif self.irreversible and failure != "failed":
+            context.lose_outcome(problem)
+        elif failure == "malformed":
+            raise Refused(
+                "bad-value", f"{owner} gave a result that does not fit. {problem}"
+            )
+        elif failure == "transient" and cursor.attempt < self.retries:
+            cursor.attempt += 1
+            context.log("function", succeeded=False, message=problem[:1000], again=True)
+            return problem
+        elif failure != "raised":
+            self._fail(context, problem)
+        yield from advance(context)
+        return None
 
-    def fail(self, context: Context, error: str) -> None:
+    def _fail(self, context: Context, error: str) -> None:
         context.log("function", succeeded=False, message=error[:1000])
         told = f"The step `{self.id}` failed: {error}"
         if self.goto_on_failure is None:

@@ -6,12 +6,14 @@ from typing import Any
 
 from ..driving.answers import ScriptResult
 from ..engine.effects import Result
+from ..errors import Failed
+from ..kinds.function import Function
 from ..kinds.run_script import RunScript
 from ..kinds.scripted import is_transient
 from ..kinds.verified_action import VerifiedAction
 from ..machine import Root
 from .planning import Path
-from .simulation import Answer, Answers, Records, Scripts, simulate
+from .simulation import Answer, Answers, Functions, Records, Scripts, simulate
 from .transitions import MachineClass
 from .trial import Trial
 
@@ -25,6 +27,7 @@ def replay(
     answers: Answers | None = None,
     people: Answers | None = None,
     scripts: Scripts | None = None,
+    functions: Functions | None = None,
     records: Records | None = None,
     files: Collection[str] = (),
     root: Root | None = None,
@@ -36,14 +39,15 @@ def replay(
     stderr is saved to.
     Branches, gate rules and callees really run, so the values must meet `path.conditions`.
 
-    The rest is as for `simulate`. Use `answers`, `people` and `scripts` for the steps of
-    callees, or to replace what the path chose for a step.
+    The rest is as for `simulate`. Use `answers`, `people`, `scripts` and `functions`
+    for the steps of callees, or to replace what the path chose for a step.
     """
     __tracebackhide__ = True
     workflow, given = machine.workflow, values or {}
     agent: dict[str, list[Any]] = {}
     person: dict[str, list[Any]] = {}
     results: dict[str, list[Any]] = {}
+    returned: dict[str, list[Any]] = {}
     for move in (each for each in path.transitions if not each.exhausted):
         step = workflow.steps[move.step]
         if step.waits_for:
@@ -54,6 +58,11 @@ def replay(
                 results.setdefault(step.id, []).append(0)
         elif isinstance(step, RunScript):
             results.setdefault(step.id, []).extend(_results(step, move.target, given))
+        elif isinstance(step, Function):
+            failure = Failed(given.get(step.save_error_to or "", "as the path has it"))
+            succeeds = move.target == step.goto_on_success
+            result = _among(given, step.outputs) if succeeds else failure
+            returned.setdefault(step.id, []).append(result)
         elif step.is_guard:
             results.setdefault(step.id, []).append(0)
 
@@ -69,6 +78,7 @@ def replay(
             answers=merged(agent, answers),
             people=merged(person, people),
             scripts=merged(results, scripts),
+            functions=merged(returned, functions),
             records=records,
             files=files,
             root=root,

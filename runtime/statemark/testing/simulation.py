@@ -1,20 +1,21 @@
-"""Running a workflow in memory, with fakes in place of all that could have an due."""
+"""Running a workflow in memory, with fakes in place of all that could have an effect."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..driving.answers import Choice, ScriptFunction, ScriptResult
+from ..driving.answers import Choice, Outputs, ScriptFunction, ScriptResult
 from ..driving.driver import Driver
 from ..driving.functions import call_stand_in
-from ..driving.handlers import as_answer
+from ..driving.handlers import as_answer, ask
 from ..driving.host import Host
 from ..engine import core
 from ..engine.effects import Execute, FetchRecord, FindPath, MakeRunDir, Query, Result
 from ..engine.heap import Heap
 from ..engine.state import State
 from ..errors import Refused, did_you_mean
+from ..kinds.function import Function
 from ..kinds.gate import Gate
 from ..kinds.request_action import RequestAction
 from ..kinds.run_script import RunScript
@@ -49,6 +50,8 @@ Scripted = str | Answer | Choice
 FakeScript = int | ScriptResult | ScriptFunction
 Answers = Mapping[str, Scripted | list[Any]]
 Scripts = Mapping[str, FakeScript | list[Any]]
+FakeFunction = Outputs | Mapping[str, object] | Exception | Callable[..., object] | None
+Functions = Mapping[str, FakeFunction | list[Any]]
 Records = Mapping[str, object]
 
 
@@ -59,19 +62,22 @@ def simulate(
     answers: Answers | None = None,
     people: Answers | None = None,
     scripts: Scripts | None = None,
+    functions: Functions | None = None,
     records: Records | None = None,
     files: Collection[str] = (),
     root: Root | None = None,
 ) -> Trial:
     """Run a generated class until it ends, or waits for an answer that was not given.
 
-    `answers`, `people` and `scripts` are keyed by `step` or `workflow:step`. One item serves
-    every time; a list gives its items in turn.
+    `answers`, `people`, `scripts` and `functions` are keyed by `step` or `workflow:step`.
+    One item serves every time; a list gives its items in turn.
 
     - `answers` are the agent's: a choice, `answer(choice, **outputs)` or a generated `Choice`.
     - `people` answer where the run stops: a question's choice, or `answer("correct", x=1)`.
     - `scripts` stand for scripts, those of gates and each `verify` too: an exit code, a
       `ScriptResult`, or a function of the script's values. Retries take no time.
+    - `functions` stand for function steps: the outputs, None if there are none, an
+      exception such as `Failed("why")`, or a function like the handler.
     - `records` has the record behind each `ref`, by its id.
     - `files` are paths that count as existing. Other paths are looked up under `root`.
 
@@ -80,19 +86,21 @@ def simulate(
     """
     __tracebackhide__ = True
     agent, person = _Turns(answers), _Turns(people)
+    code = _Turns(functions, for_none={})
     host = _FakeHost(machine()._host(root), records or {}, files)
     driver = _FakeDriver(host, _Turns(scripts))
     driver.act(core.begin, machine.workflow.name, inputs or {})
     program = driver.context.program(driver.context.call["workflow"])
     _check_keys("answers", agent, program, (RequestAction,))
     _check_keys("scripts", driver.fakes, program, (RunScript, Gate, VerifiedAction))
+    _check_keys("functions", code, program, (Function,))
     _check_keys("people", person, program, (object,))
     run: AnyRun = Run(driver)
     trial = Trial(run, machine.workflow.name)
     try:
         driver.act(core.advance)
         for _ in range(MAX_ANSWERS):
-            if not _answer_once(run, agent, person):
+            if not (driver.call(code) or _answer_once(run, agent, person)):
                 return trial
         problem = f"The run still goes on after {MAX_ANSWERS:,} answers."
     except _NoFake as error:
@@ -107,18 +115,19 @@ class _NoFake(AssertionError):
 
 
 class _Turns:
-    def __init__(self, given: Mapping[str, Any] | None) -> None:
-        self.given = given or {}
+    def __init__(
+        self, given: Mapping[str, Any] | None, for_none: object = None
+    ) -> None:
+        self.given, self._for_none = given or {}, for_none
         self._used: Counter[str] = Counter()
 
     def take(self, workflow: str, step: str) -> Any:
         """The step's next item, or None."""
         key = f"{workflow}:{step}" if f"{workflow}:{step}" in self.given else step
-        item, turn = self.given.get(key), self._used[key]
+        item, turn = self.given.get(key, []), self._used[key]
         self._used[key] += 1
-        if isinstance(item, list):
-            return item[turn] if turn < len(item) else None
-        return item
+        left = item[turn:] if isinstance(item, list) else [item]
+        return None if not left else self._for_none if left[0] is None else left[0]
 
 
 def _check_keys(
@@ -137,6 +146,10 @@ def _check_keys(
     for key in turns.given:
         if key not in known:
             hint = did_you_mean(key, known)
+            if any(
+                s.is_function and key in (s.id, f"{name}:{s.id}") for name, s in steps
+            ):
+                hint = " Give it in `functions`."
             raise AssertionError(f"`{key}` is no step that takes `{what}`.{hint}")
 
 
@@ -183,6 +196,32 @@ class _FakeDriver(Driver):
     def __init__(self, host: Host, fakes: _Turns) -> None:
         super().__init__(host, State(token=RUN_FOLDER), Heap())
         self.fakes = fakes
+
+    def call(self, functions: _Turns) -> bool:
+        """Have a fake do the function step that the run waits at. False if there is none."""
+        workflow, step = self.context.workflow.name, self.context.step
+        is_due = step.is_function and self.context.cursor.status == "waiting"
+        fake = functions.take(workflow, step.id) if is_due else None
+        if fake is None:
+            return False
+
+        def function(request: object, /, **values: object) -> object:
+            if isinstance(fake, Exception):
+                raise fake
+            return fake(request, **values) if callable(fake) else fake
+
+        async def once() -> None:
+            assert isinstance(step, Function)
+            ticket = self.context.cursor.ticket
+            if asked := await self.carry_out(step.pose, ticket, True):
+                request = asked.request._replace(
+                    attempt=self.context.cursor.attempt + 1
+                )
+                given = ask(function, asked._replace(request=request))
+                await self.carry_out(step.take, ticket, given, has_acted=True)
+
+        self.drive(once())
+        return True
 
     async def prepare(self, due: Execute) -> str:
         return "a function"

@@ -81,7 +81,9 @@ class Trial:
         run, path = self.run, self.path
         shown = path if len(path) <= 60 else [*path[:20], "…", *path[-40:]]
         lines = [problem, f"Path: {' -> '.join(shown)}"]
-        if run.status == "waiting":
+        if run.status == "waiting" and not run.choices:
+            lines.append(f"It waits at `{run.step}` for an item of `functions`.")
+        elif run.status == "waiting":
             lines.append(f"It waits at `{run.step}` for: {listing(run.choices)}.")
         elif stop := run.stop:
             lines.append(f"It needs a person at `{run.step}`: {stop['message']}")

@@ -13,6 +13,7 @@ from typing import Literal
 
 from statemark.kinds.call import Call
 from statemark.kinds.finish import Finish
+from statemark.kinds.function import Function
 from statemark.kinds.gate import Gate
 from statemark.kinds.set import Set
 from statemark.kinds.verified_action import VerifiedAction
@@ -260,6 +261,8 @@ def _details(step: Step) -> Iterator[str]:
             yield from (f"for each {item}" for item in step.for_each)
         case Gate() if step.reads():
             yield f"checks {', '.join(step.reads())}"
+        case Function() if step.takes:
+            yield f"reads {', '.join(step.takes)}"
         case Set() if step.values:
             yield f"sets {', '.join(step.values)}"
     if isinstance(step, Gate | VerifiedAction) and _has_own_retries(step):

@@ -155,8 +155,7 @@ class _Edits:
         yield from self._declarations(
             step.id, "value", {}, step.declared(), self.found.values
         )
-        acts = step.has_script and not step.is_guard
-        if acts and (whole := self.found.holds.get("whole")):
+        if step.acts and (whole := self.found.holds.get("whole")):
             yield Risk(step.id, f"`{step.id}` is a new part of {self._words(whole)}")
 
     def _limit(self, old: Step, new: Step) -> Iterator[Risk]:

@@ -276,7 +276,7 @@ class _Sweep:
         elif step.callee_from:
             noun = "open call"  # its callee may hold anything
         else:
-            return self.found.holds.get("whole") if step.has_script else None
+            return self.found.holds.get("whole") if step.acts else None
         return Goal(self.version.name, f"the {noun} `{step.id}`")
 
     def _own_reads(self, step: Step) -> list[str]:

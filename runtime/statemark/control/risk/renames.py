@@ -37,7 +37,8 @@ def _group(
     groups: dict[Hashable, list[str]] = {}
     for name in names:
         step = workflow.steps[name]
-        if key := clue(workflow, step):
+        # A function step's name says which code runs, so another name is another step.
+        if not step.is_function and (key := clue(workflow, step)):
             groups.setdefault((step.kind, key), []).append(name)
     return groups
 
