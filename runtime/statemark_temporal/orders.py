@@ -1,6 +1,5 @@
 """The engine's operations as JSON, from a client to a run."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +7,7 @@ from statemark import Refused
 from statemark.control import resolve
 from statemark.driving.loop import Operation
 from statemark.engine import core
+from statemark.model.objects import plain
 from statemark.model.types import JSON
 from statemark.model.values import Typed, conform
 
@@ -60,18 +60,10 @@ def _encode(argument: Any) -> Any:
         name: (
             {"typed": str(value)}
             if isinstance(value, Typed)
-            else {"value": conform(JSON, _plain(value), name)}
+            else {"value": conform(JSON, plain(value), name)}
         )
         for name, value in argument.items()
     }
-
-
-def _plain(value: Any) -> Any:
-    """Paths as text. What JSON can't hold is left for `conform` to refuse."""
-    try:
-        return json.loads(json.dumps(value, default=lambda each: each.__fspath__()))
-    except (AttributeError, TypeError, ValueError, RecursionError):
-        return value
 
 
 def _decode(argument: Any) -> Any:

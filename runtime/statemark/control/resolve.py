@@ -77,7 +77,7 @@ def resolve(context: Context, ticket: int, answer: Resolution) -> Work[None]:
         _require_known(context, list(answer.values), context.workflow.types)
         for name, value in answer.values.items():
             values[name] = yield from admit(
-                context, name, context.workflow.types[name], value, {}
+                context, name, context.workflow.types[name], value, {}, from_python=True
             )
     elif answer.values:
         raise Refused("bad-value", f"`{answer.choice}` takes no values.")
@@ -255,7 +255,9 @@ def _corrected(
         values = read_table(context.heap, inputs)
     for name, value in given.items():
         wanted = declared.get(name) or workflow.types[name]
-        values[name] = yield from admit(context, name, wanted, value, {}, workflow)
+        values[name] = yield from admit(
+            context, name, wanted, value, {}, workflow, from_python=True
+        )
     return values
 
 

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from ..engine.effects import Execute, Result
 from ..errors import NeedsArun, Transient
+from ..model.objects import plain
 from .answers import ScriptFunction, ScriptResult
 
 
@@ -72,5 +73,5 @@ def call_stand_in(
         result.code,
         result.stdout,
         result.stderr,
-        json.dumps(dict(result.outputs or {})),
+        json.dumps(plain(dict(result.outputs or {}))),
     )

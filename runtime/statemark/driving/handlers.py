@@ -8,6 +8,7 @@ from copy import deepcopy
 from ..engine.dialogue import Answer, Ask
 from ..errors import Failed, Refused, Transient
 from ..model.naming import handler_names
+from ..model.objects import plain
 from ..model.workflow import Workflow
 from .answers import Choice, Handler, Outputs
 from .functions import settle
@@ -18,13 +19,16 @@ def as_answer(returned: object, outputs: Mapping[str, str]) -> Answer:
     if isinstance(returned, str) and returned.lstrip().startswith("{"):
         with suppress(ValueError, RecursionError):
             returned = json.loads(returned)
-    match returned:
-        case str():
-            return Answer(returned)
+    match plain(returned):
+        case str(choice):
+            return Answer(choice)
         case Choice(choice=choice):
             return Answer(
                 choice,
-                {outputs.get(key, key): value for key, value in vars(returned).items()},
+                {
+                    outputs.get(key, key): plain(each)
+                    for key, each in vars(returned).items()
+                },
             )
         case {"choice": str(choice), **rest} if rest.keys() <= {
             "outputs"
@@ -38,8 +42,8 @@ def as_result(returned: object, outputs: Mapping[str, str]) -> Answer:
     """What a function step's handler returned: its `Outputs`, a mapping of them, or None."""
     if isinstance(returned, Outputs) and not isinstance(returned, Choice):
         returned = {outputs.get(key, key): each for key, each in vars(returned).items()}
-    if isinstance(returned, Mapping | None):
-        return Answer(outputs=dict(returned or {}))
+    if isinstance(given := plain(returned), Mapping | None):
+        return Answer(outputs=dict(given or {}))
     wanted = "its outputs, as the step's result class or a dict" if outputs else "None"
     problem = (
         f"It must return {wanted}, or raise `Failed`. It returned {returned!r:.200}."

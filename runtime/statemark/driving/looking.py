@@ -55,9 +55,11 @@ def look(
 def _fetch(query: FetchRecord, function: FetchFunction | None, root: Path) -> str:
     if function is None:
         from ..scripts.commands import call
+    else:
+        from ..model.objects import plain
     try:
         if function is not None:
-            return as_text(settle(function(query.id)))
+            return as_text(plain(settle(function(query.id))))
         return call([*query.command, query.id], root, FETCH_SECONDS)
     except NeedsArun:
         raise

@@ -24,12 +24,13 @@ def admit_all(
     given: Mapping[str, Any],
     owner: str,
     into: Workflow | None = None,
+    from_python: bool = True,
 ) -> Work[dict[str, Binding]]:
     """Every declared value, or a refusal. `into` is the workflow that will hold them."""
     admitted = {}
     for name, value in complete(declared, given, owner).items():
         admitted[name] = yield from admit(
-            context, name, declared[name], value, {}, into
+            context, name, declared[name], value, {}, into, from_python
         )
     return admitted
 
@@ -41,9 +42,19 @@ def admit(
     value: object,
     known: Mapping[str, Pin],
     into: Workflow | None = None,
+    from_python: bool = False,
 ) -> Work[Binding]:
     """`known` are the `workflow` values that were accepted before, and keep their text."""
-    box = [conform(declared, value, name)]
+    try:
+        box = [conform(declared, value, name)]
+    except Refused:
+        if not from_python:
+            raise
+        from ..model.objects import plain, with_defaults
+
+        box = [conform(declared, with_defaults(declared, plain(value)), name)]
+        if not context.is_in_force("none-is-the-default"):
+            raise
     pins: dict[str, Pin] = {}
     if any(
         each.kind in _OF_THE_WORLD or each.pattern is not None

@@ -90,7 +90,9 @@ class RunScript(Scripted):
         if code == 0 and self.outputs:
             try:
                 given = _last_of_each(context, output_pairs(result.outputs))
-                saved |= yield from admit_all(context, self.outputs, given, "The step")
+                saved |= yield from admit_all(
+                    context, self.outputs, given, "The step", from_python=False
+                )
             except Refused as refusal:
                 context.log("bad-outputs", message=refusal.message)
                 if self.irreversible and context.is_in_force("bad-outputs"):
