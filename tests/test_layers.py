@@ -18,7 +18,8 @@ RUNTIME = REPOSITORY / "runtime/statemark"
 # A layer imports only those before it.
 LAYERS = [
     *("errors", "model", "engine", "kinds", "control", "project", "scripts"),
-    *("driving", "store", "run", "machine", "", "heap", "host", "loading", "testing"),
+    *("driving", "store", "run", "machine", "typed", ""),
+    *("heap", "host", "loading", "testing"),
 ]
 CLI_LAYERS = [
     *("", "arguments", "output", "service", "agents", "scaffold", "commands"),
@@ -28,7 +29,7 @@ CLI_LAYERS = [
 # The package's own `__init__`, `machine` and `run` may do so freely.
 DOORS = {
     "errors": {"difflib"},
-    "engine.arrival": {"statemark.engine.verifying"},
+    "engine.arrival": {"statemark.engine.verifying", "statemark.model.objects"},
     "engine.core": {"statemark.engine.irreversible", "statemark.engine.live_text"},
     "engine.evaluating": {"statemark.engine.readings"},
     "engine.render": {"statemark.engine.live_text"},
@@ -38,9 +39,10 @@ DOORS = {
     "project.loading": {"importlib.metadata"},
     "driving.driver": {"statemark.driving.performer", "statemark.engine.events"},
     "driving.host": {"statemark.driving.looking"},
-    "driving.looking": {"statemark.scripts.commands"},
+    "driving.limits": {"statemark.driving.backtracking"},
+    "driving.looking": {"statemark.scripts.commands", "statemark.model.objects"},
     "driving.performer": {"statemark.scripts.runner"},
-    "store": {"statemark.store.database"},
+    "store": {"statemark.store.database", "statemark.project.files"},
     "store.driver": {"statemark.store.announce"},
 }
 COMPILER_LIBRARIES = {
@@ -50,7 +52,7 @@ COMPILER_LIBRARIES = {
 PURE_LIBRARIES = {
     *("ast", "collections", "contextlib", "dataclasses", "difflib", "functools"),
     *("hashlib", "heapq", "itertools", "json", "keyword", "math", "re", "shlex"),
-    *("operator", "textwrap", "typing", "unicodedata"),
+    *("enum", "operator", "textwrap", "typing", "unicodedata"),
 }
 PURE_OS = {"os.fspath", "os.PathLike", "os.path.join", "os.path.normpath"}
 

@@ -43,7 +43,12 @@ def cpu_limit(seconds: float) -> Iterator[None]:
 
 def matches(pattern: str, text: str) -> bool:
     try:
-        if not can_interrupt():
+        # The timer would count the work of other threads too.
+        if not can_interrupt() or threading.active_count() > 1:
+            from .backtracking import is_quick
+
+            if is_quick(pattern, text):
+                return re.fullmatch(pattern, text) is not None
             return _matches_in_a_child(pattern, text)
         with cpu_limit(PATTERN_SECONDS):
             return re.fullmatch(pattern, text) is not None
@@ -52,14 +57,33 @@ def matches(pattern: str, text: str) -> bool:
         raise Refused("bad-value", message) from None
 
 
+# It times itself by the processor, so that a busy machine makes no match too slow.
+_CHILD = """
+import json, re, signal, sys
+pattern, text, seconds = json.load(sys.stdin)
+if hasattr(signal, "setitimer"):
+    signal.signal(signal.SIGVTALRM, lambda *_: sys.exit(print("slow")))
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGVTALRM])
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+print("yes" if re.fullmatch(pattern, text) else "no")
+"""
+
+
 def _matches_in_a_child(pattern: str, text: str) -> bool:
-    program = "import json, re, sys; sys.exit(not re.fullmatch(*json.load(sys.stdin)))"
-    command, data = [sys.executable, "-I", "-S", "-c", program], json.dumps(
-        [pattern, text]
-    ).encode()
     try:
-        return not subprocess.run(
-            command, input=data, timeout=PATTERN_SECONDS + 1, check=False
-        ).returncode
+        child = subprocess.run(
+            [sys.executable, "-I", "-S", "-c", _CHILD],
+            input=json.dumps([pattern, text, PATTERN_SECONDS]).encode(),
+            capture_output=True,
+            # Windows has only the clock, which needs room for a busy machine.
+            timeout=None if hasattr(signal, "setitimer") else 10 * PATTERN_SECONDS,
+            check=False,
+        )
     except subprocess.TimeoutExpired:
         raise TimeoutError from None
+    if b"slow" in (said := child.stdout.split()):
+        raise TimeoutError
+    if not said:
+        problem = f"the Python that matches {pattern} ended with {child.returncode}."
+        raise Refused("system", problem)
+    return said == [b"yes"]
