@@ -9,21 +9,79 @@ from ..model.values import Typed, describe
 from ..model.workflow import Step
 
 _JSON_TYPES = {"int": "integer", "float": "number", "bool": "boolean"}
+# Anthropic's limit
+MAX_UNIONS = 16
+# OpenAI's limits
+MAX_LEVELS = 10
+MAX_ENUM_VALUES = 1000
+MAX_ENUM_CHARACTERS = 15_000
+_LEVEL_OF_OUTPUTS = 3  # inside the answer and its `outputs`
 
 
 def answer_schema(step: Step) -> dict[str, Any]:
-    """In the strict subset that models accept: closed objects, with null for what is left out."""
+    """In the subset that both OpenAI and Anthropic accept: closed objects, all required."""
+    writer = _Writer()
+    choice = {"choice": writer.enum(tuple(step.choices))}
     outputs = {
-        name: _schema(
+        name: writer.field(
             each,
-            may_be_null=not (
-                each.required and all(name in given for given in step.choices.values())
-            ),
+            _LEVEL_OF_OUTPUTS,
+            is_always_taken=all(name in given for given in step.choices.values()),
         )
         for name, each in step.outputs.items()
     }
-    choice = {"choice": {"type": "string", "enum": list(step.choices)}}
     return _closed(choice | ({"outputs": _closed(outputs)} if outputs else {}))
+
+
+class _Writer:
+    """Past a provider's limit, the description says what the schema can't."""
+
+    def __init__(self) -> None:
+        self.unions = self.enum_values = self.enum_characters = 0
+
+    def enum(self, values: tuple[str, ...]) -> dict[str, Any]:
+        number = self.enum_values + len(values)
+        characters = self.enum_characters + sum(map(len, values))
+        if number > MAX_ENUM_VALUES or characters > MAX_ENUM_CHARACTERS:
+            return {"type": "string"}
+        self.enum_values, self.enum_characters = number, characters
+        return {"type": "string", "enum": list(values)}
+
+    def field(
+        self, declared: Type, level: int, is_always_taken: bool = True
+    ) -> dict[str, Any]:
+        """Null stands for a field that is left out."""
+        if declared.required and is_always_taken:
+            return self.value(declared, level)
+        self.unions += 1
+        may_be_null = self.unions <= MAX_UNIONS
+        schema = self.value(declared, level)
+        if not may_be_null:
+            if not declared.required:
+                default = json.dumps(declared.default, ensure_ascii=False)
+                schema["description"] += f" Its default is {default}."
+            if not is_always_taken:
+                schema["description"] += " A choice that does not take it ignores it."
+            return schema
+        if "enum" in schema:  # Anthropic refuses a list of types beside it
+            description = schema.pop("description")
+            return {"anyOf": [schema, {"type": "null"}], "description": description}
+        return schema | {"type": [schema["type"], "null"]}
+
+    def value(self, declared: Type, level: int) -> dict[str, Any]:
+        schema: dict[str, Any] = {"type": _JSON_TYPES.get(declared.kind, "string")}
+        words = describe(declared)
+        if _is_encoded(declared, level):
+            words += ", encoded as a string"
+        elif declared.kind == "enum":
+            schema = self.enum(declared.values)
+        elif declared.kind == "list":
+            items = self.value(declared.items or STR, level + 1)
+            schema = {"type": "array", "items": items}
+        elif declared.fields is not None:
+            fields = declared.fields.items()
+            schema = _closed({key: self.field(each, level + 1) for key, each in fields})
+        return schema | {"description": f"{words}. {declared.help}".rstrip()}
 
 
 def _closed(properties: dict[str, Any]) -> dict[str, Any]:
@@ -35,28 +93,13 @@ def _closed(properties: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _is_free_form(declared: Type) -> bool:
-    return declared.kind == "json" or (
-        declared.kind == "record" and declared.fields is None
+def _is_encoded(declared: Type, level: int) -> bool:
+    """Whether it is asked for as JSON in a string: it has no fixed form, or lies too deep."""
+    return (
+        declared.kind == "json"
+        or (declared.kind == "record" and declared.fields is None)
+        or (declared.kind in ("list", "record") and level > MAX_LEVELS)
     )
-
-
-def _schema(declared: Type, may_be_null: bool = False) -> dict[str, Any]:
-    schema: dict[str, Any] = {"type": _JSON_TYPES.get(declared.kind, "string")}
-    if declared.kind == "enum":
-        schema["enum"] = [*declared.values, *[None] * may_be_null]
-    elif declared.kind == "list":
-        schema = {"type": "array", "items": _schema(declared.items or STR)}
-    elif declared.fields is not None:
-        schema = _closed(
-            {
-                key: _schema(each, not each.required)
-                for key, each in declared.fields.items()
-            }
-        )
-    encoded = ", encoded as a string" if _is_free_form(declared) else ""
-    schema["description"] = f"{describe(declared)}{encoded}. {declared.help}".rstrip()
-    return schema | ({"type": [schema["type"], "null"]} if may_be_null else {})
 
 
 def decoded(step: Step, choice: str, outputs: Mapping[str, Any]) -> dict[str, Any]:
@@ -69,28 +112,29 @@ def decoded(step: Step, choice: str, outputs: Mapping[str, Any]) -> dict[str, An
             for name, value in outputs.items()
             if name in taken or name not in step.outputs
         },
+        _LEVEL_OF_OUTPUTS,
     )
 
 
 def _decoded_fields(
-    declared: Mapping[str, Type], given: Mapping[str, Any]
+    declared: Mapping[str, Type], given: Mapping[str, Any], level: int
 ) -> dict[str, Any]:
     return {
-        name: _decoded(declared.get(name, STR), value)
+        name: _decoded(declared.get(name, STR), value, level)
         for name, value in given.items()
         if value is not None
     }
 
 
-def _decoded(declared: Type, value: Any) -> Any:
+def _decoded(declared: Type, value: Any, level: int) -> Any:
     """Undo what the schema asks for only because it is strict."""
-    if isinstance(value, str) and _is_free_form(declared):
+    if isinstance(value, str) and _is_encoded(declared, level):
         try:
             return json.loads(value)
         except (ValueError, RecursionError):
             return Typed(value)  # so that it is refused as not being JSON
     if isinstance(value, list) and declared.kind == "list":
-        return [_decoded(declared.items or STR, item) for item in value]
+        return [_decoded(declared.items or STR, item, level + 1) for item in value]
     if isinstance(value, dict) and declared.fields is not None:
-        return _decoded_fields(declared.fields, value)
+        return _decoded_fields(declared.fields, value, level + 1)
     return value
