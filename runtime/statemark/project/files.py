@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 from pathlib import Path
 
 from ..errors import Refused
@@ -13,6 +14,12 @@ class Unreadable(Refused):
     def __init__(self, code: str, message: str, line: int = 1) -> None:
         super().__init__(code, message)
         self.line = line
+
+
+def url_scheme(text: str) -> str | None:
+    """Also of a URL that `Path` has taken a slash from. One letter is a Windows drive."""
+    found = re.match(r"\s*([A-Za-z][\w+.:-]+):[/\\]", text)
+    return found[1] if found else None
 
 
 def is_inside(root: Path, path: Path) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from .files import Unreadable, decode, read_bytes
+from .files import Unreadable, decode, read_bytes, url_scheme
 
 WARNINGS = (
     "unreachable-step",
@@ -110,8 +110,14 @@ def _texts(value: Any) -> tuple[str, ...]:
     return tuple(map(_text, value))
 
 
+def _path(value: Any) -> str:
+    if url_scheme(path := _text(value)):
+        raise ValueError("the path of a folder, not a URL")
+    return path
+
+
 def _folder(value: Any) -> str:
-    folder = posixpath.normpath(_text(value).replace("\\", "/").removeprefix("@/"))
+    folder = posixpath.normpath(_path(value).replace("\\", "/").removeprefix("@/"))
     if Path(folder).anchor or folder.split("/")[0] == "..":
         raise ValueError("inside the project, and relative to its root")
     return folder
@@ -121,6 +127,13 @@ def _own_folder(value: Any) -> str:
     if (folder := _folder(value)) == ".":
         raise ValueError("a folder of its own, not empty or the root")
     return folder
+
+
+def _state_folder(value: Any) -> str:
+    if url_scheme(_text(value)):
+        advice = "To share runs between machines, use Temporal: see docs/temporal.md"
+        raise ValueError(f"a local folder, not a URL. {advice}")
+    return _own_folder(value)
 
 
 def _count(value: Any) -> int:
@@ -151,6 +164,13 @@ def _warnings(value: Any) -> tuple[str, ...]:
     return tuple(value)
 
 
+def _products(value: Any) -> tuple[str, ...]:
+    is_list = isinstance(value, list) and value
+    if not is_list or any(each not in ("python", "diagrams") for each in value):
+        raise ValueError('["python"], ["diagrams"] or ["python", "diagrams"]')
+    return tuple(value)
+
+
 def _version(value: Any) -> None:
     if value != 1:
         raise ValueError("1")
@@ -159,7 +179,8 @@ def _version(value: Any) -> None:
 _SETTINGS: dict[str, Callable[[Any], Any]] = {
     "workflow_dirs": lambda value: tuple(dict.fromkeys(map(_folder, _texts(value)))),
     "output_dir": _own_folder,
-    "state_dir": _own_folder,
+    "state_dir": _state_folder,
+    "emit": _products,
     "vendor_runtime": _flag,
     "allow": _warnings,
     "max_shown": _count,
@@ -173,7 +194,7 @@ _SETTINGS: dict[str, Callable[[Any], Any]] = {
     "temporal.tls_ca": _text,
     "temporal.tls_cert": _text,
     "temporal.tls_key": _text,
-    "temporal.shared_dir": _text,
+    "temporal.shared_dir": _path,
 }
 _DONNA_DEFAULTS = {
     "session_dir": ".session/donna",

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from ..engine.state import Event
+from ..errors import Refused
 from ..project.root import find_project
 
 if TYPE_CHECKING:
@@ -18,11 +19,18 @@ class Store:
     """
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        from ..project.files import url_scheme
         from .database import Database
 
         if path is None:
             project = find_project()
             path = project.root / project.state_dir
+        elif scheme := url_scheme(os.fspath(path)):  # the rest may hold a password
+            raise Refused(
+                "bad-store",
+                f"A store is a local folder or SQLite file, not a URL ({scheme}://…)."
+                " To share runs between machines, use Temporal: see docs/temporal.md.",
+            )
         self.database = Database(Path(path).absolute())
         self.path = self.database.path
 
