@@ -14,8 +14,10 @@ compile: $(READY)
 test: $(READY)
 	$(BIN)/python -m pytest -q -n auto
 
+# Generated modules tell linters to pass over them, which `--ignore-noqa` overrides.
 lint: $(READY)
 	$(BIN)/ruff check .
+	$(BIN)/ruff check --ignore-noqa generated
 	$(BIN)/black --check --quiet --diff .
 	$(BIN)/mypy --strict
 	$(BIN)/statemark compile --check

@@ -272,15 +272,31 @@ def full_compile(scratch: Path, quick: bool) -> Iterator[Row]:
         sample, _ = launch(root, "statemark", "compile")
         module = (root / "generated" / "work.py").read_text()
         require(f"part_{steps - 2}" in module, "the module lacks the last step")
+        picture = (root / "generated" / "work.svg").read_text()
+        require("too large to draw" not in picture, "the diagram was not drawn")
         return sample
 
-    build(20)
+    built = compiled(scratch, work=requests(2000))
+
+    def verify() -> Sample:
+        return launch(built, "statemark", "compile", "--check", expect="Up to date")[0]
+
+    def only_check() -> Sample:
+        root = project(scratch, work=requests(2000))
+        return launch(root, "statemark", "check", expect="1 workflow: 0 errors")[0]
+
+    rounds = 1 if quick else 5
     took = medians(
         {
-            "small": Contender(partial(build, 200), 1 if quick else 3),
-            "large": Contender(partial(build, 2000), 1),
+            "small": Contender(partial(build, 200), rounds),
+            "large": Contender(partial(build, 2000), rounds),
+            "verify": Contender(verify, rounds),
+            "check": Contender(only_check, rounds),
         }
     )
     work, small, large = "compile 2,000 steps", took["small"], took["large"]
+    yield within(work, large, "`check`", took["check"], 5)
+    verifying = "`compile --check` on 2,000 steps"
+    yield within(verifying, took["verify"], "`check`", took["check"], 5)
     yield within(work, large, "200 steps", small, 12)
     yield memory(work, large, "200 steps", small, "at most 12×", 12 * small.megabytes)

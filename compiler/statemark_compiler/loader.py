@@ -58,6 +58,8 @@ class ProjectLoader:
             raise _Stale
         if not is_from_present_sources(header, self.project.root):
             raise _Stale
+        if modules.load_text(text).max_shown not in (None, self.project.max_shown):
+            raise _Stale
         return text
 
     def listing(self) -> list[Listed]:
@@ -84,4 +86,5 @@ def _compiled(workspace: Workspace, entry: Entry) -> str:
     from .emit.python.module import module_body
 
     document = workspace.valid(entry)
-    return with_header(module_body(document.workflow), document.sources)
+    body = module_body(document.workflow, max_shown=workspace.project.max_shown)
+    return with_header(body, document.sources)

@@ -19,9 +19,12 @@ from .model.text import (
     Value,
     Var,
     Workflows,
+    prose,
+    script,
 )
 from .model.types import NO_DEFAULT, Type
 from .model.workflow import Workflow
+from .project.modules import INTERFACE
 from .run import Callees, Run
 from .store import Store
 
@@ -48,6 +51,7 @@ _IN_KINDS = {
 }
 
 if TYPE_CHECKING:
+    from . import typed as typed
     from .kinds.ask_human import AskHuman
     from .kinds.branch import Branch, When
     from .kinds.call import Call
@@ -70,6 +74,7 @@ else:
 
 __all__ = [
     "DEFAULT",
+    "INTERFACE",
     "Absolute",
     "AskHuman",
     "Branch",
@@ -110,4 +115,6 @@ __all__ = [
     "When",
     "Workflow",
     "Workflows",
+    "prose",
+    "script",
 ]

@@ -24,11 +24,10 @@ from .common import command
 def stubs(settings: Settings, name: str, file: Path, chosen: str | None) -> None:
     """Write or update a handlers class for a workflow.
 
-    FILE gets a method for each step that waits for the agent. Run it again after the
-    workflow changes: it adds the missing methods and imports, and names the handlers that
-    are unused or whose choices have changed. It deletes nothing, and never runs FILE.
+    FILE gets a method for each step that waits for the agent or a function. Run it again
+    after the workflow changes: it adds the missing methods and imports, and names the
+    handlers that are unused or no longer fit. It deletes nothing, and never runs FILE.
     """
-    from statemark_compiler.build.vendoring import import_name
     from statemark_compiler.emit.python.stubs import update
     from statemark_compiler.workspace import Workspace
 
@@ -37,18 +36,19 @@ def stubs(settings: Settings, name: str, file: Path, chosen: str | None) -> None
     if chosen is not None and (not chosen.isidentifier() or iskeyword(chosen)):
         raise click.BadParameter("it is not a Python name.", param_hint="--class")
     project = settings.project
+    if "python" not in project.emit:
+        message = 'Handlers import their module, and `emit` leaves modules out. Add "python" to it.'
+        raise Refused("bad-settings", message)
     workspace = Workspace(project)
     workflow = workspace.valid(workspace.find(name, settings.folder)).workflow
     package = _package(project)
     module = ".".join([package, *module_parts(workflow.name)])
-    copy = import_name(project)
-    runtime = f"{package}.{copy}" if copy else "statemark"
     is_new = not file.exists()
     source = b"" if is_new else file.read_bytes()
     try:
         if header_of(source.decode(errors="replace")):
             raise Refused("bad-file", "it is a generated module.")
-        result = update(source, workflow, module, runtime, chosen)
+        result = update(source, workflow, module, chosen)
     except Refused as refusal:
         raise Refused(refusal.code, f"`{file}` is left as it was: {refusal}") from None
     is_written = result.content != source
@@ -66,6 +66,7 @@ def stubs(settings: Settings, name: str, file: Path, chosen: str | None) -> None
                 "added": result.added,
                 "unused": result.unused,
                 "changed": result.changed,
+                "changed_functions": result.changed_functions,
                 "stale_imports": result.stale_imports,
             }
         )
@@ -81,6 +82,10 @@ def stubs(settings: Settings, name: str, file: Path, chosen: str | None) -> None
             print(f"{label}: {', '.join(names)}")
     for method, returns in result.changed.items():
         print(f"The choices of {method} have changed. It must return: {returns}")
+    for method, signature in result.changed_functions.items():
+        print(
+            f"The function {method} no longer fits its step. It must be: {method}{signature}"
+        )
 
 
 def _package(project: Project) -> str:

@@ -13,7 +13,8 @@ from statemark.project.root import Project
 
 from ..emit import index
 from ..emit.diagram import dot, svg
-from ..emit.python import module as python
+from ..emit.python.layout import with_methods_wrapped
+from ..emit.python.module import module_body
 from ..model import Document
 from .vendoring import PACKAGE_MARK
 
@@ -22,7 +23,7 @@ _LINES_WORTH_A_POOL = 3000
 
 
 class Job(NamedTuple):
-    """The slow part of one file: black for a module, layout for a picture."""
+    """The slow part of one file: black for a module's long expressions, layout for a picture."""
 
     path: str
     draft: str
@@ -50,33 +51,38 @@ def plan(
             if char == "/"
         ),
     }
-    files = {f"{package}__init__.py": PACKAGE_MARK for package in packages}
+    has_modules, has_diagrams = "python" in project.emit, "diagrams" in project.emit
+    files = {f"{each}__init__.py": PACKAGE_MARK for each in packages if has_modules}
     jobs, listings = [], []
     for document in documents:
         workflow, stem = document.workflow, stems[document.workflow.name]
-        module = f"{stem}/__init__.py" if f"{stem}/" in packages else f"{stem}.py"
-        files.pop(module, None)
-        folder = posixpath.dirname(stem) or "."
-        links = {
-            name: quote(posixpath.relpath(f"{stems[name]}.svg", folder))
-            for name in workflow.callees
-        }
-        files[f"{stem}.dot"] = dot.to_dot(workflow, links=links)
-        body = python.module_body(workflow, module.count("/") + 1 if vendor else None)
-        jobs += [
-            Job(module, body, document.sources),
-            Job(f"{stem}.svg", files[f"{stem}.dot"], {}),
-        ]
-        source = posixpath.relpath(f"/{document.file}", f"/{project.output_dir}")
-        listings.append(index.Listing(workflow, source, module, f"{stem}.svg"))
-    files["README.md"] = index.index_page(listings)
+        module = None
+        if has_modules:
+            module = f"{stem}/__init__.py" if f"{stem}/" in packages else f"{stem}.py"
+            files.pop(module, None)
+            depth = module.count("/") + 1 if vendor else None
+            body = module_body(workflow, depth, project.max_shown)
+            jobs.append(Job(module, body, document.sources))
+        if has_diagrams:
+            folder = posixpath.dirname(stem) or "."
+            links = {
+                name: quote(posixpath.relpath(f"{stems[name]}.svg", folder))
+                for name in workflow.callees
+            }
+            files[f"{stem}.dot"] = dot.to_dot(workflow, links=links)
+            jobs.append(Job(f"{stem}.svg", files[f"{stem}.dot"], {}))
+            source = posixpath.relpath(f"/{document.file}", f"/{project.output_dir}")
+            listings.append(index.Listing(workflow, source, module, f"{stem}.svg"))
+    if has_diagrams:
+        page = index.index_page(listings)
+        files["README.md"] = page if has_modules else index.stamped(page)
     return files, jobs
 
 
 def finish(job: Job) -> str:
     if job.path.endswith(".svg"):
         return svg.to_svg(job.draft)
-    return with_header("\n" + python.formatted(job.draft), job.sources)
+    return with_header("\n" + with_methods_wrapped(job.draft), job.sources)
 
 
 def _become_worker() -> None:

@@ -13,6 +13,7 @@ from statemark.project.files import is_inside
 from statemark.project.root import Project
 
 from ..diagnostics import Diagnostic, Place, has_errors
+from ..emit import index
 from ..workspace import Workspace
 from . import cache as build_cache
 from . import drafts, vendoring
@@ -37,6 +38,9 @@ def build(
 ) -> Outcome:
     """With `check_only` nothing is written, and nothing remembered is trusted."""
     vendor = vendor or project.vendor_runtime
+    if vendor and "python" not in project.emit:
+        message = 'A vendored runtime serves modules, and `emit` leaves them out. Add "python" to it.'
+        raise Refused("bad-settings", message)
     folder = project.root / project.output_dir
     if not is_inside(project.root, folder):
         raise Refused(
@@ -233,7 +237,10 @@ def _is_as_written(path: str, present: dict[str, str], wanted: dict[str, str]) -
     if vendoring.is_part(path):
         return True  # the runtime's copy has no hash, and changes with an upgrade
     if suffix == ".py":
-        return text == vendoring.PACKAGE_MARK  # which a new workflow may replace
+        # A new workflow may replace the mark, and an older compiler wrote its first line alone.
+        return vendoring.PACKAGE_MARK.startswith(text)
+    if suffix == ".md" and (is_intact := index.is_intact(text)) is not None:
+        return is_intact
     # A picture's first line has the hashes of its own body and of its DOT.
     stamp, _, body = present.get(f"{stem}.svg", "").partition("\n")
     if suffix == ".svg" or (suffix == ".dot" and _is_ours(stamp)):

@@ -1,7 +1,9 @@
 """Text and scripts: lines as the author typed them, with holes that a run fills."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from .expressions import Expr
@@ -77,13 +79,25 @@ class EndIf:
 Hole = Goto | Var | Absolute | Fetch | Workflows | Value | If | EndIf
 Piece = str | Hole
 Line = Piece | tuple[Piece, ...]
+HOLE_NAME = re.compile(r"\{([^{}\s]+)\}")
 
 
 class Text:
     """One argument per line; a line with holes in it is a tuple of its pieces."""
 
+    _spelt: tuple[str, dict[str, Hole]]
+
     def __init__(self, *lines: Line) -> None:
         self.lines = lines
+
+    @cached_property
+    def lines(self) -> tuple[Line, ...]:
+        """Of `prose` and `script`. Cut when first used, as a command reads few of a machine's texts."""
+        spelt, holes = self._spelt
+        rows = spelt.split("\n")
+        if len(rows) > 1:
+            rows = [row[len(rows[-1]) :] for row in rows[1:-1]]
+        return tuple(_with_holes(row, holes) for row in rows)
 
     def __iter__(self) -> Iterator[Piece]:
         for number, line in enumerate(self.lines):
@@ -95,7 +109,10 @@ class Text:
                 yield line
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and vars(other) == vars(self)
+        return type(other) is type(self) and all(
+            getattr(other, key, None) == getattr(self, key, None)
+            for key in ("lines", "interpreter")
+        )
 
     def __hash__(self) -> int:
         return len(self.lines)
@@ -141,3 +158,31 @@ class Script(Text):
 
     def __repr__(self) -> str:
         return f"Script({self.lines!r}, {self.interpreter!r})"
+
+
+def prose(spelt: str, /, **holes: Hole) -> Text:
+    """One line, or the lines between quotes that stand alone, less the margin of the closing ones.
+
+    `{name}` is a hole if `holes` has that name. All other braces are text.
+    """
+    text = Text.__new__(Text)
+    text._spelt = spelt, holes
+    return text
+
+
+def script(spelt: str, /, interpreter: str = "bash", **holes: Hole) -> Script:
+    """Spelt as `prose` is."""
+    code = Script.__new__(Script)
+    code._spelt, code.interpreter = (spelt, holes), interpreter
+    return code
+
+
+def _with_holes(row: str, holes: dict[str, Hole]) -> Line:
+    pieces: list[Piece] = []
+    done = 0
+    for found in HOLE_NAME.finditer(row):
+        if found[1] in holes:
+            pieces += row[done : found.start()], holes[found[1]]
+            done = found.end()
+    line = tuple(filter(None, [*pieces, row[done:]])) or ("",)
+    return line if len(line) > 1 else line[0]

@@ -148,6 +148,7 @@ class Workflow:
     start: str
     inputs: Mapping[str, Type] = field(default_factory=dict)
     outputs: Mapping[str, Type] = field(default_factory=dict)
+    max_shown: int | None = None  # the setting, as it was when compiled
     steps: dict[str, Step] = field(default_factory=dict)
 
     @cached_property

@@ -117,7 +117,9 @@ class DefaultLoader(GeneratedLoader):
         return super().listing() + getattr(self._compiler, "listing", list)()
 
     def tagged(self) -> list[Listed]:
-        return [each for each in super().listing() if each["tags"]]
+        has_modules = "python" in self.project.emit
+        listing = super().listing() if has_modules else self.listing()
+        return [each for each in listing if each["tags"]]
 
     def link(self, reference: str) -> Linked:
         try:

@@ -17,6 +17,7 @@ class Project:
     output_dir: str = "generated"
     state_dir: str = ".statemark"
     session_dir: str | None = None
+    emit: tuple[str, ...] = ("python", "diagrams")
     vendor_runtime: bool = False
     allow: tuple[str, ...] = ()
     max_shown: int = 8000

@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from kit import END, FAIL, action, gate, script, section, toml, var, workflow
 from statemark_compiler.diagnostics import has_errors
-from statemark_compiler.emit.python.module import formatted, module_body
+from statemark_compiler.emit.python.layout import with_methods_wrapped
+from statemark_compiler.emit.python.module import module_body
 from test_flow_properties import checked
 
 TEMPLATES = """\
@@ -215,7 +216,7 @@ def test_any_text_comes_back_from_the_formatted_module(text):
     document = checked(re.sub("|".join(fillings), lambda key: fillings[key[0]], source))
     assert document.diagnostics == []
 
-    loaded = imported(formatted(module_body(document.workflow)))
+    loaded = imported(with_methods_wrapped(module_body(document.workflow)))
     ask, check, run, _ = loaded.steps.values()
     assert loaded.title == ask.title == title
     assert "".join(list(ask.text)[:-2]) == f"{lines}\n\n- `"

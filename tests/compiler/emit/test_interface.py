@@ -1,23 +1,21 @@
-"""A module asks for the oldest runtime that can run it."""
+"""A module says which runtime it needs."""
 
 import pytest
-from kit import END, action, script, workflow
+import statemark as sm
+from kit import END, action, workflow
 
-CHECK = "\n\n```bash statemark verify\ntrue\n```"
 
-
-@pytest.mark.parametrize(
-    "interface, step, head",
-    [
-        (1, action("A", "end", text="Mind $STATEMARK_RUN_DIR."), {}),
-        (1, script("A", 'echo a=1 > "$STATEMARK_OUTPUT"'), {}),
-        (2, script("A", 'rm -r "$STATEMARK_RUN_DIR/build"'), {}),
-        (2, script("A", "ls {{ run_dir() }}"), {}),
-        (2, action("A", "end") + CHECK, {}),
-        (2, action("A", "end"), {"brief": True}),
-    ],
-)
-def test_only_new_features_raise_the_interface(project, interface, step, head):
-    project.add("w", workflow(step, END, **head))
+def test_a_module_asks_for_the_present_interface(project):
+    project.add("w", workflow(action("A", "end"), END))
     project.json("compile")
-    assert f"interface={interface})" in project.read("generated/w.py")
+    assert f"interface={sm.INTERFACE})" in project.read("generated/w.py")
+
+
+def test_an_older_runtime_is_refused_before_it_misses_a_name(project, monkeypatch):
+    project.add("w", workflow(action("A", "end"), END))
+    project.json("compile")
+    for name in ("INTERFACE", "prose", "script"):
+        monkeypatch.delattr(sm, name)
+    with pytest.raises(sm.Refused) as refusal:
+        project.imported("w")
+    assert refusal.value.code == "runtime-too-old"

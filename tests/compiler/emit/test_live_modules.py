@@ -54,7 +54,11 @@ def test_modules_and_stubs_pass_mypy_and_ruff(project):
     project.json("compile")
     project.json("stubs", "w", "handlers.py")
     assert "step.feedback" in project.read("handlers.py")
-    for tool in ["mypy", "--strict"], ["ruff", "check"], ["black", "--check"]:
+    for tool in (
+        ["mypy", "--strict"],
+        ["ruff", "check", "--ignore-noqa"],
+        ["black", "--check"],
+    ):
         command = [sys.executable, "-m", *tool, "generated", "handlers.py"]
         done = subprocess.run(
             command, check=False, cwd=project.root, capture_output=True, text=True

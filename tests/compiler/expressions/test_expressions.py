@@ -122,8 +122,17 @@ def test_expressions_compute_what_python_would(varied):
         assert result == python_result(source), source
 
 
+# Rules of style that an author's expression may break. How to phrase it is the author's choice.
+STYLE_RULES = (
+    "C416,FURB136,FURB192,PLC0208,PLE0643,PLR0124,PLR0133,PLR1716,RUF007,RUF015,RUF034,RUF046,"
+    "SIM201,SIM202,SIM208,SIM210,SIM211,SIM220,SIM221,SIM222,SIM223,SIM401,UP018,UP034"
+)
+
+
 @pytest.mark.parametrize(
-    "tool", [["black", "--check"], ["ruff", "check"], ["mypy", "--strict"]], ids=str
+    "tool",
+    [["ruff", "check", "--ignore-noqa", "--ignore", STYLE_RULES], ["mypy", "--strict"]],
+    ids=lambda tool: tool[0],
 )
 def test_the_module_passes(varied, tool, monkeypatch):
     varied.json("compile")

@@ -132,7 +132,8 @@ def test_what_another_compiler_makes_of_the_same_sources_is_no_change(project):
     project.add("a", workflow(*steps))
     project.json("compile")
     text = project.read("generated/a.py")
-    body = text.split("\n", 3)[3].replace('"true"', '"true", ""')
+    body = text.split("\n", 3)[3].replace('"true"', '"true "')
+    assert '"true "' in body
     sources = {"workflows/a.md": project.read("workflows/a.md")}
     project.write("generated/a.py", with_header(body, sources))
     snapshot = project.imported("a").A().start().snapshot()

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from weakref import WeakKeyDictionary
 
 from markdown_it.token import Token
 from statemark.model.text import EndIf, Goto, If, Text, Value, Var
+from statemark.model.workflow import Step
 
 from ...model import TO_APPROVE, WHEN_DONE
 from ...read.markdown import inline_tokens
@@ -21,6 +23,14 @@ _LEAD_IN = re.compile(
     re.IGNORECASE,
 )
 _PUNCTUATION = " ,;:.–—"
+_known: WeakKeyDictionary[Step, dict[str, list[str]]] = WeakKeyDictionary()
+
+
+def words_of(step: Step) -> dict[str, list[str]]:
+    """Remembered, as the diagram and the module both ask, and reading Markdown is slow."""
+    if step not in _known:
+        _known[step] = choice_words(step.text)
+    return _known[step]
 
 
 def choice_words(text: Text) -> dict[str, list[str]]:

@@ -19,7 +19,7 @@ from statemark.kinds.set import Set
 from statemark.kinds.verified_action import VerifiedAction
 from statemark.model.workflow import Edge, Step, Workflow
 
-from .choice_words import choice_words
+from .choice_words import words_of
 
 # From this many arrows into one step, they read better as stubs, and Graphviz needs
 # milliseconds instead of minutes. The same goes for an arrow that passes many rows.
@@ -107,7 +107,7 @@ def picture(
         node = _node(step, show_id=step.id in named_by_stubs & flow.namesakes)
         if taken and step.id == taken[-1]:
             node = replace(node, lines=(*node.lines, "▶ NOW HERE"), current=True)
-        words = choice_words(step.text)
+        words = words_of(step)
         arrows = [
             _arrow(
                 flow,

@@ -23,7 +23,8 @@ MOST_LINES_FOR_ANY_LAYOUT = 12_000
 SECONDS_PER_LAYOUT = 10.0
 
 FINE = ""
-CHEAP = "-Gnslimit=0.1 -Gnslimit1=0.1 -Gmclimit=0.1 -Gsplines=line"
+# Balancing the columns would take most of the time, and left half done it only skews them.
+CHEAP = "-Gnslimit=0 -Gnslimit1=0.1 -Gmclimit=0.1 -Gsplines=line"
 
 # Graphviz has global state, and so does the redirection of its warnings.
 _graphviz_lock = threading.Lock()

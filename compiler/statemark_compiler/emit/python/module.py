@@ -1,12 +1,12 @@
 """A workflow as a Python module that a reviewer can read."""
 
 from collections.abc import Mapping
-from dataclasses import MISSING, fields
+from dataclasses import MISSING, fields, replace
+from functools import cache
 from typing import Any
 
 from statemark.kinds.branch import When
 from statemark.kinds.gate import Rule
-from statemark.kinds.verified_action import VerifiedAction
 from statemark.model.expressions import Constant
 from statemark.model.naming import identifier, identifiers, short_hash
 from statemark.model.text import (
@@ -15,7 +15,6 @@ from statemark.model.text import (
     Fetch,
     Goto,
     If,
-    Script,
     Text,
     Value,
     Var,
@@ -28,36 +27,35 @@ from statemark.project import modules
 from ...expressions.literals import (
     RESERVED_STEPS,
     annotation,
-    docstring,
     literal,
 )
 from ...expressions.operators import LOOSEN, RESERVED
 from ...model import Expression
+from .glance import choices_comment, class_docstring
 from .handlers import class_name
-from .layout import block
+from .layout import LEAVE_ALONE, block, call, indented
+from .texts import text_code
 from .typed import typed_parts
 
-# Rules of style that an author's expression may break. How to phrase it is the author's choice.
-_STYLE_RULES = (
-    "C416, FURB136, FURB192, PLC0208, PLE0643, PLR0124, PLR0133, PLR1716, RUF007, RUF015, RUF034, RUF046, RUF100,"
-    " SIM201, SIM202, SIM208, SIM210, SIM211, SIM220, SIM221, SIM222, SIM223, SIM401, UP018, UP034"
-)
+# What these modules need of the runtime.
+_INTERFACE = 3
+# An older runtime would trip over a name that it lacks before it got to the class's `interface`.
+_GUARD = f"""\
+if getattr(sm, "INTERFACE", 2) < {_INTERFACE}:
+    raise sm.Refused("runtime-too-old", "This module needs a newer statemark. Upgrade it.")
+"""
 _METHOD_ROLES = {"rules": "rule", "with": "value", "for_each": "each"}
 _LAST_FIELDS = ("text", "script", "brief")
 
 
-def module_body(workflow: Workflow, runtime_depth: int | None = None) -> str:
-    """All of the module but its header, not yet formatted.
+def module_body(
+    workflow: Workflow, runtime_depth: int | None = None, max_shown: int | None = None
+) -> str:
+    """All of the module but its header. Each expression is on one line, however long.
 
     `runtime_depth` says how many packages up a vendored runtime is, 1 being the module's own.
     """
-    return _Module(workflow).body(runtime_depth)
-
-
-def formatted(body: str) -> str:
-    import black
-
-    return black.format_str(body, mode=black.Mode())
+    return _Module(replace(workflow, max_shown=max_shown)).body(runtime_depth)
 
 
 class _Module:
@@ -75,7 +73,7 @@ class _Module:
     def body(self, runtime_depth: int | None) -> str:
         workflow, name = self.workflow, self.name
         members = [
-            docstring(workflow.title),
+            class_docstring(workflow),
             f"workflow = {self._built('Workflow', workflow)}",
         ]
         for step in workflow.steps.values():
@@ -83,27 +81,22 @@ class _Module:
             member = (
                 f"{self.members[step.id]} = {self._built(type(step).__name__, step)}"
             )
-            members += [*self.methods, member]
+            members += [*self.methods, choices_comment(step) + member]
         typed = typed_parts(workflow, self.typing_names)
         members += typed.members
-        machine = f"class {name}({typed.base}, interface={_interface(workflow)}):\n"
-        machine += "\n\n".join(
-            "    " + member.replace("\n", "\n    ") for member in members
-        )
+        machine = f"class {name}({typed.base}, interface={_INTERFACE}):\n"
+        machine += "\n\n".join(map(indented, members))
 
-        waived = [_STYLE_RULES] if self.method_names else []
-        waived += (
-            [] if workflow.name.isascii() else ["N999" if waived else "N999, RUF100"]
-        )
         runtime = (
             "import statemark"
             if runtime_depth is None
             else f"from {'.' * runtime_depth} import _statemark"
         )
         parts = [
-            "".join(f"# ruff: noqa: {rules}\n" for rules in waived),
+            LEAVE_ALONE,
             f"from typing import {', '.join(sorted(self.typing_names))}\n",
             f"{runtime} as sm\n",
+            _GUARD,
             f"{typed.before}\n\n",
             f"{machine}\n\n",
             f"MACHINE = {name}\n\n{modules.HANDLERS_MARK}\n",
@@ -115,7 +108,7 @@ class _Module:
         """A call that builds the part, one line to each field that is not at its default."""
         given = [
             key
-            for key, default in _defaults(part).items()
+            for key, default in _defaults(type(part)).items()
             if key != "steps" and getattr(part, key) != default
         ]
         given.sort(key=lambda key: key in _LAST_FIELDS)
@@ -126,12 +119,9 @@ class _Module:
     def _value(self, value: Any) -> str:
         match value:
             case Text():
-                lines = [self._line(line) for line in value.lines]
-                if isinstance(value, Script) and value.interpreter != "bash":
-                    lines.append(f"interpreter={literal(value.interpreter)}")
-                return f"sm.{type(value).__name__}{block('()', lines)}"
+                return text_code(value, self._value)
             case Type() | Goto() | Var() | Fetch() | Absolute() | Workflows():
-                (first, _), *rest = _defaults(value).items()
+                (first, _), *rest = _defaults(type(value)).items()
                 options = [
                     key for key, default in rest if getattr(value, key) != default
                 ]
@@ -142,9 +132,10 @@ class _Module:
                     f"{key}={spell(getattr(value, key))}"
                     for key, spell in zip(options, spelt, strict=True)
                 ]
-                return f"sm.{type(value).__name__}({', '.join([literal(getattr(value, first)), *arguments])})"
+                name = f"sm.{type(value).__name__}"
+                return call(name, [literal(getattr(value, first)), *arguments])
             case Value(expr) | If(expr):
-                return f"sm.{type(value).__name__}({self._value(expr)})"
+                return call(f"sm.{type(value).__name__}", [self._value(expr)])
             case EndIf():
                 return "sm.EndIf()"
             case Expression():
@@ -152,7 +143,8 @@ class _Module:
             case Constant():
                 return f"sm.Constant({literal(value.value)})"
             case When():
-                return f"sm.When({self._value(value.condition)}, goto={literal(value.goto)})"
+                goto = f"goto={literal(value.goto)}"
+                return call("sm.When", [self._value(value.condition), goto])
             case Rule():
                 given = [
                     key for key in value._fields[1:] if getattr(value, key) is not None
@@ -166,6 +158,8 @@ class _Module:
                 )
             case tuple() if value and not isinstance(value[0], str):
                 return block("()", list(map(self._value, value)))
+            case tuple() if len(literal(value)) > 60:
+                return block("()", list(map(literal, value)))
             case Mapping():
                 return block(
                     "{}",
@@ -176,13 +170,6 @@ class _Module:
                 )
         return literal(value)
 
-    def _line(self, line: Any) -> str:
-        return (
-            f"({', '.join(map(self._value, line))})"
-            if isinstance(line, tuple)
-            else self._value(line)
-        )
-
     def _expression(self, expression: Expression) -> str:
         assert self.step is not None and expression.type is not None
         arguments = [literal(expression.source), literal(expression.reads)]
@@ -190,7 +177,7 @@ class _Module:
             arguments.append(self._method(self.step, expression))
         if self.step.callee_from:
             arguments.append(f"type={self._value(expression.type)}")
-        return f"sm.Expr({', '.join(arguments)})"
+        return call("sm.Expr", arguments)
 
     def _method(self, step: Step, expression: Expression) -> str:
         key, *entries = expression.key[:2]
@@ -218,34 +205,11 @@ class _Module:
         return name
 
 
-def _interface(workflow: Workflow) -> int:
-    """The oldest that will do, so that a module asks for no needless upgrade."""
-    if any(step.is_function for step in workflow.steps.values()):
-        return 3
-    is_newer = workflow.brief.lines or any(
-        isinstance(step, VerifiedAction)
-        or getattr(step, "tells_failure", False)
-        or any(
-            _is_newer(each) for each in vars(step).values() if isinstance(each, Text)
-        )
-        for step in workflow.steps.values()
-    )
-    return 2 if is_newer else 1
-
-
-def _is_newer(text: Text) -> bool:
-    # An older runtime would leave these unset, and the script would run all the same.
-    variables = ("STATEMARK_RUN_DIR", "STATEMARK_PYTHON")
-    code = "".join(each for each in text if isinstance(each, str))
-    return text.is_live() or (
-        isinstance(text, Script) and any(each in code for each in variables)
-    )
-
-
-def _defaults(part: Any) -> dict[str, Any]:
+@cache
+def _defaults(kind: type) -> dict[str, Any]:
     return {
         each.name: (
             each.default if each.default_factory is MISSING else each.default_factory()
         )
-        for each in fields(part)
+        for each in fields(kind)
     }

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import libcst as cst
 
-from .module import formatted
+from .layout import formatted
 
 _Statement = cst.SimpleStatementLine | cst.BaseCompoundStatement
 

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import libcst as cst
 from statemark import Refused
 from statemark.errors import listing
+from statemark.model.naming import TYPE_NAMES
 from statemark.model.workflow import Workflow
 
 from ...expressions.literals import docstring, literal
-from .handlers import Signature, class_name, signatures
-from .module import formatted
+from .handlers import Interface, Signature, class_name
+from .layout import formatted
 from .stub_imports import Imports
 
 _Method = ast.FunctionDef | ast.AsyncFunctionDef
@@ -25,19 +26,18 @@ class Stubs(NamedTuple):
     added: list[str]  # methods
     unused: list[str]  # handlers that no step needs
     changed: dict[str, str]  # the right return type of each handler that has another
-    stale_imports: list[str]  # choice classes that the module no longer has
+    changed_functions: dict[str, str]  # the right signature, for a function step
+    stale_imports: list[str]  # types that the module no longer has
 
 
-def update(
-    source: bytes, workflow: Workflow, module: str, runtime: str, chosen: str | None
-) -> Stubs:
+def update(source: bytes, workflow: Workflow, module: str, chosen: str | None) -> Stubs:
     """Add what is missing to a file's content, which may be empty. Nothing is removed.
 
-    `module` and `runtime` are the import names of the generated module and of its runtime.
-    `chosen` names the class, where it can't be told.
+    `module` is the import name of the generated module. `chosen` names the class, where it can't be told.
     """
     tree, original = _parse(source)
-    wanted = signatures(workflow)
+    interface = Interface(workflow, set())
+    wanted = interface.signatures
     protocol = f"{class_name(workflow)}Handlers"
     imports = Imports(tree, module)
     classes = {each.name: each for each in tree.body if isinstance(each, ast.ClassDef)}
@@ -49,7 +49,7 @@ def update(
     keyword = "async def" if kinds == {ast.AsyncFunctionDef} else "def"
 
     missing = [each for each in wanted if each.method not in members]
-    text = "\n".join(_method(each, keyword, imports, runtime) for each in missing)
+    text = "\n".join(_method(each, keyword, imports) for each in missing)
     body = list(original.body)
     if name not in classes:
         name = name or imports.free_name(f"{class_name(workflow)}Agent")
@@ -77,8 +77,7 @@ def update(
         except UnicodeEncodeError:
             message = f"its encoding, {result.encoding}, can't hold the new methods."
             raise Refused("bad-file", message) from None
-    exported = {class_name(workflow) + each for each in ("", "Step", "Run", "Handlers")}
-    exported |= {"MACHINE", *(c for each in wanted for c in each.classes.values())}
+    present = [each for each in wanted if each.method in methods]
     return Stubs(
         content,
         name,
@@ -86,10 +85,16 @@ def update(
         [key for key, each in methods.items() if key not in needed and _handles(each)],
         {
             each.method: each.returns
-            for each in wanted
-            if each.method in methods and _differs(methods[each.method], each, imports)
+            for each in present
+            if not each.step.is_function
+            and _differs(methods[each.method], each, imports)
         },
-        [each for each in imports.generated.values() if each not in exported],
+        {
+            each.method: f"({', '.join(each.parameters)}) -> {each.returns}"
+            for each in present
+            if each.step.is_function and _misfits(methods[each.method], each)
+        },
+        [each for each in imports.generated.values() if each not in interface.exported],
     )
 
 
@@ -161,8 +166,27 @@ def _differs(method: _Method, signature: Signature, imports: Imports) -> bool:
     named = set(_choices(method.returns, imports))
     return bool(named) and named != {
         *map(literal, signature.plain),
-        *signature.classes.values(),
+        *signature.classes,
     }
+
+
+def _misfits(method: _Method, signature: Signature) -> bool:
+    """Whether a function can't be called with its step's reads, or returns nothing that it owes."""
+    given, wanted = method.args, signature.keywords.keys()
+    positional = [*given.posonlyargs, *given.args]
+    takes = {each.arg for each in (*positional[2:], *given.kwonlyargs)}
+    needs = {each.arg for each in positional[2 : len(positional) - len(given.defaults)]}
+    needs |= {
+        each.arg
+        for each, default in zip(given.kwonlyargs, given.kw_defaults, strict=True)
+        if default is None
+    }
+    returns = ast.unparse(method.returns) if method.returns else ""
+    return bool(
+        needs - wanted
+        or (wanted - takes and not given.kwarg)
+        or (signature.classes and returns == "None")
+    )
 
 
 def _choices(node: ast.AST | None, imports: Imports) -> Iterator[str]:
@@ -184,17 +208,31 @@ def _choices(node: ast.AST | None, imports: Imports) -> Iterator[str]:
                 yield from _choices(child, imports)
 
 
-def _method(signature: Signature, keyword: str, imports: Imports, runtime: str) -> str:
-    request = f"{imports.need(*runtime.rpartition('.')[::2], alias='sm')}.Request"
-    returns = [imports.need(imports.module, c) for c in signature.classes.values()]
-    if signature.plain:
-        choices = ", ".join(map(literal, signature.plain))
-        returns.append(f"{imports.need('typing', 'Literal')}[{choices}]")
+def _method(signature: Signature, keyword: str, imports: Imports) -> str:
+    local = signature._replace(
+        request=_imported(signature.request, imports),
+        keywords={
+            name: _imported(spelt, imports)
+            for name, spelt in signature.keywords.items()
+        },
+    )
+    returns = _imported(signature.returns, imports)
     return (
-        f"    {keyword} {signature.method}(self, step: {request}, /) -> {' | '.join(returns)}:\n"
+        f"    {keyword} {local.method}({', '.join(local.parameters)}) -> {returns}:\n"
         f"        {signature.docstring}\n"
         "        raise NotImplementedError\n"
     )
+
+
+def _imported(annotation: str, imports: Imports) -> str:
+    """An annotation of the generated module, in the names that the file has for its parts."""
+    tree = ast.parse(annotation, mode="eval")
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and node.id in ("Any", "Literal"):
+            node.id = imports.need("typing", node.id)
+        elif isinstance(node, ast.Name) and node.id not in TYPE_NAMES:
+            node.id = imports.need(imports.module, node.id)
+    return ast.unparse(tree)
 
 
 def _extended(node: cst.ClassDef, methods: str) -> cst.ClassDef:
