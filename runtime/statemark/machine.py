@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
+from types import MethodType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
 from .driving.answers import FetchFunction, ScriptFunction
@@ -19,13 +20,20 @@ from .model.workflow import Step, Workflow
 from .project import modules
 from .project.modules import Loader
 from .project.root import Project, find_project, project_at
-from .run import Handlers, Run, StepId
+from .run import Handlers, Run, StepId, in_thread
 from .store import Store
 
 if TYPE_CHECKING:
+    from builtins import classmethod as _on_class_or_instance
     from importlib.resources.abc import Traversable
 
     from .project.loading import DefaultLoader
+else:
+
+    class _on_class_or_instance(classmethod):
+        def __get__(self, instance, owner):
+            return MethodType(self.__func__, owner if instance is None else instance)
+
 
 Root = str | os.PathLike[str]
 
@@ -90,31 +98,25 @@ class Machine(Generic[StepId, Handlers]):
 
             check_keys(self.workflow, scripts)
 
-    @classmethod
+    @_on_class_or_instance
     def restore(
         cls, snapshot: Mapping[str, Any], *, root: Root | None = None, **options: Any
     ) -> Run[StepId, Handlers]:
         """The run that `Run.snapshot` saved. `options` are those of the constructor."""
+        from .driving.configuring import configured
         from .driving.snapshot import restore
 
-        return Run(restore(cls(**options)._host(root), cls.workflow.name, snapshot))
+        host = configured(cls, options)._host(root)
+        return Run(restore(host, cls.workflow.name, snapshot))
 
-    @classmethod
+    @_on_class_or_instance
     def open(
         cls, store: Store, run: str, *, root: Root | None = None, **options: Any
     ) -> Run[StepId, Handlers]:
         """A run in a store, whoever began it. `options` are those of the constructor."""
-        from .store.driver import StoredDriver
+        from .store.opening import open_run
 
-        row = store.row(run)
-        if row.workflow != cls.workflow.name:
-            raise Refused(
-                "misfit",
-                f"{run} is a run of `{row.workflow}`, not of `{cls.workflow.name}`.",
-            )
-        return Run(
-            StoredDriver(cls(**options)._host(root or row.root), store.database, run)
-        )
+        return Run(open_run(cls, store.database, run, root, options))
 
     def _start(
         self, store: Store | None, root: Root | None, inputs: dict[str, Any]
@@ -135,9 +137,7 @@ class Machine(Generic[StepId, Handlers]):
     async def _astart(
         self, store: Store | None, root: Root | None, inputs: dict[str, Any]
     ) -> Run[StepId, Handlers]:
-        from .driving.threads import in_own_thread
-
-        return await in_own_thread(lambda: self._start(store, root, inputs))
+        return await in_thread(self._start, store, root, inputs)
 
     def _host(self, root: Root | None) -> Host:
         if root in self._hosts:
@@ -184,8 +184,8 @@ class _OwnFirst:
         return (self.given or self.beside).link(name)["modules"][name]
 
     def listing(self) -> list[Listed]:
-        given = self.given and getattr(self.given, "listing", self.given.tagged)()
-        return self.beside.listing() + (given or [])
+        more = getattr(self.given, "listing", self.given.tagged)() if self.given else []
+        return self.beside.listing() + more
 
     def tagged(self) -> list[Listed]:
         return (self.given or self.beside).tagged()

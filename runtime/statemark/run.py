@@ -1,19 +1,25 @@
 """A run, as applications and the command line hold it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Generic, Self, TypeVar, cast
 
+from .driving.answers import Choice
 from .driving.driver import Driver
 from .engine import core
 from .engine.context import Context
-from .engine.effects import FetchRecord, Work
+from .engine.effects import Work
 from .engine.state import Event
-from .errors import Refused
-from .model.values import field_of
 
 StepId = TypeVar("StepId", bound=str)
 Handlers = TypeVar("Handlers")
 Callees = Mapping[str, object] | None
+_T = TypeVar("_T")
+
+
+async def in_thread(work: Callable[..., _T], /, *given: Any, **named: Any) -> _T:
+    from .driving.threads import in_own_thread
+
+    return await in_own_thread(lambda: work(*given, **named))
 
 
 class Run(Generic[StepId, Handlers]):
@@ -64,6 +70,14 @@ class Run(Generic[StepId, Handlers]):
         return text_of(self.driver.context, self.is_first_showing)
 
     @property
+    def prompt(self) -> str:
+        """`text` with no shell commands in it, for a web page or a model."""
+        from .engine.rewording import prompt_of
+
+        fetch = self.driver.host.answer
+        return prompt_of(self.driver.context, self.is_first_showing, fetch)
+
+    @property
     def brief(self) -> str:
         """The workflow's standing instructions, where they are due to be shown."""
         from .engine import view
@@ -74,9 +88,7 @@ class Run(Generic[StepId, Handlers]):
     def choices(self) -> tuple[str, ...]:
         from .engine import view
 
-        return tuple(
-            choice["target"] for choice in view.choices_of(self.driver.context)
-        )
+        return tuple(each["target"] for each in view.choices_of(self.driver.context))
 
     @property
     def messages(self) -> list[dict[str, str]]:
@@ -119,13 +131,9 @@ class Run(Generic[StepId, Handlers]):
 
     def get(self, name: str, field: str | None = None) -> Any:
         """One value, whole. For a `ref` it is the record, fresh from its source."""
-        from .control.inspecting import find_value
+        from .control.inspecting import whole_value
 
-        key, declared = find_value(self.driver.context, name)
-        value = self.driver.heap.get(key)
-        if declared.kind == "ref":
-            value = self.driver.host.answer(FetchRecord(name, declared.fetch, value))
-        return value if field is None else field_of(name, value, field)
+        return whole_value(self.driver.context, name, field, self.driver.host.answer)
 
     def snapshot(self) -> dict[str, Any]:
         from .driving.snapshot import take
@@ -134,11 +142,18 @@ class Run(Generic[StepId, Handlers]):
 
     # Moving it
 
-    def next(self, target: str, /, **outputs: object) -> Self:
+    def next(self, target: str | Choice, /, **outputs: object) -> Self:
         """Answer the waiting step, and go on as far as the run can by itself."""
-        driver = self.driver
-        driver.act(core.answer, driver.context.cursor.ticket, target, outputs)
+        context = self.driver.context
+        if isinstance(target, Choice):
+            from .driving.choosing import unpacked
+
+            target, outputs = unpacked(context, target, outputs, by_person=False)
+        self.driver.act(core.answer, context.cursor.ticket, target, outputs)
         return self
+
+    async def anext(self, target: str | Choice, /, **outputs: object) -> Self:
+        return await in_thread(self.next, target, **outputs)
 
     def run(
         self,
@@ -170,17 +185,12 @@ class Run(Generic[StepId, Handlers]):
 
         Cancelling it cancels a coroutine, but waits for a script or a plain function.
         """
-        from .driving.threads import in_own_thread
-
-        return await in_own_thread(
-            lambda: self.run(
-                handlers, callees=callees, attempts=attempts, retry_delay=retry_delay
-            )
-        )
+        patience = {"attempts": attempts, "retry_delay": retry_delay}
+        return await in_thread(self.run, handlers, callees=callees, **patience)
 
     def resolve(
         self,
-        choice: str,
+        choice: str | Choice,
         values: Mapping[str, object] | None = None,
         /,
         *,
@@ -191,20 +201,22 @@ class Run(Generic[StepId, Handlers]):
         **more_values: object,
     ) -> Self:
         """Give a person's answer. `by` is who gave it."""
-        from .control import resolve
+        from .driving.choosing import resolve
 
-        if not by:
-            raise Refused("needs-person", "Say who answered, with `by`.")
-        answer = resolve.Resolution(
-            choice, {**(values or {}), **more_values}, by, note, goto, record_only
-        )
-        self.driver.act(resolve.resolve, self.driver.context.cursor.ticket, answer)
+        given = {**(values or {}), **more_values}
+        resolve(self.driver, choice, given, by, note, goto, record_only)
         return self
+
+    async def aresolve(self, /, *answer: Any, by: str, **more: Any) -> Self:
+        return await in_thread(self.resolve, *answer, by=by, **more)
 
     def resume(self) -> Self:
         """Go on after an interruption or a park."""
         self.driver.resume()
         return self
+
+    async def aresume(self) -> Self:
+        return await in_thread(self.resume)
 
     def park(self) -> Self:
         self.driver.act(core.park)

@@ -86,18 +86,6 @@ def _name_is_taken(project: Project, path: str) -> dict[str, Any]:
     return diagnostic.to_json() | {"severity": "warning"}
 
 
-def import_name(project: Project) -> str | None:
-    """The name under which to import the copy from the output folder, if there is one."""
-    folder = project.root / project.output_dir
-    public = folder / PUBLIC / "__init__.py"
-    # A folder of workflows with that name has a marked `__init__.py` too.
-    if public.is_file() and f"from .. import {COPY}\n" in public.read_text(
-        encoding="utf-8", errors="replace"
-    ):
-        return PUBLIC
-    return COPY if project.vendor_runtime or (folder / COPY).is_dir() else None
-
-
 def is_part(path: str) -> bool:
     """Whether vendoring may have written this file of the output folder."""
     folder, _, name = path.partition("/")

@@ -1,8 +1,23 @@
 """Reading one value of a run."""
 
+from collections.abc import Callable
+from typing import Any
+
 from ..engine.context import Context
+from ..engine.effects import FetchRecord
 from ..errors import Refused, did_you_mean, listing
 from ..model.types import Type
+from ..model.values import field_of
+
+
+def whole_value(
+    context: Context, name: str, field: str | None, fetch: Callable[[FetchRecord], Any]
+) -> Any:
+    key, declared = find_value(context, name)
+    value = context.heap.get(key)
+    if declared.kind == "ref":
+        value = fetch(FetchRecord(name, declared.fetch, value))
+    return value if field is None else field_of(name, value, field)
 
 
 def find_value(context: Context, name: str) -> tuple[str, Type]:

@@ -9,15 +9,25 @@ from ..project.modules import load_text
 from .host import Host
 
 
-def check_keys(workflow: Workflow, scripts: Mapping[str, object]) -> None:
-    """What can be told with no project at hand."""
-    steps, known = workflow.steps.values(), _scripted(workflow)
-    has_callees = any(step.callee or step.callee_from for step in steps)
+def require_functions(scripts: Mapping[str, object]) -> None:
     for key, function in scripts.items():
         if not callable(function):
             raise TypeError(
                 f"`scripts` takes functions, and `{key}` is {function!r:.80}."
             )
+
+
+def keys_of(workflow: Workflow) -> Iterator[str]:
+    for step in _scripted(workflow):
+        yield from (step, f"{workflow.name}:{step}")
+
+
+def check_keys(workflow: Workflow, scripts: Mapping[str, object]) -> None:
+    """What can be told with no project at hand."""
+    steps, known = workflow.steps.values(), _scripted(workflow)
+    has_callees = any(step.callee or step.callee_from for step in steps)
+    require_functions(scripts)
+    for key in scripts:
         owner, _, step = key.rpartition(":")
         is_own = owner == workflow.name if owner else not has_callees
         if is_own and step not in known:
@@ -27,10 +37,10 @@ def check_keys(workflow: Workflow, scripts: Mapping[str, object]) -> None:
 
 def require_known_scripts(host: Host, entry: str | None = None) -> None:
     """Each key must name a script of the project. `entry` is looked at first."""
-    unknown, known = list(host.scripts), []
+    unknown = list(host.scripts)
+    known: list[str] = []
     for workflow in _workflows(host, entry) if unknown else ():
-        for step in _scripted(workflow):
-            known += [step, f"{workflow.name}:{step}"]
+        known += keys_of(workflow)
         unknown = [key for key in unknown if key not in known]
         if not unknown:
             return

@@ -1,18 +1,18 @@
 """Putting a waiting step to a handler: what it is told, and what its answer comes to."""
 
-import json
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from ..errors import Refused
 from ..model.naming import handler_names, output_names
-from ..model.text import Fetch, Goto
-from ..model.values import describe, field_of
+from ..model.values import describe
 from ..model.workflow import Step
 from . import core, irreversible
 from .context import Context
-from .effects import FetchRecord, Request, Work
-from .render import printable, text_of
+from .effects import Request, Work
+from .render import text_of
+from .rewording import fetches, in_words
 from .schema import answer_schema, decoded
 from .view import brief_of, failures_text
 
@@ -80,31 +80,9 @@ def take(context: Context, ticket: int, answer: Answer) -> Work[str | None]:
 def _request(context: Context, step: Step, first_showing: bool) -> Work[Request]:
     values = context.read(list(context.bindings))
     records = {}
-    for name in dict.fromkeys(
-        each.name
-        for each in (*step.text, *context.workflow.brief)
-        if isinstance(each, Fetch) and each.name in values
-    ):
-        records[name] = yield FetchRecord(
-            name, context.workflow.types[name].fetch, values[name]
-        )
-
-    def reword(hole: Goto | Fetch) -> str:
-        if isinstance(hole, Goto):
-            return f'answer "{hole.target}"'
-        if hole.name not in records:
-            return ""
-        record = (
-            records[hole.name]
-            if hole.field is None
-            else field_of(hole.name, records[hole.name], hole.field)
-        )
-        return printable(
-            record
-            if isinstance(record, str)
-            else json.dumps(record, ensure_ascii=False)
-        ).strip()
-
+    for query in fetches(context, (*step.text, *context.workflow.brief)):
+        records[query.name] = yield query
+    reword = partial(in_words, records)
     said = [message["text"] for message in context.messages]
     choices = [
         f"- {target}" + (f" (with {', '.join(outputs)})" if outputs else "")

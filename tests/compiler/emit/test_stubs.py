@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from kit import END, FAIL, action, workflow
+from kit import END, FAIL, action, section, workflow
 
 FIRST = workflow(action("Draft", "old"), action("Old", "end"), END)
 SECOND = workflow(
@@ -61,7 +61,13 @@ def test_an_update_adds_and_reports(project):
     "first, encoding", [("# coding: latin-1", "latin-1"), ("# é", "utf-8-sig")]
 )
 def test_the_users_bytes_are_kept(project, first, encoding):
-    lines = [first, "import os  # é", "sm=1", "class Mine:", "\tdef draft(s,step):"]
+    lines = [
+        first,
+        "import os  # é",
+        "ClassRequest=1",
+        "class Mine:",
+        "\tdef draft(s,step):",
+    ]
     lines += ["\t\treturn  'fail'", "raise SystemExit( 'imported' )", ""]
     before = "\r\n".join(lines).encode(encoding)
     project.write("mine.py", before)
@@ -71,7 +77,7 @@ def test_the_users_bytes_are_kept(project, first, encoding):
     remaining = iter(after.splitlines(keepends=True))
     assert all(line in remaining for line in before.splitlines(keepends=True))
     assert after.count(b"\n") == after.count(b"\r\n")
-    assert b"\tdef class_(self, step: sm_.Request" in after
+    assert b"\tdef class_(self, step: ClassRequest_" in after
     compile(after, "mine.py", "exec")
 
 
@@ -88,3 +94,29 @@ def test_a_file_that_cannot_be_updated_is_untouched(project, content, words):
     project.write("mine.py", content)
     assert words in stubs(project, code=1)["error"]["message"]
     assert (project.root / "mine.py").read_bytes() == content
+
+
+def paying(reads, **keys):
+    pay = section("Pay", "function", reads=reads, goto_on_success="end", **keys)
+    buyer = {"type": "record", "fields": {"name": "str"}}
+    inputs = {"for": buyer, "size": ["s", "m"], "more": "json"}
+    return workflow(pay, END, inputs=inputs)
+
+
+def test_a_function_step_gets_a_method_with_its_reads(project):
+    project.add("a", paying(["for", "size", "more"], outputs={"receipt": "str"}))
+    project.json("compile")
+    assert stubs(project)["added"] == ["pay"]
+    text = project.read("mine.py")
+    assert "for_: ForRecord" in text and "-> PayResult:" in text
+    assert_passes(project, "black --check --diff", "ruff check --extend-select I")
+    project.write("mine.py", text + "\n\nhandlers: AHandlers = AAgent()\n")
+    assert_passes(project, "mypy --strict")
+    report = stubs(project)
+    assert not (report["changed_functions"] or report["stale_imports"])
+
+    project.add("a", paying(["more"]))
+    report = stubs(project)
+    right = "(self, step: PayRequest, /, *, more: Any) -> None"
+    assert report["changed_functions"] == {"pay": right}
+    assert report["stale_imports"] == ["PayResult"] and not report["changed"]

@@ -5,9 +5,10 @@ from typing import NamedTuple
 from statemark.model.naming import identifiers
 from statemark.model.workflow import Workflow
 
-from ...expressions.literals import RESERVED_INPUTS, annotation, literal
-from .handlers import class_name, default_of, handlers_section
-from .layout import block
+from ...expressions.literals import RESERVED_INPUTS, literal
+from .handlers import Interface, default_of
+from .layout import LINE_LENGTH, block, indented
+from .step_values import StepValues
 
 
 class TypedParts(NamedTuple):
@@ -19,35 +20,107 @@ class TypedParts(NamedTuple):
 
 def typed_parts(workflow: Workflow, typing_names: set[str]) -> TypedParts:
     """Adds what it uses from `typing` to `typing_names`."""
-    name = class_name(workflow)
+    interface = Interface(workflow, typing_names)
+    name, names = interface.machine, interface.names
+    typing_names |= {"Literal", "TYPE_CHECKING"}
+    # Inside a call, the step, the values and the choices are the callee's.
+    calls = any(step.callee or step.callee_from for step in workflow.steps.values())
+    step = "str" if calls else f"{name}Step"
+    if calls:
+        typing_names.add("Any")
+        own_values = []
+        shape = ["dict[str, Any]", interface.outputs, "sm.Choice", "sm.Choice"]
+    else:
+        own_values = [_run_values(interface)]
+        choices = interface.agents_choices, interface.persons_choices
+        shape = [interface.values, interface.outputs, *map(_union, choices)]
+    outputs = {key: names.read(key, of) for key, of in workflow.outputs.items()}
+    run = [step, f'"{name}Handlers"']
+    after = [
+        f"{name}Step = Literal{block('[]', list(map(literal, workflow.steps)))}",
+        *names.records,
+        *own_values,
+        names.typed_dict(interface.outputs, outputs),
+        *interface.definitions,
+        _aliases(interface, run, shape),
+        interface.protocol(),
+    ]
+    machine = f'"{step}", "{name}Handlers", "{name}Run"'
     return TypedParts(
-        f"{name}Step = Literal{block('[]', list(map(literal, workflow.steps)))}\n"
-        f'{name}Run = sm.Run[{name}Step, "{name}Handlers"]',
-        f'sm.Machine[{name}Step, "{name}Handlers"]',
-        _entry_points(workflow, typing_names),
-        handlers_section(workflow, typing_names),
+        _for_checkers(
+            f"_Machine = sm.typed.Machine[{machine}]", "_Machine = sm.Machine"
+        ),
+        "_Machine",
+        _entry_points(interface),
+        "\n\n\n".join(after) + "\n",
     )
 
 
-def _entry_points(workflow: Workflow, typing_names: set[str]) -> list[str]:
-    inputs, machine = workflow.inputs, class_name(workflow)
+def _for_checkers(checked: str, run: str) -> str:
+    return f"if TYPE_CHECKING:\n{indented(checked)}\nelse:\n{indented(run)}"
+
+
+def _union(classes: list[str]) -> str:
+    if (
+        len(classes) > 100
+    ):  # a chain of thousands of `|` is too deep for Python's parser
+        middle = len(classes) // 2
+        halves = (
+            indented(_union(each)) for each in (classes[:middle], classes[middle:])
+        )
+        return "\n| ".join(f"(\n{half}\n)" for half in halves)
+    line = " | ".join(classes) or "str"
+    return line if len(line) < LINE_LENGTH - 8 else "\n| ".join(classes)
+
+
+def _run_values(interface: Interface) -> str:
+    """Only the inputs are set wherever the run stands."""
+    workflow, names = interface.workflow, interface.names
+    fields = {key: names.read(key, of) for key, of in workflow.types.items()}
+    for key in fields.keys() - workflow.inputs.keys():
+        fields[key] = names.optional(fields[key])
+    return names.typed_dict(interface.values, fields)
+
+
+def _aliases(interface: Interface, run: list[str], shape: list[str]) -> str:
+    """The types of runs and requests. At run time they are the plain classes, and cost nothing."""
+    values, name = StepValues(interface.workflow, interface.names), interface.machine
+    checked = [f"{name}Run = sm.typed.Run{block('[]', [*run, *shape])}"]
+    plain = [f"{name}Run = sm.Run[{', '.join(run)}]"]
+    for each in interface.signatures:
+        checked.append(f"{each.request} = sm.typed.Request[{values.at(each.step)}]")
+        plain.append(f"{each.request} = sm.Request")
+    return _for_checkers(
+        "\n\n".join([*values.definitions, "\n".join(checked)]), "\n".join(plain)
+    )
+
+
+def _entry_points(interface: Interface) -> list[str]:
+    """Their annotations name what follows the mark, and so stand in quotes."""
+    inputs, machine = interface.workflow.inputs, interface.machine
     names = identifiers(inputs, RESERVED_INPUTS)
-    typed = [
-        f"{names[name]}: {annotation(of, typing_names)}{default_of(of)}"
-        for name, of in inputs.items()
-    ]
+    typed = []
+    for name, of in inputs.items():
+        spelt = interface.inputs[name]
+        if any(each.fields is not None for each in of.walk()):
+            spelt = literal(spelt)
+        typed.append(f"{names[name]}: {spelt}{default_of(of)}")
     keywords = [
         "*",
         *typed,
         "store: sm.Store | None = None",
         "root: sm.Root | None = None",
     ]
-    given = ", ".join(f"{literal(name)}: {names[name]}" for name in inputs)
-    start, returns = f"start(store, root, {{{given}}})", f" -> {machine}Run:"
+    entries = [f"{literal(name)}: {names[name]}" for name in inputs]
+    given = f"{{{', '.join(entries)}}}"
+    if len(given) > LINE_LENGTH - 48:
+        given = indented(block("{}", entries)).lstrip()
+    start, returns = f"start(store, root, {given})", f' -> "{machine}Run":'
     handlers = f'handlers: "{machine}Handlers"'
     served = block("()", ["self", handlers, *keywords, "callees: sm.Callees = None"])
+    serve = "run(handlers, callees=callees)"
     return [
         f"def start{block('()', ['self', *keywords])}{returns}\n    return self._{start}",
-        f"def run{served}{returns}\n    return self._{start}.run(handlers, callees=callees)",
-        f"async def arun{served}{returns}\n    return await (await self._a{start}).arun(handlers, callees=callees)",
+        f"def run{served}{returns}\n    _run = self._{start}\n    return _run.{serve}",
+        f"async def arun{served}{returns}\n    _run = await self._a{start}\n    return await _run.a{serve}",
     ]
