@@ -10,6 +10,7 @@ BENCH_VENV := .venv-bench
 
 compile: $(READY)
 	$(BIN)/statemark compile
+	$(BIN)/statemark --config examples/statemark.toml compile
 
 test: $(READY)
 	$(BIN)/python -m pytest -q -n auto
@@ -17,10 +18,11 @@ test: $(READY)
 # Generated modules tell linters to pass over them, which `--ignore-noqa` overrides.
 lint: $(READY)
 	$(BIN)/ruff check .
-	$(BIN)/ruff check --ignore-noqa generated
+	$(BIN)/ruff check --ignore-noqa generated examples/generated
 	$(BIN)/black --check --quiet --diff .
 	$(BIN)/mypy --strict
 	$(BIN)/statemark compile --check
+	$(BIN)/statemark --config examples/statemark.toml compile --check
 
 TEMPORAL_BIN := $(CURDIR)/.venv-temporal/bin
 

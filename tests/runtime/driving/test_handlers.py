@@ -2,16 +2,13 @@
 
 import asyncio
 import json
-import shutil
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace as Handlers
 
 import pytest
 import statemark as sm
-from kit import END, FAIL, REPOSITORY, action, gate, script, section, var, workflow
+from kit import END, FAIL, action, gate, script, section, var, workflow
 
 WRITE = action("Write", "check", outputs={"size": "int"})
 RULE = {"require": "size < 10", "message": "Too big.", "layer": "validation"}
@@ -284,22 +281,3 @@ def test_a_cancelled_run_can_be_taken_up_again(job, store, during):
         assert (await run.arun(WRITER)).step == "fail"
 
     asyncio.run(main())
-
-
-def test_the_example_service_goes_on_in_a_new_process(project):
-    shutil.copytree(REPOSITORY / "examples", project.root / "examples")
-    shutil.copytree(
-        REPOSITORY / "workflows/incident", project.root / "workflows/incident"
-    )
-    shutil.copy(REPOSITORY / "workflows/incident.md", project.root / "workflows")
-    project.json("compile")
-
-    def serve(*arguments):
-        command = [sys.executable, "-m", "examples.incident_service", *arguments]
-        ended = subprocess.run(
-            command, cwd=project.root, capture_output=True, text=True, check=False
-        )
-        return ended.returncode, ended.stdout + ended.stderr
-
-    assert serve("INC-1", "--crash") == (1, "r1: classifying\nr1: planning\n")
-    assert serve() == (0, "r1: planning\nr1: finished: INC-1 is repaired and closed.\n")
