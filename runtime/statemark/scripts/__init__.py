@@ -3,7 +3,7 @@
 from ..errors import Refused
 
 try:
-    import fcntl  # noqa: F401 - only to see that it is there
+    import fcntl as fcntl  # only to see that it is there
 except ImportError:
     raise Refused(
         "needs-posix",

@@ -7,8 +7,10 @@ LINE_LENGTH = 88
 _ROOM = 68
 
 # A host's formatter would rewrite the files, and `compile --check` would then fail.
+# The rules that are named are those about such comments, which a bare `noqa` leaves on.
 LEAVE_ALONE = """\
 # ruff: noqa
+# ruff: noqa: PGH004, RUF100, RUF102, RUF105
 # flake8: noqa
 # pylint: skip-file
 # isort: skip_file

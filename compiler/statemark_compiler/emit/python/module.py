@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import MISSING, fields, replace
-from functools import cache
 from typing import Any
 
 from statemark.kinds.branch import When
@@ -92,9 +91,12 @@ class _Module:
             if runtime_depth is None
             else f"from {'.' * runtime_depth} import _statemark"
         )
+        imported = sorted(
+            self.typing_names, key=lambda name: (not name.isupper(), name)
+        )
         parts = [
             LEAVE_ALONE,
-            f"from typing import {', '.join(sorted(self.typing_names))}\n",
+            f"from typing import {', '.join(imported)}\n",
             f"{runtime} as sm\n",
             _GUARD,
             f"{typed.before}\n\n",
@@ -108,7 +110,7 @@ class _Module:
         """A call that builds the part, one line to each field that is not at its default."""
         given = [
             key
-            for key, default in _defaults(type(part)).items()
+            for key, default in _defaults(part).items()
             if key != "steps" and getattr(part, key) != default
         ]
         given.sort(key=lambda key: key in _LAST_FIELDS)
@@ -121,7 +123,7 @@ class _Module:
             case Text():
                 return text_code(value, self._value)
             case Type() | Goto() | Var() | Fetch() | Absolute() | Workflows():
-                (first, _), *rest = _defaults(type(value)).items()
+                (first, _), *rest = _defaults(value).items()
                 options = [
                     key for key, default in rest if getattr(value, key) != default
                 ]
@@ -205,11 +207,10 @@ class _Module:
         return name
 
 
-@cache
-def _defaults(kind: type) -> dict[str, Any]:
+def _defaults(part: Any) -> dict[str, Any]:
     return {
         each.name: (
             each.default if each.default_factory is MISSING else each.default_factory()
         )
-        for each in fields(kind)
+        for each in fields(part)
     }
