@@ -16,6 +16,18 @@ PACKAGE_MARK = _MARK + LEAVE_ALONE
 COPY = "_statemark"
 PUBLIC = "statemark_runtime"
 
+# The runtime is written for mypy. Where pyright reads it otherwise, a host can do nothing about it.
+_PYRIGHT_RULES = (
+    "reportArgumentType",
+    "reportAssignmentType",
+    "reportAttributeAccessIssue",
+    "reportGeneralTypeIssues",
+    "reportIncompatibleVariableOverride",
+    "reportPossiblyUnboundVariable",
+    "reportReturnType",
+    "reportTypedDictNotRequiredAccess",
+)
+_FOR_PYRIGHT = f"# pyright: {', '.join(f'{rule}=false' for rule in _PYRIGHT_RULES)}\n"
 # A file of the copy's own, so that it holds whatever the project's .gitattributes lacks.
 _ATTRIBUTES = "* linguist-generated\n"
 # These pass names on. A second copy would have a `Refused` that catches nothing.
@@ -52,7 +64,7 @@ def plan(
     files = {f"{COPY}/.gitattributes": _ATTRIBUTES}
     for file in sorted(folder.rglob("*.py")):
         path = f"{COPY}/{file.relative_to(folder).as_posix()}"
-        files[path] = file.read_text(encoding="utf-8")
+        files[path] = _FOR_PYRIGHT + file.read_text(encoding="utf-8")
     rivals = sorted(
         path for path in taken if path.split("/")[0] in (PUBLIC, f"{PUBLIC}.py")
     )
