@@ -29,6 +29,7 @@ CLI_LAYERS = [
 # The package's own `__init__`, `machine` and `run` may do so freely.
 DOORS = {
     "errors": {"difflib"},
+    "model.values": {"statemark.model.describing"},
     "engine.arrival": {"statemark.engine.verifying", "statemark.model.objects"},
     "engine.core": {"statemark.engine.irreversible", "statemark.engine.live_text"},
     "engine.evaluating": {"statemark.engine.readings"},

@@ -26,7 +26,6 @@ from .model.types import NO_DEFAULT, Type
 from .model.workflow import Workflow
 from .project.modules import INTERFACE
 from .run import Callees, Run
-from .store import Store
 
 __version__ = "0.1.0"
 
@@ -49,6 +48,7 @@ _IN_KINDS = {
     "VerifiedAction": "verified_action",
     "When": "branch",
 }
+_LAZY = {name: f".kinds.{at}" for name, at in _IN_KINDS.items()} | {"Store": ".store"}
 
 if TYPE_CHECKING:
     from . import typed as typed
@@ -63,12 +63,13 @@ if TYPE_CHECKING:
     from .kinds.run_script import RunScript
     from .kinds.set import Set
     from .kinds.verified_action import VerifiedAction
+    from .store import Store
 else:
 
     def __getattr__(name: str) -> type:
-        if name not in _IN_KINDS:
+        if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        module = import_module(f".kinds.{_IN_KINDS[name]}", __name__)
+        module = import_module(_LAZY[name], __name__)
         return globals().setdefault(name, getattr(module, name))
 
 

@@ -21,13 +21,13 @@ from .project import modules
 from .project.modules import Loader
 from .project.root import Project, find_project, project_at
 from .run import Handlers, Run, StepId, in_thread
-from .store import Store
 
 if TYPE_CHECKING:
     from builtins import classmethod as _on_class_or_instance
     from importlib.resources.abc import Traversable
 
     from .project.loading import DefaultLoader
+    from .store import Store
 else:
 
     class _on_class_or_instance(classmethod):
@@ -111,7 +111,7 @@ class Machine(Generic[StepId, Handlers]):
 
     @_on_class_or_instance
     def open(
-        cls, store: Store, run: str, *, root: Root | None = None, **options: Any
+        cls, store: "Store", run: str, *, root: Root | None = None, **options: Any
     ) -> Run[StepId, Handlers]:
         """A run in a store, whoever began it. `options` are those of the constructor."""
         from .store.opening import open_run
@@ -119,7 +119,7 @@ class Machine(Generic[StepId, Handlers]):
         return Run(open_run(cls, store.database, run, root, options))
 
     def _start(
-        self, store: Store | None, root: Root | None, inputs: dict[str, Any]
+        self, store: "Store | None", root: Root | None, inputs: dict[str, Any]
     ) -> Run[StepId, Handlers]:
         """An input that was left as `...` takes its default."""
         host, name = self._host(root), self.workflow.name
@@ -135,7 +135,7 @@ class Machine(Generic[StepId, Handlers]):
         return Run(driver)
 
     async def _astart(
-        self, store: Store | None, root: Root | None, inputs: dict[str, Any]
+        self, store: "Store | None", root: Root | None, inputs: dict[str, Any]
     ) -> Run[StepId, Handlers]:
         return await in_thread(self._start, store, root, inputs)
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from tempfile import gettempdir
-from typing import Any, get_args
+from typing import Any
 
 from statemark import Refused
 from statemark.driving import handlers
@@ -17,8 +17,9 @@ from statemark.driving.host import Host
 from statemark.driving.stand_ins import require_known_scripts
 from statemark.driving.threads import in_own_thread
 from statemark.engine.dialogue import Answer, Ask
-from statemark.engine.effects import Execute, Query, Request, Result
+from statemark.engine.effects import Execute, Request, Result
 from statemark.engine.heap import ends
+from statemark.engine.queries import QUERIES
 from statemark.scripts import commands, jobs, stopping
 from statemark.scripts.launch import Launch
 from statemark.store import announce
@@ -30,7 +31,7 @@ from .connection import Address, connect
 from .orders import refusal_json
 from .workflow import RunWorkflow
 
-_QUERIES = {query.__name__: query for query in get_args(Query)}
+_QUERIES = {query.__name__: query for query in QUERIES}
 _UNSAVED_TAIL = 4000  # of a stream that no value takes, only the end is ever shown
 _log = logging.getLogger("statemark")
 

@@ -10,7 +10,8 @@ from statemark.engine.context import Context
 from statemark.engine.render import printable
 from statemark.engine.view import stop_choices
 from statemark.errors import listing
-from statemark.model.values import Typed, conform, describe
+from statemark.model.describing import describe
+from statemark.model.values import Typed, conform
 
 from ..arguments import VALUES_HELP, parse_values
 from ..output.briefing import briefing

@@ -5,8 +5,8 @@ from typing import Any
 from statemark import Fetch, Goto, Text, Var, Workflow
 from statemark.engine.render import placeholder
 from statemark.kinds.verified_action import VerifiedAction
+from statemark.model.describing import declaration
 from statemark.model.text import Absolute, EndIf, If, Value, Workflows
-from statemark.model.values import declaration
 from statemark.model.workflow import Step
 from statemark_compiler.checks import worst_lag
 

@@ -8,11 +8,11 @@ from statemark.control.risk import substance
 from statemark.control.risk.renames import is_route
 from statemark.kinds.branch import Branch
 from statemark.kinds.gate import Gate
+from statemark.model.describing import describe
 from statemark.model.expressions import Constant, Expr
 from statemark.model.fitting import label
 from statemark.model.text import Goto, Text
 from statemark.model.types import Type
-from statemark.model.values import describe
 from statemark.model.workflow import Edge, Step, Workflow
 
 _COMPARED_APART = ("id", "title", "text", "outputs", "script", "rules", "verify_on")

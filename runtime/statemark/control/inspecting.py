@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from ..engine.context import Context
-from ..engine.effects import FetchRecord
+from ..engine.queries import FetchRecord
 from ..errors import Refused, did_you_mean, listing
+from ..model.describing import field_of
 from ..model.types import Type
-from ..model.values import field_of
 
 
 def whole_value(

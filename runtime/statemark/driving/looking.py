@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, assert_never
 
-from ..engine.effects import (
+from ..engine.effects import Query
+from ..engine.queries import (
     ComparePaths,
     FetchRecord,
     FindPath,
@@ -13,7 +14,7 @@ from ..engine.effects import (
     Match,
 )
 from ..errors import NeedsArun, Refused, Transient
-from ..model.values import as_text
+from ..model.describing import as_text
 from ..project.paths import compare_paths, find_path, hash_path
 from ..project.root import Project
 from ..project.state_folder import make_run_dir
@@ -25,7 +26,7 @@ FETCH_SECONDS = 30
 
 
 def look(
-    query: FindPath | ComparePaths | HashPath | MakeRunDir | FetchRecord | Match,
+    query: Query,
     project: Project,
     fetches: Mapping[str, FetchFunction],
     own_files: Sequence[Path],

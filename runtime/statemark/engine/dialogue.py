@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from ..errors import Refused
+from ..model.describing import describe
 from ..model.naming import handler_names, output_names
-from ..model.values import describe
 from ..model.workflow import Step
 from . import core, irreversible
 from .context import Context

@@ -45,46 +45,6 @@ class Request(NamedTuple):
     attempt: int = 1
 
 
-class Match(NamedTuple):
-    """Whether the pattern matches the whole text."""
-
-    pattern: str
-    text: str
-
-
-class FindPath(NamedTuple):
-    """Gives the path relative to the root, if it exists in the project."""
-
-    path: str
-
-
-class ComparePaths(NamedTuple):
-    """Refuses a relative path that names another file from `folder` than from the root."""
-
-    path: str
-    folder: str
-
-
-class HashPath(NamedTuple):
-    """Gives a hash of a file's or folder's content."""
-
-    path: str
-
-
-class MakeRunDir(NamedTuple):
-    """Makes the run's folder, unless it is there."""
-
-    path: str
-
-
-class FetchRecord(NamedTuple):
-    """Gives the record behind a `ref`."""
-
-    name: str
-    command: tuple[str, ...]
-    id: str
-
-
 class Link(NamedTuple):
     """Gives the `Linked` modules for a workflow's name or path."""
 
@@ -109,16 +69,7 @@ class Listed(TypedDict):
     summary: str
 
 
-Query = (
-    Match
-    | FindPath
-    | ComparePaths
-    | HashPath
-    | MakeRunDir
-    | FetchRecord
-    | Link
-    | ListTagged
-)
+Query = tuple[Any, ...]  # a `Link`, a `ListTagged`, or one of those in `queries`
 
 _Returned = TypeVar("_Returned")
 Work = Generator[Query, Any, _Returned]

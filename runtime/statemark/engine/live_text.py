@@ -7,8 +7,9 @@ from typing import Any
 
 from ..model.text import Absolute, EndIf, If, Piece, Text, Value
 from .context import Context
-from .effects import MakeRunDir, Work
+from .effects import Work
 from .evaluating import ExpressionError, decide, evaluate
+from .queries import MakeRunDir
 
 
 def prepare(context: Context) -> Work[None]:

@@ -4,10 +4,10 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+from ..model.describing import field_of
 from ..model.text import Fetch, Goto
-from ..model.values import field_of
 from .context import Context
-from .effects import FetchRecord
+from .queries import FetchRecord
 from .render import printable, render, text_of
 
 

@@ -4,8 +4,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from ..model.describing import describe
 from ..model.types import STR, Type
-from ..model.values import Typed, describe
+from ..model.values import Typed
 from ..model.workflow import Step
 
 _JSON_TYPES = {"int": "integer", "float": "number", "bool": "boolean"}

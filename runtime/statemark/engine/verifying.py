@@ -4,13 +4,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..errors import Refused, listing
+from ..model.describing import describe
 from ..model.types import STR, Type
-from ..model.values import describe
 from ..model.workflow import Workflow
 from .context import Context
-from .effects import ComparePaths, FetchRecord, FindPath, Match, Work
+from .effects import Work
 from .kind import Caller
 from .linking import link
+from .queries import ComparePaths, FetchRecord, FindPath, Match
 from .readings import readings
 from .state import Pin
 

@@ -5,8 +5,8 @@ from textwrap import indent
 from typing import Any
 
 from ..errors import count
+from ..model.describing import declaration
 from ..model.types import Type
-from ..model.values import declaration
 from .context import Context
 from .kind import present_step
 from .render import answer_command, render, text_of

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 from ..model.workflow import Step
 from .context import Context
-from .effects import HashPath, Work
+from .effects import Work
+from .queries import HashPath
 from .verifying import leaves
 
 

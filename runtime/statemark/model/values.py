@@ -1,4 +1,4 @@
-"""Values against their declared types: parsing, checking and describing them."""
+"""Values against their declared types: parsing and checking them."""
 
 import json
 import math
@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from ..errors import Refused, count, did_you_mean, listing
+from ..errors import Refused, did_you_mean, listing
 from .types import JSON, STR, Type
 
 MAX_SIZE = 64 * 1024 * 1024
@@ -14,15 +14,6 @@ MAX_DEPTH = 100
 TEXT_KINDS = frozenset({"str", "enum", "path", "ref", "summary", "workflow"})
 
 _WORDS = {"true": True, "yes": True, "false": False, "no": False}
-_NOUNS = {
-    "str": "text",
-    "int": "a whole number",
-    "float": "a number",
-    "bool": "true or false",
-    "json": "any JSON value",
-    "path": "the path of a file or folder in the project",
-    "ref": "the id of a record",
-}
 
 
 class Typed(str):
@@ -48,7 +39,7 @@ def complete(
         for name in given
         if name not in declared
     ] + [
-        f"`{name}` is missing: expected {describe(each)}."
+        f"`{name}` is missing: expected {_expected(each)}."
         for name, each in declared.items()
         if each.required and name not in given
     ]
@@ -61,10 +52,16 @@ def bad_value(name: str, problem: str) -> Refused:
     return Refused("bad-value", f"`{name}`: {problem}")
 
 
+def _expected(declared: Type) -> str:
+    from .describing import describe
+
+    return describe(declared)
+
+
 def _mismatch(declared: Type, value: object, name: str) -> Refused:
     shown = ascii(value) if not isinstance(value, str) else repr(value[:200])
     shown = shown if len(shown) <= 80 else shown[:79] + "…"
-    return bad_value(name, f"expected {describe(declared)}, got {shown}.")
+    return bad_value(name, f"expected {_expected(declared)}, got {shown}.")
 
 
 def _parse(declared: Type, text: str, name: str) -> object:
@@ -82,7 +79,7 @@ def _parse(declared: Type, text: str, name: str) -> object:
                 return _WORDS[text.strip().lower()]
         return json.loads(text)
     except json.JSONDecodeError as error:
-        problem = f"expected {describe(declared)}, but this is not JSON ({error})."
+        problem = f"expected {_expected(declared)}, but this is not JSON ({error})."
         raise bad_value(name, problem) from None
     except RecursionError:
         raise bad_value(name, f"nested more than {MAX_DEPTH} levels deep.") from None
@@ -148,67 +145,3 @@ def _is_unicode(text: object) -> bool:
 def _within(declared: Type, size: float) -> bool:
     low, high = declared.min, declared.max
     return (low is None or size >= low) and (high is None or size <= high)
-
-
-def describe(declared: Type) -> str:
-    """The type in words that fit after "expected"."""
-    match declared.kind:
-        case "enum":
-            words = "one of " + ", ".join(declared.values)
-        case "list":
-            words = f"a JSON list (each item: {describe(declared.items or STR)})"
-        case "record":
-            fields = [
-                f"{key}: {describe(each)}"
-                for key, each in (declared.fields or {}).items()
-            ]
-            words = "a JSON object" + (f" ({'; '.join(fields)})" if fields else "")
-        case "summary":
-            words = f"a summary of {declared.of}"
-        case "workflow" if declared.tag:
-            words = f"the name of a workflow tagged {declared.tag}"
-        case "workflow":
-            words = "a workflow's name or path"
-        case kind:
-            words = _NOUNS[kind]
-    for bound, size in (("least", declared.min), ("most", declared.max)):
-        if size is not None:
-            words += f", at {bound} {count(size, 'item') if declared.kind == 'list' else size}"
-    if declared.pattern is not None:
-        words += f", matching {declared.pattern}"
-    return words + ("" if declared.scripts else ", with no scripts")
-
-
-def declaration(declared: Type) -> dict[str, Any]:
-    """The type as JSON, in the keys that a workflow declares it with."""
-    data: dict[str, Any] = {"type": declared.kind}
-    for key, value in vars(declared).items():
-        if key != "kind" and value != getattr(STR, key):
-            data[key] = list(value) if isinstance(value, tuple) else value
-    if declared.items:
-        data["items"] = declaration(declared.items)
-    if declared.fields:
-        data["fields"] = {
-            key: declaration(each) for key, each in declared.fields.items()
-        }
-    return data
-
-
-def field_of(name: str, record: Any, field: str) -> Any:
-    try:
-        record = json.loads(record) if isinstance(record, str) else record
-    except (ValueError, RecursionError):
-        record = None
-    if not isinstance(record, dict):
-        raise Refused(
-            "bad-value", f"`{name}` is not a JSON object, so it has no fields."
-        )
-    if field not in record:
-        raise Refused(
-            "bad-value", f"`{name}` has no field `{field}`. It has: {listing(record)}."
-        )
-    return record[field]
-
-
-def as_text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

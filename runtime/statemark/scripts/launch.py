@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ..engine.context import Context
 from ..engine.effects import Execute
 from ..kinds.scripted import Scripted
-from ..model.values import as_text
+from ..model.describing import as_text
 from .source import script_source
 
 RUN_DIR = "STATEMARK_RUN_DIR"

@@ -11,8 +11,9 @@ from ..driving.functions import call_stand_in
 from ..driving.handlers import as_answer, ask
 from ..driving.host import Host
 from ..engine import core
-from ..engine.effects import Execute, FetchRecord, FindPath, MakeRunDir, Query, Result
+from ..engine.effects import Execute, Query, Result
 from ..engine.heap import Heap
+from ..engine.queries import FetchRecord, FindPath, MakeRunDir
 from ..engine.state import State
 from ..errors import Refused, did_you_mean
 from ..kinds.function import Function

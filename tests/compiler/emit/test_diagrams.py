@@ -11,6 +11,7 @@ from statemark.kinds.ask_human import AskHuman
 from statemark.kinds.branch import Branch, When
 from statemark.kinds.call import Call
 from statemark.kinds.finish import Finish
+from statemark.kinds.function import Function
 from statemark.kinds.gate import Gate, Rule
 from statemark.kinds.output import Output
 from statemark.kinds.request_action import RequestAction
@@ -74,7 +75,8 @@ def every_kind():
             goto_on_success="report",
             goto_on_failure="gave_up",
         ),
-        Output(**named("report"), next="write_up"),
+        Output(**named("report"), next="refund"),
+        Function(**named("refund"), takes=("plan",), goto_on_success="write_up"),
         ask("write_up", "done", kind=VerifiedAction, script=Script("true")),
         end(),
         end("dismissed"),

@@ -108,7 +108,7 @@ def _entry_points(interface: Interface) -> list[str]:
     keywords = [
         "*",
         *typed,
-        "store: sm.Store | None = None",
+        'store: "sm.Store | None" = None',  # so that a run in memory loads no store
         "root: sm.Root | None = None",
     ]
     entries = [f"{literal(name)}: {names[name]}" for name in inputs]
