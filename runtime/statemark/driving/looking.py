@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, assert_never
+from typing import Any
 
 from ..engine.effects import Query
 from ..engine.queries import (
@@ -50,7 +50,7 @@ def look(
             return _fetch(query, fetches.get(name), root)
         case Match(pattern, text):
             return matches(pattern, text)
-    assert_never(query)
+    raise TypeError(f"{query!r} is no query.")
 
 
 def _fetch(query: FetchRecord, function: FetchFunction | None, root: Path) -> str:
