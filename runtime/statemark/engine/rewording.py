@@ -38,6 +38,8 @@ def prompt_of(
     records: dict[str, Any] = {}
 
     def reword(hole: Goto | Fetch) -> str:
+        if isinstance(hole, Goto) and context.step.waits_for == "person":
+            return hole.target  # a person picks it from `choices`, and types no answer
         for query in fetches(context, [hole]):
             if query.name not in records:
                 records[query.name] = fetch(query)

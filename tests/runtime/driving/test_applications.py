@@ -100,7 +100,8 @@ def test_a_prompt_has_no_commands(project):
 
         check('answer "sign"')
         run.next("sign")
-        check('answer "fail"')
+        check("fail")
+        assert "answer" not in run.prompt
         run.resolve("fail", by="me")
         check()
 
