@@ -53,7 +53,7 @@ class Activities:
         return {
             "options": self.host.options()[1:],
             "handlers": {
-                name: [each for each in dir(methods) if not each.startswith("_")]
+                name: handlers.methods_of(methods)
                 for name, methods in self.answering.items()
             },
             "scripts": list(self.host.scripts),

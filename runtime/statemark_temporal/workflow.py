@@ -149,7 +149,7 @@ class RunWorkflow:
         if status == "running":
             return loop.carry_out(core.advance)
         handlers = loop.host["handlers"]
-        methods = handlers.get(context.workflow.name) or handlers.get("") or ()
+        methods = handlers.get(context.workflow.name, handlers.get("", ()))
         if handler_names(context.workflow)[context.cursor.step] in methods:
             return converse(loop, loop.put, Patience())
         return None

@@ -1,13 +1,14 @@
 """An application's methods as the answers to a run's steps."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from copy import deepcopy
+from inspect import getattr_static, signature
 
 from ..engine.dialogue import Answer, Ask
 from ..errors import Failed, Refused, Transient
-from ..model.naming import handler_names
+from ..model.naming import handler_names, parameter_names
 from ..model.objects import plain
 from ..model.workflow import Workflow
 from .answers import Choice, Handler, Outputs
@@ -77,12 +78,60 @@ def raised(error: Exception) -> Answer:
     return Answer(failure="raised", problem=f"its handler raised {error!r:.300}.")
 
 
+def _is_declaration(method: object) -> bool:
+    """Whether it is a method of a generated `Protocol`, as a subclass inherits it.
+
+    Such a method does nothing and returns None, which a function step takes for success.
+    """
+    machine = getattr(method, "__globals__", {}).get("MACHINE")
+    if not isinstance(machine, type):
+        return False
+    owner = getattr(method, "__qualname__", "").partition(".")[0]
+    return (
+        owner == f"{machine.__name__}Handlers"
+        and method.__module__ == machine.__module__
+    )
+
+
+def methods_of(handlers: object) -> list[str]:
+    """The names under which it may have a handler."""
+    return [
+        name
+        for name in dir(handlers)
+        if not name.startswith("_")
+        and not _is_declaration(getattr_static(handlers, name, None))
+    ]
+
+
+def _mismatch(function: Callable[..., object], keywords: Iterable[str]) -> str | None:
+    """Why it can't be called with a request and these keywords."""
+    try:
+        # A decorator may supply some of the parameters of what it wraps.
+        parameters = signature(function, follow_wrapped=False)
+    except (TypeError, ValueError):  # a built-in may have no signature
+        return None
+    try:
+        parameters.bind(None, **dict.fromkeys(keywords))
+    except TypeError as error:
+        return str(error)
+    return None
+
+
 def handler_for(handlers: object, workflow: Workflow, step: str) -> Handler:
     method = handler_names(workflow)[step]
     handler: Handler | None = getattr(handlers, method, None)
-    if not callable(handler):
-        raise Refused(
-            "no-handler",
-            f"Step `{step}` of `{workflow.name}` needs a handler method `{method}`.",
-        )
+    needs = f"Step `{step}` of `{workflow.name}` needs a handler method"
+    if not callable(handler) or _is_declaration(handler):
+        raise Refused("no-handler", f"{needs} `{method}`.")
+    if workflow.steps[step].is_function:
+        # Found out by calling, this would leave an irreversible step's outcome unknown.
+        keywords = list(parameter_names(workflow.steps[step].reads()).values())
+        if problem := _mismatch(handler, keywords):
+            wanted = ", ".join(
+                ["self", "step", *(["*"] if keywords else []), *keywords]
+            )
+            message = (
+                f"{needs} `{method}({wanted})`. The one given does not fit: {problem}."
+            )
+            raise Refused("no-handler", message)
     return handler

@@ -207,7 +207,8 @@ class _FakeDriver(Driver):
             return False
 
         def function(request: object, /, **values: object) -> object:
-            if isinstance(fake, Exception):
+            is_class = isinstance(fake, type) and issubclass(fake, Exception)
+            if is_class or isinstance(fake, Exception):
                 raise fake
             return fake(request, **values) if callable(fake) else fake
 

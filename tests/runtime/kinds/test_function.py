@@ -1,12 +1,14 @@
 """Steps that the application's own functions perform."""
 
 import asyncio
+import functools
 import json
 from types import SimpleNamespace
 
 import pytest
 import statemark as sm
 from kit import END, FAIL, action, gate, script, section, var, workflow
+from statemark.driving.handlers import methods_of
 from statemark.testing import assert_covered, paths, replay, simulate
 
 
@@ -201,3 +203,49 @@ def test_it_can_be_simulated_and_its_paths_replayed(machine):
 def test_a_simulated_function_with_no_outputs_gives_none(machine):
     trial = simulate(machine(outputs=None), {"cents": 5}, functions={"pay": None})
     trial.assert_status("finished")
+
+
+def test_a_simulated_function_may_be_an_exception_class(machine):
+    trial = simulate(machine(), {"cents": 1}, functions={"pay": sm.Failed})
+    trial.assert_path("check", "pay", "fail")
+
+
+def test_the_protocols_own_method_does_not_count_as_done(project):
+    project.add("w", source(outputs=None, irreversible=True))
+    module = project.module("w")
+
+    class Forgetful(module.WHandlers):
+        pass
+
+    class Desk(module.WHandlers):
+        def pay(self, step, *, cents):
+            pass
+
+    run = module.MACHINE().start(cents=1)
+    with pytest.raises(sm.Refused) as refusal:
+        run.run(Forgetful())
+    assert (refusal.value.code, run.status) == ("no-handler", "waiting")
+    assert (methods_of(Forgetful()), methods_of(Desk())) == ([], ["pay"])
+    assert run.run(Desk()).status == "finished"
+
+
+@pytest.mark.parametrize(
+    "unfit",
+    [lambda step: PAID, lambda cents: PAID, lambda step, cents, secret: PAID],
+)
+def test_a_function_that_cannot_take_the_reads_has_not_begun(machine, unfit):
+    run = machine(irreversible=True)().start(cents=1)
+    with pytest.raises(sm.Refused, match=r"pay\(self, step, \*, cents\)"):
+        run.run(SimpleNamespace(pay=unfit))
+    assert run.run(in_turn(PAID)).status == "finished"
+
+
+def test_a_decorator_may_supply_a_parameter(machine):
+    def needs_bank(step, cents, bank):
+        return {"receipt": bank}
+
+    @functools.wraps(needs_bank)
+    def supplied(*given, **values):
+        return needs_bank(*given, **values, bank="B")
+
+    assert machine()().run(SimpleNamespace(pay=supplied), cents=1).get("receipt") == "B"
