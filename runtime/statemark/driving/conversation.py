@@ -57,6 +57,7 @@ def serve(
     """Answer steps here, until the run ends or needs a person."""
     if patience.attempts < 1 or patience.retry_delay < 0:
         raise ValueError("`attempts` must be 1 or more, and `retry_delay` 0 or more.")
+    handlers.warn_of_unknown(callees, driver)
     if not driver.serving.acquire(blocking=False):
         raise Refused("busy", "Handlers are at work on this `Run` already.")
     try:

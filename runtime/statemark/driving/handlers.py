@@ -1,17 +1,19 @@
 """An application's methods as the answers to a run's steps."""
 
 import json
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from inspect import getattr_static, signature
 
 from ..engine.dialogue import Answer, Ask
-from ..errors import Failed, Refused, Transient
+from ..errors import Failed, Refused, Transient, did_you_mean
 from ..model.naming import handler_names, parameter_names
 from ..model.objects import plain
 from ..model.workflow import Workflow
 from .answers import Choice, Handler, Outputs
+from .driver import Driver
 from .functions import settle
 
 
@@ -135,3 +137,14 @@ def handler_for(handlers: object, workflow: Workflow, step: str) -> Handler:
             )
             raise Refused("no-handler", message)
     return handler
+
+
+def warn_of_unknown(callees: Iterable[str], driver: Driver) -> None:
+    """Under a misspelt name, the caller's own methods would answer the callee's steps."""
+    known = driver.heap.get(driver.context.call["workflow"]["program"])
+    for name in (each for each in callees if each not in known):
+        try:
+            driver.host.loader.link(name)
+        except Refused:
+            message = f"`callees` names `{name}`, which is no workflow."
+            warnings.warn(message + did_you_mean(name, known), stacklevel=4)

@@ -249,3 +249,19 @@ def test_a_decorator_may_supply_a_parameter(machine):
         return needs_bank(*given, **values, bank="B")
 
     assert machine()().run(SimpleNamespace(pay=supplied), cents=1).get("receipt") == "B"
+
+
+def test_it_runs_in_each_item_of_a_call_and_a_misspelt_callee_is_warned_of(project):
+    project.add("one", source())
+    each = section(
+        "Each",
+        "call",
+        workflow="one",
+        for_each={"cents": "[1, 2]"},
+        goto_on_success="end",
+    )
+    project.add("w", workflow(each, END))
+    desk = in_turn(PAID, PAID)
+    with pytest.warns(UserWarning, match="Did you mean `one`"):
+        project.module("w").MACHINE().run(desk, callees={"onne": object()})
+    assert [values for _, values in desk.calls] == [{"cents": 1}, {"cents": 2}]
