@@ -34,6 +34,7 @@ DEFAULT = NO_DEFAULT
 
 # A kind of step is loaded when a machine first names it.
 _IN_KINDS = {
+    "Arm": "parallel",
     "AskHuman": "ask_human",
     "Branch": "branch",
     "Call": "call",
@@ -41,6 +42,7 @@ _IN_KINDS = {
     "Function": "function",
     "Gate": "gate",
     "Output": "output",
+    "Parallel": "parallel",
     "RequestAction": "request_action",
     "Rule": "gate",
     "RunScript": "run_script",
@@ -59,6 +61,7 @@ if TYPE_CHECKING:
     from .kinds.function import Function
     from .kinds.gate import Gate, Rule
     from .kinds.output import Output
+    from .kinds.parallel import Arm, Parallel
     from .kinds.request_action import RequestAction
     from .kinds.run_script import RunScript
     from .kinds.set import Set
@@ -77,6 +80,7 @@ __all__ = [
     "DEFAULT",
     "INTERFACE",
     "Absolute",
+    "Arm",
     "AskHuman",
     "Branch",
     "Call",
@@ -95,6 +99,7 @@ __all__ = [
     "Machine",
     "Output",
     "Outputs",
+    "Parallel",
     "Refused",
     "Reply",
     "Request",

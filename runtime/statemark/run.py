@@ -1,7 +1,7 @@
 """A run, as applications and the command line hold it."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Generic, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
 
 from .driving.answers import Choice
 from .driving.driver import Driver
@@ -9,6 +9,9 @@ from .engine import core
 from .engine.context import Context
 from .engine.effects import Work
 from .engine.state import Event
+
+if TYPE_CHECKING:
+    from .driving.forked import Place
 
 StepId = TypeVar("StepId", bound=str)
 Handlers = TypeVar("Handlers")
@@ -28,8 +31,8 @@ class Run(Generic[StepId, Handlers]):
     A run in a store shows the state that it last read or wrote; `refresh` reads it anew.
     """
 
-    def __init__(self, driver: Driver) -> None:
-        self.driver = driver
+    def __init__(self, driver: Driver, at: int | None = None) -> None:
+        self.driver, self._at = driver, at
 
     def __repr__(self) -> str:
         return f"<Run {self.id or 'in memory'}: {self.workflow} is {self.status} at {self.step}>"
@@ -37,37 +40,54 @@ class Run(Generic[StepId, Handlers]):
     # Where it stands
 
     @property
+    def _place(self) -> Context:
+        return self.driver.place(self._at)
+
+    @property
+    def open(self) -> "list[Place]":
+        """The places that wait: one for each branch of a fork, or else at most one."""
+        from .driving.forked import Place
+
+        return list(map(Place, self.to_json()["open"]))
+
+    def at(self, ticket: str) -> Self:
+        """The run as seen from one of those places. An answer gives the whole run back."""
+        return type(self)(self.driver, self.driver.forked.number_of(ticket))
+
+    @property
     def id(self) -> str | None:
         """Such as "r7"; None for a run in memory."""
-        return self.driver.context.options.run or None
+        return self.driver.run or None
 
     @property
     def status(self) -> str:
         is_driven = self.driver.is_driven()
+        if self.driver.context.state.branches:
+            return self.driver.forked.status()
         return self.driver.context.status(is_driven)
 
     @property
     def workflow(self) -> str:
         """The workflow on top of the stack. Inside a call, `step` is one of its steps."""
-        return self.driver.context.workflow.name
+        return self._place.workflow.name
 
     @property
     def step(self) -> StepId:
-        return cast(StepId, self.driver.context.cursor.step)
+        return cast(StepId, self._place.cursor.step)
 
     @property
     def ticket(self) -> str | None:
-        return self.driver.context.ticket if self.id else None
+        return self._place.ticket if self.id or self._place.path else None
 
     @property
     def is_first_showing(self) -> bool:
-        return self.driver.own_ticket == self.driver.context.cursor.ticket
+        return self.driver.is_first_showing(self._place.cursor.ticket)
 
     @property
     def text(self) -> str:
         from .engine.render import text_of
 
-        return text_of(self.driver.context, self.is_first_showing)
+        return text_of(self._place, self.is_first_showing)
 
     @property
     def prompt(self) -> str:
@@ -75,56 +95,58 @@ class Run(Generic[StepId, Handlers]):
         from .engine.rewording import prompt_of
 
         fetch = self.driver.host.answer
-        return prompt_of(self.driver.context, self.is_first_showing, fetch)
+        return prompt_of(self._place, self.is_first_showing, fetch)
 
     @property
     def brief(self) -> str:
         """The workflow's standing instructions, where they are due to be shown."""
         from .engine import view
 
-        return view.brief_of(self.driver.context, self.is_first_showing)
+        return view.brief_of(self._place, self.is_first_showing)
 
     @property
     def choices(self) -> tuple[str, ...]:
         from .engine import view
 
-        return tuple(each["target"] for each in view.choices_of(self.driver.context))
+        return tuple(each["target"] for each in view.choices_of(self._place))
 
     @property
     def messages(self) -> list[dict[str, str]]:
         """What `output` steps and finished callees have said since the last answer."""
-        return self.driver.context.messages
+        return self._place.messages
 
     @property
     def failures(self) -> list[dict[str, Any]]:
         """The scripts that failed since the last answer, unless this step shows their output."""
-        return self.driver.context.failures
+        return self._place.failures
 
     @property
     def values(self) -> dict[str, Any]:
         """The values of the call on top of the stack."""
-        context = self.driver.context
+        context = self._place
         return context.read(list(context.bindings))
 
     @property
     def outputs(self) -> dict[str, Any]:
         from .engine import view
 
-        return view.outputs_of(self.driver.context)
+        return view.outputs_of(self._place)
 
     @property
     def stop(self) -> dict[str, Any] | None:
         """Why the run needs a person."""
         from .engine import view
 
-        return view.stop_of(self.driver.context)
+        return view.stop_of(self._place)
 
     def to_json(self) -> dict[str, Any]:
         """What `statemark status RUN --json` prints."""
         is_driven = self.driver.is_driven()
+        if self.driver.context.state.branches:
+            return self.driver.forked.view(self._at)
         from .engine import view
 
-        return view.view(self.driver.context, is_driven, self.is_first_showing)
+        return view.view(self._place, is_driven, self.is_first_showing)
 
     def log(self) -> list[Event]:
         return self.driver.log()
@@ -133,7 +155,7 @@ class Run(Generic[StepId, Handlers]):
         """One value, whole. For a `ref` it is the record, fresh from its source."""
         from .control.inspecting import whole_value
 
-        return whole_value(self.driver.context, name, field, self.driver.host.answer)
+        return whole_value(self._place, name, field, self.driver.host.answer)
 
     def snapshot(self) -> dict[str, Any]:
         from .driving.snapshot import take
@@ -144,13 +166,13 @@ class Run(Generic[StepId, Handlers]):
 
     def next(self, target: str | Choice, /, **outputs: object) -> Self:
         """Answer the waiting step, and go on as far as the run can by itself."""
-        context = self.driver.context
+        context = self._place
         if isinstance(target, Choice):
             from .driving.choosing import unpacked
 
             target, outputs = unpacked(context, target, outputs, by_person=False)
         self.driver.act(core.answer, context.cursor.ticket, target, outputs)
-        return self
+        return type(self)(self.driver) if self._at else self
 
     async def anext(self, target: str | Choice, /, **outputs: object) -> Self:
         return await in_thread(self.next, target, **outputs)
@@ -162,15 +184,20 @@ class Run(Generic[StepId, Handlers]):
         callees: Callees = None,
         attempts: int = 3,
         retry_delay: float = 0.5,
+        jobs: int | None = None,
     ) -> Self:
         """Answer steps with handlers until the run ends or needs a person.
 
         `callees` has the handlers of called workflows, by name; a callee that is not there
         is answered by `handlers` too. A step gets `attempts` tries at a usable answer.
+        The branches of a fork are answered in threads, at most `jobs` at once.
         """
-        from .driving.conversation import Patience, serve
+        from .driving.conversation import Patience
+        from .driving.serving import serve
 
-        serve(self.driver, handlers, callees or {}, Patience(attempts, retry_delay))
+        serve(
+            self.driver, handlers, callees or {}, Patience(attempts, retry_delay), jobs
+        )
         return self
 
     async def arun(
@@ -180,12 +207,13 @@ class Run(Generic[StepId, Handlers]):
         callees: Callees = None,
         attempts: int = 3,
         retry_delay: float = 0.5,
+        jobs: int | None = None,
     ) -> Self:
         """`run`, with handlers that may be async, and nothing that blocks the event loop.
 
         Cancelling it cancels a coroutine, but waits for a script or a plain function.
         """
-        patience = {"attempts": attempts, "retry_delay": retry_delay}
+        patience = {"attempts": attempts, "retry_delay": retry_delay, "jobs": jobs}
         return await in_thread(self.run, handlers, callees=callees, **patience)
 
     def resolve(
@@ -204,8 +232,8 @@ class Run(Generic[StepId, Handlers]):
         from .driving.choosing import resolve
 
         given = {**(values or {}), **more_values}
-        resolve(self.driver, choice, given, by, note, goto, record_only)
-        return self
+        resolve(self.driver, self._place, choice, given, by, note, goto, record_only)
+        return type(self)(self.driver) if self._at else self
 
     async def aresolve(self, /, *answer: Any, by: str, **more: Any) -> Self:
         return await in_thread(self.resolve, *answer, by=by, **more)

@@ -5,7 +5,7 @@ activities it starts, or in what order, needs `Context.is_in_force`.
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
@@ -82,7 +82,9 @@ class ActivityLoop(Loop):
 
     # What the loop asks for
 
-    def begin(self, operation: Operation, has_acted: bool) -> None:
+    def begin(
+        self, operation: Operation, arguments: Sequence[Any], has_acted: bool
+    ) -> None:
         # No job's files keep a result here, so to undo taking it would be to lose it.
         self._checkpoint = None if has_acted else Checkpoint(self.context)
 

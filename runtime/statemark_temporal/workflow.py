@@ -151,7 +151,7 @@ class RunWorkflow:
         handlers = loop.host["handlers"]
         methods = handlers.get(context.workflow.name, handlers.get("", ()))
         if handler_names(context.workflow)[context.cursor.step] in methods:
-            return converse(loop, loop.put, Patience())
+            return converse(loop, context, loop.put, Patience())
         return None
 
     async def _carry_out(self, order: Order) -> list[Any] | None:

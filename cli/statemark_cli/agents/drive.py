@@ -4,9 +4,11 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from statemark import Refused, Transient
 from statemark.driving.answers import Handler
+from statemark.driving.handlers import AgentsOnly
 from statemark.engine.effects import Request
 from statemark.engine.render import printable
 
@@ -17,16 +19,14 @@ from ..service.settings import Settings
 from .adapters import Agent
 
 
-class AgentHandlers:
+class AgentHandlers(AgentsOnly):
     """Handlers for any workflow: whichever method is asked for, the agent answers."""
 
     # A step's id may be any plain word, so nothing here has a public name.
-    def __init__(self, agent: Agent, run: HeldRun) -> None:
-        self.__agent, self.__run, self.__root = agent, run, run.root
+    def __init__(self, agent: Agent, root: Path) -> None:
+        self.__agent, self.__root = agent, root
 
     def __getattr__(self, method: str) -> Handler:
-        if not self.__run.choices:  # a function step, which no agent may stand in for
-            raise AttributeError(method)
         return self.__answer
 
     def __answer(self, request: Request) -> object:
@@ -51,7 +51,7 @@ def drive_run(settings: Settings, run: HeldRun, agent: Agent, attempts: int) -> 
     again = f"Go on with `statemark drive {run.id}` and the same options."
     try:
         with _signals_as_interrupts():
-            run.run(AgentHandlers(agent, run), attempts=attempts)
+            run.run(AgentHandlers(agent, run.root), attempts=attempts)
     except Refused as refusal:
         if refusal.code == "no-handler":
             message = (

@@ -20,6 +20,14 @@ _ADVICE = {
 
 def describe(run: dict[str, Any], program: str = "statemark") -> str:
     """`program` is how the commands in the advice begin."""
+    if "own" in run or "fork" in run:
+        from .forks import describe_fork
+
+        return describe_fork(run, program)
+    return describe_step(run, program)
+
+
+def describe_step(run: dict[str, Any], program: str) -> str:
     status = run["status"]
     parts = [message["text"] for message in run["messages"]]
     # A worker of an older release gives no `brief`.

@@ -32,4 +32,8 @@ def log(settings: Settings, run_id: str) -> dict[str, Any]:
 def open_for_value(settings: Settings, run_id: str) -> HeldRun:
     """A refusal is then about the value, and does not show the run's step."""
     run, settings.run = settings.open(run_id), None
+    if "." in run_id and run.branch is None and run.whole.state.branches:
+        run.at(
+            run_id
+        )  # which refuses it, as another branch's value would be a wrong one
     return run

@@ -37,7 +37,7 @@ def answer(
 ) -> HeldRun:
     run = ticket.run
     target = target.rpartition(":")[2]  # Donna writes @/file:step
-    target = step_id(target, run.context.step.targets())
+    target = step_id(target, [*run.context.step.choices, *run.context.step.targets()])
     with claiming(settings, run):
         run.act(core.answer, ticket.number, target, values)
     return run

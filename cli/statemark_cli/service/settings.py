@@ -81,7 +81,10 @@ class Settings:
 
     def open(self, run: str) -> HeldRun:
         """A run by its id, or by one of its tickets."""
-        self.run = self.backend.open(run.partition(".")[0])
+        run_id, _, number = run.partition(".")
+        self.run = self.backend.open(run_id)
+        if number.isascii() and number.isdigit() and len(number) < 18:
+            self.run.turn_to(int(number))
         return self.run
 
     def close(self) -> None:

@@ -42,6 +42,14 @@ def _check_transitions(document: Document) -> None:
     known = f"The steps: {listing(list(workflow.steps)[:12])}{', …' if len(workflow.steps) > 12 else '.'}"
     for origin in (document.head, *document.origins.values()):
         for target, where in origin.jumps:
+            if fork := getattr(workflow.steps.get(target), "branch_of", None):
+                message = (
+                    f"`{target}` is a branch, which only its `parallel` step starts."
+                )
+                document.report(
+                    "unknown-target", origin, where, message, f"Go to `{fork}`."
+                )
+                document.is_sound = False
             if target in workflow.steps or target in document.unread:
                 continue
             document.is_sound = False

@@ -49,7 +49,7 @@ class Analysis:
 
     def checked_from_before(self, step: Step) -> list[Mention]:
         """What the step's `verify` reads, and some answer that it checks does not set."""
-        guarded = [edge for edge in step.edges() if edge.vouches]
+        guarded = [edge for edge in step.exits() if edge.vouches]
         return [
             each
             for each in self.document.origins[step.id].verified
@@ -93,7 +93,9 @@ class Analysis:
         """The values that some path has not set."""
         initial = self._names & ~self.bits.of(self.workflow.inputs)
         return self._flow(
-            initial, lambda _, edge, facts: facts & ~self.bits.of(edge.sets)
+            initial,
+            lambda _, edge, facts: facts & ~self.bits.of(edge.sets)
+            | self.bits.of(edge.may_set),
         )
 
     @cached_property
@@ -101,7 +103,8 @@ class Analysis:
         """The values that some path has set."""
         initial = self.bits.of(self.workflow.inputs)
         return self._flow(
-            initial, lambda _, edge, facts: facts | self.bits.of(edge.sets)
+            initial,
+            lambda _, edge, facts: facts | self.bits.of(edge.sets + edge.may_set),
         )
 
     @cached_property
@@ -114,7 +117,9 @@ class Analysis:
 
         def carry(step: Step, edge: Edge, facts: int) -> int:
             seen = set(edge.checks).difference(idle.get(step.id, ()))
-            return (facts | self.bits.of(edge.sets)) & ~self.bits.of(seen)
+            return (facts | self.bits.of(edge.sets + edge.may_set)) & ~self.bits.of(
+                seen
+            )
 
         return self._flow(self._names, carry)
 
@@ -144,7 +149,8 @@ class Analysis:
     def traps(self) -> list[list[str]]:
         """The loops from which no path ends the run, each with its steps in source order."""
         can_end = [step.id for step in self.reachable() if step.ends]
-        trapped = self.parent.keys() - can_end
+        branches = {step.id for step in self.reachable() if step.branch_of}
+        trapped = self.parent.keys() - can_end - branches
         for name in can_end:
             for step, _ in self.incoming[name]:
                 if step.id in trapped:

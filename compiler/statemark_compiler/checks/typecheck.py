@@ -94,6 +94,8 @@ class TypeCheck:
             for key in ("save_stdout_to", "save_stderr_to", "save_error_to"):
                 if name := getattr(step, key, None):
                     yield origin, (key,), name, STR
+            for name, of in step.declared().items() if step.kind == "parallel" else ():
+                yield origin, ("save_failed_to",), name, of
 
     def _declarations(self) -> None:
         for origin, key, name, declared in self._declared():

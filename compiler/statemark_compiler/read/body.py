@@ -23,6 +23,7 @@ from ..model import Document, KeyPath, Mention, Origin
 from .sections import Section
 from .template.directives import Directives, Planted
 
+SCRIPT_SECONDS = 30 * 60  # the default `timeout` in a plain workflow
 _LINE_OF_ITS_OWN = re.compile(r"^[ \t]*(?:\ud802[0-9]+\ud801)+[ \t]*\n", re.MULTILINE)
 
 

@@ -62,12 +62,18 @@ KINDS: dict[str, KindReader] = {
             "with",
             "save",
             "for_each",
+            "parallel",
             "save_failed_to",
             "save_error_to",
             "outputs",
             *ROUTES,
         ),
         StepReader.call,
+    ),
+    "parallel": (
+        sm.Parallel,
+        ("limit", "need", "save_failed_to", *ROUTES),
+        StepReader.parallel,
     ),
     "finish": (sm.Finish, ("outcome", "with"), StepReader.finish),
 }

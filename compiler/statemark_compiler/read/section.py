@@ -9,6 +9,7 @@ from statemark.project.settings import WARNINGS
 from ..diagnostics import suggestion
 from ..model import Document, Origin
 from .body import Body, Draft, a_step, kind_of
+from .branches import attach, complete_branch, keys_of_branch
 from .config import BadConfig, Config
 from .declarations import read_declarations
 from .dropped_fences import report_dropped_fences
@@ -41,6 +42,7 @@ _KIND_FOR = {
     "prompt": "request_action",
     "approval": "ask_human",
     "condition": "branch",
+    "fork": "parallel",
 }
 
 
@@ -57,6 +59,7 @@ def read_section(
 ) -> None:
     section, origin, body, data = draft
     is_step = section.is_step if document.is_plain else bool(section.config)
+    is_step |= section.fork is not None
     if section.is_head:
         document.has_signature = data is not None
         _read_head(document, data or {}, body)
@@ -64,6 +67,8 @@ def read_section(
         config = section.config.content if section.config else ""
         ids = re.findall(r"""\bid\W+([\w.-]+)""", config)
         document.unread |= {default_id(body.title), unnumbered_id(body.title), *ids}
+    elif section.fork and not complete_branch(document, draft):
+        document.is_sound, document.has_gaps = False, True
     elif is_step:
         _read_step(document, data, body, default_kind)
     elif kind_of(data.get("kind", "text")) == "text":
@@ -209,8 +214,11 @@ def _read_step(
         document.has_gaps = True
         return None
 
-    own_keys = kind_for(kind, body.section)[1]
-    keys = Keys(document, origin, data, (*own_keys, *COMMON_KEYS), a_step(kind))
+    known = (*kind_for(kind, body.section)[1], *COMMON_KEYS)
+    if body.section.fork:
+        keys = Keys(document, origin, data, keys_of_branch(known), f"A `{kind}` branch")
+    else:
+        keys = Keys(document, origin, data, known, a_step(kind))
     _read_allow(keys)
     origin.is_labelled_start = (
         keys.one_of("fsm_mode", ("start", "normal", "final"), "normal") == "start"
@@ -230,6 +238,8 @@ def _read_step(
             f'Try id = "{default_id(step_id)}".',
         )
     step = read_step(keys, body, kind, step_id)
+    if body.section.fork:
+        attach(document, step, keys, body)
     document.has_gaps |= not keys.is_whole
     if step_id in document.origins:
         first = document.origins[step_id].heading
@@ -240,4 +250,5 @@ def _read_step(
         document.is_sound, document.has_gaps = False, True
     else:
         document.workflow.steps[step_id], document.origins[step_id] = step, origin
+        body.section.step_id = step_id
     return None

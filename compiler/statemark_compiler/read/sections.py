@@ -1,5 +1,6 @@
 """Cutting expanded Markdown into its title and H2 sections."""
 
+import re
 from dataclasses import dataclass, field
 
 from markdown_it.token import Token
@@ -10,6 +11,10 @@ from .markdown import Lines, blocks
 from .template.tracing import Traced
 
 CONFIG_LANGUAGES = ("toml", "json", "yaml", "yml")
+# By its look, so that a mistake elsewhere in the block brings no others.
+_SAYS_PARALLEL = re.compile(
+    r"""^[^#\n]*\bkind["']?\s*[=:]\s*["']?parallel\b""", re.MULTILINE
+)
 RULE_HINT = "Put a blank line above it. If a heading is meant, write it with `##`."
 
 
@@ -43,6 +48,9 @@ class Section:
     verify: Fence | None = None
     is_step: bool = False  # by its heading, in a plain workflow
     is_note: bool = False
+    step_id: str | None = None  # once it is read as a step
+    level: int = 2  # of its heading
+    fork: "Section | None" = None  # the `parallel` step that it is a branch of
     is_broken: bool = False
     rule: Place | None = None  # the underline, if its heading reads like a sentence
     text: str = ""
@@ -76,7 +84,12 @@ class Page:
         tokens = self._tokens()
         for index, token in enumerate(tokens):
             if token.type == "heading_open" and token.level == 0:
-                self._heading(token, tokens[index + 1].content)
+                title = tokens[index + 1].content
+                if fork := self._fork_above(int(token.tag[1])):
+                    self.sections.append(self._section(token, title, is_head=False))
+                    self.sections[-1].fork = fork
+                else:
+                    self._heading(token, title)
             elif token.type == "fence":
                 self._fence(token)
         ends = [section.taken[0][0] for section in self.sections[1:]] + [
@@ -88,6 +101,13 @@ class Page:
 
     def _tokens(self) -> list[Token]:
         return blocks(self.text, "heading_open", "fence")
+
+    def _fork_above(self, level: int) -> Section | None:
+        """The `parallel` step that a heading of this level would be a branch of."""
+        above = self.sections[-1].fork or self.sections[-1] if self.sections else None
+        if above and above.config and not above.is_head and level == above.level + 1:
+            return above if _SAYS_PARALLEL.search(above.config.content) else None
+        return None
 
     def place(self, line: int, column: int | None = None) -> Place:
         if column is None:
@@ -109,6 +129,7 @@ class Page:
             " ".join(title.split()),
             self.place(token.map[0]),
             is_head,
+            level=int(token.tag[1]),
             rule=self.place(last) if is_sentence else None,
             taken=[(token.map[0], token.map[1])],
         )

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 import statemark as sm
+from statemark.engine.branches import DONE, FAIL
 from statemark.errors import Refused, listing
 from statemark.model.expressions import Computed, Constant
 from statemark.model.text import Script
@@ -29,6 +30,8 @@ class StepReader:
         self.document, self.origin = keys.document, keys.origin
 
     def target(self, keys: Keys, key: str, required: bool = False) -> str:
+        if self.body.section.fork and key in ROUTES:
+            return DONE if key == ROUTES[0] else FAIL
         # A misplaced `goto` is the missing transition, and has been reported.
         if required and not (key == "next" and self.body.has_misplaced_goto):
             keys.require(key)
@@ -195,7 +198,10 @@ class StepReader:
             fields
             | saves
             | {key: self.target(keys, key, True) for key in ROUTES}
-            | {"goto_on_code": routes, "tells_failure": self.document.is_plain}
+            | {
+                "goto_on_code": routes,
+                "tells_failure": self.document.is_plain and not self.body.section.fork,
+            }
         )
 
     def output(self) -> dict[str, Any]:
@@ -280,6 +286,8 @@ class StepReader:
             )
         if names["save_failed_to"] and not keys.is_guess("save_failed_to"):
             keys.require("for_each")
+        if "parallel" in keys.data and not keys.is_guess("parallel"):
+            keys.require("for_each")
         save = keys.names("save")
         saved = {*save, *names.values(), *self.document.unread_words}
         for name in keys.table("outputs").keys() - saved:
@@ -289,6 +297,7 @@ class StepReader:
         return names | {
             "values": values,
             "for_each": for_each,
+            "parallel": keys.whole("parallel", 1, None),
             "save": save,
             "goto_on_success": self.target(keys, "goto_on_success", True),
             "goto_on_failure": self.target(keys, "goto_on_failure") or None,
@@ -315,6 +324,18 @@ class StepReader:
                 keys.seconds("retry_delay", 1, may_be_zero=True) if has_delay else None
             ),
             "save_error_to": keys.name("save_error_to"),
+            "goto_on_success": self.target(keys, "goto_on_success", True),
+            "goto_on_failure": self.target(keys, "goto_on_failure") or None,
+        }
+
+    def parallel(self) -> dict[str, Any]:
+        """Its branches add themselves, as they are read."""
+        keys = self.keys
+        return {
+            "branches": (),
+            "limit": keys.whole("limit", 1, None),
+            "need": keys.whole("need", 1, None),
+            "save_failed_to": keys.name("save_failed_to"),
             "goto_on_success": self.target(keys, "goto_on_success", True),
             "goto_on_failure": self.target(keys, "goto_on_failure") or None,
         }

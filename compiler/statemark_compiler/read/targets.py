@@ -1,5 +1,6 @@
 """What can be said of transitions only once every step is known."""
 
+from statemark.engine.branches import DONE
 from statemark.errors import listing
 from statemark.kinds.branch import Branch
 from statemark.kinds.run_script import RunScript
@@ -72,6 +73,9 @@ def choose_verified(document: Document) -> None:
     steps = document.workflow.steps
     for step in steps.values():
         if not isinstance(step, VerifiedAction):
+            continue
+        if step.branch_of:
+            step.verify_on = (DONE,)
             continue
         origin = document.origins[step.id]
         named = [meant(each, step.choices) for each in step.verify_on]

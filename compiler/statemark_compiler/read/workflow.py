@@ -9,6 +9,7 @@ from statemark.project.files import Unreadable
 from ..diagnostics import Diagnostic, Place
 from ..model import Document, Origin
 from .body import Draft, lines_of
+from .branches import check_forks
 from .foreign import read_foreign
 from .headings import report_accidental_headings
 from .plain.ends import add_ends, report_falls
@@ -76,7 +77,7 @@ def read_workflow(
     steps = [
         each
         for each in page.sections
-        if each.is_step or (each.config and not each.is_head)
+        if each.is_step or each.fork or (each.config and not each.is_head)
     ]
     if len(steps) > MAX_STEPS:
         message = (
@@ -112,6 +113,7 @@ def _read_page(
     )
     for draft in drafts:
         read_section(document, page, draft, default_kind)
+    check_forks(document, drafts)
     if document.has_brief:
         workflow.brief = _brief(page, drafts)
     report_accidental_headings(document, drafts)

@@ -11,7 +11,14 @@ from ..errors import Refused
 from ..model.headers import header_of
 from ..model.workflow import Workflow
 from .risk import program_risks
-from .travel import _check_move, _pins, _require_person, _restack, _with_new_inputs
+from .travel import (
+    _check_move,
+    _pins,
+    _require_no_fork,
+    _require_person,
+    _restack,
+    _with_new_inputs,
+)
 
 
 def migrate(context: Context, history: Sequence[Event], by: str | None) -> Work[None]:
@@ -19,6 +26,7 @@ def migrate(context: Context, history: Sequence[Event], by: str | None) -> Work[
     cursor = context.cursor
     if not context.is_open:
         raise Refused("ended", f"This run has ended: it is {cursor.status}.")
+    _require_no_fork(context)
     if cursor.status == "running":
         raise Refused("busy", "This run is between two steps. Resume it first.")
     frames = list(context.frames())

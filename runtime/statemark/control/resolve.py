@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ..engine import blame, stack
 from ..engine.arrival import admit, admit_all
 from ..engine.context import Context
-from ..engine.core import abort, advance, bad_target
+from ..engine.core import abort, advance, bad_target, ticketed
 from ..engine.effects import Work
 from ..engine.kind import present_step
 from ..engine.state import MAX_DEPTH, Binding, Stop
@@ -37,14 +37,17 @@ def routes(context: Context, choice: str, names: list[str]) -> list[str]:
             message = f"The step `{origin.binding['step']}` that set it is no longer in the workflow."
             raise Refused("misfit", f"{message} Use `rewind` instead.")
         step = context.workflow_of(origin.frame).steps[origin.binding["step"]]
+        if blame.has_joined(step, origin):
+            step = context.workflow_of(origin.frame).steps[step.branch_of or ""]
         if not step.waits_for:
             # A migration may have led the step elsewhere, such as into a new gate.
-            onward = [edge.target for edge in step.edges() if edge.kind != "exhausted"]
+            onward = [edge.target for edge in step.exits() if edge.kind != "branch"]
             went = origin.binding["to"]
             return [went] if went in onward else list(dict.fromkeys(onward))
-    return [edge.target for edge in step.edges() if edge.kind in ("choice", "success")]
+    return [edge.target for edge in step.exits() if edge.kind in ("choice", "success")]
 
 
+@ticketed
 def resolve(context: Context, ticket: int, answer: Resolution) -> Work[None]:
     context.require_ticket(ticket)
     cursor, stop = context.cursor, context.cursor.stop
@@ -142,6 +145,9 @@ def _carry_out(
             # The word is for the files as they are now, and not for any later content.
             yield from note_approved(context, context.workflow.acted_on(context.step))
             once_more = ["repeat", "visits"] if cursor.entered else cursor.waived
+            once_more = (
+                [*(once_more or ()), stop["check"]] if "check" in stop else once_more
+            )
             context.go(cursor.step, note, waived=once_more)
         case _:
             _retry(context, stop, values, note)
@@ -206,6 +212,11 @@ def _one_origin(context: Context, names: list[str]) -> blame.Origin:
         raise Refused("bad-value", "`correct` needs the right value, as NAME=VALUE.")
     _require_known(context, names, context.bindings)
     origins = [blame.trace(context, name) for name in names]
+    for origin in (each for each in origins if blame.is_before_fork(context, each)):
+        message = f"`{origin.name}` was set before the branches began, and the others have it too."
+        raise Refused(
+            "misfit", f"{message} Answer `fail`, and `rewind` once they have ended."
+        )
     if len({(each.frame["call"], each.binding.get("visit")) for each in origins}) > 1:
         message = "These values come from different steps. Correct the earliest; the rest are set again."
         raise Refused("bad-value", message)
@@ -236,11 +247,10 @@ def _corrected(
     if "step" in origin.binding:
         step = workflow.steps[origin.binding["step"]]
         values = _set_together(context, origin)
-        declared = step.choices[target] if step.waits_for else step.declared()
-        needed = (
-            [name for name in declared if name not in values] if step.waits_for else []
-        )
-        if dropped := (given.keys() - declared.keys() if step.waits_for else set()):
+        is_choice = step.waits_for and not blame.has_joined(step, origin)
+        declared = step.choices[target] if is_choice else step.declared()
+        needed = [name for name in declared if name not in values] if is_choice else []
+        if dropped := (given.keys() - declared.keys() if is_choice else set()):
             raise Refused(
                 "bad-value",
                 f"The choice `{target}` sets no {listing(sorted(dropped))}.",
@@ -301,6 +311,14 @@ def _correct(
     else:
         # The person's answer stands for a new visit of the step, which no retry undoes.
         blame.go_back(context, origin, "")
+        context.switch(
+            cursor.frame()
+            | {
+                "values": blame.with_later_inputs(
+                    context, origin.binding["before"], cursor.values
+                )
+            }
+        )
         cursor.clock += 1
         cursor.barrier = cursor.clock
         context.log("visit", kind="correction", frame=(cursor.call, cursor.values))

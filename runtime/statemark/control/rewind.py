@@ -11,6 +11,7 @@ from .travel import (
     _check_move,
     _id,
     _pins,
+    _require_no_fork,
     _require_person,
     _restack,
     _with_new_inputs,
@@ -25,12 +26,16 @@ def rewind(
     cursor = context.cursor
     if cursor.status == "aborted":
         raise Refused("ended", "This run was aborted. Start a new one.")
+    _require_no_fork(context)
     visits = [event for event in timeline(history) if event["event"] == "visit"]
     visit = next(
         (v for v in visits if step in (v["step"], f"{v['workflow']}:{v['step']}")), None
     )
     if visit is None:
         hint = did_you_mean(step, {each["step"] for each in visits})
+        if any("branch" in each and each["step"] == step for each in history):
+            message = f"`{step}` ran in a branch. Rewind to the step that forked."
+            raise Refused("bad-target", message)
         raise Refused(
             "bad-target", f"This run has not come through a step `{step}`.{hint}"
         )
@@ -49,7 +54,7 @@ def rewind(
         left = (
             e["counts"]
             for e in reversed(history)
-            if e.get("left") == _id(context, frame)
+            if e.get("left") == _id(context, frame) and "branch" not in e
         )
         present = now.get(_id(context, frame))
         frame["counts"] = present["counts"] if present else next(left, frame["counts"])

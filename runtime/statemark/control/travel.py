@@ -14,13 +14,23 @@ from ..model.workflow import Workflow
 
 
 def timeline(history: Sequence[Event]) -> Iterator[Event]:
-    """The events that still count, newest first. Going back has undone the others."""
+    """The events that still count, newest first. Going back has undone the others.
+
+    Those of branches are left out, as each branch has a clock of its own.
+    """
     undone_from = None
-    for event in reversed(history):
+    for event in (each for each in reversed(history) if "branch" not in each):
         if undone_from is not None and event["clock"] >= undone_from:
             continue
         undone_from = event["to"] if event["event"] == "back" else None
         yield event
+
+
+def _require_no_fork(context: Context) -> None:
+    if context.state.branches:
+        raise Refused(
+            "busy", "This run has open branches. Try again once they have joined."
+        )
 
 
 def _with_new_inputs(context: Context, frame: Frame, pin: Pin) -> Work[Frame]:

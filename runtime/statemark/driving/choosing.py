@@ -13,6 +13,7 @@ from .driver import Driver
 
 def resolve(
     driver: Driver,
+    place: Context,
     choice: str | Choice,
     values: Mapping[str, object],
     by: str,
@@ -23,9 +24,9 @@ def resolve(
     if not by:
         raise Refused("needs-person", "Say who answered, with `by`.")
     if isinstance(choice, Choice):
-        choice, values = unpacked(driver.context, choice, values, by_person=True)
+        choice, values = unpacked(place, choice, values, by_person=True)
     answer = resolving.Resolution(choice, values, by, note, goto, record_only)
-    driver.act(resolving.resolve, driver.context.cursor.ticket, answer)
+    driver.act(resolving.resolve, place.cursor.ticket, answer)
 
 
 def unpacked(

@@ -1,16 +1,12 @@
-"""Having handlers answer a run's steps, and trying again when they answer badly."""
+"""Having a handler answer a step, and trying again when it answers badly."""
 
-from collections.abc import Awaitable, Callable, Mapping
-from functools import partial
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, NamedTuple, cast
 
-from ..engine import dialogue
+from ..engine import core, dialogue
+from ..engine.context import Context
 from ..engine.dialogue import Answer, Ask
 from ..errors import Refused
-from . import handlers
-from .answers import Handler
-from .driver import Driver
-from .functions import may_go_on, require_callable_here
 from .loop import Loop, Operation
 
 if TYPE_CHECKING:
@@ -25,19 +21,23 @@ class Patience(NamedTuple):
 
 
 async def converse(
-    loop: Loop, put: Callable[[Ask], Awaitable[Answer | None]], patience: Patience
+    loop: Loop,
+    place: Context,
+    put: Callable[[Ask], Awaitable[Answer | None]],
+    patience: Patience,
 ) -> None:
     """Have the waiting step answered, on any back end. `put` gives None to break off."""
-    ticket, step = loop.context.cursor.ticket, loop.context.step
+    ticket, step = place.cursor.ticket, place.step
     pose: Operation = dialogue.pose
     take: Operation = dialogue.take
     if step.is_function:
         function = cast("Function", step)
-        pose, take, own = function.pose, function.take, function.retry_delay
+        pose, take = core.ticketed(function.pose), core.ticketed(function.take)
+        own = function.retry_delay
         patience = Patience(
             function.retries + 1, patience.retry_delay if own is None else own
         )
-    first = ask = await loop.carry_out(pose, ticket, loop.own_ticket == ticket)
+    first = ask = await loop.carry_out(pose, ticket, loop.is_first_showing(ticket))
     for attempt in range(1, patience.attempts + 1):
         if ask is None or (answer := await put(ask)) is None:
             return
@@ -49,54 +49,3 @@ async def converse(
         ask = first.again(problem, delay, attempt + 1)
     message = f"Step `{step.id}` got no usable answer in {patience.attempts} attempts."
     raise Refused("no-answer", f"{message} The last: {problem}")
-
-
-def serve(
-    driver: Driver, own: object, callees: Mapping[str, object], patience: Patience
-) -> None:
-    """Answer steps here, until the run ends or needs a person."""
-    if patience.attempts < 1 or patience.retry_delay < 0:
-        raise ValueError("`attempts` must be 1 or more, and `retry_delay` 0 or more.")
-    handlers.warn_of_unknown(callees, driver)
-    if not driver.serving.acquire(blocking=False):
-        raise Refused("busy", "Handlers are at work on this `Run` already.")
-    try:
-        driver.resume()
-        while driver.context.status(is_driven=False) == "waiting" and may_go_on():
-            workflow, step = driver.context.workflow, driver.context.cursor.step
-            handler = handlers.handler_for(
-                callees.get(workflow.name, own), workflow, step
-            )
-            require_callable_here(handler)
-            with driver.turn() as is_ours:
-                if is_ours:
-                    _serve_step(driver, handler, patience)
-    except Exception as error:
-        place = f"run {driver.run or 'in memory'} is left at step `{driver.context.cursor.step}`"
-        error.add_note(f"statemark: {place}.")
-        raise
-    finally:
-        driver.serving.release()
-
-
-def _serve_step(driver: Driver, handler: Handler, patience: Patience) -> None:
-    try:
-        driver.drive(converse(driver, partial(_put, driver, handler), patience))
-    except Refused as refusal:
-        # These two mean that someone else has moved the run, which is no fault.
-        if refusal.code not in ("stale-ticket", "parked"):
-            raise
-        driver.raise_for_function()
-
-
-async def _put(driver: Driver, handler: Handler, ask: Ask) -> Answer | None:
-    if not may_go_on(ask.delay):
-        return None
-    driver.is_at_work = True
-    try:
-        return handlers.ask(handler, ask)
-    except Exception as error:  # noqa: BLE001 - the driver raises it again
-        driver.raised = error
-        return handlers.raised(error)
-    finally:
-        driver.is_at_work = False

@@ -20,6 +20,7 @@ from .host import Host
 from .loop import Loop, Operation, at_once
 
 if TYPE_CHECKING:
+    from .forked import Forked
     from .performer import Performer
 
 
@@ -50,17 +51,33 @@ class Driver(Loop):
 
         return Performer(self.host, self.jobs_folder)
 
-    def act(self, operation: Operation, *arguments: Any) -> None:
-        self.drive(self.carry_out(operation, *arguments))
+    @cached_property
+    def forked(self) -> "Forked":
+        from .forked import Forked
 
-    def drive(self, work: Coroutine[Any, Any, Any]) -> None:
+        return Forked(self)
+
+    def act(self, operation: Operation, *arguments: Any) -> None:
+        if self.context.state.branches:
+            return self.forked.act(operation, arguments)
+        self.drive(self.carry_out(operation, *arguments))
+        if self.context.state.branches or "forked" in vars(self):
+            self.forked.go_on()
+
+    def place(self, ticket: int | None = None) -> Context:
+        """The cursor that has this ticket, or else the one that the run is shown by."""
+        is_plain = ticket is None and not self.context.state.branches
+        return self.context if is_plain else self.forked.place(ticket)
+
+    def drive(self, work: Coroutine[Any, Any, Any]) -> Any:
         self.raised = None
         try:
-            at_once(work)
+            value = at_once(work)
         finally:
             if "performer" in vars(self) and not self.is_at_work:
                 self.close_jobs()
         self.raise_for_function()
+        return value
 
     def raise_for_function(self) -> None:
         error, self.raised = self.raised, None
@@ -77,6 +94,8 @@ class Driver(Loop):
         ):  # its start was recorded, and its end was not
             result = self.performer.collect(job, self.context)
             self.drive(self.carry_out(core.complete, job, result, has_acted=True))
+            if self.context.state.branches:
+                self.forked.go_on()
 
     def abort(self) -> None:
         self.act(core.abort)
@@ -106,7 +125,14 @@ class Driver(Loop):
         """Where the run is kept, which is no part of a folder's content."""
         return ()
 
-    def begin(self, operation: Operation, has_acted: bool) -> None:
+    def has_other_worker(self) -> bool:
+        return False
+
+    def begin(
+        self, operation: Operation, arguments: Sequence[Any], has_acted: bool
+    ) -> None:
+        if self.context.state.branches:
+            self.forked.begin(operation, arguments, has_acted)
         cursor = self.context.cursor
         is_acting = self.is_at_work and (cursor.job or cursor.handed_out)
         if is_acting and operation is not core.abort:

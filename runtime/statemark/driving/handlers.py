@@ -119,11 +119,16 @@ def _mismatch(function: Callable[..., object], keywords: Iterable[str]) -> str |
     return None
 
 
+class AgentsOnly:
+    """Handlers that have a method of any name, none of which is an application's function."""
+
+
 def handler_for(handlers: object, workflow: Workflow, step: str) -> Handler:
     method = handler_names(workflow)[step]
     handler: Handler | None = getattr(handlers, method, None)
     needs = f"Step `{step}` of `{workflow.name}` needs a handler method"
-    if not callable(handler) or _is_declaration(handler):
+    is_impostor = isinstance(handlers, AgentsOnly) and workflow.steps[step].is_function
+    if is_impostor or not callable(handler) or _is_declaration(handler):
         raise Refused("no-handler", f"{needs} `{method}`.")
     if workflow.steps[step].is_function:
         # Found out by calling, this would leave an irreversible step's outcome unknown.

@@ -4,8 +4,9 @@ It is written with `async` for Temporal's sake. A local back end never suspends,
 takes no event loop to run: see `at_once`.
 """
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, TypeVar
 
 from ..engine import core
@@ -35,6 +36,14 @@ class Loop:
     # The ticket that this loop issued, and so is the first to show.
     own_ticket = -1
 
+    @cached_property
+    def branch_tickets(self) -> set[int]:
+        """The same, in a fork."""
+        return set()
+
+    def is_first_showing(self, ticket: int) -> bool:
+        return ticket == self.own_ticket or ticket in self.branch_tickets
+
     async def carry_out(
         self, operation: Operation, *arguments: Any, has_acted: bool = False
     ) -> Any:
@@ -56,9 +65,9 @@ class Loop:
         """All of the operation stands, with the name of the job that it begins, or none of it."""
         while True:
             try:
-                self.begin(operation, has_acted)
+                self.begin(operation, arguments, has_acted)
                 context = self.context
-                ticket = context.cursor.ticket
+                ticket, issued = context.cursor.ticket, context.state.tickets
                 value = await self._apply(operation(context, *arguments))
                 due, context.due = context.due, None
                 if due:
@@ -74,6 +83,10 @@ class Loop:
             else:
                 if context.cursor.ticket != ticket:
                     self.own_ticket = context.cursor.ticket
+                if context.state.branches:
+                    self.branch_tickets.update(
+                        range(issued + 1, context.state.tickets + 1)
+                    )
                 return value, due
 
     async def _apply(self, work: Work[Any]) -> Any:
@@ -101,7 +114,9 @@ class Loop:
 
     # What a back end supplies
 
-    def begin(self, operation: Operation, has_acted: bool) -> None:
+    def begin(
+        self, operation: Operation, arguments: Sequence[Any], has_acted: bool
+    ) -> None:
         """Refuse an operation that comes at the wrong time, or note what to roll back to."""
         raise NotImplementedError
 

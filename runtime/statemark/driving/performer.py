@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ..scripts.runner import Runner
 
 # The job of a function in a run in memory, where no other process can ask how it goes.
-_IN_THIS_PROCESS = "a function"
+IN_THIS_PROCESS = "a function"
 
 
 class Performer:
@@ -35,7 +35,7 @@ class Performer:
         require_callable_here(function)
         if not may_go_on(due.delay):
             return None
-        return self.runner.prepare(due, None) if self.jobs_folder else _IN_THIS_PROCESS
+        return self.runner.prepare(due, None) if self.jobs_folder else IN_THIS_PROCESS
 
     def perform(
         self, job: str, due: Execute, context: Context
@@ -53,9 +53,16 @@ class Performer:
 
     def collect(self, job: str, context: Context) -> Result:
         """The result of a job that an earlier command began."""
-        if job == _IN_THIS_PROCESS:
+        if job == IN_THIS_PROCESS:
             return Result(None)
         return self.runner.collect(job, context.workflow.name, context.cursor.step)
+
+    def is_active(self, job: str) -> bool:
+        return job != IN_THIS_PROCESS and self.runner.is_active(job)
+
+    def discard(self, job: str) -> None:
+        if job != IN_THIS_PROCESS:
+            self.runner.discard(job)
 
     def close(self, keep_files: bool) -> bool:
         """Says whether any job had been begun."""

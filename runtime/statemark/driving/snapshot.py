@@ -59,7 +59,7 @@ def restore(host: Host, name: str, snapshot: Mapping[str, Any]) -> Driver:
         if not isinstance(log, list) or not all(isinstance(e, dict) for e in log):
             raise TypeError("the log is not a list of events")
         driver = Driver(host, State(), heap)
-        driver.act(_take_up, name, snapshot)
+        driver.drive(driver.carry_out(_take_up, name, snapshot))
     except UnknownFields as fields:
         message = f"The snapshot is from a newer statemark: its state has {fields}."
         raise Refused("snapshot-too-new", message) from None

@@ -20,7 +20,7 @@ class _Bridge:
     def __init__(self) -> None:
         self.loop = asyncio.get_running_loop()
         self.cancelled = threading.Event()
-        self.pending: Future[Any] | None = None
+        self.pending: set[Future[Any]] = set()  # one for each branch
 
     def wait_for(self, awaitable: Awaitable[_Result]) -> _Result:
         async def outside_the_bridge() -> _Result:
@@ -28,7 +28,8 @@ class _Bridge:
             return await awaitable
 
         pending = asyncio.run_coroutine_threadsafe(outside_the_bridge(), self.loop)
-        self.pending = pending
+        self.pending.add(pending)
+        pending.add_done_callback(self.pending.discard)
         if self.cancelled.is_set():
             pending.cancel()
         return pending.result()
@@ -55,8 +56,8 @@ async def in_own_thread(work: Callable[[], _Result]) -> _Result:
         await asyncio.wrap_future(ended)
     except asyncio.CancelledError:
         bridge.cancelled.set()
-        if bridge.pending is not None:
-            bridge.pending.cancel()
+        for pending in bridge.pending.copy():
+            pending.cancel()
         # The caller must not get the run back while the thread still changes it.
         await asyncio.wrap_future(ended)
         raise

@@ -1,13 +1,17 @@
 """Tracing a value to the step that set it, and going back there."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
+from ..model.workflow import Step
 from .context import Context
 from .heap import Key
 from .kind import caller_in
 from .state import Binding, Frame
 from .tables import read_table
+
+if TYPE_CHECKING:
+    from .branches import BranchContext
 
 
 class Origin(NamedTuple):
@@ -17,6 +21,7 @@ class Origin(NamedTuple):
     workflow: str
     name: str
     binding: Binding
+    peers: tuple[str, ...] = ()  # the branches to ask again along with its own
 
 
 class Cause(NamedTuple):
@@ -54,9 +59,9 @@ def cause_of(context: Context, suspects: Sequence[str]) -> Cause:
     value = suspects[0] if len(suspects) == 1 else None
     origins = [trace(context, name) for name in suspects]
     origins = [origin for origin in origins if "step" in origin.binding]
-    if len({origin.binding["clock"] for origin in origins}) != 1:
+    if len({(each.binding["clock"], each.binding["step"]) for each in origins}) != 1:
         return Cause(value)
-    _, workflow, _, binding = origins[0]
+    workflow, binding = origins[0].workflow, origins[0].binding
     return Cause(value, binding["step"], workflow, binding["clock"])
 
 
@@ -64,13 +69,32 @@ def latest(context: Context, suspects: Sequence[str]) -> Origin | None:
     """The suspect that a step set last."""
     origins = [trace(context, name) for name in suspects]
     set_by_steps = [origin for origin in origins if "step" in origin.binding]
-    return max(set_by_steps, key=lambda origin: origin.binding["clock"], default=None)
+    last = max((each.binding["clock"] for each in set_by_steps), default=0)
+    # The branches of a join arrive together. One that has acted has the earliest visit.
+    tied = [each for each in set_by_steps if each.binding["clock"] == last]
+    first = min(tied, key=lambda each: each.binding["visit"], default=None)
+    return first and first._replace(peers=tuple(each.binding["step"] for each in tied))
+
+
+def has_joined(step: Step, origin: Origin) -> bool:
+    """Whether the value came from this branch by way of its join."""
+    return bool(step.branch_of) and "join" in origin.binding
+
+
+def is_before_fork(context: Context, origin: Origin) -> bool:
+    branch = cast("BranchContext", context)
+    return bool(context.path) and not branch.can_go_back_to(
+        origin.frame, origin.binding
+    )
 
 
 def is_gone(context: Context, origin: Origin) -> bool:
-    """Whether a migration has removed the step that set the value."""
-    step = origin.binding.get("step")
-    return step is not None and step not in context.workflow_of(origin.frame).steps
+    """Whether there is no way back to the step that set the value, as after a migration."""
+    name, steps = origin.binding.get("step"), context.workflow_of(origin.frame).steps
+    if name is None or name not in steps or is_before_fork(context, origin):
+        return name is not None
+    is_own = origin.frame["step"] == name
+    return bool(steps[name].branch_of) and not (is_own or "join" in origin.binding)
 
 
 def with_later_inputs(context: Context, values: Key, present: Key) -> Key:
@@ -88,6 +112,14 @@ def go_back(context: Context, origin: Origin, feedback: str) -> None:
     """Return to the step that set a value, with the values that it began with."""
     binding = origin.binding
     context.log("back", to=binding["visit"], target=binding["step"])
-    values = with_later_inputs(context, binding["before"], origin.frame["values"])
+    step = context.workflow_of(origin.frame).steps[binding["step"]]
+    join = context.heap.get(binding["join"]) if has_joined(step, origin) else None
+    earlier = join["values"] if join else binding["before"]
+    values = with_later_inputs(context, earlier, origin.frame["values"])
     context.switch(origin.frame | {"values": values})
-    context.go(binding["step"], feedback)
+    context.go(step.branch_of or "" if join else step.id, feedback)
+    if join:  # the fork is opened again, for this branch alone
+        context.cursor.fork = {
+            "outcomes": join["outcomes"],
+            "asked": origin.peers or [step.id],
+        }

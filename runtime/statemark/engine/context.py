@@ -29,6 +29,7 @@ class Context:
     call: Activation
     workflow: Workflow
     bindings: dict[str, Binding]
+    path = ""  # of a branch
 
     def __init__(
         self,
@@ -62,6 +63,11 @@ class Context:
     @property
     def is_open(self) -> bool:
         return self.cursor.status not in ENDED
+
+    @property
+    def caller(self) -> Key | None:
+        """The frame that this call returns to."""
+        return self.call["caller"]
 
     def status(self, is_driven: bool) -> str:
         """`is_driven` says whether a process is at work on the run or on its script."""
@@ -162,7 +168,13 @@ class Context:
         )
         cursor.feedback, cursor.waived = feedback, waived
         cursor.attempt = cursor.losses = 0
-        cursor.shown_before = cursor.handed_out = False
+        cursor.shown_before, cursor.handed_out, cursor.fork = False, False, None
+
+    def fail(self, text: str, whole_text: str) -> None:
+        """End as failed, with no caller left to take a route for that."""
+        self.cursor.status, self.cursor.stop = "failed", None
+        self.state.result = self.heap.put(text)
+        self.log("failed")
 
     def issue_ticket(self) -> None:
         self.state.tickets += 1

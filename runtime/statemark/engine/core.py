@@ -1,84 +1,34 @@
-"""The main loop, and the operations that are open to an agent."""
+"""The operations that are open to an agent."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Any, TypeVar
 
-from ..errors import Refused, count, did_you_mean, listing
-from ..model.workflow import Step
+from ..errors import Refused, did_you_mean, listing
 from . import stack
+from .advancing import advance as advance
 from .arrival import admit_all
 from .context import Context
 from .effects import Result, Work
-from .evaluating import ExpressionError
 from .kind import present_step
 from .linking import link
 from .state import Binding, Pin
 
-
-def advance(context: Context) -> Work[None]:
-    """Take steps until the run waits, stops, ends or needs a script's result."""
-    cursor = context.cursor
-    while cursor.status == "running" and not (cursor.job or context.due):
-        step = present_step(context)
-        if not cursor.entered:
-            if not _within_limits(context, step):
-                continue
-            if step.irreversible:
-                from .irreversible import may_begin
-
-                if not (yield from may_begin(context, step)):
-                    continue
-            _enter(context, step)
-        try:
-            if step.has_live_text or context.workflow.has_live_brief:
-                from .live_text import prepare
-
-                yield from prepare(context)
-            yield from step.run(context)
-        except ExpressionError as error:
-            context.halt(reason="error", message=f"In step `{step.id}`: {error}")
+_Value = TypeVar("_Value")
 
 
-def _within_limits(context: Context, step: Step) -> bool:
-    cursor = context.cursor
-    exhausted = step.max_visits is not None and (
-        cursor.counts.get(step.id, 0) >= step.max_visits
-        and "visits" not in (cursor.waived or ())
-    )
-    if not exhausted and step.waits_for:
-        return True
-    if cursor.streak >= context.options.max_automatic_steps:
-        message = f"{cursor.streak:,} steps ran in a row with no answer (`max_automatic_steps`)."
-        context.halt(reason="limit", message=message, check="streak")
-        return False
-    cursor.streak += 1
-    if exhausted:
-        _turn_away(context, step)
-    return not exhausted
+def ticketed(operation: Callable[..., Work[_Value]]) -> Callable[..., Work[_Value]]:
+    """For an operation on `(context, ticket, …)`: in a forked run, it goes to that branch."""
 
+    @wraps(operation)
+    def routed(context: Context, ticket: int, *arguments: Any) -> Work[_Value]:
+        if not context.state.branches or context.path:
+            return operation(context, ticket, *arguments)
+        from .forks import at_ticket
 
-def _turn_away(context: Context, step: Step) -> None:
-    message = f"Step `{step.id}` has had its {count(step.max_visits or 0, 'visit')} (`max_visits`)."
-    if step.goto_on_exhausted is None:
-        context.halt(reason="limit", message=message, check="visits")
-        return
-    target = context.workflow.steps[step.goto_on_exhausted]
-    is_mute = target.ends_badly and not target.text.lines  # as `fail` is by default
-    context.log("exhausted", target=target.id)
-    context.go(
-        target.id, f"{message}\n{context.cursor.feedback}".strip() if is_mute else ""
-    )
+        return at_ticket(context, ticket, operation, *arguments)
 
-
-def _enter(context: Context, step: Step) -> None:
-    cursor = context.cursor
-    cursor.entered = True
-    cursor.clock += 1
-    if step.max_visits is not None:
-        context.count(step.id, cursor.counts.get(step.id, 0) + 1)
-    if step.irreversible:
-        cursor.barrier = cursor.clock
-    context.log("visit", kind=step.kind, frame=(cursor.call, cursor.values))
+    return routed
 
 
 def complete(context: Context, job: str, result: Result) -> Work[None]:
@@ -94,6 +44,7 @@ def begin(context: Context, reference: str, inputs: Mapping[str, Any]) -> Work[N
     stack.push(context, *(yield from _prepare(context, reference, inputs)))
 
 
+@ticketed
 def begin_under(
     context: Context, ticket: int, reference: str, inputs: Mapping[str, Any]
 ) -> Work[None]:
@@ -121,6 +72,7 @@ def _prepare(
     return pin, admitted
 
 
+@ticketed
 def answer(
     context: Context, ticket: int, target: str, given: Mapping[str, Any]
 ) -> Work[None]:
@@ -171,9 +123,12 @@ def park(context: Context) -> Work[None]:
 
 
 def abort(context: Context) -> Work[None]:
-    cursor = context.cursor
+    cursor, state = (
+        context.state.cursor,
+        context.state,
+    )  # the root, whichever branch asks
     if context.is_open:
         cursor.status, cursor.stop, cursor.job = "aborted", None, None
-        context.state.parked = False
+        cursor.fork, state.branches, state.parked = None, None, False
         context.log("aborted")
     yield from ()

@@ -46,6 +46,7 @@ class Answer(NamedTuple):
     problem: str = ""
 
 
+@core.ticketed
 def pose(context: Context, ticket: int, first_showing: bool) -> Work[Ask | None]:
     """What to ask the waiting step's handler. None if the run has stopped for a person."""
     core.require_agents_turn(context, ticket)
@@ -57,6 +58,7 @@ def pose(context: Context, ticket: int, first_showing: bool) -> Work[Ask | None]
     return Ask(request, handler_names(context.workflow)[step.id], outputs, 0.0)
 
 
+@core.ticketed
 def take(context: Context, ticket: int, answer: Answer) -> Work[str | None]:
     """Go on with a handler's answer. Gives what was wrong with it, if it may try again."""
     context.require_ticket(ticket)

@@ -50,6 +50,12 @@ def sentence(event: Event) -> str:
             return "function returned"
         case {"event": "function", "message": message}:
             return f"function failed{'; trying again' * ('again' in event)}: {message}"
+        case {"event": "forked", "count": number}:
+            return f"forked into {number}"
+        case {"event": "branch-ended", "succeeded": succeeded}:
+            return "branch succeeded" if succeeded else "branch failed"
+        case {"event": "joined", "failed": failed}:
+            return f"joined; {failed} failed" if failed else "joined"
         case {"event": "lost", "again": again}:
             return "script's result was lost" + ("; running it again" if again else "")
         case {"event": "exhausted", "target": target}:

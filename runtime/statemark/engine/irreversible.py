@@ -15,6 +15,17 @@ def may_begin(context: Context, step: Step) -> Work[bool]:
     """Record that the step begins, or else stop for a person."""
     cursor = context.cursor
     waived = cursor.waived or []
+    if (
+        context.path
+        and "siblings" not in waived
+        and (name := _first_file(context, step))
+    ):
+        message = (
+            f"Another branch could change `{name}` before or while `{step.id}` acts on it,"
+            " and that can't be undone."
+        )
+        context.halt(reason="changed", message=message, value=name, check="siblings")
+        return False
     if "changed" not in waived and not (yield from files_are_unchanged(context, step)):
         return False
 
@@ -39,6 +50,14 @@ def may_begin(context: Context, step: Step) -> Work[bool]:
     new = dict.fromkeys([exact, fingerprint])
     context.state.performed = updated(context.heap, table, performed | new, new)
     return True
+
+
+def _first_file(context: Context, step: Step) -> str | None:
+    workflow = context.workflow
+    return next(
+        (name for name in workflow.acted_on(step) if name in workflow.guarded_paths),
+        None,
+    )
 
 
 def hand_out(context: Context) -> Work[bool]:

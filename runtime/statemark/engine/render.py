@@ -59,12 +59,16 @@ def answer_command(
 ) -> str:
     if not context.options.run:
         arguments = [repr(target), *(f"{name}=…" for name in outputs)]
-        return f"run.{verb}({', '.join(arguments)})"
+        return f"{_in_python(context)}.{verb}({', '.join(arguments)})"
     values = [f"{name}={placeholder(name)}" for name in outputs]
     words = _as_arguments(target, *values)
     return shlex.join(
         [*context.options.program, verb, context.ticket or "TICKET", *words]
     )
+
+
+def _in_python(context: Context) -> str:
+    return f"run.at({context.ticket!r})" if context.path else "run"
 
 
 def _as_arguments(*words: str) -> list[str]:
@@ -74,10 +78,13 @@ def _as_arguments(*words: str) -> list[str]:
 
 def get_command(context: Context, name: str, field: str | None = None) -> str:
     if not context.options.run:
-        return f"run.get({name!r}" + (f", field={field!r})" if field else ")")
+        return f"{_in_python(context)}.get({name!r}" + (
+            f", field={field!r})" if field else ")"
+        )
+    place = (context.path and context.ticket) or context.options.run
     option = ["--field", field] if field else []
     words = [*option, "--", name] if name[:1] == "-" else [name, *option]
-    return shlex.join([*context.options.program, "get", context.options.run, *words])
+    return shlex.join([*context.options.program, "get", place, *words])
 
 
 def render(

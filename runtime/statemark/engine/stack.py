@@ -61,9 +61,9 @@ def succeed(context: Context, outputs: dict[str, Binding], text: str) -> Work[No
 
 def fail(context: Context, text: str, whole_text: str) -> None:
     """Fail this call, and each caller that has no route for a failure."""
-    if context.call["caller"] is not None:
+    if context.caller is not None:
         context.say(text)
-    while (key := context.call["caller"]) is not None:
+    while (key := context.caller) is not None:
         left, frame = context.call, context.heap.get(key)
         _pop(context, frame, succeeded=False)
         if left["under"] or caller_in(context, frame).recover(
@@ -71,9 +71,7 @@ def fail(context: Context, text: str, whole_text: str) -> None:
         ):
             return
         text = f"The call of `{left['workflow']['name']}` failed."
-    context.cursor.status, context.cursor.stop = "failed", None
-    context.state.result = context.heap.put(text)
-    context.log("failed")
+    context.fail(text, whole_text)
 
 
 def _pop(context: Context, caller: Frame, succeeded: bool) -> None:

@@ -13,7 +13,9 @@ NO_VALUES: Key = "J{}"
 MAX_DEPTH = 1000
 
 Event = dict[str, Any]
-Status = Literal["running", "waiting", "needs_person", "finished", "failed", "aborted"]
+Status = Literal[
+    "running", "waiting", "needs_person", "forked", "finished", "failed", "aborted"
+]
 ENDED = ("finished", "failed", "aborted")
 
 
@@ -38,6 +40,7 @@ class Binding(TypedDict, total=False):
     visit: int  # the clock when that step was entered
     clock: int  # the clock when it set the value: later than `visit` for a call
     before: Key  # the values that the step began with
+    join: Key  # for a branch's value: how its siblings ended
 
 
 class Activation(TypedDict):
@@ -61,6 +64,7 @@ class Loop(TypedDict):
     index: int
     results: Key | None
     visit: int
+    alone: NotRequired[bool]  # the item at `index` is all that this branch runs
 
 
 class Frame(TypedDict):
@@ -121,6 +125,8 @@ class Cursor:
     streak: int = _stored("streak", 0)  # automatic steps since the last answer
     barrier: int = _stored("barrier", -1)  # the clock past which no retry goes back
     messages: Key | None = _stored("messages", None)  # a linked list, newest first
+    fork: dict[str, Any] | None = _stored("fork", None)  # see `forks.fork`
+    branch: dict[str, Any] | None = _stored("branch", None)  # where it was forked off
 
     def frame(self) -> Frame:
         return {
@@ -147,6 +153,7 @@ class State:
     # For each workflow with a brief, the ticket that it was shown with, or 0.
     briefed: dict[str, int] = _stored("briefed", {})
     briefed_with: dict[str, list[Key]] = _stored("briefed_with", {})  # its values then
+    branches: Key | None = _stored("branches", None)  # a table of the other cursors
     token: str = _stored("token", "")  # tells its folder from that of a like-named run
 
     def to_json(self) -> dict[str, Any]:

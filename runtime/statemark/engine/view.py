@@ -27,6 +27,7 @@ def brief_of(context: Context, first_showing: bool, **how: Any) -> str:
     On its first showing, a step has only those that came up with it.
     """
     briefed, ticket = context.state.briefed, context.cursor.ticket
+    first_showing &= not context.path  # each branch may have an agent of its own
     if context.ticket is None or (first_showing and ticket not in briefed.values()):
         return ""
     if present_step(context).awaited_function(context):  # nobody would read it
@@ -116,7 +117,24 @@ def stop_of(context: Context) -> dict[str, Any] | None:
     return None if stop is None else {key: stop.get(key) for key in public}
 
 
+def place_of(context: Context, first_showing: bool) -> dict[str, Any]:
+    """An entry of `open`."""
+    origin = context.cursor.branch or {}
+    return {
+        "ticket": context.ticket,
+        "status": context.cursor.status,
+        "branch": origin.get("label"),
+        "workflow": context.workflow.name,
+        "step": context.cursor.step,
+        "text": text_of(context, first_showing),
+        "choices": choices_of(context),
+        "function": present_step(context).awaited_function(context),
+    }
+
+
 def view(context: Context, is_driven: bool, first_showing: bool) -> dict[str, Any]:
+    """For a forked run, see `fork_view`."""
+    place = place_of(context, first_showing)
     return {
         "run": context.options.run or None,
         "workflow": context.workflow.name,
@@ -129,11 +147,10 @@ def view(context: Context, is_driven: bool, first_showing: bool) -> dict[str, An
         "progress": context.call["progress"] or None,
         "ticket": context.ticket,
         "brief": brief_of(context, first_showing),
-        "text": text_of(context, first_showing),
-        "choices": choices_of(context),
-        "function": present_step(context).awaited_function(context),
+        **{key: place[key] for key in ("text", "choices", "function")},
         "messages": context.messages,
         "failures": context.failures,
         "outputs": outputs_of(context),
         "stop": stop_of(context),
+        "open": [place] if context.ticket else [],
     }

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from ..engine.arrival import admit, carried, compute, is_same, pins_of
 from ..engine.context import Context
@@ -10,14 +10,18 @@ from ..engine.effects import Work
 from ..engine.evaluating import ExpressionError, evaluate
 from ..engine.heap import Key
 from ..engine.kind import Caller
-from ..engine.stack import has_room, push
-from ..engine.state import Binding, Frame, Pin
+from ..engine.stack import fail, has_room, push
+from ..engine.state import Binding, Frame, Loop, Pin
 from ..errors import Refused, did_you_mean, listing
 from ..model.expressions import Computed, Constant, Expr, reads_of
 from ..model.fitting import fits, label
 from ..model.types import JSON, STR, Type
 from ..model.values import complete, conform
 from ..model.workflow import Edge, Use, Workflow, in_any_form
+
+if TYPE_CHECKING:
+    from ..engine.branches import BranchContext
+    from ..engine.forks import Outcome, Start
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -30,6 +34,7 @@ class Call(Caller):
     workflow_from: str | None = None
     values: Mapping[str, Computed] = field(default_factory=dict)
     for_each: Mapping[str, Computed] = field(default_factory=dict)  # one entry at most
+    parallel: int | None = None  # how many items run at once
     save: Mapping[str, str] = field(default_factory=dict)
     save_failed_to: str | None = None
     save_error_to: str | None = None
@@ -68,11 +73,21 @@ class Call(Caller):
 
     def run(self, context: Context) -> Work[None]:
         """Enter the callee. A `for_each` comes back here after each item."""
-        if self.for_each:
+        is_item = _is_item(context)
+        if self.for_each and not is_item:
             _list_items(context, self)
         loop = context.cursor.loop
-        if loop and loop["index"] >= loop["count"]:
+        if loop and is_item and loop["results"]:
+            context.cursor.status = "finished"
+        elif loop and loop["index"] >= loop["count"]:
             _end_loop(context, self)
+        elif loop and self.parallel and not is_item:
+            from ..engine.forks import Start, fork
+
+            first, rest = _items_left(context)
+            items = enumerate([first, *reversed(context.unlink(rest))], loop["index"])
+            starts = [Start(index, index, item) for index, item in items]
+            yield from fork(context, starts, self.parallel, tolerance=0)
         elif not has_room(context):
             message = f"The call stack has reached its limit of {context.state.max_depth:,} calls."
             context.halt(reason="limit", message=message, check="depth")
@@ -115,15 +130,53 @@ class Call(Caller):
 
     def recover(self, context: Context, error: str, visit: int) -> bool:
         loop, key = context.cursor.loop, context.heap.put(error)
-        if loop and self.save_failed_to:
+        if loop and self.save_failed_to and context.cursor.fork is None:
             _next_item(context, {"failed": _items_left(context)[0], "error": key})
             return True
-        if self.goto_on_failure is None:
+        if self.goto_on_failure is None or _is_item(context):
             return False
         saved = {self.save_error_to: Binding(value=key)} if self.save_error_to else {}
         context.bind(saved, self.goto_on_failure, loop["visit"] if loop else visit)
         context.go(self.goto_on_failure)
         return True
+
+    def start_branch(
+        self, parent: Context, branch: "BranchContext", start: "Start"
+    ) -> None:
+        assert parent.cursor.loop is not None
+        left = _linked(parent, [start.item])
+        own = {"left": left, "index": start.position, "results": None, "alone": True}
+        branch.cursor.loop = cast(Loop, parent.cursor.loop | own)
+        branch.cursor.entered = True
+        branch.origin["item"] = parent.heap.put(start.item)
+
+    def join(self, context: Context, outcomes: list["Outcome"]) -> None:
+        loop = context.cursor.loop
+        assert loop is not None
+        results = loop["results"]
+        for outcome in outcomes:
+            own = outcome["frame"]["loop"]
+            result = context.unlink(own["results"])[0] if own and own["results"] else {}
+            # As in a row of items, where each answer clears what the last callee said.
+            is_routine = outcome["was_answered"] and "saved" in result
+            for notice in outcome["notices"][: -1 if is_routine else None]:
+                context.post(notice)
+            results = context.heap.put([result, results])
+        failed = next((each for each in outcomes if not each["succeeded"]), None)
+        if failed is None:
+            context.cursor.loop = loop | {"results": results}
+            _end_loop(context, self)
+        elif not self.recover(context, failed["error"], loop["visit"]):
+            fail(
+                context,
+                f"Item {failed['position'] + 1} of `{self.id}` failed.",
+                failed["error"],
+            )
+
+
+def _is_item(context: Context) -> bool:
+    """Whether the cursor is a branch that runs one item of the step."""
+    return bool(context.cursor.loop and context.cursor.loop.get("alone"))
 
 
 def _list_items(context: Context, step: Call) -> None:

@@ -112,8 +112,8 @@ class Function(Kind):
     def _fail(self, context: Context, error: str) -> None:
         context.log("function", succeeded=False, message=error[:1000])
         told = f"The step `{self.id}` failed: {error}"
-        if self.goto_on_failure is None:
-            stack.fail(context, told, told)
+        if self.goto_on_failure is None or self.branch_of:
+            stack.fail(context, told, error if self.branch_of else told)
             return
         saved = dict.fromkeys(self._errors, Binding(value=context.heap.put(error)))
         following = context.workflow.steps[self.goto_on_failure]

@@ -114,7 +114,7 @@ class RunScript(Scripted):
             if code == 0
             else routes.get(code, self.goto_on_failure)
         )
-        told, following = "", context.workflow.steps[target]
+        told, following = "", self if self.branch_of else context.workflow.steps[target]
         shown = following.text.reads(only_shown=True) if following.shows_text else []
         if code and self.tells_failure and _is_told(following, self.saved, shown):
             how = how_it_ended(

@@ -28,12 +28,21 @@ class Edge(NamedTuple):
 
     target: str
     kind: Literal[
-        "choice", "next", "success", "failure", "code", "when", "otherwise", "exhausted"
+        "choice",
+        "next",
+        "success",
+        "failure",
+        "code",
+        "when",
+        "otherwise",
+        "exhausted",
+        "branch",
     ]
     sets: tuple[str, ...] = ()
     label: str = ""  # the exit code, or the condition
     vouches: bool = False  # a run that takes it has passed a gate or a person
     checks: tuple[str, ...] = ()  # the values that these have seen
+    may_set: tuple[str, ...] = ()  # those that a join sets anew, or else unsets
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -56,12 +65,19 @@ class Step:
     irreversible: bool = False
     max_visits: int | None = None
     goto_on_exhausted: str | None = None
+    branch_of: str | None = (
+        None  # a `parallel` step. Its exits, `done` and `fail`, are no steps
+    )
 
     def edges(self) -> list[Edge]:
-        edges = self._edges()
+        edges = [] if self.branch_of else self._edges()
         if self.goto_on_exhausted is not None:
             edges.append(Edge(self.goto_on_exhausted, "exhausted"))
         return edges
+
+    def exits(self) -> list[Edge]:
+        """The ways in which a visit can end."""
+        return self._edges()
 
     def targets(self) -> list[str]:
         return list(dict.fromkeys(edge.target for edge in self.edges()))

@@ -17,6 +17,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
 from ..engine.effects import Result
@@ -69,15 +70,9 @@ class Session:
                 write_private(values_file, launch.values)
         return f"{self.folder.name}/{self._count}"
 
-    def run(
-        self,
-        job: str,
-        launch: Launch,
-        cwd: Path,
-        delay: float = 0,
-        *,
-        ends_with_us: bool = False,
-    ) -> Result:
+    def _order(
+        self, job: str, launch: Launch, cwd: Path, delay: float, ends_with_us: bool
+    ) -> bytes:
         stem = str(self.folder.parent / job)
         files = {
             "STATEMARK_OUTPUT": f"{stem}.outputs",
@@ -93,7 +88,10 @@ class Session:
             "delay": delay,
             "ends_with_us": ends_with_us,
         }
-        process = self._process = self._process or subprocess.Popen(
+        return json.dumps(order).encode() + b"\n"
+
+    def _supervising(self) -> "subprocess.Popen[bytes]":
+        self._process = self._process or subprocess.Popen(
             [sys.executable, "-I", "-S", self._supervisor],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -101,10 +99,52 @@ class Session:
             pass_fds=[self._lock],
             start_new_session=True,
         )
+        return self._process
+
+    def start(
+        self,
+        job: str,
+        launch: Launch,
+        cwd: Path,
+        delay: float,
+        on_end: Callable[[], None],
+    ) -> None:
+        """Give the session up to a supervisor that runs this one job. Its lock tells when."""
+        with suppress(
+            KeyError, OSError
+        ):  # it stays, as a sibling may be about to use it
+            make_run_dir(Path(launch.env[RUN_DIR]))
+        try:
+            process = self._supervising()
+            assert process.stdin and process.stdout
+            with suppress(BrokenPipeError), process.stdin, process.stdout:
+                process.stdin.write(self._order(job, launch, cwd, delay, False))
+        finally:
+            os.close(self._lock)
+
+        def reap() -> None:
+            process.wait()
+            on_end()
+
+        Thread(target=reap, daemon=True).start()
+
+    def run(
+        self,
+        job: str,
+        launch: Launch,
+        cwd: Path,
+        delay: float = 0,
+        *,
+        ends_with_us: bool = False,
+    ) -> Result:
+        order, process = (
+            self._order(job, launch, cwd, delay, ends_with_us),
+            self._supervising(),
+        )
         assert process.stdin and process.stdout
         try:
             with _run_dir(launch):
-                process.stdin.write(json.dumps(order).encode() + b"\n")
+                process.stdin.write(order)
                 process.stdin.flush()
                 reply = process.stdout.readline()
         except BrokenPipeError:
@@ -116,7 +156,7 @@ class Session:
             raise
         if not reply.strip() or json.loads(reply) is None:
             raise SupervisorGone
-        return _result(stem, json.loads(reply))
+        return _result(str(self.folder.parent / job), json.loads(reply))
 
     def close(self, keep_files: bool) -> None:
         if process := self._process:

@@ -18,6 +18,7 @@ class Runner:
     ) -> None:
         self.folder, self.root, self.tell = folder or Path(gettempdir()), root, tell
         self._session: jobs.Session | None = None
+        self._began: float | None = None  # of a job that it does not wait for
 
     def prepare(self, due: Execute, context: Context | None) -> str:
         """With no context the job is a function, and its name only tells who is alive."""
@@ -40,9 +41,24 @@ class Runner:
         self._tell(due.workflow, due.step, result, f"{time.monotonic() - began:.1f} s")
         return result
 
+    def start(self, job: str, due: Execute, on_end: Callable[[], None]) -> None:
+        """Leave the job that was prepared last to its supervisor, for `collect` to take up."""
+        assert self._session and self._launch
+        session, self._session = self._session, None
+        self._began = time.monotonic() + due.delay
+        session.start(job, self._launch, self.root, due.delay, on_end)
+
+    def interrupt(self, job: str) -> None:
+        stopping.cancel(self.folder, job, started_here=True)
+
     def collect(self, job: str, workflow: str, step: str) -> Result:
         result = jobs.collect(self.folder, job)
-        self._tell(workflow, step, result, "ended earlier")
+        took = (
+            f"{time.monotonic() - self._began:.1f} s"
+            if self._began
+            else "ended earlier"
+        )
+        self._tell(workflow, step, result, took)
         return result
 
     def close(self, keep_files: bool) -> bool:

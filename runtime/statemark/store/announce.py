@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from ..driving.host import Host
+from ..engine.branches import branch_at
 from ..engine.context import Context
 from ..engine.events import public, sentence
 from ..engine.state import Event
@@ -33,8 +34,16 @@ def announce(host: Host, context: Context, failed: set[str]) -> None:
 
     for event in context.events if project.journal_cmd else ():
         attempt("journal", _journal_words(project.journal_cmd, context, event))
-    if project.notify and any(event["event"] == "stopped" for event in context.events):
-        attempt("notify", project.notify, json.dumps(view(context, False, True)))
+    for stop in new_stops(context, context.events) if project.notify else ():
+        attempt("notify", project.notify, json.dumps(view(stop, False, True)))
+
+
+def new_stops(root: Context, events: Sequence[Event]) -> list[Context]:
+    """The cursors that these events have stopped for a person."""
+    paths = dict.fromkeys(
+        each.get("branch", "") for each in events if each["event"] == "stopped"
+    )
+    return [branch_at(root, path) if path else root for path in paths]
 
 
 def _journal_words(command: Sequence[str], context: Context, event: Event) -> list[str]:

@@ -30,7 +30,7 @@ class StoredDriver(Driver):
         self._is_confirmed = True  # False once the store could not vouch for the run
         self.revision, state = database.head(run) if run else (0, State())
         super().__init__(host, state, Heap(database), run)
-        self._saved_job = state.cursor.job
+        self._saved_job, self._saved_branches = state.cursor.job, state.branches
         self._was_open = self.context.is_open
         self._failed_commands: set[str] = set()
 
@@ -54,6 +54,7 @@ class StoredDriver(Driver):
         self.revision, state = self.database.head(self.run)
         self.context = Context(state, self.heap, self.load, self.context.options)
         self._was_open, self._saved_job = self.context.is_open, state.cursor.job
+        self._saved_branches = state.branches
 
     def history(self) -> list[Event]:
         return self.database.history(self.run)
@@ -82,17 +83,20 @@ class StoredDriver(Driver):
 
     def _has_acting_handler(self) -> bool:
         return self.context.cursor.handed_out and (
-            self.is_at_work or has_other_worker(self.database.worker_lock(self.run))
+            self.is_at_work or self.has_other_worker()
         )
+
+    def has_other_worker(self) -> bool:
+        return has_other_worker(self.database.worker_lock(self.run))
 
     @contextmanager
     def turn(self) -> Iterator[bool]:
         with sole_worker(self.database.worker_lock(self.run)) as is_ours:
             yield not self._has_moved() and is_ours
 
-    def drive(self, work: Coroutine[Any, Any, Any]) -> None:
+    def drive(self, work: Coroutine[Any, Any, Any]) -> Any:
         try:
-            super().drive(work)
+            return super().drive(work)
         except Refused as refusal:
             if self.run and not refusal.code.startswith("store-"):
                 context = self.context
@@ -104,7 +108,10 @@ class StoredDriver(Driver):
     def close_jobs(self) -> None:
         def awaited() -> list[str | None]:
             runs = self.database.runs(only_open=True)
-            return [self.database.head(run.id)[1].cursor.job for run in runs]
+            states = [self.database.head(run.id)[1] for run in runs]
+            rows = [self.heap.get(each.branches) for each in states if each.branches]
+            jobs = [job for table in rows for *_, job in table.values()]
+            return jobs + [each.cursor.job for each in states]
 
         if self.performer.close(keep_files=self._saved_job is not None):
             with suppress(Refused, OSError):  # the next script's command tries again
@@ -131,7 +138,11 @@ class StoredDriver(Driver):
         self.refresh()
         super().abort()
 
-    def begin(self, operation: Operation, has_acted: bool) -> None:
+    def begin(
+        self, operation: Operation, arguments: Sequence[Any], has_acted: bool
+    ) -> None:
+        if self.context.state.branches:
+            self.forked.begin(operation, arguments, has_acted)
         if operation is core.abort and self._saved_job:
             self.performer.runner.require_reachable(self._saved_job)
         if has_acted or operation is core.abort:
@@ -148,13 +159,14 @@ class StoredDriver(Driver):
     def commit(self) -> None:
         context, spent = self.context, self._saved_job
         is_open, job = context.is_open, context.cursor.job
+        branches = context.state.branches
         change = context.state, self.heap, context.events
         if not self.run:
             root = self.host.project.root
             self.run = self.database.create(context.workflow.name, root, *change)
             self._started = self.database.row(self.run).started
             context.options = self.host.options(self.run)
-        elif context.events or job != spent:
+        elif context.events or (job, branches) != (spent, self._saved_branches):
             self.database.require_run(self.run, self._started)
             now_open = None if is_open == self._was_open else is_open
             self.database.commit(self.run, self.revision + 1, *change, now_open)
@@ -162,6 +174,7 @@ class StoredDriver(Driver):
             return
         self.revision += 1
         self._was_open, self._saved_job = is_open, job
+        self._saved_branches = branches
         self._announce()
         if spent and spent != job:
             if context.cursor.status == "aborted":

@@ -70,6 +70,7 @@ LOOKS: dict[str, Attributes] = {
     },
     "ask_human": {"shape": "invtrapezium", "fillcolor": "#ffe2c7", **SLANTED},
     "function": {"shape": "component", "fillcolor": "#eaeef2"},
+    "parallel": {"shape": "trapezium", "fillcolor": "#d8f3f0"},
     "run_script": {"shape": "box", "fillcolor": "#eaeef2"},
     "output": {"shape": "note", "fillcolor": "white"},
     "branch": {"shape": "diamond", "fillcolor": "#f3e8ff", "margin": "0.06,0.04"},

@@ -17,6 +17,7 @@ SHAPES = {
     "verified": ("(", ")"),
     "ask_human": ("[\\", "/]"),
     "run_script": ("[", "]"),
+    "parallel": ("[/", "\\]"),
     "function": ("[", "]"),
     "output": (">", "]"),
     "branch": ("{", "}"),

@@ -35,6 +35,7 @@ CAPTIONS = {
     "ask_human": "person",
     "run_script": "script",
     "function": "function",
+    "parallel": "parallel",
     "output": "message",
     "branch": "branch",
     "set": "set",

@@ -6,6 +6,7 @@ from typing import Any
 
 from statemark.kinds.branch import When
 from statemark.kinds.gate import Rule
+from statemark.kinds.parallel import Arm
 from statemark.model.expressions import Constant
 from statemark.model.naming import identifier, identifiers, short_hash
 from statemark.model.text import (
@@ -147,6 +148,10 @@ class _Module:
             case When():
                 goto = f"goto={literal(value.goto)}"
                 return call("sm.When", [self._value(value.condition), goto])
+            case Arm(step, sets, condition):
+                options = [f"sets={self._value(sets)}"] * bool(sets)
+                options += [f"condition={self._value(condition)}"] if condition else []
+                return call("sm.Arm", [literal(step), *options])
             case Rule():
                 given = [
                     key for key in value._fields[1:] if getattr(value, key) is not None

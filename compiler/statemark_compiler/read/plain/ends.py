@@ -49,7 +49,9 @@ def report_falls(document: Document, plain: list[PlainStep]) -> None:
         else:
             continue
         lead = (
-            "- success" if each.kind in ("run_script", "function", "call") else "- Then"
+            "- success"
+            if each.kind in ("run_script", "function", "call", "parallel")
+            else "- Then"
         )
         hint = f"Add `{lead} → finish`, `{lead} → fail`, `{lead} → next`, or such an arrow with a link."
         if each.kind == "branch":

@@ -61,7 +61,7 @@ class PlainPage(Page):
 
     def _owner_of_config(self) -> Section:
         """The title block may stand anywhere above the first step."""
-        is_early = not self.sections[-1].is_step
+        is_early = not (self.sections[-1].is_step or self.sections[-1].fork)
         is_first = is_early and self.sections[0].config is None
         return self.sections[0 if is_first else -1]
 

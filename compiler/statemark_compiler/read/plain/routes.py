@@ -10,7 +10,8 @@ from statemark.model.text import Goto
 
 from ...diagnostics import Place
 from ...model import TO_APPROVE, WHEN_DONE, Document
-from ..body import Draft, a_step, kind_of
+from ..body import SCRIPT_SECONDS, Draft, a_step, kind_of
+from ..branches import refuse_transition
 from ..keys import normal
 from ..outline import anchors, default_id, unnumbered_id
 from ..template.directives import Planted
@@ -19,7 +20,6 @@ from .near_misses import lost_choice, lost_route, near_miss
 from .page import PlainPage
 
 ENDS = ("finish", "fail")
-SCRIPT_SECONDS = 30 * 60
 _WAITING = ("request_action", "ask_human")
 _ROUTES = {"success": "goto_on_success", "failure": "goto_on_failure"}
 # Keys that betray a kind which is never inferred.
@@ -39,6 +39,7 @@ _WAY_ON = {
     "run_script": "goto_on_success",
     "function": "goto_on_success",
     "call": "goto_on_success",
+    "parallel": "goto_on_success",
     "gate": "next",
     "set": "next",
     "output": "next",
@@ -125,8 +126,10 @@ class Router:
     def _warn_of_idle_arrows(self, note: Draft) -> None:
         for paragraph in self._paragraphs_of(note):
             arrow = arrow_in(paragraph) if paragraph.is_item else None
+            if arrow and note.section.fork:
+                refuse_transition(note, self._place(paragraph))
             # A description may well list the steps, with links.
-            if arrow and (arrow.keyword or not note.section.is_head):
+            elif arrow and (arrow.keyword or not note.section.is_head):
                 message = "This arrow does nothing, because its section is not a step."
                 hint = f'With steps = "{self.page.way}", only such headings are steps.'
                 place = self._place(paragraph)
@@ -259,7 +262,7 @@ class Router:
         way_on = _WAY_ON.get(step.kind)
         if way_on and way_on not in data and "next_operation_id" not in data:
             data[way_on], step.goes_on_by_default = step.following, True
-        if step.kind in ("run_script", "function", "call"):
+        if step.kind in ("run_script", "function", "call", "parallel"):
             data.setdefault("goto_on_failure", "fail")
 
     def _key_for(self, step: PlainStep, arrow: Arrow) -> tuple[str, ...] | None:

@@ -1,0 +1,163 @@
+"""The branches of a `parallel` step: what they leave out, and what they may not have."""
+
+from collections.abc import Sequence
+
+from statemark.engine.branches import DONE, FAIL
+from statemark.errors import listing
+from statemark.kinds.parallel import Arm, Parallel
+from statemark.model.text import Goto
+from statemark.model.workflow import Step
+
+from ..model import WHEN_DONE, Document, Where
+from .body import SCRIPT_SECONDS, Body, Draft, kind_of
+from .keys import Keys
+from .outline import default_id, unnumbered_id
+from .steps import StepReader
+from .template.directives import Planted
+
+BRANCH_KINDS = ("request_action", "run_script", "function", "call")
+_TRANSITIONS = (
+    "next",
+    "goto_on_success",
+    "goto_on_failure",
+    "goto_on_code",
+    "goto_on_exhausted",
+)
+_NOT_IN_A_BRANCH = (*_TRANSITIONS, "max_visits", "verify_on", "fsm_mode")
+
+
+def keys_of_branch(keys: Sequence[str]) -> tuple[str, ...]:
+    return (*(key for key in keys if key not in _NOT_IN_A_BRANCH), "if")
+
+
+def refuse_transition(branch: Draft, where: Where) -> None:
+    hint = (
+        "The `parallel` step has the transitions, above its first branch."
+        " For several steps in one branch, make it a `call`."
+    )
+    message = "A branch has no transitions: it ends as `done` or `fail`."
+    branch.body.document.report("bad-structure", branch.origin, where, message, hint)
+
+
+def complete_branch(document: Document, draft: Draft) -> bool:
+    """Fill in its kind, its id and its choices. False if it can't be a branch."""
+    section, origin, body, data = draft
+    assert data is not None and section.fork
+    inferred = "run_script" if section.script else "request_action"
+    kind = kind_of(data.setdefault("kind", inferred))
+    if name := (unnumbered_id if document.is_plain else default_id)(body.title):
+        data.setdefault("id", name)
+    if kind not in BRANCH_KINDS:
+        message = f"A branch can't be of kind `{kind}`."
+        hint = f"It is one of {listing(BRANCH_KINDS)}. For any other, call a workflow."
+        document.report("bad-structure", origin, ("kind",), message, hint)
+        return False
+    if data.get("id") in (DONE, FAIL):
+        message = f"`{data['id']}` is how a branch ends, so it can't be its id."
+        document.report(
+            "bad-structure", origin, ("id",), message, "Give it another `id`."
+        )
+        return False
+    for key in (each for each in _TRANSITIONS if each in data):
+        refuse_transition(draft, (key,))
+        del data[key]
+    if "save_error_to" in data and "save_failed_to" not in data:
+        message = "A branch that fails sets no values, so this would never be set."
+        hint = "Its error is shown with the step after the join."
+        document.report("bad-config", origin, ("save_error_to",), message, hint)
+        del data["save_error_to"]
+    if kind == "run_script" and document.is_plain:
+        data.setdefault("timeout", SCRIPT_SECONDS)
+    for piece, place in body.parts(section.text):
+        if isinstance(piece, Goto):
+            refuse_transition(draft, place)
+    parts = [_without_gotos(body, section.text)]
+    if kind == "request_action":
+        plant = body.directives.plant
+        no_outputs = () if data.get("outputs") else None
+        choices = (
+            f"{WHEN_DONE}: `{plant(Goto(DONE), section.place)}`\n"
+            f"If it can't be done: `{plant(Goto(FAIL, no_outputs), section.place)}`"
+        )
+        parts = [_without_gotos(body, section.fork.text), *parts, choices]
+    section.text = "\n\n".join(filter(None, parts))
+    return True
+
+
+def _without_gotos(body: Body, text: str) -> str:
+    return "".join(
+        (
+            each
+            if not isinstance(each, Planted)
+            else body.directives.plant(each.piece, each.place)
+        )
+        for each in body.directives.split(text)
+        if not (isinstance(each, Planted) and isinstance(each.piece, Goto))
+    )
+
+
+def attach(document: Document, step: Step, keys: Keys, body: Body) -> None:
+    """Make the step a branch of the `parallel` step above it."""
+    keys.origin.jumps.clear()  # `done` and `fail` are no steps
+    assert body.section.fork
+    step.branch_of = body.section.fork.step_id or "?"
+    fork = document.workflow.steps.get(step.branch_of)
+    if not isinstance(fork, Parallel):
+        return  # it could not be read, and says so itself
+    of_fork, condition = document.origins[fork.id], None
+    if source := keys.text("if"):
+        # It is the fork that decides, with the values from before any branch.
+        path = ("if", len(fork.branches))
+        of_fork.places[path] = keys.origin.at(keys.path("if"))
+        reader = StepReader(Keys(document, of_fork, {}, (), ""), body)
+        condition = reader.expression(source, path)
+    sets = next((each.sets for each in step.exits() if each.target == DONE), ())
+    setters = {
+        name: f"the branch `{arm.step}`" for arm in fork.branches for name in arm.sets
+    }
+    setters |= dict.fromkeys(fork.declared(), "`save_failed_to`")
+    for name in (each for each in sets if each in setters):
+        message = f"`{name}` is set by {setters[name]} too, and one would overwrite the other."
+        table = next(
+            (key for key in ("outputs", "save") if name in keys.table(key)), None
+        )
+        key = (
+            (table, name)
+            if table
+            else tuple(
+                k for k, v in keys.data.items() if v == name and k.startswith("save")
+            )[:1]
+        )
+        document.report(
+            "bad-config",
+            keys.origin,
+            key,
+            message,
+            "Give each branch names of its own.",
+        )
+    fork.branches += (Arm(step.id, tuple(dict.fromkeys(sets)), condition),)
+
+
+def check_forks(document: Document, drafts: Sequence[Draft]) -> None:
+    """What can be said once every branch is read."""
+    for section, origin, _, _ in drafts:
+        fork = document.workflow.steps.get(section.step_id or "")
+        if not isinstance(fork, Parallel):
+            continue
+        number = sum(each.section.fork is section for each in drafts)
+        if not number:
+            hint = f"Each heading with {'#' * (section.level + 1)} below it is one."
+            document.report(
+                "bad-structure", origin, (), "This `parallel` step has no branch.", hint
+            )
+        elif (fork.need or 0) > number:
+            message = (
+                f"`need` asks for {fork.need} branches, and the step has only {number}."
+            )
+            document.report(
+                "bad-config",
+                origin,
+                ("need",),
+                message,
+                "Leave it out to need them all.",
+            )

@@ -1,0 +1,74 @@
+"""The main loop."""
+
+from ..errors import count
+from ..model.workflow import Step
+from .context import Context
+from .effects import Work
+from .evaluating import ExpressionError
+from .kind import present_step
+
+
+def advance(context: Context) -> Work[None]:
+    """Take steps until the run waits, stops, ends or needs a script's result."""
+    cursor = context.cursor
+    while cursor.status == "running" and not (cursor.job or context.due):
+        step = present_step(context)
+        if not cursor.entered:
+            if not _within_limits(context, step):
+                continue
+            if step.irreversible:
+                from .irreversible import may_begin
+
+                if not (yield from may_begin(context, step)):
+                    continue
+            _enter(context, step)
+        try:
+            if step.has_live_text or context.workflow.has_live_brief:
+                from .live_text import prepare
+
+                yield from prepare(context)
+            yield from step.run(context)
+        except ExpressionError as error:
+            context.halt(reason="error", message=f"In step `{step.id}`: {error}")
+
+
+def _within_limits(context: Context, step: Step) -> bool:
+    cursor = context.cursor
+    exhausted = step.max_visits is not None and (
+        cursor.counts.get(step.id, 0) >= step.max_visits
+        and "visits" not in (cursor.waived or ())
+    )
+    if not exhausted and step.waits_for:
+        return True
+    if cursor.streak >= context.options.max_automatic_steps:
+        message = f"{cursor.streak:,} steps ran in a row with no answer (`max_automatic_steps`)."
+        context.halt(reason="limit", message=message, check="streak")
+        return False
+    cursor.streak += 1
+    if exhausted:
+        _turn_away(context, step)
+    return not exhausted
+
+
+def _turn_away(context: Context, step: Step) -> None:
+    message = f"Step `{step.id}` has had its {count(step.max_visits or 0, 'visit')} (`max_visits`)."
+    if step.goto_on_exhausted is None:
+        context.halt(reason="limit", message=message, check="visits")
+        return
+    target = context.workflow.steps[step.goto_on_exhausted]
+    is_mute = target.ends_badly and not target.text.lines  # as `fail` is by default
+    context.log("exhausted", target=target.id)
+    context.go(
+        target.id, f"{message}\n{context.cursor.feedback}".strip() if is_mute else ""
+    )
+
+
+def _enter(context: Context, step: Step) -> None:
+    cursor = context.cursor
+    cursor.entered = True
+    cursor.clock += 1
+    if step.max_visits is not None:
+        context.count(step.id, cursor.counts.get(step.id, 0) + 1)
+    if step.irreversible:
+        cursor.barrier = cursor.clock
+    context.log("visit", kind=step.kind, frame=(cursor.call, cursor.values))
