@@ -12,6 +12,7 @@ from .driving.answers import FetchFunction, ScriptFunction
 from .driving.driver import Driver
 from .driving.host import Host
 from .engine import core
+from .engine.advancing import advance
 from .engine.effects import Linked, Listed
 from .engine.heap import Heap, text_key
 from .engine.state import State
@@ -131,7 +132,7 @@ class Machine(Generic[StepId, Handlers]):
             from .store.driver import StoredDriver
 
             driver = StoredDriver.start(host, store.database, name, inputs)
-        driver.act(core.advance)
+        driver.act(advance)
         return Run(driver)
 
     async def _astart(

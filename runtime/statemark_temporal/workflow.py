@@ -8,6 +8,7 @@ from typing import Any
 from statemark import Refused
 from statemark.driving.conversation import Patience, converse
 from statemark.engine import core
+from statemark.engine.advancing import advance
 from statemark.engine.context import Options
 from statemark.engine.heap import Heap, Key
 from statemark.engine.state import Event, State
@@ -147,7 +148,7 @@ class RunWorkflow:
         if loop.is_idle or status not in ("running", "waiting"):
             return None
         if status == "running":
-            return loop.carry_out(core.advance)
+            return loop.carry_out(advance)
         handlers = loop.host["handlers"]
         methods = handlers.get(context.workflow.name, handlers.get("", ()))
         if handler_names(context.workflow)[context.cursor.step] in methods:

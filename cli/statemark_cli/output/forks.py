@@ -5,8 +5,6 @@ from typing import Any
 
 from statemark.engine.render import printable
 
-from .runs import describe_step
-
 _DOING = {
     "needs_person": "needs a person",
     "running": "its script is running",
@@ -14,24 +12,23 @@ _DOING = {
 }
 
 
+def own_status(run: dict[str, Any]) -> str | None:
+    """That of the caller's own branch, if it waits at one step."""
+    path = run.get("own", {}).get("path")
+    for place in run["open"] if path else ():
+        if place.get("path") == path:
+            return str("parked" if run["status"] == "parked" else place["status"])
+    return None
+
+
 def describe_fork(run: dict[str, Any], program: str) -> str:
     own = run.get("own")
-    if own is None:
-        return _overview(run, program)
-    places = [
-        each
-        for each in run["open"]
-        if f"{each.get('path')}/".startswith(f"{own['path']}/")
-    ]
-    if own["is_over"]:
-        return (
-            f"The branch `{own['path']}` has ended. If it was handed to you, stop here.\n"
-            f"Whoever leads the run goes on with `{program} status {run['run']}`."
-        )
-    if [each["path"] for each in places] != [own["path"]]:
-        return _overview(run, program, own["path"])
-    status = "parked" if run["status"] == "parked" else places[0]["status"]
-    return describe_step(run | {"status": status}, program)
+    if own is None or not own["is_over"]:
+        return _overview(run, program, own["path"] if own else "")
+    return (
+        f"The branch `{own['path']}` has ended. If it was handed to you, stop here.\n"
+        f"Whoever leads the run goes on with `{program} status {run['run']}`."
+    )
 
 
 def _name(place: dict[str, Any]) -> str:

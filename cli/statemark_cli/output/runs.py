@@ -21,13 +21,11 @@ _ADVICE = {
 def describe(run: dict[str, Any], program: str = "statemark") -> str:
     """`program` is how the commands in the advice begin."""
     if "own" in run or "fork" in run:
-        from .forks import describe_fork
+        from .forks import describe_fork, own_status
 
-        return describe_fork(run, program)
-    return describe_step(run, program)
-
-
-def describe_step(run: dict[str, Any], program: str) -> str:
+        if (own := own_status(run)) is None:
+            return describe_fork(run, program)
+        run = run | {"status": own}
     status = run["status"]
     parts = [message["text"] for message in run["messages"]]
     # A worker of an older release gives no `brief`.

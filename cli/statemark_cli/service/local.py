@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from statemark import Store
-from statemark.engine import core
+from statemark.engine.advancing import advance
 from statemark.engine.state import Event
 from statemark.model.headers import header_of
 from statemark.project.loading import is_from_present_sources
@@ -28,7 +28,7 @@ class LocalBackend:
         return HeldRun(StoredDriver.start(host, self.store.database, name, inputs))
 
     def launch(self, run: HeldRun) -> None:
-        run.act(core.advance)
+        run.act(advance)
 
     def open(self, run: str) -> HeldRun:
         row = self.store.row(run)

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ..engine import blame, stack
+from ..engine.advancing import advance
 from ..engine.arrival import admit, admit_all
 from ..engine.context import Context
-from ..engine.core import abort, advance, bad_target, ticketed
+from ..engine.core import abort, bad_target, ticketed
 from ..engine.effects import Work
 from ..engine.kind import present_step
 from ..engine.state import MAX_DEPTH, Binding, Stop

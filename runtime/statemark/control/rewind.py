@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from ..engine.advancing import advance
 from ..engine.context import Context
-from ..engine.core import advance
 from ..engine.effects import Work
 from ..engine.state import Activation, Event, Frame
 from ..errors import Refused, did_you_mean

@@ -36,8 +36,12 @@ class Driving(Protocol):
     host: Host
     run: str
     jobs_folder: Path | None
-    branch_tickets: set[int]
-    performer: Performer
+
+    @property
+    def branch_tickets(self) -> set[int]: ...
+
+    @property
+    def performer(self) -> Performer: ...
 
     def refresh(self) -> None: ...
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from ..errors import Refused, did_you_mean, listing
 from . import stack
-from .advancing import advance as advance
+from .advancing import advance
 from .arrival import admit_all
 from .context import Context
 from .effects import Result, Work

@@ -11,6 +11,7 @@ from ..driving.functions import call_stand_in
 from ..driving.handlers import as_answer, ask
 from ..driving.host import Host
 from ..engine import core
+from ..engine.advancing import advance
 from ..engine.effects import Execute, Query, Result
 from ..engine.heap import Heap
 from ..engine.queries import FetchRecord, FindPath, MakeRunDir
@@ -99,7 +100,7 @@ def simulate(
     run: AnyRun = Run(driver)
     trial = Trial(run, machine.workflow.name)
     try:
-        driver.act(core.advance)
+        driver.act(advance)
         for _ in range(MAX_ANSWERS):
             if not (driver.call(code) or _answer_once(run, agent, person)):
                 return trial

@@ -15,6 +15,7 @@ from statemark.control.risk import program_risks
 from statemark.driving.driver import Driver
 from statemark.driving.host import Host
 from statemark.engine import core
+from statemark.engine.advancing import advance
 from statemark.engine.heap import Heap
 from statemark.engine.state import State
 from statemark.model.headers import with_header
@@ -79,7 +80,7 @@ class Trial:
         inputs = {"a": a} | ({} if b is None else {"b": b})
         driver = self.attempt(State(), core.begin, "outer", inputs)
         if driver:
-            driver.act(core.advance)
+            driver.act(advance)
             self.explore(driver)
 
     def stand_in(self, step):
