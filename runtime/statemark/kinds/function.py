@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..engine import irreversible, stack
+from ..engine.advancing import advance
 from ..engine.arrival import admit_all
 from ..engine.context import Context
-from ..engine.core import advance
 from ..engine.dialogue import Answer, Ask
 from ..engine.effects import Request, Work
 from ..engine.kind import Kind
