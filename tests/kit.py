@@ -85,6 +85,17 @@ def gate(heading, following, *rules, **keys):
     )
 
 
+def branch(heading, kind="request_action", text="", code=None, **keys):
+    """A branch of a `fork`. Write `if_` for `if`."""
+    return "#" + section(heading, kind, text, code, **keys)
+
+
+def fork(*branches, heading="Fork", ok="end", failed="fail", text="", **keys):
+    routes = {"goto_on_success": ok} | ({"goto_on_failure": failed} if failed else {})
+    head = section(heading, "parallel", text, **routes, **keys)
+    return "\n\n".join([head, *branches])
+
+
 END = section("End", "finish", "The end.")
 FAIL = section("Fail", "finish", "It failed.", outcome="failed")
 
