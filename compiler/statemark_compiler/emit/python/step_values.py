@@ -25,10 +25,10 @@ class StepValues:
         everything, inputs = bits.of(workflow.types), bits.of(workflow.inputs)
 
         def sets(_: Step, edge: Edge, facts: int) -> int:
-            return facts | bits.of(edge.sets)
+            return facts | bits.of(edge.sets) | bits.of(edge.may_set)
 
         def leaves_unset(_: Step, edge: Edge, facts: int) -> int:
-            return facts & ~bits.of(edge.sets)
+            return facts & ~bits.of(edge.sets) | bits.of(edge.may_set)
 
         self._ever_set = Flow(workflow, inputs, sets).facts
         self._unset = Flow(workflow, everything & ~inputs, leaves_unset).facts

@@ -74,10 +74,12 @@ def _union(classes: list[str]) -> str:
 
 
 def _run_values(interface: Interface) -> str:
-    """Only the inputs are set wherever the run stands."""
+    """Only the inputs are set wherever the run stands, unless a join may unset them."""
     workflow, names = interface.workflow, interface.names
     fields = {key: names.read(key, of) for key, of in workflow.types.items()}
-    for key in fields.keys() - workflow.inputs.keys():
+    edges = (edge for step in workflow.steps.values() for edge in step.edges())
+    certain = workflow.inputs.keys() - {key for edge in edges for key in edge.may_set}
+    for key in fields.keys() - certain:
         fields[key] = names.optional(fields[key])
     return names.typed_dict(interface.values, fields)
 
@@ -117,8 +119,12 @@ def _entry_points(interface: Interface) -> list[str]:
         given = indented(block("{}", entries)).lstrip()
     start, returns = f"start(store, root, {given})", f' -> "{machine}Run":'
     handlers = f'handlers: "{machine}Handlers"'
-    served = block("()", ["self", handlers, *keywords, "callees: sm.Callees = None"])
-    serve = "run(handlers, callees=callees)"
+    jobs = "jobs"
+    while jobs in names.values():  # the input had the name first
+        jobs += "_"
+    options = ["callees: sm.Callees = None", f"{jobs}: int | None = None"]
+    served = block("()", ["self", handlers, *keywords, *options])
+    serve = f"run(handlers, callees=callees, jobs={jobs})"
     return [
         f"def start{block('()', ['self', *keywords])}{returns}\n    return self._{start}",
         f"def run{served}{returns}\n    _run = self._{start}\n    return _run.{serve}",
