@@ -12,7 +12,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from time import perf_counter
 
-from . import speed_commands, speed_growth, speed_steps
+from . import speed_commands, speed_forks, speed_growth, speed_steps
 from .speed_timing import Row, WorkNotDone
 
 BENCHMARKS: dict[str, Callable[[Path, bool], Iterator[Row]]] = {
@@ -24,6 +24,9 @@ BENCHMARKS: dict[str, Callable[[Path, bool], Iterator[Row]]] = {
     "memory": speed_steps.in_memory,
     "durable": speed_steps.durable,
     "growth": speed_growth.growth,
+    "overlap": speed_forks.overlap,
+    "branches": speed_forks.branches,
+    "items": speed_forks.items,
     "recompile": speed_commands.recompile,
     "compile": speed_commands.full_compile,
 }

@@ -86,7 +86,7 @@ def _donna_answers(root: Path, steps: int) -> Callable[[], Sample]:
     )
 
 
-def _short_answers(scratch: Path) -> Callable[[], Sample]:
+def short_answers(scratch: Path) -> Callable[[], Sample]:
     return _our_answers(compiled(scratch, work=requests(20)), 20)
 
 
@@ -137,7 +137,7 @@ def _stored_answers(
 
 def scale(scratch: Path, quick: bool) -> Iterator[Row]:
     cases = {
-        "20 steps": _short_answers(scratch),
+        "20 steps": short_answers(scratch),
         "2,000 steps": _our_answers(compiled(scratch, work=requests(2000)), 2000),
         "after 10,000 answers": _stored_answers(scratch, answers=10_000),
         "500 calls deep": _stored_answers(scratch, depth=500),
@@ -258,7 +258,7 @@ def recompile(scratch: Path, quick: bool) -> Iterator[Row]:
     took = medians(
         {
             "compile": warmed(unchanged, rounds),
-            "answer": warmed(_short_answers(scratch), rounds),
+            "answer": warmed(short_answers(scratch), rounds),
         }
     )
     require(written() == before, "`compile` wrote files though nothing had changed")

@@ -4,34 +4,23 @@ import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from .speed_timing import Row, Sample, launch, within
-from .speed_workflows import compiled
+from .speed_timing import Row, Sample, launch, room, within
+from .speed_workflows import compiled, step, workflow
 
 LIMIT = 15
-FINISHED = "All is done."
 
-
-def _step(name: str, config: str, text: str = "") -> str:
-    return f"## {name}\n\n```toml statemark\n{config}\n```\n\n{text}\n"
-
-
-def _workflow(inputs: str, *steps: str) -> str:
-    head = f"# Work\n\n```toml statemark\ninputs = {{ {inputs} }}\n```\n"
-    return "\n".join([head, *steps, _step("done", 'kind = "finish"', FINISHED)])
-
-
-_EACH = _workflow(
+_EACH = workflow(
     'items = { type = "list", items = "json" }',
-    _step(
+    step(
         "each",
         'kind = "call"\nworkflow = "one"\nfor_each = { item = "items" }\n'
         'goto_on_success = "done"',
     ),
 )
-_ACTION = _workflow(
+_ACTION = workflow(
     'item = "int"',
-    _step("check", 'kind = "gate"\nnext = "act"\nrules = [{ require = "item >= 0" }]'),
-    _step(
+    step("check", 'kind = "gate"\nnext = "act"\nrules = [{ require = "item >= 0" }]'),
+    step(
         "act",
         'kind = "run_script"\nirreversible = true\n'
         'goto_on_success = "done"\ngoto_on_failure = "done"',
@@ -40,7 +29,7 @@ _ACTION = _workflow(
 )
 
 
-def _run(root: Path, *inputs: str) -> Sample:
+def whole_run(root: Path, *inputs: str) -> Sample:
     """The time of one run, and the size of the store that holds it."""
     with (root / "donna.toml").open("a") as settings:
         settings.write("max_automatic_steps = 100000\n")
@@ -51,7 +40,7 @@ def _run(root: Path, *inputs: str) -> Sample:
 def _for_each(scratch: Path, callee: str, items: list[object]) -> Sample:
     root = compiled(scratch, work=_EACH, one=callee)
     (root / "items.json").write_text(json.dumps(items))
-    return _run(root, "items=@items.json")
+    return whole_run(root, "items=@items.json")
 
 
 def _actions(scratch: Path, size: int) -> Sample:
@@ -61,32 +50,25 @@ def _actions(scratch: Path, size: int) -> Sample:
 def _records(scratch: Path, size: int) -> Sample:
     record = {"labels": ["a", "b"], "body": "x" * 200}
     items: list[object] = [{"id": number, **record} for number in range(size)]
-    return _for_each(scratch, _workflow('item = "json"'), items)
+    return _for_each(scratch, workflow('item = "json"'), items)
 
 
 def _values(scratch: Path, size: int) -> Sample:
     names = [*(f"s{number}" for number in range(size)), "done"]
     steps = (
-        _step(
+        step(
             names[n], f'kind = "set"\nwith = {{ v{n} = {n} }}\nnext = "{names[n + 1]}"'
         )
         for n in range(size)
     )
-    return _run(compiled(scratch, work=_workflow("", *steps)))
+    return whole_run(compiled(scratch, work=workflow("", *steps)))
 
 
 def _room(
     work: str, run: Callable[[Path, int], Sample], scratch: Path, size: int
 ) -> Row:
-    small, large = (run(scratch, each).megabytes for each in (size, 10 * size))
-    return Row(
-        f"{work.format(10 * size)}: the store",
-        f"{large:.1f} MB",
-        f"{size:,}: {small:.2f} MB",
-        f"{large / small:.2f}×",
-        f"at most {LIMIT}×",
-        large <= LIMIT * small,
-    )
+    small, large = (run(scratch, each) for each in (size, 10 * size))
+    return room(work.format(10 * size), large, f"{size:,}:", small, LIMIT)
 
 
 def growth(scratch: Path, quick: bool) -> Iterator[Row]:

@@ -123,6 +123,18 @@ def within(work: str, ours: Sample, name: str, other: Sample, times: float) -> R
     )
 
 
+def room(work: str, ours: Sample, name: str, other: Sample, times: float) -> Row:
+    """For samples whose `megabytes` are the size of a store."""
+    return Row(
+        f"{work}: the store",
+        f"{ours.megabytes:.1f} MB",
+        f"{name} {other.megabytes:.2f} MB",
+        f"{ours.megabytes / other.megabytes:.2f}×",
+        f"at most {times:g}×",
+        ours.megabytes <= times * other.megabytes,
+    )
+
+
 def memory(
     work: str, ours: Sample, name: str, other: Sample, target: str, limit: float
 ) -> Row:

@@ -77,13 +77,13 @@ def ring(steps: int) -> dict[str, tuple[str, str]]:
     }
 
 
-def instruction(step: str) -> str:
-    return f"Work on `{step}` of the change."
+def instruction(name: str) -> str:
+    return f"Work on `{name}` of the change."
 
 
 def requests(steps: int) -> str:
-    return _workflow(
-        _section(
+    return _donna_workflow(
+        _donna_step(
             name,
             f"{instruction(name)} Read the code that it touches, and run the tests.\n\n"
             f'1. If they pass: `{{{{ donna.lib.goto("{first}") }}}}`.\n'
@@ -101,7 +101,7 @@ def scripts(*bodies: str) -> str:
     """
     names = [*(f"part_{index}" for index in range(len(bodies))), "review"]
     sections = [
-        _section(
+        _donna_step(
             name,
             f"```bash donna script\n#!/usr/bin/env bash\n{body}\n```",
             kind="donna.lib.run_script",
@@ -113,25 +113,36 @@ def scripts(*bodies: str) -> str:
         for body, (name, following) in zip(bodies, pairwise(names), strict=True)
     ]
     review = f'{SCRIPTS_PASSED} `{{{{ donna.lib.goto("done") }}}}`'
-    sections.append(_section("review", review, kind="donna.lib.request_action"))
-    return _workflow(
-        [*sections, _section("broken", "A script failed.", kind="donna.lib.finish")]
+    sections.append(_donna_step("review", review, kind="donna.lib.request_action"))
+    return _donna_workflow(
+        [*sections, _donna_step("broken", "A script failed.", kind="donna.lib.finish")]
     )
 
 
-def _section(name: str, text: str, **config: str) -> str:
+def _donna_step(name: str, text: str, **config: str) -> str:
     keys = "".join(f"{key} = {json.dumps(value)}\n" for key, value in config.items())
     return f'## {name}\n\n```toml donna\nid = "{name}"\n{keys}```\n\n{text}\n'
 
 
-def _workflow(sections: Iterable[str]) -> str:
+def _donna_workflow(sections: Iterable[str]) -> str:
     head = (
         '# Work\n\n```toml donna\nkind = "donna.lib.workflow"\n'
         'start_operation_id = "part_0"\n```\n\nMake a change, part by part.\n'
     )
     return "\n".join(
-        [head, *sections, _section("done", "All is done.", kind="donna.lib.finish")]
+        [head, *sections, _donna_step("done", "All is done.", kind="donna.lib.finish")]
     )
+
+
+def step(name: str, config: str, text: str = "") -> str:
+    return f"## {name}\n\n```toml statemark\n{config}\n```\n\n{text}\n"
+
+
+def workflow(inputs: str, *steps: str, outputs: str = "") -> str:
+    """The steps, and then a finish named `done`."""
+    keys = f"inputs = {{ {inputs} }}\noutputs = {{ {outputs} }}"
+    head = f"# Work\n\n```toml statemark\n{keys}\n```\n"
+    return "\n".join([head, *steps, step("done", 'kind = "finish"', "All is done.")])
 
 
 def project(scratch: Path, **workflows: str) -> Path:
