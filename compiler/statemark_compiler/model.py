@@ -91,6 +91,7 @@ class Document:
     notes: set[str] = field(default_factory=set)
     unread: set[str] = field(default_factory=set)  # ids of steps too broken to read
     unread_words: set[str] = field(default_factory=set)  # the names under unknown keys
+    clashes: set[Place] = field(default_factory=set)  # where a sibling's name is set
     is_plain: bool = False
     has_brief: bool = False
     is_sound: bool = True  # every kind and transition is known, so paths mean something

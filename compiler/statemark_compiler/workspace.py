@@ -11,7 +11,7 @@ from unicodedata import normalize
 from statemark.errors import Refused, did_you_mean
 from statemark.kinds.call import Call
 from statemark.model.naming import module_parts
-from statemark.model.workflow import Workflow
+from statemark.model.workflow import Step, Workflow
 from statemark.project.files import decode
 from statemark.project.root import Project
 
@@ -38,6 +38,8 @@ class Workspace:
         self._outside: dict[str, Entry] = {}
         self._read: dict[tuple[str, str | None], Document] = {}
         self._checked: set[tuple[str, str | None]] = set()
+        self._checked_alone: set[tuple[str, str | None]] = set()
+        self._callees: dict[Step, Entry] = {}
 
     @cached_property
     def _by_name(self) -> dict[str, list[Entry]]:
@@ -150,12 +152,13 @@ class Workspace:
             )
         return self._read[key]
 
-    def checked(self, entry: Entry) -> "Document":
+    def _check_alone(self, entry: Entry) -> "Document":
+        """The checks that need no more of a callee than its text."""
         document = self.read(entry)
-        if (entry.file, entry.steps) not in self._checked:
+        if (entry.file, entry.steps) not in self._checked_alone:
             from .checks import check
 
-            self._checked.add((entry.file, entry.steps))
+            self._checked_alone.add((entry.file, entry.steps))
             calls = [
                 step
                 for step in document.workflow.steps.values()
@@ -163,6 +166,19 @@ class Workspace:
             ]
             callees = {call.id: self._callee(entry, document, call) for call in calls}
             check(document, lambda call: callees[call.id])
+        return document
+
+    def _typed_callee(self, step: Step) -> Workflow | None:
+        entry = self._callees.get(step)
+        return self._check_alone(entry).workflow if entry else None
+
+    def checked(self, entry: Entry) -> "Document":
+        document = self._check_alone(entry)
+        if (entry.file, entry.steps) not in self._checked:
+            from .checks.shared_files import shared_files
+
+            self._checked.add((entry.file, entry.steps))
+            shared_files(document, self._typed_callee)
             kept = (
                 each
                 for each in document.diagnostics
@@ -201,7 +217,7 @@ class Workspace:
                 "Move it there, or use `workflow_from`.",
             )
             return None
-        call.workflow = entry.name
+        call.workflow, self._callees[call] = entry.name, entry
         callee = self.read(entry)
         return callee.workflow if callee.has_signature else None
 

@@ -21,7 +21,7 @@ def is_gate(step: Step) -> bool:
 
 def gated_by(step: Step) -> set[str]:
     """The values that a gate or a `verify` reads."""
-    edges = step.edges() if is_gate(step) else ()
+    edges = step.exits() if is_gate(step) else ()
     return {name for edge in edges for name in edge.checks}
 
 
@@ -46,6 +46,14 @@ class Analysis:
 
     def reachable(self) -> Iterator[Step]:
         return (step for step in self.steps.values() if step.id in self.parent)
+
+    def ways_into(self, step: Step) -> list[tuple[Step, Edge]]:
+        """A branch is entered by the ways into its `parallel` step."""
+        return self.incoming[step.branch_of or step.id]
+
+    def branches_of(self, step: Step) -> list[Step]:
+        edges = (edge for edge in step.edges() if edge.kind == "branch")
+        return [self.steps[edge.target] for edge in edges]
 
     def checked_from_before(self, step: Step) -> list[Mention]:
         """What the step's `verify` reads, and some answer that it checks does not set."""
@@ -128,10 +136,15 @@ class Analysis:
         """The agent's outputs that, on some path, no gate has read and no person been shown."""
 
         def carry(step: Step, edge: Edge, facts: int) -> int:
-            sets = self.bits.of(edge.sets)
-            facts = facts | sets if step.waits_for == "agent" else facts & ~sets
-            return facts & ~self.bits.of(edge.checks)
+            sets = self.bits.of(edge.sets + edge.may_set)
+            answers = sets if step.waits_for == "agent" else sets & joined[step.id]
+            return (facts & ~sets | answers) & ~self.bits.of(edge.checks)
 
+        joined = dict.fromkeys(self.steps, 0)
+        for step in self.steps.values():
+            if step.branch_of and step.waits_for == "agent":
+                ungated = step.outputs.keys() - gated_by(step)
+                joined[step.branch_of] |= self.bits.of(ungated)
         return self._flow(0, carry)
 
     @cached_property
@@ -141,7 +154,7 @@ class Analysis:
         def carry(step: Step, edge: Edge, facts: int) -> int:
             if step.acts:
                 facts |= self.bits.of(step.outputs) & self.ever_set.facts[step.id]
-            return facts & ~self.bits.of(edge.sets)
+            return facts & ~self.bits.of(edge.sets + edge.may_set)
 
         return self._flow(0, carry)
 

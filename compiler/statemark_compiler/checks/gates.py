@@ -178,7 +178,7 @@ def idle_values(analysis: Analysis) -> None:
     for step in analysis.reachable():
         for name, (use, where) in idle.get(step.id, {}).items():
             # Printing a value to explain a refusal is ordinary, unless it stands in for a check.
-            matters = use < Use.PRINTED or name in at_risk
+            matters = use < Use.PRINTED or (name in at_risk and not step.branch_of)
             is_unseen = name in step.outputs or analysis.holds(unchecked, step, name)
             if matters and is_unseen:
                 message = f"`{name}` counts as checked by `{step.id}`, but its script {_IDLE[use]}."

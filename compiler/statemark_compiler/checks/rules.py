@@ -3,18 +3,21 @@
 from statemark.errors import listing
 from statemark.kinds.call import Call
 from statemark.kinds.finish import Finish
+from statemark.kinds.parallel import Parallel
 from statemark.kinds.run_script import RunScript
 from statemark.model.expressions import Expr
+from statemark.model.workflow import Step
 
 from ..model import Mention
 from .analysis import Analysis, gated_by, is_gate
 from .gates import idle_values
+from .shared_files import files_acted_on
 
 
 def unreachable_steps(analysis: Analysis) -> None:
     document = analysis.document
     for name, origin in document.origins.items():
-        if name not in analysis.parent:
+        if name not in analysis.parent and not analysis.steps[name].branch_of:
             message = f"No path from the start, `{analysis.workflow.start}`, leads to `{name}`."
             document.report(
                 "unreachable-step",
@@ -68,7 +71,8 @@ def unset_values(analysis: Analysis) -> None:
             message = f"{paths} path to `{step.id}` leaves {noun} unset." + (
                 "" if is_error else " It will be empty."
             )
-            hint = _hint_for_unset(analysis, name)
+            hint = _hint_about_a_branch(analysis, step, name, is_error)
+            hint = hint or _hint_for_unset(analysis, name)
             code = "unset-in-expression" if is_error else "unset-value"
             document.report(
                 code,
@@ -97,6 +101,24 @@ def unset_in_brief(analysis: Analysis) -> None:
             document.report("unset-value", document.head, where, message, hint, path)
 
 
+def _hint_about_a_branch(
+    analysis: Analysis, step: Step, name: str, is_error: bool
+) -> str | None:
+    def setter_in(fork: Step) -> str | None:
+        arms = fork.branches if isinstance(fork, Parallel) else ()
+        return next((arm.step for arm in arms if name in arm.sets), None)
+
+    if setter := setter_in(analysis.steps[step.branch_of or step.id]):
+        return f"The branch `{setter}` sets it, and that arrives only at the join. Read it in a step after the join."
+    *_, cause = analysis.unset.trail(step.id, analysis.bits.of([name]))
+    if cause == step.id or not (setter := setter_in(analysis.steps[cause])):
+        return None
+    way_out = 'If empty is right, add allow = ["unset-value"].'
+    if is_error:
+        way_out = "Read it only where that branch must have succeeded, or only in a text or a script."
+    return f"It is unset if the branch `{setter}` fails or is skipped, whatever it held before. {way_out}"
+
+
 def _hint_for_unset(analysis: Analysis, name: str) -> str | None:
     types = analysis.types
     if name in types:
@@ -120,14 +142,17 @@ def stale_outputs(analysis: Analysis) -> None:
             for name, use, where in reversed(origin.mentions)
             if use == "text" and name in saved_by
         }
+        entered = analysis.steps[step.branch_of or step.id]
+        readers = analysis.branches_of(entered) if shown and step.branch_of else [step]
+        read = {*shown, *(name for each in readers for name in each.text.reads())}
         failing = [
             script
-            for script, edge in analysis.incoming[step.id]
+            for script, edge in analysis.ways_into(step)
             if isinstance(script, RunScript)
             and edge.kind in ("failure", "code")
             and script.goto_on_success
-            != step.id  # then it is what comes next, and no repair step
-            and not {*shown, *step.text.reads()} & set(script.saved)
+            != entered.id  # then it is what comes next, and no repair step
+            and not read & set(script.saved)
         ]
         if shown and failing:
             script, name = failing[0], list(shown)[-1]
@@ -137,7 +162,7 @@ def stale_outputs(analysis: Analysis) -> None:
                 if script.saved
                 else f"Give `{script.id}` a `save_stdout_to`, and show that."
             )
-            path = (*analysis.path_to(script.id), step.id)
+            path = (*analysis.path_to(script.id), *_entering(step))
             analysis.document.report(
                 "stale-output", origin, shown[name], message, hint, path
             )
@@ -166,6 +191,10 @@ def older_values(analysis: Analysis) -> None:
             document.report("older-value", origin, where, message, hint, path)
 
 
+def _entering(step: Step) -> tuple[str, ...]:
+    return (step.branch_of, step.id) if step.branch_of else (step.id,)
+
+
 def irreversible_steps(analysis: Analysis) -> None:
     document = analysis.document
     for step in analysis.reachable():
@@ -173,23 +202,24 @@ def irreversible_steps(analysis: Analysis) -> None:
             continue
         origin = document.origins[step.id]
         open_ways = [
-            each for each, edge in analysis.incoming[step.id] if not edge.vouches
+            each for each, edge in analysis.ways_into(step) if not edge.vouches
         ]
-        if open_ways or step.id == analysis.workflow.start:
-            path = (
-                (*analysis.path_to(open_ways[0].id), step.id)
-                if open_ways
-                else (step.id,)
-            )
+        path = _entering(step)
+        entered = path[0]
+        if open_ways or entered == analysis.workflow.start:
+            path = (*analysis.path_to(open_ways[0].id), *path) if open_ways else path
             how = f"straight from `{open_ways[0].id}`" if open_ways else "at the start"
             message = f"The irreversible step `{step.id}` can be entered {how}, with no check."
-            hint = "Put a `gate`, an `ask_human` or a step with a `verify` right before it on every path."
+            place = f"its `parallel` step, `{entered}`," if step.branch_of else "it"
+            hint = f"Put a `gate`, an `ask_human` or a step with a `verify` right before {place} on every path."
+            if open_ways and isinstance(open_ways[0], Parallel):
+                hint = f"A join is no guard, whatever its branches verify. {hint}"
             if (
                 open_ways
-                and step.id in open_ways[0].choices
+                and entered in open_ways[0].choices
                 and open_ways[0].has_script
             ):
-                hint = f"Add `{step.id}` to the `verify_on` of `{open_ways[0].id}`."
+                hint = f"Add `{entered}` to the `verify_on` of `{open_ways[0].id}`."
             document.report("ungated-irreversible", origin, (), message, hint, path)
             continue
         acted_on = analysis.workflow.acted_on(step)
@@ -198,12 +228,18 @@ def irreversible_steps(analysis: Analysis) -> None:
             for each in document.head.mentions
             if each.name in acted_on and each.name not in step.reads()
         ]
+        # No guard would help with these, as `shared_files` says.
+        shared = files_acted_on(analysis.workflow, step) if step.branch_of else ()
         for mention in (*origin.mentions, *brief):
             name, _, where = mention
-            if analysis.holds(analysis.unchecked, step, name):
+            if name not in shared and analysis.holds(analysis.unchecked, step, name):
                 how = " in the brief" * (mention in brief)
                 message = f"The irreversible step `{step.id}` reads `{name}`{how}, which no gate or person has seen since it was last set."
                 hint = f"Read `{name}` in a gate or a `verify`, or show all of it in an `ask_human`, outside any `when`."
+                *_, cause = analysis.unchecked.trail(step.id, analysis.bits.of([name]))
+                joins = analysis.branches_of(analysis.steps[cause])
+                if any(name in each.declared() for each in joins):
+                    hint = f"What arrives at the join of `{cause}` counts as unchecked. {hint}"
                 document.report(
                     "unchecked-value",
                     origin,

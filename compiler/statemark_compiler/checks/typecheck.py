@@ -70,7 +70,8 @@ class TypeCheck:
     def _mismatch(
         self, origin: Origin, key: KeyPath, message: str, hint: str | None = None
     ) -> None:
-        self.document.report("type-mismatch", origin, key, message, hint)
+        if origin.at(key) not in self.document.clashes:
+            self.document.report("type-mismatch", origin, key, message, hint)
 
     def _is_hidden(self, name: str) -> bool:
         is_suspect = name in self.hidden or self.document.has_gaps

@@ -40,7 +40,10 @@ def worst_lags(
     return rows
 
 
-def _cost(step: Step, lengths: Mapping[str, float]) -> float:
+def _cost(workflow: Workflow, step: Step, lengths: Mapping[str, float]) -> float:
+    if branches := [edge.target for edge in step.edges() if edge.kind == "branch"]:
+        costs = (_cost(workflow, workflow.steps[each], lengths) for each in branches)
+        return 2 + max(costs)  # the fork and the join are a step each
     if not isinstance(step, Call):
         return 1
     return inf if step.for_each else 1 + lengths.get(step.workflow or "", inf)
@@ -72,7 +75,7 @@ def _worst(
         return is_gate(step) and name in edge.checks
 
     def keeping(step: Step) -> list[Edge]:
-        return [edge for edge in step.edges() if name not in edge.sets]
+        return [edge for edge in step.edges() if name not in edge.sets + edge.may_set]
 
     def following(at: str) -> list[str]:
         return [e.target for e in keeping(steps[at]) if not is_checked(steps[at], e)]
@@ -82,7 +85,11 @@ def _worst(
         for each in steps.values()
         if any(is_checked(each, edge) for edge in keeping(each))
     }
-    setting = [edge for edge in setter.edges() if name in edge.sets]
+    if setter.branch_of:
+        if name in gated_by(setter):
+            return 1, False
+        setter = steps[setter.branch_of]  # the value arrives at the join
+    setting = [edge for edge in setter.edges() if name in edge.sets + edge.may_set]
     starts = [edge.target for edge in setting if not is_checked(setter, edge)]
     lag, passed = _longest(workflow, starts, following, gates, lengths)
     if len(starts) < len(setting):  # its own `verify` counts as the next step
@@ -113,7 +120,7 @@ def _longest(
     distance: dict[str, float] = {}
     try:
         for at in TopologicalSorter(on_the_way).static_order():
-            distance[at] = _cost(workflow.steps[at], lengths) + max(
+            distance[at] = _cost(workflow, workflow.steps[at], lengths) + max(
                 (distance[each] for each in earlier[at]), default=0
             )
     except CycleError:

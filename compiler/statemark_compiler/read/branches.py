@@ -16,6 +16,7 @@ from .steps import StepReader
 from .template.directives import Planted
 
 BRANCH_KINDS = ("request_action", "run_script", "function", "call")
+_OWN_KEYS = {"workflow": "call", "workflow_from": "call", "reads": "function"}
 _TRANSITIONS = (
     "next",
     "goto_on_success",
@@ -36,7 +37,11 @@ def refuse_transition(branch: Draft, where: Where) -> None:
         " For several steps in one branch, make it a `call`."
     )
     message = "A branch has no transitions: it ends as `done` or `fail`."
-    branch.body.document.report("bad-structure", branch.origin, where, message, hint)
+    document = branch.body.document
+    if not branch.body.has_misplaced_goto:  # once for a branch is enough
+        document.report("bad-structure", branch.origin, where, message, hint)
+    # Its target may be meant for the `parallel` step.
+    branch.body.has_misplaced_goto, document.is_sound = True, False
 
 
 def complete_branch(document: Document, draft: Draft) -> bool:
@@ -44,6 +49,12 @@ def complete_branch(document: Document, draft: Draft) -> bool:
     section, origin, body, data = draft
     assert data is not None and section.fork
     inferred = "run_script" if section.script else "request_action"
+    own_key = next((key for key in _OWN_KEYS if key in data), None)
+    if own_key and "kind" not in data:
+        inferred = _OWN_KEYS[own_key]  # so that this is its only mistake
+        message = f"A branch with `{own_key}` needs `kind`."
+        hint = f'Add kind = "{inferred}".'
+        document.report("missing-key", origin, (own_key,), message, hint)
     kind = kind_of(data.setdefault("kind", inferred))
     if name := (unnumbered_id if document.is_plain else default_id)(body.title):
         data.setdefault("id", name)
@@ -52,8 +63,9 @@ def complete_branch(document: Document, draft: Draft) -> bool:
         hint = f"It is one of {listing(BRANCH_KINDS)}. For any other, call a workflow."
         document.report("bad-structure", origin, ("kind",), message, hint)
         return False
-    if data.get("id") in (DONE, FAIL):
-        message = f"`{data['id']}` is how a branch ends, so it can't be its id."
+    if data.get("id") in (DONE, FAIL, *["finish"] * document.is_plain):
+        what = "a plain workflow" if data["id"] == "finish" else "a branch"
+        message = f"`{data['id']}` is how {what} ends, so it can't be a branch's id."
         document.report(
             "bad-structure", origin, ("id",), message, "Give it another `id`."
         )
@@ -102,8 +114,8 @@ def attach(document: Document, step: Step, keys: Keys, body: Body) -> None:
     assert body.section.fork
     step.branch_of = body.section.fork.step_id or "?"
     fork = document.workflow.steps.get(step.branch_of)
-    if not isinstance(fork, Parallel):
-        return  # it could not be read, and says so itself
+    if not isinstance(fork, Parallel) or step.id in document.origins:
+        return  # the fork could not be read, or the id is taken, which is said elsewhere
     of_fork, condition = document.origins[fork.id], None
     if source := keys.text("if"):
         # It is the fork that decides, with the values from before any branch.
@@ -135,6 +147,7 @@ def attach(document: Document, step: Step, keys: Keys, body: Body) -> None:
             message,
             "Give each branch names of its own.",
         )
+        document.clashes.add(keys.origin.at(key))
     fork.branches += (Arm(step.id, tuple(dict.fromkeys(sets)), condition),)
 
 
@@ -161,3 +174,4 @@ def check_forks(document: Document, drafts: Sequence[Draft]) -> None:
                 message,
                 "Leave it out to need them all.",
             )
+            document.has_gaps = True  # nobody knows which values are certain

@@ -54,7 +54,7 @@ def report_dropped_fences(
             is_missed = (
                 kind == "gate"
                 or (kind == "run_script" and section.script)
-                or (section.is_step and kind == "request_action")
+                or ((section.is_step or section.fork) and kind == "request_action")
             )
         else:
             is_missed = kind == "gate" or not section.config or not found.may_be_example

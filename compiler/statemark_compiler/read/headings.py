@@ -27,7 +27,7 @@ def report_accidental_headings(document: Document, drafts: list[Draft]) -> None:
                     "accidental-heading", origin, section.rule, message, RULE_HINT
                 )
             cut = section, origin
-        elif (above.config or above.is_step) and not above.is_head:
+        elif (above.config or above.is_step or above.fork) and not above.is_head:
             message += (
                 ". That ends the step, so no run shows that text or what follows."
             )

@@ -13,7 +13,7 @@ from .template.tracing import Traced
 CONFIG_LANGUAGES = ("toml", "json", "yaml", "yml")
 # By its look, so that a mistake elsewhere in the block brings no others.
 _SAYS_PARALLEL = re.compile(
-    r"""^[^#\n]*\bkind["']?\s*[=:]\s*["']?parallel\b""", re.MULTILINE
+    r"""^[^#\n]*\bkind["']?\s*[=:]\s*["']?(?i:par+al+el+|fork)\b""", re.MULTILINE
 )
 RULE_HINT = "Put a blank line above it. If a heading is meant, write it with `##`."
 
@@ -51,6 +51,7 @@ class Section:
     step_id: str | None = None  # once it is read as a step
     level: int = 2  # of its heading
     fork: "Section | None" = None  # the `parallel` step that it is a branch of
+    has_subheading: bool = False  # so far, and one that starts no section
     is_broken: bool = False
     rule: Place | None = None  # the underline, if its heading reads like a sentence
     text: str = ""
@@ -89,7 +90,10 @@ class Page:
                     self.sections.append(self._section(token, title, is_head=False))
                     self.sections[-1].fork = fork
                 else:
+                    before = len(self.sections)
                     self._heading(token, title)
+                    if before and before == len(self.sections):
+                        self.sections[-1].has_subheading |= token.tag != "h1"
             elif token.type == "fence":
                 self._fence(token)
         ends = [section.taken[0][0] for section in self.sections[1:]] + [
@@ -203,12 +207,7 @@ class Page:
             if is_script
             else section.config and words[0] in CONFIG_LANGUAGES
         ):
-            self._report(
-                fence.place,
-                f"This is a second {noun} in one section.",
-                "Each step needs a `##` heading of its own.",
-            )
-            section.is_broken = self.is_cut_short = True
+            self._report_second(section, fence, noun)
         elif is_verify and words[0] not in MARKERS:
             section.verify = fence
         elif is_script and words[0] not in MARKERS:
@@ -232,6 +231,19 @@ class Page:
                 hint or "Write `toml statemark`, or `bash statemark script`.",
             )
             section.is_broken = True
+
+    def _report_second(self, section: Section, fence: Fence, noun: str) -> None:
+        hint = "Each step needs a `##` heading of its own."
+        forks = bool(section.config and _SAYS_PARALLEL.search(section.config.content))
+        if section.has_subheading and not section.is_head:
+            if section.is_broken or (section.fork and forks):
+                return  # it is the same mistake, or that of a nested `parallel`
+            hint += ' For branches that run side by side, give the step above kind = "parallel".'
+        if section.fork or forks:
+            marks = "#" * ((section.fork or section).level + 1)
+            hint = f"Each branch needs a `{marks}` heading of its own."
+        self._report(fence.place, f"This is a second {noun} in one section.", hint)
+        section.is_broken = self.is_cut_short = True
 
     def _owner_of_config(self) -> Section:
         return self.sections[-1]

@@ -14,6 +14,7 @@ from ..body import SCRIPT_SECONDS, Draft, a_step, kind_of
 from ..branches import refuse_transition
 from ..keys import normal
 from ..outline import anchors, default_id, unnumbered_id
+from ..sections import Section
 from ..template.directives import Planted
 from .arrows import Arrow, Paragraph, arrow_in, paragraphs
 from .near_misses import lost_choice, lost_route, near_miss
@@ -192,9 +193,17 @@ class Router:
                 if arrow.anchor in self.anchors
                 else "leads to no step"
             )
+            if fork := self._fork_of(arrow.anchor or ""):
+                what = "is a branch, which only its `parallel` step starts"
+                hint = f"Link to “{fork.title}”."
             self._report(
                 "unknown-target", step, paragraph, f"`#{arrow.anchor}` {what}.", hint
             )
+
+    def _fork_of(self, anchor: str) -> Section | None:
+        line = self.anchors[anchor].first if anchor in self.anchors else None
+        forks = (each.fork for each in self.page.sections if each.taken[0][0] == line)
+        return next(filter(None, forks), None)
 
     def _linked(self, anchor: str) -> str | None:
         if step := self.by_anchor.get(anchor.lower()) or self.by_id.get(anchor):
