@@ -5,9 +5,11 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from statemark.control.risk import substance
+from statemark.control.risk.forks import is_reordered
 from statemark.control.risk.renames import is_route
 from statemark.kinds.branch import Branch
 from statemark.kinds.gate import Gate
+from statemark.kinds.parallel import Parallel
 from statemark.model.describing import describe
 from statemark.model.expressions import Constant, Expr
 from statemark.model.fitting import label
@@ -15,7 +17,17 @@ from statemark.model.text import Goto, Text
 from statemark.model.types import Type
 from statemark.model.workflow import Edge, Step, Workflow
 
-_COMPARED_APART = ("id", "title", "text", "outputs", "script", "rules", "verify_on")
+_COMPARED_APART = (
+    "id",
+    "title",
+    "text",
+    "outputs",
+    "script",
+    "rules",
+    "verify_on",
+    "branches",
+    "branch_of",
+)
 _AS_WRITTEN = {"values": "with", "takes": "reads"}
 
 
@@ -124,6 +136,12 @@ def _declared(of: Type) -> str:
 
 
 def _step_changes(old: Step, new: Step, is_renamed: bool) -> Iterator[Change]:
+    if old.branch_of != new.branch_of:
+        moves = [f"out of `{old.branch_of}`"] * bool(old.branch_of)
+        moves += [f"into `{new.branch_of}`"] * bool(new.branch_of)
+        yield Change(
+            "setting-changed", f"moved {' and '.join(moves)}", new.id, part="branch_of"
+        )
     if old.kind != new.kind:
         yield Change("kind-changed", f"{old.kind} → {new.kind}", new.id, part="kind")
         return
@@ -144,6 +162,14 @@ def _step_changes(old: Step, new: Step, is_renamed: bool) -> Iterator[Change]:
             yield Change(
                 "setting-changed", "the order of its conditions", new.id, part="order"
             )
+    if (
+        isinstance(old, Parallel)
+        and isinstance(new, Parallel)
+        and is_reordered(old, new)
+    ):
+        yield Change(
+            "setting-changed", "the order of its branches", new.id, part="order"
+        )
     for key in (
         each.name
         for each in fields(new)
@@ -169,7 +195,7 @@ def _verify_changes(old: Step, new: Step) -> Iterator[Change]:
     # A choice that comes or goes is a change of its own.
     shared = old.choices.keys() & new.choices.keys()
     before, after = (
-        [edge.target for edge in each.edges() if edge.vouches] for each in (old, new)
+        [edge.target for edge in each.exits() if edge.vouches] for each in (old, new)
     )
     if was and now and shared & {*before} != shared & {*after}:
         detail = f"`verify_on`: {_shown(before)} → {_shown(after)}"
@@ -227,6 +253,7 @@ def occasion(edge: Edge) -> str:
     words = {
         "code": f"on exit {edge.label}",
         "when": f"if `{edge.label}`",
+        "branch": f"a branch, if `{edge.label}`" if edge.label else "a branch",
         "exhausted": "when its visits are used up",
     }
     words |= {"choice": "a choice", "success": "on success", "failure": "on failure"}

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from statemark.control.risk import Feeding, Risk, risks_in, substance
+from statemark.control.risk.forks import renamed_branch_risks
 from statemark.control.risk.renames import find_renames, renamed
 from statemark.model.workflow import Workflow
 
@@ -32,6 +33,12 @@ def compare(
             each.changes[0].risks = [risk.reason for risk in found]
             continue
         mark_risks(each.old, each.new, each.changes, found)
+        for change in each.changes:
+            if change.change == "step-renamed" and change.step:
+                own = renamed_branch_risks(
+                    each.new, [change.step], feeding.feeders[each.name]
+                )
+                change.risks += [risk.reason for risk in own]
         for file in named.changes(feeding.programs[0][each.name]) if named else ():
             kind = "file-removed" if file.is_removed else "file-changed"
             each.changes.append(Change(kind, f"`{file.path}`", risks=[file.reason]))

@@ -42,7 +42,23 @@ def _with_new_inputs(context: Context, frame: Frame, pin: Pin) -> Work[Frame]:
             bindings[name] = yield from admit(
                 context, name, declared, declared.default, {}, workflow
             )
+    old = context.workflow_of(frame)
+    for name, binding in bindings.items():
+        # A branch is asked again alone only beside the siblings that it had.
+        if "join" in binding and _arms(old, binding) != _arms(workflow, binding):
+            bindings[name] = binding.copy()
+            del bindings[name]["join"]
     return frame | {"values": context.heap.put(bindings)}
+
+
+def _arms(workflow: Workflow, binding: Binding) -> object:
+    """What each branch sets and when it runs, in the fork that the value came from."""
+    step = workflow.steps.get(binding["step"])
+    fork = workflow.steps.get(step.branch_of or "") if step else None
+    return {
+        arm.step: (arm.sets, arm.condition and arm.condition.source)
+        for arm in getattr(fork, "branches", ())
+    }
 
 
 def _id(context: Context, frame: Frame) -> int:
@@ -141,6 +157,8 @@ def _misfits(
     was, step = old.steps[at], new.steps.get(at)
     if step is None:
         yield f"the step `{at}` is gone"
+    elif step.branch_of:
+        yield f"the step `{at}` is now a branch of `{step.branch_of}`"
     elif step.kind != was.kind:
         yield f"the step `{at}` was a {was.kind} and is now a {step.kind}"
     elif isinstance(step, Call) and isinstance(was, Call):

@@ -6,6 +6,7 @@ from ...model.workflow import Workflow
 from .content import substance
 from .edits import feeder_risks
 from .feeding import Feeding, Program
+from .forks import renamed_branch_risks
 from .guards import Risk, guard_risks, guarded_workflows, is_altered, unpassed
 from .renames import find_renames, renamed
 
@@ -28,26 +29,32 @@ def program_risks(
 
     `callers` are workflows outside the program that may call it by `workflow_from`.
     """
-    before = {
-        name: _with_new_names(old, after[name]) if name in after else old
+    renames = {
+        name: _new_names(old, after[name])
         for name, old in before.items()
+        if name in after
     }
+    before = {name: renamed(old, renames.get(name, {})) for name, old in before.items()}
     feeding = Feeding({**(callers or {}), **before}, {**(callers or {}), **after})
     for name, risk in risks_in(feeding):
         if name in before or name in after:
             yield name, risk
+    for name, own in renames.items():
+        for risk in renamed_branch_risks(
+            after[name], own.values(), feeding.feeders[name]
+        ):
+            yield name, risk
 
 
-def _with_new_names(old: Workflow, new: Workflow) -> Workflow:
+def _new_names(old: Workflow, new: Workflow) -> dict[str, str]:
     """A new name is wording, unless a run keeps passes, actions or visits under the old one."""
-    renames = {
+    return {
         was: now
         for was, now in find_renames(old, new).items()
         if not (step := old.steps[was]).is_guard
         and not step.irreversible
         and step.max_visits is None
     }
-    return renamed(old, renames)
 
 
 def risks_in(feeding: Feeding) -> Iterator[tuple[str, Risk]]:

@@ -6,6 +6,7 @@ from dataclasses import fields
 from ...kinds.branch import Branch
 from ...kinds.call import Call
 from ...kinds.finish import Finish
+from ...kinds.parallel import Parallel
 from ...kinds.run_script import RunScript
 from ...kinds.set import Set
 from ...model.text import Text
@@ -21,6 +22,7 @@ from .feeding import (
     only_guards,
     returned,
 )
+from .forks import fork_risks
 from .guards import Risk
 from .loosening import loosening
 from .renames import is_route
@@ -36,6 +38,7 @@ _JUDGED_KEYS = {
     "run_script": (*_SCRIPT_KEYS, *_SCRIPT_KEYS_THAT_SAVE, "retry_delay"),
     "set": ("values",),
     "call": (*_CALL_KEYS, "values", "save", "save_failed_to", "save_error_to"),
+    "parallel": ("branches", "save_failed_to"),
     "finish": ("outcome", "values"),
 }
 
@@ -120,6 +123,12 @@ class _Edits:
                 yield Risk(name, f"`{name}` is gone, and it {self._role(name)}")
             elif step.irreversible:
                 continue
+            elif was.branch_of != step.branch_of:
+                how = (
+                    f"a branch of `{step.branch_of}`" if step.branch_of else "no branch"
+                )
+                reason = f"`{name}` is now {how}, and it {self._role(name)}"
+                yield Risk(name, reason, causes=("branch_of",))
             elif was.kind != step.kind:
                 reason = f"`{name}` is of another kind, and it {self._role(name)}"
                 yield Risk(name, reason, causes=("kind",))
@@ -184,9 +193,13 @@ class _Edits:
                     yield self._feeds(new.id, name, how, goal, "values")
             case Call(), Call():
                 yield from self._call(old, new)
+            case Parallel(), Parallel():
+                yield from fork_risks(old, new, self.found, self._role)
+                if self.found.values.keys() & {*old.declared(), *new.declared()}:
+                    yield from self._keys(old, new, ("save_failed_to",))
             case Finish(), Finish():
                 yield from self._finish(old, new)
-            case _ if old.waits_for and new.waits_for:
+            case _ if old.waits_for and new.waits_for and not new.branch_of:
                 yield from self._choices(old, new)
 
     def _changed(
@@ -226,7 +239,8 @@ class _Edits:
         if new.id not in self.found.deciders and not new.outputs:
             return
         # An output that does not fit counts as a failure, so each one can decide the way.
-        failures = (new.goto_on_failure, *new.goto_on_code.values())
+        ways = self.version.ways[new.id].items()
+        failures = (to for (kind, _), to in ways if kind in ("failure", "code"))
         failure_leads_on = any(self.version.first[each] for each in failures)
         for name in {**old.outputs, **new.outputs}:
             was, now = old.outputs.get(name), new.outputs.get(name)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ...kinds.call import Call, misfits
 from ...kinds.finish import Finish
+from ...kinds.parallel import Parallel
 from ...kinds.set import Set
 from ...model.expressions import Computed, Expr
 from ...model.types import Type
@@ -73,12 +74,19 @@ def ways_on(step: Step) -> dict[tuple[str, str], str]:
     ways = {}
     for index, edge in enumerate(step.edges()):
         label = {"choice": edge.target, "when": str(index)}.get(edge.kind, edge.label)
-        ways[str(edge.kind), label] = edge.target
+        if edge.kind != "branch":
+            ways[str(edge.kind), label] = edge.target
     if isinstance(step, Finish):
         ways["outcome", ""] = FAILS if step.outcome == "failed" else SUCCEEDS
-    elif isinstance(step, Call) and not step.save_failed_to:
+    elif isinstance(step, Parallel) or (
+        isinstance(step, Call) and not step.save_failed_to
+    ):
         ways.setdefault(("failure", ""), FAILS)
     return ways
+
+
+def _branches_of(step: Step) -> list[str]:
+    return [arm.step for arm in step.branches] if isinstance(step, Parallel) else []
 
 
 def returned(workflow: Workflow, step: Finish, name: str) -> Computed | None:
@@ -94,9 +102,20 @@ class Version:
     def __init__(self, name: str, workflow: Workflow, feeders: Feeders) -> None:
         self.name, self.workflow, self.feeders = name, workflow, feeders
         reachable = forward_order(workflow)
-        self.order = [*sorted(workflow.steps.keys() - {*reachable}), *reachable]
-        self.ways = {each.id: ways_on(each) for each in workflow.steps.values()}
+        steps = workflow.steps
+        self.order = [
+            each
+            for name in (*sorted(steps.keys() - {*reachable}), *reachable)
+            if not steps[name].branch_of
+            for each in (name, *_branches_of(steps[name]))
+        ]
+        self.ways = {each.id: ways_on(each) for each in steps.values()}
         self._sources: dict[str, list[str]] = {}
+        for step in steps.values():
+            if step.branch_of:  # it has a say in which way the join takes
+                joins = self.ways[step.branch_of].items()
+                self.ways[step.id] = {k: to for k, to in joins if k[0] != "exhausted"}
+                self._sources[step.id] = [step.branch_of]
         for source, ways in self.ways.items():
             for target in ways.values():
                 self._sources.setdefault(target, []).append(source)
@@ -259,6 +278,8 @@ class _Sweep:
             self._call(step, firsts, ahead)
         elif len({*firsts.values()}) > 1:
             _note(found.deciders, here, self._goal_at(firsts.values()))
+        if isinstance(step, Parallel):
+            self._fork(step, ahead)
         _note(found.working, here, found.deciders.get(step.id))
         self._follow_reads(step)
         _note(found.steps, here, found.working.get(step.id))
@@ -267,6 +288,20 @@ class _Sweep:
         self.version.first[step.id] = (
             step.id if matters else next(iter(firsts.values()), None)
         )
+
+    def _fork(self, fork: Parallel, ahead: Goal | None) -> None:
+        found, branches = self.found, _branches_of(fork)
+        if ahead:
+            _note(found.deciders, branches, found.values.get(fork.save_failed_to or ""))
+        if fork.goto_on_failure is None:
+            _note(found.deciders, branches, found.outputs.get(ERROR_TEXT))
+        later = None
+        for name in reversed(branches):
+            # A failure stops the branches that have not begun, and a call can fail at once.
+            if fork.limit or isinstance(self.workflow.steps[name], Call):
+                _note(found.deciders, [name], later)
+            later = later or found.steps.get(name)
+        _note(found.working, [fork.id], later)
 
     def _own_goal(self, step: Step) -> Goal | None:
         if step.irreversible:
@@ -280,7 +315,7 @@ class _Sweep:
         return Goal(self.version.name, f"the {noun} `{step.id}`")
 
     def _own_reads(self, step: Step) -> list[str]:
-        checked = [name for edge in step.edges() for name in edge.checks]
+        checked = [name for edge in step.exits() for name in edge.checks]
         if step.irreversible:
             return self.workflow.acted_on(step) + checked
         # The text of a verified step is wording.
@@ -312,10 +347,12 @@ class _Sweep:
         found, here = self.found, [call.id]
         on_success = self._goal_at([firsts["success", ""]])
         on_failure = self._goal_at([firsts.get(("failure", ""))])
+        if call.branch_of:
+            on_success = on_success or found.deciders.get(call.id)
         if call.save_failed_to:
             on_failure = on_success
         error = found.values.get(call.save_error_to or "") if ahead else None
-        if call.goto_on_failure is None:
+        if self.version.ways[call.id].get(("failure", ""), FAILS) == FAILS:
             error = error or found.outputs.get(ERROR_TEXT)
         if call.workflow_from:
             _note(found.holds, ["action"], found.working[call.id])

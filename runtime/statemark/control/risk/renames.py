@@ -5,6 +5,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from ...kinds.branch import Branch, When
+from ...kinds.parallel import Parallel
 from ...kinds.run_script import RunScript
 from ...kinds.verified_action import VerifiedAction
 from ...model.text import Goto, Text
@@ -59,7 +60,11 @@ def _title(_: Workflow, step: Step) -> Hashable:
 
 def _neighbours(workflow: Workflow, step: Step) -> Hashable:
     """Its place in the graph, which counts only along with a shared first line."""
-    first_line = (getattr(step, "script", None) or step.text).lines[:1]
+    lines = (getattr(step, "script", None) or step.text).lines
+    if step.branch_of:  # its siblings begin with the same text
+        shared = workflow.steps[step.branch_of].text.lines
+        lines = tuple(line for line in lines if line and line not in shared)
+    first_line = lines[:1]
     sources = frozenset(
         name
         for name, other in workflow.steps.items()
@@ -93,6 +98,9 @@ def is_route(key: str) -> bool:
 
 
 def _retarget(step: Step, rename: Callable[[str], str]) -> Step:
+    if step.branch_of:  # its exits are no steps, whichever have those names
+        return replace(step, id=rename(step.id), branch_of=rename(step.branch_of))
+
     def piece(each: Any) -> Any:
         if isinstance(each, tuple):
             return tuple(map(piece, each))
@@ -111,6 +119,10 @@ def _retarget(step: Step, rename: Callable[[str], str]) -> Step:
     if isinstance(step, Branch):
         changes["when"] = tuple(
             When(arm.condition, rename(arm.goto)) for arm in step.when
+        )
+    if isinstance(step, Parallel):
+        changes["branches"] = tuple(
+            arm._replace(step=rename(arm.step)) for arm in step.branches
         )
     if isinstance(step, VerifiedAction):
         changes["verify_on"] = tuple(map(rename, step.verify_on))

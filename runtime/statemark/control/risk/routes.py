@@ -28,6 +28,8 @@ class Routes:
             was = old.steps.get(step.id)
             if was is None or only_guards(was):
                 continue  # any change to a guard is a risk already
+            if was.branch_of or step.branch_of:
+                continue  # its ways on are those of its `parallel` step
             for before, target in self._counterparts(was, step):
                 if effect := self._effect(step.id, before, target):
                     causes: tuple[str, ...] = (f"to {target}",)
