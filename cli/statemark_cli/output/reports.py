@@ -15,6 +15,7 @@ _BAR = 40
 
 
 def print_log(events: list[Event]) -> None:
+    has_branches = any("branch" in event for event in events)
     rows = [
         (
             (
@@ -23,12 +24,15 @@ def print_log(events: list[Event]) -> None:
                 else ""
             ),
             event["clock"],
+            *[event.get("branch", "")] * has_branches,
             f"{event['workflow']} › {event['step']}",
             sentence(event),
         )
         for event in events
     ]
-    print_table(("time", "#", "step", "what happened"), rows)
+    print_table(
+        ("time", "#", *["branch"] * has_branches, "step", "what happened"), rows
+    )
 
 
 def print_lineage(nodes: list[dict[str, Any]]) -> None:

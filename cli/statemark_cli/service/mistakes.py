@@ -17,14 +17,18 @@ def why(settings: Settings, run_id: str, name: str) -> dict[str, Any]:
     return {
         "run": run.id,
         "name": name,
-        "values": lineage(run.context, run.history(), name),
+        "values": lineage(
+            run.context if run.branch else run.whole, run.history(), name
+        ),
     }
 
 
 def blame(settings: Settings, run_id: str, name: str, reason: str) -> dict[str, Any]:
     settings.backend.require("blame")
     run = open_for_value(settings, run_id)
-    event = accusation(run.context, run.history(), name, reason)
+    # With no ticket, a branch is meant only if the run stands at its stop.
+    place = run.context if run.branch or run.context.cursor.stop else run.whole
+    event = accusation(place, run.history(), name, reason)
     run.remark(event)
     cause = {key: event[key] for key in ("value", "set_by", "lag")}
     return {"run": run.id, **cause, "escaped": event["amends"] is None}

@@ -12,6 +12,8 @@ from statemark.errors import did_you_mean
 from statemark.model.expressions import Computed
 from statemark.model.workflow import Step
 
+from .reliability import is_in_line
+
 Held = tuple[Frame, str]  # a value, by its name in a frame
 
 
@@ -19,9 +21,10 @@ def lineage(
     context: Context, history: Sequence[Event], name: str
 ) -> list[dict[str, Any]]:
     """The value first, then all that it was made from. `sources` are positions in the list."""
-    finishes = {
-        event["clock"]: event for event in history if event.get("kind") == "finish"
-    }
+    finishes: dict[int, list[Event]] = {}
+    for event in history:
+        if event.get("kind") == "finish":
+            finishes.setdefault(event["clock"], []).append(event)
     holder = next(
         (frame for frame in context.frames() if name in context.bindings_of(frame)),
         None,
@@ -32,6 +35,7 @@ def lineage(
     positions = {_identity(context, pending[0]): 0}
     nodes = []
     for frame, value in pending:
+        frame = _before_the_join(context, frame, value)
         binding = context.bindings_of(frame)[value]
         sources = []
         for source in _sources(context, finishes, frame, value):
@@ -49,6 +53,33 @@ def lineage(
             }
         )
     return nodes
+
+
+def _before_the_join(context: Context, frame: Frame, name: str) -> Frame:
+    """The frame with the values of the branch that set this one, if a branch did."""
+    binding = context.bindings_of(frame)[name]
+    join = context.heap.get(binding["join"]) if "join" in binding else {}
+    for outcome in join.get("outcomes", ()):
+        own = context.bindings_of(outcome["frame"]).get(name, {})
+        # A person may have corrected it since.
+        if outcome["label"] == binding["step"] and own.get("value") == binding["value"]:
+            values: str = outcome["frame"]["values"]
+            return frame | {"values": values}
+    return frame
+
+
+def _finish_of(
+    context: Context, finishes: Sequence[Event], frame: Frame, step: str
+) -> Event | None:
+    """Where the step's callee ended. Branches share their clocks, so several may be given."""
+    heap = context.heap
+    for finish in finishes:
+        if "branch" not in finish:
+            return finish
+        caller = heap.get(heap.get(finish["frame"][0])["caller"])
+        if caller["step"] == step and caller["call"] == frame["call"]:
+            return finish
+    return None
 
 
 def _unknown(name: str, known: Any) -> Refused:
@@ -77,7 +108,7 @@ def _computed_by(step: Step | None) -> Mapping[str, Computed]:
 
 
 def _sources(
-    context: Context, finishes: dict[int, Event], frame: Frame, name: str
+    context: Context, finishes: dict[int, list[Event]], frame: Frame, name: str
 ) -> Iterator[Held]:
     heap = context.heap
     binding = context.bindings_of(frame)[name]
@@ -95,7 +126,8 @@ def _sources(
             names = _reads(computed[name])
         elif step:
             names = step.reads()
-        finish = finishes.get(binding["clock"])
+        ended = finishes.get(binding["clock"], ())
+        finish = _finish_of(context, ended, frame, binding["step"])
         if _calls(step) and name in step.save and not step.for_each and finish:
             frame = frame | {
                 "call": finish["frame"][0],
@@ -114,9 +146,13 @@ def accusation(
 ) -> Event:
     """The event that records a wrong value. It amends the rejection that it explains, if any."""
     clock, stop = context.cursor.clock, context.cursor.stop
+    path = context.path
+    if path:  # what its siblings did is no part of a branch's past
+        history = [each for each in history if is_in_line(each, path)]
+    own = [each for each in history if each.get("branch", "") == path]
     rejections = [
         each
-        for each in history
+        for each in own
         if each["event"] == "rejected" and each["layer"] != "transient"
     ]
     last = rejections[-1] if rejections else None
@@ -133,8 +169,7 @@ def accusation(
         last is not None
         and last["set_by"] is None
         and any(
-            each["event"] == "back" and each["clock"] == last["clock"]
-            for each in history
+            each["event"] == "back" and each["clock"] == last["clock"] for each in own
         )
         and any(each["clock"] < last["clock"] for each in settings)
     )
@@ -160,6 +195,7 @@ def accusation(
         "clock": clock,
         "workflow": context.workflow.name,
         "step": context.cursor.step,
+        **({"branch": path} if path else {}),
     }
     return {
         "event": "blamed",

@@ -1,21 +1,31 @@
 """Reliability figures, worked out from the logs of runs."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from math import prod
+from math import inf, prod
 from typing import Any
 
+from statemark.engine.branches import is_within
 from statemark.engine.state import Event
 
 _CAUSE = ("value", "set_by", "set_in", "set_at", "lag")
 
 
+def is_in_line(event: Event, path: str) -> bool:
+    """Whether it happened in that branch, above it or below it, and not in a sibling."""
+    other = event.get("branch")
+    return not (other and path) or is_within(path, other) or is_within(other, path)
+
+
 def errors_of(run: str, log: Sequence[Event]) -> list[dict[str, Any]]:
     """Each mistake that was noticed. `found_by` is None for one that escaped every gate."""
     errors: list[dict[str, Any]] = []
-    by_clock: dict[int, dict[str, Any]] = {}
+    by_branch: dict[str, dict[int, dict[str, Any]]] = {}  # each has its own clock
     for event in log:
+        by_clock = by_branch.setdefault(event.get("branch", ""), {})
         cause = {key: event.get(key) for key in _CAUSE}
+        cause |= {"branch": event["branch"]} if "branch" in event else {}
         rejection = by_clock.get(event.get("amends") or event["clock"])
         match event:
             case {"event": "rejected", "layer": "transient"}:
@@ -58,14 +68,43 @@ def errors_of(run: str, log: Sequence[Event]) -> list[dict[str, Any]]:
 
 def thrown_away(log: Sequence[Event]) -> int:
     """How many steps were run and then undone by going back."""
-    standing: list[int] = []
+    standing: dict[str, list[int]] = {}  # the clocks of each branch's visits
+    forked: dict[str, int] = {}  # by the path that forked: when it last did
+    began: dict[str, int] = {}  # when each branch that has ended last began
+    joins: set[tuple[str, int]] = set()
+    reopened: dict[str, int] = {}  # the join that a path has gone back to
+
+    def drop(path: str, first: int, end: float = inf) -> int:
+        paths = [path] if path not in forked else list(standing)
+        dropped = 0
+        for each in (each for each in paths if not path or is_within(each, path)):
+            clocks = standing.get(each, [])
+            start, stop = bisect_left(clocks, first), bisect_left(clocks, end)
+            del clocks[start:stop]
+            dropped += stop - start
+        return dropped
+
     count = 0
     for event in log:
-        if event["event"] == "visit" and event["kind"] != "correction":
-            standing.append(event["clock"])
-        while event["event"] == "back" and standing and standing[-1] >= event["to"]:
-            standing.pop()
-            count += 1
+        path, clock = event.get("branch", ""), event["clock"]
+        match event:
+            case {"event": "visit", "kind": kind} if kind != "correction":
+                standing.setdefault(path, []).append(clock)
+            case {"event": "forked"}:
+                forked[path] = clock
+            case {"event": "joined"}:
+                joins.add((path, clock + 1))
+                reopened.pop(path, None)
+            case {"event": "back", "to": to}:
+                count += drop(path, to)
+                branch = f"{path}/{event.get('target')}".lstrip("/")
+                if (path, to) in joins and branch in began:
+                    reopened[path] = to
+            case {"event": "branch-ended"}:
+                parent = path.rpartition("/")[0]
+                if parent in reopened and path in began:  # its siblings' work stands
+                    count += drop(path, began[path], reopened[parent])
+                began[path] = forked[parent] + 1
     return count
 
 
@@ -123,12 +162,25 @@ def _first_tries(
     log: Sequence[Event], mistakes: list[dict[str, Any]]
 ) -> dict[tuple[str, str], bool]:
     """For each step that set values or was answered: whether its first result stood."""
-    firsts: dict[tuple[str, str], int] = {}
-    for event in log:
-        if event["event"] in ("set", "answer"):
-            firsts.setdefault((event["workflow"], event["step"]), event["clock"])
-    wrong = {(each["set_in"], each["set_by"], each["set_at"]) for each in mistakes}
-    return {step: (*step, clock) not in wrong for step, clock in firsts.items()}
+    firsts: dict[tuple[str, str], Event] = {}
+    # A branch's values count as set at a join, which is any time before its next try.
+    ends: dict[tuple[str, str], float] = {}
+    for event in (each for each in log if each["event"] in ("set", "answer")):
+        step = event["workflow"], event["step"]
+        first = firsts.setdefault(step, event)
+        if "branch" not in first:
+            ends[step] = first["clock"] + 1
+        elif event.get("branch") == first["branch"] and event["clock"] > first["clock"]:
+            ends.setdefault(step, event["clock"])
+    wrong = set()
+    for each in mistakes:
+        step = each["set_in"], each["set_by"]
+        if step in firsts and each["set_at"] is not None:
+            first = firsts[step]
+            is_in_time = first["clock"] <= each["set_at"] < ends.get(step, inf)
+            if is_in_time and is_in_line(each, first.get("branch", "")):
+                wrong.add(step)
+    return {step: step not in wrong for step in firsts}
 
 
 def _lags(errors: list[dict[str, Any]]) -> list[dict[str, Any]]:
