@@ -123,7 +123,7 @@ def items(scratch: Path, quick: bool) -> Iterator[Row]:
     few = 100 if quick else 500
     for name, run in {"automatic": _automatic, "answered": _answered}.items():
         sizes = {
-            str(count): Contender(partial(run, scratch, count), 1 if quick else 5)
+            str(count): Contender(partial(run, scratch, count), 1 if quick else 3)
             for count in (few, 10 * few)
         }
         small, large = medians(sizes).values()
