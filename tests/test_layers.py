@@ -46,6 +46,7 @@ DOORS = {
         "statemark.driving.performer",
         "statemark.engine.events",
     },
+    "driving.forked": {"concurrent.futures"},
     "driving.host": {"statemark.driving.looking"},
     "driving.limits": {"statemark.driving.backtracking"},
     "driving.looking": {"statemark.scripts.commands", "statemark.model.objects"},

@@ -77,7 +77,7 @@ class Settings:
     @property
     def program(self) -> str:
         """How a printed command about the run begins."""
-        return shlex.join(self.run.context.options.program) if self.run else "statemark"
+        return shlex.join(self.run.whole.options.program) if self.run else "statemark"
 
     def open(self, run: str) -> HeldRun:
         """A run by its id, or by one of its tickets."""

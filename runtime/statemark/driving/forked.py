@@ -1,7 +1,6 @@
 """A driver's side of a forked run: what it shows, what it refuses, and ending its scripts."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from threading import RLock
 from typing import Any
 
@@ -40,6 +39,7 @@ class Forked:
             set()
         )  # the branches whose stand-in is running
         self.handlers_at_work: set[str] = set()
+        self.serving_round: Any = None  # for a back end that runs the scripts itself
         self._jobs: list[str] = []  # those that ran before the last operation
 
     # Showing it
@@ -122,6 +122,9 @@ class Forked:
         """All at once, as each script may take its five seconds."""
         jobs, self._jobs = self._jobs, []
         if jobs:
+            # It loads `logging`, which an answer has no time for.
+            from concurrent.futures import ThreadPoolExecutor
+
             runner = self.driver.performer.runner
             with ThreadPoolExecutor(len(jobs)) as pool:
                 list(pool.map(runner.cancel, jobs))

@@ -28,7 +28,7 @@ class LongText(Protocol):
 
 
 class Backing(Protocol):
-    def blob(self, key: Key) -> LongText: ...
+    def blob(self, key: Key) -> str | LongText: ...
 
 
 def length(key: Key) -> int:

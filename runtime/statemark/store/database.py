@@ -19,7 +19,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from ..driving.loop import Conflict
-from ..engine.heap import Heap, Key, LongText
+from ..engine.heap import Heap, Key, LongText, length
 from ..engine.state import Event, State, UnknownFields
 from ..errors import Refused
 from ..project import modules
@@ -30,6 +30,7 @@ from .schema import APPLICATION_ID, FORMAT, upgrade
 from .worktrees import first_run_number
 
 _CHUNK = 1 << 20
+_SHORT, _MOST_REMEMBERED = 8_192, 512
 _PYTHON = f"{sys.implementation.cache_tag}-{sys.hexversion:x}"
 _APPEND = "INSERT INTO commits VALUES (?, ?, ?, ?, ?)"
 _dump = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
@@ -54,6 +55,7 @@ class Database:
         self.jobs_folder = self.path.with_name(self.path.name + "-jobs")
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
+        self._short_blobs: dict[Key, str] = {}
 
     def worker_lock(self, run: str) -> Path:
         return self.path.with_name(f"{self.path.name}-{run}.lock")
@@ -64,6 +66,7 @@ class Database:
 
     def close(self) -> None:
         with self._lock:
+            self._short_blobs.clear()
             if self._connection is not None:
                 self._connection.close()
                 self._connection = None
@@ -292,8 +295,17 @@ class Database:
         except (ValueError, TypeError):
             raise self._damaged(f"the log of run {run} can't be read") from None
 
-    def blob(self, key: Key) -> LongText:
-        return Blob(key, self._query, self._damaged)
+    def blob(self, key: Key) -> str | LongText:
+        """Short ones are remembered, as each branch of a fork reads much the same."""
+        if text := self._short_blobs.get(key):
+            return text
+        blob = Blob(key, self._query, self._damaged)
+        if length(key) > _SHORT:
+            return blob
+        if len(self._short_blobs) >= _MOST_REMEMBERED:
+            self._short_blobs.clear()
+        text = self._short_blobs[key] = "".join(blob.chunks())
+        return text
 
     def code(self, key: Key, heap: Heap) -> CodeType:
         """A module's bytecode, which is kept so that a step need not compile it."""
