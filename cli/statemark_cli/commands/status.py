@@ -19,7 +19,10 @@ from .common import command, show_run
     help="Print text (the default) or a diagram of the path that RUN has taken.",
 )
 def status(settings: Settings, run: str | None, form: str) -> None:
-    """Show a run's present step again, or list the open runs."""
+    """Show a run's present step again, or list the open runs.
+
+    For a run that has forked it lists the branches. Give a branch's ticket as RUN for its step.
+    """
     if form != "text":
         if run is None:
             raise click.UsageError(f"`--format {form}` draws one run. Give its id.")
@@ -35,9 +38,10 @@ def status(settings: Settings, run: str | None, form: str) -> None:
 def _draw(settings: Settings, run_id: str, form: str) -> None:
     settings.backend.require(f"status --format {form}")
     from ..output.diagrams import print_diagram
-    from ..service.route import path_taken
+    from ..service.route import branches_of, path_taken
 
     run = settings.open(run_id)
     taken = path_taken(run)
     document = run.to_json() | {"path": taken}
-    print_diagram(document, run.context.workflow, form, taken, as_json=settings.as_json)
+    workflow, branches = run.whole.workflow, branches_of(run)
+    print_diagram(document, workflow, form, taken, branches, as_json=settings.as_json)

@@ -6,6 +6,7 @@ from typing import Any
 from statemark import Workflow
 from statemark_compiler.emit.diagram.dot import to_dot
 from statemark_compiler.emit.diagram.mermaid import to_mermaid
+from statemark_compiler.emit.diagram.picture import NO_STANDINGS, Standings
 from statemark_compiler.emit.diagram.svg import to_svg
 
 from .terminal import print_json
@@ -16,14 +17,15 @@ def print_diagram(
     workflow: Workflow,
     form: str,
     taken: Sequence[str] = (),
+    branches: Standings = NO_STANDINGS,
     *,
     as_json: bool,
 ) -> None:
     """Print the diagram alone, or with `--json` as part of the command's document."""
     if form == "mermaid":
-        diagram = to_mermaid(workflow, taken)
+        diagram = to_mermaid(workflow, taken, branches)
     else:
-        dot = to_dot(workflow, taken=taken)
+        dot = to_dot(workflow, taken=taken, branches=branches)
         diagram = to_svg(dot) if form == "svg" else dot
     if as_json:
         print_json(document | {"format": form, "diagram": diagram})

@@ -4,11 +4,14 @@ from typing import Any
 
 from statemark import Fetch, Goto, Text, Var, Workflow
 from statemark.engine.render import placeholder
+from statemark.kinds.call import Call
+from statemark.kinds.parallel import Parallel
 from statemark.kinds.verified_action import VerifiedAction
 from statemark.model.describing import declaration
 from statemark.model.text import Absolute, EndIf, If, Value, Workflows
-from statemark.model.workflow import Step
+from statemark.model.workflow import Edge, Step
 from statemark_compiler.checks import worst_lag
+from statemark_compiler.emit.python.glance import enough
 
 from .runs import describe_value, framed_brief
 
@@ -32,6 +35,7 @@ def outline(workflow: Workflow) -> dict[str, Any]:
                 "text": _preview(step.text, step),
                 "verify": _verify(step),
                 **({"reads": step.reads()} if step.is_function else {}),
+                **_forking(step),
                 "outputs": {
                     name: declaration(each) for name, each in step.outputs.items()
                 },
@@ -39,6 +43,39 @@ def outline(workflow: Workflow) -> dict[str, Any]:
             for step in workflow.steps.values()
         },
     }
+
+
+def _forking(step: Step) -> dict[str, Any]:
+    keys: dict[str, Any] = {"branch_of": step.branch_of} if step.branch_of else {}
+    if isinstance(step, Call) and step.parallel:
+        keys["parallel"] = step.parallel
+    if isinstance(step, Parallel):
+        keys["branches"] = [
+            {"step": arm.step, "if": arm.condition.source if arm.condition else None}
+            for arm in step.branches
+        ]
+        keys |= {"limit": step.limit, "need": step.need}
+    return keys
+
+
+def _forking_in_words(step: Step) -> str:
+    if isinstance(step, Call) and step.parallel:
+        return f"Its items run side by side, {step.parallel} at once."
+    if not isinstance(step, Parallel):
+        return ""
+    limit = f", at most {step.limit} at once" if step.limit else ""
+    failed = f" `{step.save_failed_to}` lists those that failed." * bool(
+        step.save_failed_to
+    )
+    return (
+        f"Its branches run side by side{limit}, and each is awaited."
+        f" It succeeds if {enough(step)}.{failed}"
+    )
+
+
+def _route(edge: Edge) -> str:
+    label = f"if {edge.label}" if edge.kind == "branch" and edge.label else edge.label
+    return f"{edge.kind} {label}".rstrip() + f" → {edge.target}"
 
 
 def _verify(step: Step) -> dict[str, Any] | None:
@@ -112,6 +149,7 @@ def describe_workflow(workflow: Workflow, document: dict[str, Any]) -> str:
         marks = [
             step.id,
             step.kind,
+            *[f"branch of {step.branch_of}"] * bool(step.branch_of),
             *["start"] * (step.id == workflow.start),
             *["irreversible"] * step.irreversible,
             *["verified"] * bool(shown["verify"]),
@@ -121,14 +159,11 @@ def describe_workflow(workflow: Workflow, document: dict[str, Any]) -> str:
             f"Require ({rule.layer}): {rule.require.source}"
             for rule in getattr(step, "rules", ())
         ]
-        routes = [
-            f"{' '.join(filter(None, (edge.kind, edge.label)))} → {edge.target}"
-            for edge in step.edges()
-            if edge.kind != "choice"
-        ]
+        routes = [_route(edge) for edge in step.edges() if edge.kind != "choice"]
         parts += [
-            f"## {step.title}   ({', '.join(marks)})",
+            f"{'###' if step.branch_of else '##'} {step.title}   ({', '.join(marks)})",
             shown["text"],
+            _forking_in_words(step),
             "\n".join(rules),
             f"Reads: {', '.join(shown['reads'])}" if shown.get("reads") else "",
             _check_in_words(shown["verify"]),

@@ -1,13 +1,22 @@
 """The way that a run has come."""
 
 from statemark.control.travel import timeline
+from statemark.engine.branches import is_within
+from statemark.engine.state import Event
+from statemark.kinds.parallel import Parallel
+from statemark_compiler.emit.diagram.picture import Standing
 
 from .backend import HeldRun
+
+_DONE, _FAILED = Standing(("DONE",)), Standing(("FAILED",))
+_NOT_RUN = Standing(("not run",), has_begun=False)
+_NOT_BEGUN = Standing(("not begun",), has_begun=False)
+_UNFINISHED = Standing(("UNFINISHED",), is_open=True)  # as an abort leaves it
 
 
 def path_taken(run: HeldRun) -> list[str]:
     """The top call's steps up to the present one, without those that were undone."""
-    context = run.context
+    context = run.whole
     path: list[str] = []
     is_top_call = True
     for event in timeline(run.history()):  # newest first
@@ -21,3 +30,54 @@ def path_taken(run: HeldRun) -> list[str]:
     if path[:1] != [context.cursor.step]:  # it stopped before entering the step
         path.insert(0, context.cursor.step)
     return path[::-1]
+
+
+def branches_of(run: HeldRun) -> dict[str, Standing]:
+    """Each branch at its fork's latest visit, or the items of the call that the run is in."""
+    root, standings = run.whole, _ended(run)
+    if not root.state.branches:
+        return standings
+    document, step, record = run.to_json(), root.step, root.cursor.fork or {}
+    if not isinstance(step, Parallel):
+        counts = f"{record['ended']} of {record['count']} ended, {record['open']} open"
+        return standings | {step.id: Standing((counts,), is_open=True)}
+    places = [*document["open"], *document["fork"]["at_work"]]
+    due = {label for _, label, _ in root.unlink(record["todo"])}
+    for name in (arm.step for arm in step.branches):
+        own = (each for each in places if is_within(each["path"], name))
+        if statuses := dict.fromkeys(each["status"] for each in own):
+            lines = (f"▶ {each.replace('_', ' ').upper()}" for each in statuses)
+            standings[name] = Standing(tuple(lines), is_open=True)
+        elif name in due:
+            standings[name] = _NOT_BEGUN
+    return standings
+
+
+def _ended(run: HeldRun) -> dict[str, Standing]:
+    root, history = run.whole, run.history()
+    counting = set(map(id, timeline(history)))
+    standings: dict[str, Standing] = {}
+    names: list[str] = []  # the branches of the fork that the events are in
+    asked_again = None
+    for event in history:
+        if "branch" in event:
+            if event["branch"] in names:
+                standings[event["branch"]] = _after(event)
+        elif event["event"] == "back":
+            asked_again = event.get("target")
+        elif event["event"] == "visit":
+            is_top_call = root.heap.get(event["frame"][0])["id"] == root.call["id"]
+            step = root.workflow.steps.get(event["step"])
+            names = []
+            if is_top_call and isinstance(step, Parallel) and id(event) in counting:
+                names = [arm.step for arm in step.branches]
+            if asked_again not in names:  # or else its siblings stay as they ended
+                standings |= dict.fromkeys(names, _NOT_RUN)
+            asked_again = None
+    return standings
+
+
+def _after(event: Event) -> Standing:
+    if event["event"] != "branch-ended":
+        return _UNFINISHED
+    return _DONE if event["succeeded"] else _FAILED

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from kit import END, FAIL, REPOSITORY, Scratch, action, section, var, workflow
+from kit import END, FAIL, REPOSITORY, Scratch, action, config, section, var, workflow
 
 
 def record(**fields):
@@ -72,13 +72,25 @@ LONG = workflow(
     action("S40", "end"),
     END,
 )
+# A failed branch unsets even an input.
+FORKED = workflow(
+    section("Review", "parallel", goto_on_success="merge", goto_on_failure="mend"),
+    f"### Style\n\n{config(outputs={'nits': 'int', 'size': 'int'})}\n\nLook.",
+    f"### Docs\n\n{config(outputs={'gaps': 'int'}, **{'if': 'jobs > 1'})}\n\nRead.",
+    f"### Scan\n\n{config(kind='function', reads=['jobs'], outputs={'hits': 'int'})}",
+    action("Merge", "end"),
+    action("Mend", "end"),
+    END,
+    inputs={"jobs": "int", "size": "int"},
+)
 
 # A line with a remark is a mistake.
 APPLICATION = """\
 import asyncio
-from typing import Any
+from typing import Any, Literal
 
 import statemark as sm
+from generated import forked
 from generated.long import S35Request, S40Request
 from generated.outer import Outer
 from generated.ship import (
@@ -148,6 +160,39 @@ def late(step: S35Request, last: S40Request) -> int:
     maybe: int = last.values.get("v20")  # a value that some path leaves unset
     return step.values["v0"] + step.values["v34"] + last.values["v19"]
 
+class Panel:
+    def style(self, step: forked.StyleRequest) -> forked.StyleToDone:
+        print(step.values["hits"])  # a sibling's value
+        return forked.StyleToDone(nits=step.values["size"], size=0)
+
+    def docs(self, step: forked.DocsRequest) -> Literal["fail"]:
+        return "fail"
+
+    def scan(self, step: forked.ScanRequest, *, jobs: int) -> forked.ScanResult:
+        return forked.ScanResult(hits=jobs)
+
+    def merge(self, step: forked.MergeRequest) -> Literal["end"]:
+        gaps: int = step.values.get("gaps")  # a value of a branch that may be skipped
+        assert step.values["nits"] + step.values["hits"] == 6
+        return "end"
+
+    def mend(self, step: forked.MendRequest) -> Literal["end"]:
+        size: int = step.values.get("size")  # an input that a failed branch unsets
+        assert step.values.get("hits") == 2
+        return "end"
+
+def fork() -> None:
+    assert forked.Forked().run(Panel(), jobs=1, size=5, jobs_=2).status == "finished"
+    run = forked.Forked().start(jobs=2, size=5)
+    size: int = run.values.get("size")  # the same of the run
+    place = run.at(run.open[0].ticket)
+    print(place.step == "stlye")  # a misspelt branch
+    print(run.open[0].tikcet)  # a misspelt key of a place
+    place.next(forked.ScanResult(hits=1))  # what no branch chooses
+    run.run(Panel(), jobs="2")  # jobs that are no number
+    run = place.next(forked.StyleToDone(nits=1, size=1)).run(Panel(), jobs=1)
+    assert run.values["jobs"] == 2 and run.values.get("gaps") is None
+
 def general(run: sm.Run[ShipStep, Any]) -> str:
     return run.step
 
@@ -188,6 +233,7 @@ async def main() -> None:
     print(outer.outputs["totl"])  # a misspelt output of a machine with calls
 
 asyncio.run(main())
+fork()
 """
 LINES_OF_APPLICATION = APPLICATION.splitlines()
 MISTAKES = {n: line for n, line in enumerate(LINES_OF_APPLICATION, 1) if "  # " in line}
@@ -197,6 +243,7 @@ MISTAKES = {n: line for n, line in enumerate(LINES_OF_APPLICATION, 1) if "  # " 
 def project(tmp_path_factory):
     project = Scratch(tmp_path_factory.mktemp("checked"))
     sources = {"ship": SHIP, "outer": OUTER, "typed-dict": CLASHES, "long": LONG}
+    sources["forked"] = FORKED
     for name, source in sources.items():
         project.add(name, source)
     project.json("compile")
@@ -254,6 +301,13 @@ def test_a_checker_reports_each_mistake_and_nothing_else(project, checker):
 def test_the_right_application_runs(project):
     done = python(project, "right.py")
     assert done.returncode == 0, done.stderr
+
+
+def test_stubs_answer_the_branches(project, tmp_path):
+    project.json("stubs", "forked", str(tmp_path / "mine.py"))
+    written = (tmp_path / "mine.py").read_text()
+    assert 'step: StyleRequest, /) -> StyleToDone | Literal["fail"]:' in written
+    assert "step: ScanRequest, /, *, jobs: int) -> ScanResult:" in written
 
 
 def test_the_modules_have_no_unused_or_unknown_name(project):

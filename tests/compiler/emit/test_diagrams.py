@@ -14,6 +14,7 @@ from statemark.kinds.finish import Finish
 from statemark.kinds.function import Function
 from statemark.kinds.gate import Gate, Rule
 from statemark.kinds.output import Output
+from statemark.kinds.parallel import Arm, Parallel
 from statemark.kinds.request_action import RequestAction
 from statemark.kinds.run_script import RunScript
 from statemark.kinds.set import Set
@@ -76,7 +77,9 @@ def every_kind():
             goto_on_failure="gave_up",
         ),
         Output(**named("report"), next="refund"),
-        Function(**named("refund"), takes=("plan",), goto_on_success="write_up"),
+        Function(**named("refund"), takes=("plan",), goto_on_success="tidy"),
+        Parallel(**named("tidy"), branches=(Arm("sweep"),), goto_on_success="write_up"),
+        ask("sweep", "done", "fail", branch_of="tidy"),
         ask("write_up", "done", kind=VerifiedAction, script=Script("true")),
         end(),
         end("dismissed"),

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from statemark.model.workflow import Workflow
 
-from .picture import START, Arrow, Lines, Node, key_of, picture
+from .labels import START, Lines, join_of, key_of
+from .picture import NO_STANDINGS, Arrow, Node, Standings, picture
 
 # GitHub draws nothing beyond 500 edges or 50,000 characters. A review needs far less.
 WHOLE_LIMITS = (450, 45_000)
@@ -18,6 +19,7 @@ SHAPES = {
     "ask_human": ("[\\", "/]"),
     "run_script": ("[", "]"),
     "parallel": ("[/", "\\]"),
+    "join": ("[\\", "/]"),
     "function": ("[", "]"),
     "output": (">", "]"),
     "branch": ("{", "}"),
@@ -33,6 +35,8 @@ NODE_STYLES = {
     "gate": "fill:#ffe680,stroke:#1f2328,color:#1f2328",
     "verified": "fill:#ffe680,stroke:#1f2328,stroke-width:2px,color:#1f2328",
     "failed": "fill:#b42318,stroke:#1f2328,color:#ffffff",
+    "parallel": "fill:#0f6b63,stroke:#1f2328,color:#ffffff",
+    "join": "fill:#0f6b63,stroke:#1f2328,color:#ffffff",
     "irreversible": "stroke:#d1242f,stroke-width:4px",
     "visited": "stroke:#218bff,stroke-width:4px",
     "current": "fill:#0550ae,color:#ffffff",
@@ -75,9 +79,11 @@ class _Link:
 _Links = dict[tuple[str, str, Lines], _Link]
 
 
-def to_mermaid(workflow: Workflow, taken: Sequence[str] = ()) -> str:
+def to_mermaid(
+    workflow: Workflow, taken: Sequence[str] = (), branches: Standings = NO_STANDINGS
+) -> str:
     """`taken` is the path of a run, which ends at its current step."""
-    nodes, links = _parts(workflow, taken)
+    nodes, links = _parts(workflow, taken, branches)
     boxes = [_Box(node, _styles(node)) for node in nodes.values()]
     if taken:  # Should it be cut down, where the run is matters most.
         boxes.sort(key=lambda box: (not box.node.current, not box.node.visited))
@@ -98,6 +104,8 @@ def changed_part(
     (old_nodes, old_links), (new_nodes, new_links) = _parts(old), _parts(new)
     nodes = old_nodes | new_nodes
     risks = {(key_of(a) if a else START, key_of(b) if b else None) for a, b in risky}
+    # What leaves a `parallel` step is drawn from its join.
+    risks |= {(join_of(a), key_of(b)) for a, b in risky if a and b}
     kept = {ends[:2] for ends in new_links}
     links = []
     for ends, link in (old_links | new_links).items():
@@ -107,9 +115,12 @@ def changed_part(
         is_risky = ends[:2] in risks and not is_replaced
         links.append(replace(link, styles=_marks(change, is_risky)))
     centre = set(map(key_of, touched) if old and new else nodes)
+    joins = nodes.keys() & map(join_of, touched)
+    centre |= joins
     links = [link for link in links if link.ends & centre]
     shown = centre.union(*(link.ends for link in links))
     amber = set(map(key_of, altered))
+    amber |= {key for key in joins if old_nodes.get(key) != new_nodes.get(key)}
     at_risk = {source for source, _ in risks}.union(
         target for _, target in risks if target
     )
@@ -130,9 +141,15 @@ def _marks(change: str, is_risky: bool) -> tuple[str, ...]:
 
 
 def _parts(
-    workflow: Workflow | None, taken: Sequence[str] = ()
+    workflow: Workflow | None,
+    taken: Sequence[str] = (),
+    branches: Standings = NO_STANDINGS,
 ) -> tuple[dict[str, Node], _Links]:
-    drawn = picture(workflow, taken, stubs=False).nodes if workflow else []
+    drawn = (
+        picture(workflow, taken, branches=branches, stubs=False).nodes
+        if workflow
+        else []
+    )
     links = {
         (node.key, arrow.target, arrow.occasions): _Link(
             node.key, arrow, ("taken",) if arrow.taken else ()

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from statemark.engine.branches import DONE
 from statemark.errors import count
 from statemark.kinds.call import Call
+from statemark.kinds.parallel import Parallel
 from statemark.kinds.verified_action import VerifiedAction
 from statemark.model.workflow import Edge, Step, Workflow
 
@@ -37,14 +39,27 @@ def class_docstring(workflow: Workflow) -> str:
 
 
 def choices_comment(step: Step) -> str:
-    """Nothing for a step that has no choices."""
-    if not step.waits_for:
-        return ""
-    lines = [f"# {'A person' if step.waits_for == 'person' else 'The agent'} chooses:"]
-    for target, outputs in step.choices.items():
-        given = f" with {escaped(', '.join(outputs))}" if outputs else ""
-        lines.append(f"#   {literal(target)}{given}")
-    return "\n".join(lines) + "\n"
+    """Nothing for a step that has no choices and is no branch."""
+    lines = []
+    if step.branch_of:
+        fork = literal(step.branch_of)
+        lines.append(
+            f'# A branch of {fork}. "done" and "fail" end it, and name no steps.'
+        )
+    if step.waits_for:
+        who = "A person" if step.waits_for == "person" else "The agent"
+        lines.append(f"# {who} chooses:")
+        for target, outputs in step.choices.items():
+            given = f" with {escaped(', '.join(outputs))}" if outputs else ""
+            lines.append(f"#   {literal(target)}{given}")
+    return "".join(f"{line}\n" for line in lines)
+
+
+def enough(step: Parallel) -> str:
+    """When its join succeeds."""
+    if step.need:
+        return f"at least {step.need} of {len(step.branches)} succeeded"
+    return "all that ran succeeded" if step.conditions() else "all succeeded"
 
 
 def _note(step: Step) -> str | None:
@@ -58,16 +73,32 @@ def _rows(step: Step) -> Iterator[tuple[str, str, str, str]]:
         kind += ", IRREVERSIBLE"
     if step.ends:
         yield step.id, kind, "fails" if step.ends_badly else "ends", ""
+    if step.branch_of:
+        label = "; ".join(filter(None, _branch_label(step)))
+        yield step.id, kind, f"joins {step.branch_of}", label
     for edge in step.edges():
         label = "; ".join(filter(None, _label(step, edge)))
         yield step.id, kind, f"-> {edge.target}", label
         kind = ""  # said once, which also sets the steps apart
 
 
+def _calling(step: Call) -> str:
+    each = "".join(f" for each {item}" for item in step.for_each)
+    width = f", {step.parallel} at once" if step.parallel else ""
+    return f"calls {step.callee or f'the one in {step.callee_from}'}{each}{width}"
+
+
+def _branch_label(step: Step) -> Iterator[str]:
+    if isinstance(step, Call):
+        yield _calling(step)
+    sets = next(edge.sets for edge in step.exits() if edge.target == DONE)
+    yield f"with {', '.join(sets)}" if sets else ""
+    yield "verified" * isinstance(step, VerifiedAction)
+
+
 def _label(step: Step, edge: Edge) -> Iterator[str]:
     if isinstance(step, Call) and edge.kind == "success":
-        each = "".join(f" for each {item}" for item in step.for_each)
-        yield f"calls {step.callee or f'the one in {step.callee_from}'}{each}"
+        yield _calling(step)
     if step.max_visits and not step.goto_on_exhausted:
         yield f"at most {_visits(step)}"
     match edge.kind:
@@ -79,6 +110,13 @@ def _label(step: Step, edge: Edge) -> Iterator[str]:
         case "next" if edge.vouches:
             checked = f" on {', '.join(edge.checks)}" if edge.checks else ""
             yield f"if it passes its checks{checked}"
+        case "branch" if isinstance(step, Parallel):
+            yield "as a branch" + (f", if {_clipped(edge.label)}" if edge.label else "")
+            yield f"at most {step.limit} at once" if step.limit else ""
+        case "success" if isinstance(step, Parallel):
+            yield f"after the join, if {enough(step)}"
+        case "failure" if isinstance(step, Parallel):
+            yield "after the join, otherwise"
         case "success" | "failure":
             yield f"on {edge.kind}"
         case "code":
