@@ -2,12 +2,14 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ..kinds.branch import Branch
 from ..kinds.call import Call
+from ..kinds.parallel import Parallel
 from ..model.workflow import Workflow
+from .fork_plans import moves_within, route_after
 from .transitions import MachineClass, Transition, leaving
 
 # Routes avoid what a replay can't choose, and then what takes many turns of a loop.
@@ -23,18 +25,26 @@ class Path:
     `conditions` says in words what answers and exit codes can't choose: a branch, a callee's
     outcome or a visit limit. Such a path needs fitting values, and there may be none.
     The rules of gates must hold on any path, and are not listed.
+
+    Of a `parallel` step it has the branches that are sure to run. Any other may, and succeeds.
     """
 
     name: str
     start: str
     transitions: tuple[Transition, ...]
     conditions: tuple[str, ...] = ()
+    branches: frozenset[str] = frozenset()  # their `done` and `fail` are no steps
 
     @property
     def steps(self) -> list[str]:
         """The steps that it visits, in order."""
-        last = self.transitions[-1].target if self.transitions else self.start
-        return [*(each.step for each in self.transitions if not each.exhausted), last]
+        visited = [self.start]
+        for move in self.transitions:
+            if move.exhausted:
+                visited[-1] = move.target
+            elif move.step not in self.branches:
+                visited.append(move.target)
+        return visited
 
     def __str__(self) -> str:
         return self.name
@@ -52,7 +62,15 @@ def paths(machine: MachineClass) -> list[Path]:
 class _Planner:
     def __init__(self, workflow: Workflow) -> None:
         self.start, self.steps = workflow.start, workflow.steps
-        self.out = {name: leaving(step) for name, step in self.steps.items()}
+        self.branches = frozenset(
+            name for name, step in self.steps.items() if step.branch_of
+        )
+        # Routes pass a fork as one step. What its branches do is filled in afterwards.
+        self.out = {
+            name: [move for move in leaving(step) if move.target not in self.branches]
+            for name, step in self.steps.items()
+            if not step.branch_of
+        }
         self.into: dict[str, list[Transition]] = {name: [] for name in self.steps}
         for moves in self.out.values():
             for move in moves:
@@ -67,11 +85,41 @@ class _Planner:
         for name in self.from_start:
             for move in self.out[name]:
                 if move not in self.covered:
-                    route = self._with_loops(self._through(move))
-                    self.covered.update(route)
-                    conditions = self._conditions(route)
-                    found.append(Path(str(move), self.start, tuple(route), conditions))
+                    found.append(self._path(move, self._through(move)))
+        for name in self.from_start:
+            if isinstance(fork := self.steps[name], Parallel):
+                found += self._paths_of_branches(fork)
         return found or [Path(self.start, self.start, ())]
+
+    def _paths_of_branches(self, fork: Parallel) -> Iterator[Path]:
+        for arm in fork.branches:
+            for ending in leaving(self.steps[arm.step]):
+                if ending in self.covered:
+                    continue
+                if target := route_after(fork, ending):
+                    yield self._path(ending, self._through(Transition(fork.id, target)))
+                else:  # the run fails at the join
+                    last = moves_within(fork, self.steps, None, ending)
+                    yield self._path(ending, _route_to(self.from_start, fork.id), last)
+
+    def _path(
+        self, aim: Transition, route: list[Transition], last: Sequence[Transition] = ()
+    ) -> Path:
+        moves: list[Transition] = []
+        route = self._with_loops(route)
+        for move in route:
+            step = self.steps[move.step]
+            is_aimed_at = self.steps[aim.step].branch_of == step.id and aim not in moves
+            if isinstance(step, Parallel) and not move.exhausted:
+                fits = is_aimed_at and route_after(step, aim) == move.target
+                moves += moves_within(
+                    step, self.steps, move.target, aim if fits else None
+                )
+            moves.append(move)
+        moves += last
+        self.covered.update(moves)
+        conditions = self._conditions(moves)
+        return Path(str(aim), self.start, tuple(moves), conditions, self.branches)
 
     def _tree(
         self,
@@ -97,7 +145,10 @@ class _Planner:
     def _cost(self, move: Transition) -> int:
         if move.exhausted:
             return _COST_OF_EXHAUSTING
-        return _COST_OF_CONDITION if self._condition(move) else 1
+        moves = [move]
+        if isinstance(step := self.steps[move.step], Parallel):
+            moves = moves_within(step, self.steps, move.target)
+        return _COST_OF_CONDITION if any(map(self._condition, moves)) else 1
 
     def _through(self, move: Transition) -> list[Transition]:
         route = [*_route_to(self.from_start, move.step), move]
@@ -147,6 +198,10 @@ class _Planner:
             cases = [f"`{source}` is the first condition to hold" for source in arms]
             cases += ["no condition holds"] * (step.otherwise == move.target)
             return f"at `{step.id}`, {' or '.join(cases)}"
+        if isinstance(step, Parallel):
+            for arm in step.branches:
+                if arm.step == move.target and arm.condition:
+                    return f"at `{step.id}`, `{arm.condition.source}` holds"
         if isinstance(step, Call):
             outcome = "finishes" if move.target == step.goto_on_success else "fails"
             return f"at `{step.id}`, the callee {outcome}"
@@ -157,6 +212,8 @@ class _Planner:
         visits: Counter[str] = Counter()
         for move in route:
             found.append(self._condition(move))
+            if move.target in self.branches:
+                continue
             limit = self.steps[move.step].max_visits
             if limit is not None and (visits[move.step] >= limit) != move.exhausted:
                 found.append(f"`{move.step}` has another `max_visits` than {limit}")

@@ -1,10 +1,12 @@
 """Taking a generated path on the real engine."""
 
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from itertools import count, zip_longest
 from typing import Any
 
 from ..driving.answers import ScriptResult
+from ..engine.branches import DONE, FAIL
 from ..engine.effects import Result
 from ..errors import Failed
 from ..kinds.function import Function
@@ -14,7 +16,7 @@ from ..kinds.verified_action import VerifiedAction
 from ..machine import Root
 from .planning import Path
 from .simulation import Answer, Answers, Functions, Records, Scripts, simulate
-from .transitions import MachineClass
+from .transitions import MachineClass, Transition
 from .trial import Trial
 
 
@@ -48,7 +50,10 @@ def replay(
     person: dict[str, list[Any]] = {}
     results: dict[str, list[Any]] = {}
     returned: dict[str, list[Any]] = {}
-    for move in (each for each in path.transitions if not each.exhausted):
+    # For the branches that run though the path does not count on them.
+    spare = [Transition(name, DONE) for name in sorted(path.branches)]
+    spare *= max(Counter(path.steps).values())
+    for move in (each for each in (*path.transitions, *spare) if not each.exhausted):
         step = workflow.steps[move.step]
         if step.waits_for:
             chosen = Answer(move.target, _among(given, step.choices[move.target]))
@@ -83,7 +88,7 @@ def replay(
             files=files,
             root=root,
         )
-        for planned, took in zip_longest(path.transitions, trial.taken()):
+        for planned, took in zip_longest(path.transitions, _counted_on(path, trial)):
             if planned != took:
                 raise trial.failure(
                     f"Expected {planned or 'no more'}, but the run took {took or 'no more'}."
@@ -96,6 +101,18 @@ def replay(
     return trial
 
 
+def _counted_on(path: Path, trial: Trial) -> Iterator[Transition]:
+    """The trial's moves, without those of the branches that the path leaves open."""
+    planned = iter(path.transitions)
+    due = next(planned, None)
+    for move in trial.taken():
+        is_left = move.step in path.branches and move.target != FAIL
+        is_entered = move.step not in path.branches and move.target in path.branches
+        if move == due or not (is_left or is_entered):
+            yield move
+            due = next(planned, None)
+
+
 def _among(values: Mapping[str, object], names: Collection[str]) -> dict[str, object]:
     return {name: values[name] for name in names if name in values}
 
@@ -104,7 +121,7 @@ def _results(
     step: RunScript, target: str, values: Mapping[str, object]
 ) -> list[ScriptResult]:
     """What the script must give, on each of its attempts, to lead to the target."""
-    edge = next(each for each in step.edges() if each.target == target)
+    edge = next(each for each in step.exits() if each.target == target)
     if edge.kind == "failure":
         code = next(each for each in count(1) if each not in step.goto_on_code)
     else:

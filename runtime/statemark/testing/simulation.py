@@ -1,21 +1,13 @@
 """Running a workflow in memory, with fakes in place of all that could have an effect."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 from ..driving.answers import Choice, Outputs, ScriptFunction, ScriptResult
-from ..driving.driver import Driver
-from ..driving.functions import call_stand_in
-from ..driving.handlers import as_answer, ask
-from ..driving.host import Host
+from ..driving.handlers import as_answer
 from ..engine import core
 from ..engine.advancing import advance
-from ..engine.effects import Execute, Query, Result
-from ..engine.heap import Heap
-from ..engine.queries import FetchRecord, FindPath, MakeRunDir
-from ..engine.state import State
+from ..engine.context import Context
 from ..errors import Refused, did_you_mean
 from ..kinds.function import Function
 from ..kinds.gate import Gate
@@ -26,12 +18,11 @@ from ..machine import Root
 from ..model.naming import output_names
 from ..model.workflow import Workflow
 from ..run import AnyRun, Run
+from .fakes import FakeDriver, FakeHost, NoFake, Turns
 from .transitions import MachineClass
 from .trial import Trial
 
 MAX_ANSWERS = 10_000
-# The name of the run's folder, so that a text is the same in every simulation.
-RUN_FOLDER = "simulated"
 
 
 class Answer(NamedTuple):
@@ -72,7 +63,8 @@ def simulate(
     """Run a generated class until it ends, or waits for an answer that was not given.
 
     `answers`, `people`, `scripts` and `functions` are keyed by `step` or `workflow:step`.
-    One item serves every time; a list gives its items in turn.
+    One item serves every time; a list gives its items in turn. Branches and the items of
+    a call take theirs in order, each to its end, and one with no answer holds up no other.
 
     - `answers` are the agent's: a choice, `answer(choice, **outputs)` or a generated `Choice`.
     - `people` answer where the run stops: a question's choice, or `answer("correct", x=1)`.
@@ -87,53 +79,35 @@ def simulate(
     answer and a key that names no such step. The folder of `run_dir` is named, but not made.
     """
     __tracebackhide__ = True
-    agent, person = _Turns(answers), _Turns(people)
-    code = _Turns(functions, for_none={})
-    host = _FakeHost(machine()._host(root), records or {}, files)
-    driver = _FakeDriver(host, _Turns(scripts))
+    agent, person = Turns(answers), Turns(people)
+    code = Turns(functions, for_none={})
+    fakes = Turns(scripts)
+    driver = FakeDriver(FakeHost(machine()._host(root), fakes, records or {}, files))
     driver.act(core.begin, machine.workflow.name, inputs or {})
     program = driver.context.program(driver.context.call["workflow"])
     _check_keys("answers", agent, program, (RequestAction,))
-    _check_keys("scripts", driver.fakes, program, (RunScript, Gate, VerifiedAction))
+    _check_keys("scripts", fakes, program, (RunScript, Gate, VerifiedAction))
     _check_keys("functions", code, program, (Function,))
     _check_keys("people", person, program, (object,))
     run: AnyRun = Run(driver)
     trial = Trial(run, machine.workflow.name)
     try:
         driver.act(advance)
-        for _ in range(MAX_ANSWERS):
-            if not (driver.call(code) or _answer_once(run, agent, person)):
-                return trial
+        if _play(driver, agent, person, code):
+            driver.is_led = False
+            return trial
         problem = f"The run still goes on after {MAX_ANSWERS:,} answers."
-    except _NoFake as error:
+    except NoFake as error:
         problem = str(error)
     except Refused as refusal:
-        problem = f"Refused at `{run.step}` ({refusal.code}): {refusal}"
+        problem = (
+            f"Refused at `{driver.last_asked or run.step}` ({refusal.code}): {refusal}"
+        )
     raise trial.failure(problem)
 
 
-class _NoFake(AssertionError):
-    """The run needs something from the world that the test did not give."""
-
-
-class _Turns:
-    def __init__(
-        self, given: Mapping[str, Any] | None, for_none: object = None
-    ) -> None:
-        self.given, self._for_none = given or {}, for_none
-        self._used: Counter[str] = Counter()
-
-    def take(self, workflow: str, step: str) -> Any:
-        """The step's next item, or None."""
-        key = f"{workflow}:{step}" if f"{workflow}:{step}" in self.given else step
-        item, turn = self.given.get(key, []), self._used[key]
-        self._used[key] += 1
-        left = item[turn:] if isinstance(item, list) else [item]
-        return None if not left else self._for_none if left[0] is None else left[0]
-
-
 def _check_keys(
-    what: str, turns: _Turns, program: Mapping[str, Workflow], kinds: tuple[type, ...]
+    what: str, turns: Turns, program: Mapping[str, Workflow], kinds: tuple[type, ...]
 ) -> None:
     __tracebackhide__ = True
     steps = [(name, s) for name, each in program.items() for s in each.steps.values()]
@@ -155,90 +129,49 @@ def _check_keys(
             raise AssertionError(f"`{key}` is no step that takes `{what}`.{hint}")
 
 
-def _answer_once(run: AnyRun, agent: _Turns, person: _Turns) -> bool:
-    turns = {"waiting": agent, "needs_person": person}.get(run.status)
-    given = turns.take(run.workflow, run.step) if turns else None
+def _play(driver: FakeDriver, agent: Turns, person: Turns, code: Turns) -> bool:
+    """Whether the run came to rest. The first branch that can move does, as far as it can.
+
+    So the items of a call take their turns of a list just as they would one by one.
+    """
+    unanswered: set[int] = set()  # tickets, which must not take a sibling's turn
+    answers = 0
+    while answers < MAX_ANSWERS:
+        for place in driver.places():
+            status, ticket = place.cursor.status, place.cursor.ticket
+            if driver.run_script(place):
+                break
+            if ticket in unanswered or status not in ("waiting", "needs_person"):
+                continue
+            driver.last_asked = place.cursor.step if place.path else None
+            if (
+                driver.call(place, code)
+                if status == "waiting" and place.step.is_function
+                else _answer(driver, place, agent if status == "waiting" else person)
+            ):
+                answers += 1
+                break
+            unanswered.add(ticket)
+        else:
+            return True
+    return False
+
+
+def _answer(driver: FakeDriver, place: Context, turns: Turns) -> bool:
+    given = turns.take(place.workflow.name, place.cursor.step)
     if given is None:
         return False
+    run: AnyRun = Run(driver, place.cursor.ticket if place.path else None)
     if not isinstance(given, Answer):
-        names = output_names(run.driver.context.step.outputs)
+        names = output_names(place.step.outputs)
         read = as_answer(given, {python: name for name, python in names.items()})
         if read.failure:
             raise Refused("bad-target", read.problem)
         given = Answer(read.choice, read.outputs)
-    if turns is agent:
+    if place.cursor.status == "waiting":
         run.next(given.choice, **given.values)
     else:
         run.resolve(
             given.choice, given.values, by="tester", note=given.note, goto=given.goto
         )
     return True
-
-
-class _FakeHost(Host):
-    def __init__(self, real: Host, records: Records, files: Collection[str]) -> None:
-        super().__init__(real.project, real.loader)
-        self._records, self._files = records, files
-
-    def answer(self, query: Query, own_files: Sequence[Path] = ()) -> Any:
-        if isinstance(query, FindPath) and query.path in self._files:
-            return query.path.removeprefix("@/")
-        if isinstance(query, MakeRunDir):
-            return False
-        if isinstance(query, FetchRecord):
-            if query.id not in self._records:
-                raise _NoFake(
-                    f"`{query.name}` needs the record {query.id!r}. Add it to `records`."
-                )
-            self.fetches = {query.name: self._records.__getitem__}
-        return super().answer(query)
-
-
-class _FakeDriver(Driver):
-    def __init__(self, host: Host, fakes: _Turns) -> None:
-        super().__init__(host, State(token=RUN_FOLDER), Heap())
-        self.fakes = fakes
-
-    def call(self, functions: _Turns) -> bool:
-        """Have a fake do the function step that the run waits at. False if there is none."""
-        workflow, step = self.context.workflow.name, self.context.step
-        is_due = step.is_function and self.context.cursor.status == "waiting"
-        fake = functions.take(workflow, step.id) if is_due else None
-        if fake is None:
-            return False
-
-        def function(request: object, /, **values: object) -> object:
-            is_class = isinstance(fake, type) and issubclass(fake, Exception)
-            if is_class or isinstance(fake, Exception):
-                raise fake
-            return fake(request, **values) if callable(fake) else fake
-
-        async def once() -> None:
-            assert isinstance(step, Function)
-            ticket = self.context.cursor.ticket
-            if asked := await self.carry_out(step.pose, ticket, True):
-                request = asked.request._replace(
-                    attempt=self.context.cursor.attempt + 1
-                )
-                given = ask(function, asked._replace(request=request))
-                await self.carry_out(step.take, ticket, given, has_acted=True)
-
-        self.drive(once())
-        return True
-
-    async def prepare(self, due: Execute) -> str:
-        return "a function"
-
-    async def result_of(self, job: str, due: Execute) -> Result:
-        fake = self.fakes.take(due.workflow, due.step)
-        if not (callable(fake) or isinstance(fake, int | ScriptResult)):
-            what = "`verify`" if self.context.step.waits_for else "script"
-            raise _NoFake(
-                f"The {what} of `{due.step}` has no fake for this turn."
-                " Give an exit code, a ScriptResult or a function in `scripts`."
-            )
-        return call_stand_in(
-            fake if callable(fake) else lambda values: fake,
-            due._replace(delay=0),
-            self.context.step.irreversible,
-        )

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from types import EllipsisType
 from typing import Self
 
+from ..driving.forked import Place
 from ..errors import listing
 from ..run import AnyRun
-from .transitions import MachineClass, Transition, taken, transitions
+from .transitions import MachineClass, Transition, by_branch, taken, transitions
 
 
 class Trial:
@@ -25,11 +26,14 @@ class Trial:
 
     @property
     def path(self) -> list[str]:
-        """The steps visited, in order. A step of a callee reads `workflow:step`."""
+        """The steps visited, in order. A step of a callee reads `workflow:step`.
+
+        After a step that forks come the steps of its first branch or item, then the next's.
+        """
         return [
             ("" if each["workflow"] == self._workflow else f"{each['workflow']}:")
             + each["step"]
-            for each in self.run.driver.history()
+            for each in by_branch(self.run.driver.history())
             if each["event"] == "visit"
         ]
 
@@ -69,30 +73,45 @@ class Trial:
         return self
 
     def assert_status(self, status: str, *, at: str | None = None) -> Self:
-        """The run is "finished", "failed", "waiting", "needs_person" or "aborted"."""
+        """The run is "finished", "failed", "waiting", "needs_person" or "aborted".
+
+        In a fork, `at` names any step that has this status, whatever its siblings have.
+        """
         __tracebackhide__ = True
-        if self.run.status != status or at not in (None, self.run.step):
+        found = [(self.run.status, None), (self.run.status, self.run.step)]
+        found += [(each.status, each.step) for each in self._branches()]
+        if (status, at) not in found:
             place = f" at `{at}`" if at else ""
             raise self.failure(f"Expected the status {status}{place}.")
         return self
+
+    def _branches(self) -> list[Place]:
+        return self.run.open if self.run.driver.context.state.branches else []
 
     def failure(self, problem: str) -> AssertionError:
         """An error that says the problem, the path so far and where the run stands."""
         run, path = self.run, self.path
         shown = path if len(path) <= 60 else [*path[:20], "…", *path[-40:]]
         lines = [problem, f"Path: {' -> '.join(shown)}"]
-        if run.status == "waiting" and not run.choices:
-            lines.append(f"It waits at `{run.step}` for an item of `functions`.")
-        elif run.status == "waiting":
-            lines.append(f"It waits at `{run.step}` for: {listing(run.choices)}.")
-        elif stop := run.stop:
-            lines.append(f"It needs a person at `{run.step}`: {stop['message']}")
-        elif not run.driver.context.is_open:
+        for each in (branches := self._branches())[:10]:
+            lines += _wait(f"The branch `{each['path']}`", run.at(each.ticket))
+        if not branches:
+            lines += _wait("It", run)
+        if not run.driver.context.is_open:
             lines.append(f"It ended at `{run.step}`: {run.status}.")
         lines += [
             f"`{each['step']}` said: {each['text']}" for each in run.messages[-3:]
         ]
         return AssertionError("\n".join(lines))
+
+
+def _wait(who: str, run: AnyRun) -> list[str]:
+    if stop := run.stop:
+        return [f"{who} needs a person at `{run.step}`: {stop['message']}"]
+    if run.status != "waiting":
+        return []
+    wanted = f": {listing(run.choices)}" if run.choices else " an item of `functions`"
+    return [f"{who} waits at `{run.step}` for{wanted}."]
 
 
 def _parting(path: list[str], ends: Sequence[int], expected: str) -> str:

@@ -1,0 +1,186 @@
+"""A driver whose world is what a test gave it. It starts no thread and no process."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from ..driving.answers import ScriptFunction, ScriptResult
+from ..driving.driver import Driver
+from ..driving.forked import Forked
+from ..driving.functions import call_stand_in
+from ..driving.handlers import ask
+from ..driving.host import Host
+from ..driving.loop import Operation
+from ..driving.performer import IN_THIS_PROCESS
+from ..engine import core
+from ..engine.branches import BranchContext, leaves
+from ..engine.context import Context
+from ..engine.effects import Execute, Query, Result
+from ..engine.forks import at_branch, claim
+from ..engine.heap import Heap, Key
+from ..engine.queries import FetchRecord, FindPath, MakeRunDir
+from ..engine.state import State
+from ..kinds.function import Function
+from ..model.workflow import Workflow
+
+# The name of the run's folder, so that a text is the same in every simulation.
+RUN_FOLDER = "simulated"
+
+
+class NoFake(AssertionError):
+    """The run needs something from the world that the test did not give."""
+
+
+class Turns:
+    def __init__(
+        self, given: Mapping[str, Any] | None, for_none: object = None
+    ) -> None:
+        self.given, self._for_none = given or {}, for_none
+        self._used: Counter[str] = Counter()
+
+    def take(self, workflow: str, step: str) -> Any:
+        """The step's next item, or None."""
+        key = f"{workflow}:{step}" if f"{workflow}:{step}" in self.given else step
+        item, turn = self.given.get(key, []), self._used[key]
+        self._used[key] += 1
+        left = item[turn:] if isinstance(item, list) else [item]
+        return None if not left else self._for_none if left[0] is None else left[0]
+
+
+class FakeHost(Host):
+    load: Callable[[Key], Workflow]  # its driver's
+
+    def __init__(
+        self,
+        real: Host,
+        scripts: Turns,
+        records: Mapping[str, object],
+        files: Collection[str],
+    ) -> None:
+        super().__init__(real.project, real.loader)
+        self._records, self._files = records, files
+        self._fakes = scripts
+
+    def stand_in(self, effect: Execute) -> ScriptFunction:
+        """Every script has one, so that not even `run.run` of a trial starts a real one."""
+        return partial(self._fake, effect)
+
+    def _fake(self, due: Execute, values: Any) -> Any:
+        fake = self._fakes.take(due.workflow, due.step)
+        if callable(fake):
+            return fake(values)
+        if isinstance(fake, int | ScriptResult):
+            return fake
+        what = (
+            "`verify`" if self.load(due.module).steps[due.step].waits_for else "script"
+        )
+        raise NoFake(
+            f"The {what} of `{due.step}` has no fake for this turn."
+            " Give an exit code, a ScriptResult or a function in `scripts`."
+        )
+
+    def answer(self, query: Query, own_files: Sequence[Path] = ()) -> Any:
+        if isinstance(query, FindPath) and query.path in self._files:
+            return query.path.removeprefix("@/")
+        if isinstance(query, MakeRunDir):
+            return False
+        if isinstance(query, FetchRecord):
+            if query.id not in self._records:
+                raise NoFake(
+                    f"`{query.name}` needs the record {query.id!r}. Add it to `records`."
+                )
+            self.fetches = {query.name: self._records.__getitem__}
+        return super().answer(query)
+
+
+class FakeDriver(Driver):
+    def __init__(self, host: FakeHost) -> None:
+        super().__init__(host, State(token=RUN_FOLDER), Heap())
+        host.load = self.load
+        # While `simulate` is at work, it says when a branch's script has its turn.
+        self.is_led = True
+        self.last_asked: str | None = None  # the step, if it is in a fork
+        self._orders: dict[Key, list[int]] = {}
+
+    @cached_property
+    def forked(self) -> Forked:
+        return _InTurn(self)
+
+    def places(self) -> Iterator[Context]:
+        """The cursors that may move, in the order of the source and of the items."""
+        root = self.context
+        if not root.state.branches:
+            yield root
+            return
+        entries, known = leaves(root), self._orders
+        self._orders = orders = {
+            each.cursor: known.get(each.cursor)
+            or BranchContext.of(root, path, each).origin["order"]
+            for path, each in entries.items()
+        }
+        for path in sorted(entries, key=lambda path: orders[entries[path].cursor]):
+            yield BranchContext.of(root, path, entries[path])
+
+    def run_script(self, place: Context) -> bool:
+        """Take a branch past its next script. False if it is not due for one."""
+        if not place.path or place.cursor.status != "running" or place.state.parked:
+            return False
+        result = Result(None)  # that of a job whose fake raised
+        if not place.cursor.job:
+            due = self._at(place, claim, lambda due, branch: IN_THIS_PROCESS)
+            if due is None:
+                return True
+            result = self._result(due)
+        self._at(place, core.complete, IN_THIS_PROCESS, result, has_acted=True)
+        return True
+
+    def call(self, place: Context, functions: Turns) -> bool:
+        """Have a fake do the function step that waits there. False if there is none."""
+        step, ticket = place.step, place.cursor.ticket
+        assert isinstance(step, Function)
+        fake = functions.take(place.workflow.name, step.id)
+        if fake is None:
+            return False
+
+        def function(request: object, /, **values: object) -> object:
+            is_class = isinstance(fake, type) and issubclass(fake, Exception)
+            if is_class or isinstance(fake, Exception):
+                raise fake
+            return fake(request, **values) if callable(fake) else fake
+
+        if asked := self._at(place, step.pose, ticket, True):
+            request = asked.request._replace(attempt=place.cursor.attempt + 1)
+            given = ask(function, asked._replace(request=request))
+            self._at(place, step.take, ticket, given, has_acted=True)
+        return True
+
+    def _at(
+        self, place: Context, operation: Operation, *given: Any, has_acted: bool = False
+    ) -> Any:
+        if place.path:
+            operation, given = at_branch, (place.path, operation, *given)
+        return self.drive(self.carry_out(operation, *given, has_acted=has_acted))
+
+    async def prepare(self, due: Execute) -> str:
+        return IN_THIS_PROCESS
+
+    async def result_of(self, job: str, due: Execute) -> Result:
+        return self._result(due)
+
+    def _result(self, due: Execute) -> Result:
+        fake, step = self.host.stand_in(due), self.load(due.module).steps[due.step]
+        assert fake is not None
+        return call_stand_in(fake, due._replace(delay=0), step.irreversible)
+
+
+class _InTurn(Forked):
+    """Runs the scripts of branches one after another."""
+
+    driver: FakeDriver
+
+    def go_on(self, own: str | None = None) -> None:
+        driver = self.driver
+        while not driver.is_led and any(map(driver.run_script, driver.places())):
+            pass
