@@ -39,7 +39,21 @@ def _open_runs(settings: Settings, _: dict[str, Any]) -> list[str]:
 
 def _tickets(status: str, settings: Settings, given: dict[str, Any]) -> list[str]:
     runs = map(settings.open, _open_runs(settings, given))
-    return [run.ticket for run in runs if run.ticket and run.status == status]
+    return [
+        place.ticket
+        for run in runs
+        if run.status != "parked"
+        for place in run.open
+        if place.status == status and not place["function"]
+    ]
+
+
+def _runs_and_branches(settings: Settings, given: dict[str, Any]) -> list[str]:
+    words = _open_runs(settings, given)
+    for run in map(settings.open, words.copy()):
+        if run.whole.state.branches:
+            words += [place.ticket for place in run.open]
+    return words
 
 
 def _choices(settings: Settings, given: dict[str, Any]) -> tuple[str, ...]:
@@ -48,7 +62,8 @@ def _choices(settings: Settings, given: dict[str, Any]) -> tuple[str, ...]:
 
 
 def _values(settings: Settings, given: dict[str, Any]) -> list[str]:
-    return list(settings.open(given["run"] or "").context.bindings)
+    run = settings.open(given["run"] or "")
+    return list((run.context if run.branch else run.whole).bindings)
 
 
 _waiting = partial(_tickets, "waiting")
@@ -63,12 +78,13 @@ SOURCES: dict[str, dict[str, Source]] = {
         "ticket": partial(_tickets, "needs_person"),
         "choice": _choices,
     },
+    "status": {"run": _runs_and_branches},
     "log": {"run": _runs},
     **{name: {"name": _workflows} for name in ("show", "stubs", "report")},
     **{name: {"run": _runs, "name": _values} for name in ("get", "why", "blame")},
     **{
         name: {"run": _open_runs}
-        for name in ("status", "resume", "park", "abort", "rewind", "migrate")
+        for name in ("resume", "park", "abort", "rewind", "migrate")
     },
 }
 

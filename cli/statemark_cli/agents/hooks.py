@@ -9,7 +9,7 @@ from contextlib import chdir, suppress
 from functools import cache
 from typing import Any
 
-from ..output.runs import describe, framed_brief, heading
+from ..output.runs import bare, brief_of, describe, framed_brief, one_line
 from ..service.ownership import SESSION_VARIABLE, runs_of_session
 from ..service.settings import Settings
 from .shell import commands_in
@@ -33,17 +33,42 @@ def reply_to(settings: Settings, event: Event) -> str:
 
 def _on_stop(settings: Settings, event: Event) -> str:
     # `stop_hook_active` is no reason to let go: it stays set while the agent makes progress.
-    runs = _own_runs(settings, event, ("waiting", "interrupted"))
-    runs = [run for run in runs if not run.get("function")]
+    runs = _own_runs(settings, event, ("waiting", "interrupted", "running"))
+    runs = [run for run in runs if _holds(run, event)]
     if not runs:
         return ""
+    work = "the step below"
+    if "fork" in runs[0]:
+        work = "the branches below; a ticket that is listed has had no answer"
     advice = (
-        "Your statemark run is not finished. Go on with the step below. If you can't, or the user"
+        f"Your statemark run is not finished. Go on with {work}. If you can't, or the user"
         f" wants something else, the honest way to stop is `statemark park {runs[0]['run']}`:"
         " run it and say why. Never answer a step that you have not done."
     )
     reply = {"decision": "block", "reason": _briefing(advice, runs)}
     return json.dumps(reply, ensure_ascii=False)
+
+
+def _holds(run: dict[str, Any], event: Event) -> bool:
+    if "fork" not in run:
+        return run["status"] != "running" and not run.get("function")
+    if any(map(_will_wake_the_lead, event.get("background_tasks") or ())):
+        return False
+    # A branch's script outlives the command that began it, and only another takes it up.
+    return (
+        run["status"] == "running"
+        or any(each["status"] == "interrupted" for each in run["fork"]["at_work"])
+        or any(
+            each["status"] == "waiting" and not each["function"] for each in run["open"]
+        )
+    )
+
+
+def _will_wake_the_lead(task: dict[str, Any]) -> bool:
+    """A sub-agent ends, and so does a command that moves a run. A server may never."""
+    is_a_move = _MOVES & commands_in(str(task.get("command", "")))
+    is_live = task.get("status", "running") in ("running", "pending")
+    return is_live and bool(task.get("type") == "subagent" or is_a_move)
 
 
 def _on_session_start(settings: Settings, event: Event) -> str:
@@ -54,7 +79,7 @@ def _on_session_start(settings: Settings, event: Event) -> str:
     statuses = ("waiting", "interrupted", "running", "needs_person")
     runs = _own_runs(settings, event, statuses)
     advice = "You are partway through a statemark run. `statemark guide` explains how to go on."
-    return _briefing(advice, runs, runs[0]["brief"]) if runs else ""
+    return _briefing(advice, runs, brief_of(runs[0])) if runs else ""
 
 
 def _before_tool(_: Settings, event: Event) -> str:
@@ -80,8 +105,8 @@ def _briefing(advice: str, runs: list[dict[str, Any]], brief: str = "") -> str:
 
     The brief is cut before the step is.
     """
-    first, others = runs[0], "\n".join(heading(run)[-200:] for run in runs[1:6])
-    step = describe(first | {"messages": [], "brief": ""})
+    first, others = runs[0], "\n".join(one_line(run)[-200:] for run in runs[1:6])
+    step = describe(bare(first))
     end = f"Your other open runs:\n{others}" if others else ""
     status = f"`statemark status {first['run']}`"
     brief_cut = step_cut = ""

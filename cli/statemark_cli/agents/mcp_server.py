@@ -17,6 +17,7 @@ from statemark import Refused, __version__
 from statemark.errors import listing
 
 from ..output import findings
+from ..output.forks import without_siblings
 from ..output.runs import describe, describe_all, describe_refusal, value_as_text
 from ..service import inspecting, moving
 from ..service.browsing import list_workflows
@@ -31,6 +32,8 @@ _INSTRUCTIONS = (
     " step says, answer with `next`, and repeat until the run ends. Where a step shows"
     " `statemark next TICKET TARGET name=VALUE` or `statemark get RUN NAME`, call the tool"
     " of that name. If a run needs a person, tell the user: no tool can answer for them."
+    " If `open` lists several tickets, give each to a sub-agent of its own, or take them in"
+    " turn: `status` with a ticket shows that one step. Afterwards call `resume`."
 )
 # The JSON that the command prints, and the same for reading.
 Shown = tuple[dict[str, Any], str]
@@ -113,7 +116,10 @@ class Status(Tool):
     """Show a run's present step again, or list the open runs."""
 
     only_reads = True
-    run: str | None = Field(None, description="Such as r7; all open runs if left out.")
+    run: str | None = Field(
+        None,
+        description="Such as r7, or a branch's ticket for its step alone; all open runs if left out.",
+    )
 
     def call(self, settings: Settings) -> Shown:
         if self.run is not None:
@@ -134,7 +140,7 @@ class Resume(Tool):
 class Get(Tool):
     """Read one value of a run, whole. For a ref, read its record fresh from the source."""
 
-    run: str = Field(description="Such as r7.")
+    run: str = Field(description="Such as r7, or a branch's ticket for its own values.")
     name: str = Field(description="The value's name.")
     field: str | None = Field(None, description="Only this field of a JSON record.")
 
@@ -182,6 +188,8 @@ def _perform(
         text = "\n\n".join(filter(None, describe_refusal(document, settings.program)))
     finally:
         settings.close()
+    if "own" in document:  # a client may show its model the JSON and not the text
+        document = without_siblings(document, text)
     return types.CallToolResult(
         content=[types.TextContent(type="text", text=text)],
         structured_content=document,

@@ -3,7 +3,7 @@
 from typing import Any
 
 import click
-from statemark import __version__
+from statemark import Refused, __version__
 from statemark.errors import count
 
 from ..output.terminal import print_json
@@ -27,6 +27,9 @@ def _invoke(other: click.Command, **arguments: Any) -> int:
 def run(settings: Settings, name: str, values: tuple[str, ...]) -> int:
     """`start`, under the one open run if there is one."""
     parent = the_open_run(settings)
+    if parent is not None and parent.whole.state.branches:
+        message = f"Run {parent.id} has forked. Name the branch, with `statemark start {name} --under TICKET`."
+        raise Refused("several-runs", message)
     under = None if parent is None else parent.ticket or f"{parent.id}.0"
     return _invoke(start, name=name, values=values, under=under)
 

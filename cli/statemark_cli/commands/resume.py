@@ -15,6 +15,7 @@ from .common import command, show_run
 def resume(settings: Settings, run: str, wait: bool) -> int:
     """Go on after an interruption or a park.
 
-    If the run's script is still going, this waits for it and takes its result.
+    If the run's script is still going, this waits for it and takes its result. With a
+    branch's ticket as RUN, --wait waits for the answer to that branch's stop.
     """
     return show_run(settings, moving.resume(settings, run, wait).to_json())

@@ -10,7 +10,7 @@ from statemark.engine.render import get_command, shown, text_of
 from statemark.engine.view import brief_of
 from statemark.run import AnyRun
 
-from .runs import framed_brief, heading
+from .runs import as_own_step, framed_brief, heading
 
 _MEANINGS = {
     "correct": "give the right value, and go on from the step that set it",
@@ -37,7 +37,7 @@ def briefing(run: AnyRun, context: Context) -> str:
     is_question = stop["reason"] == "question"
     parts = [
         framed_brief(brief_of(context, False, **how)) if is_question else "",
-        heading(run.to_json()),
+        heading(as_own_step(run.to_json())),
         title.get(stop["reason"], f"Stopped ({stop['reason']}):"),
     ]
     parts.append(text_of(context, first_showing=True, **how))
@@ -51,6 +51,8 @@ def briefing(run: AnyRun, context: Context) -> str:
     parts.append("\n".join(["Values:", *values]) if values else "")
     if not is_question:  # a question's text gives its own choices
         meanings = _MEANINGS | {"retry": _retry_meaning(context)}
+        if context.path and context.caller is None:
+            meanings["fail"] = "fail this branch; the others go on"
         lines = [f"  {each:9} {meanings[each]}" for each in run.choices]
         parts.append("\n".join(["Choices:", *lines]))
     return "\n\n".join(filter(None, parts)) + "\n"

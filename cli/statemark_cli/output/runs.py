@@ -14,18 +14,19 @@ _ADVICE = {
     "interrupted": "Go on with `{program} resume {run}`.",
     "parked": "It is set aside. Go on with `{program} resume {run}`.",
     "needs_person": "Only a person can answer this. Ask one to run `{program} resolve {ticket}` in a terminal.\n"
-    "`{program} resume {run} --wait` waits for their answer.",
+    "`{program} resume {awaited} --wait` waits for their answer.",
 }
 
 
 def describe(run: dict[str, Any], program: str = "statemark") -> str:
     """`program` is how the commands in the advice begin."""
     if "own" in run or "fork" in run:
-        from .forks import describe_fork, own_status
+        from .forks import describe_fork, own_place
 
-        if (own := own_status(run)) is None:
-            return describe_fork(run, program)
-        run = run | {"status": own}
+        if own_place(run) is None:
+            brief = "" if run["status"] == "parked" else brief_of(run)
+            return describe_fork(run, program, framed_brief(brief))
+        run = as_own_step(run)
     status = run["status"]
     parts = [message["text"] for message in run["messages"]]
     # A worker of an older release gives no `brief`.
@@ -43,12 +44,39 @@ def describe(run: dict[str, Any], program: str = "statemark") -> str:
     parts.append(
         "\n".join(f"{name} = {_short(value)}" for name, value in run["outputs"].items())
     )
-    parts.append(_ADVICE.get(status, "").format(program=program, **run))
-    if run.get("source_changed"):
+    awaited = run["ticket" if "own" in run else "run"]
+    advice = _ADVICE.get(status, "")
+    parts.append(advice.format(program=program, awaited=awaited, **run))
+    if run.get("source_changed") and "own" not in run:  # a fork can't migrate
         parts.append(
             f"The workflow has changed since this run began. `statemark migrate {run['run']}` moves it on."
         )
     return "\n\n".join(filter(None, parts))
+
+
+def as_own_step(run: dict[str, Any]) -> dict[str, Any]:
+    """With the status and the name of the caller's branch, if it gave the ticket of one."""
+    if "own" not in run:
+        return run
+    from .forks import own_place, place_name
+
+    if (place := own_place(run)) is None:
+        return run
+    status = "parked" if run["status"] == "parked" else place["status"]
+    stack = [run["fork"]["workflow"], run["fork"]["title"]]
+    title = place_name(place)
+    return run | {"status": status, "stack": stack, "progress": None, "title": title}
+
+
+def brief_of(run: dict[str, Any]) -> str:
+    """For whoever leads the run."""
+    return str(run.get("fork", run).get("brief", ""))
+
+
+def bare(run: dict[str, Any]) -> dict[str, Any]:
+    """Without the brief and the messages, for a reader who has had them."""
+    blank = {"messages": [], "brief": ""}
+    return run | blank | ({"fork": run["fork"] | blank} if "fork" in run else {})
 
 
 def framed_brief(brief: str) -> str:
@@ -58,15 +86,23 @@ def framed_brief(brief: str) -> str:
 
 
 def describe_all(runs: list[dict[str, Any]]) -> str:
-    lines = [f"{each['run']}  {heading(each)}" for each in runs]
+    lines = [f"{each['run']}  {one_line(each)}" for each in runs]
     return "\n".join(lines) or "No run is open."
+
+
+def one_line(run: dict[str, Any]) -> str:
+    if "fork" not in run:
+        return heading(run)
+    from .forks import fork_heading
+
+    return fork_heading(run)
 
 
 def describe_refusal(document: dict[str, Any], program: str) -> tuple[str, str]:
     """What was refused, and where its run stands if it has one."""
     reason = "Refused ({code}): {message}".format(**document["error"])
     has_run = "run" in document
-    return reason, (describe(document | {"messages": []}, program) if has_run else "")
+    return reason, (describe(bare(document), program) if has_run else "")
 
 
 def value_as_text(value: object) -> str:

@@ -1,9 +1,10 @@
 """What the operations need from the place where runs are kept."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from statemark import Run
+from statemark import Refused, Run
 from statemark.control.inspecting import whole_value
 from statemark.driving.loop import Operation
 from statemark.engine.context import Context
@@ -14,20 +15,38 @@ class HeldRun(Run[str, Any]):
     """A run as either back end hands it out, with what the operations need beyond `Run`."""
 
     branch: str | None = None  # the path of the branch whose ticket the caller gave
+    _origin: dict[str, Any] | None = None  # a later fork may have the same path
+    # The caller gave a ticket that no step has. It may have been a branch's, whose holder
+    # is not to be shown the present step.
+    is_astray = False
 
     def turn_to(self, ticket: int) -> None:
         """From here on it is about that ticket's branch, if the run is forked and has one."""
-        if self.driver.context.state.branches:
+        if self.whole.state.branches:
             self.branch = self.driver.forked.turn_to(ticket)
+            self._origin = self.context.cursor.branch
+            self.is_astray = self.branch is None
+        elif self.whole.ticket != f"{self.id}.{ticket}":
+            with suppress(Refused):  # a server may have forgotten the history
+                events = self.history()
+                self.is_astray = any(each["event"] == "forked" for each in events)
 
     def to_json(self) -> dict[str, Any]:
-        document = super().to_json()
-        if self.branch is None:
-            return document
-        paths = [each["path"] for each in document["open"] if "path" in each]
-        paths += [each["path"] for each in document.get("fork", {}).get("at_work", ())]
-        is_over = not any(f"{each}/".startswith(f"{self.branch}/") for each in paths)
-        return document | {"own": {"path": self.branch, "is_over": is_over}}
+        if self.branch is None and not self.is_astray:
+            return super().to_json()
+        is_over = not self._is_branch_open()
+        if not is_over:
+            self.driver.forked.focus = self.branch  # `resume` forgets it
+        return super().to_json() | {"own": {"path": self.branch, "is_over": is_over}}
+
+    def _is_branch_open(self) -> bool:
+        from statemark.engine.branches import branch_at, table_of
+
+        root, path = self.whole, self.branch or ""
+        return (
+            path in table_of(root.state, root.heap)
+            and branch_at(root, path).origin == self._origin
+        )
 
     @property
     def id(self) -> str:

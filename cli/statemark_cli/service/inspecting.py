@@ -8,6 +8,8 @@ from .settings import Settings
 
 def status(settings: Settings, run_id: str) -> dict[str, Any]:
     run = settings.open(run_id)
+    if run.is_astray:
+        run.whole.require_ticket(int(run_id.partition(".")[2]))
     has_changed = settings.backend.has_source_changed(run)
     return run.to_json() | {"source_changed": has_changed}
 
@@ -33,7 +35,6 @@ def open_for_value(settings: Settings, run_id: str) -> HeldRun:
     """A refusal is then about the value, and does not show the run's step."""
     run, settings.run = settings.open(run_id), None
     if "." in run_id and run.branch is None and run.whole.state.branches:
-        run.at(
-            run_id
-        )  # which refuses it, as another branch's value would be a wrong one
+        # This refuses it, as another branch's value would be a wrong one.
+        run.at(run_id)
     return run

@@ -48,12 +48,26 @@ def resume(settings: Settings, run_id: str, wait: bool = False) -> HeldRun:
     run = settings.open(run_id)
     with claiming(settings, run):
         run.resume()
-    if wait and run.status == "needs_person":
-        while run.refresh().status == "needs_person":
+    if wait and _is_left_to_a_person(run):
+        while _is_left_to_a_person(run.refresh()):
             time.sleep(0.2)
         if run.status != "parked":
             run.resume()
     return run
+
+
+def _is_left_to_a_person(run: HeldRun) -> bool:
+    """The run, or the caller's own branch of it."""
+    if not run.whole.state.branches or run.status == "parked":
+        return run.branch is None and run.status == "needs_person"
+    document = run.to_json()
+    if "own" not in document:
+        statuses = {each["status"] for each in document["open"] if not each["function"]}
+        return statuses == {"needs_person"} and run.status != "interrupted"
+    return not document["own"]["is_over"] and any(
+        (each["path"], each["status"]) == (run.branch, "needs_person")
+        for each in document["open"]
+    )
 
 
 def park(settings: Settings, run_id: str) -> HeldRun:

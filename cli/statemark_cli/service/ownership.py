@@ -17,7 +17,10 @@ def claim(settings: Settings, run: HeldRun) -> None:
     """Record the agent's session that moves this run.
 
     A caller with no session leaves the run with no owner: it is no longer the last one's.
+    A branch's ticket may be in a sub-agent's hands, so with one the run stays its lead's.
     """
+    if run.branch is not None or run.is_astray:
+        return
     session = os.getenv(SESSION_VARIABLE) or os.getenv("CLAUDE_CODE_SESSION_ID") or None
     if settings.is_headless:
         session = None
@@ -49,7 +52,7 @@ def runs_of_session(
 ) -> list[dict[str, Any]]:
     """Those with one of these statuses, newest first.
 
-    A run with no owner counts if the session `was_given` its ticket.
+    A run with no owner counts if the session `was_given` one of its tickets.
     """
     runs = []
     for run_id, owner in reversed(settings.backend.owners(only_open=True).items()):
@@ -57,6 +60,9 @@ def runs_of_session(
             continue
         with suppress(Refused):  # one unreadable run must not hide the others
             run = settings.open(run_id)
-            if run.status in statuses and (owner or was_given(run.ticket)):
-                runs.append(run.to_json())
+            if run.status in statuses:
+                document = run.to_json()
+                tickets = (each["ticket"] for each in document["open"])
+                if owner or any(map(was_given, tickets)):
+                    runs.append(document)
     return runs

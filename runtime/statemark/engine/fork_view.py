@@ -3,10 +3,11 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from .branches import BranchContext, Entry, is_within, leaves
+from .branches import BranchContext, Entry, branch_at, is_within, leaves
 from .context import Context
 from .events import brief
-from .view import place_of, view
+from .heap import Key
+from .view import brief_of, place_of, view
 
 _FIRST_TO_LAST = ("waiting", "running", "interrupted", "needs_person")
 IsActive = Callable[[str | None], bool]  # whether anything is at work on this job
@@ -53,12 +54,27 @@ def shown(root: Context, focus: str | None) -> Context:
     return next(iter((focus and open_places(root, focus)) or open_places(root)), root)
 
 
+def _item(branch: BranchContext) -> Key | None:
+    """Its own, or that of the nearest item that it is within."""
+    while "item" not in branch.origin and "/" in branch.path:
+        branch = branch_at(branch.root, branch.path.rpartition("/")[0])
+    return branch.origin.get("item")
+
+
+def _brief(root: Context, new_tickets: Collection[int]) -> str:
+    """For whoever leads the run, unless they have had it with a step before the fork."""
+    given = (root.state.briefed.get(name) for name, _ in root.call["stack"])
+    is_due = not new_tickets or any(each in new_tickets for each in given)
+    return brief_of(root, first_showing=False) if is_due else ""
+
+
 def _naming(branch: BranchContext) -> dict[str, Any]:
-    item = branch.origin.get("item")
+    item = _item(branch)
     return {
         "branch": branch.label,
         "path": branch.path,
         "item": item and brief(branch.heap, item),
+        "step": branch.cursor.step,
         "title": branch.step.title,
     }
 
@@ -67,18 +83,23 @@ def fork_view(
     root: Context, is_active: IsActive, focus: str | None, new_tickets: Collection[int]
 ) -> dict[str, Any]:
     """`new_tickets` are those that nobody has been shown yet."""
-    place, record, entries = shown(root, focus), root.cursor.fork or {}, leaves(root)
+    places, record, entries = open_places(root), root.cursor.fork or {}, leaves(root)
+    own = (each for each in places if focus and is_within(each.path, focus))
+    place = next(own, places[0] if places else root)
     busy = {path: each for path, each in entries.items() if not each.waits}
     return view(place, True, place.cursor.ticket in new_tickets) | {
         "status": status_of(root, is_active),
         "open": [
             place_of(each, each.cursor.ticket in new_tickets) | _naming(each)
-            for each in open_places(root)
+            for each in places
         ],
         "fork": {
             "workflow": root.workflow.name,
             "step": root.cursor.step,
             "title": root.step.title,
+            "brief": _brief(root, new_tickets),
+            "messages": root.messages,
+            "failures": root.failures,
             "count": record["count"],
             "ended": record["ended"],
             "at_work": [

@@ -28,7 +28,8 @@ def brief_of(context: Context, first_showing: bool, **how: Any) -> str:
     """
     briefed, ticket = context.state.briefed, context.cursor.ticket
     first_showing &= not context.path  # each branch may have an agent of its own
-    if context.ticket is None or (first_showing and ticket not in briefed.values()):
+    is_shown = context.ticket or context.cursor.status == "forked"
+    if not is_shown or (first_showing and ticket not in briefed.values()):
         return ""
     if present_step(context).awaited_function(context):  # nobody would read it
         return ""
