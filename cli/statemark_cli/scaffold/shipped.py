@@ -18,6 +18,7 @@ SHIPPED = {
     "pdca": (),
     "incident": (),
     "review": (),
+    "panel": (),
 }
 _FIRST = "review"
 
