@@ -5,7 +5,6 @@ import subprocess
 import pytest
 from kit import END, STATEMARK, Scratch, action, workflow
 from statemark import Store
-from statemark.engine import core
 
 SILENT = (0, "", "")
 
@@ -55,7 +54,7 @@ def test_an_interrupted_run_holds_its_owner(project, monkeypatch):
 
     monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "mine")
     with monkeypatch.context() as patch:
-        patch.setattr(core, "advance", interrupt)
+        patch.setattr("statemark.machine.advance", interrupt)
         assert project.cli("start", "job").code == 130
     assert "statemark resume r1" in hook(project)
 
