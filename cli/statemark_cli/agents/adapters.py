@@ -7,8 +7,10 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,7 @@ from statemark import Refused, Transient
 from statemark.model.values import MAX_SIZE
 from statemark.scripts.supervisor import end_tree
 
+_POLL_SECONDS = 0.1
 _SEARCHED_CHARACTERS = 1 << 20
 _OBJECT_START = re.compile(r'\{\s*"')
 
@@ -28,10 +31,42 @@ class Agent:
         self.argv = list(argv)
         self.name = Path(argv[0]).name
         self.timeout = timeout
+        self._is_closed = False
+        self._at_work = (
+            0  # calls of `ask`, which the branches of a fork make in threads
+        )
+        self._changed = threading.Condition()
+
+    def close(self) -> None:
+        """End every process that is at work. An interrupt reaches only the main thread."""
+        self._is_closed = True
+        while self._at_work:
+            # A second Ctrl-C would leave them running. Ending one takes seconds at most.
+            with suppress(KeyboardInterrupt), self._changed:
+                self._changed.wait_for(lambda: not self._at_work)
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        if threading.current_thread() is threading.main_thread():
+            yield  # an interrupt ends its process, and could upset the count
+            return
+        with self._changed:
+            self._at_work += 1
+        try:
+            self._require_open()
+            yield
+        finally:
+            with self._changed:
+                self._at_work -= 1
+                self._changed.notify_all()
+
+    def _require_open(self) -> None:
+        if self._is_closed:
+            raise Transient(f"`{self.name}` was interrupted.")
 
     def ask(self, prompt: str, schema: dict[str, Any], root: Path) -> object:
         """The answer of a fresh process. Raises `Transient` if it gives none."""
-        with tempfile.TemporaryDirectory(prefix="statemark-") as made:
+        with self._working(), tempfile.TemporaryDirectory(prefix="statemark-") as made:
             folder, schema_text = Path(made), json.dumps(schema, ensure_ascii=False)
             (folder / "schema.json").write_text(schema_text, "utf-8")
             (folder / "prompt").write_text(
@@ -76,11 +111,14 @@ class Agent:
             except OSError as error:
                 raise Transient(f"`{self.name}` can't be started: {error}.") from None
         try:
-            return process.wait(self.timeout)
-        except subprocess.TimeoutExpired:
+            deadline = time.monotonic() + self.timeout
+            while (left := deadline - time.monotonic()) > 0:
+                self._require_open()
+                with suppress(subprocess.TimeoutExpired):
+                    return process.wait(min(left, _POLL_SECONDS))
             raise Transient(
                 f"`{self.name}` took over {self.timeout:g} seconds, and was ended."
-            ) from None
+            )
         finally:
             if process.returncode is None:
                 end_tree(process.pid, partial(_wait_a_little, process))

@@ -3,7 +3,7 @@
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from statemark import Refused, Transient
@@ -25,33 +25,36 @@ class AgentHandlers(AgentsOnly):
     # A step's id may be any plain word, so nothing here has a public name.
     def __init__(self, agent: Agent, root: Path) -> None:
         self.__agent, self.__root = agent, root
+        self.__telling = threading.Lock()  # so that lines don't run into each other
 
     def __getattr__(self, method: str) -> Handler:
         return self.__answer
 
     def __answer(self, request: Request) -> object:
         place = f"{request.run} {request.workflow} › {request.step}"
+        if request.branch not in ("", request.step):
+            place += f" [branch {request.branch}]"
         reason = request.feedback.partition("\n")[0]
         if request.attempt > 1:
-            tell(printable(f"{place}: attempt {request.attempt}. {reason}"))
+            doing = f"attempt {request.attempt}. {reason}"
         else:
-            tell(
-                printable(
-                    f"{place}: asking {self.__agent.name}{reason and f'. {reason}'}"
-                )
-            )
+            doing = f"asking {self.__agent.name}{reason and f'. {reason}'}"
+        with self.__telling:
+            tell(printable(f"{place}: {doing}"))
         try:
             return self.__agent.ask(request.prompt, request.schema, self.__root)
         except OSError as error:
             raise Transient(f"its files can't be used: {error}.") from None
 
 
-def drive_run(settings: Settings, run: HeldRun, agent: Agent, attempts: int) -> None:
+def drive_run(
+    settings: Settings, run: HeldRun, agent: Agent, attempts: int, jobs: int
+) -> None:
     claim(settings, run)
     again = f"Go on with `statemark drive {run.id}` and the same options."
     try:
-        with _signals_as_interrupts():
-            run.run(AgentHandlers(agent, run.root), attempts=attempts)
+        with _signals_as_interrupts(), closing(agent):
+            run.run(AgentHandlers(agent, run.root), attempts=attempts, jobs=jobs)
     except Refused as refusal:
         if refusal.code == "no-handler":
             message = (

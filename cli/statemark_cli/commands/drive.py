@@ -46,6 +46,14 @@ from .common import STEPS_OPTION, command, show_run
     metavar="SECONDS",
     help="End an agent, and its children, after this long on one try.",
 )
+@click.option(
+    "--jobs",
+    type=click.IntRange(min=1),
+    default=1,
+    show_default=True,
+    metavar="N",
+    help="How many agents work at once, on the branches of a fork. They share the project's files.",
+)
 @STEPS_OPTION
 def drive(
     settings: Settings,
@@ -56,6 +64,7 @@ def drive(
     run_id: str | None,
     attempts: int,
     timeout: float,
+    jobs: int,
     steps: str | None,
 ) -> int:
     """Run a workflow with a headless agent answering its steps.
@@ -101,5 +110,5 @@ def drive(
         if run_id is None
         else settings.open(run_id)
     )
-    drive_run(settings, run, agent, attempts)
+    drive_run(settings, run, agent, attempts, jobs)
     return show_run(settings, run.to_json())
