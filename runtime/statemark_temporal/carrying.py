@@ -22,6 +22,9 @@ _ROUTINE = (
     "called",
     "returned",
     "refused",
+    "forked",
+    "branch-ended",
+    "joined",
 )
 
 
@@ -48,6 +51,17 @@ def live_entries(state: State, heap: Heap, links: int = _LINKS_KEPT) -> dict[Key
                     (earlier if is_link else level).append(inner)
         level = earlier
     return live
+
+
+def small_entries(state: State, heap: Heap) -> dict[Key, str]:
+    """What is worth sending along with the state, to save a client a query for each."""
+    # A fork's record leads to all of its items, and a client reads none of them.
+    bare = State.from_json(state.to_json() | {"fork": None})
+    live = live_entries(bare, heap, links=1)
+    small = [(key, text) for key, text in live.items() if len(text) < 2000]
+    if not state.branches:
+        return dict(small[:200])
+    return dict(small[:500]) | {state.branches: heap.text(state.branches)}
 
 
 def trimmed(log: list[Event]) -> list[Event]:

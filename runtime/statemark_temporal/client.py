@@ -4,18 +4,13 @@ import asyncio
 import secrets
 import threading
 import time
-from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
-from datetime import timedelta
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 from statemark import Refused, Run
-from statemark.driving.driver import Driver
 from statemark.driving.host import Host
-from statemark.driving.loop import Operation
 from statemark.engine import core
-from statemark.engine.context import Context, Options
-from statemark.engine.heap import Heap, Key, LongText, ends, length
-from statemark.engine.state import Event, State, UnknownFields
+from statemark.engine.state import Event
 from statemark.project.loading import DefaultLoader
 from statemark.project.root import find_project
 from statemark.store.database import run_number
@@ -25,27 +20,18 @@ from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import (
     WorkflowExecutionStatus,
     WorkflowQueryFailedError,
-    WorkflowQueryRejectedError,
     WorkflowUpdateFailedError,
     WorkflowUpdateRPCTimeoutOrCancelledError,
 )
-from temporalio.common import QueryRejectCondition
 from temporalio.service import RPCError, RPCStatusCode
 
 from . import carrying, payloads
 from .connection import Address, connect, unreachable
-from .orders import Order, busy, not_on_temporal, to_order
-from .workflow import NAME, PAGE
+from .orders import Order, to_order
+from .remote import PATIENCE, RemoteDriver, read_log
+from .workflow import NAME
 
 _Result = TypeVar("_Result")
-_FRESH_SECONDS = 0.5
-_PATIENCE = timedelta(seconds=30)
-_CUT_SHORT = {
-    WorkflowExecutionStatus.TERMINATED: "was terminated",
-    WorkflowExecutionStatus.CANCELED: "was cancelled",
-    WorkflowExecutionStatus.FAILED: "failed",
-    WorkflowExecutionStatus.TIMED_OUT: "timed out",
-}
 
 
 def project_host() -> Host:
@@ -135,7 +121,7 @@ class Cluster:
         for _ in range(10):  # one may be just starting
             if self.wait(
                 self.client.workflow_service.describe_task_queue(
-                    request, timeout=_PATIENCE
+                    request, timeout=PATIENCE
                 )
             ).pollers:
                 return
@@ -165,7 +151,7 @@ class Cluster:
                 given,
                 id=address.workflow_id(run),
                 task_queue=address.task_queue,
-                rpc_timeout=_PATIENCE,
+                rpc_timeout=PATIENCE,
             )
         )
         return run
@@ -193,7 +179,7 @@ class Cluster:
             return [
                 each
                 async for each in self.client.list_workflows(
-                    query, rpc_timeout=_PATIENCE
+                    query, rpc_timeout=PATIENCE
                 )
             ]
 
@@ -219,172 +205,5 @@ class Cluster:
     def query_of(self, run: str) -> Callable[..., Any]:
         handle = self.client.get_workflow_handle(self.address.workflow_id(run))
         return lambda name, *arguments: self.wait(
-            handle.query(name, args=arguments, rpc_timeout=_PATIENCE), run
+            handle.query(name, args=arguments, rpc_timeout=PATIENCE), run
         )
-
-
-def read_log(query: Callable[..., Any]) -> list[Event]:
-    log: list[Event] = []
-    while page := query("events", len(log)):
-        log += page
-    return log
-
-
-class RemoteDriver(Driver):
-    """Sends operations to the run as updates, and shows it from a copy of its state."""
-
-    def __init__(self, cluster: Cluster, run: str) -> None:
-        self.cluster, self.run = cluster, run
-        self.handle = cluster.client.get_workflow_handle(
-            cluster.address.workflow_id(run)
-        )
-        self.query = cluster.query_of(run)
-        self._standing: dict[str, Any] = {}
-        super().__init__(cluster.host, State(), Heap(self), run)
-        self._poll_until(lambda: bool(self.context.cursor.call))
-
-    def blob(self, key: Key) -> LongText:
-        return _Value(self.query, key)
-
-    def refresh(self) -> None:
-        standing, ending = self._read_standing()
-        self._standing = standing
-        self._read_at = time.monotonic()
-        if standing["refusal"]:
-            raise Refused(*standing["refusal"])
-        self.heap.entries.update(standing["heap"])
-        self.context = Context(
-            _state_of(standing),
-            self.heap,
-            self.load,
-            Options(*standing["options"])._replace(program=self.cluster.program),
-        )
-        if ending:
-            self._show_as_ended(ending)
-
-    def _read_standing(self) -> tuple[dict[str, Any], str | None]:
-        """Also how Temporal ended the workflow, if it did: the run itself is never told."""
-        query = self.handle.query(
-            "standing",
-            reject_condition=QueryRejectCondition.NOT_COMPLETED_CLEANLY,
-            rpc_timeout=_PATIENCE,
-        )
-        try:
-            return self.cluster.wait(query, self.run), None
-        except WorkflowQueryRejectedError as rejection:
-            ending = _CUT_SHORT.get(rejection.status) if rejection.status else None
-            return self.query("standing"), ending
-
-    def _show_as_ended(self, ending: str) -> None:
-        context = self.context
-        self._standing["is_working"] = False
-        message = f"The workflow of {self.run} {ending} on Temporal."
-        if not context.cursor.call:
-            raise Refused("ended", f"{message} The run had not begun.")
-        if not context.is_open:
-            return
-        if context.step.irreversible and context.cursor.entered:
-            message += f" The irreversible step `{context.cursor.step}` may or may not have taken effect."
-        context.say(message)
-        super().act(core.abort)
-
-    def _poll_until(self, holds: Callable[[], bool]) -> None:
-        pause = 0.01
-        self.refresh()
-        while not holds():
-            time.sleep(pause)
-            pause = min(pause * 1.5, 1)
-            self.refresh()
-
-    def settle(self) -> None:
-        self._poll_until(lambda: not self.is_driven())
-        self.own_ticket = self._standing["own_ticket"]
-
-    def is_driven(self) -> bool:
-        return bool(self._standing["is_working"])
-
-    def act(self, operation: Operation, *arguments: Any) -> None:
-        """An update goes only to a run that is at rest.
-
-        If one meets an activity's result on a worker that has just taken the run over,
-        Temporal's SDK can record the two in an order that it can't replay.
-        """
-        order = self.cluster.sendable(to_order(operation, arguments))
-        if time.monotonic() - self._read_at > _FRESH_SECONDS:
-            self.refresh()
-        ticket = self.context.cursor.ticket
-        if self.is_driven() and self.context.is_open:
-            if operation is not core.resume:
-                raise busy()
-        elif not self.context.is_open or not self._deliver(
-            self.handle.execute_update("order", order, rpc_timeout=2 * _PATIENCE)
-        ):
-            # A run that has ended takes no update. The engine knows what to say, and does nothing.
-            return super().act(operation, *arguments)
-        self.settle()
-        self.own_ticket = self.own_ticket if self.own_ticket != ticket else -1
-
-    def resume(self) -> None:
-        self.act(core.resume)  # a job is the workers' to take up
-
-    def abort(self) -> None:
-        self._deliver(self.handle.signal("abort", rpc_timeout=_PATIENCE))
-        self._poll_until(lambda: not self.context.is_open)
-
-    def _deliver(self, call: Coroutine[Any, Any, Any]) -> bool:
-        """False if the run has ended meanwhile."""
-        try:
-            refusal = self.cluster.wait(call, self.run)
-        except Refused as error:
-            if error.code not in ("unknown-run", "store-failed"):
-                raise
-            self.refresh()
-            if self.context.is_open:
-                raise
-            return False
-        if refusal:
-            self.refresh()
-            raise Refused(*refusal)
-        return True
-
-    def history(self) -> list[Event]:
-        # The copy of the state has an event only if Temporal ended the run.
-        return read_log(self.query) + self.context.events
-
-    def log(self) -> list[Event]:
-        return self.history()  # the run keeps it in its public form
-
-    def remark(self, event: Event) -> None:
-        raise not_on_temporal("`blame`")
-
-
-def _state_of(standing: dict[str, Any]) -> State:
-    try:
-        return State.from_json(standing["state"])
-    except UnknownFields as fields:
-        message = f"The workers run a newer statemark: the run has {fields}. Upgrade statemark."
-        raise Refused("store-too-new", message) from None
-
-
-class _Value:
-    def __init__(self, query: Callable[..., Any], key: Key) -> None:
-        self.query, self.key = query, key
-
-    def _pages(self, start: int, end: int) -> Iterator[str]:
-        for at in range(start, end, PAGE):
-            page = self.query("value", self.key, at)
-            if page is None:
-                raise Refused(
-                    "forgotten", "The run has moved on and no longer holds that value."
-                )
-            yield page
-
-    def chunks(self) -> Iterator[str]:
-        return self._pages(0, length(self.key))
-
-    def ends(self, size: int) -> tuple[str, str]:
-        total = length(self.key)
-        head, tail = "".join(self._pages(0, min(size, total))), "".join(
-            self._pages(max(total - size, 0), total)
-        )
-        return head[:size], ends(tail, size)[1]

@@ -12,17 +12,23 @@ from typing import Any
 
 from statemark import Refused
 from statemark.driving.loop import Loop, Operation
-from statemark.engine.context import Checkpoint, Options
+from statemark.engine.branches import branch_at, leaves
+from statemark.engine.context import Checkpoint, Context, Options
 from statemark.engine.dialogue import Answer, Ask
-from statemark.engine.effects import Execute, Query, Result
+from statemark.engine.effects import Execute, Query, Result, Work
 from statemark.engine.events import public
-from statemark.engine.state import Event
+from statemark.engine.forks import at_branch
+from statemark.engine.state import Event, State
+from statemark.engine.view import view
+from statemark.model.naming import handler_names
 from statemark.scripts.launch import launch_for
+from statemark.store.announce import new_stops
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
 from . import payloads
+from .inbox import Inbox
 from .orders import unwrapped
 from .replaying import ReplayedContext
 
@@ -36,35 +42,56 @@ class _Aborted(Exception):
 
 
 class ActivityLoop(Loop):
-    """`take_order` and `turn_away` answer the order under way, and those that wait."""
+    """A `place` is the cursor that an effect is for: the root, or a copy of a branch."""
 
     context: ReplayedContext
 
     def __init__(
-        self,
-        context: ReplayedContext,
-        log: list[Event],
-        take_order: Callable[[], None],
-        turn_away: Callable[[], None],
+        self, context: ReplayedContext, log: list[Event], inbox: Inbox
     ) -> None:
-        self.context, self.log = context, log
-        self.take_order, self.turn_away = take_order, turn_away
+        self.context, self.log, self.inbox = context, log, inbox
         self.host: dict[str, Any] = {}  # what the workers say of their project
-        self.activity: workflow.ActivityHandle[Any] | None = None  # a script or handler
+        self.activities: list[workflow.ActivityHandle[Any]] = []  # scripts and handlers
         self.is_aborting = False
         self.is_idle = False  # it does nothing more until it gets an order
+        self.idle: set[str] = set()  # the branches of which that is true
+        self.results: dict[str, Result] = {}  # by path, each place's latest
+        self.stops: list[dict[str, Any]] = []  # of branches, yet to be notified
+        self._committed = context.state.to_json()
+        self._turn = asyncio.Lock()  # a transaction may suspend, for a query
         self._checkpoint: Checkpoint | None = None
+        self._has_acted = self._began_forked = False
 
-    async def meet_host(self) -> None:
-        self.host = await workflow.execute_local_activity(
-            "statemark.host", start_to_close_timeout=timedelta(seconds=30)
+    async def meet_host(self, among_activities: bool = False) -> None:
+        """A local activity's result has no fixed place among those of other activities."""
+        timeout = timedelta(seconds=30)
+        self.host = await (
+            workflow.execute_activity("statemark.host", start_to_close_timeout=timeout)
+            if among_activities
+            else workflow.execute_local_activity(
+                "statemark.host", start_to_close_timeout=timeout
+            )
         )
         self.context.options = Options(self.context.options.run, *self.host["options"])
 
+    def committed(self) -> Context:
+        """A copy of the run with no part of a transaction in it, and which records no patch."""
+        context = self.context
+        state = State.from_json(self._committed)
+        return Context(state, context.heap, context.load, context.options)
+
+    def has_handler(self, place: Context) -> bool:
+        handlers = self.host.get("handlers", {})
+        methods = handlers.get(place.workflow.name, handlers.get("", ()))
+        return handler_names(place.workflow)[place.cursor.step] in methods
+
+    def result_kept_for(self, path: str) -> Result:
+        return self.results.get(path, Result(None))
+
     def abort(self) -> None:
         self.is_aborting = True
-        if self.activity is not None:
-            self.activity.cancel()
+        for activity in self.activities:
+            activity.cancel()
 
     def is_long(self) -> bool:
         info = workflow.info()
@@ -82,11 +109,17 @@ class ActivityLoop(Loop):
 
     # What the loop asks for
 
+    async def _transact(
+        self, operation: Operation, arguments: tuple[Any, ...], has_acted: bool
+    ) -> tuple[Any, Execute | None]:
+        async with self._turn:
+            return await super()._transact(operation, arguments, has_acted)
+
     def begin(
         self, operation: Operation, arguments: Sequence[Any], has_acted: bool
     ) -> None:
-        # No job's files keep a result here, so to undo taking it would be to lose it.
-        self._checkpoint = None if has_acted else Checkpoint(self.context)
+        self._checkpoint, self._has_acted = Checkpoint(self.context), has_acted
+        self._began_forked = bool(self.context.state.branches)
 
     def commit(self) -> None:
         context, self._checkpoint = self.context, None
@@ -94,13 +127,27 @@ class ActivityLoop(Loop):
         self.log += [
             public(event, context.heap) | {"at": at} for event in context.events
         ]
+        if context.state.branches and self.host["notifies"]:
+            stops = new_stops(context, context.events)
+            self.stops += [view(each, False, first_showing=True) for each in stops]
         context.events.clear()
+        self._committed = context.state.to_json()
+        if self.idle:
+            self.idle &= leaves(context).keys()
 
     def roll_back(self) -> bool:
         saved, context = self._checkpoint, self.context
-        # A run that has not begun has nothing to go back to.
-        has_moved = saved and saved.has_moved() and self.log
-        if saved and has_moved and context.is_in_force("refusal-changes-nothing"):
+        if saved and (self._began_forked or context.cursor.status == "forked"):
+            saved.restore()  # half of a fork's transaction is no state to go on from
+        # To undo taking a result would be to lose it, and a run that has not begun
+        # has nothing to go back to.
+        elif (
+            saved
+            and not self._has_acted
+            and saved.has_moved()
+            and self.log
+            and context.is_in_force("refusal-changes-nothing")
+        ):
             saved.restore()
         context.due = None
         return False
@@ -109,51 +156,96 @@ class ActivityLoop(Loop):
         return await self.repeatable("statemark.query", [type(query).__name__, *query])
 
     async def prepare(self, due: Execute) -> str | None:
+        if self._began_forked:  # it has joined, and the main loop takes over
+            return None
         # A long run breaks off only here: a step that was handed out can't be taken up again.
         return _JOB if await self._may_act(due.delay) and not self.is_long() else None
 
-    async def result_of(self, job: str, due: Execute) -> Result | None:
+    async def result_of(
+        self, job: str, due: Execute, place: Context | None = None
+    ) -> Result | None:
+        place = place or self.context
+        self.results.pop(place.path, None)
         try:
-            return await self._execute(due)
+            self.results[place.path] = await self._execute(due, place)
+        except _Aborted:
+            pass
+        except Refused as refusal:
+            await self._stop(place, refusal)
+        return self.results.get(place.path)
+
+    async def put(self, ask: Ask, place: Context | None = None) -> Answer | None:
+        may_act = self.pause if place else self._may_act
+        place = place or self.context
+        try:
+            return await self._ask(ask, place) if await may_act(ask.delay) else None
         except _Aborted:
             return None
         except Refused as refusal:
-            self._stop(refusal)
+            await self._stop(place, refusal)
             return None
 
-    async def put(self, ask: Ask) -> Answer | None:
-        try:
-            return await self._ask(ask) if await self._may_act(ask.delay) else None
-        except _Aborted:
-            return None
-        except Refused as refusal:
-            self._stop(refusal)
-            return None
+    async def change(self, place: Context, change: Callable[[Context], None]) -> None:
+        """Record what has befallen an activity."""
 
-    def _stop(self, refusal: Refused) -> None:
-        self.context.cursor.job = None
-        self.context.halt(reason="error", message=refusal.message)
+        def operation(branch: Context) -> Work[None]:
+            change(branch)
+            yield from ()
+
+        if place.path:
+            await self.carry_out(at_branch, place.path, operation, has_acted=True)
+        else:
+            change(place)
+
+    async def log_refusal(self, refusal: Refused, path: str) -> None:
+        def operation(root: Context) -> Work[None]:
+            place = branch_at(root, path) if path in leaves(root) else root
+            place.log("refused", code=refusal.code, message=refusal.message[:500])
+            yield from ()
+
+        await self.carry_out(operation)
+
+    async def _stop(self, place: Context, refusal: Refused) -> None:
+        def stop(place: Context) -> None:
+            place.cursor.job = None
+            if refusal.code == "no-handler":  # it was never called
+                place.cursor.handed_out = False
+            place.halt(reason="error", message=refusal.message)
+
+        await self.change(place, stop)
         self.own_ticket = self.context.cursor.ticket
 
     async def _may_act(self, delay: float) -> bool:
         """The order stands from here on."""
-        self.take_order()
+        self.inbox.reply()
         self.commit()
-        if delay:
+        may_act = await self.pause(delay)
+        self.inbox.turn_away()
+        return may_act
+
+    async def pause(self, seconds: float) -> bool:
+        """Says whether to go on."""
+        if seconds:
             with suppress(TimeoutError):
-                await workflow.wait_condition(lambda: self.is_aborting, timeout=delay)
-        self.turn_away()
+                await workflow.wait_condition(lambda: self.is_aborting, timeout=seconds)
         return not self.is_aborting
+
+    async def notify(self, shown: dict[str, Any]) -> None:
+        with suppress(Refused):  # the worker reports it, and it stops nothing
+            await self.repeatable("statemark.notify", shown)
 
     # Activities
 
     def _start(
-        self, name: str, argument: Any, retries: RetryPolicy, seconds: float = 3600
+        self,
+        name: str,
+        argument: Any,
+        place: Context,
+        retries: RetryPolicy,
+        seconds: float,
     ) -> "workflow.ActivityHandle[Any]":
         if not self.host["has_shared_dir"] and not payloads.fits(argument):
-            raise payloads.too_large(
-                f"What step `{self.context.cursor.step}` works with"
-            )
+            raise payloads.too_large(f"What step `{place.cursor.step}` works with")
         self.end_if_cancelled()
         self.context.moves += 1
         return workflow.start_activity(
@@ -167,16 +259,21 @@ class ActivityLoop(Loop):
 
     async def repeatable(self, name: str, argument: Any) -> Any:
         try:
-            return unwrapped(await self._start(name, argument, _A_FEW_TIMES))
+            return unwrapped(
+                await self._start(name, argument, self.context, _A_FEW_TIMES, 3600)
+            )
         except ActivityError as error:
             message = f"The workers kept failing: {error.cause}"
             raise Refused("store-failed", message) from None
 
-    async def _attempt(self, name: str, argument: Any, seconds: float) -> Any:
+    async def _attempt(
+        self, name: str, argument: Any, place: Context, seconds: float
+    ) -> Any:
         """One try, as only the engine may decide on another. None if the worker was lost."""
-        self.activity = self._start(name, argument, _ONCE, seconds)
+        activity = self._start(name, argument, place, _ONCE, seconds)
+        self.activities.append(activity)
         try:
-            return await self.activity
+            return await activity
         except (ActivityError, asyncio.CancelledError):
             if self.is_aborting:
                 raise _Aborted from None
@@ -184,11 +281,11 @@ class ActivityLoop(Loop):
                 raise asyncio.CancelledError from None
             return None
         finally:
-            self.activity = None
+            self.activities.remove(activity)
 
-    async def _execute(self, effect: Execute) -> Result:
-        step, scripts = self.context.step, self.host["scripts"]
-        launch = launch_for(effect, self.context)
+    async def _execute(self, effect: Execute, place: Context) -> Result:
+        step, scripts = place.step, self.host["scripts"]
+        launch = launch_for(effect, place)
         is_function = step.id in scripts or f"{effect.workflow}:{step.id}" in scripts
         job = {
             "effect": effect if is_function else effect._replace(values={}),
@@ -199,23 +296,27 @@ class ActivityLoop(Loop):
                 for key in ("save_stdout_to", "save_stderr_to")
             ],
         }
-        outcome = await self._attempt("statemark.execute", job, launch.timeout + 60)
+        outcome = await self._attempt(
+            "statemark.execute", job, place, launch.timeout + 60
+        )
         # It has run, and a retry must not look harmless.
         if outcome and "refusal" in outcome and step.script_is_irreversible:
-            self.context.say(outcome["refusal"][1])
+            await self.change(place, lambda at: at.say(outcome["refusal"][1]))
             return Result(None)
         return Result(*unwrapped(outcome)) if outcome else Result(None)
 
-    async def _ask(self, effect: Ask) -> Answer:
+    async def _ask(self, effect: Ask, place: Context) -> Answer:
         # A worker of the first release knows no `keywords`.
         sent = effect[:-1] if effect.keywords is None else effect
-        outcome = await self._attempt("statemark.ask", sent, 24 * 3600)
+        outcome = await self._attempt("statemark.ask", sent, place, 24 * 3600)
         # The handler has acted, though its answer can't be delivered.
-        is_undelivered = outcome and "refusal" in outcome
+        is_undelivered = (
+            outcome and "refusal" in outcome and outcome["refusal"][0] != "no-handler"
+        )
         if (
             is_undelivered
-            and self.context.step.irreversible
-            and self.context.is_in_force("undelivered-answer")
+            and place.step.irreversible
+            and place.is_in_force("undelivered-answer")
         ):
             return Answer(failure="raised", problem=outcome["refusal"][1])
         answer = (
@@ -223,7 +324,13 @@ class ActivityLoop(Loop):
             if outcome
             else Answer(failure="transient", problem="its worker was lost.")
         )
-        if answer.failure == "raised" and not self.context.step.irreversible:
-            self.context.log("handler-failed", message=answer.problem)
-            self.is_idle = True
+        if answer.failure == "raised" and not place.step.irreversible:
+            problem = answer.problem
+            await self.change(
+                place, lambda at: at.log("handler-failed", message=problem)
+            )
+            if place.path:
+                self.idle.add(place.path)
+            else:
+                self.is_idle = True
         return answer

@@ -1,17 +1,42 @@
 """The engine's operations as JSON, from a client to a run."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
 from statemark import Refused
 from statemark.control import resolve
 from statemark.driving.loop import Operation
-from statemark.engine import core
+from statemark.engine import core, dialogue
+from statemark.engine.context import Context
+from statemark.engine.effects import Work
 from statemark.model.objects import plain
 from statemark.model.types import JSON
 from statemark.model.values import Typed, conform
 
 Order = dict[str, Any]
+
+
+def _talker(context: Context, ticket: int) -> Any:
+    context.require_ticket(ticket)
+    return context.step if context.step.is_function else dialogue
+
+
+@core.ticketed
+def pose(context: Context, ticket: int) -> Work[None]:
+    """Record that a client's handler is about to be asked."""
+    yield from _talker(context, ticket).pose(context, ticket, False)
+
+
+@core.ticketed
+def take(context: Context, ticket: int, answer: str) -> Work[str | None]:
+    """Go on with what that handler gave, which is an `Answer` as JSON."""
+    given = dialogue.Answer(*json.loads(answer))
+    problem: str | None = yield from _talker(context, ticket).take(
+        context, ticket, given
+    )
+    return problem
+
 
 OPERATIONS: dict[str, Operation] = {
     "start": core.begin,
@@ -20,6 +45,8 @@ OPERATIONS: dict[str, Operation] = {
     "resolve": resolve.resolve,
     "resume": core.resume,
     "park": core.park,
+    "pose": pose,
+    "take": take,
 }
 
 

@@ -30,7 +30,3 @@ class ReplayedContext(Context):
         if rule not in self._in_force and workflow.patched(f"{rule}-{self.moves}"):
             self._in_force.add(rule)
         return rule in self._in_force
-
-    def for_queries(self) -> Context:
-        """A query may not record a patch."""
-        return Context(self.state, self.heap, self.load, self.options)

@@ -110,6 +110,7 @@ class Activities:
         methods = self.answering.get(request.workflow) or self.answering.get("")
 
         def answer() -> Answer:
+            _require_fit(methods, effect)
             try:
                 found = handlers.ask(getattr(methods, effect.method), effect)
                 return found._replace(
@@ -182,6 +183,16 @@ class Activities:
             raise Refused(
                 "raised", f"The function for `{effect.step}` raised {error!r}."
             ) from None
+
+
+def _require_fit(methods: object, effect: Ask) -> None:
+    """Found out by calling, this would leave an irreversible step's outcome unknown."""
+    function = getattr(methods, effect.method, None)
+    if function and effect.keywords is not None:
+        keywords = [effect.keywords[name] for name in effect.request.values]
+        if problem := handlers.mismatch(function, keywords):
+            message = f"The worker's handler method `{effect.method}` does not fit step `{effect.request.step}`: {problem}."
+            raise Refused("no-handler", message)
 
 
 def _whole(stream: Any) -> str:

@@ -1,19 +1,18 @@
 """The one Temporal workflow: it takes orders, answers queries and keeps a run going."""
 
-import asyncio
 from collections.abc import Awaitable
-from contextlib import suppress
 from typing import Any
 
 from statemark import Refused
 from statemark.driving.conversation import Patience, converse
 from statemark.engine import core
 from statemark.engine.advancing import advance
-from statemark.engine.context import Options
+from statemark.engine.context import Context, Options
+from statemark.engine.effects import Result
+from statemark.engine.fork_view import fork_view
 from statemark.engine.heap import Heap, Key
 from statemark.engine.state import Event, State
 from statemark.engine.view import view
-from statemark.model.naming import handler_names
 from statemark.model.workflow import Workflow
 from statemark.project import modules
 from temporalio import workflow
@@ -21,7 +20,10 @@ from temporalio.exceptions import ApplicationError
 
 from . import carrying, payloads
 from .effects import ActivityLoop
+from .forks import Branches
+from .inbox import Inbox
 from .orders import OPERATIONS, Order, from_order, refusal_json, when_busy
+from .remote_forks import jobs_of
 from .replaying import ReplayedContext
 
 NAME = "statemark"
@@ -47,11 +49,14 @@ class RunWorkflow:
             Options(self.run),
         )
         self.log: list[Event] = given.get("log", [])
-        self.loop = ActivityLoop(self.context, self.log, self._reply, self._turn_away)
+        self.inbox = Inbox(dict(given.get("replies", ())))
+        self.loop = ActivityLoop(self.context, self.log, self.inbox)
         self.loop.is_idle = given.get("is_idle", False)
+        self.loop.idle.update(given.get("idle", ()))
+        for path, result in given.get("results", {}).items():
+            self.loop.results[path] = Result(*result)
+        self.branches = Branches(self.loop, self.inbox)
         self.is_working = True
-        self.orders: list[tuple[Order, asyncio.Future[Any]]] = []
-        self.reply: asyncio.Future[Any] | None = None  # to the order under way
         self.refusal: list[Any] | None = None
 
     def _load(self, key: Key) -> Workflow:
@@ -62,13 +67,16 @@ class RunWorkflow:
         await self.loop.meet_host()
         if "start" in given:
             self.refusal = await self._carry_out(given["start"])
-        while self.refusal is None and (self.context.is_open or self.orders):
+        while self.refusal is None and (self.context.is_open or self.inbox.orders):
             self.loop.end_if_cancelled()
             if self.loop.is_aborting and self.context.is_open:
                 await self._drive(self.loop.carry_out(core.abort))
-            elif self.orders:
-                order, self.reply = self.orders.pop(0)
-                self._reply(await self._carry_out(order))
+            elif self.context.state.branches:
+                await self._drive(self.branches.play())
+                if self.context.state.branches:
+                    await self._continue_as_new()
+            elif self.inbox.orders:
+                self.inbox.reply(await self._carry_out(self.inbox.take()))
             elif self.loop.is_long():
                 await self._continue_as_new()
             elif (work := self._own_work()) is not None:
@@ -92,11 +100,26 @@ class RunWorkflow:
             )
         if self.context.cursor.call and not self.context.is_open:
             return await self._carry_out(order)  # the main loop may be over
-        if self.loop.activity is not None:
+        if self._is_busy():
             return when_busy(order)
-        reply: asyncio.Future[list[Any] | None] = asyncio.Future()
-        self.orders.append((order, reply))
-        return await reply
+        return await self.inbox.add_update(order)
+
+    @workflow.signal
+    def post(self, order: Order) -> None:
+        """An order for a run that may be at work. It has an `id`, to ask for its `reply` by."""
+        if order.get("operation") not in OPERATIONS:
+            unknown = Refused(
+                "store-failed", "This worker does not know the operation."
+            )
+            self.inbox.keep(order, refusal_json(unknown))
+        elif self._is_busy():
+            self.inbox.keep(order, when_busy(order))
+        else:
+            self.inbox.add_signal(order)
+
+    @workflow.query
+    def reply(self, order_id: str) -> dict[str, Any] | None:
+        return self.inbox.replies.get(order_id)
 
     @workflow.signal
     def abort(self) -> None:
@@ -106,15 +129,13 @@ class RunWorkflow:
     @workflow.query
     def standing(self) -> dict[str, Any]:
         """All that a client needs to show the run, but for large values."""
-        live = carrying.live_entries(self.context.state, self.heap, links=1)
-        small = dict(
-            [(key, text) for key, text in live.items() if len(text) < 2000][:200]
-        )
+        shown = self.loop.committed()
         return {
-            "state": self.context.state.to_json(),
-            "heap": small,
+            "state": shown.state.to_json(),
+            "heap": carrying.small_entries(shown.state, self.heap),
             "options": self.context.options,
-            "is_working": self.is_working or bool(self.orders),
+            "is_working": self._is_at_work() or bool(self.inbox.orders),
+            "at_work": self.branches.at_work(shown),
             "own_ticket": self.loop.own_ticket,
             "refusal": self.refusal,
         }
@@ -122,7 +143,11 @@ class RunWorkflow:
     @workflow.query
     def status(self) -> dict[str, Any]:
         """What `statemark status RUN --json` prints, for Temporal's own tools."""
-        return view(self.context.for_queries(), self.is_working, first_showing=False)
+        shown = self.loop.committed()
+        if not shown.state.branches:
+            return view(shown, self.is_working, first_showing=False)
+        jobs = jobs_of(shown, self.branches.at_work(shown))
+        return fork_view(shown, jobs.__contains__, None, ())
 
     @workflow.query
     def value(self, key: Key, start: int) -> str | None:
@@ -139,7 +164,14 @@ class RunWorkflow:
     # Driving the engine
 
     def _is_called_on(self) -> bool:
-        return bool(self.orders) or self.loop.is_aborting
+        return bool(self.inbox.orders) or self.loop.is_aborting
+
+    def _is_at_work(self) -> bool:
+        return self.is_working and not self.branches.is_resting
+
+    def _is_busy(self) -> bool:
+        """A branch's activity keeps no order from the others."""
+        return bool(self.loop.activities) and not self.branches.tasks
 
     def _own_work(self) -> Awaitable[Any] | None:
         """What the run can do with no order: automatic steps, or a step that workers can answer."""
@@ -147,11 +179,12 @@ class RunWorkflow:
         status = context.status(is_driven=True)
         if loop.is_idle or status not in ("running", "waiting"):
             return None
+        if job := context.cursor.job:  # a refusal has undone the fork after its script
+            result = loop.result_kept_for("")
+            return loop.carry_out(core.complete, job, result, has_acted=True)
         if status == "running":
             return loop.carry_out(advance)
-        handlers = loop.host["handlers"]
-        methods = handlers.get(context.workflow.name, handlers.get("", ()))
-        if handler_names(context.workflow)[context.cursor.step] in methods:
+        if loop.has_handler(context):
             return converse(loop, context, loop.put, Patience())
         return None
 
@@ -160,22 +193,17 @@ class RunWorkflow:
         self.context.moves += 1
         if operation is core.resume and self.context.is_open:
             await self.loop.meet_host()
-        was_idle, self.loop.is_idle = self.loop.is_idle, any(
-            getattr(each, "record_only", False) for each in arguments
+        was_idle, self.loop.is_idle = (
+            self.loop.is_idle,
+            any(getattr(each, "record_only", False) for each in arguments),
         )
-        refusal = await self._drive(self.loop.carry_out(operation, *arguments))
+
+        async def obey() -> None:
+            self.inbox.value = await self.loop.carry_out(operation, *arguments)
+
+        refusal = await self._drive(obey())
         self.loop.is_idle = was_idle if refusal else self.loop.is_idle
         return refusal
-
-    def _reply(self, refusal: list[Any] | None = None) -> None:
-        if self.reply is not None:
-            self.reply.set_result(refusal)
-        self.reply = None
-
-    def _turn_away(self) -> None:
-        while self.orders:
-            order, reply = self.orders.pop(0)
-            reply.set_result(when_busy(order))
 
     async def _drive(self, work: Awaitable[Any]) -> list[Any] | None:
         """Gives the refusal, if there is one."""
@@ -192,9 +220,7 @@ class RunWorkflow:
             context.cursor.ticket != ticket and context.cursor.stop is not None
         )
         if has_stopped and loop.host["notifies"]:
-            with suppress(Refused):  # the worker reports it, and it stops nothing
-                shown = view(context, False, first_showing=True)
-                await loop.repeatable("statemark.notify", shown)
+            await loop.notify(view(context, False, first_showing=True))
         return refused
 
     # Long runs
@@ -208,12 +234,30 @@ class RunWorkflow:
         carried = carrying.carried(
             self.run, self.context.state, self.heap, self.log, self.loop.is_idle
         )
+        carried |= self._carried_for_forks()
         if self.loop.host["has_shared_dir"] or payloads.fits(carried):
             workflow.continue_as_new(carried)
         await self.loop.meet_host()
-        if not self.loop.host["has_shared_dir"]:
-            self.context.halt(
-                reason="limit",
-                message=payloads.too_large("All that this run holds").message,
-            )
+        if self.loop.host["has_shared_dir"]:
+            return
+        if self.context.state.branches:
+            await self.branches.stop_all(_stop_as_too_large)
+        else:
+            _stop_as_too_large(self.context)
             self.loop.commit()
+
+    def _carried_for_forks(self) -> dict[str, Any]:
+        loop, has_job = self.loop, self.context.cursor.job
+        more = {
+            "replies": list(self.inbox.replies.items()),
+            "idle": sorted(loop.idle),
+            "results": {
+                path: result for path, result in loop.results.items() if path or has_job
+            },
+        }
+        return {key: value for key, value in more.items() if value}
+
+
+def _stop_as_too_large(place: Context) -> None:
+    message = payloads.too_large("All that this run holds").message
+    place.halt(reason="limit", message=message)

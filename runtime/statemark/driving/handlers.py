@@ -105,7 +105,7 @@ def methods_of(handlers: object) -> list[str]:
     ]
 
 
-def _mismatch(function: Callable[..., object], keywords: Iterable[str]) -> str | None:
+def mismatch(function: Callable[..., object], keywords: Iterable[str]) -> str | None:
     """Why it can't be called with a request and these keywords."""
     try:
         # A decorator may supply some of the parameters of what it wraps.
@@ -133,7 +133,7 @@ def handler_for(handlers: object, workflow: Workflow, step: str) -> Handler:
     if workflow.steps[step].is_function:
         # Found out by calling, this would leave an irreversible step's outcome unknown.
         keywords = list(parameter_names(workflow.steps[step].reads()).values())
-        if problem := _mismatch(handler, keywords):
+        if problem := mismatch(handler, keywords):
             wanted = ", ".join(
                 ["self", "step", *(["*"] if keywords else []), *keywords]
             )

@@ -22,13 +22,15 @@ def serve_branches(
 ) -> None:
     """Until the run has joined, or no branch can go on. At most `jobs` handlers work at once."""
     with driver.turn():
-        serving = _Serving(driver, handler_at, patience, jobs)
+        serving = (driver.forked.serving_round or Serving)(
+            driver, handler_at, patience, jobs
+        )
         serving.play()
     if serving.unserved and driver.context.state.branches:
         raise next(iter(serving.unserved.values()))
 
 
-class _Serving(Round):
+class Serving(Round):
     def __init__(
         self,
         driver: Driver,

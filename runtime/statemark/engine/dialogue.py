@@ -106,6 +106,7 @@ def _request(context: Context, step: Step, first_showing: bool) -> Work[Request]
         run=context.options.run or None,
         workflow=context.workflow.name,
         step=step.id,
+        branch=context.path,
         choices=tuple(step.choices),
         values=values,
         prompt="\n\n".join(

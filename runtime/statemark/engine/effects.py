@@ -43,6 +43,7 @@ class Request(NamedTuple):
     schema: dict[str, Any]  # of a JSON answer, which a handler may return as it is
     feedback: str  # from a gate's rejection, a person's note or the last attempt
     attempt: int = 1
+    branch: str = ""  # in a fork, its path, such as "style" or "style/3"
 
 
 class Link(NamedTuple):

@@ -1,0 +1,227 @@
+"""Keeping the branches of a forked run at work, each in a task of its own.
+
+A task does one piece of work: a script, or a handler's answer. The loop takes their
+transactions one at a time. As in `effects`, histories are replayed against this code.
+"""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any
+
+from statemark import Refused
+from statemark.driving.conversation import Patience, converse
+from statemark.driving.loop import Operation
+from statemark.engine import core
+from statemark.engine.branches import Entry, branch_at, leaves, path_of
+from statemark.engine.context import Context
+from statemark.engine.effects import Execute
+from statemark.engine.forks import at_branch, claim, is_only_recorded
+from temporalio import workflow
+
+from .effects import ActivityLoop
+from .inbox import Inbox
+from .orders import Order, busy, from_order, refusal_json
+
+# Continuing as new needs every activity to end first, and holds up the other branches
+# meanwhile. So a run gives up after this long, and tries again some events later.
+_LULL = timedelta(seconds=10)
+_EVENTS_BETWEEN_TRIES = 1000
+# From here on it waits however long it takes: Temporal ends a run at 51,200 events or 50 MB.
+_MOST_EVENTS, _MOST_BYTES = 35_000, 35_000_000
+
+
+class Branches:
+    def __init__(self, loop: ActivityLoop, inbox: Inbox) -> None:
+        self.loop, self.inbox, self.root = loop, inbox, loop.context
+        self.tasks: dict[str, asyncio.Task[None]] = {}  # by the branch's path
+        self.notices: list[asyncio.Task[None]] = []
+        self.is_resting = False  # only an order can move it
+        self._next_try = 0  # the history's length
+        self._lull_ends: datetime | None = None
+
+    async def play(self) -> None:
+        """Until the run has joined or ended, or is to be aborted or to continue as new."""
+        loop = self.loop
+        if loop.is_idle:
+            loop.idle.update(leaves(self.root))
+            loop.is_idle = False
+        while True:
+            loop.end_if_cancelled()
+            self._reap()
+            while loop.stops:
+                self.notices.append(asyncio.create_task(loop.notify(loop.stops.pop(0))))
+            shown = loop.committed()
+            if not (shown.is_open or loop.is_aborting):  # a person has answered `abort`
+                loop.abort()
+            if loop.is_aborting or not shown.state.branches:
+                if not self._all_tasks():
+                    return
+                await workflow.wait_condition(self._has_one_ended)
+            elif self.inbox.orders:
+                self.inbox.reply(await self._take(self.inbox.take()))
+            elif self._is_in_a_lull():
+                if not self._all_tasks():
+                    self._lull_ends = None
+                    return
+                await self._wait(self._lull_ends)
+            else:
+                for path in self._ready(shown):
+                    self.tasks[path] = asyncio.create_task(self._work(path))
+                await self._wait(None)
+
+    def at_work(self, shown: Context) -> list[str]:
+        """The branches that the workers are busy with, or are about to take up."""
+        paths = {*self.tasks, *self._ready(shown)}
+        return [path for path in leaves(shown) if path in paths]
+
+    def _ready(self, shown: Context) -> list[str]:
+        def has_work(path: str, entry: Entry) -> bool:
+            if entry.status == "waiting":
+                return self.loop.has_handler(branch_at(shown, path))
+            return entry.status == "running"
+
+        return [
+            path
+            for path, entry in leaves(shown).items()
+            if not (shown.state.parked or path in self.tasks or path in self.loop.idle)
+            and has_work(path, entry)
+        ]
+
+    # Tasks
+
+    def _all_tasks(self) -> list["asyncio.Task[None]"]:
+        return [*self.tasks.values(), *self.notices]
+
+    def _has_one_ended(self) -> bool:
+        return any(task.done() for task in self._all_tasks())
+
+    def _reap(self) -> None:
+        for task in self._all_tasks():
+            if task.done():
+                task.result()  # a fault in it is the workflow's
+        self.tasks = {path: t for path, t in self.tasks.items() if not t.done()}
+        self.notices = [task for task in self.notices if not task.done()]
+
+    async def _wait(self, until: datetime | None) -> None:
+        def has_news() -> bool:
+            loop = self.loop
+            is_called_on = self.inbox.orders or loop.stops or loop.is_aborting
+            return bool(is_called_on) or self._has_one_ended()
+
+        self.is_resting = not self._all_tasks()
+        with suppress(TimeoutError):
+            await workflow.wait_condition(
+                has_news, timeout=until - workflow.now() if until else None
+            )
+        self.is_resting = False
+
+    async def _work(self, path: str) -> None:
+        loop = self.loop
+        try:
+            branch = branch_at(loop.committed(), path)
+            if branch.cursor.status == "waiting":
+                await converse(
+                    loop, branch, partial(loop.put, place=branch), Patience()
+                )
+            elif branch.cursor.job:
+                await self._complete(path, branch.cursor.job)
+            else:
+                await self._run_script(path)
+        except Refused as refusal:
+            # These two mean that an order has moved the run, which is no fault.
+            if refusal.code not in ("stale-ticket", "parked"):
+                loop.idle.add(path)
+                await loop.log_refusal(refusal, path)
+
+    async def _run_script(self, path: str) -> None:
+        def name_job(due: Execute, branch: Context) -> str | None:
+            return None if loop.is_aborting else f"an activity of {path}"
+
+        loop = self.loop
+        due = await loop.carry_out(at_branch, path, claim, name_job)
+        if due is None:
+            return
+        branch = branch_at(loop.committed(), path)
+        job = branch.cursor.job or ""
+        if await loop.pause(due.delay) and await loop.result_of(job, due, branch):
+            await self._complete(path, job)
+
+    async def _complete(self, path: str, job: str) -> None:
+        """The result is kept while the run is parked, or if it can't be taken."""
+        loop = self.loop
+        if not loop.committed().state.parked:
+            arguments = path, core.complete, job, loop.result_kept_for(path)
+            await loop.carry_out(at_branch, *arguments, has_acted=True)
+            loop.results.pop(path, None)
+
+    # Orders
+
+    async def _take(self, order: Order) -> list[Any] | None:
+        """Gives the refusal, if there is one."""
+        loop = self.loop
+        operation, arguments = from_order(order)
+        if operation is core.resume:
+            await loop.meet_host(among_activities=True)
+        try:
+            self.inbox.value = await loop.carry_out(self._obey, operation, arguments)
+        except Refused as refusal:
+            await loop.log_refusal(refusal, "")
+            return refusal_json(refusal)
+        return None
+
+    def _obey(self, root: Context, operation: Operation, arguments: list[Any]) -> Any:
+        """One transaction, so that no task comes between the checks and the order."""
+        before = leaves(root)
+        is_ticketed = hasattr(operation, "__wrapped__")
+        own = path_of(root, arguments[0]) if is_ticketed else None
+        if own in self.tasks and before[own].status == "waiting":
+            raise busy()
+        if operation is core.park and any(
+            path in before and branch_at(root, path).cursor.handed_out
+            for path in self.tasks
+        ):
+            raise busy()
+        value = yield from operation(root, *arguments)
+        loop, after = self.loop, leaves(root)
+        moved = {path for path, entry in after.items() if before.get(path) != entry}
+        if is_only_recorded(arguments):
+            loop.idle |= moved
+            loop.is_idle = not after
+        elif operation is core.resume:
+            loop.idle.clear()
+        elif is_ticketed:  # as locally, any answer takes up the scripts that are due
+            waiting = {path for path in after if after[path].status == "waiting"}
+            loop.idle &= waiting - moved
+        return value
+
+    # Long forks
+
+    def _is_in_a_lull(self) -> bool:
+        """Whether to start nothing, so that the run can continue as new."""
+        info, now = workflow.info(), workflow.now()
+        length = info.get_current_history_length()
+        if length < self._next_try or not self.loop.is_long():
+            return False
+        if length > _MOST_EVENTS or info.get_current_history_size() > _MOST_BYTES:
+            self._lull_ends = None
+            return True
+        self._lull_ends = self._lull_ends or now + _LULL
+        if now < self._lull_ends or not self._all_tasks():
+            return True
+        self._put_off()
+        return False
+
+    def _put_off(self) -> None:
+        length = workflow.info().get_current_history_length()
+        self._next_try, self._lull_ends = length + _EVENTS_BETWEEN_TRIES, None
+
+    async def stop_all(self, stop: Callable[[Context], None]) -> None:
+        """The run can't continue as new. Branches that have a result on its way are spared."""
+        self._put_off()
+        for path, entry in leaves(self.root).items():
+            branch = branch_at(self.root, path)
+            if not (entry.job or branch.cursor.stop or branch.cursor.handed_out):
+                await self.loop.change(branch, stop)

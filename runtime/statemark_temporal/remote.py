@@ -1,0 +1,303 @@
+"""A client's hold on one run: orders go to the workers, and a copy of the state comes back."""
+
+import json
+import secrets
+import time
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from datetime import timedelta
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
+
+from statemark import Refused
+from statemark.driving.driver import Driver
+from statemark.driving.host import Host
+from statemark.driving.loop import Operation
+from statemark.engine import core
+from statemark.engine.branches import branch_at, holder_of, leaves, path_of
+from statemark.engine.context import Context, Options
+from statemark.engine.forks import is_only_recorded
+from statemark.engine.heap import Heap, Key, LongText, ends, length
+from statemark.engine.state import Event, State, UnknownFields
+from temporalio.client import (
+    Client,
+    WorkflowExecutionStatus,
+    WorkflowQueryRejectedError,
+)
+from temporalio.common import QueryRejectCondition
+
+from . import orders
+from .connection import Address
+from .orders import Order, busy, not_on_temporal, to_order
+from .remote_forks import RemoteForked
+from .workflow import PAGE
+
+_Result = TypeVar("_Result")
+_FRESH_SECONDS = 0.5
+PATIENCE = timedelta(seconds=30)
+_CUT_SHORT = {
+    WorkflowExecutionStatus.TERMINATED: "was terminated",
+    WorkflowExecutionStatus.CANCELED: "was cancelled",
+    WorkflowExecutionStatus.FAILED: "failed",
+    WorkflowExecutionStatus.TIMED_OUT: "timed out",
+}
+
+
+class Connected(Protocol):
+    """What a run needs of its `Cluster`."""
+
+    address: Address
+    client: Client
+    host: Host
+    program: Sequence[str]
+
+    def wait(self, call: Coroutine[Any, Any, _Result], run: str = "") -> _Result: ...
+
+    def sendable(self, order: Order) -> Order: ...
+
+    def query_of(self, run: str) -> Callable[..., Any]: ...
+
+
+def read_log(query: Callable[..., Any]) -> list[Event]:
+    log: list[Event] = []
+    while page := query("events", len(log)):
+        log += page
+    return log
+
+
+class RemoteDriver(Driver):
+    """Sends operations to the run as orders, and shows it from a copy of its state."""
+
+    def __init__(self, cluster: Connected, run: str) -> None:
+        self.cluster, self.run = cluster, run
+        self.handle = cluster.client.get_workflow_handle(
+            cluster.address.workflow_id(run)
+        )
+        self.query = cluster.query_of(run)
+        self._standing: dict[str, Any] = {}
+        super().__init__(cluster.host, State(), Heap(self), run)
+        self._poll_until(lambda: bool(self.context.cursor.call))
+
+    @cached_property
+    def forked(self) -> RemoteForked:
+        return RemoteForked(self, lambda: self._standing.get("at_work", []))
+
+    def blob(self, key: Key) -> LongText:
+        return _Value(self.query, key)
+
+    def refresh(self) -> None:
+        standing, ending = self._read_standing()
+        self._standing = standing
+        self._read_at = time.monotonic()
+        if standing["refusal"]:
+            raise Refused(*standing["refusal"])
+        self.heap.entries.update(standing["heap"])
+        self.context = Context(
+            _state_of(standing),
+            self.heap,
+            self.load,
+            Options(*standing["options"])._replace(program=self.cluster.program),
+        )
+        if ending:
+            self._show_as_ended(ending)
+
+    def _read_standing(self) -> tuple[dict[str, Any], str | None]:
+        """Also how Temporal ended the workflow, if it did: the run itself is never told."""
+        query = self.handle.query(
+            "standing",
+            reject_condition=QueryRejectCondition.NOT_COMPLETED_CLEANLY,
+            rpc_timeout=PATIENCE,
+        )
+        try:
+            return self.cluster.wait(query, self.run), None
+        except WorkflowQueryRejectedError as rejection:
+            ending = _CUT_SHORT.get(rejection.status) if rejection.status else None
+            return self.query("standing"), ending
+
+    def _show_as_ended(self, ending: str) -> None:
+        context = self.context
+        self._standing |= {"is_working": False, "at_work": []}
+        message = f"The workflow of {self.run} {ending} on Temporal."
+        if not context.cursor.call:
+            raise Refused("ended", f"{message} The run had not begun.")
+        if not context.is_open:
+            return
+        places: list[Context] = [branch_at(context, path) for path in leaves(context)]
+        for place in places or [context]:
+            if place.step.irreversible and place.cursor.entered:
+                message += f" The irreversible step `{place.cursor.step}` may or may not have taken effect."
+        context.say(message)
+        list(core.abort(context))
+
+    def _poll_until(self, holds: Callable[[], bool]) -> None:
+        pause = 0.01
+        self.refresh()
+        while not holds():
+            time.sleep(pause)
+            pause = min(pause * 1.5, 1)
+            self.refresh()
+
+    def settle(self, issued: int = 0, own: str | None = None) -> None:
+        """Wait for the workers. `issued` tickets were known before, and `own` is the caller's branch."""
+
+        def is_settled() -> bool:
+            is_forked = bool(self.context.state.branches)
+            return not self.is_driven() or (
+                is_forked and self.forked.is_callers_turn(own)
+            )
+
+        self._poll_until(is_settled)
+        self.own_ticket = self._standing["own_ticket"]
+        if self.context.state.branches:
+            self.branch_tickets.update(
+                range(issued + 1, self.context.state.tickets + 1)
+            )
+            self.forked.turn_to_a_free_branch(own)
+
+    def is_driven(self) -> bool:
+        return bool(self._standing["is_working"])
+
+    def act(self, operation: Operation, *arguments: Any) -> None:
+        """An update goes only to a run that is at rest and not forked.
+
+        If one meets an activity's result on a worker that has just taken the run over,
+        Temporal's SDK can record the two in an order that it can't replay.
+        """
+        order = self.cluster.sendable(to_order(operation, arguments))
+        if time.monotonic() - self._read_at > _FRESH_SECONDS:
+            self.refresh()
+        ticket, issued = self.context.cursor.ticket, self.context.state.tickets
+        own = None
+        if self.context.state.branches:
+            if hasattr(operation, "__wrapped__"):
+                own = self.forked.focus = path_of(self.context, arguments[0])
+            if self._post(order) is None:
+                return super().act(operation, *arguments)
+            if is_only_recorded(arguments) and self.context.is_open:
+                return None
+        elif self.is_driven() and self.context.is_open:
+            if operation is not core.resume:
+                raise busy()
+        elif not self.context.is_open or not self._deliver(
+            self.handle.execute_update("order", order, rpc_timeout=2 * PATIENCE)
+        ):
+            # A run that has ended takes no update. The engine knows what to say, and does nothing.
+            return super().act(operation, *arguments)
+        self.settle(issued, own)
+        self.own_ticket = self.own_ticket if self.own_ticket != ticket else -1
+
+    def _post(self, order: Order) -> dict[str, Any] | None:
+        """Send the order as a signal, and give its reply. None if the run has ended first."""
+        order_id = secrets.token_hex(8)
+        signal = self.handle.signal(
+            "post", order | {"id": order_id}, rpc_timeout=PATIENCE
+        )
+        if not self._deliver(signal):
+            return None
+        reply: dict[str, Any] | None = self.query("reply", order_id)
+
+        def has_reply() -> bool:
+            nonlocal reply
+            if reply is None and (reply := self.query("reply", order_id)):
+                self.refresh()
+            return reply is not None or not self.context.is_open
+
+        self._poll_until(has_reply)
+        if reply and reply["refusal"]:
+            raise Refused(*reply["refusal"])
+        return reply
+
+    async def carry_out(
+        self, operation: Operation, *arguments: Any, has_acted: bool = False
+    ) -> Any:
+        """While the run is open, only `Run.run` comes here, to pose a step or take its answer."""
+        if not self.context.is_open:
+            return await super().carry_out(operation, *arguments, has_acted=has_acted)
+        if "at_work" not in self._standing:
+            message = (
+                "The workers are too old to take answers from a client's handlers."
+            )
+            raise Refused("not-on-temporal", message)
+        ticket, was_forked = arguments[0], bool(self.context.state.branches)
+        issued = self.context.state.tickets
+        if has_acted:
+            answer = json.dumps(
+                arguments[1]._replace(outputs=dict(arguments[1].outputs)), default=str
+            )
+            reply = self._post(
+                self.cluster.sendable(to_order(orders.take, (ticket, answer)))
+            )
+            if not was_forked:  # or else the other branches' handlers would wait too
+                self.settle(issued)
+            return reply and reply["problem"]
+        place = holder_of(self.context, ticket)
+        ask = await self._apply(operation(place, *arguments))
+        if place.step.irreversible or ask is None:
+            self._post(to_order(orders.pose, (ticket,)))
+            holder_of(self.context, ticket)  # which refuses if it has stopped instead
+        return ask
+
+    def resume(self) -> None:
+        self.act(core.resume)  # a job is the workers' to take up
+
+    def abort(self) -> None:
+        self._deliver(self.handle.signal("abort", rpc_timeout=PATIENCE))
+        self._poll_until(lambda: not self.context.is_open)
+
+    def _deliver(self, call: Coroutine[Any, Any, Any]) -> bool:
+        """False if the run has ended meanwhile."""
+        try:
+            refusal = self.cluster.wait(call, self.run)
+        except Refused as error:
+            if error.code not in ("unknown-run", "store-failed"):
+                raise
+            self.refresh()
+            if self.context.is_open:
+                raise
+            return False
+        if refusal:
+            self.refresh()
+            raise Refused(*refusal)
+        return True
+
+    def history(self) -> list[Event]:
+        # The copy of the state has an event only if Temporal ended the run.
+        return read_log(self.query) + self.context.events
+
+    def log(self) -> list[Event]:
+        return self.history()  # the run keeps it in its public form
+
+    def remark(self, event: Event) -> None:
+        raise not_on_temporal("`blame`")
+
+
+def _state_of(standing: dict[str, Any]) -> State:
+    try:
+        return State.from_json(standing["state"])
+    except UnknownFields as fields:
+        message = f"The workers run a newer statemark: the run has {fields}. Upgrade statemark."
+        raise Refused("store-too-new", message) from None
+
+
+class _Value:
+    def __init__(self, query: Callable[..., Any], key: Key) -> None:
+        self.query, self.key = query, key
+
+    def _pages(self, start: int, end: int) -> Iterator[str]:
+        for at in range(start, end, PAGE):
+            page = self.query("value", self.key, at)
+            if page is None:
+                raise Refused(
+                    "forgotten", "The run has moved on and no longer holds that value."
+                )
+            yield page
+
+    def chunks(self) -> Iterator[str]:
+        return self._pages(0, length(self.key))
+
+    def ends(self, size: int) -> tuple[str, str]:
+        total = length(self.key)
+        head, tail = (
+            "".join(self._pages(0, min(size, total))),
+            "".join(self._pages(max(total - size, 0), total)),
+        )
+        return head[:size], ends(tail, size)[1]
