@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from statemark.model.expressions import Expr
-from statemark.model.workflow import Workflow
+from statemark.model.workflow import Step, Workflow
 
 from .diagnostics import Diagnostic, Place, suggestion
 
@@ -88,6 +88,9 @@ class Document:
     workflow: Workflow
     head: Origin
     origins: dict[str, Origin] = field(default_factory=dict)
+    undos: dict[str, tuple[Step, Origin]] = field(
+        default_factory=dict
+    )  # by their steps
     notes: set[str] = field(default_factory=set)
     unread: set[str] = field(default_factory=set)  # ids of steps too broken to read
     unread_words: set[str] = field(default_factory=set)  # the names under unknown keys

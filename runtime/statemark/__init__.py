@@ -47,6 +47,9 @@ _IN_KINDS = {
     "Rule": "gate",
     "RunScript": "run_script",
     "Set": "set",
+    "Undo": "undo",
+    "UndoFunction": "undo",
+    "Wait": "wait",
     "VerifiedAction": "verified_action",
     "When": "branch",
 }
@@ -65,7 +68,9 @@ if TYPE_CHECKING:
     from .kinds.request_action import RequestAction
     from .kinds.run_script import RunScript
     from .kinds.set import Set
+    from .kinds.undo import Undo, UndoFunction
     from .kinds.verified_action import VerifiedAction
+    from .kinds.wait import Wait
     from .store import Store
 else:
 
@@ -115,9 +120,12 @@ __all__ = [
     "Text",
     "Transient",
     "Type",
+    "Undo",
+    "UndoFunction",
     "Value",
     "Var",
     "VerifiedAction",
+    "Wait",
     "When",
     "Workflow",
     "Workflows",

@@ -185,19 +185,20 @@ class Run(Generic[StepId, Handlers]):
         attempts: int = 3,
         retry_delay: float = 0.5,
         jobs: int | None = None,
+        wait: bool = False,
     ) -> Self:
         """Answer steps with handlers until the run ends or needs a person.
 
         `callees` has the handlers of called workflows, by name; a callee that is not there
         is answered by `handlers` too. A step gets `attempts` tries at a usable answer.
         The branches of a fork are answered in threads, at most `jobs` at once.
+        It returns when the run sleeps, unless it is to `wait`.
         """
         from .driving.conversation import Patience
         from .driving.serving import serve
 
-        serve(
-            self.driver, handlers, callees or {}, Patience(attempts, retry_delay), jobs
-        )
+        patience = Patience(attempts, retry_delay)
+        serve(self.driver, handlers, callees or {}, patience, jobs, wait)
         return self
 
     async def arun(
@@ -208,13 +209,14 @@ class Run(Generic[StepId, Handlers]):
         attempts: int = 3,
         retry_delay: float = 0.5,
         jobs: int | None = None,
+        wait: bool = False,
     ) -> Self:
         """`run`, with handlers that may be async, and nothing that blocks the event loop.
 
         Cancelling it cancels a coroutine, but waits for a script or a plain function.
         """
-        patience = {"attempts": attempts, "retry_delay": retry_delay, "jobs": jobs}
-        return await in_thread(self.run, handlers, callees=callees, **patience)
+        how = {"attempts": attempts, "retry_delay": retry_delay, "jobs": jobs}
+        return await in_thread(self.run, handlers, callees=callees, wait=wait, **how)
 
     def resolve(
         self,
@@ -238,20 +240,23 @@ class Run(Generic[StepId, Handlers]):
     async def aresolve(self, /, *answer: Any, by: str, **more: Any) -> Self:
         return await in_thread(self.resolve, *answer, by=by, **more)
 
-    def resume(self) -> Self:
-        """Go on after an interruption or a park."""
-        self.driver.resume()
+    def resume(self, *, wait: bool = False) -> Self:
+        """Go on after an interruption or a park, or if it is due. `wait` sleeps until it is."""
+        from .driving.sleeping import resume
+
+        resume(self.driver, wait)
         return self
 
-    async def aresume(self) -> Self:
-        return await in_thread(self.resume)
+    async def aresume(self, *, wait: bool = False) -> Self:
+        return await in_thread(self.resume, wait=wait)
 
     def park(self) -> Self:
         self.driver.act(core.park)
         return self
 
-    def abort(self) -> Self:
-        self.driver.abort()
+    def abort(self, *, by: str | None = None, undo: bool = True) -> Self:
+        """To undo what a person approved takes a person, named by `by`."""
+        self.driver.abort(by, undo)
         return self
 
     def rewind(self, step: str, *, by: str | None = None) -> Self:

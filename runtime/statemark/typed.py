@@ -18,6 +18,7 @@ Status = Literal[
     "running",
     "waiting",
     "needs_person",
+    "sleeping",
     "parked",
     "interrupted",
     "finished",

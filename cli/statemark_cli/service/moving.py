@@ -47,7 +47,7 @@ def resume(settings: Settings, run_id: str, wait: bool = False) -> HeldRun:
     """With `wait`, a person's answer is waited for too."""
     run = settings.open(run_id)
     with claiming(settings, run):
-        run.resume()
+        run.resume(wait=wait)
     if wait and _is_left_to_a_person(run):
         while _is_left_to_a_person(run.refresh()):
             time.sleep(0.2)

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-from statemark.engine.branches import DONE, FAIL
 from statemark.errors import listing
 from statemark.kinds.parallel import Arm, Parallel
 from statemark.model.text import Goto
-from statemark.model.workflow import Step
+from statemark.model.workflow import DONE, FAIL, Step
 
 from ..model import WHEN_DONE, Document, Where
 from .body import SCRIPT_SECONDS, Body, Draft, kind_of
@@ -23,6 +22,7 @@ _TRANSITIONS = (
     "goto_on_failure",
     "goto_on_code",
     "goto_on_exhausted",
+    "goto_on_deadline",
 )
 _NOT_IN_A_BRANCH = (*_TRANSITIONS, "max_visits", "verify_on", "fsm_mode")
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from statemark.errors import listing, nearest
+from statemark.model.durations import WANTED, seconds_in
 
 from ..diagnostics import suggestion
 from ..model import Document, KeyPath, Origin
@@ -54,6 +55,7 @@ _SHAPES = {
     "rules": 'Start each rule with `[[rules]]`, then require = "…".',
     "when": 'Write when = [{ if = "size > 3", goto = "split" }].',
 }
+_Default = TypeVar("_Default", float, float | None)
 
 
 def is_word_character(char: str) -> bool:
@@ -245,16 +247,22 @@ class Keys:
             default,
         )
 
-    def seconds(self, key: str, default: float, *, may_be_zero: bool = False) -> float:
+    def seconds(
+        self, key: str, default: _Default, *, may_be_zero: bool = False
+    ) -> float | _Default:
+        def read(value: Any) -> Any:
+            return seconds_in(value) if isinstance(value, str) else value
+
         def holds(value: Any) -> bool:
+            number = read(value)
             return (
-                is_number(value)
-                and value < 1e9
-                and (value > 0 or (may_be_zero and value == 0))
+                is_number(number)
+                and number < 1e9
+                and (number > 0 or (may_be_zero and number == 0))
             )
 
-        wanted = "a number of seconds, " + ("0 or more" if may_be_zero else "above 0")
-        seconds: float = self.get(key, holds, wanted, default)
+        wanted = f"a duration {'of 0 or more' if may_be_zero else 'above 0'}: {WANTED}"
+        seconds: float | _Default = read(self.get(key, holds, wanted, default))
         return seconds
 
     def one_of(self, key: str, choices: Sequence[str], default: str) -> Any:

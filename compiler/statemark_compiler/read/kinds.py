@@ -11,8 +11,10 @@ from .declarations import read_declarations
 from .keys import Keys
 from .sections import Section
 from .steps import ROUTES, StepReader
+from .waits import read_deadline, read_wait
 
 COMMON_KEYS = ("id", "kind", "allow", "max_visits", "goto_on_exhausted", "fsm_mode")
+_DEADLINE = ("deadline", "goto_on_deadline")
 _SCRIPT_KEYS = ("timeout", "retries", "retry_delay", "env")
 
 # A kind's class, its own keys, and the reader of its own fields.
@@ -20,10 +22,10 @@ KindReader = tuple[type[Step], tuple[str, ...], Callable[[StepReader], dict[str,
 KINDS: dict[str, KindReader] = {
     "request_action": (
         sm.RequestAction,
-        ("outputs", "irreversible"),
+        ("outputs", "irreversible", *_DEADLINE),
         StepReader.waiting,
     ),
-    "ask_human": (sm.AskHuman, ("outputs",), StepReader.waiting),
+    "ask_human": (sm.AskHuman, ("outputs", *_DEADLINE), StepReader.waiting),
     "run_script": (
         sm.RunScript,
         (
@@ -46,9 +48,15 @@ KINDS: dict[str, KindReader] = {
             "save_error_to",
             "retries",
             "retry_delay",
+            "undo",
             "irreversible",
         ),
         StepReader.function,
+    ),
+    "wait": (
+        sm.Wait,
+        ("next", "duration", "every", *_DEADLINE, "goto_on_code", "timeout", "env"),
+        read_wait,
     ),
     "output": (sm.Output, ("next",), StepReader.output),
     "branch": (sm.Branch, ("when", "otherwise"), StepReader.branch),
@@ -94,7 +102,7 @@ def read_step(keys: Keys, body: Body, kind: str, step_id: str) -> Step:
         keys.document.is_sound = False
     elif "goto_on_exhausted" in keys.data:
         keys.require("max_visits")
-    if body.section.script and kind not in ("run_script", "gate"):
+    if body.section.script and kind not in ("run_script", "gate", "wait"):
         body.refuse_script(a_step(kind))
     if body.section.verify and kind != "request_action":
         body.refuse_verify(a_step(kind))
@@ -107,6 +115,7 @@ def read_step(keys: Keys, body: Body, kind: str, step_id: str) -> Step:
         irreversible=keys.flag("irreversible"),
         max_visits=keys.whole("max_visits", 1, None),
         goto_on_exhausted=reader.target(keys, "goto_on_exhausted") or None,
+        **read_deadline(reader),
         **read_fields(reader),
     )
     if waits:

@@ -18,6 +18,7 @@ from .kinds import COMMON_KEYS, KINDS, kind_for, read_step
 from .outline import WAYS, default_id, unnumbered_id
 from .sections import Page, Section
 from .template.directives import Directives
+from .undos import read_undo, refuse_undo
 
 _HEAD_KEYS = (
     "start",
@@ -43,6 +44,7 @@ _KIND_FOR = {
     "approval": "ask_human",
     "condition": "branch",
     "fork": "parallel",
+    "sleep": "wait",
 }
 
 
@@ -146,6 +148,7 @@ def _read_head(document: Document, data: dict[str, Any], body: Body) -> None:
     _read_allow(keys)
     keys.one_of("steps", WAYS, WAYS[0])
     document.has_brief = keys.flag("brief") if "brief" in data else document.is_plain
+    refuse_undo(body, "The title's section")
     workflow.title = body.title or workflow.name
     workflow.description = body.prose(warns=True)
     workflow.inputs = read_declarations(keys, "inputs", _HEAD_KEYS)
@@ -169,6 +172,7 @@ def _read_note(document: Document, data: dict[str, Any], body: Body) -> None:
         "A note (a section of kind `text`)",
     )
     _read_allow(keys)
+    refuse_undo(body, "A note")
     body.prose(warns="kind" not in data)
     document.notes.add(keys.name("id") or default_id(body.title))
     body.section.is_note = True
@@ -251,4 +255,6 @@ def _read_step(
     else:
         document.workflow.steps[step_id], document.origins[step_id] = step, origin
         body.section.step_id = step_id
+        if undo := read_undo(step, keys, body):
+            document.undos[step_id] = undo
     return None

@@ -46,6 +46,7 @@ class Section:
     config: Fence | None = None
     script: Fence | None = None
     verify: Fence | None = None
+    undo: Fence | None = None
     is_step: bool = False  # by its heading, in a plain workflow
     is_note: bool = False
     step_id: str | None = None  # once it is read as a step
@@ -181,8 +182,10 @@ class Page:
             return
         # A released script's fence may have any further word.
         is_verify = "verify" in words[1:] and "script" not in words[1:]
-        is_script = is_verify or "script" in words[1:]
-        noun = "check" if is_verify else "script" if is_script else "config block"
+        is_undo = "undo" in words[1:] and not {"script", "verify"} & {*words[1:]}
+        is_script = is_verify or is_undo or "script" in words[1:]
+        slot = "verify" if is_verify else "undo" if is_undo else "script"
+        noun = slot.replace("verify", "check") if is_script else "config block"
         self.has_config |= not is_script
         if not is_script and words[0] in CONFIG_LANGUAGES:
             self.first_config = self.first_config or fence
@@ -203,22 +206,20 @@ class Page:
             )
             section.is_broken = self.is_cut_short = True
         elif (
-            (section.verify if is_verify else section.script)
+            getattr(section, slot)
             if is_script
             else section.config and words[0] in CONFIG_LANGUAGES
         ):
             self._report_second(section, fence, noun)
-        elif is_verify and words[0] not in MARKERS:
-            section.verify = fence
         elif is_script and words[0] not in MARKERS:
-            section.script = fence
+            setattr(section, slot, fence)
         elif words[0] in CONFIG_LANGUAGES and all(
             word in (*MARKERS, "config") for word in words[1:]
         ):
             section.config = fence
         else:
             hint = (
-                suggestion(words[-1], ["script", "verify", "config"])
+                suggestion(words[-1], ["script", "verify", "undo", "config"])
                 if words[-1] != "script"
                 else None
             )

@@ -4,13 +4,12 @@ import re
 from typing import Any
 
 import statemark as sm
-from statemark.engine.branches import DONE, FAIL
 from statemark.errors import Refused, listing
 from statemark.model.expressions import Computed, Constant
 from statemark.model.text import Script
 from statemark.model.types import JSON
 from statemark.model.values import conform
-from statemark.model.workflow import Step
+from statemark.model.workflow import DONE, FAIL, Step
 
 from ..diagnostics import suggestion
 from ..model import Expression, KeyPath, Mention
@@ -121,7 +120,7 @@ class StepReader:
                 hint,
             )
 
-    def _script_fields(
+    def script_fields(
         self, retries: int, timeout: float = 60, is_check: bool = False
     ) -> dict[str, Any]:
         keys, env = self.keys, self.keys.names("env")
@@ -155,7 +154,7 @@ class StepReader:
 
     def verified_action(self) -> dict[str, Any]:
         mentions, before = self.origin.mentions, len(self.origin.mentions)
-        fields = self._script_fields(
+        fields = self.script_fields(
             retries=2, timeout=sm.VerifiedAction.timeout, is_check=True
         )
         self.origin.verified, mentions[before:] = mentions[before:], []
@@ -164,8 +163,22 @@ class StepReader:
             self.keys.wrong("verify_on", "a list of at least one choice")
         return fields | {"verify_on": tuple(map(normal, self.keys.texts("verify_on")))}
 
+    def routes_by_code(self) -> dict[int, str]:
+        keys = self.keys
+        routes = {}
+        for code, target in keys.names("goto_on_code").items():
+            self.origin.jumps.append((target, keys.path("goto_on_code", code)))
+            if re.fullmatch(r"-?[0-9]{1,3}", code) and 0 < abs(int(code)) < 256:
+                routes[int(code)] = target
+            else:
+                hint = "Exit 0 takes `goto_on_success`. In TOML, every key below [goto_on_code] belongs to it."
+                keys.wrong("goto_on_code", "an exit code from 1 to 255", hint, code)
+                self.origin.jumps.pop()
+                keys.data.setdefault(code, target)
+        return routes
+
     def run_script(self) -> dict[str, Any]:
-        keys, fields = self.keys, self._script_fields(retries=0)
+        keys, fields = self.keys, self.script_fields(retries=0)
         if fields["script"] is None and "env" not in keys.advised:
             hint = "Add a fence marked `bash statemark script`. One marked only `bash` is text."
             self.document.report(
@@ -182,16 +195,7 @@ class StepReader:
                 "0 on an irreversible step",
                 "Only a person may repeat such a step.",
             )
-        routes = {}
-        for code, target in keys.names("goto_on_code").items():
-            self.origin.jumps.append((target, keys.path("goto_on_code", code)))
-            if re.fullmatch(r"-?[0-9]{1,3}", code) and 0 < abs(int(code)) < 256:
-                routes[int(code)] = target
-            else:
-                hint = "Exit 0 takes `goto_on_success`. In TOML, every key below [goto_on_code] belongs to it."
-                keys.wrong("goto_on_code", "an exit code from 1 to 255", hint, code)
-                self.origin.jumps.pop()
-                keys.data.setdefault(code, target)
+        routes = self.routes_by_code()
         self.document.is_sound &= keys.is_whole
         saves = {key: keys.name(key) for key in ("save_stdout_to", "save_stderr_to")}
         return (
@@ -228,7 +232,7 @@ class StepReader:
         }
 
     def gate(self) -> dict[str, Any]:
-        keys, fields = self.keys, self._script_fields(retries=2)
+        keys, fields = self.keys, self.script_fields(retries=2)
         rules = []
         for rule in keys.tables(
             "rules", ("require", "message", "layer", "blame"), "A rule"
@@ -314,15 +318,12 @@ class StepReader:
         if retries and is_irreversible:
             hint = "Only a person may repeat such a step."
             keys.wrong("retries", "0 on an irreversible step", hint)
-        has_delay = "retry_delay" in keys.data
         if "save_error_to" in keys.data:
             keys.require("goto_on_failure")
         return {
             "takes": takes,
             "retries": retries,
-            "retry_delay": (
-                keys.seconds("retry_delay", 1, may_be_zero=True) if has_delay else None
-            ),
+            "retry_delay": keys.seconds("retry_delay", None, may_be_zero=True),
             "save_error_to": keys.name("save_error_to"),
             "goto_on_success": self.target(keys, "goto_on_success", True),
             "goto_on_failure": self.target(keys, "goto_on_failure") or None,

@@ -1,12 +1,12 @@
 """What can be said of transitions only once every step is known."""
 
-from statemark.engine.branches import DONE
 from statemark.errors import listing
 from statemark.kinds.branch import Branch
 from statemark.kinds.run_script import RunScript
 from statemark.kinds.verified_action import VerifiedAction
+from statemark.kinds.wait import Wait
 from statemark.model.text import Goto, Piece, Text
-from statemark.model.workflow import Step
+from statemark.model.workflow import DONE, Step
 
 from ..diagnostics import suggestion
 from ..model import Document
@@ -18,6 +18,7 @@ _TRANSITIONS = (
     "goto_on_success",
     "goto_on_failure",
     "goto_on_exhausted",
+    "goto_on_deadline",
 )
 
 
@@ -63,7 +64,7 @@ def _respell(step: Step, right: dict[str, str]) -> None:
         step.when = tuple(
             arm._replace(goto=right.get(arm.goto, arm.goto)) for arm in step.when
         )
-    elif isinstance(step, RunScript):
+    elif isinstance(step, RunScript | Wait):
         routes = step.goto_on_code.items()
         step.goto_on_code = {code: right.get(to, to) for code, to in routes}
 

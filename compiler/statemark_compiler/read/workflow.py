@@ -21,6 +21,7 @@ from .targets import choose_verified, respell_targets
 from .template.expand import expand
 from .template.expansion import Expansion
 from .template.tracing import Source
+from .undos import add_undos
 
 MAX_STEPS = 10_000
 
@@ -140,6 +141,7 @@ def _read_page(
     document.is_sound &= bool(workflow.steps) and not document.unread
     if document.is_sound:
         report_falls(document, plain)
+    add_undos(document)
 
 
 def _brief(page: Page, drafts: list[Draft]) -> Text:

@@ -6,6 +6,7 @@ from ..engine.context import Context
 from ..engine.effects import Work
 from ..engine.linking import link
 from ..engine.state import Activation, Event, Frame, Pin
+from ..engine.timing import time_in_step
 from ..engine.verifying import can_run_commands
 from ..errors import Refused
 from ..model.headers import header_of
@@ -63,6 +64,8 @@ def migrate(context: Context, history: Sequence[Event], by: str | None) -> Work[
     for index, pin in enumerate(pins):
         frames[index] = yield from _with_new_inputs(context, frames[index], pin)
     context.switch(_restack(context, frames, pins))
+    if context.step.deadline:  # one that is new counts from now
+        yield from time_in_step(context)
     context.log("migrated", by=by if obstacles else None)
     context.issue_ticket()  # an answer to the old wording is no answer to the new
     # A workflow may have gained a brief, which is shown with the step.

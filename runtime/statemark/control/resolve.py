@@ -70,7 +70,7 @@ def resolve(context: Context, ticket: int, answer: Resolution) -> Work[None]:
         values = yield from admit_all(
             context, offered[target], answer.values, f"`{target}`"
         )
-    elif answer.choice == "done":
+    elif answer.choice == "done" and not cursor.undoing:
         target, step = _route(context, answer), context.step
         declared = step.choices[target] if step.waits_for else step.outputs
         values = yield from admit_all(context, declared, answer.values, "`done`")
@@ -94,6 +94,7 @@ def resolve(context: Context, ticket: int, answer: Resolution) -> Work[None]:
         note=answer.note,
     )
     cursor.messages, cursor.streak, cursor.barrier = None, 0, cursor.clock
+    context.state.had_person = True
     note = f"A note from {answer.by}: {answer.note}" if answer.note else ""
     if stop["reason"] == "question":
         context.bind(values, target)
@@ -101,7 +102,7 @@ def resolve(context: Context, ticket: int, answer: Resolution) -> Work[None]:
             "passed", call=context.call["id"], checked=[*context.step.reads(), *values]
         )
         yield from note_approved(context, list(values))
-        context.go(target, note, waived=["repeat"])
+        context.go(target, note, waived=["repeat", "row"])
     else:
         yield from _carry_out(context, stop, answer, target, values, note)
     if note and answer.choice not in ("fail", "abort"):
@@ -128,7 +129,7 @@ def _carry_out(
     cursor = context.cursor
     match answer.choice:
         case "abort":
-            yield from abort(context)
+            yield from abort(context, answer.by, not cursor.undoing)
         case "fail":
             text = "\n".join(
                 filter(None, [f"Failed by {answer.by}: {stop['message']}", note])
@@ -181,7 +182,7 @@ def _retry(context: Context, stop: Stop, values: dict[str, Binding], note: str) 
                 blame.go_back(context, origin, f"{note}\n{feedback}".strip())
             else:
                 context.go(cursor.step, note, waived=["visits"])
-        case "outcome-unknown":
+        case "outcome-unknown" | "undo-failed":
             context.go(cursor.step, note, waived=["repeat", "visits"])
         case "repeat" | "changed":
             context.go(
@@ -190,6 +191,8 @@ def _retry(context: Context, stop: Stop, values: dict[str, Binding], note: str) 
         case _:
             if stop.get("check") == "visits":
                 context.count(cursor.step, 0)
+            elif stop.get("check") == "deadline":
+                cursor.since = None
             elif stop.get("check") == "depth":
                 context.state.max_depth += MAX_DEPTH
             context.bind(values, cursor.step)
@@ -292,6 +295,8 @@ def _correct(
 ) -> Work[None]:
     cursor, origin = context.cursor, _one_origin(context, names)
     cause = blame.cause_of(context, names)
+    # An answer that its check has held back has not counted as a success yet.
+    is_new = cursor.answer is not None and origin.binding.get("clock") == cursor.clock
     given = [blame.trace(context, name).name for name in names]
     # A `verify` counts as the step after the answer that it checks.
     lag = None if cause.set_at is None else max(cursor.clock - cause.set_at, 1)
@@ -327,4 +332,4 @@ def _correct(
         for name in values:  # the others are still the step's own
             note_files = note_approved if name in given else note_checked
             yield from note_files(context, [name])
-        present_step(context).leave_by(context, target, note)
+        present_step(context).leave_by(context, target, note, is_new)

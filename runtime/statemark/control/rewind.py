@@ -28,6 +28,7 @@ def rewind(
         raise Refused("ended", "This run was aborted. Start a new one.")
     _require_no_fork(context)
     visits = [event for event in timeline(history) if event["event"] == "visit"]
+    visits = [each for each in visits if each["kind"] != "undo"]
     visit = next(
         (v for v in visits if step in (v["step"], f"{v['workflow']}:{v['step']}")), None
     )

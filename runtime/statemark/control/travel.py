@@ -27,6 +27,8 @@ def timeline(history: Sequence[Event]) -> Iterator[Event]:
 
 
 def _require_no_fork(context: Context) -> None:
+    if context.cursor.undoing:
+        raise Refused("busy", "This run is undoing its steps. See that through first.")
     if context.state.branches:
         raise Refused(
             "busy", "This run has open branches. Try again once they have joined."

@@ -97,8 +97,10 @@ class Driver(Loop):
             if self.context.state.branches:
                 self.forked.go_on()
 
-    def abort(self) -> None:
-        self.act(core.abort)
+    def abort(self, by: str | None = None, undo: bool = True) -> None:
+        from .aborting import abort
+
+        abort(self, by, undo)
 
     def history(self) -> list[Event]:
         return self.context.events

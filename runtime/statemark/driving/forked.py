@@ -5,6 +5,7 @@ from threading import RLock
 from typing import Any
 
 from ..engine import core, fork_view
+from ..engine.advancing import advance
 from ..engine.branches import branch_at, holder_of, leaves, path_of
 from ..engine.context import Context
 from ..engine.forks import is_only_recorded
@@ -40,7 +41,7 @@ class Forked:
         )  # the branches whose stand-in is running
         self.handlers_at_work: set[str] = set()
         self.serving_round: Any = None  # for a back end that runs the scripts itself
-        self._jobs: list[str] = []  # those that ran before the last operation
+        self._jobs: list[str] | None = None  # those that ran before the last operation
 
     # Showing it
 
@@ -84,15 +85,20 @@ class Forked:
             driver.refresh()
             own = self.focus = self._addressed(operation, arguments)
             driver.drive(driver.carry_out(operation, *arguments))
-        if not (is_only_recorded(arguments) and driver.context.is_open):
+        if is_only_recorded(arguments):
+            self._cancel_if_aborted()
+        else:
             self.go_on(own)
 
     def go_on(self, own: str | None = None) -> None:
         """See to the branches' scripts, for as long as nobody else has a reason to."""
         if self.driver.context.state.branches:
             Round(self, own).play()
-        elif self.driver.context.cursor.status == "aborted":
-            self._cancel()
+            self._jobs = (
+                None  # if another has aborted the run, that one sees to the rest
+            )
+        elif self._cancel_if_aborted() and self.driver.context.cursor.undoing:
+            self.driver.drive(self.driver.carry_out(advance))
 
     def _addressed(self, operation: Operation, arguments: Sequence[Any]) -> str | None:
         is_ticketed = hasattr(operation, "__wrapped__")
@@ -118,9 +124,13 @@ class Forked:
             ):
                 raise Refused("busy", "A handler is performing an irreversible step.")
 
-    def _cancel(self) -> None:
+    def _cancel_if_aborted(self) -> bool:
         """All at once, as each script may take its five seconds."""
-        jobs, self._jobs = self._jobs, []
+        root = self.driver.context.cursor
+        is_aborting = root.undoing is not None and root.undoing["then"] == ["abort"]
+        if self._jobs is None or not (is_aborting or root.status == "aborted"):
+            return False
+        jobs, self._jobs = self._jobs, None
         if jobs:
             # It loads `logging`, which an answer has no time for.
             from concurrent.futures import ThreadPoolExecutor
@@ -130,3 +140,4 @@ class Forked:
                 list(pool.map(runner.cancel, jobs))
             for job in jobs:
                 runner.discard(job)
+        return True

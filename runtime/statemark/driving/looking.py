@@ -1,5 +1,6 @@
 """Answering the engine's questions about files, records and patterns."""
 
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from ..engine.queries import (
     HashPath,
     MakeRunDir,
     Match,
+    Now,
 )
 from ..errors import NeedsArun, Refused, Transient
 from ..model.describing import as_text
@@ -33,6 +35,8 @@ def look(
 ) -> Any:
     root = project.root
     match query:
+        case Now():
+            return time.time()
         case FindPath(path):
             return find_path(root, path)
         case ComparePaths(path, folder):

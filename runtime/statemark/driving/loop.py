@@ -52,6 +52,8 @@ class Loop:
         `has_acted` says that the operation records what a script or a handler has done.
         """
         value, due = await self._transact(operation, arguments, has_acted)
+        if isinstance(value, Refused):
+            raise value
         while due and (job := self.context.cursor.job):
             result = await self.result_of(job, due)
             if result is None:

@@ -18,6 +18,8 @@ from ..engine.branches import Entry, branch_at, is_within, leaves
 from ..engine.context import Context
 from ..engine.effects import Execute, Result
 from ..engine.forks import at_branch, claim
+from ..engine.queries import Now
+from ..engine.timing import wake
 from ..errors import Refused
 from .functions import may_go_on
 from .host import Host
@@ -126,6 +128,7 @@ class Round:
             try:
                 for step in (
                     self._take_results,
+                    self._wake,
                     self._start_scripts,
                     self.ask_handlers,
                 ):
@@ -155,6 +158,12 @@ class Round:
                 at_branch, path, operation, *arguments, has_acted=has_acted
             )
         )
+
+    def _wake(self) -> None:
+        for path, entry in leaves(self.driver.context).items():
+            is_timed = entry.wake_at is not None and entry.status != "running"
+            if is_timed and entry.wake_at <= self.driver.host.answer(Now()):
+                self._apply(path, wake)
 
     # Scripts
 

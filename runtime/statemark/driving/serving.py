@@ -11,6 +11,7 @@ from .answers import Handler
 from .conversation import Patience, converse
 from .driver import Driver
 from .functions import may_go_on, require_callable_here
+from .sleeping import sleep_until_due
 
 
 def serve(
@@ -19,6 +20,7 @@ def serve(
     callees: Mapping[str, object],
     patience: Patience,
     jobs: int | None,
+    wait: bool,
 ) -> None:
     """Answer steps here, until the run ends or needs a person."""
     if patience.attempts < 1 or patience.retry_delay < 0:
@@ -44,7 +46,12 @@ def serve(
                 from .serving_branches import serve_branches
 
                 serve_branches(driver, handler_at, patience, jobs)
-            if driver.context.status(is_driven=False) != "waiting":
+            status = driver.context.status(is_driven=False)
+            has_expired = status == "interrupted" and driver.context.wake_at is not None
+            if has_expired or (wait and sleep_until_due(driver)):
+                driver.resume()
+                continue
+            if status != "waiting":
                 break
             handler = handler_at(driver.context)
             with driver.turn() as is_ours:

@@ -22,6 +22,11 @@ def advance(context: Context) -> Work[None]:
                 if not (yield from may_begin(context, step)):
                     continue
             _enter(context, step)
+        if step.deadline and step.waits_for:
+            from .timing import is_overdue
+
+            if (yield from is_overdue(context)):
+                continue
         try:
             if step.has_live_text or context.workflow.has_live_brief:
                 from .live_text import prepare

@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..errors import Refused
+from ..model.workflow import DONE, FAIL
+from . import stack
 from .context import Context
 from .heap import Heap, Key
 from .state import Binding, Cursor, Frame, State
-
-# How a branch of a `parallel` step ends. They name no step of the workflow.
-DONE, FAIL = "done", "fail"
 
 
 class Entry(NamedTuple):
@@ -22,6 +21,7 @@ class Entry(NamedTuple):
     status: str
     ticket: int
     job: str | None
+    wake_at: float | None = None
 
     @property
     def waits(self) -> bool:
@@ -67,7 +67,7 @@ class BranchContext(Context):
     def entry(self) -> Entry:
         cursor = self.cursor
         key = self.heap.put(State(cursor).to_json())
-        return Entry(key, cursor.status, cursor.ticket, cursor.job)
+        return Entry(key, cursor.status, cursor.ticket, cursor.job, self.wake_at)
 
     @property
     def label(self) -> str | int:
@@ -94,7 +94,7 @@ class BranchContext(Context):
         if not (self._is_at_base and self.step.branch_of and target in (DONE, FAIL)):
             super().go(target, feedback, waived)
         elif target == FAIL:
-            self.fail(feedback, feedback)
+            stack.fail(self, feedback, feedback)
         else:
             self.cursor.status, self.cursor.stop = "finished", None
 
@@ -113,6 +113,17 @@ class BranchContext(Context):
             if frame["call"] == self.origin["call"]:
                 return
             yield frame["call"]
+
+
+def root_of(context: Context) -> Context:
+    return context.root if isinstance(context, BranchContext) else context
+
+
+def next_wake(root: Context) -> float | None:
+    """When the run is next due, in whichever branch."""
+    times = [root.wake_at, *(each.wake_at for each in leaves(root).values())]
+    due = min((each for each in times if each is not None), default=None)
+    return None if root.state.parked else due
 
 
 def branch_at(root: Context, path: str) -> BranchContext:

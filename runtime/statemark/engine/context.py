@@ -83,6 +83,19 @@ class Context:
         return None
 
     @property
+    def wake_at(self) -> float | None:
+        """When its sleep ends, or its time to answer."""
+        cursor, deadline = self.cursor, self.step.deadline
+        if cursor.status in ("sleeping", "running"):
+            return cursor.wake_at
+        asks = self.ticket and (not cursor.stop or cursor.stop["reason"] == "question")
+        return (
+            cursor.since + deadline
+            if asks and deadline and cursor.since is not None
+            else None
+        )
+
+    @property
     def run_dir(self) -> str:
         name = "-".join(filter(None, (self.options.run, self.state.token))) or "run"
         return os.path.join(self.options.root, self.options.state_dir, "runs", name)
@@ -124,7 +137,7 @@ class Context:
         cursor = self.cursor
         cursor.call, cursor.step = frame["call"], frame["step"]
         cursor.values, cursor.counts = frame["values"], frame["counts"]
-        cursor.loop = frame["loop"]
+        cursor.loop, cursor.since = frame["loop"], frame.get("since")
         self.call = self.heap.get(cursor.call)
         self.workflow = self.load(self.module(self.call["workflow"]))
         self.bindings = self.bindings_of(frame)
@@ -169,6 +182,7 @@ class Context:
         cursor.feedback, cursor.waived = feedback, waived
         cursor.attempt = cursor.losses = 0
         cursor.shown_before, cursor.handed_out, cursor.fork = False, False, None
+        cursor.since = None
 
     def fail(self, text: str, whole_text: str) -> None:
         """End as failed, with no caller left to take a route for that."""
@@ -179,6 +193,8 @@ class Context:
     def issue_ticket(self) -> None:
         self.state.tickets += 1
         self.cursor.ticket = self.state.tickets
+        if self.cursor.status != "sleeping":
+            self.cursor.wake_at = None
 
     def note_briefs(self) -> None:
         """The step that now waits is the first for any workflow that has had none."""
@@ -196,7 +212,14 @@ class Context:
         cursor = self.cursor
         cursor.status, cursor.stop = "needs_person", stop
         self.issue_ticket()
+        if stop["reason"] == "outcome-unknown":
+            self.close_way_back()
         self.log("stopped", reason=stop["reason"], message=stop["message"])
+
+    def close_way_back(self) -> None:
+        """The present step has taken effect, or may have. If it is for good, so is all before it."""
+        if self.step.irreversible and not self.step.undo:
+            self.state.no_return = self.state.undoable
 
     def lose_outcome(self, cause: str = "an earlier attempt never answered") -> None:
         """The handler of the waiting irreversible step gave no usable answer."""

@@ -18,15 +18,23 @@ _Value = TypeVar("_Value")
 
 
 def ticketed(operation: Callable[..., Work[_Value]]) -> Callable[..., Work[_Value]]:
-    """For an operation on `(context, ticket, …)`: in a forked run, it goes to that branch."""
+    """For an operation on `(context, ticket, …)`: in a forked run, it goes to that branch.
+
+    Past the step's deadline it gives a refusal, which the loop raises once the expiry is saved.
+    """
 
     @wraps(operation)
-    def routed(context: Context, ticket: int, *arguments: Any) -> Work[_Value]:
-        if not context.state.branches or context.path:
-            return operation(context, ticket, *arguments)
-        from .forks import at_ticket
+    def routed(context: Context, ticket: int, *arguments: Any) -> Work[Any]:
+        if context.state.branches and not context.path:
+            from .forks import at_ticket
 
-        return at_ticket(context, ticket, operation, *arguments)
+            return (yield from at_ticket(context, ticket, routed, *arguments))
+        if context.cursor.since is not None:
+            from .timing import refusal_if_late
+
+            if refusal := (yield from refusal_if_late(context, ticket)):
+                return refusal
+        return (yield from operation(context, ticket, *arguments))
 
     return routed
 
@@ -111,6 +119,10 @@ def resume(context: Context) -> Work[None]:
     if context.state.parked:
         context.state.parked = False
         context.log("resumed")
+    if context.wake_at is not None:
+        from .timing import wake
+
+        yield from wake(context)
     yield from advance(context)
 
 
@@ -122,13 +134,25 @@ def park(context: Context) -> Work[None]:
     yield from ()
 
 
-def abort(context: Context) -> Work[None]:
-    cursor, state = (
-        context.state.cursor,
-        context.state,
-    )  # the root, whichever branch asks
-    if context.is_open:
-        cursor.status, cursor.stop, cursor.job = "aborted", None, None
-        cursor.fork, state.branches, state.parked = None, None, False
-        context.log("aborted")
-    yield from ()
+def abort(
+    context: Context,
+    by: str | None = None,
+    undo: bool = True,
+    results: Mapping[str, Result] = {},
+) -> Work[None]:
+    """If there is something to undo, the run is left ready for `advance` to do that first."""
+    if not context.is_open:
+        return
+    if context.state.undoable or context.state.branches or context.step.undo:
+        from .aborting import begin_to_abort
+
+        if (yield from begin_to_abort(context, by, undo, results)):
+            return
+    end_as_aborted(context)
+
+
+def end_as_aborted(context: Context) -> None:
+    state, root = context.state, context.state.cursor  # whichever branch asks
+    root.status, root.stop, root.job, root.fork = "aborted", None, None, None
+    state.branches, state.parked = None, False
+    context.log("aborted")

@@ -56,6 +56,10 @@ def sentence(event: Event) -> str:
             return "branch succeeded" if succeeded else "branch failed"
         case {"event": "joined", "failed": failed}:
             return f"joined; {failed} failed" if failed else "joined"
+        case {"event": "expired", "target": target}:
+            return "deadline passed" + (f"; on to {target}" if target else "")
+        case {"event": "undone", "undid": step}:
+            return f"undid {step}"
         case {"event": "lost", "again": again}:
             return "script's result was lost" + ("; running it again" if again else "")
         case {"event": "exhausted", "target": target}:

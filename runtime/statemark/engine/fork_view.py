@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from .branches import BranchContext, Entry, branch_at, is_within, leaves
+from .branches import BranchContext, Entry, branch_at, is_within, leaves, next_wake
 from .context import Context
 from .events import brief
 from .heap import Key
 from .view import brief_of, place_of, view
 
-_FIRST_TO_LAST = ("waiting", "running", "interrupted", "needs_person")
+_FIRST_TO_LAST = ("waiting", "running", "interrupted", "needs_person", "sleeping")
 IsActive = Callable[[str | None], bool]  # whether anything is at work on this job
 
 
@@ -76,6 +76,7 @@ def _naming(branch: BranchContext) -> dict[str, Any]:
         "item": item and brief(branch.heap, item),
         "step": branch.cursor.step,
         "title": branch.step.title,
+        "wake_at": branch.wake_at,
     }
 
 
@@ -89,6 +90,7 @@ def fork_view(
     busy = {path: each for path, each in entries.items() if not each.waits}
     return view(place, True, place.cursor.ticket in new_tickets) | {
         "status": status_of(root, is_active),
+        "wake_at": next_wake(root),
         "open": [
             place_of(each, each.cursor.ticket in new_tickets) | _naming(each)
             for each in places

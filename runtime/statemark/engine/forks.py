@@ -7,6 +7,8 @@ an interruption, and a driver takes it up with `claim`.
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, TypedDict, cast
 
+from ..errors import Refused
+from . import undoing
 from .advancing import advance
 from .branches import BranchContext, Entry, path_of, table_of
 from .context import Context
@@ -46,6 +48,9 @@ class Forking(Protocol):
         self, parent: Context, branch: BranchContext, start: Start
     ) -> None:
         """Put a new cursor, which is at the forking step, where its work begins."""
+
+    def is_enough(self, context: Context, outcomes: list[Outcome]) -> bool:
+        """Whether the step succeeds."""
 
     def join(self, context: Context, outcomes: list[Outcome]) -> None:
         """Go on, now that every branch that began has ended. They are in their order."""
@@ -91,10 +96,12 @@ def at_branch(
     if path not in tree.table:
         return None
     value = yield from operation(tree.open(path), *arguments)
-    if not root.is_open:  # a person has answered `abort`
+    if not root.state.branches:  # a person has answered `abort`
         return value
     yield from tree.settle()
-    if not (root.state.parked or is_only_recorded(arguments)):
+    if not (
+        root.state.parked or is_only_recorded(arguments) or isinstance(value, Refused)
+    ):
         yield from advance(root)
     return value
 
@@ -151,7 +158,7 @@ class _Tree:
         for branch in list(self.opened.values()):
             self._note(branch)
         while parent := self._next_to_move():
-            moved = self._start(parent) if _record(parent)["todo"] else _join(parent)
+            moved = self._start(parent) if _record(parent)["todo"] else join(parent)
             if isinstance(moved, BranchContext):
                 yield from advance(moved)
                 self._note(moved)
@@ -205,6 +212,8 @@ class _Tree:
         del self.opened[path]
         parent, outcome = self.open(path.rpartition("/")[0]), _outcome(branch)
         branch.log("branch-ended", succeeded=outcome["succeeded"])
+        handed_up = branch.unlink(cursor.undos)
+        parent.cursor.undos = undoing.linked(parent, handed_up, parent.cursor.undos)
         record = _record(parent)
         tolerance = record["tolerance"] - (not outcome["succeeded"])
         parent.cursor.fork = record | {
@@ -246,17 +255,20 @@ def _outcome(branch: BranchContext) -> Outcome:
     )
 
 
-def _join(context: Context) -> Context:
+def join(context: Context) -> Context:
     record, cursor = _record(context), context.cursor
     outcomes: list[Outcome] = context.unlink(record["outcomes"])
     outcomes.sort(key=lambda each: each["position"])
-    cursor.status, cursor.clock, cursor.barrier = (
-        "running",
-        record["clock"],
-        record["barrier"],
-    )
-    if any(each["was_answered"] for each in outcomes):
-        cursor.messages, cursor.streak = None, 0
-    context.log("joined", failed=sum(not each["succeeded"] for each in outcomes))
-    cast(Forking, context.step).join(context, outcomes)
+    cursor.status, cursor.clock = "running", max(cursor.clock, record["clock"])
+    cursor.barrier = max(cursor.barrier, record["barrier"])
+    step = cast(Forking, context.step)
+    if not record.get("is_undone"):
+        if any(each["was_answered"] for each in outcomes):
+            cursor.messages, cursor.streak = None, 0
+        context.log("joined", failed=sum(not each["succeeded"] for each in outcomes))
+    if outcomes and cursor.undos and not step.is_enough(context, outcomes):
+        cursor.fork = record | {"is_undone": True}
+        if undoing.begin(context, min(each["began"] for each in outcomes), ["join"]):
+            return context
+    step.join(context, outcomes)
     return context

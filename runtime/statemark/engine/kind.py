@@ -13,9 +13,17 @@ class Kind(Step):
         """Do the step, once entered. It must go on, wait, halt or set `context.due`."""
         raise NotImplementedError
 
-    def leave_by(self, context: Context, target: str, feedback: str = "") -> None:
-        """Go on from an answer, whose values are set."""
-        context.go(target, feedback)
+    def leave_by(
+        self, context: Context, target: str, feedback: str = "", is_new: bool = True
+    ) -> None:
+        """Go on from a success or an answer, whose values are set. A correction is not new."""
+        if is_new and (self.undo or self.irreversible):
+            from .undoing import note_leaving
+
+            note_leaving(context, target)
+        # A person's approval holds for a row of irreversible steps.
+        in_row = self.irreversible and "row" in (context.cursor.waived or ())
+        context.go(target, feedback, ["repeat", "row"] if in_row else None)
 
     def complete(self, context: Context, result: Result) -> Work[None]:
         """Take the result of the script that `run` made due."""

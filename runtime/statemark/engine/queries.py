@@ -1,4 +1,4 @@
-"""What the engine asks about patterns, files and records. See `effects`."""
+"""What the engine asks about patterns, files, records and the time. See `effects`."""
 
 from typing import NamedTuple
 
@@ -45,7 +45,12 @@ class FetchRecord(NamedTuple):
     id: str
 
 
+class Now(NamedTuple):
+    """Gives the time, in seconds since 1970."""
+
+
 QUERIES = (
+    Now,
     Match,
     FindPath,
     ComparePaths,

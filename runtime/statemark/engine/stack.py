@@ -61,6 +61,8 @@ def succeed(context: Context, outputs: dict[str, Binding], text: str) -> Work[No
 
 def fail(context: Context, text: str, whole_text: str) -> None:
     """Fail this call, and each caller that has no route for a failure."""
+    if _undoes_first(context, text, whole_text):
+        return
     if context.caller is not None:
         context.say(text)
     while (key := context.caller) is not None:
@@ -71,7 +73,19 @@ def fail(context: Context, text: str, whole_text: str) -> None:
         ):
             return
         text = f"The call of `{left['workflow']['name']}` failed."
+        if _undoes_first(context, text, whole_text):
+            return
     context.fail(text, whole_text)
+
+
+def _undoes_first(context: Context, text: str, whole_text: str) -> bool:
+    if context.cursor.undos is None:
+        return False
+    from .undoing import begin
+
+    return begin(
+        context, context.call["id"], ["fail", text, context.heap.put(whole_text)]
+    )
 
 
 def _pop(context: Context, caller: Frame, succeeded: bool) -> None:

@@ -14,7 +14,14 @@ MAX_DEPTH = 1000
 
 Event = dict[str, Any]
 Status = Literal[
-    "running", "waiting", "needs_person", "forked", "finished", "failed", "aborted"
+    "running",
+    "waiting",
+    "needs_person",
+    "sleeping",
+    "forked",
+    "finished",
+    "failed",
+    "aborted",
 ]
 ENDED = ("finished", "failed", "aborted")
 
@@ -75,6 +82,7 @@ class Frame(TypedDict):
     values: Key
     counts: dict[str, int]
     loop: Loop | None
+    since: NotRequired[float]
 
 
 class Stop(TypedDict):
@@ -102,6 +110,7 @@ class Cursor:
     values: Key = _stored("values", NO_VALUES)
     counts: dict[str, int] = _stored("counts", {})
     loop: Loop | None = _stored("loop", None)
+    since: float | None = _stored("since", None)  # when a timed step was entered
 
     status: Status = _stored("status", "running")
     stop: Stop | None = _stored("stop", None)
@@ -125,17 +134,21 @@ class Cursor:
     streak: int = _stored("streak", 0)  # automatic steps since the last answer
     barrier: int = _stored("barrier", -1)  # the clock past which no retry goes back
     messages: Key | None = _stored("messages", None)  # a linked list, newest first
+    wake_at: float | None = _stored("wake_at", None)  # kept until it next rests
+    undos: Key | None = _stored("undos", None)  # a linked list of `undoing.Done`
+    undoing: dict[str, Any] | None = _stored("undoing", None)  # see `undoing.begin`
     fork: dict[str, Any] | None = _stored("fork", None)  # see `forks.fork`
     branch: dict[str, Any] | None = _stored("branch", None)  # where it was forked off
 
     def frame(self) -> Frame:
-        return {
-            "call": self.call,
-            "step": self.step,
-            "values": self.values,
-            "counts": self.counts,
-            "loop": self.loop,
-        }
+        frame = Frame(
+            call=self.call,
+            step=self.step,
+            values=self.values,
+            counts=self.counts,
+            loop=self.loop,
+        )
+        return frame if self.since is None else frame | {"since": self.since}
 
 
 @dataclass(repr=False, eq=False, slots=True)
@@ -154,6 +167,9 @@ class State:
     briefed: dict[str, int] = _stored("briefed", {})
     briefed_with: dict[str, list[Key]] = _stored("briefed_with", {})  # its values then
     branches: Key | None = _stored("branches", None)  # a table of the other cursors
+    undoable: int = _stored("undoable", 0)  # how many steps with an undo have succeeded
+    no_return: int = _stored("no_return", 0)  # how many of those lie past undoing
+    had_person: bool = _stored("had_person", False)  # one has answered in this run
     token: str = _stored("token", "")  # tells its folder from that of a like-named run
 
     def to_json(self) -> dict[str, Any]:

@@ -76,6 +76,7 @@ def stop_choices(context: Context) -> dict[str, Mapping[str, Type]]:
     if stop["reason"] == "question":
         return dict(step.choices)
     names = (*_CHOICES.get(stop["reason"], ("retry",)), "fail", "abort")
+    names = ("retry", "done", "abort") if context.cursor.undoing else names
     offered: dict[str, Mapping[str, Type]] = {name: {} for name in names}
     if "done" in offered:
         offered["done"] = step.outputs
@@ -153,5 +154,6 @@ def view(context: Context, is_driven: bool, first_showing: bool) -> dict[str, An
         "failures": context.failures,
         "outputs": outputs_of(context),
         "stop": stop_of(context),
+        "wake_at": None if context.state.parked else context.wake_at,
         "open": [place] if context.ticket else [],
     }

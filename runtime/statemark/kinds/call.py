@@ -150,6 +150,9 @@ class Call(Caller):
         branch.cursor.entered = True
         branch.origin["item"] = parent.heap.put(start.item)
 
+    def is_enough(self, context: Context, outcomes: list["Outcome"]) -> bool:
+        return all(each["succeeded"] for each in outcomes)
+
     def join(self, context: Context, outcomes: list["Outcome"]) -> None:
         loop = context.cursor.loop
         assert loop is not None

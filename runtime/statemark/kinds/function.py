@@ -93,7 +93,7 @@ class Function(Kind):
         if failure is None:
             context.log("function", succeeded=True)
             context.bind(values, self.goto_on_success)
-            context.go(self.goto_on_success)
+            self.leave_by(context, self.goto_on_success)
         elif self.irreversible and failure != "failed":
             context.lose_outcome(problem)
         elif failure == "malformed":

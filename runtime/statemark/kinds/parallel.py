@@ -109,15 +109,19 @@ class Parallel(Kind):
         waived = ["repeat"] if "repeat" in (parent.cursor.waived or ()) else None
         branch.go(str(start.label), parent.cursor.feedback, waived)
 
+    def is_enough(self, context: Context, outcomes: list[Outcome]) -> bool:
+        wanted = self.need or len(self._starts(context))
+        return sum(each["succeeded"] for each in outcomes) >= wanted
+
     def join(self, context: Context, outcomes: list[Outcome]) -> None:
-        cursor, wanted = context.cursor, self.need or len(self._starts(context))
+        cursor = context.cursor
         succeeded = [each for each in outcomes if each["succeeded"]]
-        is_enough, why = len(succeeded) >= wanted, last_words(outcomes)
+        is_enough, why = self.is_enough(context, outcomes), last_words(outcomes)
         for outcome in outcomes:
             for notice in outcome["notices"]:
                 context.post(notice)
         if not is_enough and self.need:
-            why = f"`{self.id}` needs {wanted} of its branches, and got {len(succeeded)}.\n{why}".strip()
+            why = f"`{self.id}` needs {self.need} of its branches, and got {len(succeeded)}.\n{why}".strip()
         target = self.goto_on_success if is_enough else self.goto_on_failure
         if target is None:
             stack.fail(context, why, why)

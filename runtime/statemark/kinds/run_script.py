@@ -124,7 +124,10 @@ class RunScript(Scripted):
         elif result.code:
             _note_failure(context, self, result, code, shown)
         context.bind(saved, target)
-        context.go(target, told)
+        if code == 0:
+            self.leave_by(context, target)
+        else:
+            context.go(target, told)
 
 
 def _is_told(following: Step, saved: Sequence[str], shown: Sequence[str]) -> bool:

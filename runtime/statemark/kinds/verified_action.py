@@ -12,6 +12,8 @@ from ..model.workflow import Edge
 from .request_action import RequestAction
 from .scripted import SCRIPT, Scripted, how_it_ended, last_words
 
+_NOT_NEW = "new undo"  # among what is waived: the answer only corrects an earlier one
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class VerifiedAction(Scripted, RequestAction):
@@ -37,13 +39,18 @@ class VerifiedAction(Scripted, RequestAction):
             for target, sets in self.choices.items()
         ]
 
-    def leave_by(self, context: Context, target: str, feedback: str = "") -> None:
+    def leave_by(
+        self, context: Context, target: str, feedback: str = "", is_new: bool = True
+    ) -> None:
         if target not in self.verify_on:
-            context.go(target, feedback)
+            super().leave_by(context, target, feedback, is_new)
             return
-        context.go(self.id)
+        context.close_way_back()  # whatever the check will say
         cursor, given = context.cursor, list(self.choices[target])
-        cursor.entered, cursor.answer = True, target
+        kept = ["row"] * ("row" in (cursor.waived or ())) + [_NOT_NEW] * (not is_new)
+        since = cursor.since
+        context.go(self.id, waived=kept or None)
+        cursor.entered, cursor.answer, cursor.since = True, target, since
         cursor.unanswered = (
             context.bindings[given[0]]["before"] if given else cursor.values
         )
@@ -75,7 +82,8 @@ class VerifiedAction(Scripted, RequestAction):
         assert cursor.answer is not None
         context.count(f"retries of {self.id}", 0)
         context.log("passed", call=context.call["id"], checked=self.script_reads())
-        context.go(cursor.answer)
+        is_new = _NOT_NEW not in (cursor.waived or ())
+        super().leave_by(context, cursor.answer, is_new=is_new)
 
     def _reject(self, context: Context, message: str) -> None:
         cursor = context.cursor
@@ -124,4 +132,6 @@ class VerifiedAction(Scripted, RequestAction):
         context.switch(cursor.frame() | {"values": values})
         context.count(self.id, max(cursor.counts.get(self.id, 0) - 1, 0))
         # Only a person asks again for a step that can't be undone.
+        since = cursor.since  # nor does it restart a deadline
         context.go(self.id, feedback, waived=["repeat"] if self.irreversible else None)
+        cursor.since = since

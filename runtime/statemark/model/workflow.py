@@ -15,6 +15,7 @@ from .text import Goto, If, Text
 from .types import STR, Type
 
 NO_TEXT = Text()
+DONE, FAIL = "done", "fail"  # how a branch ends. They name no step
 # How a script gets a value: as bare shell words, or with its line ends.
 Use = Literal["word", "whole"]
 
@@ -36,6 +37,7 @@ class Edge(NamedTuple):
         "when",
         "otherwise",
         "exhausted",
+        "deadline",
         "branch",
     ]
     sets: tuple[str, ...] = ()
@@ -65,6 +67,10 @@ class Step:
     irreversible: bool = False
     max_visits: int | None = None
     goto_on_exhausted: str | None = None
+    deadline: float | None = None  # in seconds from its entry
+    goto_on_deadline: str | None = None
+    undo: str | None = None  # the step that takes this one back
+    undoes: str | None = None
     branch_of: str | None = (
         None  # a `parallel` step. Its exits, `done` and `fail`, are no steps
     )
@@ -73,6 +79,8 @@ class Step:
         edges = [] if self.branch_of else self._edges()
         if self.goto_on_exhausted is not None:
             edges.append(Edge(self.goto_on_exhausted, "exhausted"))
+        if self.goto_on_deadline is not None:
+            edges.append(Edge(self.goto_on_deadline, "deadline"))
         return edges
 
     def exits(self) -> list[Edge]:

@@ -110,7 +110,7 @@ class StoredDriver(Driver):
             runs = self.database.runs(only_open=True)
             states = [self.database.head(run.id)[1] for run in runs]
             rows = [self.heap.get(each.branches) for each in states if each.branches]
-            jobs = [job for table in rows for *_, job in table.values()]
+            jobs = [job for table in rows for _, _, _, job, *_ in table.values()]
             return jobs + [each.cursor.job for each in states]
 
         if self.performer.close(keep_files=self._saved_job is not None):
@@ -134,9 +134,9 @@ class StoredDriver(Driver):
             if not may_go_on(_POLL_SECONDS):
                 return
 
-    def abort(self) -> None:
+    def abort(self, by: str | None = None, undo: bool = True) -> None:
         self.refresh()
-        super().abort()
+        super().abort(by, undo)
 
     def begin(
         self, operation: Operation, arguments: Sequence[Any], has_acted: bool
@@ -175,9 +175,12 @@ class StoredDriver(Driver):
         self.revision += 1
         self._was_open, self._saved_job = is_open, job
         self._saved_branches = branches
+        is_aborted = any(
+            each["event"] in ("aborted", "aborting") for each in context.events
+        )
         self._announce()
         if spent and spent != job:
-            if context.cursor.status == "aborted":
+            if is_aborted:
                 self.performer.runner.cancel(spent)
             self.performer.runner.discard(spent)
 

@@ -75,6 +75,8 @@ LOOKS: dict[str, Attributes] = {
     "function": {"shape": "component", "fillcolor": "#eaeef2"},
     "parallel": {"shape": "house", "ordering": "out", **FORKED},
     "join": {"shape": "invhouse", **FORKED},
+    "wait": {"shape": "ellipse", "fillcolor": "#eaeef2"},
+    "undo": {"shape": "box", "fillcolor": "#eaeef2"},
     "run_script": {"shape": "box", "fillcolor": "#eaeef2"},
     "output": {"shape": "note", "fillcolor": "white"},
     "branch": {"shape": "diamond", "fillcolor": "#f3e8ff", "margin": "0.06,0.04"},

@@ -31,6 +31,8 @@ CAPTIONS = {
     "function": "function",
     "parallel": "fork",
     "join": "join",
+    "wait": "wait",
+    "undo": "undo",
     "output": "message",
     "branch": "branch",
     "set": "set",

@@ -29,6 +29,8 @@ _OWN_KEYS = {
     "workflow": "call",
     "workflow_from": "call",
     "reads": "function",
+    "duration": "wait",
+    "every": "wait",
     "when": "branch",
     "with": "set",
 }
@@ -42,6 +44,7 @@ _WAY_ON = {
     "call": "goto_on_success",
     "parallel": "goto_on_success",
     "gate": "next",
+    "wait": "next",
     "set": "next",
     "output": "next",
     "branch": "otherwise",

@@ -8,6 +8,7 @@ from ...kinds.branch import Branch, When
 from ...kinds.parallel import Parallel
 from ...kinds.run_script import RunScript
 from ...kinds.verified_action import VerifiedAction
+from ...kinds.wait import Wait
 from ...model.text import Goto, Text
 from ...model.workflow import Step, Workflow
 from .content import substance
@@ -126,7 +127,7 @@ def _retarget(step: Step, rename: Callable[[str], str]) -> Step:
         )
     if isinstance(step, VerifiedAction):
         changes["verify_on"] = tuple(map(rename, step.verify_on))
-    if isinstance(step, RunScript):
+    if isinstance(step, RunScript | Wait):
         changes["goto_on_code"] = {
             code: rename(target) for code, target in step.goto_on_code.items()
         }

@@ -1,0 +1,35 @@
+"""Waiting in this process for a run that sleeps."""
+
+from ..engine.branches import leaves, next_wake
+from ..engine.queries import Now
+from .driver import Driver
+from .functions import may_go_on
+
+_LOOK_EVERY_SECONDS = 1  # another process may abort the run, or answer a branch
+
+
+def sleep_until_due(driver: Driver) -> bool:
+    """Or until the run has moved. False, at once, if nothing in it sleeps."""
+    root = driver.context
+    statuses = [root.cursor.status, *(each.status for each in leaves(root).values())]
+    due, state = next_wake(root), root.state.to_json()
+    if due is None or "sleeping" not in statuses:
+        return False
+    while (left := due - driver.host.answer(Now())) > 0:
+        if not may_go_on(min(left, _LOOK_EVERY_SECONDS)):
+            return False
+        driver.refresh()
+        if driver.context.state.to_json() != state:
+            break
+    return True
+
+
+def resume(driver: Driver, wait: bool) -> None:
+    """With `wait`, until a step waits for an agent or nothing sleeps."""
+    driver.resume()
+    while (
+        wait
+        and all(each.status != "waiting" for each in leaves(driver.context).values())
+        and sleep_until_due(driver)
+    ):
+        driver.resume()

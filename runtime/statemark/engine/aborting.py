@@ -1,0 +1,71 @@
+"""Aborting a run that has something to undo."""
+
+from collections.abc import Iterator, Mapping
+
+from ..errors import Refused, listing
+from . import undoing
+from .branches import BranchContext, root_of, table_of
+from .context import Context
+from .effects import Result, Work
+from .kind import present_step
+from .undoing import Done
+
+
+def cursors_of(root: Context) -> list[Context]:
+    table = table_of(root.state, root.heap)
+    return [root, *(BranchContext.of(root, *row) for row in table.items())]
+
+
+def begin_to_abort(
+    context: Context, by: str | None, undo: bool, results: Mapping[str, Result]
+) -> Work[bool]:
+    """True if the run now undoes, and ends after that. `results` are of scripts that have ended."""
+    root, entries, remarks = root_of(context), list[Done](), []
+    for each in cursors_of(root):
+        job = each.cursor.job
+        if job in results and results[job].code == 0:
+            each.cursor.job = None
+            yield from present_step(each).complete(each, results[job])
+        elif _is_at_work(each) and not each.step.undoes:
+            each.close_way_back()
+            if each.step.undo:
+                remarks.append(
+                    f"`{each.step.id}` was cut off, so it is not undone. See what it did."
+                )
+        entries += _entries(each)
+    entries = undoing.still_open(root, entries)
+    approved = dict.fromkeys(each["step"] for each in entries if each["was_approved"])
+    if undo and approved and not by:
+        message = f"Aborting would undo {listing(approved)}, which a person approved, so it takes a person."
+        raise Refused(
+            "needs-person", f"{message} `abort --no-undo` leaves all as it is."
+        )
+    if root.cursor.undoing:
+        undoing.put_back(root)
+    if entries and not undo:
+        remarks.append(
+            f"Not undone: {listing([each['step'] for each in reversed(entries)])}."
+        )
+    for remark in remarks:
+        root.say(remark)
+        root.log("left", message=remark)
+    root.due, root.cursor.undos = None, undoing.linked(root, entries) if undo else None
+    if not (undo and entries):
+        return False
+    root.log("aborting", by=by)
+    root.cursor.fork, root.state.branches, root.state.parked = None, None, False
+    return undoing.begin(root, -1, ["abort"])
+
+
+def _is_at_work(context: Context) -> bool:
+    cursor = context.cursor
+    return bool(cursor.job or cursor.handed_out)
+
+
+def _entries(context: Context) -> Iterator[Done]:
+    cursor = context.cursor
+    yield from context.unlink(cursor.undos)
+    if cursor.undoing:
+        *rest, present = context.unlink(cursor.undoing["todo"])
+        yield from rest
+        yield present | {"was_cut_off": _is_at_work(context) or bool(cursor.stop)}

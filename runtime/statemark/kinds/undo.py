@@ -1,0 +1,110 @@
+"""The steps that take another step back. Neither is ever repeated without a person's word."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from textwrap import indent
+
+from ..engine import core, stack, undoing
+from ..engine.advancing import advance
+from ..engine.context import Context
+from ..engine.dialogue import Answer, Ask
+from ..engine.effects import Result, Work
+from ..engine.forks import join
+from ..model.text import Script
+from ..model.workflow import Edge
+from .function import Function
+from .scripted import TAIL, Scripted, how_it_ended, last_words
+
+
+def _go_on(context: Context) -> None:
+    """With the next undo, or else with whatever called for them."""
+    cursor, place = context.cursor, context.cursor.undoing
+    assert place is not None
+    context.log("undone", undid=context.step.undoes)
+    context.say(f"`{context.step.undoes}` is undone.")
+    cursor.undoing = place | {"todo": context.heap.get(place["todo"])[1]}
+    if undoing.go_to_next(context):
+        return
+    match place["then"]:
+        case ["fail", text, whole_text]:
+            stack.fail(context, text, context.heap.get(whole_text))
+        case ["join"]:
+            join(context)
+        case _:
+            core.end_as_aborted(context)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Undo(Scripted):
+    kind = "undo"
+    retries = 0
+    retry_delay = 0
+
+    script: Script
+    env: Mapping[str, str] = field(default_factory=dict)
+    timeout: float = 60
+
+    @property
+    def script_is_irreversible(self) -> bool:
+        return True
+
+    def _reads(self) -> list[str]:
+        return self.script_reads()
+
+    def run(self, context: Context) -> Work[None]:
+        self.start_script(context)
+        yield from ()
+
+    def leave_by(
+        self, context: Context, target: str, feedback: str = "", is_new: bool = True
+    ) -> None:
+        _go_on(context)
+
+    def act_on(self, context: Context, result: Result) -> Work[None]:
+        if result.code == 0:
+            _go_on(context)
+        elif result.code is None:
+            undoing.stop(context, "was cut off. It may or may not have taken effect.")
+        else:
+            output = indent(last_words(result, TAIL), "    ")
+            undoing.stop(
+                context,
+                f"failed. {how_it_ended(result, 'It')}\n\n{output}".rstrip() + "\n",
+            )
+        yield from ()
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class UndoFunction(Function):
+    """It takes what its step read, and that step's outputs."""
+
+    kind = "undo"
+
+    retries: int = 0
+    goto_on_success: str = ""
+
+    def _edges(self) -> list[Edge]:
+        return []
+
+    def leave_by(
+        self, context: Context, target: str, feedback: str = "", is_new: bool = True
+    ) -> None:
+        _go_on(context)
+
+    def pose(self, context: Context, ticket: int, _: bool) -> Work[Ask | None]:
+        ask = yield from super().pose(context, ticket, _)
+        if context.cursor.handed_out:
+            undoing.stop(context, "was cut off. It may or may not have taken effect.")
+            return None
+        context.cursor.handed_out = True
+        context.log("handed-out")
+        return ask
+
+    def take(self, context: Context, ticket: int, answer: Answer) -> Work[str | None]:
+        context.require_ticket(ticket)
+        if answer.failure:
+            undoing.stop(context, f"failed: {answer.problem}")
+        else:
+            _go_on(context)
+            yield from advance(context)
+        return None
