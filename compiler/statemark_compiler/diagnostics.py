@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from statemark.errors import nearest
-from statemark.project.settings import WARNINGS
 from statemark.project.toml_errors import (
     first_lookalike as first_lookalike,  # noqa: PLC0414 - the readers take it from here
 )
+from statemark.project.warnings import WARNINGS
 
 
 class Place(NamedTuple):

@@ -10,6 +10,7 @@ from statemark.driving.loop import Operation
 from statemark.engine import core, dialogue
 from statemark.engine.context import Context
 from statemark.engine.effects import Work
+from statemark.engine.under import begin_under
 from statemark.model.objects import plain
 from statemark.model.types import JSON
 from statemark.model.values import Typed, conform
@@ -40,7 +41,7 @@ def take(context: Context, ticket: int, answer: str) -> Work[str | None]:
 
 OPERATIONS: dict[str, Operation] = {
     "start": core.begin,
-    "start-under": core.begin_under,
+    "start-under": begin_under,
     "next": core.answer,
     "resolve": resolve.resolve,
     "resume": core.resume,

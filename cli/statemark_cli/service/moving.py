@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from statemark.engine import core
+from statemark.engine.under import begin_under
 
 from .backend import HeldRun
 from .naming import Ticket, open_ticket, step_id
@@ -24,7 +25,7 @@ def start(
     if under is not None:
         run, number = open_ticket(settings, under)
         with claiming(settings, run):
-            run.act(core.begin_under, number, name, inputs)
+            run.act(begin_under, number, name, inputs)
         return run
     run = settings.run = settings.backend.create(name, inputs)
     claim(settings, run)

@@ -17,7 +17,8 @@ from .shared_files import files_acted_on
 def unreachable_steps(analysis: Analysis) -> None:
     document = analysis.document
     for name, origin in document.origins.items():
-        if name not in analysis.parent and not analysis.steps[name].branch_of:
+        step = analysis.steps[name]
+        if name not in analysis.parent and not (step.branch_of or step.undoes):
             message = f"No path from the start, `{analysis.workflow.start}`, leads to `{name}`."
             document.report(
                 "unreachable-step",

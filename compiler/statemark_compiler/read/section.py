@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from statemark.errors import listing
-from statemark.project.settings import WARNINGS
+from statemark.project.warnings import WARNINGS
 
 from ..diagnostics import suggestion
 from ..model import Document, Origin

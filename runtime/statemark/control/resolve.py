@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..engine import blame, stack
+from ..engine import blame, returning
 from ..engine.advancing import advance
 from ..engine.arrival import admit, admit_all
 from ..engine.context import Context
@@ -134,7 +134,7 @@ def _carry_out(
             text = "\n".join(
                 filter(None, [f"Failed by {answer.by}: {stop['message']}", note])
             )
-            stack.fail(context, text, text)
+            returning.fail(context, text, text)
         case "done":
             context.bind(values, target)
             yield from note_given(context, list(values))

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..engine.arrival import admit, is_same
+from ..engine.arrival import admit
+from ..engine.computing import is_same
 from ..engine.context import Context
 from ..engine.effects import Work
 from ..engine.state import Activation, Binding, Event, Frame, Pin

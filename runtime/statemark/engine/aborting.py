@@ -23,7 +23,7 @@ def begin_to_abort(
     root, entries, remarks = root_of(context), list[Done](), []
     for each in cursors_of(root):
         job = each.cursor.job
-        if job in results and results[job].code == 0:
+        if job and job in results and results[job].code == 0:
             each.cursor.job = None
             yield from present_step(each).complete(each, results[job])
         elif _is_at_work(each) and not each.step.undoes:

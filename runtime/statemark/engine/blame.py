@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from ..model.workflow import Step
+from .callers import caller_in
 from .context import Context
 from .heap import Key
-from .kind import caller_in
 from .state import Binding, Frame
 from .tables import read_table
 

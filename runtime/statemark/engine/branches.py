@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ..errors import Refused
 from ..model.workflow import DONE, FAIL
-from . import stack
+from . import returning
 from .context import Context
 from .heap import Heap, Key
 from .state import Binding, Cursor, Frame, State
@@ -94,7 +94,7 @@ class BranchContext(Context):
         if not (self._is_at_base and self.step.branch_of and target in (DONE, FAIL)):
             super().go(target, feedback, waived)
         elif target == FAIL:
-            stack.fail(self, feedback, feedback)
+            returning.fail(self, feedback, feedback)
         else:
             self.cursor.status, self.cursor.stop = "finished", None
 

@@ -49,28 +49,10 @@ def complete(context: Context, job: str, result: Result) -> Work[None]:
 
 def begin(context: Context, reference: str, inputs: Mapping[str, Any]) -> Work[None]:
     """Make a new run ready for `advance`."""
-    stack.push(context, *(yield from _prepare(context, reference, inputs)))
+    stack.push(context, *(yield from prepare_call(context, reference, inputs)))
 
 
-@ticketed
-def begin_under(
-    context: Context, ticket: int, reference: str, inputs: Mapping[str, Any]
-) -> Work[None]:
-    """Run a workflow on top of a waiting step, which is shown again afterwards."""
-    require_agents_turn(context, ticket)
-    if context.cursor.handed_out and context.is_in_force("nothing-under-a-lost-step"):
-        context.lose_outcome()
-        return
-    if not stack.has_room(context):
-        message = f"The call stack holds {context.state.max_depth:,} calls already."
-        raise Refused("limit", message)
-    pin, admitted = yield from _prepare(context, reference, inputs)
-    context.cursor.messages, context.cursor.streak = None, 0
-    stack.push(context, pin, admitted, under=True)
-    yield from advance(context)
-
-
-def _prepare(
+def prepare_call(
     context: Context, reference: str, inputs: Mapping[str, Any]
 ) -> Work[tuple[Pin, dict[str, Binding]]]:
     pin = yield from link(context, reference)

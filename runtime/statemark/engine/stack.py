@@ -1,10 +1,8 @@
-"""The call stack: entering a workflow, and leaving it with outputs or a failure."""
+"""The call stack: entering a workflow, and ending the run at its foot."""
 
 from collections.abc import Mapping
 
 from .context import Context
-from .effects import Work
-from .kind import caller_in
 from .state import Activation, Binding, Frame, Pin
 
 
@@ -42,61 +40,7 @@ def has_room(context: Context) -> bool:
     return depth < context.state.max_depth
 
 
-def succeed(context: Context, outputs: dict[str, Binding], text: str) -> Work[None]:
-    """Give the outputs to the caller, or end the run with them."""
-    left = context.call
-    if left["caller"] is None:
-        keys = {name: each["value"] for name, each in outputs.items()}
-        context.cursor.status, context.state.result = "finished", context.heap.put(keys)
-        context.log("finished")
-        return
-    frame: Frame = context.heap.get(left["caller"])
-    caller = None if left["under"] else caller_in(context, frame)
-    kept = (yield from caller.keep(context, frame, outputs)) if caller else {}
-    context.say(text)
-    _pop(context, frame, succeeded=True)
-    if caller:
-        caller.succeed(context, kept, left["id"])
-
-
-def fail(context: Context, text: str, whole_text: str) -> None:
-    """Fail this call, and each caller that has no route for a failure."""
-    if _undoes_first(context, text, whole_text):
-        return
-    if context.caller is not None:
-        context.say(text)
-    while (key := context.caller) is not None:
-        left, frame = context.call, context.heap.get(key)
-        _pop(context, frame, succeeded=False)
-        if left["under"] or caller_in(context, frame).recover(
-            context, whole_text, left["id"]
-        ):
-            return
-        text = f"The call of `{left['workflow']['name']}` failed."
-        if _undoes_first(context, text, whole_text):
-            return
-    context.fail(text, whole_text)
-
-
-def _undoes_first(context: Context, text: str, whole_text: str) -> bool:
-    if context.cursor.undos is None:
-        return False
-    from .undoing import begin
-
-    return begin(
-        context, context.call["id"], ["fail", text, context.heap.put(whole_text)]
-    )
-
-
-def _pop(context: Context, caller: Frame, succeeded: bool) -> None:
-    left, cursor = context.call, context.cursor
-    context.log("returned", succeeded=succeeded, left=left["id"], counts=cursor.counts)
-    context.go(caller["step"])
-    context.switch(caller)
-    cursor.entered = True
-    if left["under"]:
-        outcome = "finished" if succeeded else "failed"
-        name = left["workflow"]["name"]
-        cursor.feedback = f"`{name}` has {outcome}. Back to this step."
-        cursor.shown_before = True
-        context.wait()
+def finish(context: Context, outputs: Mapping[str, Binding]) -> None:
+    keys = {name: each["value"] for name, each in outputs.items()}
+    context.cursor.status, context.state.result = "finished", context.heap.put(keys)
+    context.log("finished")

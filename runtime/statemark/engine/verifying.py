@@ -7,9 +7,9 @@ from ..errors import Refused, listing
 from ..model.describing import describe
 from ..model.types import STR, Type
 from ..model.workflow import Workflow
+from .callers import Caller
 from .context import Context
 from .effects import Work
-from .kind import Caller
 from .linking import link
 from .queries import ComparePaths, FetchRecord, FindPath, Match
 from .readings import readings

@@ -4,13 +4,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from ..engine.arrival import admit, carried, compute, is_same, pins_of
+from ..engine.arrival import admit
+from ..engine.callers import Caller
+from ..engine.computing import carried, compute, is_same, pins_of
 from ..engine.context import Context
 from ..engine.effects import Work
 from ..engine.evaluating import ExpressionError, evaluate
 from ..engine.heap import Key
-from ..engine.kind import Caller
-from ..engine.stack import fail, has_room, push
+from ..engine.returning import fail
+from ..engine.stack import has_room, push
 from ..engine.state import Binding, Frame, Loop, Pin
 from ..errors import Refused, did_you_mean, listing
 from ..model.expressions import Computed, Constant, Expr, reads_of

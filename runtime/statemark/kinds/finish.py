@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ..engine import stack
-from ..engine.arrival import compute
 from ..engine.context import Context
 from ..engine.effects import Work
 from ..engine.kind import Kind
-from ..model.expressions import Computed, Constant, Expr, reads_of
+from ..model.expressions import Computed, reads_of
 from ..model.workflow import Use, in_any_form
 
 
@@ -35,21 +34,12 @@ class Finish(Kind):
         return self.outcome == "failed"
 
     def run(self, context: Context) -> Work[None]:
-        if self.ends_badly:
-            stack.fail(context, self._said(context), self._said(context, whole=True))
+        if not (self.ends_badly or context.workflow.outputs or context.call["caller"]):
+            stack.finish(context, {})
             return
-        outputs = {}
-        for name, declared in context.workflow.outputs.items():
-            is_set = name in context.bindings
-            by_name = Expr(name, (name,)) if is_set else Constant(declared.default)
-            computed = self.values.get(name, by_name)
-            outputs[name] = yield from compute(context, name, declared, computed)
-        # The run's last text is rendered when it is shown.
-        text = self._said(context) if context.call["caller"] else ""
-        yield from stack.succeed(context, outputs, text)
+        from ..engine.returning import fail, last_text, succeed
 
-    def _said(self, context: Context, whole: bool = False) -> str:
-        from ..engine.render import render
-
-        why = context.cursor.feedback if self.ends_badly else ""
-        return "\n\n".join(filter(None, [why, render(context, self.text, whole=whole)]))
+        if self.ends_badly:
+            fail(context, last_text(context), last_text(context, whole=True))
+        else:
+            yield from succeed(context, self.values)

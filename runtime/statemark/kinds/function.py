@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..engine import irreversible, stack
+from ..engine import irreversible, returning
 from ..engine.advancing import advance
 from ..engine.arrival import admit_all
 from ..engine.context import Context
@@ -113,7 +113,7 @@ class Function(Kind):
         context.log("function", succeeded=False, message=error[:1000])
         told = f"The step `{self.id}` failed: {error}"
         if self.goto_on_failure is None or self.branch_of:
-            stack.fail(context, told, error if self.branch_of else told)
+            returning.fail(context, told, error if self.branch_of else told)
             return
         saved = dict.fromkeys(self._errors, Binding(value=context.heap.put(error)))
         following = context.workflow.steps[self.goto_on_failure]

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..engine import stack
-from ..engine.arrival import carried
+from ..engine import returning
 from ..engine.branches import BranchContext
+from ..engine.computing import carried
 from ..engine.context import Context
 from ..engine.effects import Work
 from ..engine.evaluating import decide
@@ -124,7 +124,7 @@ class Parallel(Kind):
             why = f"`{self.id}` needs {self.need} of its branches, and got {len(succeeded)}.\n{why}".strip()
         target = self.goto_on_success if is_enough else self.goto_on_failure
         if target is None:
-            stack.fail(context, why, why)
+            returning.fail(context, why, why)
             return
         cursor.clock += 1
         self._take_values(context, outcomes, target)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..engine.arrival import compute
+from ..engine.computing import compute
 from ..engine.context import Context
 from ..engine.effects import Work
 from ..engine.kind import Kind

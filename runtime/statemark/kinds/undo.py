@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from textwrap import indent
 
-from ..engine import core, stack, undoing
+from ..engine import core, returning, undoing
 from ..engine.advancing import advance
 from ..engine.context import Context
 from ..engine.dialogue import Answer, Ask
@@ -27,7 +27,7 @@ def _go_on(context: Context) -> None:
         return
     match place["then"]:
         case ["fail", text, whole_text]:
-            stack.fail(context, text, context.heap.get(whole_text))
+            returning.fail(context, text, context.heap.get(whole_text))
         case ["join"]:
             join(context)
         case _:

@@ -57,7 +57,7 @@ class Wait(Scripted):
         ending = f"{how_it_ended(result, 'Its script')}\n\n{output}".rstrip()
         if result.code == 0:
             context.go(self.next)
-        elif result.code in self.goto_on_code and not result.timed_out:
+        elif result.code and result.code in self.goto_on_code and not result.timed_out:
             context.say(f"The wait `{self.id}` is over. {ending}")
             context.go(self.goto_on_code[result.code])
         elif result.code in _CANNOT_RUN:

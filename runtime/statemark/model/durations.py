@@ -1,5 +1,6 @@
 """Lengths of time as people write them."""
 
+import math
 import re
 
 _UNITS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
@@ -11,7 +12,9 @@ def seconds_in(text: str) -> float | None:
     """None unless it is numbers with units, as in "1h30m"."""
     if not re.fullmatch(f"(?:{_PART.pattern})+", text):
         return None
-    seconds = sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text))
+    seconds = math.fsum(
+        float(size) * _UNITS[unit] for size, unit in _PART.findall(text)
+    )
     return int(seconds) if seconds.is_integer() else seconds
 
 

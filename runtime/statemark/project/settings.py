@@ -9,29 +9,6 @@ from typing import Any
 
 from .files import Unreadable, decode, read_bytes, url_scheme
 
-WARNINGS = (
-    "unreachable-step",
-    "no-exit",
-    "unset-value",
-    "stale-output",
-    "start-mismatch",
-    "goto-in-note",
-    "summary-as-data",
-    "late-detection",
-    "dropped-fence",
-    "idle-value",
-    "constant-rule",
-    "hidden-failure",
-    "value-as-code",
-    "script-folder",
-    "text-as-condition",
-    "line-end",
-    "older-value",
-    "accidental-heading",
-    "unknown-interpreter",
-    "unlinked-arrow",
-)
-
 
 def settings_in(path: Path) -> dict[str, Any] | None:
     """Fields of a `Project`. None for a pyproject.toml that has nothing for statemark."""
@@ -157,6 +134,8 @@ def _command(value: Any) -> tuple[str, ...]:
 
 
 def _warnings(value: Any) -> tuple[str, ...]:
+    from .warnings import WARNINGS
+
     if wrong := [code for code in _texts(value) if code not in WARNINGS]:
         from .settings_errors import warning_codes
 

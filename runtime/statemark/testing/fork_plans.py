@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 
-from ..engine.branches import DONE, FAIL
 from ..engine.forks import MOST_AT_ONCE
 from ..kinds.call import Call
 from ..kinds.parallel import Parallel
-from ..model.workflow import Step
+from ..model.workflow import DONE, FAIL, Step
 from .transitions import Transition, leaving
 
 

@@ -6,7 +6,6 @@ from itertools import count, zip_longest
 from typing import Any
 
 from ..driving.answers import ScriptResult
-from ..engine.branches import DONE, FAIL
 from ..engine.effects import Result
 from ..errors import Failed
 from ..kinds.function import Function
@@ -14,6 +13,7 @@ from ..kinds.run_script import RunScript
 from ..kinds.scripted import is_transient
 from ..kinds.verified_action import VerifiedAction
 from ..machine import Root
+from ..model.workflow import DONE, FAIL
 from .planning import Path
 from .simulation import Answer, Answers, Functions, Records, Scripts, simulate
 from .transitions import MachineClass, Transition

@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from ..engine.branches import DONE, FAIL
 from ..engine.state import Event
 from ..kinds.call import Call
 from ..machine import Machine
-from ..model.workflow import Step
+from ..model.workflow import DONE, FAIL, Step
 
 MachineClass = type[Machine[Any, Any]]
 

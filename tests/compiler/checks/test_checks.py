@@ -4,7 +4,7 @@ import re
 
 import pytest
 from kit import END, REPOSITORY, action, config, gate, script, section, var, workflow
-from statemark.project.settings import WARNINGS
+from statemark.project.warnings import WARNINGS
 
 PAGE = (REPOSITORY / "docs/checks.md").read_text(encoding="utf-8")
 EXAMPLES = dict(

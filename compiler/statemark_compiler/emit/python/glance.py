@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from statemark.engine.branches import DONE
 from statemark.errors import count
 from statemark.kinds.call import Call
 from statemark.kinds.parallel import Parallel
 from statemark.kinds.verified_action import VerifiedAction
-from statemark.model.workflow import Edge, Step, Workflow
+from statemark.model.workflow import DONE, Edge, Step, Workflow
 
 from ...expressions.literals import escaped, literal
 from ..diagram.choice_words import words_of

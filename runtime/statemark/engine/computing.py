@@ -1,0 +1,77 @@
+"""Values that the run makes from those that it has."""
+
+from dataclasses import replace
+
+from ..errors import Refused
+from ..model.expressions import Computed, Expr
+from ..model.types import Type
+from ..model.workflow import Workflow
+from .arrival import admit
+from .context import Context
+from .effects import Work
+from .evaluating import ExpressionError, evaluate
+from .state import Binding, Pin
+
+
+def compute(
+    context: Context,
+    name: str,
+    declared: Type,
+    computed: Computed,
+    into: Workflow | None = None,
+) -> Work[Binding]:
+    """Evaluate an expression or take a constant, as a value of the declared type."""
+    reads = computed.reads if isinstance(computed, Expr) else ()
+    if isinstance(computed, Expr) and computed.is_name and reads[0] in context.bindings:
+        source = context.bindings[reads[0]]
+        if not source.get("raw") and _always_fits(context.workflow, reads[0], declared):
+            return carried(source)
+    try:
+        value = evaluate(context, computed)
+        return (
+            yield from admit(
+                context, name, declared, value, pins_of(context, reads), into
+            )
+        )
+    except Refused as refusal:
+        origin = f"`{computed.source}`" if isinstance(computed, Expr) else "A constant"
+        raise ExpressionError(f"{origin} does not fit. {refusal}") from None
+
+
+def _always_fits(workflow: Workflow, name: str, declared: Type) -> bool:
+    """A name has one type, but each place that sets it may put other limits on it."""
+    if not is_same(workflow.types[name], declared):
+        return False
+    if all(
+        (each.min, each.max, each.pattern) == (None, None, None)
+        and not each.tag
+        and each.scripts
+        for each in declared.walk()
+    ):
+        return True
+    tables = [workflow.inputs, *(step.outputs for step in workflow.steps.values())]
+    return all(is_same(table[name], declared) for table in tables if name in table)
+
+
+def is_same(one: Type, other: Type) -> bool:
+    """Whether a value that was admitted as one needs no second look as the other."""
+    return replace(one, default=None, help="") == replace(other, default=None, help="")
+
+
+def carried(binding: Binding) -> Binding:
+    """The value without its history, to be passed on."""
+    value: Binding = {"value": binding["value"]}
+    if "pins" in binding:
+        value["pins"] = binding["pins"]
+    if "raw" in binding:
+        value["raw"] = True
+    return value
+
+
+def pins_of(context: Context, names: tuple[str, ...]) -> dict[str, Pin]:
+    bindings = (context.bindings[name] for name in names if name in context.bindings)
+    return {
+        text: pin
+        for binding in bindings
+        for text, pin in binding.get("pins", {}).items()
+    }
