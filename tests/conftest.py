@@ -1,4 +1,6 @@
 import os
+import time
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -20,3 +22,18 @@ os.environ["STATEMARK_DEBUG"] = "1"
 @pytest.fixture
 def project(tmp_path):
     return Scratch(tmp_path / "my project")
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The time as runs in this process see it. Set `clock.now`; a sleep moves it at once."""
+    clock = SimpleNamespace(now=float(int(time.time())))
+    clock.time = lambda: clock.now
+
+    def sleep(seconds):
+        clock.now += seconds
+        return True
+
+    monkeypatch.setattr("statemark.driving.looking.time", clock)
+    monkeypatch.setattr("statemark.driving.sleeping.may_go_on", sleep)
+    return clock

@@ -66,6 +66,11 @@ def verify(code, language="bash"):
     return f"```{language} statemark verify\n{code}\n```"
 
 
+def undo(code, language="bash"):
+    """The fence, for the text of an `action` or a `script`."""
+    return f"```{language} statemark undo\n{code}\n```"
+
+
 def script(heading, code, ok="end", failed="end", **keys):
     return section(
         heading,
