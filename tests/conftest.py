@@ -35,5 +35,6 @@ def clock(monkeypatch):
         return True
 
     monkeypatch.setattr("statemark.driving.looking.time", clock)
+    monkeypatch.setattr("statemark.store.time", clock)
     monkeypatch.setattr("statemark.driving.sleeping.may_go_on", sleep)
     return clock

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..engine import core, fork_view
 from ..engine.advancing import advance
-from ..engine.branches import branch_at, holder_of, leaves, path_of
+from ..engine.branches import branch_at, holder_of, leaves, next_wake, path_of
 from ..engine.context import Context
 from ..engine.forks import is_only_recorded
 from ..errors import Refused
@@ -52,6 +52,9 @@ class Forked:
 
     def status(self) -> str:
         return fork_view.status_of(self.driver.context, self.is_active)
+
+    def next_wake(self) -> float | None:
+        return next_wake(self.driver.context)
 
     def place(self, ticket: int | None) -> Context:
         root = self.driver.context

@@ -1,6 +1,7 @@
 """Runs that outlive their process. SQLite is loaded only once a store is used."""
 
 import os
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -36,6 +37,10 @@ class Store:
 
     def runs(self, *, only_open: bool = False) -> "list[RunRow]":
         return self.database.runs(only_open=only_open)
+
+    def due(self) -> "list[RunRow]":
+        """The runs whose sleep or deadline is over, soonest first. `resume` moves each on."""
+        return self.database.due(time.time())
 
     def row(self, run: str) -> "RunRow":
         return self.database.row(run)

@@ -44,6 +44,13 @@ class RunRow(NamedTuple):
     owner: str | None
 
 
+class Standing(NamedTuple):
+    """What a run's row repeats of its state, so that runs can be found by it."""
+
+    is_open: bool
+    wake_at: float | None
+
+
 class Database:
     """`path` is the state folder, or the file."""
 
@@ -203,7 +210,11 @@ class Database:
             (last,) = connection.execute("SELECT max(id) FROM runs").fetchone()
             number = last + 1 if last else first_run_number(self.path.parent)
             row = (number, workflow, place, time.time())
-            connection.execute("INSERT INTO runs VALUES (?, ?, ?, ?, 1, NULL)", row)
+            connection.execute(
+                "INSERT INTO runs (id, workflow, root, started, is_open)"
+                " VALUES (?, ?, ?, ?, 1)",
+                row,
+            )
             connection.execute(
                 _APPEND, (number, 1, time.time(), _dump(state.to_json()), _dump(events))
             )
@@ -218,21 +229,20 @@ class Database:
         state: State,
         heap: Heap,
         events: list[Event],
-        is_open: bool | None,
+        standing: Standing | None,
     ) -> None:
-        """`is_open` is given only when that has changed."""
+        """`standing` is given only when that has changed."""
         number = run_number(run)
         row = (number, revision, time.time(), _dump(state.to_json()), _dump(events))
-        if not heap.entries and is_open is None:
+        if not heap.entries and standing is None:
             self._query(_APPEND, *row)
             return
         with self._transaction() as connection:
             connection.execute(_APPEND, row)
             _save_blobs(connection, heap)
-            if is_open is not None:
-                connection.execute(
-                    "UPDATE runs SET is_open = ? WHERE id = ?", (is_open, number)
-                )
+            if standing is not None:
+                sql = "UPDATE runs SET is_open = ?, wake_at = ? WHERE id = ?"
+                connection.execute(sql, (*standing, number))
         heap.entries.clear()
 
     def remark(self, run: str, revision: int, event: Event) -> None:
@@ -246,7 +256,10 @@ class Database:
     # Reading
 
     def runs(self, *, only_open: bool = False) -> list[RunRow]:
-        return self._rows("WHERE is_open" if only_open else "")
+        return self._rows(f"{'WHERE is_open' if only_open else ''} ORDER BY id")
+
+    def due(self, now: float) -> list[RunRow]:
+        return self._rows("WHERE wake_at <= ? ORDER BY wake_at", now)
 
     def row(self, run: str) -> RunRow:
         for row in self._rows("WHERE id = ?", run_number(run)):
@@ -258,7 +271,7 @@ class Database:
         )
 
     def _rows(self, condition: str, *arguments: object) -> list[RunRow]:
-        sql = f"SELECT id, workflow, root, started, owner FROM runs {condition} ORDER BY id"
+        sql = f"SELECT id, workflow, root, started, owner FROM runs {condition}"
         return [
             RunRow(
                 f"r{number}",

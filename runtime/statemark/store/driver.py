@@ -17,7 +17,7 @@ from ..engine.state import Event, State
 from ..errors import Refused
 from ..model.workflow import Workflow
 from ..project import modules
-from .database import Database
+from .database import Database, Standing
 from .workers import has_other_worker, sole_worker
 
 _POLL_SECONDS = 0.05
@@ -31,7 +31,7 @@ class StoredDriver(Driver):
         self.revision, state = database.head(run) if run else (0, State())
         super().__init__(host, state, Heap(database), run)
         self._saved_job, self._saved_branches = state.cursor.job, state.branches
-        self._was_open = self.context.is_open
+        self._saved_standing = self._standing()
         self._failed_commands: set[str] = set()
 
     @classmethod
@@ -53,8 +53,16 @@ class StoredDriver(Driver):
         self.heap.entries.clear()
         self.revision, state = self.database.head(self.run)
         self.context = Context(state, self.heap, self.load, self.context.options)
-        self._was_open, self._saved_job = self.context.is_open, state.cursor.job
+        self._saved_standing, self._saved_job = self._standing(), state.cursor.job
         self._saved_branches = state.branches
+
+    def _standing(self) -> Standing:
+        context = self.context
+        if not (context.cursor.call and context.is_open) or context.state.parked:
+            return Standing(context.is_open, None)
+        if context.state.branches:
+            return Standing(True, self.forked.next_wake())
+        return Standing(True, context.wake_at)
 
     def history(self) -> list[Event]:
         return self.database.history(self.run)
@@ -158,7 +166,7 @@ class StoredDriver(Driver):
 
     def commit(self) -> None:
         context, spent = self.context, self._saved_job
-        is_open, job = context.is_open, context.cursor.job
+        standing, job = self._standing(), context.cursor.job
         branches = context.state.branches
         change = context.state, self.heap, context.events
         if not self.run:
@@ -168,12 +176,12 @@ class StoredDriver(Driver):
             context.options = self.host.options(self.run)
         elif context.events or (job, branches) != (spent, self._saved_branches):
             self.database.require_run(self.run, self._started)
-            now_open = None if is_open == self._was_open else is_open
-            self.database.commit(self.run, self.revision + 1, *change, now_open)
+            changed = None if standing == self._saved_standing else standing
+            self.database.commit(self.run, self.revision + 1, *change, changed)
         else:
             return
         self.revision += 1
-        self._was_open, self._saved_job = is_open, job
+        self._saved_standing, self._saved_job = standing, job
         self._saved_branches = branches
         is_aborted = any(
             each["event"] in ("aborted", "aborting") for each in context.events

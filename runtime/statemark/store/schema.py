@@ -33,6 +33,10 @@ MIGRATIONS: Sequence[Sequence[str]] = (
     ),
     # The same tables. A state may hold what a reader of format 1 would get wrong.
     (),
+    (
+        "ALTER TABLE runs ADD wake_at REAL",
+        "CREATE INDEX due_runs ON runs (wake_at) WHERE wake_at IS NOT NULL",
+    ),
 )
 FORMAT = len(MIGRATIONS)
 

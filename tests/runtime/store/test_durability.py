@@ -228,7 +228,7 @@ def test_many_first_starts_at_once(project):
 
 def from_a_newer_version(path):
     with closing(sqlite3.connect(path)) as connection:
-        connection.execute("PRAGMA user_version = 3")
+        connection.execute("PRAGMA user_version = 99")
 
 
 @pytest.mark.parametrize(

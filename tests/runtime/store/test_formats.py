@@ -6,7 +6,7 @@ from dataclasses import asdict, fields
 
 import pytest
 from kit import END, action, workflow
-from statemark import Refused
+from statemark import Refused, Store
 from statemark.engine.state import Cursor, State
 from statemark.store import schema
 
@@ -47,10 +47,15 @@ def test_a_field_from_the_future_is_no_damage(project, database):
         machine.restore(snapshot)
 
 
-def test_an_older_store_is_upgraded_when_it_is_opened(project, database):
-    database.execute("PRAGMA user_version = 1")
-    assert project.json("status", "r1")["step"] == "work"
-    assert version(database) == schema.FORMAT == 2
+@pytest.mark.parametrize("older", range(1, schema.FORMAT))
+def test_an_older_store_is_upgraded_when_it_is_opened(tmp_path, monkeypatch, older):
+    with closing(sqlite3.connect(tmp_path / "runs.db")) as database:
+        with monkeypatch.context() as patch:
+            patch.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:older])
+            schema.upgrade(database)
+        assert version(database) == older
+        assert Store(tmp_path).due() == []
+        assert version(database) == schema.FORMAT
 
 
 def test_a_migration_that_fails_leaves_the_last_whole_format(database, monkeypatch):
