@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import islice
 
 from statemark.control.flow import Bits, Flow, forward_order
+from statemark.model.rows import successes
 from statemark.model.types import Type
 from statemark.model.workflow import Edge, Step
 
@@ -23,6 +24,11 @@ def gated_by(step: Step) -> set[str]:
     """The values that a gate or a `verify` reads."""
     edges = step.exits() if is_gate(step) else ()
     return {name for edge in edges for name in edge.checks}
+
+
+def entering(step: Step) -> tuple[str, ...]:
+    """The end of a path to the step."""
+    return (step.branch_of, step.id) if step.branch_of else (step.id,)
 
 
 class Analysis:
@@ -66,6 +72,12 @@ class Analysis:
 
     def holds(self, flow: Flow, step: Step, name: str) -> bool:
         return bool(flow.facts[step.id] & self.bits.of([name]))
+
+    def holds_at_undo(self, flow: Flow, step: Step, name: str) -> bool:
+        """Whether it holds after some success of the step, for a value that this did not set."""
+        return self.holds(flow, step, name) and any(
+            name not in edge.sets for edge in successes(self.workflow, step)
+        )
 
     def path_to(
         self, step: str, flow: Flow | None = None, name: str = ""

@@ -175,6 +175,13 @@ def idle_values(analysis: Analysis) -> None:
         for name in analysis.workflow.acted_on(step)
         if step.irreversible and analysis.holds(unchecked, step, name)
     }
+    at_risk |= {
+        name
+        for step in analysis.reachable()
+        if step.irreversible and step.undo
+        for name in analysis.steps[step.undo].reads()
+        if analysis.holds_at_undo(unchecked, step, name)
+    }
     for step in analysis.reachable():
         for name, (use, where) in idle.get(step.id, {}).items():
             # Printing a value to explain a refusal is ordinary, unless it stands in for a check.

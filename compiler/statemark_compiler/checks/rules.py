@@ -8,10 +8,9 @@ from statemark.kinds.run_script import RunScript
 from statemark.model.expressions import Expr
 from statemark.model.workflow import Step
 
-from ..model import Mention
-from .analysis import Analysis, gated_by, is_gate
+from .analysis import Analysis, entering, gated_by, is_gate
 from .gates import idle_values
-from .shared_files import files_acted_on
+from .proof import irreversible_steps
 
 
 def unreachable_steps(analysis: Analysis) -> None:
@@ -83,6 +82,23 @@ def unset_values(analysis: Analysis) -> None:
                 hint,
                 analysis.path_to(step.id, analysis.unset, name),
             )
+
+
+def unset_in_undos(analysis: Analysis) -> None:
+    document, flow = analysis.document, analysis.unset
+    for step in analysis.reachable():
+        if step.undo is None:
+            continue
+        origin = document.origins[step.undo]
+        for name, _, where in origin.mentions:
+            # What the step itself reads is reported there.
+            if name not in step.reads() and analysis.holds_at_undo(flow, step, name):
+                message = f"The undo of `{step.id}` can run with `{name}` unset. It will be empty."
+                hint = _hint_for_unset(analysis, name)
+                if name in analysis.types:
+                    hint = f"An undo has the values as they were just after its step. Set `{name}` by then."
+                path = analysis.path_to(step.id, flow, name)
+                document.report("unset-value", origin, where, message, hint, path)
 
 
 def unset_in_brief(analysis: Analysis) -> None:
@@ -163,7 +179,7 @@ def stale_outputs(analysis: Analysis) -> None:
                 if script.saved
                 else f"Give `{script.id}` a `save_stdout_to`, and show that."
             )
-            path = (*analysis.path_to(script.id), *_entering(step))
+            path = (*analysis.path_to(script.id), *entering(step))
             analysis.document.report(
                 "stale-output", origin, shown[name], message, hint, path
             )
@@ -190,65 +206,6 @@ def older_values(analysis: Analysis) -> None:
             hint = f"Send that failure to a step that does not read `{name}`, or that sets it anew."
             path = analysis.path_to(step.id, flow, name)
             document.report("older-value", origin, where, message, hint, path)
-
-
-def _entering(step: Step) -> tuple[str, ...]:
-    return (step.branch_of, step.id) if step.branch_of else (step.id,)
-
-
-def irreversible_steps(analysis: Analysis) -> None:
-    document = analysis.document
-    for step in analysis.reachable():
-        if not step.irreversible:
-            continue
-        origin = document.origins[step.id]
-        open_ways = [
-            each for each, edge in analysis.ways_into(step) if not edge.vouches
-        ]
-        path = _entering(step)
-        entered = path[0]
-        if open_ways or entered == analysis.workflow.start:
-            path = (*analysis.path_to(open_ways[0].id), *path) if open_ways else path
-            how = f"straight from `{open_ways[0].id}`" if open_ways else "at the start"
-            message = f"The irreversible step `{step.id}` can be entered {how}, with no check."
-            place = f"its `parallel` step, `{entered}`," if step.branch_of else "it"
-            hint = f"Put a `gate`, an `ask_human` or a step with a `verify` right before {place} on every path."
-            if open_ways and isinstance(open_ways[0], Parallel):
-                hint = f"A join is no guard, whatever its branches verify. {hint}"
-            if (
-                open_ways
-                and entered in open_ways[0].choices
-                and open_ways[0].has_script
-            ):
-                hint = f"Add `{entered}` to the `verify_on` of `{open_ways[0].id}`."
-            document.report("ungated-irreversible", origin, (), message, hint, path)
-            continue
-        acted_on = analysis.workflow.acted_on(step)
-        brief: list[Mention] = [
-            each
-            for each in document.head.mentions
-            if each.name in acted_on and each.name not in step.reads()
-        ]
-        # No guard would help with these, as `shared_files` says.
-        shared = files_acted_on(analysis.workflow, step) if step.branch_of else ()
-        for mention in (*origin.mentions, *brief):
-            name, _, where = mention
-            if name not in shared and analysis.holds(analysis.unchecked, step, name):
-                how = " in the brief" * (mention in brief)
-                message = f"The irreversible step `{step.id}` reads `{name}`{how}, which no gate or person has seen since it was last set."
-                hint = f"Read `{name}` in a gate or a `verify`, or show all of it in an `ask_human`, outside any `when`."
-                *_, cause = analysis.unchecked.trail(step.id, analysis.bits.of([name]))
-                joins = analysis.branches_of(analysis.steps[cause])
-                if any(name in each.declared() for each in joins):
-                    hint = f"What arrives at the join of `{cause}` counts as unchecked. {hint}"
-                document.report(
-                    "unchecked-value",
-                    origin,
-                    where,
-                    message,
-                    hint,
-                    analysis.path_to(step.id, analysis.unchecked, name),
-                )
 
 
 def late_detection(analysis: Analysis) -> None:
@@ -325,6 +282,7 @@ def summaries_as_data(analysis: Analysis) -> None:
 GRAPH_RULES = (unreachable_steps, loops_with_no_exit)
 VALUE_RULES = (
     unset_values,
+    unset_in_undos,
     unset_in_brief,
     stale_outputs,
     older_values,

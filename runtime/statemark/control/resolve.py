@@ -146,7 +146,7 @@ def _carry_out(
         case _ if stop["reason"] == "changed" and context.is_in_force("new-approval"):
             # The word is for the files as they are now, and not for any later content.
             yield from note_approved(context, context.workflow.acted_on(context.step))
-            once_more = ["repeat", "visits"] if cursor.entered else cursor.waived
+            once_more = _once_more(context) if cursor.entered else cursor.waived
             once_more = (
                 [*(once_more or ()), stop["check"]] if "check" in stop else once_more
             )
@@ -154,6 +154,11 @@ def _carry_out(
         case _:
             _retry(context, stop, values, note)
             yield from note_given(context, list(values))
+
+
+def _once_more(context: Context) -> list[str]:
+    """What is waived for another try at the step. Its row keeps the approval that it had."""
+    return ["repeat", "visits", *["row"] * ("row" in (context.cursor.waived or ()))]
 
 
 def _go_on(context: Context, waived: list[str] | None) -> None:
@@ -183,7 +188,7 @@ def _retry(context: Context, stop: Stop, values: dict[str, Binding], note: str) 
             else:
                 context.go(cursor.step, note, waived=["visits"])
         case "outcome-unknown" | "undo-failed":
-            context.go(cursor.step, note, waived=["repeat", "visits"])
+            context.go(cursor.step, note, waived=_once_more(context))
         case "repeat" | "changed":
             context.go(
                 cursor.step, note, waived=[*(cursor.waived or []), stop["reason"]]

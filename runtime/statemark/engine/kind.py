@@ -16,13 +16,13 @@ class Kind(Step):
         self, context: Context, target: str, feedback: str = "", is_new: bool = True
     ) -> None:
         """Go on from a success or an answer, whose values are set. A correction is not new."""
+        waived = None
         if is_new and (self.undo or self.irreversible):
-            from .undoing import note_leaving
+            from .undoing import note_leaving, waived_in_row
 
             note_leaving(context, target)
-        # A person's approval holds for a row of irreversible steps.
-        in_row = self.irreversible and "row" in (context.cursor.waived or ())
-        context.go(target, feedback, ["repeat", "row"] if in_row else None)
+            waived = waived_in_row(context, target)
+        context.go(target, feedback, waived)
 
     def complete(self, context: Context, result: Result) -> Work[None]:
         """Take the result of the script that `run` made due."""

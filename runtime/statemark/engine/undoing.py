@@ -7,7 +7,7 @@ step left behind, and the cursor's own place is put aside meanwhile.
 from collections.abc import Iterable
 from typing import Any, NotRequired, TypedDict
 
-from ..model.workflow import FAIL
+from ..model.rows import leads_back, successes
 from .context import Context
 from .heap import Key
 from .state import Frame
@@ -27,9 +27,7 @@ class Done(TypedDict):
 def note_leaving(context: Context, target: str) -> None:
     """A step has succeeded, unless it is an agent's choice that leads straight to a failed end."""
     cursor, state, step = context.cursor, context.state, context.step
-    if step.waits_for and (
-        target == FAIL if step.branch_of else context.workflow.steps[target].ends_badly
-    ):
+    if all(edge.target != target for edge in successes(context.workflow, step)):
         return
     if step.undo is None:
         context.close_way_back()
@@ -46,6 +44,14 @@ def note_leaving(context: Context, target: str) -> None:
         was_approved=step.irreversible and state.had_person,
     )
     cursor.undos = linked(context, [done], cursor.undos)
+
+
+def waived_in_row(context: Context, target: str) -> list[str] | None:
+    """A person's approval holds for each step of a row of irreversible ones, but only once."""
+    step = context.step
+    if step.irreversible and "row" in (context.cursor.waived or ()):
+        return None if leads_back(context.workflow, step, target) else ["repeat", "row"]
+    return None
 
 
 def linked(

@@ -133,5 +133,6 @@ class VerifiedAction(Scripted, RequestAction):
         context.count(self.id, max(cursor.counts.get(self.id, 0) - 1, 0))
         # Only a person asks again for a step that can't be undone.
         since = cursor.since  # nor does it restart a deadline
-        context.go(self.id, feedback, waived=["repeat"] if self.irreversible else None)
+        waived = ["repeat", *["row"] * ("row" in (cursor.waived or ()))]
+        context.go(self.id, feedback, waived if self.irreversible else None)
         cursor.since = since
