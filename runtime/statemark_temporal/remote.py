@@ -193,16 +193,23 @@ class RemoteDriver(Driver):
         )
         if not self._deliver(signal):
             return None
-        reply: dict[str, Any] | None = self.query("reply", order_id)
+        reply: dict[str, Any] | None = None
 
         def has_reply() -> bool:
             nonlocal reply
-            if reply is None and (reply := self.query("reply", order_id)):
+            if reply := self.query("reply", order_id):
                 self.refresh()
             return reply is not None or not self.context.is_open
 
-        self._poll_until(has_reply)
+        try:
+            self._poll_until(has_reply)
+        except Refused as error:
+            hint = "The order was sent, and may yet be taken; see `status`."
+            raise Refused(error.code, f"{error.message} {hint}") from None
         if reply and reply["refusal"]:
+            if reply["refusal"][0] == "busy" and order["arguments"]:
+                # It may have lost to an answer that joined the fork, and led to a script.
+                holder_of(self.context, order["arguments"][0])
             raise Refused(*reply["refusal"])
         return reply
 

@@ -50,3 +50,10 @@ def test_without_the_function_the_run_waits(project, deploy):
     assert (
         project.answer(run, "end", "receipt=x", code=1)["error"]["code"] == "no-handler"
     )
+
+
+def test_a_function_that_does_not_fit_is_not_called(project, deploy):
+    project.write("desk.py", DESK.replace("*, in_cents", "*, amount"))
+    deploy("--handlers", "desk:Desk")
+    stop = project.json("start", "w", "in-cents=3", code=3)["stop"]
+    assert stop["reason"] == "error" and "does not fit step `pay`" in stop["message"]

@@ -5,7 +5,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-from kit import END, FAIL, Scratch, action, gate, script, section, var, verify, workflow
+from kit import (
+    END,
+    FAIL,
+    Scratch,
+    action,
+    branch,
+    fork,
+    gate,
+    script,
+    section,
+    var,
+    verify,
+    workflow,
+)
 from statemark import Refused, Store
 from statemark.project.root import project_at
 from statemark_temporal import Address, Cluster
@@ -25,6 +38,12 @@ def answer(target, **values):
 
 def person(choice, **values):
     return "resolve", choice, {"by": "tester", **values}
+
+
+def at(label, move):
+    """The move, made with the ticket of this branch."""
+    method, choice, values = move
+    return f"{label}.{method}", choice, values
 
 
 def call(heading, following="end", **keys):
@@ -55,6 +74,21 @@ CALLEES = {
         FAIL,
         inputs={"n": "int"},
         tags=["small"],
+    ),
+    "checked": workflow(
+        ASK,
+        gate("Check", "act", *RULES),
+        script("Act", f"echo {var('n')} >> effects", irreversible=True),
+        END,
+        inputs={"item": "int"},
+        outputs={"n": "int"},
+    ),
+    "pair": workflow(
+        fork(branch("Left", outputs={"n": "int"}), branch("Right")),
+        END,
+        FAIL,
+        inputs={"item": "int"},
+        outputs={"n": "int"},
     ),
 }
 SCENARIOS = {
@@ -207,6 +241,91 @@ SCENARIOS = {
         ],
         ("aborted", "ask"),
     ),
+    "branches": Scenario(
+        workflow(
+            fork(
+                branch("A", text="Count.", outputs={"n": "int"}),
+                branch("B", text=verify(f"test {var('m')} = 2"), outputs={"m": "int"}),
+                branch("C"),
+                branch("Skipped", if_="False"),
+                text="Look closely.",
+                ok="check",
+            ),
+            gate("Check", "act", *RULES),
+            ACT,
+            action("Again", "end"),
+            END,
+            FAIL,
+        ),
+        [
+            at("b", answer("done", m="x")),
+            at("b", answer("done", m=1)),
+            at("c", answer("done")),
+            ("park", None, {}),
+            at("a", answer("done", n=0)),
+            ("resume", None, {}),
+            at("a", answer("done", n=0)),
+            at("b", answer("done", m=2)),
+            at("a", answer("done", n=3)),
+            answer("end"),
+        ],
+        ("finished", "end"),
+    ),
+    "a failure that is tolerated": Scenario(
+        workflow(
+            fork(branch("A"), branch("B"), need=1, save_failed_to="lost"), END, FAIL
+        ),
+        [at("b", answer("fail")), at("a", answer("done"))],
+        ("finished", "end"),
+    ),
+    "script branches": Scenario(
+        workflow(
+            fork(
+                branch("A", "run_script", code="echo a", save_stdout_to="said"),
+                branch("B", "run_script", code="echo broken >&2; exit 3"),
+                branch("C", "run_script", code="echo c >> effects"),
+                limit=1,
+                failed="show",
+            ),
+            action("Show", "fail"),
+            END,
+            FAIL,
+        ),
+        [answer("fail")],
+        ("failed", "fail"),
+    ),
+    "items": Scenario(
+        workflow(
+            call(
+                "Each",
+                workflow="checked",
+                for_each={"item": "[7, 8, 9]"},
+                parallel=2,
+                save={"all": "n"},
+            ),
+            END,
+            outputs={"all": {"type": "list", "items": "int"}},
+        ),
+        [
+            at(1, answer("check", n=50)),
+            at(0, answer("check", n=1)),
+            at(1, person("correct", n=5)),
+            at(2, answer("check", n=2)),
+        ],
+        ("finished", "end"),
+    ),
+    "nested forks": Scenario(
+        workflow(
+            call("Each", workflow="pair", for_each={"item": "[7, 8]"}, parallel=2), END
+        ),
+        [
+            at("right", answer("done")),
+            at("left", answer("done", n=1)),
+            at("right", answer("done")),
+            ("abort", None, {}),
+        ],
+        ("aborted", "each"),
+    ),
 }
 
 
@@ -231,6 +350,7 @@ def play(run, scenario, project):
             )
         }
         return kept | {
+            "open": [(each.branch, each.step, each.status) for each in run.open],
             "choices": run.choices,
             "values": run.values,
             "text": re.sub(r"`(statemark|run\.|/).*`", "", run.text),
@@ -238,8 +358,11 @@ def play(run, scenario, project):
 
     seen = [standing()]
     for method, choice, values in scenario.moves:
+        label, _, method = method.rpartition(".")
+        tickets = [each.ticket for each in run.open if str(each.branch) == label]
+        place = run.at(tickets[0]) if label else run
         try:
-            getattr(run, method)(*filter(None, [choice]), **values)
+            getattr(place, method)(*filter(None, [choice]), **values)
         except Refused as refusal:
             seen.append(refusal.code)
         seen.append(standing())
