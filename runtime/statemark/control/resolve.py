@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from ..engine import blame, returning
 from ..engine.advancing import advance
 from ..engine.arrival import admit, admit_all
+from ..engine.computing import carried
 from ..engine.context import Context
 from ..engine.core import abort, bad_target, ticketed
 from ..engine.effects import Work
@@ -226,7 +227,11 @@ def _one_origin(context: Context, names: list[str]) -> blame.Origin:
         raise Refused(
             "misfit", f"{message} Answer `fail`, and `rewind` once they have ended."
         )
-    if len({(each.frame["call"], each.binding.get("visit")) for each in origins}) > 1:
+    visits = {
+        (each.frame["call"], each.binding.get("join") or each.binding.get("visit"))
+        for each in origins
+    }
+    if len(visits) > 1:
         message = "These values come from different steps. Correct the earliest; the rest are set again."
         raise Refused("bad-value", message)
     return origins[0]
@@ -319,6 +324,8 @@ def _correct(
         )
         yield from note_given(context, given)
         context.go(target, note)
+    elif "join" in origin.binding:
+        yield from _correct_branches(context, origin, values, given, note)
     else:
         # The person's answer stands for a new visit of the step, which no retry undoes.
         blame.go_back(context, origin, "")
@@ -338,3 +345,24 @@ def _correct(
             note_files = note_approved if name in given else note_checked
             yield from note_files(context, [name])
         present_step(context).leave_by(context, target, note, is_new)
+
+
+def _correct_branches(
+    context: Context,
+    origin: blame.Origin,
+    values: dict[str, Binding],
+    given: list[str],
+    note: str,
+) -> Work[None]:
+    """Open the fork again with these answers, so that each meets its branch's `verify`."""
+    joined = _set_together(context, origin)
+    answers: dict[str, dict[str, Binding]] = {joined[n]["step"]: {} for n in given}
+    for name, binding in joined.items():
+        if binding["step"] in answers:
+            answers[binding["step"]][name] = carried(values[name])
+    context.switch(origin.frame)
+    context.keep({name: values[name] for name in given})
+    yield from note_approved(context, given)
+    blame.go_back(context, origin._replace(peers=tuple(answers)), note)
+    cursor = context.cursor
+    cursor.waived, cursor.fork = ["visits"], (cursor.fork or {}) | {"answers": answers}

@@ -11,11 +11,11 @@ from ..engine.context import Context
 from ..engine.effects import Work
 from ..engine.evaluating import decide
 from ..engine.forks import MOST_AT_ONCE, Outcome, Start, fork, last_words
-from ..engine.kind import Kind
+from ..engine.kind import Kind, present_step
 from ..engine.state import Binding
 from ..model.expressions import Expr
 from ..model.types import STR, Type
-from ..model.workflow import Edge
+from ..model.workflow import DONE, Edge
 
 
 class Arm(NamedTuple):
@@ -97,7 +97,11 @@ class Parallel(Kind):
                 for each in again["outcomes"]
                 if each["label"] not in again["asked"]
             ]
-            starts = [each for each in starts if each.label in again["asked"]]
+            starts = [
+                each._replace(item=again.get("answers", {}).get(each.label))
+                for each in starts
+                if each.label in again["asked"]
+            ]
             yield from fork(context, starts, width, len(starts), kept)
         else:
             yield from fork(context, starts if tolerance >= 0 else [], width, tolerance)
@@ -108,6 +112,12 @@ class Parallel(Kind):
         # A person's approval right before the fork is for each of its branches.
         waived = ["repeat"] if "repeat" in (parent.cursor.waived or ()) else None
         branch.go(str(start.label), parent.cursor.feedback, waived)
+        if start.item:  # a person's correction, which stands for a visit of the step
+            cursor = branch.cursor
+            cursor.clock = cursor.barrier = cursor.clock + 1
+            branch.log("visit", kind="correction", frame=(cursor.call, cursor.values))
+            branch.bind(start.item, DONE)
+            present_step(branch).leave_by(branch, DONE, is_new=False)
 
     def is_enough(self, context: Context, outcomes: list[Outcome]) -> bool:
         wanted = self.need or len(self._starts(context))

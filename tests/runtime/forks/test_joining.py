@@ -2,7 +2,7 @@
 
 import pytest
 import statemark as sm
-from kit import END, FAIL, action, branch, fork, gate, section, var, workflow
+from kit import END, FAIL, action, branch, fork, gate, section, var, verify, workflow
 
 MERGE = action("Merge", "end")
 
@@ -138,6 +138,29 @@ def test_a_person_corrects_a_value_after_the_join(start):
     assert (run.stop["set_by"], run.stop["lag"]) == ("b", 1)
     run.resolve("correct", b=5, by="me")
     assert (run.status, run.values) == ("finished", {"a": 1, "b": 5})
+
+
+def test_a_correction_after_the_join_meets_the_verify_of_its_branch(start):
+    checked = giving("a", text=verify(f"test {var('a')} -gt 5"))
+    run = start(fork(checked, giving("b"), ok="check"), gate("Check", "end", "a < 10"))
+    at(run, "b").next("done", b=1)
+    run.next("done", a=11).resolve("correct", a=1, b=2, by="me")
+    assert labels(run) == ["a"] and "Your answer was not taken" in run.text
+    run.next("done", a=12).resolve("correct", a=7, by="me")
+    assert (run.status, run.values) == ("finished", {"a": 7, "b": 2})
+
+
+def test_a_retry_of_one_branch_keeps_the_correction_of_another(start):
+    arms = giving("a"), giving("b")
+    run = start(
+        fork(*arms, ok="check", max_visits=2), gate("Check", "end", "a > 0", "b > 0")
+    )
+    run.next("done", a=0).next("done", b=0).resolve("retry", by="me")
+    run.next("done", a=0).resolve("correct", a=1, by="me")  # past `max_visits` too
+    run.resolve("retry", by="me")
+    assert run.stop["reason"] == "limit"
+    assert labels(run.resolve("retry", by="me")) == ["b"]
+    assert run.next("done", b=2).values == {"a": 1, "b": 2}
 
 
 def calling(project, *steps, **keys):
