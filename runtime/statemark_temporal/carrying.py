@@ -1,6 +1,7 @@
 """What a run takes along when it continues as new."""
 
 import re
+from collections import Counter
 from typing import Any
 
 from statemark import Refused
@@ -25,7 +26,11 @@ _ROUTINE = (
     "forked",
     "branch-ended",
     "joined",
+    "sleeping",
+    "woke",
 )
+_POLL = ("woke", "script", "sleeping")
+_POLLS_KEPT = 10
 
 
 class Forgotten:
@@ -64,8 +69,21 @@ def small_entries(state: State, heap: Heap) -> dict[Key, str]:
     return dict(small[:500]) | {state.branches: heap.text(state.branches)}
 
 
+def _with_few_polls(log: list[Event]) -> list[Event]:
+    """A wait may run its script for weeks, and each failure has its output with it."""
+    later = Counter[tuple[str | None, int]]()  # by visit, the sleeps after this event
+    kept = []
+    for event in reversed(log):
+        visit = event.get("branch"), event["clock"]
+        later[visit] += event["event"] == "sleeping"
+        if event["event"] not in _POLL or later[visit] <= _POLLS_KEPT:
+            kept.append(event)
+    return kept[::-1]
+
+
 def trimmed(log: list[Event]) -> list[Event]:
     """The recent events, and of the older ones all that are about mistakes, stops and people."""
+    log = _with_few_polls(log)
     old, recent = log[:-_MOST_EVENTS], log[-_MOST_EVENTS:]
     return [
         event

@@ -12,12 +12,14 @@ from typing import Any
 
 from statemark import Refused
 from statemark.driving.loop import Loop, Operation
+from statemark.engine import undoing
 from statemark.engine.branches import branch_at, leaves
 from statemark.engine.context import Checkpoint, Context, Options
 from statemark.engine.dialogue import Answer, Ask
 from statemark.engine.effects import Execute, Query, Result, Work
 from statemark.engine.events import public
 from statemark.engine.forks import at_branch
+from statemark.engine.queries import Now
 from statemark.engine.state import Event, State
 from statemark.engine.view import view
 from statemark.model.naming import handler_names
@@ -27,7 +29,7 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
-from . import payloads
+from . import payloads, timers
 from .inbox import Inbox
 from .orders import unwrapped
 from .replaying import ReplayedContext
@@ -35,6 +37,7 @@ from .replaying import ReplayedContext
 _A_FEW_TIMES = RetryPolicy(maximum_attempts=6)
 _ONCE = RetryPolicy(maximum_attempts=1)
 _JOB = "an activity"
+_HANDLER_SECONDS = 24 * 3600
 
 
 class _Aborted(Exception):
@@ -123,7 +126,7 @@ class ActivityLoop(Loop):
 
     def commit(self) -> None:
         context, self._checkpoint = self.context, None
-        at = workflow.now().timestamp()
+        at = timers.now()
         self.log += [
             public(event, context.heap) | {"at": at} for event in context.events
         ]
@@ -153,6 +156,8 @@ class ActivityLoop(Loop):
         return False
 
     async def answer(self, query: Query) -> Any:
+        if isinstance(query, Now):
+            return timers.now()
         return await self.repeatable("statemark.query", [type(query).__name__, *query])
 
     async def prepare(self, due: Execute) -> str | None:
@@ -171,7 +176,7 @@ class ActivityLoop(Loop):
         except _Aborted:
             pass
         except Refused as refusal:
-            await self._stop(place, refusal)
+            await self.stop(place, refusal)
         return self.results.get(place.path)
 
     async def put(self, ask: Ask, place: Context | None = None) -> Answer | None:
@@ -182,7 +187,7 @@ class ActivityLoop(Loop):
         except _Aborted:
             return None
         except Refused as refusal:
-            await self._stop(place, refusal)
+            await self.stop(place, refusal)
             return None
 
     async def change(self, place: Context, change: Callable[[Context], None]) -> None:
@@ -205,12 +210,15 @@ class ActivityLoop(Loop):
 
         await self.carry_out(operation)
 
-    async def _stop(self, place: Context, refusal: Refused) -> None:
+    async def stop(self, place: Context, refusal: Refused) -> None:
         def stop(place: Context) -> None:
             place.cursor.job = None
             if refusal.code == "no-handler":  # it was never called
                 place.cursor.handed_out = False
-            place.halt(reason="error", message=refusal.message)
+            if place.step.undoes:  # an `error` would offer ways to skip it
+                undoing.stop(place, f"failed: {refusal.message}")
+            else:
+                place.halt(reason="error", message=refusal.message)
 
         await self.change(place, stop)
         self.own_ticket = self.context.cursor.ticket
@@ -308,7 +316,10 @@ class ActivityLoop(Loop):
     async def _ask(self, effect: Ask, place: Context) -> Answer:
         # A worker of the first release knows no `keywords`.
         sent = effect[:-1] if effect.keywords is None else effect
-        outcome = await self._attempt("statemark.ask", sent, place, 24 * 3600)
+        seconds: float = _HANDLER_SECONDS
+        if place.wake_at is not None:  # a handler that hangs holds up no deadline
+            seconds = min(seconds, timers.seconds_until(place.wake_at))
+        outcome = await self._attempt("statemark.ask", sent, place, seconds)
         # The handler has acted, though its answer can't be delivered.
         is_undelivered = (
             outcome and "refusal" in outcome and outcome["refusal"][0] != "no-handler"
@@ -319,10 +330,13 @@ class ActivityLoop(Loop):
             and place.is_in_force("undelivered-answer")
         ):
             return Answer(failure="raised", problem=outcome["refusal"][1])
+        lost = "its worker was lost."
+        if place.step.undoes:
+            lost += " It may or may not have taken effect."
         answer = (
             Answer(*unwrapped(outcome))
             if outcome
-            else Answer(failure="transient", problem="its worker was lost.")
+            else Answer(failure="transient", problem=lost)
         )
         if answer.failure == "raised" and not place.step.irreversible:
             problem = answer.problem

@@ -6,8 +6,6 @@ transactions one at a time. As in `effects`, histories are replayed against this
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
-from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
@@ -19,15 +17,18 @@ from statemark.engine.branches import Entry, branch_at, leaves, path_of
 from statemark.engine.context import Context
 from statemark.engine.effects import Execute
 from statemark.engine.forks import at_branch, claim, is_only_recorded
+from statemark.engine.timing import wake
 from temporalio import workflow
 
+from . import timers
+from .aborts import is_aborted
 from .effects import ActivityLoop
 from .inbox import Inbox
 from .orders import Order, busy, from_order, refusal_json
 
 # Continuing as new needs every activity to end first, and holds up the other branches
 # meanwhile. So a run gives up after this long, and tries again some events later.
-_LULL = timedelta(seconds=10)
+_LULL_SECONDS = 10
 _EVENTS_BETWEEN_TRIES = 1000
 # From here on it waits however long it takes: Temporal ends a run at 51,200 events or 50 MB.
 _MOST_EVENTS, _MOST_BYTES = 35_000, 35_000_000
@@ -40,7 +41,7 @@ class Branches:
         self.notices: list[asyncio.Task[None]] = []
         self.is_resting = False  # only an order can move it
         self._next_try = 0  # the history's length
-        self._lull_ends: datetime | None = None
+        self._lull_ends: float | None = None
 
     async def play(self) -> None:
         """Until the run has joined or ended, or is to be aborted or to continue as new."""
@@ -54,7 +55,7 @@ class Branches:
             while loop.stops:
                 self.notices.append(asyncio.create_task(loop.notify(loop.stops.pop(0))))
             shown = loop.committed()
-            if not (shown.is_open or loop.is_aborting):  # a person has answered `abort`
+            if is_aborted(shown) and not loop.is_aborting:  # by a person's answer
                 loop.abort()
             if loop.is_aborting or not shown.state.branches:
                 if not self._all_tasks():
@@ -62,6 +63,8 @@ class Branches:
                 await workflow.wait_condition(self._has_one_ended)
             elif self.inbox.orders:
                 self.inbox.reply(await self._take(self.inbox.take()))
+            elif due := self._first_due():
+                await self._wake(due)
             elif self._is_in_a_lull():
                 if not self._all_tasks():
                     self._lull_ends = None
@@ -90,6 +93,32 @@ class Branches:
             and has_work(path, entry)
         ]
 
+    # Time
+
+    def _alarms(self) -> dict[str, float]:
+        """By path. A branch whose handler is at work expires when that has ended."""
+        shown = self.loop.committed()
+        return {
+            path: entry.wake_at
+            for path, entry in leaves(shown).items()
+            if entry.wake_at is not None
+            and not (entry.status == "running" or path in self.tasks)
+            and not shown.state.parked
+        }
+
+    def _first_due(self) -> str | None:
+        alarms = self._alarms()
+        first = min(alarms, key=alarms.__getitem__, default=None)
+        return first if first and timers.has_come(alarms[first]) else None
+
+    async def _wake(self, path: str) -> None:
+        loop = self.loop
+        loop.idle.discard(path)
+        try:
+            await loop.carry_out(at_branch, path, wake)
+        except Refused as refusal:  # or else it would be due again at once
+            await loop.stop(branch_at(loop.committed(), path), refusal)
+
     # Tasks
 
     def _all_tasks(self) -> list["asyncio.Task[None]"]:
@@ -105,17 +134,15 @@ class Branches:
         self.tasks = {path: t for path, t in self.tasks.items() if not t.done()}
         self.notices = [task for task in self.notices if not task.done()]
 
-    async def _wait(self, until: datetime | None) -> None:
+    async def _wait(self, until: float | None) -> None:
         def has_news() -> bool:
             loop = self.loop
             is_called_on = self.inbox.orders or loop.stops or loop.is_aborting
             return bool(is_called_on) or self._has_one_ended()
 
         self.is_resting = not self._all_tasks()
-        with suppress(TimeoutError):
-            await workflow.wait_condition(
-                has_news, timeout=until - workflow.now() if until else None
-            )
+        times = filter(None, (until, *self._alarms().values()))
+        await timers.wait_for(has_news, min(times, default=None))
         self.is_resting = False
 
     async def _work(self, path: str) -> None:
@@ -201,14 +228,14 @@ class Branches:
 
     def _is_in_a_lull(self) -> bool:
         """Whether to start nothing, so that the run can continue as new."""
-        info, now = workflow.info(), workflow.now()
+        info, now = workflow.info(), timers.now()
         length = info.get_current_history_length()
         if length < self._next_try or not self.loop.is_long():
             return False
         if length > _MOST_EVENTS or info.get_current_history_size() > _MOST_BYTES:
             self._lull_ends = None
             return True
-        self._lull_ends = self._lull_ends or now + _LULL
+        self._lull_ends = self._lull_ends or now + _LULL_SECONDS
         if now < self._lull_ends or not self._all_tasks():
             return True
         self._put_off()

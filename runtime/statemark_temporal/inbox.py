@@ -13,6 +13,7 @@ _REPLIES_KEPT = 500
 class Inbox:
     def __init__(self, replies: dict[str, Any]) -> None:
         self.orders: list[tuple[Order, Callable[[Refusal], None]]] = []
+        self.aborts: list[Order] = []  # these wait for the activities to end
         self.replies = replies  # to the latest signals, by their ids
         self.value: Any = None  # what the order under way gave
         self._reply: Callable[[Refusal], None] | None = None

@@ -13,10 +13,12 @@ from statemark.driving.driver import Driver
 from statemark.driving.host import Host
 from statemark.driving.loop import Operation
 from statemark.engine import core
-from statemark.engine.branches import branch_at, holder_of, leaves, path_of
+from statemark.engine.branches import branch_at, holder_of, leaves, next_wake, path_of
 from statemark.engine.context import Context, Options
+from statemark.engine.effects import Query
 from statemark.engine.forks import is_only_recorded
 from statemark.engine.heap import Heap, Key, LongText, ends, length
+from statemark.engine.queries import Now
 from statemark.engine.state import Event, State, UnknownFields
 from temporalio.client import (
     Client,
@@ -126,7 +128,7 @@ class RemoteDriver(Driver):
             if place.step.irreversible and place.cursor.entered:
                 message += f" The irreversible step `{place.cursor.step}` may or may not have taken effect."
         context.say(message)
-        list(core.abort(context))
+        list(core.abort(context, undo=False))
 
     def _poll_until(self, holds: Callable[[], bool]) -> None:
         pause = 0.01
@@ -157,7 +159,7 @@ class RemoteDriver(Driver):
         return bool(self._standing["is_working"])
 
     def act(self, operation: Operation, *arguments: Any) -> None:
-        """An update goes only to a run that is at rest and not forked.
+        """An update goes only to a run that is at rest, not forked, and has no timer.
 
         If one meets an activity's result on a worker that has just taken the run over,
         Temporal's SDK can record the two in an order that it can't replay.
@@ -177,19 +179,25 @@ class RemoteDriver(Driver):
         elif self.is_driven() and self.context.is_open:
             if operation is not core.resume:
                 raise busy()
-        elif not self.context.is_open or not self._deliver(
-            self.handle.execute_update("order", order, rpc_timeout=2 * PATIENCE)
-        ):
+        elif not self.context.is_open or not self._send(order):
             # A run that has ended takes no update. The engine knows what to say, and does nothing.
             return super().act(operation, *arguments)
         self.settle(issued, own)
         self.own_ticket = self.own_ticket if self.own_ticket != ticket else -1
 
-    def _post(self, order: Order) -> dict[str, Any] | None:
+    def _send(self, order: Order) -> bool:
+        """To a run at rest. False if it has ended meanwhile."""
+        if next_wake(self.context) is not None:  # it may be at work at any moment
+            return self._post(order) is not None
+        return self._deliver(
+            self.handle.execute_update("order", order, rpc_timeout=2 * PATIENCE)
+        )
+
+    def _post(self, order: Order, name: str = "post") -> dict[str, Any] | None:
         """Send the order as a signal, and give its reply. None if the run has ended first."""
         order_id = secrets.token_hex(8)
         signal = self.handle.signal(
-            "post", order | {"id": order_id}, rpc_timeout=PATIENCE
+            name, order | {"id": order_id}, rpc_timeout=PATIENCE
         )
         if not self._deliver(signal):
             return None
@@ -238,7 +246,7 @@ class RemoteDriver(Driver):
             return reply and reply["problem"]
         place = holder_of(self.context, ticket)
         ask = await self._apply(operation(place, *arguments))
-        if place.step.irreversible or ask is None:
+        if place.step.irreversible or place.step.undoes or ask is None:
             self._post(to_order(orders.pose, (ticket,)))
             holder_of(self.context, ticket)  # which refuses if it has stopped instead
         return ask
@@ -246,9 +254,17 @@ class RemoteDriver(Driver):
     def resume(self) -> None:
         self.act(core.resume)  # a job is the workers' to take up
 
-    def abort(self) -> None:
-        self._deliver(self.handle.signal("abort", rpc_timeout=PATIENCE))
-        self._poll_until(lambda: not self.context.is_open)
+    def abort(self, by: str | None = None, undo: bool = True) -> None:
+        if "can_undo" in self._standing:
+            self._post({"by": by, "undo": undo}, "abort")
+            self.settle()
+        else:  # older workers take no argument
+            self._deliver(self.handle.signal("abort", rpc_timeout=PATIENCE))
+            self._poll_until(lambda: not self.context.is_open)
+
+    async def answer(self, query: Query) -> Any:
+        """Only the workflow's time counts, so to a client nothing is ever due."""
+        return 0.0 if isinstance(query, Now) else await super().answer(query)
 
     def _deliver(self, call: Coroutine[Any, Any, Any]) -> bool:
         """False if the run has ended meanwhile."""

@@ -7,18 +7,21 @@ from statemark import Refused
 from statemark.driving.conversation import Patience, converse
 from statemark.engine import core
 from statemark.engine.advancing import advance
+from statemark.engine.branches import next_wake
 from statemark.engine.context import Context, Options
 from statemark.engine.effects import Result
 from statemark.engine.fork_view import fork_view
 from statemark.engine.heap import Heap, Key
 from statemark.engine.state import Event, State
+from statemark.engine.timing import wake
 from statemark.engine.view import view
 from statemark.model.workflow import Workflow
 from statemark.project import modules
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
-from . import carrying, payloads
+from . import carrying, payloads, timers
+from .aborts import abort_as_ordered, refusal_of
 from .effects import ActivityLoop
 from .forks import Branches
 from .inbox import Inbox
@@ -70,7 +73,7 @@ class RunWorkflow:
         while self.refusal is None and (self.context.is_open or self.inbox.orders):
             self.loop.end_if_cancelled()
             if self.loop.is_aborting and self.context.is_open:
-                await self._drive(self.loop.carry_out(core.abort))
+                await self._abort()
             elif self.context.state.branches:
                 await self._drive(self.branches.play())
                 if self.context.state.branches:
@@ -79,11 +82,14 @@ class RunWorkflow:
                 self.inbox.reply(await self._carry_out(self.inbox.take()))
             elif self.loop.is_long():
                 await self._continue_as_new()
+            elif timers.has_come(self._alarm()):
+                self.loop.is_idle = False
+                await self._drive(self.loop.carry_out(wake))
             elif (work := self._own_work()) is not None:
                 await self._drive(work)
             else:
                 self.is_working = False
-                await workflow.wait_condition(self._is_called_on)
+                await timers.wait_for(self._is_called_on, self._alarm())
                 self.is_working = True
         self.is_working = False
         await workflow.wait_condition(workflow.all_handlers_finished)
@@ -122,9 +128,17 @@ class RunWorkflow:
         return self.inbox.replies.get(order_id)
 
     @workflow.signal
-    def abort(self) -> None:
-        """A signal, because it must reach a run that is at work. See `RemoteDriver.act`."""
-        self.loop.abort()
+    def abort(self, order: Order | None = None) -> None:
+        """A signal, because it must reach a run that is at work. See `RemoteDriver.act`.
+
+        The order may have `by`, `undo` and, as for `post`, an `id`.
+        """
+        order = {"id": ""} | (order or {})
+        if refusal := refusal_of(order, self.loop):
+            self.inbox.keep(order, refusal_json(refusal))
+        else:
+            self.inbox.aborts.append(order)
+            self.loop.abort()
 
     @workflow.query
     def standing(self) -> dict[str, Any]:
@@ -138,6 +152,7 @@ class RunWorkflow:
             "at_work": self.branches.at_work(shown),
             "own_ticket": self.loop.own_ticket,
             "refusal": self.refusal,
+            "can_undo": True,
         }
 
     @workflow.query
@@ -173,6 +188,22 @@ class RunWorkflow:
         """A branch's activity keeps no order from the others."""
         return bool(self.loop.activities) and not self.branches.tasks
 
+    def _alarm(self) -> float | None:
+        """When the sleep ends, or the time to answer. Branches have their own."""
+        is_woken = self.context.cursor.status == "running"
+        return None if is_woken else next_wake(self.context)
+
+    async def _abort(self) -> None:
+        """No activity is left. If there is something to undo, that is the run's next work."""
+        loop, inbox = self.loop, self.inbox
+        while inbox.aborts:
+            order, was_idle = inbox.aborts.pop(0), loop.is_idle
+            work = loop.carry_out(abort_as_ordered, order, loop.results)
+            refusal = await self._drive(work)
+            loop.is_idle = was_idle and refusal is not None
+            inbox.keep(order, refusal)
+        loop.is_aborting = False
+
     def _own_work(self) -> Awaitable[Any] | None:
         """What the run can do with no order: automatic steps, or a step that workers can answer."""
         loop, context = self.loop, self.context
@@ -202,17 +233,20 @@ class RunWorkflow:
             self.inbox.value = await self.loop.carry_out(operation, *arguments)
 
         refusal = await self._drive(obey())
-        self.loop.is_idle = was_idle if refusal else self.loop.is_idle
+        if refusal and self.loop.is_idle:
+            self.loop.is_idle = was_idle
         return refusal
 
     async def _drive(self, work: Awaitable[Any]) -> list[Any] | None:
         """Gives the refusal, if there is one."""
         context, loop, refused = self.context, self.loop, None
-        ticket = context.cursor.ticket
+        ticket, awaited = context.cursor.ticket, context.ticket
         try:
             await work
         except Refused as refusal:
-            refused, loop.is_idle = refusal_json(refusal), True
+            # An answer that came too late has left the deadline's route to be taken.
+            has_expired = refusal.code == "stale-ticket" and context.ticket != awaited
+            refused, loop.is_idle = refusal_json(refusal), not has_expired
             if context.cursor.call:
                 context.log("refused", code=refusal.code, message=refusal.message[:500])
         loop.commit()

@@ -1,6 +1,8 @@
 import itertools
 
 import pytest
+from statemark.project.root import project_at
+from statemark_temporal import Address, Cluster
 
 from benchmarks.cluster_rig import Server, WorkerProcess
 
@@ -28,3 +30,20 @@ def deploy(project, server):
     yield start_worker
     for worker in workers:
         worker.kill()
+
+
+@pytest.fixture
+def connect(project, monkeypatch):
+    """Gives a client, once a worker is deployed."""
+    monkeypatch.chdir(project.root)
+    clusters = []
+
+    def connect():
+        settings = project_at(project.root)
+        queue = settings.temporal_task_queue
+        clusters.append(Cluster(Address(settings.temporal_address, task_queue=queue)))
+        return clusters[-1]
+
+    yield connect
+    for cluster in clusters:
+        cluster.close()

@@ -1,9 +1,7 @@
 """Parallel steps on Temporal: overlap, tickets, stops, lost workers and replay."""
 
-import asyncio
 import json
 import os
-from dataclasses import replace
 
 import pytest
 from kit import (
@@ -20,12 +18,8 @@ from kit import (
     workflow,
 )
 from statemark import Refused
-from statemark.project.root import project_at
-from statemark_temporal import Address, Cluster
-from statemark_temporal.payloads import Codec
-from statemark_temporal.workflow import RunWorkflow
-from temporalio.converter import DataConverter
-from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
+
+from tests.cluster.histories import assert_replays, handle_of
 
 WAIT = "echo $$ >> begun; until test -e go; do sleep 0.05; done"
 SLOW = branch("Slow", "run_script", code=WAIT)
@@ -63,23 +57,6 @@ class Handlers:
 """
 
 
-@pytest.fixture
-def connect(project, monkeypatch):
-    """Gives a client, once a worker is deployed."""
-    monkeypatch.chdir(project.root)
-    clusters = []
-
-    def connect():
-        settings = project_at(project.root)
-        queue = settings.temporal_task_queue
-        clusters.append(Cluster(Address(settings.temporal_address, task_queue=queue)))
-        return clusters[-1]
-
-    yield connect
-    for cluster in clusters:
-        cluster.close()
-
-
 @pytest.fixture(autouse=True)
 def no_script_is_left_waiting(project):
     yield
@@ -105,20 +82,6 @@ def is_alive(pid):
     except ProcessLookupError:
         return False
     return True
-
-
-def handle_of(cluster, run):
-    return cluster.client.get_workflow_handle(cluster.address.workflow_id(run))
-
-
-def assert_replays(cluster, run):
-    history = cluster.wait(handle_of(cluster, run).fetch_history())
-    replayer = Replayer(
-        workflows=[RunWorkflow],
-        workflow_runner=UnsandboxedWorkflowRunner(),
-        data_converter=replace(DataConverter.default, payload_codec=Codec(None)),
-    )
-    assert asyncio.run(replayer.replay_workflow(history)).replay_failure is None
 
 
 def test_a_script_a_handler_and_a_function_overlap(project, deploy, connect):

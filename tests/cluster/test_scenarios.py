@@ -1,6 +1,7 @@
 """The engine's scenarios give the same results in memory, on SQLite and on Temporal."""
 
 import re
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,15 +12,18 @@ from kit import (
     Scratch,
     action,
     branch,
+    eventually,
     fork,
     gate,
     script,
     section,
+    undo,
     var,
     verify,
     workflow,
 )
 from statemark import Refused, Store
+from statemark.engine import core
 from statemark.project.root import project_at
 from statemark_temporal import Address, Cluster
 from statemark_temporal.client import project_host
@@ -50,6 +54,12 @@ def call(heading, following="end", **keys):
     return section(heading, "call", goto_on_success=following, **keys)
 
 
+def undoable(name, following, back="true", **keys):
+    text = undo(f"{back}; echo undo {name} >> effects")
+    return script(name, f"echo {name} >> effects", following, text=text, **keys)
+
+
+WAIT = ("resume", None, {"wait": True})
 ASK = action("Ask", "check", outputs={"n": "int"})
 RULES = ({"require": "n > 0", "layer": "validation"}, "n < 10")
 ACT = script("Act", f"echo {var('n')} >> effects", "again", irreversible=True)
@@ -90,6 +100,8 @@ CALLEES = {
         inputs={"item": "int"},
         outputs={"n": "int"},
     ),
+    "napping": workflow(section("Nap", "wait", duration=1, next="end"), END),
+    "booking": workflow(undoable("book", "end"), END),
 }
 SCENARIOS = {
     "answers": Scenario(
@@ -326,6 +338,79 @@ SCENARIOS = {
         ],
         ("aborted", "each"),
     ),
+    "a sleep in a call": Scenario(
+        workflow(call("Call", "ask", workflow="napping"), action("Ask", "end"), END),
+        [WAIT, answer("end")],
+        ("finished", "end"),
+    ),
+    "a sleep in a branch": Scenario(
+        workflow(
+            fork(branch("A", "call", workflow="napping"), branch("B", if_="False")),
+            END,
+            FAIL,
+        ),
+        [WAIT],
+        ("finished", "end"),
+    ),
+    "polling until the deadline": Scenario(
+        workflow(
+            section(
+                "Poll",
+                "wait",
+                code="echo x >> tries; echo pending; exit 8",
+                every=5,
+                deadline=2,
+                goto_on_deadline="fail",
+                next="end",
+            ),
+            END,
+            FAIL,
+        ),
+        [WAIT],
+        ("failed", "fail"),
+    ),
+    "a late answer": Scenario(
+        workflow(
+            action("Ask", "end", deadline=1, goto_on_deadline="again"),
+            action("Again", "end", deadline="1h"),
+            END,
+        ),
+        [("late", "end", {}), answer("end")],
+        ("finished", "end"),
+    ),
+    "an undo that fails": Scenario(
+        workflow(
+            call("Call", "pay", workflow="booking"),
+            undoable("pay", "ask", back="echo x >> tries; test $(wc -l < tries) = 2"),
+            action("Ask", "end", "fail"),
+            END,
+            FAIL,
+        ),
+        [answer("fail"), ("resume", None, {}), person("retry")],
+        ("failed", "fail"),
+    ),
+    "a failed fork is undone": Scenario(
+        workflow(
+            fork(branch("A", "call", workflow="booking"), branch("B"), limit=1),
+            END,
+            FAIL,
+        ),
+        [at("b", answer("fail"))],
+        ("failed", "fail"),
+    ),
+    **{
+        f"an abort with {name}": Scenario(
+            workflow(
+                action("Approve", "pay", "end", kind="ask_human"),
+                undoable("pay", "ask", irreversible=True),
+                action("Ask", "end"),
+                END,
+            ),
+            [person("pay"), ("abort", None, {}), ("abort", None, how)],
+            ("aborted", "ask"),
+        )
+        for name, how in {"a person": {"by": "Kim"}, "no undo": {"undo": False}}.items()
+    },
 }
 
 
@@ -356,19 +441,31 @@ def play(run, scenario, project):
             "text": re.sub(r"`(statemark|run\.|/).*`", "", run.text),
         }
 
+    def answer_late(choice):
+        """Who takes the route differs, so the run is looked at only after `resume`."""
+        wake_at, ticket = run.to_json()["wake_at"], run.driver.context.cursor.ticket
+        eventually(lambda: time.time() > wake_at)
+        with pytest.raises(Refused) as refused:
+            run.driver.act(core.answer, ticket, choice, {})
+        run.resume()
+        return refused.value.code
+
     seen = [standing()]
     for method, choice, values in scenario.moves:
         label, _, method = method.rpartition(".")
         tickets = [each.ticket for each in run.open if str(each.branch) == label]
         place = run.at(tickets[0]) if label else run
         try:
-            getattr(place, method)(*filter(None, [choice]), **values)
+            if method == "late":
+                seen.append(answer_late(choice))
+            else:
+                getattr(place, method)(*filter(None, [choice]), **values)
         except Refused as refusal:
             seen.append(refusal.code)
         seen.append(standing())
     assert (run.status, run.step) == scenario.ends
     log = [
-        {key: value for key, value in event.items() if key != "at"}
+        {key: value for key, value in event.items() if key not in ("at", "until")}
         for event in run.log()
         if event["event"] != "refused"
     ]
