@@ -212,6 +212,12 @@ def collect(jobs_folder: Path, job: str) -> Result:
     return _result(str(stem), recorded)
 
 
+def duration(jobs_folder: Path, job: str) -> float | None:
+    """Of a job that has ended. An older release's supervisor did not record it."""
+    seconds: float | None = (_recorded(jobs_folder / job) or {}).get("seconds")
+    return seconds
+
+
 def _size(path: str) -> int:
     try:
         return os.path.getsize(path)

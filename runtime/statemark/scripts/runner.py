@@ -18,7 +18,6 @@ class Runner:
     ) -> None:
         self.folder, self.root, self.tell = folder or Path(gettempdir()), root, tell
         self._session: jobs.Session | None = None
-        self._began: float | None = None  # of a job that it does not wait for
 
     def prepare(self, due: Execute, context: Context | None) -> str:
         """With no context the job is a function, and its name only tells who is alive."""
@@ -45,19 +44,15 @@ class Runner:
         """Leave the job that was prepared last to its supervisor, for `collect` to take up."""
         assert self._session and self._launch
         session, self._session = self._session, None
-        self._began = time.monotonic() + due.delay
         session.start(job, self._launch, self.root, due.delay, on_end)
 
     def interrupt(self, job: str) -> None:
         stopping.cancel(self.folder, job, started_here=True)
 
     def collect(self, job: str, workflow: str, step: str) -> Result:
+        seconds = jobs.duration(self.folder, job)
         result = jobs.collect(self.folder, job)
-        took = (
-            f"{time.monotonic() - self._began:.1f} s"
-            if self._began
-            else "ended earlier"
-        )
+        took = "ended earlier" if seconds is None else f"{seconds:.1f} s"
         self._tell(workflow, step, result, took)
         return result
 

@@ -199,7 +199,7 @@ def run_job(job: dict[str, Any], child_ended: int) -> dict[str, Any] | None:
         return None
 
     out, err = Spool(stem + ".out"), Spool(stem + ".err")
-    timed_out = False
+    timed_out, began = False, time.monotonic()
     # The script inherits this lock, so others can tell that it lives even if we don't.
     with open(stem + ".pid", "wb", buffering=0, opener=_open_high) as pid_file:
         fcntl.flock(pid_file, fcntl.LOCK_EX)
@@ -217,6 +217,7 @@ def run_job(job: dict[str, Any], child_ended: int) -> dict[str, Any] | None:
     result = {
         "code": code,
         "timed_out": timed_out,
+        "seconds": round(time.monotonic() - began, 3),
         "out": out.close(),
         "err": err.close(),
     }
