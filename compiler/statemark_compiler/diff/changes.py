@@ -11,6 +11,7 @@ from statemark.kinds.branch import Branch
 from statemark.kinds.gate import Gate
 from statemark.kinds.parallel import Parallel
 from statemark.model.describing import describe
+from statemark.model.durations import spelt
 from statemark.model.expressions import Constant, Expr
 from statemark.model.fitting import label
 from statemark.model.text import Goto, Text
@@ -27,7 +28,9 @@ _COMPARED_APART = (
     "verify_on",
     "branches",
     "branch_of",
+    "undo",
 )
+_DURATIONS = ("deadline", "duration", "every")
 _AS_WRITTEN = {"values": "with", "takes": "reads"}
 
 
@@ -67,22 +70,38 @@ def workflow_changes(
     changes += [
         Change("step-renamed", f"was `{was}`", step) for was, step in renames.items()
     ]
-    for step in new.steps.values():
-        was_step = old.steps.get(step.id)
+    before, after = own_steps(old), own_steps(new)
+    for step in after.values():
+        was_step = before.get(step.id)
         if was_step is None:
             changes.append(Change("step-added", step.kind, step.id))
         else:
             changes += _step_changes(
                 was_step, step, is_renamed=step.id in renames.values()
             )
+            undos = old.steps.get(was_step.undo or ""), new.steps.get(step.undo or "")
+            changes += _undo_changes(step.id, *undos)
         changes += _transition_changes(step.id, was_step, step)
-    for step in old.steps.values():
-        if step.id not in new.steps:
+    for step in before.values():
+        if step.id not in after:
             changes += [
                 Change("step-removed", step.kind, step.id),
                 *_transition_changes(step.id, step, None),
             ]
     return changes
+
+
+def own_steps(workflow: Workflow) -> dict[str, Step]:
+    """To a reader, an undo is a part of its step."""
+    return {name: step for name, step in workflow.steps.items() if not step.undoes}
+
+
+def _undo_changes(name: str, old: Step | None, new: Step | None) -> Iterator[Change]:
+    if old and new and getattr(old, "script", None) != getattr(new, "script", None):
+        yield Change("script-changed", "its undo", name, part="undo")
+    elif bool(old) != bool(new):
+        detail = f"its undo is {'new' if new else 'gone'}"
+        yield Change("script-changed", detail, name, part="undo")
 
 
 def _head_changes(old: Workflow, new: Workflow) -> Iterator[Change]:
@@ -178,7 +197,7 @@ def _step_changes(old: Step, new: Step, is_renamed: bool) -> Iterator[Change]:
         and hasattr(old, each.name)
     ):
         if substance(getattr(old, key)) != substance(getattr(new, key)):
-            detail = f"`{_AS_WRITTEN.get(key, key)}`: {_shown(getattr(old, key))} → {_shown(getattr(new, key))}"
+            detail = f"`{_AS_WRITTEN.get(key, key)}`: {_setting(old, key)} → {_setting(new, key)}"
             yield Change("setting-changed", detail, new.id, part=key)
     same_choices = old.targets() == new.targets()
     if _words(old.text, same_choices) != _words(new.text, same_choices) or (
@@ -229,6 +248,11 @@ def _words(text: Text, with_gotos: bool = True) -> list[object]:
     return [each for each in text if with_gotos or not isinstance(each, Goto)]
 
 
+def _setting(step: Step, key: str) -> str:
+    value = getattr(step, key)
+    return spelt(value) if key in _DURATIONS and value is not None else _shown(value)
+
+
 def _shown(value: Any) -> str:
     match value:
         case Expr():
@@ -255,6 +279,7 @@ def occasion(edge: Edge) -> str:
         "when": f"if `{edge.label}`",
         "branch": f"a branch, if `{edge.label}`" if edge.label else "a branch",
         "exhausted": "when its visits are used up",
+        "deadline": "at its deadline",
     }
     words |= {"choice": "a choice", "success": "on success", "failure": "on failure"}
     return words.get(edge.kind, edge.kind)

@@ -7,7 +7,7 @@ from statemark.control.risk.forks import renamed_branch_risks
 from statemark.control.risk.renames import find_renames, renamed
 from statemark.model.workflow import Workflow
 
-from .changes import Change, Comparison, workflow_changes
+from .changes import Change, Comparison, own_steps, workflow_changes
 from .marking import mark_risks
 from .named_files import NamedFiles
 from .revision import RevisionFiles
@@ -70,7 +70,7 @@ def _pair(
 
 def _compare(name: str, old: Workflow | None, new: Workflow | None) -> Comparison:
     if old is None or new is None:
-        size = next(len(each.steps) for each in (old, new) if each)
+        size = next(len(own_steps(each)) for each in (old, new) if each)
         kind = "workflow-added" if new else "workflow-removed"
         return Comparison(name, old, new, [Change(kind, f"{size} steps")])
     renames = find_renames(old, new)

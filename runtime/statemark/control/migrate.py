@@ -9,6 +9,7 @@ from ..engine.state import Activation, Event, Frame, Pin
 from ..engine.timing import time_in_step
 from ..engine.verifying import can_run_commands
 from ..errors import Refused
+from ..kinds.wait import Wait
 from ..model.headers import header_of
 from ..model.workflow import Workflow
 from .risk import program_risks
@@ -64,8 +65,7 @@ def migrate(context: Context, history: Sequence[Event], by: str | None) -> Work[
     for index, pin in enumerate(pins):
         frames[index] = yield from _with_new_inputs(context, frames[index], pin)
     context.switch(_restack(context, frames, pins))
-    if context.step.deadline:  # one that is new counts from now
-        yield from time_in_step(context)
+    yield from _keep_time(context)
     context.log("migrated", by=by if obstacles else None)
     context.issue_ticket()  # an answer to the old wording is no answer to the new
     # A workflow may have gained a brief, which is shown with the step.
@@ -77,6 +77,21 @@ def migrate(context: Context, history: Sequence[Event], by: str | None) -> Work[
     if obstacles:
         cursor.barrier = cursor.clock
     cursor.shown_before = True
+
+
+def _keep_time(context: Context) -> Work[None]:
+    """The step's times count from its entry still. A deadline that is new counts from now."""
+    step, cursor = context.step, context.cursor
+    if not (step.deadline or cursor.status == "sleeping"):
+        return
+    since, now = yield from time_in_step(context)
+    if not (isinstance(step, Wait) and cursor.status == "sleeping"):
+        return
+    if step.duration is not None:
+        cursor.wake_at = since + step.duration
+    else:
+        end = since + (step.deadline or 0)
+        cursor.wake_at = min(cursor.wake_at or now, now + step.every, end)
 
 
 def _require_held_answer_fits(context: Context, new: Workflow) -> None:

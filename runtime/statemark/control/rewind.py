@@ -67,6 +67,11 @@ def rewind(
         obstacles.append(
             "that goes back onto or past an irreversible step or a person's answer"
         )
+    obstacles += (
+        f"`{each['undid']}` has been undone since, and would not be done again"
+        for each in history[history.index(visit) :]
+        if each["event"] == "undone" and each["done_at"] < visit["clock"]
+    )
     calls: list[Activation] = [
         context.heap.get(frame["call"]) for frame in now.values()
     ]

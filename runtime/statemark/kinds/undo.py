@@ -16,13 +16,18 @@ from .function import Function
 from .scripted import TAIL, Scripted, how_it_ended, last_words
 
 
+def undo_id(step: str) -> str:
+    return f"undo_{step}"
+
+
 def _go_on(context: Context) -> None:
     """With the next undo, or else with whatever called for them."""
     cursor, place = context.cursor, context.cursor.undoing
     assert place is not None
-    context.log("undone", undid=context.step.undoes)
+    done, rest = context.heap.get(place["todo"])
+    context.log("undone", undid=context.step.undoes, done_at=done["clock"])
     context.say(f"`{context.step.undoes}` is undone.")
-    cursor.undoing = place | {"todo": context.heap.get(place["todo"])[1]}
+    cursor.undoing = place | {"todo": rest}
     if undoing.go_to_next(context):
         return
     match place["then"]:

@@ -115,6 +115,18 @@ def test_a_fork_that_feeds_nothing_changes_freely(project):
     assert not judged(project, before, after)[1]
 
 
+@pytest.mark.parametrize(
+    "checked", [TESTS, branch("Tests", "call", workflow="one", with_={"n": "n"})]
+)
+def test_a_failure_that_now_succeeds_goes_round_a_branchs_check(project, checked):
+    before, after = (
+        workflow(action("Begin", "fork", "fail"), each, END, FAIL, inputs={"n": "int"})
+        for each in (fork(checked, STYLE), fork(checked, STYLE, failed="end"))
+    )
+    text, is_risky = judged(project, before, after)
+    assert is_risky and "`end` can now be reached without" in text
+
+
 def test_the_width_of_a_call_that_feeds_a_gate(project):
     def each(**keys):
         call = branch("Each", "call", workflow="one", for_each={"n": [1]}, **keys)

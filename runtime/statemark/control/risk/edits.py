@@ -36,6 +36,7 @@ _COMMON_KEYS = tuple(each.name for each in fields(Step))
 _JUDGED_KEYS = {
     "request_action": (*_SCRIPT_KEYS, "verify_on"),  # by `guard_risks`
     "run_script": (*_SCRIPT_KEYS, *_SCRIPT_KEYS_THAT_SAVE, "retry_delay"),
+    "wait": ("duration", "every"),  # they only hold a run up
     "set": ("values",),
     "call": (*_CALL_KEYS, "values", "save", "save_failed_to", "save_error_to"),
     "parallel": ("branches", "save_failed_to"),
@@ -133,7 +134,7 @@ class _Edits:
                 reason = f"`{name}` is of another kind, and it {self._role(name)}"
                 yield Risk(name, reason, causes=("kind",))
             else:
-                yield from self._limit(was, step)
+                yield from self._limits(was, step)
                 if name in found.working:
                     yield from self._step(was, step)
 
@@ -167,15 +168,17 @@ class _Edits:
         if step.acts and (whole := self.found.holds.get("whole")):
             yield Risk(step.id, f"`{step.id}` is a new part of {self._words(whole)}")
 
-    def _limit(self, old: Step, new: Step) -> Iterator[Risk]:
-        before, after = old.max_visits, new.max_visits
-        is_lower = after is not None and (before is None or after < before)
-        leads_on = self.version.first.get(new.goto_on_exhausted or "")
-        if before != after and (leads_on or not is_lower):
-            reason = (
-                f"`{new.id}` has another limit of visits, and it {self._role(new.id)}"
-            )
-            yield Risk(new.id, reason, causes=("max_visits",))
+    def _limits(self, old: Step, new: Step) -> Iterator[Risk]:
+        for key, noun, route in (
+            ("max_visits", "limit of visits", new.goto_on_exhausted),
+            ("deadline", "deadline", new.goto_on_deadline),
+        ):
+            before, after = getattr(old, key), getattr(new, key)
+            is_lower = after is not None and (before is None or after < before)
+            leads_on = self.version.first.get(route or "")
+            if before != after and (leads_on or not is_lower):
+                reason = f"`{new.id}` has another {noun}, and it {self._role(new.id)}"
+                yield Risk(new.id, reason, causes=(key,))
 
     def _step(self, old: Step, new: Step) -> Iterator[Risk]:
         yield from self._declarations(

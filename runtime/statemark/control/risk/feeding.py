@@ -146,7 +146,8 @@ class Version:
             for source, ways in self.ways.items()
             for target in ways.values()
         )
-        return has_bounds or fails_or_loops or bool(workflow.callees)
+        has_deadline = any(step.deadline for step in workflow.steps.values())
+        return has_bounds or fails_or_loops or has_deadline or bool(workflow.callees)
 
 
 class Feeding:
@@ -260,8 +261,10 @@ class _Sweep:
             for (occasion, target) in self.version.ways[step.id].items()
         }
         ahead = self._goal_at(firsts.values())
-        if step.max_visits is not None:
+        if step.max_visits is not None or step.deadline:
             _note(found.steps, here, ahead)
+        if step.deadline and step.acts:  # a script that is waited for is a check
+            _note(found.deciders, here, ahead)
         firsts.pop(("exhausted", ""), None)
 
         if goal := self._own_goal(step):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ...kinds.call import Call
 from ...kinds.finish import Finish
+from ...kinds.parallel import Parallel
 from ...kinds.verified_action import VerifiedAction
 from ...model.workflow import Edge, Step, Workflow
 from ..flow import Bits, Flow
@@ -44,10 +45,23 @@ def guard_risks(
             yield Risk(name, f"`{name}` is a new irreversible step")
         elif step.irreversible and is_altered(before[name], step):
             yield Risk(name, f"the irreversible step `{name}` has changed")
+    yield from _undo_risks(before, after)
     if old and new:
         yield from _verify_risks(old, new)
         yield from _bypasses(old, new)
         yield from _bypassed_calls(old, new, guarded)
+
+
+def _undo_risks(before: dict[str, Step], after: dict[str, Step]) -> Iterator[Risk]:
+    for name, step in before.items():
+        if step.undo is None:
+            continue
+        undo = after[name].undo if name in after else None
+        if undo is None:
+            yield Risk(name, f"the undo of `{name}` is gone", causes=("undo",))
+        elif differs(before[step.undo], after[undo]):
+            causes = ("undo", "env", "timeout", "takes")  # it has these from its step
+            yield Risk(name, f"the undo of `{name}` has changed", causes=causes)
 
 
 def _verify_risks(old: Workflow, new: Workflow) -> Iterator[Risk]:
@@ -124,10 +138,12 @@ def _open_steps(workflow: Workflow, callees: list[str], own_guards: bool) -> set
     bits = Bits()
 
     def carry(step: Step, edge: Edge, facts: int) -> int:
+        joined = (workflow.steps[name] for name in _joined(step, edge))
+        if any((own_guards and b.is_guard) or _calls(b, callees) for b in joined):
+            return 0
         passes = (own_guards and edge.vouches) or (
             isinstance(step, Call)
-            and step.workflow in callees
-            and not step.for_each
+            and _calls(step, callees)
             and edge.target != step.goto_on_failure
         )
         return 0 if passes and edge.kind != "exhausted" else facts
@@ -140,7 +156,17 @@ def unpassed(workflow: Workflow, bits: Bits, guards: list[str]) -> Flow:
     """For each step, the guards that some path to it has not passed."""
 
     def carry(step: Step, edge: Edge, facts: int) -> int:
-        passes = edge.vouches
-        return facts & ~bits.of([step.id]) if passes else facts
+        return facts & ~bits.of([step.id] if edge.vouches else _joined(step, edge))
 
     return Flow(workflow, bits.of(guards), carry)
+
+
+def _calls(step: Step, callees: list[str]) -> bool:
+    return isinstance(step, Call) and step.workflow in callees and not step.for_each
+
+
+def _joined(step: Step, edge: Edge) -> list[str]:
+    """The branches whose checks a fork's success stands on, and its failure goes round."""
+    if isinstance(step, Parallel) and edge.kind == "success":
+        return [arm.step for arm in step.branches]
+    return []

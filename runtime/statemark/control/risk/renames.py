@@ -7,6 +7,7 @@ from typing import Any
 from ...kinds.branch import Branch, When
 from ...kinds.parallel import Parallel
 from ...kinds.run_script import RunScript
+from ...kinds.undo import undo_id
 from ...kinds.verified_action import VerifiedAction
 from ...kinds.wait import Wait
 from ...model.text import Goto, Text
@@ -40,14 +41,15 @@ def _group(
     for name in names:
         step = workflow.steps[name]
         # A function step's name says which code runs, so another name is another step.
-        if not step.is_function and (key := clue(workflow, step)):
+        # An undo goes with its step.
+        if not (step.is_function or step.undoes) and (key := clue(workflow, step)):
             groups.setdefault((step.kind, key), []).append(name)
     return groups
 
 
 def _content(_: Workflow, step: Step) -> Hashable:
     """All but its name and where it leads."""
-    anonymous = _retarget(step, lambda _: "")
+    anonymous = _retarget(replace(step, undo=None), lambda _: "")
     return repr([substance(anonymous), substance(anonymous.text)])
 
 
@@ -82,6 +84,8 @@ def renamed(workflow: Workflow, renames: Mapping[str, str]) -> Workflow:
     """The workflow as it would be if only these steps had been renamed."""
     if not renames:
         return workflow
+    undos = ((workflow.steps[was].undo, now) for was, now in renames.items())
+    renames = {**renames, **{undo: undo_id(now) for undo, now in undos if undo}}
     steps = [
         _retarget(step, lambda name: renames.get(name, name))
         for step in workflow.steps.values()
@@ -99,6 +103,11 @@ def is_route(key: str) -> bool:
 
 
 def _retarget(step: Step, rename: Callable[[str], str]) -> Step:
+    step = replace(
+        step,
+        undo=step.undo and rename(step.undo),
+        undoes=step.undoes and rename(step.undoes),
+    )
     if step.branch_of:  # its exits are no steps, whichever have those names
         return replace(step, id=rename(step.id), branch_of=rename(step.branch_of))
 

@@ -12,6 +12,7 @@ from .feeding import FAILS, SUCCEEDS, Version, only_guards
 from .guards import Risk
 
 _FAILURE = ("failure", "")
+_LIMITS = ("exhausted", "deadline")
 
 
 class Routes:
@@ -43,19 +44,24 @@ class Routes:
     def _counterparts(self, old: Step, new: Step) -> Iterator[tuple[list[str], str]]:
         """Each way on, after the ways that a run could have taken in its place."""
         before, after = self.old.ways[old.id], self.new.ways[new.id]
-        usual = [to for (kind, _), to in before.items() if kind != "exhausted"]
+        usual = [to for (kind, _), to in before.items() if kind not in _LIMITS]
         is_alike = old.kind == new.kind
         if isinstance(old, Branch) and isinstance(new, Branch):
             tests = ([arm.condition for arm in each.when] for each in (old, new))
             is_alike = not differs(*tests)
         for occasion in {**before, **after}:
             kind = occasion[0]
-            if kind == "code" and is_alike:
+            if kind == "code" and is_alike and _FAILURE not in after:
+                # A `wait` tries again after a code with no route, so it may end in any way.
+                ends = [after[occasion]] if occasion in after else after.values()
+                earlier = [before[occasion]] if occasion in before else []
+                yield from ((earlier, end) for end in ends)
+            elif kind == "code" and is_alike:
                 was = before.get(occasion, before[_FAILURE])
                 yield [was], after.get(occasion, after[_FAILURE])
             elif occasion not in after:
                 continue
-            elif kind == "choice" or (kind != "exhausted" and not is_alike):
+            elif kind == "choice" or (kind not in _LIMITS and not is_alike):
                 yield usual, after[occasion]
             else:
                 yield [before[occasion]] if occasion in before else [], after[occasion]
