@@ -122,7 +122,7 @@ def is_workflow(file: str, files: Files) -> bool:
         text = data.replace(b"\0", b"").replace(b"\r", b"\n").decode("latin-1")
         return bool(MARKED_FENCE.search(text))
     if all(
-        {"script", "verify"} & {*match[0].lower().split()}
+        {"script", "verify", "undo"} & {*match[0].lower().split()}
         for match in MARKED_FENCE.finditer(text)
     ):
         return False

@@ -29,10 +29,11 @@ _GATE_KEYS = re.compile(
 _SPELLING = {
     "script": "bash statemark script",
     "check": "bash statemark verify",
+    "undo": "bash statemark undo",
     "config block": "toml statemark",
 }
 
-Role = Literal["script", "check", "config block"]
+Role = Literal["script", "check", "undo", "config block"]
 
 
 class Dropped(NamedTuple):
@@ -50,9 +51,11 @@ def report_dropped_fences(
     for found in (*_unmarked(section, kind), *_unparsed(page, section)):
         if found.role == "check":
             is_missed: object = kind == "request_action"
+        elif found.role == "undo":
+            is_missed = kind in ("request_action", "run_script")
         elif found.role == "script":  # without it, a plain step goes to the agent
             is_missed = (
-                kind == "gate"
+                kind in ("gate", "wait")
                 or (kind == "run_script" and section.script)
                 or ((section.is_step or section.fork) and kind == "request_action")
             )
@@ -79,10 +82,12 @@ def _role(info: str) -> Role | None:
         match
         for word in plain
         if word.isalpha()
-        for match in get_close_matches(word, ["script", "verify"], cutoff=0.8)
+        for match in get_close_matches(word, ["script", "verify", "undo"], cutoff=0.8)
     }
     if meant == {"verify"}:
         return "check"
+    if meant == {"undo"}:
+        return "undo"
     return "script" if is_marked or meant else None
 
 

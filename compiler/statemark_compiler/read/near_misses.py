@@ -58,7 +58,7 @@ def unread_syntax(text: str) -> int | None:
 def _nearly_marks_config(info: str) -> bool:
     words = re.findall(r"[^\W_]+", info.lower())
     rest = "".join(word for word in words if word not in ("toml", "yaml", "json"))
-    return not {"script", "verify"} & {*words} and bool(
+    return not {"script", "verify", "undo"} & {*words} and bool(
         get_close_matches(rest, ["statemark"], cutoff=0.8)
     )
 

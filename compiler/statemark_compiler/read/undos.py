@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from statemark.kinds.function import Function
-from statemark.kinds.undo import Undo, UndoFunction
+from statemark.kinds.undo import Undo, UndoFunction, undo_id
 from statemark.model.text import Script
 from statemark.model.workflow import Step
 
@@ -27,7 +27,7 @@ def refuse_undo(body: Body, owner: str) -> None:
 
 
 def read_undo(step: Step, keys: Keys, body: Body) -> tuple[Step, Origin] | None:
-    fence, name = body.section.undo, f"undo_{step.id}"
+    fence, name = body.section.undo, undo_id(step.id)
     title = f"Undo: {step.title}"
     if isinstance(step, Function):
         if fence:

@@ -79,7 +79,7 @@ MISTAKES = [
     ),
     (step(RUN + 'command = "make"'), "unknown-key", 10, 1, "bash statemark script"),
     (step(RUN, "```bash\nmake\n```"), "missing-script", 5, 1, "only `bash`"),
-    (step(RUN + 'timeout = "5m"', SH), "bad-config", 10, 1, "seconds"),
+    (step(RUN + 'timeout = "soon"', SH), "bad-config", 10, 1, "seconds"),
     (step(RUN + 'env = { CI = "1" }', SH), "bad-config", 10, 9, "in the script"),
     (step('type = "request_action"', GO), "unknown-key", 7, 1, "mean `kind`"),
     (step('kind = "shell"'), "unknown-kind", 7, 1, "mean `run_script`"),

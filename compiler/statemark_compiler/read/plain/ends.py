@@ -5,7 +5,7 @@ from statemark.kinds.finish import Finish
 from ...model import Document, Origin
 from .routes import PlainStep
 
-_FAILURES = ("failure", "code", "exhausted")
+_FAILURES = ("failure", "code", "exhausted", "deadline")
 
 
 def add_ends(document: Document) -> None:
@@ -31,26 +31,28 @@ def report_falls(document: Document, plain: list[PlainStep]) -> None:
                     by_failure.get(edge.target, True) and is_failure
                 )
 
-    failing: dict[str, str] = {}  # so far, by where its failure leads
+    failing: dict[str, str] = {}  # each failure so far, in words, by where it leads
     for each in plain:
         for edge in steps[each.id].edges():
             if edge.kind in _FAILURES:
-                failing.setdefault(edge.target, each.id)
+                noun = "the deadline" if edge.kind == "deadline" else "a failure"
+                failing.setdefault(edge.target, f"{noun} of `{each.id}`")
         following = steps.get(each.following)
         if not each.goes_on_by_default:
             continue
         if following and not following.ends and following.id in failing:
             message = (
                 f"When `{each.id}` goes well, the run would fall into `{following.id}`,"
-                f" which is where a failure of `{failing[following.id]}` leads."
+                f" which is where {failing[following.id]} leads."
             )
         elif by_failure.get(each.id):
-            message = f"Only a failure leads to `{each.id}`, and it does not say how the run goes on."
+            is_late = failing.get(each.id, "").startswith("the deadline")
+            message = f"Only a {'deadline' if is_late else 'failure'} leads to `{each.id}`, and it does not say how the run goes on."
         else:
             continue
         lead = (
             "- success"
-            if each.kind in ("run_script", "function", "call", "parallel")
+            if each.kind in ("run_script", "function", "call", "parallel") or each.polls
             else "- Then"
         )
         hint = f"Add `{lead} → finish`, `{lead} → fail`, `{lead} → next`, or such an arrow with a link."

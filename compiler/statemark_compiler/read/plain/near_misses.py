@@ -23,6 +23,9 @@ _A_WAY_OUT = re.compile(
 _AN_OUTCOME = re.compile(
     r"[*_`]*(on )?(success|failure|exit (code )?[0-9]+)\b", re.IGNORECASE
 )
+_THE_DEADLINE = re.compile(
+    r"[*_`]*((on|at|after|past) (the |its )?deadline\b|deadline\W*[→>])", re.IGNORECASE
+)
 _THE_TARGETS = "End the item with `→` and `next`, `finish`, `fail` or a link to a step."
 
 
@@ -37,6 +40,13 @@ def lost_choice(paragraph: Paragraph) -> tuple[str, str] | None:
 def lost_route(paragraph: Paragraph) -> tuple[str, str] | None:
     """Nobody reads a script step's text, so an item about an outcome must be an arrow."""
     if paragraph.is_item and _AN_OUTCOME.match(paragraph.content):
+        return "it ends in no arrow and target", _THE_TARGETS
+    return None
+
+
+def lost_deadline(paragraph: Paragraph) -> tuple[str, str] | None:
+    """In a step that has a deadline, an item that begins with it is meant as its route."""
+    if paragraph.is_item and _THE_DEADLINE.match(paragraph.content):
         return "it ends in no arrow and target", _THE_TARGETS
     return None
 

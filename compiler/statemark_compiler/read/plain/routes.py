@@ -17,7 +17,7 @@ from ..outline import anchors, default_id, unnumbered_id
 from ..sections import Section
 from ..template.directives import Planted
 from .arrows import Arrow, Paragraph, arrow_in, paragraphs
-from .near_misses import lost_choice, lost_route, near_miss
+from .near_misses import lost_choice, lost_deadline, lost_route, near_miss
 from .page import PlainPage
 
 ENDS = ("finish", "fail")
@@ -36,6 +36,10 @@ _OWN_KEYS = {
 }
 _A_FAILURE = re.compile(
     r"((on|if)( \w+){0,2} )?(fail(s|ed|ure)|rejected|exit [0-9]+):?"
+)
+_THE_DEADLINE = re.compile(r"((on|at|after|past) (the |its )?)?deadline:?")
+_TOO_LATE = re.compile(
+    r"\b(deadline|time[sd]? ?out|expire[sd]|too late|out of time|no (answer|reply|response))\b"
 )
 # The key that leads on, for each kind that has one.
 _WAY_ON = {
@@ -60,6 +64,10 @@ class PlainStep:
     following: str = "finish"
     goes_on_by_default: bool = False
     arrows: list[tuple[Arrow, str]] = field(default_factory=list)  # with their targets
+
+    @property
+    def polls(self) -> bool:
+        return self.kind == "wait" and self.draft.section.script is not None
 
     @property
     def ends_badly(self) -> bool:
@@ -115,6 +123,7 @@ class Router:
             for paragraph in texts:
                 self._warn_of_near_miss(step, paragraph)
             if step.kind in _WAITING:
+                self._route_deadline(step)
                 self._offer_choices(step)
             else:
                 self._route(step)
@@ -141,8 +150,9 @@ class Router:
 
     def _kind(self, draft: Draft, name: str, data: dict[str, Any]) -> str:
         if "kind" not in data and name not in ENDS:
-            for key in (each for each in _OWN_KEYS if each in data):
-                data["kind"] = _OWN_KEYS[key]  # so that this is its only mistake
+            own = _OWN_KEYS | ({"deadline": "wait"} if draft.section.script else {})
+            for key in (each for each in own if each in data):
+                data["kind"] = own[key]  # so that this is its only mistake
                 message = f"A step with `{key}` needs `kind`."
                 hint = f'Add kind = "{data["kind"]}".'
                 self.document.report("missing-key", draft.origin, (key,), message, hint)
@@ -165,7 +175,7 @@ class Router:
             message = f"`{name}` is an end of every plain workflow, so it can't be this step's id."
             hint = "Give the step another heading, or another `id`."
             self.document.report("bad-structure", draft.origin, (), message, hint)
-        if kind in ("run_script", "gate"):
+        if kind in ("run_script", "gate") or (kind == "wait" and draft.section.script):
             data.setdefault("timeout", SCRIPT_SECONDS)
         return PlainStep(draft, name, kind, data)
 
@@ -219,9 +229,28 @@ class Router:
             found = found or lost_route(paragraph)
         elif step.arrows or step.kind == "ask_human":
             found = found or lost_choice(paragraph)
+        if "deadline" in step.data:
+            found = found or lost_deadline(paragraph)
         if found:
             message = f"This looks like a transition, but is only text: {found[0]}."
             self._report("unlinked-arrow", step, paragraph, message, found[1])
+
+    def _route_deadline(self, step: PlainStep) -> None:
+        """Its arrow is a key, and no choice."""
+        arrows, step.arrows = step.arrows, []
+        for arrow, target in arrows:
+            if _THE_DEADLINE.fullmatch(arrow.words.lower()):
+                self._set_key(step, ("goto_on_deadline",), arrow, target)
+                self._hide(arrow)
+            else:
+                step.arrows.append((arrow, target))
+        if "deadline" not in step.data or "goto_on_deadline" in step.data:
+            return
+        for arrow, _ in step.arrows:
+            if _TOO_LATE.search(arrow.words.lower()):
+                message = "This looks like the deadline's route, but is a choice that someone must pick."
+                hint = "Before its arrow write only `deadline`."
+                self._report("unlinked-arrow", step, arrow.paragraph, message, hint)
 
     def _offer_choices(self, step: PlainStep) -> None:
         section, directives = step.draft.section, step.draft.body.directives
@@ -249,27 +278,29 @@ class Router:
             choice = f"{lead}: {command(step.following, section.place)}"
             section.text = f"{section.text}\n\n{choice}".lstrip()
 
+    def _set_key(
+        self, step: PlainStep, path: tuple[str, ...], arrow: Arrow, target: str
+    ) -> None:
+        table = step.data.setdefault(path[0], {}) if path[1:] else step.data
+        if not isinstance(table, dict):
+            return  # the reader of that key says so
+        if path[-1] in table:
+            message = f"This step has a way for that already, to `{table[path[-1]]}`."
+            self._report("bad-structure", step, arrow.paragraph, message, "Keep one.")
+        table[path[-1]] = target
+        step.draft.origin.places[path] = self._place(arrow.paragraph)
+
+    def _hide(self, arrow: Arrow) -> None:
+        """It is a key now, and no part of the text."""
+        lines = range(arrow.paragraph.first, arrow.paragraph.last + 1)
+        self.page.shown.update(dict.fromkeys(lines, ""))
+
     def _route(self, step: PlainStep) -> None:
         data = step.data
         for arrow, target in step.arrows:
-            path = self._key_for(step, arrow)
-            if path is None:
-                continue
-            table = data.setdefault(path[0], {}) if path[1:] else data
-            if not isinstance(table, dict):
-                continue  # the reader of that key says so
-            if path[-1] in table:
-                message = (
-                    f"This step has a way for that already, to `{table[path[-1]]}`."
-                )
-                self._report(
-                    "bad-structure", step, arrow.paragraph, message, "Keep one."
-                )
-            table[path[-1]] = target
-            step.draft.origin.places[path] = self._place(arrow.paragraph)
-        for arrow, _ in step.arrows:  # they are keys now, and no part of the text
-            lines = range(arrow.paragraph.first, arrow.paragraph.last + 1)
-            self.page.shown.update(dict.fromkeys(lines, ""))
+            if path := self._key_for(step, arrow):
+                self._set_key(step, path, arrow, target)
+            self._hide(arrow)
         step.draft.section.text = self.page.text_of(step.draft.section)
         way_on = _WAY_ON.get(step.kind)
         if way_on and way_on not in data and "next_operation_id" not in data:
@@ -281,9 +312,20 @@ class Router:
         words = arrow.words.lower()
         code = re.fullmatch("exit ([0-9]+)", words)
         has_one_way = _WAY_ON.get(step.kind) == "next"
-        if has_one_way and not _A_FAILURE.fullmatch(words):
+        is_late = _THE_DEADLINE.fullmatch(words)
+        if step.polls:
+            if code:
+                return ("goto_on_code", code[1])
+            if is_late or words == "success":
+                return ("goto_on_deadline" if is_late else "next",)
+            message = f"A `wait` tries its script until that succeeds, so it can't go by “{arrow.words}”."
+            hint = "Before its arrow write `success`, `deadline` or `exit 2`."
+        elif step.kind == "wait" and (is_late or _A_FAILURE.fullmatch(words)):
+            message = "A `wait` with no script has one way on, which it takes when its `duration` is over."
+            hint = "Remove this arrow, or give the step a script and a `deadline`."
+        elif has_one_way and not (is_late or _A_FAILURE.fullmatch(words)):
             return ("next",)
-        if has_one_way:
+        elif has_one_way:
             message = (
                 f"{a_step(step.kind)} has one way on, which it takes when all is well."
             )
