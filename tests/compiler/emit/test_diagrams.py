@@ -19,6 +19,7 @@ from statemark.kinds.request_action import RequestAction
 from statemark.kinds.run_script import RunScript
 from statemark.kinds.set import Set
 from statemark.kinds.verified_action import VerifiedAction
+from statemark.kinds.wait import Wait
 from statemark.model.expressions import Expr
 from statemark.model.text import Goto, Script, Text
 from statemark.model.workflow import Workflow
@@ -76,7 +77,8 @@ def every_kind():
             goto_on_success="report",
             goto_on_failure="gave_up",
         ),
-        Output(**named("report"), next="refund"),
+        Output(**named("report"), next="rest"),
+        Wait(**named("rest"), duration=60, next="refund"),
         Function(**named("refund"), takes=("plan",), goto_on_success="tidy"),
         Parallel(**named("tidy"), branches=(Arm("sweep"),), goto_on_success="write_up"),
         ask("sweep", "done", "fail", branch_of="tidy"),

@@ -75,8 +75,12 @@ LOOKS: dict[str, Attributes] = {
     "function": {"shape": "component", "fillcolor": "#eaeef2"},
     "parallel": {"shape": "house", "ordering": "out", **FORKED},
     "join": {"shape": "invhouse", **FORKED},
-    "wait": {"shape": "ellipse", "fillcolor": "#eaeef2"},
-    "undo": {"shape": "box", "fillcolor": "#eaeef2"},
+    "wait": {
+        "shape": "box",
+        "style": "filled,diagonals",
+        "fillcolor": "#e6e6fa",
+        "margin": "0.22,0.09",
+    },
     "run_script": {"shape": "box", "fillcolor": "#eaeef2"},
     "output": {"shape": "note", "fillcolor": "white"},
     "branch": {"shape": "diamond", "fillcolor": "#f3e8ff", "margin": "0.06,0.04"},
@@ -164,7 +168,9 @@ def _arrow_attributes(arrow: Arrow) -> Attributes:
 def _add_legend(graph: graphviz.Digraph, entries: list[Node], notes: Lines) -> None:
     """Unseen edges hold it above the start. (Graphviz's `pack` loses edge labels.)"""
     legend = graphviz.Digraph("cluster_legend", graph_attr=LEGEND)
-    legend.attr(label="".join(f"{line}\\l" for line in ("Legend", *notes)))
+    # A viewer's font may be wider than the one that Graphviz measures with.
+    padded = (note + " " * (len(note) // 8) for note in notes)
+    legend.attr(label="".join(f"{line}\\l" for line in ("Legend", *padded)))
     for entry in entries:
         attributes = {"class": "legend", **LOOKS[entry.look], **SMALL}
         legend.node(entry.key, _text(entry.lines), **attributes)

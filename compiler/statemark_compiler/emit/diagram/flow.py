@@ -23,7 +23,8 @@ class Flow:
     """Which transitions loop back, which are the happy path and which are stubs."""
 
     def __init__(self, workflow: Workflow, *, stubs: bool) -> None:
-        steps = {key_of(name): step for name, step in workflow.steps.items()}
+        drawn = (step for step in workflow.steps.values() if not step.undoes)
+        steps = {key_of(step.id): step for step in drawn}
         self.steps = steps
         self.titles = {key: step.title or step.id for key, step in steps.items()}
         uses = Counter(self.titles.values())
@@ -126,4 +127,5 @@ def _flow_order(start: str, exits: Exits) -> list[str]:
 
 
 def is_failure(edges: list[Edge]) -> bool:
-    return all(edge.kind in ("failure", "code", "exhausted") for edge in edges)
+    kinds = ("failure", "code", "exhausted", "deadline")
+    return all(edge.kind in kinds for edge in edges)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from statemark.model.workflow import Workflow
 
 from .labels import START, Lines, join_of, key_of
-from .picture import NO_STANDINGS, Arrow, Node, Standings, picture
+from .picture import NO_STANDINGS, Arrow, Node, Standings, owners_of_undos, picture
 
 # GitHub draws nothing beyond 500 edges or 50,000 characters. A review needs far less.
 WHOLE_LIMITS = (450, 45_000)
@@ -21,7 +21,6 @@ SHAPES = {
     "parallel": ("[/", "\\]"),
     "join": ("[\\", "/]"),
     "wait": ("([", "])"),
-    "undo": ("[", "]"),
     "function": ("[", "]"),
     "output": (">", "]"),
     "branch": ("{", "}"),
@@ -39,6 +38,7 @@ NODE_STYLES = {
     "failed": "fill:#b42318,stroke:#1f2328,color:#ffffff",
     "parallel": "fill:#0f6b63,stroke:#1f2328,color:#ffffff",
     "join": "fill:#0f6b63,stroke:#1f2328,color:#ffffff",
+    "wait": "fill:#e6e6fa,stroke:#1f2328,color:#1f2328",
     "irreversible": "stroke:#d1242f,stroke-width:4px",
     "visited": "stroke:#218bff,stroke-width:4px",
     "current": "fill:#0550ae,color:#ffffff",
@@ -105,6 +105,13 @@ def changed_part(
     """
     (old_nodes, old_links), (new_nodes, new_links) = _parts(old), _parts(new)
     nodes = old_nodes | new_nodes
+    # A change to an undo is shown at its step.
+    for version in filter(None, (old, new)):
+        for undo, step in owners_of_undos(version).items():
+            if undo in touched:
+                touched, altered = touched | {step}, altered | {step}
+            if (undo, None) in risky:
+                risky = [*risky, (step, None)]
     risks = {(key_of(a) if a else START, key_of(b) if b else None) for a, b in risky}
     # What leaves a `parallel` step is drawn from its join.
     risks |= {(join_of(a), key_of(b)) for a, b in risky if a and b}

@@ -16,8 +16,10 @@ from statemark.kinds.gate import Gate
 from statemark.kinds.parallel import Parallel
 from statemark.kinds.set import Set
 from statemark.kinds.verified_action import VerifiedAction
+from statemark.kinds.wait import Wait
 from statemark.model.workflow import Edge, Step, Workflow
 
+from ..times import in_words, too_late
 from .choice_words import words_of
 from .flow import Flow, is_failure
 from .labels import START, Lines, join_of, key_of, wrap
@@ -32,7 +34,6 @@ CAPTIONS = {
     "parallel": "fork",
     "join": "join",
     "wait": "wait",
-    "undo": "undo",
     "output": "message",
     "branch": "branch",
     "set": "set",
@@ -47,12 +48,15 @@ NOTES = {
     "gate": "A gate sends a malformed value back, or stops for a person.",
     "parallel": "The branches of a fork run side by side. Each ends as done or fail.",
 }
+HAS_UNDO = "HAS AN UNDO"
+UNDO_NOTE = "If the run fails or is aborted, the undos of its steps run, newest first."
+NO_RETURN_NOTE = "Nothing is undone past an irreversible step that has no undo."
 
 Tone = Literal["main", "plain", "failure", "back", "fork"]
 
 
 class Standing(NamedTuple):
-    """How a branch of a run stands."""
+    """How a branch of a run stands, or a step that sleeps or was undone."""
 
     lines: Lines
     is_open: bool = False
@@ -104,8 +108,11 @@ def picture(
     """`taken` is the path of a run, which ends at its current step.
 
     `branches` says how that run's branches stand, and the items of a call that it is in.
+    An undo is drawn as a mark on its step.
     """
-    flow = Flow(workflow, stubs=stubs)
+    flow, owners = Flow(workflow, stubs=stubs), owners_of_undos(workflow)
+    here = owners.get(taken[-1], taken[-1]) if taken else None
+    taken = [name for name in taken if name not in owners]
     moves = set(_moves(workflow, taken, branches))
     visited = {target for _, target in moves} | set(map(key_of, taken))
     named_by_stubs = {target for _, target in flow.stubs} & flow.namesakes
@@ -117,7 +124,7 @@ def picture(
         if standing := branches.get(step.id):
             lines = (*node.lines, *standing.lines)
             node = replace(node, lines=lines, current=standing.is_open)
-        if taken and step.id == taken[-1]:
+        if step.id == here:
             node = replace(node, lines=(*node.lines, "▶ NOW HERE"), current=True)
         for each in [node, _join(step)] if isinstance(step, Parallel) else [node]:
             arrows = [
@@ -133,7 +140,20 @@ def picture(
         if look in looks
     ]
     notes = tuple(note for look, note in NOTES.items() if look in looks)
+    notes += undo_notes(workflow)
     return Picture(wrap(workflow.title, width=44, most=3), nodes, legend, notes)
+
+
+def owners_of_undos(workflow: Workflow) -> dict[str, str]:
+    return {name: step.undoes for name, step in workflow.steps.items() if step.undoes}
+
+
+def undo_notes(workflow: Workflow) -> Lines:
+    steps = workflow.steps.values()
+    if not any(step.undo for step in steps):
+        return ()
+    has_no_return = any(step.irreversible and not step.undo for step in steps)
+    return (UNDO_NOTE, NO_RETURN_NOTE) if has_no_return else (UNDO_NOTE,)
 
 
 def _moves(
@@ -175,6 +195,8 @@ def _node(step: Step, *, show_id: bool) -> Node:
     lines = list(wrap(step.title, width, most=5) or wrap(step.id, width, most=5))
     if isinstance(step, Parallel):
         lines.append("FORK: side by side")
+    if isinstance(step, Wait):
+        lines += _waiting(step)
     details = list(_details(step))
     if show_id:
         details.insert(0, step.id)
@@ -184,8 +206,20 @@ def _node(step: Step, *, show_id: bool) -> Node:
         lines.append("IRREVERSIBLE")
     if isinstance(step, VerifiedAction):
         lines.append("VERIFIED")
+    if step.undo:
+        lines.append(HAS_UNDO)
     look = _look(step)
     return Node(key_of(step.id), look, tuple(lines), step.irreversible, step.callee)
+
+
+def _waiting(step: Wait) -> Lines:
+    if step.duration is not None:
+        return (f"WAITS {in_words(step.duration)}",)
+    return (
+        "WAITS until its script succeeds",
+        f"(tries every {in_words(step.every)},",
+        f"for up to {in_words(step.deadline or 0)})",
+    )
 
 
 def _has_own_retries(step: Gate | VerifiedAction) -> bool:
@@ -215,6 +249,10 @@ def _details(step: Step) -> Iterator[str]:
         yield f"retries up to {step.retries}×" if step.retries else "no retry"
     if step.max_visits is not None and step.goto_on_exhausted is None:
         yield f"at most {_visits(step)}"
+    if step.deadline and step.waits_for:
+        yield f"deadline: {in_words(step.deadline)}"
+    if step.deadline and step.goto_on_deadline is None:
+        yield "if late, it stops for a person"
 
 
 def _arrow(flow: Flow, step: Step, source: str, target: str, *, taken: bool) -> Arrow:
@@ -259,6 +297,8 @@ def _reasons(step: Step, edges: list[Edge], words: list[str]) -> list[str]:
             case "choice" if words:
                 reasons += words
                 continue
+            case "next" if isinstance(step, Wait) and step.has_script:
+                reason = "success"
             case "choice" | "next" if len(edges) == 1:
                 continue  # alone it needs no words; beside another it must not vanish
             case "choice":
@@ -275,6 +315,8 @@ def _reasons(step: Step, edges: list[Edge], words: list[str]) -> list[str]:
                 reason = edge.label
             case "exhausted":
                 reason = f"after {_visits(step)}"
+            case "deadline":
+                reason = too_late(step)
             case _:
                 reason = edge.kind
         reasons.append(reason)

@@ -6,11 +6,13 @@ from statemark.errors import count
 from statemark.kinds.call import Call
 from statemark.kinds.parallel import Parallel
 from statemark.kinds.verified_action import VerifiedAction
+from statemark.kinds.wait import Wait
 from statemark.model.workflow import DONE, Edge, Step, Workflow
 
 from ...expressions.literals import escaped, literal
 from ..diagram.choice_words import words_of
-from ..diagram.picture import NOTES
+from ..diagram.picture import NOTES, undo_notes
+from ..times import in_words, too_late
 
 # One long name must not push every line of a long machine to the right.
 _WIDEST_COLUMN = 24
@@ -31,7 +33,8 @@ def class_docstring(workflow: Workflow) -> str:
     ]
     table = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
     lines = [workflow.title.strip(), "", f"It starts at {workflow.start}.", "", *table]
-    if notes := sorted(set(filter(None, map(_note, workflow.steps.values())))):
+    of_kinds = sorted(set(filter(None, map(_note, workflow.steps.values()))))
+    if notes := [*of_kinds, *undo_notes(workflow)]:
         lines += ["", *notes]
     text = "\n".join(map(escaped, lines)).replace('"""', '\\"\\"\\"')
     return f'"""{text}\n"""'
@@ -72,6 +75,9 @@ def _rows(step: Step) -> Iterator[tuple[str, str, str, str]]:
         kind += ", IRREVERSIBLE"
     if step.ends:
         yield step.id, kind, "fails" if step.ends_badly else "ends", ""
+    if step.undoes:
+        doer = "function" if step.is_function else "script"
+        yield step.id, doer, f"undoes {step.undoes}", ""
     if step.branch_of:
         label = "; ".join(filter(None, _branch_label(step)))
         yield step.id, kind, f"joins {step.branch_of}", label
@@ -79,6 +85,8 @@ def _rows(step: Step) -> Iterator[tuple[str, str, str, str]]:
         label = "; ".join(filter(None, _label(step, edge)))
         yield step.id, kind, f"-> {edge.target}", label
         kind = ""  # said once, which also sets the steps apart
+    if step.deadline and not step.goto_on_deadline:
+        yield step.id, "", "stops", f"for a person, if {too_late(step)}"
 
 
 def _calling(step: Call) -> str:
@@ -109,6 +117,12 @@ def _label(step: Step, edge: Edge) -> Iterator[str]:
         case "next" if edge.vouches:
             checked = f" on {', '.join(edge.checks)}" if edge.checks else ""
             yield f"if it passes its checks{checked}"
+        case "next" if isinstance(step, Wait) and step.duration is not None:
+            yield f"after {in_words(step.duration)}"
+        case "next" if isinstance(step, Wait):
+            yield f"once its script succeeds, tried every {in_words(step.every)}"
+        case "deadline":
+            yield f"if {too_late(step)}"
         case "branch" if isinstance(step, Parallel):
             yield "as a branch" + (f", if {_clipped(edge.label)}" if edge.label else "")
             yield f"at most {step.limit} at once" if step.limit else ""

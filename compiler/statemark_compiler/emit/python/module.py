@@ -31,6 +31,7 @@ from ...expressions.literals import (
 )
 from ...expressions.operators import LOOSEN, RESERVED
 from ...model import Expression
+from ..times import in_words
 from .glance import choices_comment, class_docstring
 from .handlers import class_name
 from .layout import LEAVE_ALONE, block, call, indented
@@ -45,7 +46,9 @@ if getattr(sm, "INTERFACE", 2) < {_INTERFACE}:
     raise sm.Refused("runtime-too-old", "This module needs a newer statemark. Upgrade it.")
 """
 _METHOD_ROLES = {"rules": "rule", "with": "value", "for_each": "each"}
-_LAST_FIELDS = ("text", "script", "brief")
+_LONG_FIELDS = ("text", "script", "brief")
+_LATE_FIELDS = ("deadline", "goto_on_deadline", "undo")
+_DURATIONS = ("duration", "every", "deadline", "timeout", "retry_delay")
 
 
 def module_body(
@@ -114,10 +117,13 @@ class _Module:
             for key, default in _defaults(part).items()
             if key != "steps" and getattr(part, key) != default
         ]
-        given.sort(key=lambda key: key in _LAST_FIELDS)
-        return f"sm.{kind}" + block(
-            "()", [f"{key}={self._value(getattr(part, key))}" for key in given]
-        )
+        given.sort(key=lambda key: (key in _LONG_FIELDS, key in _LATE_FIELDS))
+        lines = "\n".join(self._field(key, getattr(part, key)) for key in given)
+        return f"sm.{kind}(\n{indented(lines)}\n)"
+
+    def _field(self, key: str, value: Any) -> str:
+        remark = f"  # {in_words(value)}" if key in _DURATIONS else ""
+        return f"{key}={self._value(value)},{remark}"
 
     def _value(self, value: Any) -> str:
         match value:

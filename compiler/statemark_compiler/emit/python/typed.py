@@ -1,5 +1,6 @@
 """All of a module that is there for an application's type checker."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from statemark.model.naming import identifiers
@@ -97,6 +98,12 @@ def _aliases(interface: Interface, run: list[str], shape: list[str]) -> str:
     )
 
 
+def _free(option: str, inputs: Collection[str]) -> str:
+    while option in inputs:  # the input had the name first
+        option += "_"
+    return option
+
+
 def _entry_points(interface: Interface) -> list[str]:
     """Their annotations name what follows the mark, and so stand in quotes."""
     inputs, machine = interface.workflow.inputs, interface.machine
@@ -119,12 +126,14 @@ def _entry_points(interface: Interface) -> list[str]:
         given = indented(block("{}", entries)).lstrip()
     start, returns = f"start(store, root, {given})", f' -> "{machine}Run":'
     handlers = f'handlers: "{machine}Handlers"'
-    jobs = "jobs"
-    while jobs in names.values():  # the input had the name first
-        jobs += "_"
-    options = ["callees: sm.Callees = None", f"{jobs}: int | None = None"]
+    jobs, wait = (_free(option, names.values()) for option in ("jobs", "wait"))
+    options = [
+        "callees: sm.Callees = None",
+        f"{jobs}: int | None = None",
+        f"{wait}: bool = False",
+    ]
     served = block("()", ["self", handlers, *keywords, *options])
-    serve = f"run(handlers, callees=callees, jobs={jobs})"
+    serve = f"run(handlers, callees=callees, jobs={jobs}, wait={wait})"
     return [
         f"def start{block('()', ['self', *keywords])}{returns}\n    return self._{start}",
         f"def run{served}{returns}\n    _run = self._{start}\n    return _run.{serve}",
