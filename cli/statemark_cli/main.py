@@ -1,7 +1,6 @@
 """The commands. A command's module is imported only when that command is used."""
 
 import io
-import os
 from importlib import import_module
 from pathlib import Path
 
@@ -133,17 +132,10 @@ def run(arguments: list[str]) -> int:
     except click.Abort:
         tell("Interrupted.")
         return 130
-    except OSError as error:
-        return report_refusal(settings, as_refusal(error))
-    except MemoryError:
-        return report_refusal(
-            settings, Refused("too-large", "There is not enough memory for this.")
-        )
-    except Exception as error:
-        if os.environ.get("STATEMARK_DEBUG"):
-            raise
-        settings.run = None
-        message = f"statemark has a fault: {error!r:.300}. Please report it; STATEMARK_DEBUG=1 shows where it is."
-        return report_refusal(settings, Refused("internal", message))
+    except Exception as error:  # noqa: BLE001 - each has its refusal
+        refused = as_refusal(error)
+        if refused.code == "internal":
+            settings.run = None
+        return report_refusal(settings, refused)
     finally:
         settings.close()

@@ -1,6 +1,7 @@
 """Headless coding agents: how each is started, and where it leaves its answer."""
 
 import json
+import math
 import os
 import re
 import shlex
@@ -64,15 +65,25 @@ class Agent:
         if self._is_closed:
             raise Transient(f"`{self.name}` was interrupted.")
 
-    def ask(self, prompt: str, schema: dict[str, Any], root: Path) -> object:
-        """The answer of a fresh process. Raises `Transient` if it gives none."""
+    def ask(
+        self,
+        prompt: str,
+        schema: dict[str, Any],
+        root: Path,
+        time_left: float = math.inf,
+    ) -> object:
+        """The answer of a fresh process. Raises `Transient` if it gives none.
+
+        `time_left` is until the step's deadline, after which no answer is taken.
+        """
         with self._working(), tempfile.TemporaryDirectory(prefix="statemark-") as made:
             folder, schema_text = Path(made), json.dumps(schema, ensure_ascii=False)
             (folder / "schema.json").write_text(schema_text, "utf-8")
             (folder / "prompt").write_text(
                 self._prompt(prompt, schema_text) + "\n", "utf-8", "replace"
             )
-            code = self._run(self._arguments(schema_text, folder), folder, root)
+            argv = self._arguments(schema_text, folder)
+            code = self._run(argv, folder, root, min(self.timeout, time_left))
             if code:
                 how = f"exited with {code}" if code > 0 else f"died by signal {-code}"
                 said = self._complaint(folder)[-500:]
@@ -91,7 +102,7 @@ class Agent:
     def _complaint(self, folder: Path) -> str:
         return _read(folder / "stderr") or _read(folder / "stdout")
 
-    def _run(self, argv: list[str], folder: Path, root: Path) -> int:
+    def _run(self, argv: list[str], folder: Path, root: Path, seconds: float) -> int:
         # Files and not pipes, so that a child left in the background holds nothing up.
         with (
             (folder / "prompt").open("rb") as given,
@@ -111,13 +122,13 @@ class Agent:
             except OSError as error:
                 raise Transient(f"`{self.name}` can't be started: {error}.") from None
         try:
-            deadline = time.monotonic() + self.timeout
+            deadline = time.monotonic() + seconds
             while (left := deadline - time.monotonic()) > 0:
                 self._require_open()
                 with suppress(subprocess.TimeoutExpired):
                     return process.wait(min(left, _POLL_SECONDS))
             raise Transient(
-                f"`{self.name}` took over {self.timeout:g} seconds, and was ended."
+                f"`{self.name}` took over {seconds:g} seconds, and was ended."
             )
         finally:
             if process.returncode is None:

@@ -1,18 +1,22 @@
 """Having a headless agent answer a run's steps."""
 
+import math
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 from statemark import Refused, Transient
 from statemark.driving.answers import Handler
 from statemark.driving.handlers import AgentsOnly
+from statemark.driving.sleeping import sleep_until_due
+from statemark.engine.branches import leaves, next_wake
 from statemark.engine.effects import Request
+from statemark.engine.queries import Now
 from statemark.engine.render import printable
 
 from ..output.terminal import tell
+from ..output.waiting import moment
 from ..service.backend import HeldRun
 from ..service.ownership import claim
 from ..service.settings import Settings
@@ -23,8 +27,8 @@ class AgentHandlers(AgentsOnly):
     """Handlers for any workflow: whichever method is asked for, the agent answers."""
 
     # A step's id may be any plain word, so nothing here has a public name.
-    def __init__(self, agent: Agent, root: Path) -> None:
-        self.__agent, self.__root = agent, root
+    def __init__(self, agent: Agent, run: HeldRun) -> None:
+        self.__agent, self.__run = agent, run
         self.__telling = threading.Lock()  # so that lines don't run into each other
 
     def __getattr__(self, method: str) -> Handler:
@@ -39,12 +43,32 @@ class AgentHandlers(AgentsOnly):
             doing = f"attempt {request.attempt}. {reason}"
         else:
             doing = f"asking {self.__agent.name}{reason and f'. {reason}'}"
-        with self.__telling:
-            tell(printable(f"{place}: {doing}"))
+        self.__tell(f"{place}: {doing}")
+        deadline = self.__deadline(request.branch)
         try:
-            return self.__agent.ask(request.prompt, request.schema, self.__root)
+            left = deadline - self.__now()
+            return self.__agent.ask(
+                request.prompt, request.schema, self.__run.root, left
+            )
         except OSError as error:
             raise Transient(f"its files can't be used: {error}.") from None
+        finally:
+            if self.__now() >= deadline:
+                self.__tell(f"{place}: its deadline has passed, so no answer is taken")
+
+    def __tell(self, line: str) -> None:
+        with self.__telling:
+            tell(printable(line))
+
+    def __now(self) -> float:
+        return float(self.__run.driver.host.answer(Now()))
+
+    def __deadline(self, branch: str) -> float:
+        if not branch:
+            return self.__run.whole.wake_at or math.inf
+        with self.__run.driver.forked.lock:  # another thread moves the run
+            entry = leaves(self.__run.whole).get(branch)
+        return (entry and entry.wake_at) or math.inf
 
 
 def drive_run(
@@ -54,7 +78,9 @@ def drive_run(
     again = f"Go on with `statemark drive {run.id}` and the same options."
     try:
         with _signals_as_interrupts(), closing(agent):
-            run.run(AgentHandlers(agent, run.root), attempts=attempts, jobs=jobs)
+            handlers = AgentHandlers(agent, run)
+            while _has_slept(run.run(handlers, attempts=attempts, jobs=jobs)):
+                pass
     except Refused as refusal:
         if refusal.code == "no-handler":
             message = (
@@ -69,6 +95,15 @@ def drive_run(
         raise
     if run.status == "needs_person":
         tell(f"A person must answer first. {again}")
+
+
+def _has_slept(run: HeldRun) -> bool:
+    places = (run.whole.cursor, *leaves(run.whole).values())
+    due = next_wake(run.whole)
+    if due is None or all(each.status != "sleeping" for each in places):
+        return False
+    tell(f"{run.id}: sleeping until {moment(due)}")
+    return sleep_until_due(run.driver)
 
 
 @contextmanager

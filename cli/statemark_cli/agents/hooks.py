@@ -9,6 +9,8 @@ from contextlib import chdir, suppress
 from functools import cache
 from typing import Any
 
+from statemark.engine.aborting import would_undo_approved
+
 from ..output.runs import bare, brief_of, describe, framed_brief, one_line
 from ..service.ownership import SESSION_VARIABLE, runs_of_session
 from ..service.settings import Settings
@@ -18,6 +20,7 @@ Event = dict[str, Any]
 
 # Claude Code replaces a reply of 10,000 characters with a preview.
 _MAX_REPLY = 9_500
+_RUN = re.compile(r"\br\d+\b")
 _UNATTENDED_MODES = ("bypassPermissions", "dontAsk")
 
 
@@ -76,23 +79,44 @@ def _on_session_start(settings: Settings, event: Event) -> str:
     if file and session:
         with suppress(OSError), open(file, "a", encoding="utf-8") as stream:
             stream.write(f"\nexport {SESSION_VARIABLE}={shlex.quote(session)}\n")
-    statuses = ("waiting", "interrupted", "running", "needs_person")
+    statuses = ("waiting", "interrupted", "running", "needs_person", "sleeping")
     runs = _own_runs(settings, event, statuses)
+    runs.sort(key=lambda run: run["status"] == "sleeping")  # work to do comes first
     advice = "You are partway through a statemark run. `statemark guide` explains how to go on."
+    if runs and runs[0]["status"] == "sleeping":
+        advice = "A statemark run of yours is sleeping. You are free to do other work."
     return _briefing(advice, runs, brief_of(runs[0])) if runs else ""
 
 
-def _before_tool(_: Settings, event: Event) -> str:
-    if event["tool_name"] != "Bash" or "resolve" not in commands_in(_script_of(event)):
+def _before_tool(settings: Settings, event: Event) -> str:
+    commands = commands_in(_script_of(event)) if event["tool_name"] == "Bash" else ()
+    if "resolve" in commands:
+        reason = "`statemark resolve` records a person's decision."
+    elif "abort" in commands and _undoes_approved(settings, event):
+        reason = "This `statemark abort` would undo what a person approved."
+    else:
         return ""
     is_unattended = event.get("permission_mode") in _UNATTENDED_MODES
     decision = {
         "hookEventName": "PreToolUse",
         "permissionDecision": "deny" if is_unattended else "ask",
-        "permissionDecisionReason": "`statemark resolve` records a person's decision."
-        " The agent should ask a person to run it in their own terminal.",
+        "permissionDecisionReason": f"{reason} The agent should ask a person to run it in their own terminal.",
     }
     return json.dumps({"hookSpecificOutput": decision})
+
+
+def _undoes_approved(settings: Settings, event: Event) -> bool:
+    """For a run that the script names, or for any if it names none."""
+    script = _script_of(event)
+    if "--no-undo" in script:
+        return False
+    named = set(_RUN.findall(script))
+    with chdir(event.get("cwd") or "."):
+        return any(
+            would_undo_approved(settings.open(run).whole)
+            for run in settings.backend.owners(only_open=True)
+            if run in named or not named
+        )
 
 
 def _script_of(tool_call: Event) -> str:

@@ -34,6 +34,7 @@ _INSTRUCTIONS = (
     " of that name. If a run needs a person, tell the user: no tool can answer for them."
     " If `open` lists several tickets, give each to a sub-agent of its own, or take them in"
     " turn: `status` with a ticket shows that one step. Afterwards call `resume`."
+    " A `sleeping` run needs nothing until its time: call `resume` then, or tell the user."
 )
 # The JSON that the command prints, and the same for reading.
 Shown = tuple[dict[str, Any], str]
@@ -129,7 +130,10 @@ class Status(Tool):
 
 
 class Resume(Tool):
-    """Go on after an interruption, a park or a call that timed out. Waits for a running script."""
+    """Go on after an interruption, a park, a sleep or a call that timed out.
+
+    Waits for a running script, but not for a sleep to end.
+    """
 
     run: str = Field(description="Such as r7.")
 

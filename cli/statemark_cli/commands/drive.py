@@ -81,6 +81,8 @@ def drive(
     After a malformed answer, a crash or a timeout the step is tried again, and the agent
     is told why. An irreversible step never is: the run stops for a person.
 
+    It sleeps through a `wait`, and ends an agent whose step's deadline has passed.
+
     Progress goes to standard error. Exit codes: 0 finished, 1 refused or out of attempts,
     3 stopped for a person, 4 the run failed.
     """

@@ -19,6 +19,7 @@ from ..output.terminal import tell
 from ..service import resolving
 from ..service.naming import open_ticket, step_id
 from ..service.settings import Settings
+from ..service.waiting import has_come
 from .common import command, person, show_run
 
 
@@ -58,7 +59,12 @@ def resolve(
     opened = open_ticket(settings, ticket)
     run, by = opened.run, resolving.require_person(opened, person())
     given: dict[str, Any] = parse_values(values, settings.folder, opened.enum_words)
-    if choice is None and run.stop is not None:
+    # Past its deadline there is nothing to ask, as any answer is refused.
+    if (
+        choice is None
+        and run.stop is not None
+        and not has_come(run, run.context.wake_at)
+    ):
         tell(printable(briefing(run, run.context)))
         choice, given, goto = _ask(run.context, goto, settings.folder)
         note = note or click.prompt(
@@ -107,7 +113,9 @@ def _ask(
         )
         wanted = {name: types[name]}
         goto = goto or _choose("Go on to", routes(context, choice, [name]))
-    elif stop["reason"] != "question" and choice == "done":
+    elif (
+        stop["reason"] != "question" and choice == "done" and not context.cursor.undoing
+    ):
         goto = goto or _choose("Go on to", routes(context, choice, []))
         if context.step.waits_for:
             wanted = context.step.choices.get(goto, wanted)

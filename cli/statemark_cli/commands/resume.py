@@ -2,20 +2,55 @@
 
 import click
 
+from ..output.runs import list_entry
+from ..output.terminal import print_json, tell
 from ..service import moving
 from ..service.settings import Settings
+from ..service.waiting import resume_due
 from .common import command, show_run
 
 
 @command("resume")
-@click.argument("run")
+@click.argument("run", required=False)
 @click.option(
-    "--wait", is_flag=True, help="If the run needs a person, wait for their answer too."
+    "--wait",
+    is_flag=True,
+    help="If the run sleeps or needs a person, wait for that too.",
 )
-def resume(settings: Settings, run: str, wait: bool) -> int:
-    """Go on after an interruption or a park.
+@click.option(
+    "--due",
+    is_flag=True,
+    help="In place of RUN: every run whose sleep or deadline is over. For cron.",
+)
+def resume(settings: Settings, run: str | None, wait: bool, due: bool) -> int:
+    """Go on after an interruption, a park or a sleep.
 
     If the run's script is still going, this waits for it and takes its result. With a
-    branch's ticket as RUN, --wait waits for the answer to that branch's stop.
+    branch's ticket as RUN, --wait waits for that branch alone.
+
+    --due prints a line for each run that it serves, and exits 1 if one could not be served.
     """
-    return show_run(settings, moving.resume(settings, run, wait).to_json())
+    if due == (run is not None):
+        raise click.UsageError("Give either a RUN or --due.")
+    if run is not None:
+        return show_run(settings, moving.resume(settings, run, wait).to_json())
+    if wait:
+        raise click.UsageError("--wait takes one RUN, and does not go with --due.")
+    return _serve_due(settings)
+
+
+def _serve_due(settings: Settings) -> int:
+    served = []
+    for run in resume_due(settings):
+        served.append(run)
+        if "error" in run:
+            tell(
+                "{run}  Refused ({code}): {message}".format(
+                    run=run["run"], **run["error"]
+                )
+            )
+        elif not settings.as_json:
+            print(list_entry(run), flush=True)
+    if settings.as_json:
+        print_json({"runs": served})
+    return int(any("error" in run for run in served))

@@ -38,10 +38,10 @@ def status(settings: Settings, run: str | None, form: str) -> None:
 def _draw(settings: Settings, run_id: str, form: str) -> None:
     settings.backend.require(f"status --format {form}")
     from ..output.diagrams import print_diagram
-    from ..service.route import branches_of, path_taken
+    from ..service.route import path_taken, standings_of
 
     run = settings.open(run_id)
     taken = path_taken(run)
     document = run.to_json() | {"path": taken}
-    workflow, branches = run.whole.workflow, branches_of(run)
+    workflow, branches = run.whole.workflow, standings_of(run)
     print_diagram(document, workflow, form, taken, branches, as_json=settings.as_json)

@@ -11,6 +11,7 @@ from statemark.engine.view import brief_of
 from statemark.run import AnyRun
 
 from .runs import as_own_step, framed_brief, heading
+from .waiting import moment
 
 _MEANINGS = {
     "correct": "give the right value, and go on from the step that set it",
@@ -23,6 +24,12 @@ _RETRY_MEANINGS = {
     "outcome-unknown": "it did not take effect: run it again",
     "limit": "grant the allowance afresh",
     "error": "evaluate again, with any values that you change",
+}
+
+_UNDO_MEANINGS = {
+    "retry": "run this undo again",
+    "done": "it is undone: go on with the rest",
+    "abort": "end the run, and list what is not undone",
 }
 
 
@@ -49,10 +56,14 @@ def briefing(run: AnyRun, context: Context) -> str:
             f"{'→' if name == stop['value'] else ' '} {name} ({_origin(context, name)}):{text}"
         )
     parts.append("\n".join(["Values:", *values]) if values else "")
+    if context.wake_at:
+        parts.append(f"The deadline for your answer: {moment(context.wake_at)}.")
     if not is_question:  # a question's text gives its own choices
         meanings = _MEANINGS | {"retry": _retry_meaning(context)}
         if context.path and context.caller is None:
             meanings["fail"] = "fail this branch; the others go on"
+        if context.cursor.undoing:
+            meanings |= _UNDO_MEANINGS
         lines = [f"  {each:9} {meanings[each]}" for each in run.choices]
         parts.append("\n".join(["Choices:", *lines]))
     return "\n\n".join(filter(None, parts)) + "\n"

@@ -7,6 +7,8 @@ from statemark.engine.branches import is_within
 from statemark.engine.render import printable
 from statemark.engine.view import failures_text
 
+from .waiting import is_due, timing
+
 _DOING = {
     "needs_person": "needs a person",
     "running": "its script is running",
@@ -17,6 +19,7 @@ _FOR_THE_LEAD = {
     "waiting": "`{program} status {run}` shows what waits now.",
     "running": "a script is running, and `{program} resume {run}` waits for it.",
     "interrupted": "go on with `{program} resume {run}`.",
+    "sleeping": "it sleeps, and `{program} resume {run} --wait` waits for that.",
     "parked": "it is set aside. Go on with `{program} resume {run}`.",
     "needs_person": "it has stopped for a person. `{program} status {run}` says why.",
     "finished": "it has finished. `{program} status {run}` shows the result.",
@@ -113,6 +116,8 @@ def _table(places: list[dict[str, Any]]) -> str:
         doing = _DOING.get(place["status"], "")
         if place.get("function"):
             doing = f"waits for the application's function `{place['function']}`"
+        if place.get("wake_at"):
+            doing = "; ".join(filter(None, [doing, timing(place)]))
         name = f"{place_name(place)}{doing and f': {doing}'}"
         lines.append(f"  {place.get('ticket', ''):{width}}{'  ' * bool(width)}{name}")
     return "\n".join(lines)
@@ -136,6 +141,15 @@ def _advice(run: dict[str, Any], places: list[dict[str, Any]], program: str) -> 
         ]
     elif first.keys() & {"running", "interrupted"}:
         lines.append(f"`{resume}` waits for the scripts, and takes up their results.")
+    elif any(map(is_due, places)):
+        return f"A branch's time has come. Go on with `{resume}`."
+    elif "sleeping" in first and "own" in run:
+        lines.append(
+            "There is nothing to do while it sleeps. If it was handed to you, stop here and say so.\n"
+            f"If you lead the run: `{program} status {run['run']}` shows what waits now."
+        )
+    elif "sleeping" in first:
+        lines.append(f"`{resume} --wait` waits out the sleep. Or run `{resume}` later.")
     if ticket := first.get("needs_person"):
         lines.append(
             f"Only a person can answer a stop. Ask one to run `{program} resolve {ticket}` in a terminal."

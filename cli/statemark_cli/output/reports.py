@@ -10,29 +10,38 @@ from statemark.engine.render import printable
 from statemark.engine.state import Event
 
 from .tables import print_table
+from .waiting import date_and_time
 
 _BAR = 40
 
 
 def print_log(events: list[Event]) -> None:
     has_branches = any("branch" in event for event in events)
+    times = [
+        datetime.fromtimestamp(each["at"]).astimezone() if "at" in each else None
+        for each in events
+    ]
+    has_days = len({each.date() for each in times if each}) > 1
     rows = [
         (
-            (
-                datetime.fromtimestamp(event["at"]).astimezone().strftime("%H:%M:%S")
-                if "at" in event
-                else ""
-            ),
+            at.strftime("%Y-%m-%d " * has_days + "%H:%M:%S") if at else "",
             event["clock"],
             *[event.get("branch", "")] * has_branches,
             f"{event['workflow']} › {event['step']}",
-            sentence(event),
+            _what_happened(event),
         )
-        for event in events
+        for at, event in zip(times, events, strict=True)
     ]
     print_table(
         ("time", "#", *["branch"] * has_branches, "step", "what happened"), rows
     )
+
+
+def _what_happened(event: Event) -> str:
+    """The runtime's sentence, which knows no time zone."""
+    if event["event"] == "sleeping":
+        return f"sleeping until {date_and_time(event['until'])}"
+    return sentence(event)
 
 
 def print_lineage(nodes: list[dict[str, Any]]) -> None:

@@ -45,8 +45,12 @@ def describe(run: dict[str, Any], program: str = "statemark") -> str:
         "\n".join(f"{name} = {_short(value)}" for name, value in run["outputs"].items())
     )
     awaited = run["ticket" if "own" in run else "run"]
-    advice = _ADVICE.get(status, "")
-    parts.append(advice.format(program=program, awaited=awaited, **run))
+    advice = _ADVICE.get(status, "").format(program=program, awaited=awaited, **run)
+    if run.get("wake_at"):
+        from .waiting import timed_advice
+
+        advice = timed_advice(run, f"{program} resume {run['run']}", advice)
+    parts.append(advice)
     if run.get("source_changed") and "own" not in run:  # a fork can't migrate
         parts.append(
             f"The workflow has changed since this run began. `statemark migrate {run['run']}` moves it on."
@@ -64,8 +68,8 @@ def as_own_step(run: dict[str, Any]) -> dict[str, Any]:
         return run
     status = "parked" if run["status"] == "parked" else place["status"]
     stack = [run["fork"]["workflow"], run["fork"]["title"]]
-    title = place_name(place)
-    return run | {"status": status, "stack": stack, "progress": None, "title": title}
+    own = {"title": place_name(place), "wake_at": place.get("wake_at")}
+    return run | own | {"status": status, "stack": stack, "progress": None}
 
 
 def brief_of(run: dict[str, Any]) -> str:
@@ -86,8 +90,16 @@ def framed_brief(brief: str) -> str:
 
 
 def describe_all(runs: list[dict[str, Any]]) -> str:
-    lines = [f"{each['run']}  {one_line(each)}" for each in runs]
-    return "\n".join(lines) or "No run is open."
+    return "\n".join(map(list_entry, runs)) or "No run is open."
+
+
+def list_entry(run: dict[str, Any]) -> str:
+    line = f"{run['run']}  {one_line(run)}"
+    if not run.get("wake_at") or ("fork" in run and run["status"] != "sleeping"):
+        return line
+    from .waiting import timing
+
+    return f"{line}  {timing(run)}".rstrip()
 
 
 def one_line(run: dict[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """A workflow as its steps will read."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from statemark import Fetch, Goto, Text, Var, Workflow
@@ -7,11 +8,13 @@ from statemark.engine.render import placeholder
 from statemark.kinds.call import Call
 from statemark.kinds.parallel import Parallel
 from statemark.kinds.verified_action import VerifiedAction
+from statemark.kinds.wait import Wait
 from statemark.model.describing import declaration
 from statemark.model.text import Absolute, EndIf, If, Value, Workflows
 from statemark.model.workflow import Edge, Step
 from statemark_compiler.checks import worst_lag
 from statemark_compiler.emit.python.glance import enough
+from statemark_compiler.emit.times import too_late, waiting
 
 from .runs import describe_value, framed_brief
 
@@ -36,6 +39,7 @@ def outline(workflow: Workflow) -> dict[str, Any]:
                 "verify": _verify(step),
                 **({"reads": step.reads()} if step.is_function else {}),
                 **_forking(step),
+                **_time_and_undo(step),
                 "outputs": {
                     name: declaration(each) for name, each in step.outputs.items()
                 },
@@ -73,7 +77,25 @@ def _forking_in_words(step: Step) -> str:
     )
 
 
-def _route(edge: Edge) -> str:
+def _time_and_undo(step: Step) -> dict[str, Any]:
+    names = ["deadline", "goto_on_deadline", "undo", "undoes"]
+    if isinstance(step, Wait):
+        names.append("every" if step.has_script else "duration")
+    return {name: value for name in names if (value := getattr(step, name)) is not None}
+
+
+def _time_and_undo_in_words(step: Step) -> Iterator[str]:
+    if isinstance(step, Wait):
+        yield f"It waits {waiting(step)}."
+    if step.deadline and not step.goto_on_deadline:
+        yield f"With {too_late(step)}, the run stops for a person."
+    if step.undoes:
+        yield f"If the run fails or is aborted after `{step.undoes}` has succeeded, this takes it back."
+
+
+def _route(step: Step, edge: Edge) -> str:
+    if edge.kind == "deadline":
+        return f"deadline ({too_late(step)}) → {edge.target}"
     label = f"if {edge.label}" if edge.kind == "branch" and edge.label else edge.label
     return f"{edge.kind} {label}".rstrip() + f" → {edge.target}"
 
@@ -153,17 +175,21 @@ def describe_workflow(workflow: Workflow, document: dict[str, Any]) -> str:
             *["start"] * (step.id == workflow.start),
             *["irreversible"] * step.irreversible,
             *["verified"] * bool(shown["verify"]),
+            *["has an undo"] * bool(step.undo),
         ]
         script = getattr(step, "script", None)
         rules = [
             f"Require ({rule.layer}): {rule.require.source}"
             for rule in getattr(step, "rules", ())
         ]
-        routes = [_route(edge) for edge in step.edges() if edge.kind != "choice"]
+        routes = [_route(step, edge) for edge in step.edges() if edge.kind != "choice"]
+        owner = workflow.steps[step.undoes or step.id]
+        depth = 2 + bool(owner.branch_of) + bool(step.undoes)
         parts += [
-            f"{'###' if step.branch_of else '##'} {step.title}   ({', '.join(marks)})",
+            f"{'#' * depth} {step.title}   ({', '.join(marks)})",
             shown["text"],
             _forking_in_words(step),
+            " ".join(_time_and_undo_in_words(step)),
             "\n".join(rules),
             f"Reads: {', '.join(shown['reads'])}" if shown.get("reads") else "",
             _check_in_words(shown["verify"]),

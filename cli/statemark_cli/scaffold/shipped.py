@@ -19,6 +19,7 @@ SHIPPED = {
     "incident": (),
     "review": (),
     "panel": (),
+    "release": (),
 }
 _FIRST = "review"
 

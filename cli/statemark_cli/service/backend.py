@@ -96,6 +96,9 @@ class Backend(Protocol):
     def open_runs(self) -> list[str]:
         """Their ids, oldest first."""
 
+    def due(self) -> list[str]:
+        """The runs whose sleep or deadline is over, soonest first."""
+
     def logs(self) -> dict[str, list[Event]]: ...
 
     def has_source_changed(self, run: HeldRun) -> bool:

@@ -40,6 +40,9 @@ class LocalBackend:
     def open_runs(self) -> list[str]:
         return [row.id for row in self.store.runs(only_open=True)]
 
+    def due(self) -> list[str]:
+        return [row.id for row in self.store.due()]
+
     def logs(self) -> dict[str, list[Event]]:
         return {row.id: self.store.history(row.id) for row in self.store.runs()}
 

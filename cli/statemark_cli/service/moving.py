@@ -1,6 +1,5 @@
 """The operations that start and move runs."""
 
-import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -45,38 +44,25 @@ def answer(
 
 
 def resume(settings: Settings, run_id: str, wait: bool = False) -> HeldRun:
-    """With `wait`, a person's answer is waited for too."""
+    """With `wait`, a sleep and a person's answer are waited for too."""
     run = settings.open(run_id)
     with claiming(settings, run):
-        run.resume(wait=wait)
-    if wait and _is_left_to_a_person(run):
-        while _is_left_to_a_person(run.refresh()):
-            time.sleep(0.2)
-        if run.status != "parked":
-            run.resume()
+        run.resume()
+    if wait:
+        from .waiting import wait_out
+
+        wait_out(run)
     return run
-
-
-def _is_left_to_a_person(run: HeldRun) -> bool:
-    """The run, or the caller's own branch of it."""
-    if not run.whole.state.branches or run.status == "parked":
-        return run.branch is None and run.status == "needs_person"
-    document = run.to_json()
-    if "own" not in document:
-        statuses = {each["status"] for each in document["open"] if not each["function"]}
-        return statuses == {"needs_person"} and run.status != "interrupted"
-    return not document["own"]["is_over"] and any(
-        (each["path"], each["status"]) == (run.branch, "needs_person")
-        for each in document["open"]
-    )
 
 
 def park(settings: Settings, run_id: str) -> HeldRun:
     return settings.open(run_id).park()
 
 
-def abort(settings: Settings, run_id: str) -> HeldRun:
-    return settings.open(run_id).abort()
+def abort(
+    settings: Settings, run_id: str, by: str | None = None, undo: bool = True
+) -> HeldRun:
+    return settings.open(run_id).abort(by=by, undo=undo)
 
 
 def migrate(settings: Settings, run_id: str, by: str | None) -> HeldRun:

@@ -1,5 +1,7 @@
 """The way that a run has come."""
 
+from datetime import UTC, datetime
+
 from statemark.control.travel import timeline
 from statemark.engine.branches import is_within
 from statemark.engine.state import Event
@@ -15,7 +17,7 @@ _UNFINISHED = Standing(("UNFINISHED",), is_open=True)  # as an abort leaves it
 
 
 def path_taken(run: HeldRun) -> list[str]:
-    """The top call's steps up to the present one, without those that were undone."""
+    """The top call's steps up to the present one, without those that were rewound."""
     context = run.whole
     path: list[str] = []
     is_top_call = True
@@ -27,12 +29,52 @@ def path_taken(run: HeldRun) -> list[str]:
         # A step with no visits left is passed through, in the call of the next visit.
         if is_top_call and event["event"] in ("visit", "exhausted"):
             path.append(event["step"])
+    # After its undos, a run is back at the step where it failed or was aborted.
+    steps = context.workflow.steps
+    own = (name for name in path if name not in steps or not steps[name].undoes)
+    if not context.step.undoes:
+        path = list(own)
     if path[:1] != [context.cursor.step]:  # it stopped before entering the step
         path.insert(0, context.cursor.step)
     return path[::-1]
 
 
-def branches_of(run: HeldRun) -> dict[str, Standing]:
+def standings_of(run: HeldRun) -> dict[str, Standing]:
+    """What a picture says at the steps of a run, besides its path."""
+    standings = _branches(run)
+    for name, line in (_undos(run) | _clock(run)).items():
+        was = standings.get(name, Standing(()))
+        standings[name] = was._replace(lines=(*was.lines, line))
+    return standings
+
+
+def _clock(run: HeldRun) -> dict[str, str]:
+    root = run.whole
+    if root.wake_at is None:
+        return {}
+    time = f"{datetime.fromtimestamp(root.wake_at, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    what = "SLEEPING until" if root.cursor.status == "sleeping" else "DUE by"
+    return {} if root.cursor.status == "running" else {root.step.id: f"{what} {time}"}
+
+
+def _undos(run: HeldRun) -> dict[str, str]:
+    root, marks = run.whole, dict[str, str]()
+    is_top_call = {}  # of each branch's last visit
+    for event in run.history():
+        path = event.get("branch")
+        if event["event"] == "visit":
+            call = root.heap.get(event["frame"][0])
+            is_top_call[path] = call["id"] == root.call["id"]
+            if is_top_call[path]:
+                marks.pop(event["step"], None)
+        elif event["event"] == "undone" and is_top_call.get(path):
+            marks[event["undid"]] = "UNDONE"
+    if root.step.undoes:
+        marks[root.step.undoes] = "UNDO FAILED" if root.cursor.stop else "UNDOING"
+    return marks
+
+
+def _branches(run: HeldRun) -> dict[str, Standing]:
     """Each branch at its fork's latest visit, or the items of the call that the run is in."""
     root, standings = run.whole, _ended(run)
     if not root.state.branches:

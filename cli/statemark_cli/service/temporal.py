@@ -79,6 +79,12 @@ class TemporalBackend:
     def open_runs(self) -> list[str]:
         return list(self.cluster.runs(only_open=True))
 
+    def due(self) -> list[str]:
+        raise Refused(
+            "not-on-temporal",
+            "`resume --due` is not needed on Temporal: the server's timers wake its runs.",
+        )
+
     def logs(self) -> dict[str, list[Event]]:
         return self.cluster.logs()
 

@@ -9,7 +9,7 @@ _LOOK_EVERY_SECONDS = 1  # another process may abort the run, or answer a branch
 
 
 def sleep_until_due(driver: Driver) -> bool:
-    """Or until the run has moved. False, at once, if nothing in it sleeps."""
+    """Or until the run has moved. False if nothing in it sleeps, or it is parked meanwhile."""
     root = driver.context
     statuses = [root.cursor.status, *(each.status for each in leaves(root).values())]
     due, state = next_wake(root), root.state.to_json()
@@ -21,7 +21,7 @@ def sleep_until_due(driver: Driver) -> bool:
         driver.refresh()
         if driver.context.state.to_json() != state:
             break
-    return True
+    return not driver.context.state.parked
 
 
 def resume(driver: Driver, wait: bool) -> None:

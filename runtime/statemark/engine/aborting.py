@@ -57,6 +57,12 @@ def begin_to_abort(
     return undoing.begin(root, -1, ["abort"])
 
 
+def would_undo_approved(root: Context) -> bool:
+    """Whether an abort takes a person, as the run stands."""
+    entries = (done for each in cursors_of(root) for done in _entries(each))
+    return any(each["was_approved"] for each in undoing.still_open(root, entries))
+
+
 def _is_at_work(context: Context) -> bool:
     cursor = context.cursor
     return bool(cursor.job or cursor.handed_out)

@@ -60,6 +60,10 @@ def sentence(event: Event) -> str:
             return "deadline passed" + (f"; on to {target}" if target else "")
         case {"event": "undone", "undid": step}:
             return f"undid {step}"
+        case {"event": "left", "message": message}:
+            return str(message)
+        case {"event": "aborting", "by": by}:
+            return f"abort{f' by {by}' if by else ''}: undoing first"
         case {"event": "lost", "again": again}:
             return "script's result was lost" + ("; running it again" if again else "")
         case {"event": "exhausted", "target": target}:

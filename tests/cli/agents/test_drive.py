@@ -5,7 +5,19 @@ import shlex
 import sys
 
 import pytest
-from kit import END, FAIL, REPOSITORY, action, eventually, gate, var, workflow
+from kit import (
+    END,
+    FAIL,
+    REPOSITORY,
+    action,
+    branch,
+    eventually,
+    fork,
+    gate,
+    section,
+    var,
+    workflow,
+)
 from statemark.scripts.supervisor import living_parents
 from statemark_cli.agents.adapters import find_answer
 
@@ -146,3 +158,26 @@ def test_an_irreversible_step_is_never_retried(project):
 @pytest.mark.parametrize("what", [[], ["w", "--run", "r1"], ["r1", "thing=x"]])
 def test_wrong_usage(project, what):
     assert project.json("drive", *what, *AGENT, code=2)["error"]["code"] == "usage"
+
+
+def test_it_sleeps_through_a_wait(project, clock):
+    nap = section("Nap", "wait", duration="1h", next="work")
+    project.add("w", workflow(nap, action("Work", "end"), END))
+    play(project, {"choice": "end"})
+    printed = project.cli("drive", "w", *AGENT)
+    assert printed.code == 0 and "finished" in printed.out
+    assert printed.err.count("r1: sleeping until") == len(calls(project)) == 1
+
+
+@pytest.mark.parametrize("name", ["timed", "forked"])
+def test_an_agent_is_ended_at_its_steps_deadline(project, name):
+    work = action("Work", "end", deadline=0.5, goto_on_deadline="fail")
+    project.add("timed", workflow(work, END, FAIL))
+    calling = branch("Call", "call", workflow="timed")
+    other = branch("Other", "run_script", code="#!/bin/sh\ntrue")
+    project.add("forked", workflow(fork(calling, other), END, FAIL))
+    play(project, "hang")
+    printed = project.cli("drive", name, *AGENT, "--attempts", "1")
+    assert printed.code == 4 and "its deadline has passed" in printed.err
+    started = {pid for call in calls(project) for pid in call["pids"]}
+    assert not started & living_parents().keys()

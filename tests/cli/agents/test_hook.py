@@ -3,7 +3,7 @@ import shlex
 import subprocess
 
 import pytest
-from kit import END, STATEMARK, Scratch, action, workflow
+from kit import END, STATEMARK, Scratch, action, script, section, undo, workflow
 from statemark import Store
 
 SILENT = (0, "", "")
@@ -206,3 +206,32 @@ def test_the_installed_command_finds_the_venv_or_stays_silent(project, run):
     )
     (project.root / ".venv/bin/statemark").chmod(0o755)
     assert "Sweep" in call()[1]
+
+
+def test_a_sleeping_run_holds_no_one_until_it_has_woken(project, monkeypatch, clock):
+    nap = section("Nap", "wait", duration="1h", next="work")
+    project.add("nap", workflow(nap, action("Work", "end"), END))
+    with monkeypatch.context() as agent:
+        agent.setenv("STATEMARK_SESSION", "mine")
+        project.json("start", "nap")
+    assert not hook(project)
+    greeting = hook(project, "SessionStart")
+    assert "is sleeping" in greeting and "resume r1 --wait" in greeting
+    clock.now += 3600
+    project.json("resume", "--due")
+    assert "r1.1" in hook(project)
+
+
+def test_an_abort_is_asked_about_only_if_it_undoes_what_was_approved(project, run):
+    pay = script("Pay", "true", "work", text=undo("true"), irreversible=True)
+    ask = action("Approve", "pay", kind="ask_human")
+    project.add("pay", workflow(ask, pay, action("Work", "end"), END))
+    asking = project.json("start", "pay", code=3)
+    assert not decision(project, "statemark abort r2")
+    project.resolve(asking, "pay")
+    assert decision(project, "statemark abort r2") == "ask"
+    assert (
+        decision(project, 'statemark abort "$RUN"', permission_mode="dontAsk") == "deny"
+    )
+    assert not decision(project, "statemark abort r2 --no-undo")
+    assert not decision(project, "statemark abort r1")

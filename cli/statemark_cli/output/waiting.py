@@ -1,0 +1,57 @@
+"""Sleeps and deadlines as text."""
+
+import time
+from datetime import datetime
+from typing import Any
+
+from statemark.errors import count
+
+_UNITS = {"day": 86_400, "hour": 3_600, "minute": 60}
+
+
+def date_and_time(at: float) -> str:
+    try:
+        return datetime.fromtimestamp(at).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
+    except (ValueError, OverflowError, OSError):
+        return "after the year 9999"
+
+
+def moment(at: float) -> str:
+    """With how far off it is, as an agent has no clock."""
+    left = at - time.time()
+    unit = next((each for each, size in _UNITS.items() if abs(left) >= 2 * size), None)
+    span = count(round(abs(left) / _UNITS.get(unit or "", 1)), unit or "second")
+    return f"{date_and_time(at)} ({f'in {span}' if left > 0 else f'{span} ago'})"
+
+
+def is_due(place: dict[str, Any]) -> bool:
+    """`place` is a run's JSON, or a branch in it."""
+    return bool(place.get("wake_at") and place["wake_at"] <= time.time())
+
+
+def timing(place: dict[str, Any]) -> str:
+    """A few words for a list."""
+    if place["status"] == "sleeping":
+        when = moment(place["wake_at"])
+        return f"due since {when}" if is_due(place) else f"sleeps until {when}"
+    if place["status"] in ("waiting", "needs_person"):
+        when = moment(place["wake_at"])
+        return f"expired {when}" if is_due(place) else f"answer by {when}"
+    return ""
+
+
+def timed_advice(run: dict[str, Any], resume: str, usual: str) -> str:
+    """For a run, or a caller's own branch, that has a time. `usual` is the advice without one."""
+    when = moment(run["wake_at"])
+    if run["status"] == "sleeping":
+        if is_due(run):
+            return f"It has been due since {when}. Go on with `{resume}`."
+        return (
+            f"It sleeps until {when}, and there is nothing to do before then.\n"
+            f"`{resume} --wait` waits for that and goes on. Or run `{resume}` later."
+        )
+    if run["status"] not in ("waiting", "needs_person"):
+        return usual
+    if is_due(run):
+        return f"Its deadline was {when}, so it takes no answer. Go on with `{resume}`."
+    return f"Its deadline is {when}. A later answer is refused.\n{usual}".strip()
