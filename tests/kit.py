@@ -4,6 +4,7 @@ import io
 import itertools
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -186,6 +187,10 @@ class Scratch:
             "stdout": subprocess.PIPE,
             "stderr": subprocess.PIPE,
         }
+        # Tests that a shell runs in the background would pass on that Ctrl-C is ignored.
+        options.setdefault(
+            "preexec_fn", lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+        )
         return subprocess.Popen(
             [*STATEMARK, *arguments], cwd=self.root, text=True, **streams | options
         )

@@ -58,6 +58,7 @@ DOORS = {
         "statemark.driving.aborting",
         "statemark.driving.forked",
         "statemark.driving.performer",
+        "statemark.driving.sleeping",
         "statemark.engine.events",
     },
     "driving.forked": {"concurrent.futures"},

@@ -9,10 +9,8 @@ from contextlib import closing, contextmanager
 from statemark import Refused, Transient
 from statemark.driving.answers import Handler
 from statemark.driving.handlers import AgentsOnly
-from statemark.driving.sleeping import sleep_until_due
 from statemark.engine.branches import leaves, next_wake
 from statemark.engine.effects import Request
-from statemark.engine.queries import Now
 from statemark.engine.render import printable
 
 from ..output.terminal import tell
@@ -44,31 +42,21 @@ class AgentHandlers(AgentsOnly):
         else:
             doing = f"asking {self.__agent.name}{reason and f'. {reason}'}"
         self.__tell(f"{place}: {doing}")
-        deadline = self.__deadline(request.branch)
+        deadline = self.__run.deadline_of(request.branch) or math.inf
         try:
-            left = deadline - self.__now()
+            left = deadline - self.__run.now()
             return self.__agent.ask(
                 request.prompt, request.schema, self.__run.root, left
             )
         except OSError as error:
             raise Transient(f"its files can't be used: {error}.") from None
         finally:
-            if self.__now() >= deadline:
+            if self.__run.now() >= deadline:
                 self.__tell(f"{place}: its deadline has passed, so no answer is taken")
 
     def __tell(self, line: str) -> None:
         with self.__telling:
             tell(printable(line))
-
-    def __now(self) -> float:
-        return float(self.__run.driver.host.answer(Now()))
-
-    def __deadline(self, branch: str) -> float:
-        if not branch:
-            return self.__run.whole.wake_at or math.inf
-        with self.__run.driver.forked.lock:  # another thread moves the run
-            entry = leaves(self.__run.whole).get(branch)
-        return (entry and entry.wake_at) or math.inf
 
 
 def drive_run(
@@ -98,12 +86,12 @@ def drive_run(
 
 
 def _has_slept(run: HeldRun) -> bool:
-    places = (run.whole.cursor, *leaves(run.whole).values())
+    statuses = [each.status for each in leaves(run.whole).values()]
     due = next_wake(run.whole)
-    if due is None or all(each.status != "sleeping" for each in places):
+    if due is None or "sleeping" not in (run.whole.cursor.status, *statuses):
         return False
     tell(f"{run.id}: sleeping until {moment(due)}")
-    return sleep_until_due(run.driver)
+    return run.sleep()
 
 
 @contextmanager

@@ -80,6 +80,25 @@ class HeldRun(Run[str, Any]):
     def remark(self, event: Event) -> None:
         self.driver.remark(event)
 
+    def sleep(self) -> bool:
+        """Until it is due. False if nothing in it sleeps."""
+        return self.driver.sleep()
+
+    def now(self) -> float:
+        from statemark.engine.queries import Now
+
+        return float(self.driver.host.answer(Now()))
+
+    def deadline_of(self, branch: str) -> float | None:
+        """Of the step that waits in that branch, or with none in the run."""
+        from statemark.engine.branches import leaves
+
+        if not branch:
+            return self.whole.wake_at
+        with self.driver.forked.lock:  # another thread may be moving the run
+            entry = leaves(self.whole).get(branch)
+        return entry.wake_at if entry else None
+
 
 class Backend(Protocol):
     def require(self, operation: str) -> None:

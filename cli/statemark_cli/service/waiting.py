@@ -4,9 +4,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from statemark.driving.sleeping import sleep_until_due
 from statemark.engine.branches import is_within, next_wake
-from statemark.engine.queries import Now
 
 from .backend import HeldRun
 from .refusals import as_refusal, refusal_json
@@ -16,7 +14,7 @@ _POLL_SECONDS = 0.2
 
 
 def has_come(run: HeldRun, moment: float | None) -> bool:
-    return moment is not None and moment <= run.driver.host.answer(Now())
+    return moment is not None and moment <= run.now()
 
 
 def wait_out(run: HeldRun) -> None:
@@ -24,7 +22,7 @@ def wait_out(run: HeldRun) -> None:
     is_answered = False
     while "waiting" not in (statuses := _statuses(run)):
         if "sleeping" in statuses:
-            sleep_until_due(run.driver)
+            run.sleep()
         elif statuses & {"running", "interrupted"}:  # in a fork, `resume` may not wait
             time.sleep(_POLL_SECONDS)
         elif "needs_person" in statuses and not is_answered:

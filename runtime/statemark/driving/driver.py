@@ -102,6 +102,11 @@ class Driver(Loop):
 
         abort(self, by, undo)
 
+    def sleep(self) -> bool:
+        from .sleeping import sleep_until_due
+
+        return sleep_until_due(self)
+
     def history(self) -> list[Event]:
         return self.context.events
 

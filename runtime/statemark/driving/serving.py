@@ -11,7 +11,6 @@ from .answers import Handler
 from .conversation import Patience, converse
 from .driver import Driver
 from .functions import may_go_on, require_callable_here
-from .sleeping import sleep_until_due
 
 
 def serve(
@@ -48,7 +47,7 @@ def serve(
                 serve_branches(driver, handler_at, patience, jobs)
             status = driver.context.status(is_driven=False)
             has_expired = status == "interrupted" and driver.context.wake_at is not None
-            if has_expired or (wait and sleep_until_due(driver)):
+            if has_expired or (wait and driver.sleep()):
                 driver.resume()
                 continue
             if status != "waiting":

@@ -1,14 +1,28 @@
 """Waiting in this process for a run that sleeps."""
 
+from typing import Protocol
+
 from ..engine.branches import leaves, next_wake
+from ..engine.context import Context
 from ..engine.queries import Now
-from .driver import Driver
 from .functions import may_go_on
+from .host import Host
 
 _LOOK_EVERY_SECONDS = 1  # another process may abort the run, or answer a branch
 
 
-def sleep_until_due(driver: Driver) -> bool:
+class _Driver(Protocol):
+    context: Context
+    host: Host
+
+    def refresh(self) -> None: ...
+
+    def resume(self) -> None: ...
+
+    def sleep(self) -> bool: ...
+
+
+def sleep_until_due(driver: _Driver) -> bool:
     """Or until the run has moved. False if nothing in it sleeps, or it is parked meanwhile."""
     root = driver.context
     statuses = [root.cursor.status, *(each.status for each in leaves(root).values())]
@@ -24,12 +38,12 @@ def sleep_until_due(driver: Driver) -> bool:
     return not driver.context.state.parked
 
 
-def resume(driver: Driver, wait: bool) -> None:
+def resume(driver: _Driver, wait: bool) -> None:
     """With `wait`, until a step waits for an agent or nothing sleeps."""
     driver.resume()
     while (
         wait
         and all(each.status != "waiting" for each in leaves(driver.context).values())
-        and sleep_until_due(driver)
+        and driver.sleep()
     ):
         driver.resume()

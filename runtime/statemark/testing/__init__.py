@@ -18,6 +18,7 @@
 `uncovered` and `assert_covered` tell which transitions a set of trials has missed.
 """
 
+from .clock import LATE
 from .planning import Path, paths
 from .replaying import replay
 from .simulation import Answer, answer, simulate
@@ -25,6 +26,7 @@ from .transitions import Transition, transitions
 from .trial import Trial, assert_covered, uncovered
 
 __all__ = [
+    "LATE",
     "Answer",
     "Path",
     "Transition",

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +16,19 @@ from ..driving.host import Host
 from ..driving.loop import Operation
 from ..driving.performer import IN_THIS_PROCESS
 from ..engine import core
+from ..engine.advancing import advance
 from ..engine.branches import BranchContext, leaves
 from ..engine.context import Context
-from ..engine.effects import Execute, Query, Result
+from ..engine.effects import Execute, Query, Result, Work
 from ..engine.forks import at_branch, claim
 from ..engine.heap import Heap, Key
-from ..engine.queries import FetchRecord, FindPath, MakeRunDir
+from ..engine.queries import FetchRecord, FindPath, MakeRunDir, Now
 from ..engine.state import State
+from ..engine.timing import wake
 from ..kinds.function import Function
+from ..kinds.wait import Wait
 from ..model.workflow import Workflow
+from .clock import LATE, Clock
 
 # The name of the run's folder, so that a text is the same in every simulation.
 RUN_FOLDER = "simulated"
@@ -42,11 +47,20 @@ class Turns:
 
     def take(self, workflow: str, step: str) -> Any:
         """The step's next item, or None."""
+        key, item = self._next(workflow, step)
+        self._used[key] += 1
+        return item
+
+    def take_if(self, wanted: object, workflow: str, step: str) -> bool:
+        key, item = self._next(workflow, step)
+        self._used[key] += item is wanted
+        return item is wanted
+
+    def _next(self, workflow: str, step: str) -> tuple[str, Any]:
         key = f"{workflow}:{step}" if f"{workflow}:{step}" in self.given else step
         item, turn = self.given.get(key, []), self._used[key]
-        self._used[key] += 1
-        left = item[turn:] if isinstance(item, list) else [item]
-        return None if not left else self._for_none if left[0] is None else left[0]
+        left = item[turn : turn + 1] if isinstance(item, list) else [item]
+        return key, None if not left else self._for_none if left[0] is None else left[0]
 
 
 class FakeHost(Host):
@@ -62,6 +76,7 @@ class FakeHost(Host):
         super().__init__(real.project, real.loader)
         self._records, self._files = records, files
         self._fakes = scripts
+        self.clock = Clock()
 
     def stand_in(self, effect: Execute) -> ScriptFunction:
         """Every script has one, so that not even `run.run` of a trial starts a real one."""
@@ -73,17 +88,23 @@ class FakeHost(Host):
             return fake(values)
         if isinstance(fake, int | ScriptResult):
             return fake
-        what = (
-            "`verify`" if self.load(due.module).steps[due.step].waits_for else "script"
-        )
+        step = self.load(due.module).steps[due.step]
+        if fake is LATE:
+            raise NoFake(f"`{due.step}` is no `wait`, so its script can't be LATE.")
+        what = "`verify`" if step.waits_for else "script"
         raise NoFake(
             f"The {what} of `{due.step}` has no fake for this turn."
             " Give an exit code, a ScriptResult or a function in `scripts`."
         )
 
+    def is_late(self, due: Execute) -> bool:
+        return self._fakes.take_if(LATE, due.workflow, due.step)
+
     def answer(self, query: Query, own_files: Sequence[Path] = ()) -> Any:
         if isinstance(query, FindPath) and query.path in self._files:
             return query.path.removeprefix("@/")
+        if isinstance(query, Now):
+            return self.clock.now
         if isinstance(query, MakeRunDir):
             return False
         if isinstance(query, FetchRecord):
@@ -99,6 +120,7 @@ class FakeDriver(Driver):
     def __init__(self, host: FakeHost) -> None:
         super().__init__(host, State(token=RUN_FOLDER), Heap())
         host.load = self.load
+        self.clock, self._is_late = host.clock, host.is_late
         # While `simulate` is at work, it says when a branch's script has its turn.
         self.is_led = True
         self.last_asked: str | None = None  # the step, if it is in a fork
@@ -132,9 +154,16 @@ class FakeDriver(Driver):
             due = self._at(place, claim, lambda due, branch: IN_THIS_PROCESS)
             if due is None:
                 return True
-            result = self._result(due)
+            result = self._result(due, place)
         self._at(place, core.complete, IN_THIS_PROCESS, result, has_acted=True)
         return True
+
+    def sleep(self) -> bool:
+        """No time passes but the clock's, and only the place that is due first moves."""
+        place = self.clock.jump(self.places())
+        if place is not None:
+            self._at(place, _wake)
+        return place is not None
 
     def call(self, place: Context, functions: Turns) -> bool:
         """Have a fake do the function step that waits there. False if there is none."""
@@ -167,12 +196,22 @@ class FakeDriver(Driver):
         return IN_THIS_PROCESS
 
     async def result_of(self, job: str, due: Execute) -> Result:
-        return self._result(due)
+        return self._result(due, self.context)
 
-    def _result(self, due: Execute) -> Result:
+    def _result(self, due: Execute, place: Context) -> Result:
         fake, step = self.host.stand_in(due), self.load(due.module).steps[due.step]
+        if isinstance(step, Wait) and (
+            self.clock.has_given_up_on(place) or self._is_late(due)
+        ):
+            self.clock.give_up_on(place)
+            return Result(next(n for n in count(1) if n not in step.goto_on_code))
         assert fake is not None
         return call_stand_in(fake, due._replace(delay=0), step.irreversible)
+
+
+def _wake(place: Context) -> Work[None]:
+    yield from wake(place)
+    yield from advance(place)
 
 
 class _InTurn(Forked):

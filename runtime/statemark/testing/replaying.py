@@ -12,8 +12,10 @@ from ..kinds.function import Function
 from ..kinds.run_script import RunScript
 from ..kinds.scripted import is_transient
 from ..kinds.verified_action import VerifiedAction
+from ..kinds.wait import Wait
 from ..machine import Root
 from ..model.workflow import DONE, FAIL
+from .clock import LATE
 from .planning import Path
 from .simulation import Answer, Answers, Functions, Records, Scripts, simulate
 from .transitions import MachineClass, Transition
@@ -36,7 +38,7 @@ def replay(
 ) -> Trial:
     """Simulate one of `paths(machine)`, and raise AssertionError if the run leaves it.
 
-    The choices and exit codes come from the path, and each gate script and `verify` passes.
+    The choices and exit codes come from the path, and each gate script, `verify` and undo passes.
     `values` has, by name, what steps set: their outputs, and what a script's stdout or
     stderr is saved to.
     Branches, gate rules and callees really run, so the values must meet `path.conditions`.
@@ -56,13 +58,21 @@ def replay(
     for move in (each for each in (*path.transitions, *spare) if not each.exhausted):
         step = workflow.steps[move.step]
         if step.waits_for:
-            chosen = Answer(move.target, _among(given, step.choices[move.target]))
+            names = step.choices.get(move.target)
+            chosen = (
+                LATE if names is None else Answer(move.target, _among(given, names))
+            )
             turns = person if step.waits_for == "person" else agent
             turns.setdefault(step.id, []).append(chosen)
             if isinstance(step, VerifiedAction) and move.target in step.verify_on:
                 results.setdefault(step.id, []).append(0)
         elif isinstance(step, RunScript):
             results.setdefault(step.id, []).extend(_results(step, move.target, given))
+        elif isinstance(step, Wait) and step.has_script:
+            codes = {to: code for code, to in step.goto_on_code.items()} | {
+                step.next: 0
+            }
+            results.setdefault(step.id, []).append(codes.get(move.target, LATE))
         elif isinstance(step, Function):
             failure = Failed(given.get(step.save_error_to or "", "as the path has it"))
             succeeds = move.target == step.goto_on_success
@@ -71,7 +81,11 @@ def replay(
         elif step.is_guard:
             results.setdefault(step.id, []).append(0)
 
-    def merged(planned: dict[str, list[Any]], own: Any) -> dict[str, Any]:
+    undos = [step for step in workflow.steps.values() if step.undoes]
+    undone = {step.id: 0 for step in undos if not step.is_function}
+    unmade = {step.id: None for step in undos if step.is_function}
+
+    def merged(planned: Mapping[str, Any], own: Any) -> dict[str, Any]:
         own = own or {}
         kept = (name for name in planned if name not in own)
         return {**{f"{workflow.name}:{name}": planned[name] for name in kept}, **own}
@@ -82,8 +96,8 @@ def replay(
             inputs,
             answers=merged(agent, answers),
             people=merged(person, people),
-            scripts=merged(results, scripts),
-            functions=merged(returned, functions),
+            scripts=merged({**results, **undone}, scripts),
+            functions=merged({**returned, **unmade}, functions),
             records=records,
             files=files,
             root=root,

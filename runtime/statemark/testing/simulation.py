@@ -9,20 +9,18 @@ from ..engine import core
 from ..engine.advancing import advance
 from ..engine.context import Context
 from ..errors import Refused, did_you_mean
-from ..kinds.function import Function
-from ..kinds.gate import Gate
 from ..kinds.request_action import RequestAction
-from ..kinds.run_script import RunScript
-from ..kinds.verified_action import VerifiedAction
 from ..machine import Root
 from ..model.naming import output_names
-from ..model.workflow import Workflow
+from ..model.workflow import Step, Workflow
 from ..run import AnyRun, Run
+from .clock import LATE, Late
 from .fakes import FakeDriver, FakeHost, NoFake, Turns
 from .transitions import MachineClass
 from .trial import Trial
 
 MAX_ANSWERS = 10_000
+MAX_SLEEPS = 10_000
 
 
 class Answer(NamedTuple):
@@ -39,8 +37,8 @@ def answer(choice: str, /, **values: object) -> Answer:
     return Answer(choice, values)
 
 
-Scripted = str | Answer | Choice
-FakeScript = int | ScriptResult | ScriptFunction
+Scripted = str | Answer | Choice | Late
+FakeScript = int | ScriptResult | ScriptFunction | Late
 Answers = Mapping[str, Scripted | list[Any]]
 Scripts = Mapping[str, FakeScript | list[Any]]
 FakeFunction = Outputs | Mapping[str, object] | Exception | Callable[..., object] | None
@@ -75,6 +73,9 @@ def simulate(
     - `records` has the record behind each `ref`, by its id.
     - `files` are paths that count as existing. Other paths are looked up under `root`.
 
+    Sleeps take no time: the clock jumps. `LATE`, as an answer or for the script of a `wait`,
+    lets the step's deadline pass. An undo is the step `undo_<step>`, and needs its fake too.
+
     No script or fetch is ever run: one with no fake raises AssertionError. So do a refused
     answer and a key that names no such step. The folder of `run_dir` is named, but not made.
     """
@@ -85,18 +86,17 @@ def simulate(
     driver = FakeDriver(FakeHost(machine()._host(root), fakes, records or {}, files))
     driver.act(core.begin, machine.workflow.name, inputs or {})
     program = driver.context.program(driver.context.call["workflow"])
-    _check_keys("answers", agent, program, (RequestAction,))
-    _check_keys("scripts", fakes, program, (RunScript, Gate, VerifiedAction))
-    _check_keys("functions", code, program, (Function,))
-    _check_keys("people", person, program, (object,))
+    _check_keys("answers", agent, program, lambda step: isinstance(step, RequestAction))
+    _check_keys("scripts", fakes, program, lambda step: hasattr(step, "script"))
+    _check_keys("functions", code, program, lambda step: step.is_function)
+    _check_keys("people", person, program, lambda step: True)
     run: AnyRun = Run(driver)
     trial = Trial(run, machine.workflow.name)
     try:
         driver.act(advance)
-        if _play(driver, agent, person, code):
+        if not (problem := _play(driver, agent, person, code)):
             driver.is_led = False
             return trial
-        problem = f"The run still goes on after {MAX_ANSWERS:,} answers."
     except NoFake as error:
         problem = str(error)
     except Refused as refusal:
@@ -107,7 +107,10 @@ def simulate(
 
 
 def _check_keys(
-    what: str, turns: Turns, program: Mapping[str, Workflow], kinds: tuple[type, ...]
+    what: str,
+    turns: Turns,
+    program: Mapping[str, Workflow],
+    takes: Callable[[Step], bool],
 ) -> None:
     __tracebackhide__ = True
     steps = [(name, s) for name, each in program.items() for s in each.steps.values()]
@@ -116,7 +119,7 @@ def _check_keys(
     known = dict.fromkeys(
         key
         for name, step in steps
-        if isinstance(step, kinds)
+        if takes(step)
         for key in (step.id, f"{name}:{step.id}")
     )
     for key in turns.given:
@@ -129,14 +132,14 @@ def _check_keys(
             raise AssertionError(f"`{key}` is no step that takes `{what}`.{hint}")
 
 
-def _play(driver: FakeDriver, agent: Turns, person: Turns, code: Turns) -> bool:
-    """Whether the run came to rest. The first branch that can move does, as far as it can.
+def _play(driver: FakeDriver, agent: Turns, person: Turns, code: Turns) -> str:
+    """Until the run rests, or else say why it does not. The first branch that can move does, as far as it can.
 
     So the items of a call take their turns of a list just as they would one by one.
     """
     unanswered: set[int] = set()  # tickets, which must not take a sibling's turn
-    answers = 0
-    while answers < MAX_ANSWERS:
+    answers = sleeps = 0
+    while answers < MAX_ANSWERS and sleeps < MAX_SLEEPS:
         for place in driver.places():
             status, ticket = place.cursor.status, place.cursor.ticket
             if driver.run_script(place):
@@ -153,13 +156,22 @@ def _play(driver: FakeDriver, agent: Turns, person: Turns, code: Turns) -> bool:
                 break
             unanswered.add(ticket)
         else:
-            return True
-    return False
+            if not driver.sleep():
+                return ""
+            sleeps += 1
+    if answers < MAX_ANSWERS:
+        return f"The run still goes on after {MAX_SLEEPS:,} sleeps. For a script that never succeeds, give LATE."
+    return f"The run still goes on after {MAX_ANSWERS:,} answers."
 
 
 def _answer(driver: FakeDriver, place: Context, turns: Turns) -> bool:
     given = turns.take(place.workflow.name, place.cursor.step)
     if given is None:
+        return False
+    if given is LATE:
+        if place.wake_at is None:
+            raise NoFake(f"`{place.cursor.step}` has no deadline here to be LATE for.")
+        driver.clock.give_up_on(place)
         return False
     run: AnyRun = Run(driver, place.cursor.ticket if place.path else None)
     if not isinstance(given, Answer):

@@ -97,7 +97,7 @@ class _Trail:
     def follow(self, event: Event) -> Iterator[tuple[str, Transition]]:
         if event["event"] == "exhausted":
             self.passed_over.append(event["step"])
-        elif event["event"] == "visit":
+        elif event["event"] == "visit" and event["kind"] != "undo":
             call, workflow = event["frame"][0], event["workflow"]
             reached = [*self.passed_over, event["step"]]
             if call in self.last_visit and call != self.base and not self.has_jumped:

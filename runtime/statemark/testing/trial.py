@@ -5,8 +5,10 @@ from types import EllipsisType
 from typing import Self
 
 from ..driving.forked import Place
+from ..engine.queries import Now
 from ..errors import listing
 from ..run import AnyRun
+from .clock import START
 from .transitions import MachineClass, Transition, by_branch, taken, transitions
 
 
@@ -36,6 +38,11 @@ class Trial:
             for each in by_branch(self.run.driver.history())
             if each["event"] == "visit"
         ]
+
+    @property
+    def elapsed(self) -> float:
+        """The seconds that its sleeps and deadlines would have taken."""
+        return float(self.run.driver.host.answer(Now())) - START
 
     def taken(self, workflow: str | None = None) -> list[Transition]:
         """The transitions taken, in order: in the tested workflow, or in a callee."""

@@ -107,7 +107,7 @@ def test_a_prompt_has_no_commands(project):
 
 
 def test_the_typed_statuses_are_those_of_a_run():
-    shown = {*typing.get_args(Status), "parked", "interrupted"}
+    shown = {*typing.get_args(Status), "parked", "interrupted"} - {"forked"}
     assert set(typing.get_args(typed.Status)) == shown
 
 
