@@ -93,6 +93,9 @@ def _commands(version: Version) -> Iterator[tuple[str, list[str], Goal]]:
             tables.append((step.outputs, found.values))
             if script := getattr(step, "script", None):
                 yield f"`{step.id}`", _named_in(script), found.working[step.id]
+        if step.undoes and (script := getattr(step, "script", None)):
+            words = f"the undo of `{step.undoes}`"
+            yield words, _named_in(script), Goal(version.name, words)
     for table, feeding in tables:
         for name in (each for each in table if each in feeding):
             for inner in table[name].walk():

@@ -124,7 +124,7 @@ def test_a_failure_that_now_succeeds_goes_round_a_branchs_check(project, checked
         for each in (fork(checked, STYLE), fork(checked, STYLE, failed="end"))
     )
     text, is_risky = judged(project, before, after)
-    assert is_risky and "`end` can now be reached without" in text
+    assert is_risky and "RISKY: it leads round" in text
 
 
 def test_the_width_of_a_call_that_feeds_a_gate(project):

@@ -93,7 +93,7 @@ def test_a_run_shows_what_it_undoes(project):
     assert lines(graph, "hold")[1:] == ["UNDO FAILED", "▶ NOW HERE"]
     assert followed(graph) == way
     project.write("can_undo", "")
-    project.resolve(project.json("status", "r1", code=3), "retry", code=4)
+    project.resolve(project.json("status", "r1"), "retry", code=4)
     graph = drawn(project, "status", "r1")
     assert lines(graph, "hold")[1:] == ["UNDONE"]
     assert lines(graph, "nap")[-1] == "▶ NOW HERE"
@@ -101,8 +101,8 @@ def test_a_run_shows_what_it_undoes(project):
 
 
 def test_a_failed_fork_shows_the_branch_that_it_undid(project):
-    held = branch("Hold", undo("true"), code="true")
-    both = fork("Both", held, branch("Ask", "Work."), goto_on_failure="mend")
+    held = branch("Hold", "run_script", undo("true"), code="true")
+    both = fork(held, branch("Ask", text="Work."), heading="Both", failed="mend")
     project.add("w", workflow(both, action("Mend", "end"), END))
     project.json("start", "w")
     project.answer(project.json("resume", "r1", "--wait"), "fail")
