@@ -12,7 +12,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from time import perf_counter
 
-from . import speed_commands, speed_forks, speed_growth, speed_steps
+from . import speed_commands, speed_forks, speed_growth, speed_steps, speed_waits
 from .speed_timing import Row, WorkNotDone
 
 BENCHMARKS: dict[str, Callable[[Path, bool], Iterator[Row]]] = {
@@ -27,6 +27,7 @@ BENCHMARKS: dict[str, Callable[[Path, bool], Iterator[Row]]] = {
     "overlap": speed_forks.overlap,
     "branches": speed_forks.branches,
     "items": speed_forks.items,
+    "due": speed_waits.due,
     "recompile": speed_commands.recompile,
     "compile": speed_commands.full_compile,
 }
