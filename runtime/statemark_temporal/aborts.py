@@ -19,7 +19,9 @@ def abort_as_ordered(
         for each in cursors_of(context)
         if each.cursor.job
         and each.path in kept
-        and (each.step.undo or each.step.undoes)
+        and (
+            each.step.undo or each.step.undoes or (each.path and each.step.irreversible)
+        )
     }
     yield from core.abort(context, order.get("by"), order.get("undo", True), results)
 

@@ -123,6 +123,7 @@ class ActivityLoop(Loop):
     ) -> None:
         self._checkpoint, self._has_acted = Checkpoint(self.context), has_acted
         self._began_forked = bool(self.context.state.branches)
+        self.context.unheard = list(self.results)
 
     def commit(self) -> None:
         context, self._checkpoint = self.context, None

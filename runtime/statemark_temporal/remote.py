@@ -125,7 +125,12 @@ class RemoteDriver(Driver):
             return
         places: list[Context] = [branch_at(context, path) for path in leaves(context)]
         for place in places or [context]:
-            if place.step.irreversible and place.cursor.entered:
+            is_told_by_abort = place.cursor.job or place.cursor.handed_out
+            if (
+                place.step.irreversible
+                and place.cursor.entered
+                and not is_told_by_abort
+            ):
                 message += f" The irreversible step `{place.cursor.step}` may or may not have taken effect."
         context.say(message)
         list(core.abort(context, undo=False))

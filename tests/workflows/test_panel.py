@@ -74,6 +74,6 @@ def test_the_change_has_commits_since_the_base_and_untracked_files(project):
     project.write("-a new.py", "fresh\n")
     run = project.json("start", "panel", "base=base", "tests=")
     assert "old.py" in run["text"] and "-a new.py" in run["text"]
-    [diff] = project.root.glob(".statemark/runs/r2-*/change.diff")
+    [diff] = project.root.glob(".statemark/runs/r2-*/panel-*/change.diff")
     assert "+after" in diff.read_text() and "+fresh" in diff.read_text()
     project.json("start", "panel", "base=--nowhere", code=4)

@@ -36,7 +36,7 @@ def routes(context: Context, choice: str, names: list[str]) -> list[str]:
         if "step" not in origin.binding:
             return [context.workflow_of(origin.frame).start]
         if blame.is_gone(context, origin):
-            message = f"The step `{origin.binding['step']}` that set it is no longer in the workflow."
+            message = f"The step `{origin.binding['step']}` that set it is no longer in the workflow, or its fork has changed."
             raise Refused("misfit", f"{message} Use `rewind` instead.")
         step = context.workflow_of(origin.frame).steps[origin.binding["step"]]
         if blame.has_joined(step, origin):
@@ -340,7 +340,12 @@ def _correct(
         cursor.clock += 1
         cursor.barrier = cursor.clock
         context.log("visit", kind="correction", frame=(cursor.call, cursor.values))
-        context.bind(values, target)
+        # What came from the branches of a fork stays theirs.
+        joined = {name: each for name, each in values.items() if "join" in each}
+        now: Binding = {"clock": cursor.clock, "before": cursor.values}
+        context.bind({n: each for n, each in values.items() if n not in joined}, target)
+        if joined:
+            context.keep({name: each | now for name, each in joined.items()})
         for name in values:  # the others are still the step's own
             note_files = note_approved if name in given else note_checked
             yield from note_files(context, [name])

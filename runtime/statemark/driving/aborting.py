@@ -17,12 +17,12 @@ class Aborting(Driving, Protocol):
 
 def abort(driver: Aborting, by: str | None, undo: bool) -> None:
     """In two moves, so that the run's scripts have ended before the first undo begins."""
-    # A script that succeeded while no command was there has to be undone as well.
+    # A script that succeeded while no command was there has to be undone, or told of.
     results = {
         job: driver.performer.collect(job, each)
         for each in cursors_of(driver.context)
         if (job := each.cursor.job)
-        and (each.step.undo or each.step.undoes)
+        and (each.step.undo or each.step.undoes or each.step.irreversible)
         and not driver.performer.is_active(job)
     }
     driver.act(core.abort, by, undo, results)

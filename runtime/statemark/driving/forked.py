@@ -112,8 +112,13 @@ class Forked:
     ) -> None:
         """As `Loop.begin`. A sibling's work is no reason to refuse an answer."""
         root, entries = self.driver.context, leaves(self.driver.context)
-        jobs = (each.job for each in entries.values() if each.job != IN_THIS_PROCESS)
-        self._jobs = list(filter(None, jobs))
+        jobs = {
+            path: each.job
+            for path, each in entries.items()
+            if each.job and each.job != IN_THIS_PROCESS
+        }
+        self._jobs = list(jobs.values())
+        root.unheard = [path for path, job in jobs.items() if not self.is_active(job)]
         for job in self._jobs if operation is core.abort else ():
             self.driver.performer.runner.require_reachable(job)
         touched = (

@@ -1,4 +1,4 @@
-"""Aborting a run that has something to undo."""
+"""Aborting a run that has something to undo, or to tell of what it did."""
 
 from collections.abc import Iterator, Mapping
 
@@ -22,15 +22,23 @@ def begin_to_abort(
     """True if the run now undoes, and ends after that. `results` are of scripts that have ended."""
     root, entries, remarks = root_of(context), list[Done](), []
     for each in cursors_of(root):
-        job = each.cursor.job
+        job, step = each.cursor.job, each.step
         if job and job in results and results[job].code == 0:
             each.cursor.job = None
             yield from present_step(each).complete(each, results[job])
-        elif _is_at_work(each) and not each.step.undoes:
-            each.close_way_back()
-            if each.step.undo:
+            if step.irreversible and not step.undo:
                 remarks.append(
-                    f"`{each.step.id}` was cut off, so it is not undone. See what it did."
+                    f"The irreversible step `{step.id}` had already succeeded."
+                )
+        elif _is_at_work(each) and not step.undoes:
+            each.close_way_back()
+            if step.undo:
+                remarks.append(
+                    f"`{step.id}` was cut off, so it is not undone. See what it did."
+                )
+            elif step.irreversible:
+                remarks.append(
+                    f"The irreversible step `{step.id}` may or may not have taken effect."
                 )
         entries += _entries(each)
     entries = undoing.still_open(root, entries)

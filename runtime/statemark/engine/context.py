@@ -45,6 +45,9 @@ class Context:
         self.options = options
         self.events: list[Event] = []
         self.due: Execute | None = None  # the script that the driver is to start
+        self.unheard: Sequence[
+            str
+        ] = ()  # the branches whose script's result is still to come in
         if self.cursor.call:
             self.switch(self.cursor.frame())
 

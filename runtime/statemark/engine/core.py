@@ -125,7 +125,8 @@ def abort(
     """If there is something to undo, the run is left ready for `advance` to do that first."""
     if not context.is_open:
         return
-    if context.state.undoable or context.state.branches or context.step.undo:
+    state, step = context.state, context.step
+    if state.undoable or state.branches or step.undo or step.irreversible:
         from .aborting import begin_to_abort
 
         if (yield from begin_to_abort(context, by, undo, results)):

@@ -168,7 +168,10 @@ class _Tree:
     def _next_to_move(self) -> Context | None:
         """The innermost first, so that what has begun ends before more begins."""
         forked = [path for path, each in self.table.items() if each.status == "forked"]
-        has_room = len(self.table) - len(forked) < MOST_AT_ONCE
+        # A script that has ended may have failed, so nothing starts until that is known.
+        has_room = len(self.table) - len(forked) < MOST_AT_ONCE and not any(
+            path in self.table and self.table[path].job for path in self.root.unheard
+        )
         for path in (*reversed(forked), *[""] * (self.root.cursor.status == "forked")):
             record = _record(self.open(path))
             can_start = has_room and record["open"] < record["width"]

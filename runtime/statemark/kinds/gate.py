@@ -154,7 +154,7 @@ def _reject(
                 "\nNo step of this call set the value, so there is nothing to retry."
             )
         elif blame.is_gone(context, origin):
-            message += "\nThe step that set the value is no longer in the workflow."
+            message += "\nThe step that set the value is no longer in the workflow, or its fork has changed."
         elif origin.binding["visit"] <= cursor.barrier:
             message += "\nA retry would go back past an irreversible step or a person's answer."
         elif used >= gate.retries:

@@ -97,6 +97,9 @@ class Parallel(Kind):
                 for each in again["outcomes"]
                 if each["label"] not in again["asked"]
             ]
+            if any(each["has_acted"] for each in kept):
+                # Going back to this visit would open those as well.
+                context.cursor.barrier = context.cursor.clock
             starts = [
                 each._replace(item=again.get("answers", {}).get(each.label))
                 for each in starts

@@ -127,6 +127,26 @@ def test_only_its_own_irreversible_step_keeps_a_branch_from_being_asked_again(
     assert run.status == status
 
 
+def test_asking_one_branch_again_opens_no_way_back_past_a_siblings_action(start):
+    run = start(
+        gate("Sure", "fork", "1 > 0"),
+        fork(branch("pay", irreversible=True), giving("b"), ok="check"),
+        gate("Check", "merge", MALFORMED),
+        MERGE,
+    )
+    run.next("done").next("done", b=0).next("done", b=1)
+    with pytest.raises(sm.Refused, match="past an irreversible step"):
+        run.rewind("fork")
+
+
+def test_correcting_the_list_of_failures_leaves_the_branches_their_values(start):
+    arms = fork(giving("a"), giving("b"), ok="check", save_failed_to="lost")
+    run = start(arms, gate("Check", "end", "len(lost) > 0", "a > 1"))
+    run.next("done", a=1).next("done", b=1).resolve("correct", lost=["b"], by="me")
+    assert (run.stop["set_by"], run.values["lost"]) == ("a", ["b"])
+    assert labels(run.resolve("retry", by="me")) == ["a"]
+
+
 def test_a_person_corrects_a_value_after_the_join(start):
     before = section("Set", "set", with_={"c": 9}, next="fork")
     run = start(

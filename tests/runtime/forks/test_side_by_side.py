@@ -48,6 +48,36 @@ def test_a_script_runs_on_and_holds_up_no_answer(project):
     assert not list(project.root.glob(".statemark/*-jobs/*"))
 
 
+def let_scripts_end(project):
+    project.write("go", "")
+    eventually(lambda: '"running"' not in project.cli("status", "r1", "--json").out)
+
+
+@pytest.mark.parametrize("command", [("resume", "r1"), ("next", "r1.1", "done")])
+def test_nothing_starts_before_a_failure_that_has_happened_is_taken_up(
+    project, command
+):
+    failing = branch(
+        "y", "run_script", code="until test -e go; do sleep 0.02; done; false"
+    )
+    add(project, branch("a"), held("x"), failing, branch("late"), limit=3)
+    project.json("start", "w")
+    let_scripts_end(project)
+    project.cli(*command)
+    assert "late" not in {each["step"] for each in project.json("log", "r1")["events"]}
+
+
+@pytest.mark.parametrize("has_ended", [True, False])
+def test_abort_tells_of_an_irreversible_script(project, has_ended):
+    sure = gate("Sure", "fork", "1 > 0")
+    add(project, held("pay", irreversible=True), branch("a"), before=[sure])
+    project.json("start", "w")
+    if has_ended:
+        let_scripts_end(project)
+    said = "had already succeeded" if has_ended else "may or may not have taken effect"
+    assert f"`pay` {said}" in project.cli("abort", "r1").out
+
+
 def test_a_branch_waits_for_its_own_verify(project):
     add(project, branch("a", text=verify("sleep 0.1; test -e ok")), branch("b"))
     run = project.answer(project.json("start", "w"), "done")
