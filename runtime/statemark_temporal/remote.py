@@ -13,7 +13,7 @@ from statemark.driving.driver import Driver
 from statemark.driving.host import Host
 from statemark.driving.loop import Operation
 from statemark.engine import core
-from statemark.engine.branches import branch_at, holder_of, leaves, next_wake, path_of
+from statemark.engine.branches import holder_of, next_wake, path_of
 from statemark.engine.context import Context, Options
 from statemark.engine.effects import Query
 from statemark.engine.forks import is_only_recorded
@@ -123,15 +123,6 @@ class RemoteDriver(Driver):
             raise Refused("ended", f"{message} The run had not begun.")
         if not context.is_open:
             return
-        places: list[Context] = [branch_at(context, path) for path in leaves(context)]
-        for place in places or [context]:
-            is_told_by_abort = place.cursor.job or place.cursor.handed_out
-            if (
-                place.step.irreversible
-                and place.cursor.entered
-                and not is_told_by_abort
-            ):
-                message += f" The irreversible step `{place.cursor.step}` may or may not have taken effect."
         context.say(message)
         list(core.abort(context, undo=False))
 

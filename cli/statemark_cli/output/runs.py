@@ -51,7 +51,10 @@ def describe(run: dict[str, Any], program: str = "statemark") -> str:
 
         advice = timed_advice(run, f"{program} resume {run['run']}", advice)
     parts.append(advice)
-    if run.get("source_changed") and "own" not in run:  # a fork can't migrate
+    is_undoing = (run["stop"] or {}).get("reason") == "undo-failed"
+    if run.get("source_changed") and not (
+        "own" in run or is_undoing
+    ):  # these can't migrate
         parts.append(
             f"The workflow has changed since this run began. `statemark migrate {run['run']}` moves it on."
         )

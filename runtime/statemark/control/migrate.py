@@ -7,8 +7,9 @@ from ..engine.effects import Work
 from ..engine.linking import link
 from ..engine.state import Activation, Event, Frame, Pin
 from ..engine.timing import time_in_step
+from ..engine.undoing import still_open
 from ..engine.verifying import can_run_commands
-from ..errors import Refused
+from ..errors import Refused, listing
 from ..kinds.wait import Wait
 from ..model.headers import header_of
 from ..model.workflow import Workflow
@@ -66,6 +67,9 @@ def migrate(context: Context, history: Sequence[Event], by: str | None) -> Work[
         frames[index] = yield from _with_new_inputs(context, frames[index], pin)
     context.switch(_restack(context, frames, pins))
     yield from _keep_time(context)
+    done = still_open(context, context.unlink(cursor.undos))
+    if steps := dict.fromkeys(each["step"] for each in done):
+        context.say(f"What has succeeded keeps the undo that it had: {listing(steps)}.")
     context.log("migrated", by=by if obstacles else None)
     context.issue_ticket()  # an answer to the old wording is no answer to the new
     # A workflow may have gained a brief, which is shown with the step.

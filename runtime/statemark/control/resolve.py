@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..engine import blame, returning
+from ..engine import blame, returning, undoing
 from ..engine.advancing import advance
 from ..engine.arrival import admit, admit_all
 from ..engine.computing import carried
@@ -135,6 +135,10 @@ def _carry_out(
             text = "\n".join(
                 filter(None, [f"Failed by {answer.by}: {stop['message']}", note])
             )
+            if context.step.undo and context.step.irreversible and cursor.entered:
+                undoing.leave(
+                    context, f"`{cursor.step}` is not undone. See what it did."
+                )
             returning.fail(context, text, text)
         case "done":
             context.bind(values, target)
@@ -311,6 +315,10 @@ def _correct(
     # A `verify` counts as the step after the answer that it checks.
     lag = None if cause.set_at is None else max(cursor.clock - cause.set_at, 1)
     context.log("corrected", lag=lag, **cause._asdict())
+    set_by = context.bindings_of(origin.frame)
+    for name in () if is_new else given:
+        if step := set_by[name].get("step"):
+            undoing.amend(context, origin.frame, step, {name: values[name]})
     if "step" not in origin.binding:
         call = context.heap.get(origin.frame["call"]) | {
             "inputs": context.heap.put(values)

@@ -57,6 +57,10 @@ class Performer:
             return Result(None)
         return self.runner.collect(job, context.workflow.name, context.cursor.step)
 
+    def cancel(self, job: str) -> None:
+        if job != IN_THIS_PROCESS:
+            self.runner.cancel(job)
+
     def is_active(self, job: str) -> bool:
         return job != IN_THIS_PROCESS and self.runner.is_active(job)
 

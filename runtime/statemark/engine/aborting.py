@@ -30,24 +30,26 @@ def begin_to_abort(
                 remarks.append(
                     f"The irreversible step `{step.id}` had already succeeded."
                 )
-        elif _is_at_work(each) and not step.undoes:
-            each.close_way_back()
+        elif not step.undoes and (_is_at_work(each) or _may_have_acted(each)):
+            if _is_at_work(each):
+                each.close_way_back()
             if step.undo:
                 remarks.append(
                     f"`{step.id}` was cut off, so it is not undone. See what it did."
                 )
-            elif step.irreversible:
+            if step.irreversible:
                 remarks.append(
                     f"The irreversible step `{step.id}` may or may not have taken effect."
                 )
         entries += _entries(each)
-    entries = undoing.still_open(root, entries)
+    every, entries = entries, undoing.still_open(root, entries)
     approved = dict.fromkeys(each["step"] for each in entries if each["was_approved"])
     if undo and approved and not by:
         message = f"Aborting would undo {listing(approved)}, which a person approved, so it takes a person."
         raise Refused(
             "needs-person", f"{message} `abort --no-undo` leaves all as it is."
         )
+    jobs = [each.cursor.job for each in cursors_of(root) if each.cursor.job]
     if root.cursor.undoing:
         undoing.put_back(root)
     if entries and not undo:
@@ -55,14 +57,17 @@ def begin_to_abort(
             f"Not undone: {listing([each['step'] for each in reversed(entries)])}."
         )
     for remark in remarks:
-        root.say(remark)
-        root.log("left", message=remark)
+        undoing.leave(root, remark)
+    undoing.tell_of_closed(root, every)
     root.due, root.cursor.undos = None, undoing.linked(root, entries) if undo else None
     if not (undo and entries):
         return False
     root.log("aborting", by=by)
     root.cursor.fork, root.state.branches, root.state.parked = None, None, False
-    return undoing.begin(root, -1, ["abort"])
+    undoing.begin(root, -1, ["abort"])
+    if jobs and root.cursor.undoing:  # this command may be killed before they end
+        root.cursor.undoing |= {"cut_off": jobs}
+    return bool(root.cursor.undoing)
 
 
 def would_undo_approved(root: Context) -> bool:
@@ -74,6 +79,13 @@ def would_undo_approved(root: Context) -> bool:
 def _is_at_work(context: Context) -> bool:
     cursor = context.cursor
     return bool(cursor.job or cursor.handed_out)
+
+
+def _may_have_acted(context: Context) -> bool:
+    """At an irreversible step that an agent was shown, or that has stopped since it began."""
+    cursor, step = context.cursor, context.step
+    is_known = step.is_function and not cursor.stop  # its handler was never called
+    return step.irreversible and cursor.entered and not is_known
 
 
 def _entries(context: Context) -> Iterator[Done]:

@@ -29,6 +29,10 @@ def expire(context: Context, more: str = "") -> None:
     step, due = context.step, context.wake_at
     message = f"The deadline of `{step.id}` ({spelt(step.deadline or 0)}) has passed."
     message = f"{message} {more}".strip()
+    if step.undo:
+        context.say(
+            f"`{step.id}` had no answer in time, so whatever it did is not undone."
+        )
     context.log("expired", target=step.goto_on_deadline)
     if step.goto_on_deadline is None:
         context.halt(reason="limit", message=message, check="deadline")
@@ -67,5 +71,5 @@ def refusal_if_late(context: Context, ticket: int) -> Work[Refused | None]:
         context.ticket and (yield from wake(context))
     ):
         return None
-    message = f"Ticket {context.options.run}.{ticket} has expired: the deadline of `{step}` has passed."
+    message = f"That ticket has expired: the deadline of `{step}` has passed."
     return Refused("stale-ticket", message)

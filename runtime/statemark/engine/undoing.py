@@ -4,13 +4,14 @@ An undo is a step of the workflow that no transition leads to. It runs in the fr
 step left behind, and the cursor's own place is put aside meanwhile.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NotRequired, TypedDict
 
+from ..errors import listing
 from ..model.rows import leads_back, successes
 from .context import Context
 from .heap import Key
-from .state import Frame
+from .state import Binding, Frame
 
 
 class Done(TypedDict):
@@ -46,6 +47,23 @@ def note_leaving(context: Context, target: str) -> None:
     cursor.undos = linked(context, [done], cursor.undos)
 
 
+def amend(
+    context: Context, frame: Frame, step: str, right: Mapping[str, Binding]
+) -> None:
+    """A person has corrected what the step set in that call, so its latest undo gets that too."""
+    heap, entries = context.heap, context.unlink(context.cursor.undos)
+    call = heap.get(frame["call"])["id"]
+    for at, done in reversed(list(enumerate(entries))):
+        if done["step"] == step and heap.get(done["frame"]["call"])["id"] == call:
+            bindings = context.bindings_of(done["frame"])
+            own = {name: bindings.get(name, {}) | each for name, each in right.items()}
+            entries[at] = done | {
+                "frame": done["frame"] | {"values": heap.put(bindings | own)}
+            }
+            context.cursor.undos = linked(context, entries)
+            return
+
+
 def waived_in_row(context: Context, target: str) -> list[str] | None:
     """A person's approval holds for each step of a row of irreversible ones, but only once."""
     step = context.step
@@ -69,6 +87,21 @@ def still_open(context: Context, entries: Iterable[Done]) -> list[Done]:
     return sorted(live, key=lambda each: each["number"])
 
 
+def tell_of_closed(context: Context, entries: Iterable[Done]) -> None:
+    closed = (each for each in entries if each["number"] <= context.state.no_return)
+    if names := dict.fromkeys(each["step"] for each in closed):
+        leave(
+            context,
+            f"Not undone, as a later irreversible step has no undo: {listing(names)}.",
+        )
+
+
+def leave(context: Context, remark: str) -> None:
+    """Say what stays as it is."""
+    context.say(remark)
+    context.log("left", message=remark)
+
+
 def begin(context: Context, since: int, then: list[Any]) -> bool:
     """Undo what has succeeded after that clock. False if there is nothing.
 
@@ -78,6 +111,7 @@ def begin(context: Context, since: int, then: list[Any]) -> bool:
     while cursor.undos and (link := context.heap.get(cursor.undos))[0]["clock"] > since:
         entries.append(link[0])
         cursor.undos = link[1]
+    tell_of_closed(context, entries)
     todo = linked(context, still_open(context, entries))
     if todo:
         place = {

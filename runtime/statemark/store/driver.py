@@ -151,6 +151,9 @@ class StoredDriver(Driver):
     ) -> None:
         if self.context.state.branches:
             self.forked.begin(operation, arguments, has_acted)
+        # No undo may begin beside a script that a killed `abort` did not see out.
+        for job in (self.context.cursor.undoing or {}).get("cut_off", ()):
+            self.performer.cancel(job)
         if operation is core.abort and self._saved_job:
             self.performer.runner.require_reachable(self._saved_job)
         if has_acted or operation is core.abort:

@@ -12,6 +12,7 @@ from kit import (
     branch,
     eventually,
     fork,
+    gate,
     script,
     section,
     undo,
@@ -151,8 +152,56 @@ def test_nothing_is_undone_past_a_point_of_no_return(project):
         publish,
         undoable("b", "fail"),
     )
-    project.resolve(project.json("start", "w", code=3), "publish", code=4)
+    run = project.resolve(project.json("start", "w", code=3), "publish", code=4)
     assert effects(project) == ["a", "b", "undo b-1"]
+    assert "a later irreversible step has no undo: `a`" in said(run)
+
+
+def said(run):
+    return "\n".join(each["text"] for each in run["messages"])
+
+
+@pytest.mark.parametrize("is_forked", [False, True])
+def test_an_undo_gets_the_value_that_a_person_has_corrected(project, is_forked):
+    back = undo(f"echo undo {var('id')} >> effects")
+    keys = {"text": back, "outputs": {"id": "str"}}
+    book = (
+        fork(branch("Book", **keys), ok="check")
+        if is_forked
+        else action("Book", "check", **keys)
+    )
+    add(project, book, gate("Check", "fail", "id == 'good'"))
+    run = (
+        project.module("w")
+        .MACHINE()
+        .start()
+        .next("done" if is_forked else "check", id="typo")
+    )
+    run.resolve("correct", id="worse", by="me").resolve("correct", id="good", by="me")
+    assert (run.status, effects(project)) == ("failed", ["undo good"])
+
+
+@pytest.mark.parametrize("choice", ["abort", "fail"])
+def test_a_step_whose_outcome_is_unknown_is_named_and_not_undone(project, choice):
+    pay = undoable("pay", "end", code="kill -9 $$", irreversible=True)
+    add(project, approve("pay"), pay)
+    stopped = project.resolve(project.json("start", "w", code=3), "pay", code=3)
+    assert "not undone" in said(project.resolve(stopped, choice, code=4))
+
+
+def test_an_abort_names_the_irreversible_step_that_an_agent_was_shown(project):
+    ship = action("Ship", "end", irreversible=True)
+    add(project, gate("Sure", "ship", "1 > 0"), ship)
+    project.json("start", "w")
+    assert "`ship` may or may not" in said(project.json("abort", "r1"))
+
+
+def test_a_migration_says_that_the_old_undo_stays(project):
+    add(project, undoable("a", "ask"), ASK)
+    run = project.module("w").MACHINE().start()
+    add(project, undoable("a", "ask", "echo new >> effects"), ASK)
+    project.json("compile")
+    assert "keeps the undo that it had: `a`" in said(run.migrate(by="me").to_json())
 
 
 def test_an_irreversible_step_that_failed_is_no_such_point(project):
@@ -258,3 +307,36 @@ def test_an_undo_where_none_can_be_is_an_error_on_its_line(project, step):
     project.add("w", text := workflow(step, END))
     ((code, line),) = project.findings()
     assert code == "bad-structure" and "statemark undo" in text.splitlines()[line - 1]
+
+
+@pytest.mark.parametrize("is_forked", [False, True])
+def test_no_undo_begins_beside_a_script_that_a_killed_abort_left(
+    project, monkeypatch, is_forked
+):
+    class Killed(BaseException):
+        pass
+
+    def die(*_):
+        raise Killed
+
+    code = (
+        "trap 'echo ended >> effects; exit 1' TERM; echo begun >> effects;"
+        " until test -e go; do sleep 0.02; done"
+    )
+    slow = (
+        fork(branch("Slow", "run_script", code=code), branch("Work", text="Do."))
+        if is_forked
+        else script("Fork", code, "end", "fail")
+    )
+    add(project, undoable("a", "fork"), slow)
+    try:
+        with project.spawn("start", "w") as command:
+            eventually(lambda: "begun" in effects(project))
+            command.kill()
+        with monkeypatch.context() as patch, pytest.raises(Killed):
+            patch.setattr("statemark.scripts.stopping.cancel", die)
+            project.cli("abort", "r1")
+        assert project.json("resume", "r1", code=4)["status"] == "aborted"
+        assert effects(project) == ["a", "begun", "ended", "undo a-1"]
+    finally:
+        project.write("go", "")
