@@ -59,6 +59,7 @@ DOORS = {
         "statemark.driving.forked",
         "statemark.driving.performer",
         "statemark.driving.sleeping",
+        "statemark.driving.watching",
         "statemark.engine.events",
     },
     "driving.forked": {"concurrent.futures"},
@@ -66,8 +67,14 @@ DOORS = {
     "driving.limits": {"statemark.driving.backtracking"},
     "driving.looking": {"statemark.scripts.commands", "statemark.model.objects"},
     "driving.performer": {"statemark.scripts.runner"},
-    "store": {"statemark.store.database", "statemark.project.files"},
-    "store.driver": {"statemark.store.announce"},
+    "store": {
+        "statemark.project.files",
+        "statemark.store.cleaning",
+        "statemark.store.database",
+        "statemark.store.finding",
+    },
+    "store.finding": {"statemark.store.liveness"},
+    "store.driver": {"statemark.driving.watching", "statemark.store.announce"},
 }
 COMPILER_LIBRARIES = {
     *("statemark_compiler", "jinja2", "markdown_it", "yaml", "libcst"),

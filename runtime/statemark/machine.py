@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
 from .driving.answers import FetchFunction, ScriptFunction
 from .driving.driver import Driver
-from .driving.host import Host
+from .driving.host import Host, Listener
 from .engine import core
 from .engine.advancing import advance
 from .engine.effects import Linked, Listed
@@ -44,6 +44,7 @@ class Machine(Generic[StepId, Handlers]):
 
     `scripts` and `fetches` put functions in the place of commands. `loader` finds callees
     and `workflow` values; by default they come from the folder that holds the module.
+    `on_event` is given each event of a run once it is saved.
     """
 
     workflow: ClassVar[Workflow]
@@ -91,8 +92,10 @@ class Machine(Generic[StepId, Handlers]):
         scripts: Mapping[str, ScriptFunction] | None = None,
         fetches: Mapping[str, FetchFunction] | None = None,
         loader: Loader | None = None,
+        on_event: Listener | None = None,
     ) -> None:
         self._scripts, self._fetches, self._loader = scripts, fetches, loader
+        self._on_event = on_event
         self._hosts: dict[Root | None, Host] = {}
         if scripts:
             from .driving.stand_ins import check_keys
@@ -120,25 +123,27 @@ class Machine(Generic[StepId, Handlers]):
         return Run(open_run(cls, store.database, run, root, options))
 
     def _start(
-        self, store: "Store | None", root: Root | None, inputs: dict[str, Any]
+        self,
+        store: "Store | None",
+        root: Root | None,
+        inputs: dict[str, Any],
+        key: str | None = None,
     ) -> Run[StepId, Handlers]:
         """An input that was left as `...` takes its default."""
         host, name = self._host(root), self.workflow.name
         inputs = {key: value for key, value in inputs.items() if value is not ...}
-        if store is None:
-            driver = Driver(host, State(), Heap())
-            driver.act(core.begin, name, inputs)
-        else:
-            from .store.driver import StoredDriver
+        if store is not None or key is not None:
+            from .store.starting import create, launch
 
-            driver = StoredDriver.start(host, store.database, name, inputs)
+            database = store.database if store else None
+            return Run(launch(create(host, database, name, inputs, key)))
+        driver = Driver(host, State(), Heap())
+        driver.act(core.begin, name, inputs)
         driver.act(advance)
         return Run(driver)
 
-    async def _astart(
-        self, store: "Store | None", root: Root | None, inputs: dict[str, Any]
-    ) -> Run[StepId, Handlers]:
-        return await in_thread(self._start, store, root, inputs)
+    async def _astart(self, *given: Any) -> Run[StepId, Handlers]:
+        return await in_thread(self._start, *given)
 
     def _host(self, root: Root | None) -> Host:
         if root in self._hosts:
@@ -153,7 +158,7 @@ class Machine(Generic[StepId, Handlers]):
             find_project(folder, beside) if root is None else project_at(Path(root))
         )
         loader = _OwnFirst(self, self._on_disk_or_in_zip(folder), project)
-        host = Host(project, loader, self._scripts, self._fetches)
+        host = Host(project, loader, self._scripts, self._fetches, None, self._on_event)
         if self._scripts:
             from .driving.stand_ins import require_known_scripts
 

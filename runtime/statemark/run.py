@@ -250,8 +250,8 @@ class Run(Generic[StepId, Handlers]):
     async def aresume(self, *, wait: bool = False) -> Self:
         return await in_thread(self.resume, wait=wait)
 
-    def park(self) -> Self:
-        self.driver.act(core.park)
+    def park(self, reason: str = "") -> Self:
+        self.driver.act(core.park, *filter(None, [reason]))
         return self
 
     def abort(self, *, by: str | None = None, undo: bool = True) -> Self:

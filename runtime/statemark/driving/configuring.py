@@ -32,6 +32,7 @@ def configured(
         "scripts": scripts,
         "fetches": {**(machine._fetches or {}), **(options.get("fetches") or {})},
         "loader": options.get("loader") or machine._loader,
+        "on_event": options.get("on_event") or machine._on_event,
     }
     if options.keys() - merged.keys():  # only a subclass's constructor can take these
         own = {key: each for key, each in merged.items() if each}

@@ -117,6 +117,13 @@ class Driver(Loop):
 
     def remark(self, event: Event) -> None:
         self.context.events.append(event)
+        self._tell_from(len(self.context.events) - 1)
+
+    def _tell_from(self, position: int) -> None:
+        if self.host.is_watched():
+            from .watching import tell_from
+
+            tell_from(self.host, self.context, position)
 
     def is_driven(self) -> bool:
         return False
@@ -148,7 +155,9 @@ class Driver(Loop):
         self._checkpoint = Checkpoint(self.context)
 
     def commit(self) -> None:
-        self._checkpoint = None
+        begun, self._checkpoint = self._checkpoint, None
+        if begun:
+            self._tell_from(begun.logged)
 
     def roll_back(self) -> bool:
         if self._checkpoint:

@@ -53,8 +53,10 @@ class Forked:
     def status(self) -> str:
         return fork_view.status_of(self.driver.context, self.is_active)
 
-    def next_wake(self) -> float | None:
-        return next_wake(self.driver.context)
+    def standing(self) -> tuple[str, float | None]:
+        """Its status if all its scripts are alive, and when it is next due."""
+        root = self.driver.context
+        return fork_view.status_of(root, lambda _: True), next_wake(root)
 
     def place(self, ticket: int | None) -> Context:
         root = self.driver.context

@@ -1,5 +1,6 @@
 """The outside world of a run: a project on this machine, and what it can be asked."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ from ..engine.effects import Execute, Link, ListTagged, Query
 from ..project.modules import Loader
 from ..project.root import Project
 from .answers import FetchFunction, ScriptFunction
+
+Listener = Callable[[Any], object]
 
 
 class Host:
@@ -21,6 +24,7 @@ class Host:
         scripts: Mapping[str, ScriptFunction] | None = None,
         fetches: Mapping[str, FetchFunction] | None = None,
         tell: Callable[[str], None] | None = None,
+        on_event: Listener | None = None,
     ) -> None:
         self.project = project
         self.loader = loader
@@ -28,6 +32,13 @@ class Host:
         self.fetches = fetches or {}
         # It is given a line for each thing that would otherwise go unseen.
         self.tell = tell
+        self.on_event = on_event
+
+    def is_watched(self) -> bool:
+        """Nobody can have asked for log records without importing `logging`."""
+        logging = None if self.on_event else sys.modules.get("logging")
+        wants = logging and logging.getLogger("statemark").isEnabledFor(logging.INFO)
+        return bool(self.on_event or wants)
 
     def options(self, run: str = "") -> Options:
         project = self.project

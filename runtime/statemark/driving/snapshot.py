@@ -60,6 +60,7 @@ def restore(host: Host, name: str, snapshot: Mapping[str, Any]) -> Driver:
             raise TypeError("the log is not a list of events")
         driver = Driver(host, State(), heap)
         driver.drive(driver.carry_out(_take_up, name, snapshot))
+        driver.context.events[:0] = log  # only now, or a listener would hear it again
     except UnknownFields as fields:
         message = f"The snapshot is from a newer statemark: its state has {fields}."
         raise Refused("snapshot-too-new", message) from None
@@ -86,7 +87,6 @@ def _take_up(context: Context, name: str, snapshot: Mapping[str, Any]) -> Work[N
                 "misfit",
                 f"`{each}` has changed in more than its wording since this snapshot.",
             )
-    context.events = snapshot["log"]
     relink(context, pin)
     # A lost value should fail here, and not in whichever later step first reads it.
     for frame in context.frames():

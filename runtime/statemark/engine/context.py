@@ -23,6 +23,10 @@ class Options(NamedTuple):
     program: Sequence[str] = ("statemark",)  # how each printed command begins
     state_dir: str = ".statemark"
 
+    def run_dir(self, token: str) -> str:
+        name = "-".join(filter(None, (self.run, token))) or "run"
+        return os.path.join(self.root, self.state_dir, "runs", name)
+
 
 class Context:
     # The top frame, read out of the heap.
@@ -100,8 +104,7 @@ class Context:
 
     @property
     def run_dir(self) -> str:
-        name = "-".join(filter(None, (self.options.run, self.state.token))) or "run"
-        return os.path.join(self.options.root, self.options.state_dir, "runs", name)
+        return self.options.run_dir(self.state.token)
 
     def module(self, pin: Pin) -> Key:
         key: Key = self.heap.get(pin["program"])[pin["name"]]

@@ -99,7 +99,7 @@ def require_agents_turn(context: Context, ticket: int) -> None:
 
 def resume(context: Context) -> Work[None]:
     if context.state.parked:
-        context.state.parked = False
+        context.state.parked, context.state.park_reason = False, ""
         context.log("resumed")
     if context.wake_at is not None:
         from .timing import wake
@@ -108,11 +108,11 @@ def resume(context: Context) -> Work[None]:
     yield from advance(context)
 
 
-def park(context: Context) -> Work[None]:
+def park(context: Context, reason: str = "") -> Work[None]:
     """Set the run aside. Like `abort`, it does nothing to a run that has ended."""
-    if context.is_open and not context.state.parked:
-        context.state.parked = True
-        context.log("parked")
+    if context.is_open and (reason or not context.state.parked):
+        context.state.parked, context.state.park_reason = True, reason
+        context.log("parked", **({"message": reason} if reason else {}))
     yield from ()
 
 

@@ -7,7 +7,7 @@ from .heap import Heap, length
 from .state import Event
 
 _BOOKKEEPING = ("frame", "counts", "left", "call")
-_SHORT = 200
+_SHORT, _SHOWN = 200, 60
 
 
 def public(event: Event, heap: Heap) -> Event:
@@ -23,7 +23,11 @@ def public(event: Event, heap: Heap) -> Event:
 def brief(heap: Heap, key: str) -> Any:
     if length(key) <= _SHORT:
         return heap.get(key)
-    return f"{heap.ends(key, 60)[0]}… ({length(key):,} characters)"
+    return cut(heap.ends(key, _SHOWN)[0], key)
+
+
+def cut(beginning: str, key: str) -> str:
+    return f"{beginning[:_SHOWN]}… ({length(key):,} characters)"
 
 
 def sentence(event: Event) -> str:

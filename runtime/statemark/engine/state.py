@@ -158,6 +158,7 @@ class State:
     cursor: Cursor = field(default_factory=Cursor)
     tickets: int = _stored("tickets", 0)  # how many have been issued
     parked: bool = _stored("parked", False)
+    park_reason: str = _stored("park_reason", "")
     result: Key | None = _stored("result", None)  # the outputs, or why it was cut short
     max_depth: int = _stored("max_depth", MAX_DEPTH)
     performed: Key | None = _stored("performed", None)  # a table of irreversible steps

@@ -155,5 +155,6 @@ def view(context: Context, is_driven: bool, first_showing: bool) -> dict[str, An
         "outputs": outputs_of(context),
         "stop": stop_of(context),
         "wake_at": None if context.state.parked else context.wake_at,
+        "park_reason": (context.state.parked and context.state.park_reason) or None,
         "open": [place] if context.ticket else [],
     }

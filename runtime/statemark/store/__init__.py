@@ -10,7 +10,10 @@ from ..errors import Refused
 from ..project.root import find_project
 
 if TYPE_CHECKING:
+    from datetime import datetime, timedelta
+
     from .database import RunRow
+    from .finding import Found
 
 
 class Store:
@@ -37,6 +40,34 @@ class Store:
 
     def runs(self, *, only_open: bool = False) -> "list[RunRow]":
         return self.database.runs(only_open=only_open)
+
+    def find(
+        self,
+        *,
+        status: str | None = None,
+        workflow: str | None = None,
+        step: str | None = None,
+        key: str | None = None,
+        since: "timedelta | datetime | None" = None,
+        limit: int | None = 50,
+    ) -> "list[Found]":
+        """The runs that match all that is given, newest first. `since` is about their last change."""
+        from .finding import find
+
+        return find(self.database, status, workflow, step, key, since, limit)
+
+    def delete(self, *runs: str, dry_run: bool = False) -> list[str]:
+        """Remove these ended runs for good. One that is open is refused, and then none goes."""
+        from .cleaning import delete, named
+
+        return (named if dry_run else delete)(self.database, runs)
+
+    def prune(self, *, older_than: "timedelta", dry_run: bool = False) -> list[str]:
+        """Remove the runs that ended that long ago, and give their ids."""
+        from .cleaning import ended_before, prune
+
+        moment = time.time() - older_than.total_seconds()
+        return (ended_before if dry_run else prune)(self.database, moment)
 
     def due(self) -> "list[RunRow]":
         """The runs whose sleep or deadline is over, soonest first. `resume` moves each on."""

@@ -4,35 +4,34 @@ Nothing is overwritten. A change to a run is one new row in `commits`, numbered 
 above the row that it was made from, so of two racing changes the primary key admits one.
 """
 
-import glob
 import json
 import marshal
 import os
 import sqlite3
 import sys
-import threading
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ..driving.loop import Conflict
 from ..engine.heap import Heap, Key, LongText, length
 from ..engine.state import Event, State, UnknownFields
 from ..errors import Refused
+from ..model.workflow import Workflow
 from ..project import modules
-from ..project.state_folder import make_state_folder
 from .blobs import Blob, seal, unseal
-from .creating import create_database
-from .schema import APPLICATION_ID, FORMAT, upgrade
+from .file import StoreFile
 from .worktrees import first_run_number
 
 _CHUNK = 1 << 20
+_REVISIONS_AT_ONCE = 8
 _SHORT, _MOST_REMEMBERED = 8_192, 512
 _PYTHON = f"{sys.implementation.cache_tag}-{sys.hexversion:x}"
 _APPEND = "INSERT INTO commits VALUES (?, ?, ?, ?, ?)"
+_LAST_NUMBER = """SELECT max(number) FROM (
+    SELECT max(id) AS number FROM runs UNION SELECT max(run) FROM cleaned
+)"""
 _dump = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
@@ -48,175 +47,67 @@ class Standing(NamedTuple):
     """What a run's row repeats of its state, so that runs can be found by it."""
 
     is_open: bool
+    status: str  # "running" whether or not a process is at work on it
     wake_at: float | None
 
 
-class Database:
-    """`path` is the state folder, or the file."""
+class KeyInUse(Exception):
+    """The workflow has a run with this key already."""
 
+    def __init__(self, run: str, inputs: dict[str, Key], heap: Heap) -> None:
+        self.run = run
+        self.inputs, self.heap = inputs, heap  # of the run that was not made
+
+
+class Database(StoreFile):
     def __init__(self, path: Path) -> None:
-        self._owns_folder = not (
-            path.is_file() or path.suffix in (".db", ".sqlite", ".sqlite3")
-        )
-        self.path = path / "runs.db" if self._owns_folder else path
-        self.jobs_folder = self.path.with_name(self.path.name + "-jobs")
-        self._lock = threading.RLock()
-        self._connection: sqlite3.Connection | None = None
+        super().__init__(path)
         self._short_blobs: dict[Key, str] = {}
 
-    def worker_lock(self, run: str) -> Path:
-        return self.path.with_name(f"{self.path.name}-{run}.lock")
-
-    def files(self) -> list[Path]:
-        """All that the store has on disk."""
-        return [self.path, *self.path.parent.glob(f"{glob.escape(self.path.name)}-*")]
-
     def close(self) -> None:
-        with self._lock:
-            self._short_blobs.clear()
-            if self._connection is not None:
-                self._connection.close()
-                self._connection = None
-
-    def __del__(self) -> None:
-        if hasattr(self, "_connection"):
-            self.close()
-
-    # Opening
-
-    def _connect(self) -> sqlite3.Connection:
-        self._file = self.path.stat()
-        if not self._file.st_size:  # SQLite would delete the log beside it
-            raise self._damaged("it is empty")
-        connection = sqlite3.connect(
-            self.path, timeout=60, isolation_level=None, check_same_thread=False
-        )
-        try:
-            query = "SELECT * FROM pragma_application_id, pragma_user_version"
-            application, version = connection.execute(query).fetchone()
-            if application != APPLICATION_ID:
-                raise self._damaged("it is not a statemark store")
-            if version > FORMAT:
-                raise self._too_new(
-                    f"store format {version}; this version reads up to {FORMAT}"
-                )
-            connection.execute("PRAGMA synchronous = FULL")
-            # Without it macOS leaves a commit in the drive's cache.
-            connection.execute("PRAGMA fullfsync = ON")
-            if version < FORMAT:
-                upgrade(connection)
-        except BaseException:
-            connection.close()
-            raise
-        self._connection = connection
-        return connection
-
-    def _create(self) -> None:
-        if self._owns_folder:
-            make_state_folder(self.path.parent)
-        create_database(self.path)
-
-    def _drop_if_removed(self) -> bool:
-        """SQLite would go on using a file that nobody else can find any more."""
-        if self._connection is None:
-            return False
-        with suppress(FileNotFoundError, NotADirectoryError):
-            if os.path.samestat(self._file, self.path.stat()):
-                return False
-        self.close()
-        return True
-
-    def _removed(self) -> Refused:
-        return Refused(
-            "store-failed",
-            f"The run store {self.path} was removed or replaced while it was in use, so the"
-            " last change is lost. `statemark status` lists the runs that are left."
-            " `git clean -x` spares the store if it is given"
-            f" `-e {self.path.parent.name if self._owns_folder else self.path.name + '*'}`.",
-        )
-
-    def _too_new(self, sign: str) -> Refused:
-        message = f"{self.path} was written by a newer statemark ({sign})."
-        return Refused(
-            "store-too-new", f"{message} Upgrade statemark. The file is untouched."
-        )
-
-    def _damaged(self, cause: object) -> Refused:
-        return Refused(
-            "store-damaged",
-            f"The run store {self.path} is damaged: {cause}. It is untouched."
-            " Restore it from a backup, or move it aside to begin with an empty one.",
-        )
-
-    def _failure(self, error: Exception) -> Exception:
-        if isinstance(error, sqlite3.IntegrityError):
-            return Conflict()
-        name = getattr(error, "sqlite_errorname", None)
-        if name in ("SQLITE_NOTADB", "SQLITE_ERROR") or "CORRUPT" in (name or ""):
-            return self._damaged(error)
-        if str(error).startswith("Could not decode"):  # it has no code of its own
-            return self._damaged("some of its text is not UTF-8")
-        message = f"Can't use the run store {self.path}: {error}. The last change was not saved."
-        return Refused(
-            "store-failed",
-            f"{message} Check the disk's free space and permissions, and try again.",
-        )
-
-    def _query(self, sql: str, *arguments: object) -> list[Any]:
-        with self._lock:
-            if self._connection is None and not self.path.exists():
-                return []
-            try:
-                connection = self._connection or self._connect()
-                rows = connection.execute(sql, arguments).fetchall()
-            except sqlite3.Error as error:
-                raise self._failure(error) from None
-            if self._drop_if_removed():
-                raise self._removed()
-            return rows
-
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._lock:
-            try:
-                if self._connection is None and not self.path.exists():
-                    self._create()
-                with self._connection or self._connect() as connection:
-                    connection.execute("BEGIN IMMEDIATE")
-                    yield connection
-            except (sqlite3.Error, OSError) as error:
-                raise self._failure(error) from None
-            if self._drop_if_removed():
-                raise self._removed()
+        super().close()
+        self._short_blobs.clear()
 
     def require_run(self, run: str, started: float) -> None:
         """A store that has taken this one's place may have another run of that number."""
-        if self._query("SELECT started FROM runs WHERE id = ?", run_number(run)) != [
-            (started,)
-        ]:
+        number = run_number(run)
+        found = self.query("SELECT started FROM runs WHERE id = ?", number)
+        if not found and self.query("SELECT 1 FROM cleaned WHERE run >= ?", number):
+            raise unknown_run(run)
+        if found != [(started,)]:
             raise self._removed()
 
     # Writing
 
     def create(
-        self, workflow: str, root: Path, state: State, heap: Heap, events: list[Event]
+        self,
+        workflow: str,
+        root: Path,
+        key: str | None,
+        state: State,
+        heap: Heap,
+        events: list[Event],
+        at: float,
     ) -> str:
         # Relative when the store is in the project, so that the project can be moved.
         is_within = self.path.is_relative_to(root)
         place = os.path.relpath(root, self.path.parent) if is_within else str(root)
         with self._lock:
             self._drop_if_removed()  # a new run loses nothing by that
-        with self._transaction() as connection:
-            (last,) = connection.execute("SELECT max(id) FROM runs").fetchone()
+        with self.transaction() as connection:
+            sql = "SELECT id FROM runs WHERE key = ? AND workflow = ?"
+            for (number,) in connection.execute(sql, (key, workflow)).fetchall():
+                raise KeyInUse(f"r{number}", events[0]["values"], heap)
+            (last,) = connection.execute(_LAST_NUMBER).fetchone()
             number = last + 1 if last else first_run_number(self.path.parent)
-            row = (number, workflow, place, time.time())
+            row = (number, workflow, place, at, key)
             connection.execute(
-                "INSERT INTO runs (id, workflow, root, started, is_open)"
-                " VALUES (?, ?, ?, ?, 1)",
+                "INSERT INTO runs (id, workflow, root, started, key, is_open, status)"
+                " VALUES (?, ?, ?, ?, ?, 1, 'running')",
                 row,
             )
             connection.execute(
-                _APPEND, (number, 1, time.time(), _dump(state.to_json()), _dump(events))
+                _APPEND, (number, 1, at, _dump(state.to_json()), _dump(events))
             )
             _save_blobs(connection, heap)
         heap.entries.clear()
@@ -230,28 +121,32 @@ class Database:
         heap: Heap,
         events: list[Event],
         standing: Standing | None,
+        at: float,
     ) -> None:
         """`standing` is given only when that has changed."""
         number = run_number(run)
-        row = (number, revision, time.time(), _dump(state.to_json()), _dump(events))
+        row = (number, revision, at, _dump(state.to_json()), _dump(events))
         if not heap.entries and standing is None:
-            self._query(_APPEND, *row)
+            self.query(_APPEND, *row)
             return
-        with self._transaction() as connection:
+        with self.transaction() as connection:
             connection.execute(_APPEND, row)
             _save_blobs(connection, heap)
             if standing is not None:
-                sql = "UPDATE runs SET is_open = ?, wake_at = ? WHERE id = ?"
-                connection.execute(sql, (*standing, number))
+                sql = (
+                    "UPDATE runs SET is_open = ?, status = ?, wake_at = ? WHERE id = ?"
+                )
+                if not connection.execute(sql, (*standing, number)).rowcount:
+                    raise unknown_run(run)  # it had ended, and was cleaned just now
         heap.entries.clear()
 
-    def remark(self, run: str, revision: int, event: Event) -> None:
+    def remark(self, run: str, revision: int, event: Event, at: float) -> None:
         """Add to the log without changing the run."""
-        row = (run_number(run), revision, time.time(), _dump(event))
-        self._query("INSERT INTO remarks VALUES (?, ?, ?, ?)", *row)
+        sql = "INSERT INTO remarks SELECT id, ?, ?, ? FROM runs WHERE id = ?"
+        self.query(sql, revision, at, _dump(event), run_number(run))
 
     def set_owner(self, run: str, owner: str | None) -> None:
-        self._query("UPDATE runs SET owner = ? WHERE id = ?", owner, run_number(run))
+        self.query("UPDATE runs SET owner = ? WHERE id = ?", owner, run_number(run))
 
     # Reading
 
@@ -264,11 +159,7 @@ class Database:
     def row(self, run: str) -> RunRow:
         for row in self._rows("WHERE id = ?", run_number(run)):
             return row
-        raise Refused(
-            "unknown-run",
-            f"There is no run `{run}`. `statemark status` lists the open ones."
-            " Each project, and each git worktree, has runs of its own.",
-        )
+        raise unknown_run(run)
 
     def _rows(self, condition: str, *arguments: object) -> list[RunRow]:
         sql = f"SELECT id, workflow, root, started, owner FROM runs {condition}"
@@ -279,25 +170,36 @@ class Database:
                 os.path.normpath(os.path.join(self.path.parent, root)),
                 *rest,
             )
-            for number, workflow, root, *rest in self._query(sql, *arguments)
+            for number, workflow, root, *rest in self.query(sql, *arguments)
         ]
 
     def head(self, run: str) -> tuple[int, State]:
         sql = "SELECT revision, state FROM commits WHERE run = ? ORDER BY revision DESC LIMIT 1"
         try:
-            ((revision, state),) = self._query(sql, run_number(run))
+            ((revision, state),) = self.query(sql, run_number(run))
             return revision, State.from_json(json.loads(state))
         except UnknownFields as fields:
             raise self._too_new(f"run {run} has {fields}") from None
         except (AttributeError, ValueError, TypeError):
-            raise self._damaged(f"the state of run {run} can't be read") from None
+            raise self.damaged(f"the state of run {run} can't be read") from None
 
-    def history(self, run: str) -> list[Event]:
-        rows = self._query(
-            "SELECT revision, 0, at, events FROM commits WHERE run = ?1 UNION ALL"
-            " SELECT revision, rowid, at, '[' || event || ']' FROM remarks WHERE run = ?1"
+    def awaited_jobs(self) -> list[str | None]:
+        heap = Heap(self)
+        states = [self.head(run.id)[1] for run in self.runs(only_open=True)]
+        tables = [heap.get(each.branches) for each in states if each.branches]
+        jobs = [job for table in tables for _, _, _, job, *_ in table.values()]
+        return jobs + [each.cursor.job for each in states]
+
+    def history(self, run: str, first: int = 1, last: int = sys.maxsize) -> list[Event]:
+        """The events of these revisions."""
+        within = "WHERE run = ?1 AND revision BETWEEN ?2 AND ?3"
+        rows = self.query(
+            f"SELECT revision, 0, at, events FROM commits {within} UNION ALL"
+            f" SELECT revision, rowid, at, '[' || event || ']' FROM remarks {within}"
             " ORDER BY 1, 2",
             run_number(run),
+            first,
+            last,
         )
         try:
             return [
@@ -306,13 +208,18 @@ class Database:
                 for event in json.loads(events)
             ]
         except (ValueError, TypeError):
-            raise self._damaged(f"the log of run {run} can't be read") from None
+            raise self.damaged(f"the log of run {run} can't be read") from None
+
+    def newest_first(self, run: str, last: int) -> Iterator[Event]:
+        """It reads no further back than it is asked to."""
+        for end in range(last, 0, -_REVISIONS_AT_ONCE):
+            yield from reversed(self.history(run, end - _REVISIONS_AT_ONCE + 1, end))
 
     def blob(self, key: Key) -> str | LongText:
         """Short ones are remembered, as each branch of a fork reads much the same."""
         if text := self._short_blobs.get(key):
             return text
-        blob = Blob(key, self._query, self._damaged)
+        blob = Blob(key, self.query, self.damaged)
         if length(key) > _SHORT:
             return blob
         if len(self._short_blobs) >= _MOST_REMEMBERED:
@@ -320,9 +227,12 @@ class Database:
         text = self._short_blobs[key] = "".join(blob.chunks())
         return text
 
-    def code(self, key: Key, heap: Heap) -> CodeType:
+    def workflow(self, key: Key, heap: Heap) -> Workflow:
+        return modules.load(key, lambda key: self._code(key, heap))
+
+    def _code(self, key: Key, heap: Heap) -> CodeType:
         """A module's bytecode, which is kept so that a step need not compile it."""
-        for (cached,) in self._query(
+        for (cached,) in self.query(
             "SELECT CAST(code AS BLOB) FROM bytecode WHERE key = ? AND python = ?",
             key,
             _PYTHON,
@@ -332,7 +242,7 @@ class Database:
                 return marshal.loads(intact)  # type: ignore[no-any-return]
         code = modules.to_code(heap.text(key))
         with suppress(Refused):
-            self._query(
+            self.query(
                 "INSERT OR REPLACE INTO bytecode VALUES (?, ?, ?)",
                 key,
                 _PYTHON,
@@ -355,6 +265,14 @@ def _save_blobs(connection: sqlite3.Connection, heap: Heap) -> None:
                 "INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", (key, part, text)
             ).rowcount:
                 break  # it is there already, and whole
+
+
+def unknown_run(run: str) -> Refused:
+    return Refused(
+        "unknown-run",
+        f"There is no run `{run}`. `statemark status` lists the open ones."
+        " Each project, and each git worktree, has runs of its own.",
+    )
 
 
 def run_number(run: str) -> int:

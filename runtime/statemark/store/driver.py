@@ -1,7 +1,9 @@
 """Driving a run in a store, where other processes may be driving it too."""
 
+import time
 from collections.abc import Coroutine, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,7 +18,6 @@ from ..engine.heap import Heap, Key
 from ..engine.state import Event, State
 from ..errors import Refused
 from ..model.workflow import Workflow
-from ..project import modules
 from .database import Database, Standing
 from .workers import has_other_worker, sole_worker
 
@@ -33,18 +34,25 @@ class StoredDriver(Driver):
         self._saved_job, self._saved_branches = state.cursor.job, state.branches
         self._saved_standing = self._standing()
         self._failed_commands: set[str] = set()
+        self._key: str | None = None  # of a run that is not saved yet
 
     @classmethod
     def start(
-        cls, host: Host, database: Database, reference: str, inputs: dict[str, Any]
+        cls,
+        host: Host,
+        database: Database,
+        reference: str,
+        inputs: dict[str, Any],
+        key: str | None = None,
     ) -> Self:
         """A run that is saved and has taken no step. Refused inputs leave no run behind."""
         self = cls(host, database)
+        self._key = key
         self.act(core.begin, reference, inputs)
         return self
 
     def load(self, key: Key) -> Workflow:
-        return modules.load(key, lambda key: self.database.code(key, self.heap))
+        return self.database.workflow(key, self.heap)
 
     def refresh(self) -> None:
         self._is_confirmed = False
@@ -58,17 +66,25 @@ class StoredDriver(Driver):
 
     def _standing(self) -> Standing:
         context = self.context
-        if not (context.cursor.call and context.is_open) or context.state.parked:
-            return Standing(context.is_open, None)
         if context.state.branches:
-            return Standing(True, self.forked.next_wake())
-        return Standing(True, context.wake_at)
+            return Standing(True, *self.forked.standing())
+        may_wake = context.cursor.call and not context.state.parked
+        wake_at = context.wake_at if may_wake else None
+        return Standing(context.is_open, context.status(is_driven=True), wake_at)
 
     def history(self) -> list[Event]:
         return self.database.history(self.run)
 
     def remark(self, event: Event) -> None:
-        self.database.remark(self.run, self.revision, event)
+        self.database.remark(self.run, self.revision, event, at := time.time())
+        self._tell([event], at, self.revision)
+
+    def _tell(self, events: Sequence[Event], at: float, after_revision: int) -> None:
+        if self.host.is_watched():
+            from ..driving.watching import tell
+
+            before = partial(self.database.newest_first, self.run, after_revision)
+            tell(self.host, self.context, events, at, before)
 
     def own_files(self) -> Sequence[Path]:
         return self.database.files()
@@ -114,16 +130,9 @@ class StoredDriver(Driver):
             raise
 
     def close_jobs(self) -> None:
-        def awaited() -> list[str | None]:
-            runs = self.database.runs(only_open=True)
-            states = [self.database.head(run.id)[1] for run in runs]
-            rows = [self.heap.get(each.branches) for each in states if each.branches]
-            jobs = [job for table in rows for _, _, _, job, *_ in table.values()]
-            return jobs + [each.cursor.job for each in states]
-
         if self.performer.close(keep_files=self._saved_job is not None):
             with suppress(Refused, OSError):  # the next script's command tries again
-                self.performer.runner.sweep(awaited)
+                self.performer.runner.sweep(self.database.awaited_jobs)
 
     def resume(self) -> None:
         """Wait for a script or an irreversible handler that still runs, then go on."""
@@ -171,16 +180,16 @@ class StoredDriver(Driver):
         context, spent = self.context, self._saved_job
         standing, job = self._standing(), context.cursor.job
         branches = context.state.branches
-        change = context.state, self.heap, context.events
+        change, at = (context.state, self.heap, context.events), time.time()
         if not self.run:
-            root = self.host.project.root
-            self.run = self.database.create(context.workflow.name, root, *change)
-            self._started = self.database.row(self.run).started
+            name, root = context.workflow.name, self.host.project.root
+            self.run = self.database.create(name, root, self._key, *change, at)
+            self._started = at
             context.options = self.host.options(self.run)
         elif context.events or (job, branches) != (spent, self._saved_branches):
             self.database.require_run(self.run, self._started)
             changed = None if standing == self._saved_standing else standing
-            self.database.commit(self.run, self.revision + 1, *change, changed)
+            self.database.commit(self.run, self.revision + 1, *change, changed, at)
         else:
             return
         self.revision += 1
@@ -189,6 +198,7 @@ class StoredDriver(Driver):
         is_aborted = any(
             each["event"] in ("aborted", "aborting") for each in context.events
         )
+        self._tell(context.events, at, self.revision - 1)
         self._announce()
         if spent and spent != job:
             if is_aborted:

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from copy import copy
+from functools import partial
 from typing import Any
 
 from ..driving.configuring import configured, scripts_of
 from ..driving.host import Host
 from ..driving.stand_ins import keys_of, require_functions
 from ..engine.context import Context, Options
-from ..engine.heap import Heap, Key
+from ..engine.heap import Heap
 from ..errors import Refused
 from ..model.workflow import Workflow
-from ..project import modules
 from .database import Database
 from .driver import StoredDriver
 
@@ -43,10 +43,7 @@ def open_run(
 def _kept(database: Database, run: str) -> Iterator[Workflow]:
     """The workflows that the run is in or may yet call, as it keeps them."""
     heap = Heap(database)
-
-    def load(key: Key) -> Workflow:
-        return modules.load(key, lambda key: database.code(key, heap))
-
+    load = partial(database.workflow, heap=heap)
     context = Context(database.head(run)[1], heap, load, Options(run))
     for frame in context.frames():
         pins = [heap.get(frame["call"])["workflow"]]

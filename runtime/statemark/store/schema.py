@@ -36,6 +36,18 @@ MIGRATIONS: Sequence[Sequence[str]] = (
     (
         "ALTER TABLE runs ADD wake_at REAL",
         "CREATE INDEX due_runs ON runs (wake_at) WHERE wake_at IS NOT NULL",
+        "ALTER TABLE runs ADD key TEXT",
+        "CREATE UNIQUE INDEX keyed_runs ON runs (key, workflow) WHERE key IS NOT NULL",
+        "ALTER TABLE runs ADD status TEXT",
+        """UPDATE runs SET status = (
+            SELECT CASE
+                WHEN NOT json_valid(state) THEN 'running'
+                WHEN json_extract(state, '$.parked') THEN 'parked'
+                ELSE coalesce(json_extract(state, '$.status'), 'running')
+            END FROM commits WHERE run = runs.id ORDER BY revision DESC LIMIT 1
+        )""",
+        "CREATE INDEX runs_by_status ON runs (status)",
+        "CREATE TABLE cleaned (run INTEGER PRIMARY KEY, folder TEXT)",
     ),
 )
 FORMAT = len(MIGRATIONS)

@@ -138,4 +138,4 @@ def test_commits_are_flushed_to_the_drive(project):
     project.add("w", ASK)
     project.json("start", "w")
     with Store(project.root / ".statemark") as store:
-        assert store.database._query("PRAGMA fullfsync") == [(1,)]
+        assert store.database.query("PRAGMA fullfsync") == [(1,)]

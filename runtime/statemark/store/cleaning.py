@@ -1,0 +1,177 @@
+"""Deleting ended runs, so that nothing of them is left in the store's files.
+
+One transaction removes the rows, and notes each run in `cleaned`. The folders and the
+freed pages are wiped after it, so a kill leaves that work for the next cleaning.
+"""
+
+import json
+import re
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+from ..engine.context import Options
+from ..engine.heap import DIGEST_SIZE, Key
+from ..errors import Refused
+from ..project.root import project_at
+from ..scripts import jobs
+from .database import Database, run_number
+from .workers import sole_worker
+
+_KEY = re.compile(rf"[tj][0-9]+:[0-9a-f]{{{2 * DIGEST_SIZE}}}")
+_LAST_COMMIT = "FROM commits WHERE run = id ORDER BY revision DESC LIMIT 1"
+
+
+def named(database: Database, runs: Collection[str]) -> list[str]:
+    """These runs, if all of them may be deleted."""
+    for run in runs:
+        database.row(run)
+        if database.query(
+            "SELECT 1 FROM runs WHERE id = ? AND is_open", run_number(run)
+        ):
+            message = f"{run} is still open, so nothing was deleted. `statemark abort {run}` ends it."
+            raise Refused("busy", message)
+    return list(dict.fromkeys(f"r{run_number(run)}" for run in runs))
+
+
+def ended_before(database: Database, moment: float) -> list[str]:
+    sql = f"SELECT id FROM runs WHERE NOT is_open AND (SELECT at {_LAST_COMMIT}) <= ? ORDER BY id"
+    return [f"r{number}" for (number,) in database.query(sql, moment)]
+
+
+def delete(database: Database, runs: Collection[str]) -> list[str]:
+    with _cleaning(database) as in_use:
+        if named(database, runs):
+            in_use.mark_all_but(runs)
+            with database.transaction():
+                runs = named(database, runs)  # `rewind` may have opened one again
+                _remove(database, runs, in_use)
+    return list(runs)
+
+
+def prune(database: Database, moment: float) -> list[str]:
+    with _cleaning(database) as in_use:
+        if runs := ended_before(database, moment):
+            in_use.mark_all_but(runs)
+            with database.transaction():
+                still = set(ended_before(database, moment))
+                runs = [run for run in runs if run in still]
+                _remove(database, runs, in_use)
+    return runs
+
+
+class _InUse:
+    """The heap's keys that runs refer to, however indirectly.
+
+    Most are found before the store is locked. Asked again, it reads only newer commits.
+    """
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.keys: set[Key] = set()
+        self._read_up_to: dict[int, int] = {}
+
+    def mark_all_but(self, runs: Collection[str]) -> None:
+        query, left_out = self.database.query, set(map(run_number, runs))
+        for number, last in query(
+            f"SELECT id, (SELECT revision {_LAST_COMMIT}) FROM runs"
+        ):
+            read = self._read_up_to.get(number, 0)
+            if number not in left_out and last != read:
+                sql = (
+                    "SELECT state || events FROM commits WHERE run = ? AND revision > ?"
+                )
+                self._mark([text for (text,) in query(sql, number, read)])
+                self._read_up_to[number] = last
+
+    def _mark(self, texts: list[str]) -> None:
+        sql = "SELECT text FROM blobs WHERE key = ? ORDER BY part"
+        pending = [key for text in texts for key in _KEY.findall(text)]
+        while pending:
+            key = pending.pop()
+            if key[0] == "j" and key not in self.keys:  # plain text holds no keys
+                parts = self.database.query(sql, key)
+                pending += _KEY.findall("".join(text for (text,) in parts))
+                if (
+                    not parts
+                ):  # a value that only looks like a key, which one may yet become
+                    continue
+            self.keys.add(key)
+
+
+@contextmanager
+def _cleaning(database: Database) -> Iterator[_InUse]:
+    """One at a time: each of two would keep what the other's runs use."""
+    if not database.path.exists():
+        yield _InUse(database)
+        return
+    with sole_worker(database.worker_lock("cleaning")):
+        try:
+            yield _InUse(database)
+        finally:
+            _wipe(database)
+
+
+def _remove(database: Database, runs: list[str], in_use: _InUse) -> None:
+    query = database.query
+    for number, folder in _folders(database, runs):
+        query("INSERT INTO cleaned VALUES (?, ?)", number, folder)
+        query("DELETE FROM runs WHERE id = ?", number)
+        query("DELETE FROM commits WHERE run = ?", number)
+        query("DELETE FROM remarks WHERE run = ?", number)
+    in_use.mark_all_but(())
+    for (key,) in query("SELECT DISTINCT key FROM blobs"):
+        if key not in in_use.keys:
+            query("DELETE FROM blobs WHERE key = ?", key)
+    query("DELETE FROM bytecode WHERE key NOT IN (SELECT key FROM blobs)")
+
+
+def _folders(database: Database, runs: list[str]) -> Iterator[tuple[int, str]]:
+    @cache
+    def state_dir(root: str) -> str:
+        return project_at(Path(root)).state_dir
+
+    for run in runs:
+        root, token = database.row(run).root, database.head(run)[1].token
+        options = Options(run, root, state_dir=state_dir(root))
+        yield run_number(run), options.run_dir(token)
+
+
+def _wipe(database: Database) -> None:
+    pending = database.query("SELECT run, folder FROM cleaned WHERE folder NOT NULL")
+    if not pending:
+        return
+    # A deleted row's text stays in free pages and in the write-ahead log until these.
+    database.query("VACUUM")
+    ((is_blocked, _, _),) = database.query("PRAGMA wal_checkpoint(TRUNCATE)")
+    if is_blocked:
+        raise _unfinished(f"another program keeps reading {database.path}")
+    with suppress(FileNotFoundError):
+        jobs.sweep(database.jobs_folder, database.awaited_jobs)
+    errors = {
+        number: error for number, folder in pending if (error := _unremoved(folder))
+    }
+    with database.transaction():
+        sql = "UPDATE cleaned SET folder = NULL WHERE run NOT IN (SELECT value FROM json_each(?))"
+        database.query(sql, json.dumps(list(errors)))
+        # The highest number stays, so that no id is used again.
+        database.query(
+            "DELETE FROM cleaned WHERE folder IS NULL AND run < (SELECT max(run) FROM cleaned)"
+        )
+    for error in errors.values():
+        raise _unfinished(error)
+
+
+def _unremoved(folder: str) -> OSError | None:
+    try:
+        shutil.rmtree(folder)
+    except OSError as error:
+        return error if Path(folder).exists() else None
+    return None
+
+
+def _unfinished(cause: object) -> Refused:
+    message = f"The runs are deleted, but not all of their data is wiped: {cause}."
+    return Refused("store-failed", f"{message} The next `clean` goes on with that.")

@@ -1,0 +1,151 @@
+"""The SQLite file of a store: opening it, and saying what is wrong with it."""
+
+import glob
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from ..driving.loop import Conflict
+from ..errors import Refused
+from ..project.state_folder import make_state_folder
+from .creating import create_database
+from .schema import APPLICATION_ID, FORMAT, upgrade
+
+
+class StoreFile:
+    """`path` is the state folder, or the file."""
+
+    def __init__(self, path: Path) -> None:
+        self._owns_folder = not (
+            path.is_file() or path.suffix in (".db", ".sqlite", ".sqlite3")
+        )
+        self.path = path / "runs.db" if self._owns_folder else path
+        self.jobs_folder = self.path.with_name(self.path.name + "-jobs")
+        self._lock = threading.RLock()
+        self._connection: sqlite3.Connection | None = None
+
+    def worker_lock(self, run: str) -> Path:
+        return self.path.with_name(f"{self.path.name}-{run}.lock")
+
+    def files(self) -> list[Path]:
+        """All that the store has on disk."""
+        return [self.path, *self.path.parent.glob(f"{glob.escape(self.path.name)}-*")]
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connection is not None:
+                self._connection.close()
+                self._connection = None
+
+    def __del__(self) -> None:
+        if hasattr(self, "_connection"):
+            self.close()
+
+    def _connect(self) -> sqlite3.Connection:
+        self._file = self.path.stat()
+        if not self._file.st_size:  # SQLite would delete the log beside it
+            raise self.damaged("it is empty")
+        connection = sqlite3.connect(
+            self.path, timeout=60, isolation_level=None, check_same_thread=False
+        )
+        try:
+            query = "SELECT * FROM pragma_application_id, pragma_user_version"
+            application, version = connection.execute(query).fetchone()
+            if application != APPLICATION_ID:
+                raise self.damaged("it is not a statemark store")
+            if version > FORMAT:
+                raise self._too_new(
+                    f"store format {version}; this version reads up to {FORMAT}"
+                )
+            connection.execute("PRAGMA synchronous = FULL")
+            # Without it macOS leaves a commit in the drive's cache.
+            connection.execute("PRAGMA fullfsync = ON")
+            if version < FORMAT:
+                upgrade(connection)
+        except BaseException:
+            connection.close()
+            raise
+        self._connection = connection
+        return connection
+
+    def _create(self) -> None:
+        if self._owns_folder:
+            make_state_folder(self.path.parent)
+        create_database(self.path)
+
+    def _drop_if_removed(self) -> bool:
+        """SQLite would go on using a file that nobody else can find any more."""
+        if self._connection is None:
+            return False
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if os.path.samestat(self._file, self.path.stat()):
+                return False
+        self.close()
+        return True
+
+    def _removed(self) -> Refused:
+        return Refused(
+            "store-failed",
+            f"The run store {self.path} was removed or replaced while it was in use, so the"
+            " last change is lost. `statemark status` lists the runs that are left."
+            " `git clean -x` spares the store if it is given"
+            f" `-e {self.path.parent.name if self._owns_folder else self.path.name + '*'}`.",
+        )
+
+    def _too_new(self, sign: str) -> Refused:
+        message = f"{self.path} was written by a newer statemark ({sign})."
+        return Refused(
+            "store-too-new", f"{message} Upgrade statemark. The file is untouched."
+        )
+
+    def damaged(self, cause: object) -> Refused:
+        return Refused(
+            "store-damaged",
+            f"The run store {self.path} is damaged: {cause}. It is untouched."
+            " Restore it from a backup, or move it aside to begin with an empty one.",
+        )
+
+    def _failure(self, error: Exception) -> Exception:
+        if isinstance(error, sqlite3.IntegrityError):
+            return Conflict()
+        name = getattr(error, "sqlite_errorname", None)
+        if name in ("SQLITE_NOTADB", "SQLITE_ERROR") or "CORRUPT" in (name or ""):
+            return self.damaged(error)
+        if str(error).startswith("Could not decode"):  # it has no code of its own
+            return self.damaged("some of its text is not UTF-8")
+        message = f"Can't use the run store {self.path}: {error}. The last change was not saved."
+        return Refused(
+            "store-failed",
+            f"{message} Check the disk's free space and permissions, and try again.",
+        )
+
+    def query(self, sql: str, *arguments: object) -> list[Any]:
+        with self._lock:
+            if self._connection is None and not self.path.exists():
+                return []
+            try:
+                connection = self._connection or self._connect()
+                rows = connection.execute(sql, arguments).fetchall()
+            except sqlite3.Error as error:
+                raise self._failure(error) from None
+            if self._drop_if_removed():
+                raise self._removed()
+            return rows
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._lock:
+            try:
+                if self._connection is None and not self.path.exists():
+                    self._create()
+                with self._connection or self._connect() as connection:
+                    connection.execute("BEGIN IMMEDIATE")
+                    yield connection
+            except (sqlite3.Error, OSError) as error:
+                raise self._failure(error) from None
+            if self._drop_if_removed():
+                raise self._removed()

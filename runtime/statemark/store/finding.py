@@ -1,0 +1,131 @@
+"""Listing runs, ended ones too, without opening each."""
+
+import json
+import time
+from collections.abc import Iterator, Mapping
+from datetime import datetime, timedelta
+from itertools import islice
+from typing import Any, NamedTuple
+
+from ..engine.events import cut
+from ..engine.heap import Key, length
+from ..errors import Refused, did_you_mean, listing
+from .database import Database, run_number, unknown_run
+
+STATUSES = (
+    *("waiting", "needs_person", "sleeping", "running", "interrupted", "parked"),
+    *("finished", "failed", "aborted"),
+)
+LONGEST_INPUT = 8_192
+_PAGE = 500
+_STEP = "json_extract(last.state, '$.step')"
+_IS_FORKED = "json_extract(last.state, '$.branches') IS NOT NULL"
+_SELECT = f"""
+    SELECT id, workflow, status, {_STEP}, key, started, last.at, first.events, {_IS_FORKED}
+    FROM runs
+    CROSS JOIN commits AS first ON first.run = id AND first.revision = 1
+    CROSS JOIN commits AS last ON last.run = id
+        AND last.revision = (SELECT max(revision) FROM commits WHERE run = id)"""
+
+
+class Found(NamedTuple):
+    """A run as `find` lists it. Times are in seconds since 1970."""
+
+    id: str
+    workflow: str
+    status: str
+    step: str
+    key: str | None
+    started: float
+    updated: float
+    inputs: dict[str, Any]
+
+
+def require_status(status: str | None) -> None:
+    if status is not None and status not in STATUSES:
+        hint = did_you_mean(str(status), STATUSES)
+        message = f"`{status}` is no status.{hint} The statuses: {listing(STATUSES)}."
+        raise Refused("usage", message)
+
+
+def moment(when: timedelta | datetime) -> float:
+    """A length of time counts back from now."""
+    if isinstance(when, datetime):
+        return when.timestamp()
+    return time.time() - when.total_seconds()
+
+
+def find(
+    database: Database,
+    status: str | None = None,
+    workflow: str | None = None,
+    step: str | None = None,
+    key: str | None = None,
+    since: timedelta | datetime | None = None,
+    limit: int | None = 50,
+) -> list[Found]:
+    require_status(status)
+    if limit is not None and limit < 0:
+        raise Refused("usage", f"A limit can't be negative, and this is {limit}.")
+    conditions = {
+        # With a key, `+` keeps SQLite from going by the far longer index of statuses.
+        f"{'+' * (key is not None)}status = ?": (
+            "running" if status == "interrupted" else status
+        ),
+        "workflow = ?": workflow,
+        f"({_STEP} = ? OR {_IS_FORKED})": step,
+        "key = ?": key,
+        "last.at >= ?": None if since is None else moment(since),
+    }
+    given = {sql: each for sql, each in conditions.items() if each is not None}
+    matches = (
+        found
+        for found, steps in _candidates(database, given, min(limit or _PAGE, _PAGE))
+        if status in (None, found.status) and step in (None, *steps)
+    )
+    return _with_inputs(database, list(islice(matches, limit)))
+
+
+def find_one(database: Database, run: str) -> Found:
+    for found, _ in _candidates(database, {"id = ?": run_number(run)}, 1):
+        return _with_inputs(database, [found])[0]
+    raise unknown_run(run)
+
+
+def _candidates(
+    database: Database, conditions: Mapping[str, object], page: int
+) -> Iterator[tuple[Found, list[str]]]:
+    """Newest first, each with the steps that it stands at. Its inputs are still heap keys."""
+    while True:
+        where = " AND ".join(conditions) or "1"
+        sql = f"{_SELECT} WHERE {where} ORDER BY id DESC LIMIT {page}"
+        rows = database.query(sql, *conditions.values())
+        for number, workflow, status, step, *rest, events, is_forked in rows:
+            run, steps = f"r{number}", [step]
+            if status == "running" or is_forked:
+                from .liveness import status_and_steps
+
+                status, steps = status_and_steps(database, run)
+            inputs = json.loads(events)[0]["values"]
+            yield Found._make([run, workflow, status, step, *rest, inputs]), steps
+        if len(rows) < page:
+            return
+        conditions, page = {**conditions, "id < ?": rows[-1][0]}, _PAGE
+
+
+def _with_inputs(database: Database, runs: list[Found]) -> list[Found]:
+    keys = {key for run in runs for key in run.inputs.values() if key[0] in "tj"}
+    sql = """SELECT key, CASE WHEN length(text) > ?1 THEN substr(text, 1, ?1) ELSE text END
+        FROM blobs WHERE part = 0 AND key IN (SELECT value FROM json_each(?2))"""
+    texts = dict(keys and database.query(sql, LONGEST_INPUT, json.dumps([*keys])))
+
+    def value(key: Key) -> Any:
+        text = texts.get(key, "") if key in keys else key[1:]
+        if length(key) > LONGEST_INPUT or len(text) < length(key):
+            return cut(text, key)
+        return text if key[0] in "tT" else json.loads(text)
+
+    return [
+        run._replace(inputs={name: value(key) for name, key in run.inputs.items()})
+        for run in runs
+    ]
