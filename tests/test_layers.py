@@ -32,6 +32,7 @@ DOORS = {
     "model.values": {"statemark.model.describing"},
     "engine.arrival": {"statemark.engine.verifying", "statemark.model.objects"},
     "engine.advancing": {
+        "statemark.engine.exhausting",
         "statemark.engine.irreversible",
         "statemark.engine.live_text",
         "statemark.engine.timing",
@@ -41,6 +42,7 @@ DOORS = {
         "statemark.engine.forks",
         "statemark.engine.timing",
     },
+    "engine.linking": {"statemark.engine.versions"},
     "engine.kind": {"statemark.engine.undoing"},
     "engine.returning": {"statemark.engine.undoing"},
     "kinds.call": {"statemark.engine.forks"},
@@ -50,6 +52,7 @@ DOORS = {
     "kinds.finish": {"statemark.engine.returning"},
     "project.root": {"statemark.project.settings"},
     "project.settings": {
+        "statemark.project.donna",
         "statemark.project.settings_errors",
         "statemark.project.warnings",
     },

@@ -37,6 +37,11 @@ def _open_runs(settings: Settings, _: dict[str, Any]) -> list[str]:
     return list(settings.backend.owners(only_open=True))
 
 
+def _ended_runs(settings: Settings, given: dict[str, Any]) -> list[str]:
+    still_open = set(_open_runs(settings, given))
+    return [run for run in _runs(settings, given) if run not in still_open]
+
+
 def _tickets(status: str, settings: Settings, given: dict[str, Any]) -> list[str]:
     runs = map(settings.open, _open_runs(settings, given))
     return [
@@ -80,6 +85,8 @@ SOURCES: dict[str, dict[str, Source]] = {
     },
     "status": {"run": _runs_and_branches},
     "log": {"run": _runs},
+    "runs": {"workflow": _workflows},
+    "clean": {"runs": _ended_runs},
     **{name: {"name": _workflows} for name in ("show", "stubs", "report")},
     **{name: {"run": _runs, "name": _values} for name in ("get", "why", "blame")},
     **{

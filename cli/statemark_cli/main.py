@@ -27,9 +27,10 @@ SECTIONS = {
         "resolve",
         "rewind",
         "migrate",
+        "clean",
         "worker",
     ),
-    "Inspect": ("get", "log", "why", "blame", "report"),
+    "Inspect": ("runs", "get", "log", "why", "blame", "report"),
     "Agents": ("guide", "drive", "mcp", "hook"),
 }
 _DONNAS = (

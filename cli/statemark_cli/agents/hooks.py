@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any
 
 from statemark.engine.aborting import would_undo_approved
+from statemark.errors import count
 
 from ..output.runs import bare, brief_of, describe, framed_brief, one_line
 from ..service.ownership import SESSION_VARIABLE, runs_of_session
@@ -46,7 +47,7 @@ def _on_stop(settings: Settings, event: Event) -> str:
     advice = (
         f"Your statemark run is not finished. Go on with {work}. If you can't, or the user"
         f" wants something else, the honest way to stop is `statemark park {runs[0]['run']}`:"
-        " run it and say why. Never answer a step that you have not done."
+        " run it with `--reason TEXT`, and tell the user. Never answer a step that you have not done."
     )
     reply = {"decision": "block", "reason": _briefing(advice, runs)}
     return json.dumps(reply, ensure_ascii=False)
@@ -85,7 +86,13 @@ def _on_session_start(settings: Settings, event: Event) -> str:
     advice = "You are partway through a statemark run. `statemark guide` explains how to go on."
     if runs and runs[0]["status"] == "sleeping":
         advice = "A statemark run of yours is sleeping. You are free to do other work."
-    return _briefing(advice, runs, brief_of(runs[0])) if runs else ""
+    if runs:
+        return _briefing(advice, runs, brief_of(runs[0]))
+    with chdir(event.get("cwd") or "."):
+        others = len(settings.backend.owners(only_open=True))
+    if not others:
+        return ""
+    return f"This project has {count(others, 'open statemark run')}, which `statemark status` lists. Take one up only if the user asks."
 
 
 def _before_tool(settings: Settings, event: Event) -> str:

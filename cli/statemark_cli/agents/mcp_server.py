@@ -18,7 +18,8 @@ from statemark.errors import listing
 
 from ..output import findings
 from ..output.forks import without_siblings
-from ..output.runs import describe, describe_all, describe_refusal, value_as_text
+from ..output.listing import describe_all
+from ..output.runs import describe, describe_refusal, value_as_text
 from ..service import inspecting, moving
 from ..service.browsing import list_workflows
 from ..service.checking import diagnose, root_of_diagnostics
@@ -90,12 +91,16 @@ class Start(Tool):
         None, description="A waiting step's ticket, to run this on top of that step."
     )
     steps: Steps = None
+    key: str | None = Field(
+        None,
+        description="A name for the run. A second start with it gives the same run.",
+    )
 
     def call(self, settings: Settings) -> Shown:
         if self.under is None:
             settle_root(settings, self.name)
         run = moving.start(
-            settings, self.name, _named(self.values), self.under, self.steps
+            settings, self.name, _named(self.values), self.under, self.steps, self.key
         )
         return _shown(settings, run.to_json())
 

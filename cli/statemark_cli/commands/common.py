@@ -2,14 +2,14 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
 import click
 from statemark import Refused
 
-from ..output.runs import describe, describe_refusal
+from ..output.runs import describe, describe_refusal, list_entry
 from ..output.terminal import print_json, tell
 from ..service.refusals import refusal_json
 from ..service.settings import Settings
@@ -76,6 +76,28 @@ def show_run(settings: Settings, run: dict[str, Any]) -> int:
     else:
         print(describe(run, settings.program))
     return EXIT_CODES.get(run["status"], 0)
+
+
+def show_each(
+    settings: Settings, runs: Iterable[dict[str, Any]], if_none: str = ""
+) -> int:
+    """A line for each run of a sweep, as it comes. Gives 1 if any was refused."""
+    shown = []
+    for run in runs:
+        shown.append(run)
+        if "error" in run:
+            tell(
+                "{run}  Refused ({code}): {message}".format(
+                    run=run["run"], **run["error"]
+                )
+            )
+        elif not settings.as_json:
+            print(list_entry(run), flush=True)
+    if settings.as_json:
+        print_json({"runs": shown})
+    elif if_none and not shown:
+        print(if_none)
+    return int(any("error" in run for run in shown))
 
 
 def report_refusal(settings: Settings, refusal: Refused) -> int:

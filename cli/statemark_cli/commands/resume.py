@@ -2,12 +2,10 @@
 
 import click
 
-from ..output.runs import list_entry
-from ..output.terminal import print_json, tell
 from ..service import moving
 from ..service.settings import Settings
-from ..service.waiting import resume_due
-from .common import command, show_run
+from ..service.sweeps import resume_due
+from .common import command, show_each, show_run
 
 
 @command("resume")
@@ -36,21 +34,4 @@ def resume(settings: Settings, run: str | None, wait: bool, due: bool) -> int:
         return show_run(settings, moving.resume(settings, run, wait).to_json())
     if wait:
         raise click.UsageError("--wait takes one RUN, and does not go with --due.")
-    return _serve_due(settings)
-
-
-def _serve_due(settings: Settings) -> int:
-    served = []
-    for run in resume_due(settings):
-        served.append(run)
-        if "error" in run:
-            tell(
-                "{run}  Refused ({code}): {message}".format(
-                    run=run["run"], **run["error"]
-                )
-            )
-        elif not settings.as_json:
-            print(list_entry(run), flush=True)
-    if settings.as_json:
-        print_json({"runs": served})
-    return int(any("error" in run for run in served))
+    return show_each(settings, resume_due(settings))

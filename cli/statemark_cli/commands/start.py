@@ -17,12 +17,17 @@ from .common import STEPS_OPTION, command, show_run
     metavar="TICKET",
     help="Run it on top of a waiting step, which is shown again when it ends.",
 )
+@click.option(
+    "--key",
+    help="Your own name for the run. If the workflow has a run with it, that one is shown instead.",
+)
 @STEPS_OPTION
 def start(
     settings: Settings,
     name: str,
     values: tuple[str, ...],
     under: str | None,
+    key: str | None,
     steps: str | None,
 ) -> int:
     """Start a run of a workflow, by its name or path.
@@ -33,5 +38,5 @@ def start(
     if under is None:
         settle_root(settings, name)
     inputs = parse_inputs(values, settings.folder)
-    run = moving.start(settings, name, inputs, under, steps)
+    run = moving.start(settings, name, inputs, under, steps, key)
     return show_run(settings, run.to_json())

@@ -2,7 +2,7 @@
 
 import click
 
-from ..output.runs import describe_all
+from ..output.listing import describe_all
 from ..output.terminal import print_json
 from ..service import inspecting
 from ..service.settings import Settings

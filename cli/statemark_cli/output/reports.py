@@ -21,10 +21,9 @@ def print_log(events: list[Event]) -> None:
         datetime.fromtimestamp(each["at"]).astimezone() if "at" in each else None
         for each in events
     ]
-    has_days = len({each.date() for each in times if each}) > 1
     rows = [
         (
-            at.strftime("%Y-%m-%d " * has_days + "%H:%M:%S") if at else "",
+            at.strftime("%Y-%m-%d %H:%M:%S") if at else "",
             event["clock"],
             *[event.get("branch", "")] * has_branches,
             f"{event['workflow']} › {event['step']}",

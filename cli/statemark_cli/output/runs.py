@@ -25,7 +25,7 @@ def describe(run: dict[str, Any], program: str = "statemark") -> str:
 
         if own_place(run) is None:
             brief = "" if run["status"] == "parked" else brief_of(run)
-            return describe_fork(run, program, framed_brief(brief))
+            return describe_fork(run, program, framed_brief(brief) or park_reason(run))
         run = as_own_step(run)
     status = run["status"]
     parts = [message["text"] for message in run["messages"]]
@@ -35,7 +35,9 @@ def describe(run: dict[str, Any], program: str = "statemark") -> str:
         failures_text(run["failures"]),
         heading(run),
     ]
-    if status != "parked":
+    if status == "parked":
+        parts.append(park_reason(run))
+    else:
         parts += [
             _stop(run["stop"]),
             run["text"],
@@ -51,14 +53,19 @@ def describe(run: dict[str, Any], program: str = "statemark") -> str:
 
         advice = timed_advice(run, f"{program} resume {run['run']}", advice)
     parts.append(advice)
-    is_undoing = (run["stop"] or {}).get("reason") == "undo-failed"
-    if run.get("source_changed") and not (
-        "own" in run or is_undoing
-    ):  # these can't migrate
+    can_migrate = (
+        "own" not in run and (run["stop"] or {}).get("reason") != "undo-failed"
+    )
+    if run.get("source_changed") and can_migrate:
         parts.append(
             f"The workflow has changed since this run began. `statemark migrate {run['run']}` moves it on."
         )
     return "\n\n".join(filter(None, parts))
+
+
+def park_reason(run: dict[str, Any]) -> str:
+    reason = run.get("park_reason")
+    return f"It was parked for this reason: {printable(reason)}" if reason else ""
 
 
 def as_own_step(run: dict[str, Any]) -> dict[str, Any]:
@@ -90,10 +97,6 @@ def framed_brief(brief: str) -> str:
     """Words mark both ends, as a brief may hold headings and rules of its own."""
     opening, closing = "The brief, which holds for every step:", "(End of the brief.)"
     return f"{opening}\n\n{brief}\n\n{closing}" if brief else ""
-
-
-def describe_all(runs: list[dict[str, Any]]) -> str:
-    return "\n".join(map(list_entry, runs)) or "No run is open."
 
 
 def list_entry(run: dict[str, Any]) -> str:

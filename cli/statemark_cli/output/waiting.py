@@ -1,4 +1,4 @@
-"""Sleeps and deadlines as text."""
+"""Times, sleeps and deadlines as text."""
 
 import time
 from datetime import datetime
@@ -16,12 +16,16 @@ def date_and_time(at: float) -> str:
         return "after the year 9999"
 
 
+def span(seconds: float) -> str:
+    unit = next((each for each, size in _UNITS.items() if seconds >= 2 * size), None)
+    return count(round(seconds / _UNITS.get(unit or "", 1)), unit or "second")
+
+
 def moment(at: float) -> str:
     """With how far off it is, as an agent has no clock."""
     left = at - time.time()
-    unit = next((each for each, size in _UNITS.items() if abs(left) >= 2 * size), None)
-    span = count(round(abs(left) / _UNITS.get(unit or "", 1)), unit or "second")
-    return f"{date_and_time(at)} ({f'in {span}' if left > 0 else f'{span} ago'})"
+    distance = f"in {span(left)}" if left > 0 else f"{span(-left)} ago"
+    return f"{date_and_time(at)} ({distance})"
 
 
 def is_due(place: dict[str, Any]) -> bool:

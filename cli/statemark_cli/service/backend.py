@@ -2,13 +2,19 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from statemark import Refused, Run
 from statemark.control.inspecting import whole_value
 from statemark.driving.loop import Operation
 from statemark.engine.context import Context
 from statemark.engine.state import Event
+
+if TYPE_CHECKING:
+    from datetime import timedelta
+
+    from statemark import Store
+    from statemark.store.finding import Found
 
 
 class HeldRun(Run[str, Any]):
@@ -104,16 +110,34 @@ class Backend(Protocol):
     def require(self, operation: str) -> None:
         """Refuse if this back end lacks an operation that not every back end has."""
 
-    def create(self, name: str, inputs: dict[str, Any]) -> HeldRun:
-        """A new run. Refused inputs leave none behind."""
+    def create(self, name: str, inputs: dict[str, Any], key: str | None) -> HeldRun:
+        """A new run, or else the one that has this key. Refused inputs leave none behind."""
 
     def launch(self, run: HeldRun) -> None:
-        """Take a new run as far as it goes by itself."""
+        """Take a run that is new as far as it goes by itself."""
 
     def open(self, run: str) -> HeldRun: ...
 
     def open_runs(self) -> list[str]:
         """Their ids, oldest first."""
+
+    def find(
+        self,
+        *,
+        status: str | None,
+        workflow: str | None,
+        step: str | None,
+        key: str | None,
+        since: "timedelta | None",
+        limit: int,
+    ) -> "list[Found]":
+        """As `Store.find`."""
+
+    def summary(self, run: str) -> "Found":
+        """The run as `find` would list it."""
+
+    def store_to_clean(self) -> "Store":
+        """Refuses if it is not statemark that deletes runs here."""
 
     def due(self) -> list[str]:
         """The runs whose sleep or deadline is over, soonest first."""

@@ -2,8 +2,10 @@
 
 from typing import Any
 
-from statemark import Workflow
+from statemark import Refused, Store, Workflow
+from statemark.engine.effects import Listed
 from statemark.project import modules
+from statemark.project.root import Project
 from statemark_compiler.checks import worst_lag
 from statemark_compiler.loader import ProjectLoader
 
@@ -14,8 +16,32 @@ from .settings import Settings
 
 def list_workflows(settings: Settings, tag: str | None) -> dict[str, Any]:
     listing = ProjectLoader(settings.project).listing()
+    listing = [each for each in listing if tag is None or tag in each["tags"]]
+    spent = _of_ended_runs(settings.project, listing)
+    return {"workflows": [each for each in listing if each["file"] not in spent]}
+
+
+def _of_ended_runs(project: Project, listing: list[Listed]) -> set[str]:
+    """The files under `state_dir` that lie in such a run's folder, or that only such runs called."""
+    own = [each for each in listing if each["file"].startswith(f"{project.state_dir}/")]
+    if not own:
+        return set()
+    try:
+        with Store(project.root / project.state_dir) as store:
+            from statemark.store.spent import only_called_by_ended_runs
+
+            ended = {row.id for row in store.runs()}
+            ended -= {row.id for row in store.runs(only_open=True)}
+            called = only_called_by_ended_runs(
+                store.database, [each["name"] for each in own]
+            )
+    except Refused:  # listing workflows needs no store
+        return set()
+    folders = tuple(f"{project.state_dir}/runs/{run}-" for run in ended)
     return {
-        "workflows": [each for each in listing if tag is None or tag in each["tags"]]
+        each["file"]
+        for each in own
+        if each["name"] in called or each["file"].startswith(folders)
     }
 
 

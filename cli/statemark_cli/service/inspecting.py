@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from statemark import Refused
+
 from .backend import HeldRun
 from .settings import Settings
 
@@ -15,8 +17,26 @@ def status(settings: Settings, run_id: str) -> dict[str, Any]:
 
 
 def open_runs(settings: Settings) -> dict[str, Any]:
-    runs = map(settings.open, settings.backend.open_runs())
-    return {"runs": [run.to_json() for run in runs]}
+    documents = []
+    for run_id in settings.backend.open_runs():
+        try:
+            found, run = settings.backend.summary(run_id), settings.open(run_id)
+        except Refused as refusal:
+            if refusal.code != "unknown-run":  # as when it has ended and been cleaned
+                raise
+            continue
+        more = ("key", "started", "updated", "inputs")
+        documents.append(run.to_json() | {name: getattr(found, name) for name in more})
+    return {"runs": documents}
+
+
+def runs(settings: Settings, limit: int, **wanted: Any) -> dict[str, Any]:
+    found = settings.backend.find(limit=limit + 1, **wanted)
+    rows = (each._asdict() for each in found[:limit])
+    return {
+        "runs": [{"run": row.pop("id")} | row for row in rows],
+        "has_more": len(found) > limit,
+    }
 
 
 def get(

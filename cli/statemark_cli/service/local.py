@@ -1,10 +1,9 @@
 """Runs in the project's SQLite store. Importing this needs POSIX."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from statemark import Store
-from statemark.engine.advancing import advance
 from statemark.engine.state import Event
 from statemark.model.headers import header_of
 from statemark.project.loading import is_from_present_sources
@@ -13,6 +12,9 @@ from statemark.store.driver import StoredDriver
 
 from .backend import HeldRun
 from .hosts import host_for
+
+if TYPE_CHECKING:
+    from statemark.store.finding import Found
 
 
 class LocalBackend:
@@ -23,12 +25,17 @@ class LocalBackend:
     def require(self, operation: str) -> None:
         """Every operation is offered."""
 
-    def create(self, name: str, inputs: dict[str, Any]) -> HeldRun:
+    def create(self, name: str, inputs: dict[str, Any], key: str | None) -> HeldRun:
+        from statemark.store.starting import create
+
         host = host_for(self.project, self.folder)
-        return HeldRun(StoredDriver.start(host, self.store.database, name, inputs))
+        return HeldRun(create(host, self.store.database, name, inputs, key))
 
     def launch(self, run: HeldRun) -> None:
-        run.act(advance)
+        from statemark.store.starting import launch
+
+        assert isinstance(run.driver, StoredDriver)
+        launch(run.driver)
 
     def open(self, run: str) -> HeldRun:
         row = self.store.row(run)
@@ -39,6 +46,17 @@ class LocalBackend:
 
     def open_runs(self) -> list[str]:
         return [row.id for row in self.store.runs(only_open=True)]
+
+    def find(self, **wanted: Any) -> "list[Found]":
+        return self.store.find(**wanted)
+
+    def summary(self, run: str) -> "Found":
+        from statemark.store.finding import find_one
+
+        return find_one(self.store.database, run)
+
+    def store_to_clean(self) -> Store:
+        return self.store
 
     def due(self) -> list[str]:
         return [row.id for row in self.store.due()]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from statemark import Refused
 from statemark.engine import core
 from statemark.engine.under import begin_under
 
@@ -19,14 +20,17 @@ def start(
     inputs: dict[str, Any],
     under: str | None = None,
     steps: str | None = None,
+    key: str | None = None,
 ) -> HeldRun:
     name = reference_for(settings, name, steps)
     if under is not None:
+        if key is not None:
+            raise Refused("usage", "A key is for a run, and `under` starts none.")
         run, number = open_ticket(settings, under)
         with claiming(settings, run):
             run.act(begin_under, number, name, inputs)
         return run
-    run = settings.run = settings.backend.create(name, inputs)
+    run = settings.run = settings.backend.create(name, inputs, key)
     claim(settings, run)
     settings.backend.launch(run)
     return run
@@ -55,8 +59,8 @@ def resume(settings: Settings, run_id: str, wait: bool = False) -> HeldRun:
     return run
 
 
-def park(settings: Settings, run_id: str) -> HeldRun:
-    return settings.open(run_id).park()
+def park(settings: Settings, run_id: str, reason: str = "") -> HeldRun:
+    return settings.open(run_id).park(reason=reason)
 
 
 def abort(

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from statemark import Refused
+from statemark import Refused, Store
 from statemark.engine.state import Event
 from statemark.project.root import Project
 
@@ -12,6 +12,7 @@ from .backend import HeldRun
 from .hosts import host_for
 
 if TYPE_CHECKING:
+    from statemark.store.finding import Found
     from statemark_temporal import Address, Cluster
 
 
@@ -67,7 +68,9 @@ class TemporalBackend:
             f"`{operation}` is for runs in the local store, and is not offered on Temporal.",
         )
 
-    def create(self, name: str, inputs: dict[str, Any]) -> HeldRun:
+    def create(self, name: str, inputs: dict[str, Any], key: str | None) -> HeldRun:
+        if key is not None:
+            self.require("start --key")
         return HeldRun(self.cluster.start(name, inputs).driver)
 
     def launch(self, run: HeldRun) -> None:
@@ -78,6 +81,17 @@ class TemporalBackend:
 
     def open_runs(self) -> list[str]:
         return list(self.cluster.runs(only_open=True))
+
+    def find(self, **wanted: Any) -> "list[Found]":
+        self.require("runs")
+        raise AssertionError
+
+    def summary(self, run: str) -> "Found":
+        raise AssertionError
+
+    def store_to_clean(self) -> Store:
+        self.require("clean")
+        raise AssertionError
 
     def due(self) -> list[str]:
         raise Refused(

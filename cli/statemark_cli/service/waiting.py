@@ -1,14 +1,10 @@
-"""Waiting for a run's time or for a person, and serving the runs whose time has come."""
+"""Waiting for a run's time or for a person."""
 
 import time
-from collections.abc import Iterator
-from typing import Any
 
 from statemark.engine.branches import is_within, next_wake
 
 from .backend import HeldRun
-from .refusals import as_refusal, refusal_json
-from .settings import Settings
 
 _POLL_SECONDS = 0.2
 
@@ -55,20 +51,3 @@ def _statuses(run: HeldRun) -> set[str]:
         if not each.get("function")
         and (run.branch is None or is_within(each["path"], run.branch))
     }
-
-
-def resume_due(settings: Settings) -> Iterator[dict[str, Any]]:
-    """Each due run once it is served, or its refusal. It stays with its agent's session."""
-    for run_id in settings.backend.due():
-        try:
-            run = settings.backend.open(run_id)
-            if _is_to_be_served(run):
-                yield run.resume().to_json()
-        except Exception as error:  # noqa: BLE001 - the others must still be served
-            yield {"run": run_id} | refusal_json(as_refusal(error), None)
-
-
-def _is_to_be_served(run: HeldRun) -> bool:
-    """Not if it was moved since the list was read, nor if an earlier sweep is still at its script."""
-    is_taken = run.status == "running" and not run.whole.state.branches
-    return next_wake(run.whole) is not None and not is_taken

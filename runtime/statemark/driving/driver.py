@@ -31,7 +31,7 @@ class Driver(Loop):
     def __init__(self, host: Host, state: State, heap: Heap, run: str = "") -> None:
         # A new run gets a token: ids repeat between stores, and one in memory has none.
         if not (run or state.token):
-            state.token = os.urandom(4).hex()
+            state.token = os.urandom(8).hex()
         self.host = host
         self.run = run
         self.heap = heap

@@ -1,6 +1,5 @@
 """The main loop."""
 
-from ..errors import count
 from ..model.workflow import Step
 from .context import Context
 from .effects import Work
@@ -51,21 +50,10 @@ def _within_limits(context: Context, step: Step) -> bool:
         return False
     cursor.streak += 1
     if exhausted:
-        _turn_away(context, step)
+        from .exhausting import turn_away
+
+        turn_away(context, step)
     return not exhausted
-
-
-def _turn_away(context: Context, step: Step) -> None:
-    message = f"Step `{step.id}` has had its {count(step.max_visits or 0, 'visit')} (`max_visits`)."
-    if step.goto_on_exhausted is None:
-        context.halt(reason="limit", message=message, check="visits")
-        return
-    target = context.workflow.steps[step.goto_on_exhausted]
-    is_mute = target.ends_badly and not target.text.lines  # as `fail` is by default
-    context.log("exhausted", target=target.id)
-    context.go(
-        target.id, f"{message}\n{context.cursor.feedback}".strip() if is_mute else ""
-    )
 
 
 def _enter(context: Context, step: Step) -> None:

@@ -13,27 +13,15 @@ def link(context: Context, reference: str, *, keep_versions: bool = True) -> Wor
     heap, cursor = context.heap, context.cursor
     program = {name: heap.put(text) for name, text in linked["modules"].items()}
     if keep_versions and cursor.call:
-        pinned = heap.get(context.call["workflow"]["program"])
-        if any(name in pinned for name in program if name != linked["name"]):
-            program = program | pinned | {linked["name"]: program[linked["name"]]}
-            program = _callable_from(context, linked["name"], program)
+        from .versions import with_pinned_callees
+
+        program = with_pinned_callees(context, linked["name"], program)
     if context.state.catalog is None and any(
         _uses_tags(context.load(key)) for key in program.values()
     ):
         context.state.catalog = heap.put((yield ListTagged()))
     pin = Pin(name=linked["name"], file=linked["file"], program=heap.put(program))
     return pin | {"steps": linked["steps"]} if "steps" in linked else pin
-
-
-def _callable_from(
-    context: Context, entry: str, program: dict[str, str]
-) -> dict[str, str]:
-    names = [entry]
-    for name in names:
-        names.extend(
-            [each for each in context.load(program[name]).callees if each not in names]
-        )
-    return {name: program[name] for name in names}
 
 
 def _uses_tags(workflow: Workflow) -> bool:

@@ -29,9 +29,12 @@ def settings_in(path: Path) -> dict[str, Any] | None:
             return None
         table = tools["statemark"]
 
-    is_donna = path.name == "donna.toml"
-    known = _SETTINGS | _DONNA_SETTINGS if is_donna else _SETTINGS
-    settings, wanted = _converted(table, known, _DONNA_DEFAULTS if is_donna else {})
+    known, defaults = _SETTINGS, dict[str, str]()
+    if path.name == "donna.toml":
+        from . import donna
+
+        known, defaults = known | donna.settings(_text, _own_folder), donna.DEFAULTS
+    settings, wanted = _converted(table, known, defaults)
     if wanted:
         from .settings_errors import misfits
 
@@ -150,11 +153,6 @@ def _products(value: Any) -> tuple[str, ...]:
     return tuple(value)
 
 
-def _version(value: Any) -> None:
-    if value != 1:
-        raise ValueError("1")
-
-
 _SETTINGS: dict[str, Callable[[Any], Any]] = {
     "workflow_dirs": lambda value: tuple(dict.fromkeys(map(_folder, _texts(value)))),
     "output_dir": _own_folder,
@@ -174,15 +172,4 @@ _SETTINGS: dict[str, Callable[[Any], Any]] = {
     "temporal.tls_cert": _text,
     "temporal.tls_key": _text,
     "temporal.shared_dir": _path,
-}
-_DONNA_DEFAULTS = {
-    "session_dir": ".session/donna",
-    "defaults_tail_section_kind": "text",
-}
-_DONNA_SETTINGS: dict[str, Callable[[Any], Any]] = {
-    "version": _version,
-    "session_dir": _own_folder,
-    "defaults.tail_section_kind": _text,
-    "defaults.primary_section_kind": lambda _: None,
-    "defaults.primary_section_id": lambda _: None,
 }

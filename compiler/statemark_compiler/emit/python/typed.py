@@ -114,19 +114,22 @@ def _entry_points(interface: Interface) -> list[str]:
         if any(each.fields is not None for each in of.walk()):
             spelt = literal(spelt)
         typed.append(f"{names[name]}: {spelt}{default_of(of)}")
+    key, jobs, wait = (
+        _free(option, names.values()) for option in ("run_key", "jobs", "wait")
+    )
     keywords = [
         "*",
         *typed,
         'store: "sm.Store | None" = None',  # so that a run in memory loads no store
         "root: sm.Root | None = None",
+        f"{key}: str | None = None",
     ]
     entries = [f"{literal(name)}: {names[name]}" for name in inputs]
     given = f"{{{', '.join(entries)}}}"
-    if len(given) > LINE_LENGTH - 48:
+    if len(given) > LINE_LENGTH - 50 - len(key):
         given = indented(block("{}", entries)).lstrip()
-    start, returns = f"start(store, root, {given})", f' -> "{machine}Run":'
+    start, returns = f"start(store, root, {given}, {key})", f' -> "{machine}Run":'
     handlers = f'handlers: "{machine}Handlers"'
-    jobs, wait = (_free(option, names.values()) for option in ("jobs", "wait"))
     options = [
         "callees: sm.Callees = None",
         f"{jobs}: int | None = None",

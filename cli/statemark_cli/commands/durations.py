@@ -1,0 +1,13 @@
+"""An option that takes a length of time."""
+
+from datetime import timedelta
+
+import click
+from statemark.model.durations import WANTED, seconds_in
+
+
+def duration(text: str) -> timedelta:
+    seconds = seconds_in(text if text[-1:].isalpha() else f"{text}s")
+    if seconds is None or seconds > timedelta.max.days * 86_400:
+        raise click.BadParameter(f"{text!r} is no duration. Give {WANTED}.")
+    return timedelta(seconds=seconds)

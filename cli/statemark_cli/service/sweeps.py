@@ -1,0 +1,48 @@
+"""One operation on many runs. Each run comes as its JSON, or with its refusal."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from statemark.engine.branches import next_wake
+
+from .backend import HeldRun
+from .refusals import as_refusal, refusal_json
+from .settings import Settings
+
+Swept = Iterator[dict[str, Any]]
+
+
+def resume_due(settings: Settings) -> Swept:
+    """Each run stays with its agent's session."""
+    return _sweep(settings, settings.backend.due(), _is_to_be_served, HeldRun.resume)
+
+
+def migrate_all(settings: Settings, by: str | None) -> Swept:
+    """The others keep their tickets, which a migration would replace."""
+    backend = settings.backend
+    backend.require("migrate")
+    runs = backend.open_runs()
+    return _sweep(
+        settings, runs, backend.has_source_changed, lambda run: run.migrate(by=by)
+    )
+
+
+def _sweep(
+    settings: Settings,
+    runs: Iterable[str],
+    is_wanted: Callable[[HeldRun], bool],
+    operation: Callable[[HeldRun], HeldRun],
+) -> Swept:
+    for run_id in runs:
+        try:
+            run = settings.backend.open(run_id)
+            if is_wanted(run):
+                yield operation(run).to_json()
+        except Exception as error:  # noqa: BLE001 - the others must still be served
+            yield {"run": run_id} | refusal_json(as_refusal(error), None)
+
+
+def _is_to_be_served(run: HeldRun) -> bool:
+    """Not if it was moved since the list was read, nor if an earlier sweep is still at its script."""
+    is_taken = run.status == "running" and not run.whole.state.branches
+    return next_wake(run.whole) is not None and not is_taken
