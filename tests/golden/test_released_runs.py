@@ -63,6 +63,27 @@ def test_a_stored_run_shows_the_same_and_goes_on(project, case):
 
 
 @every_release
+@pytest.mark.parametrize("compiled", ["as released"])
+def test_a_released_store_lists_and_cleans(project, release):
+    cases = {
+        each["status"]["run"]: each
+        for each in read_json(release / "runs.json").values()
+    }
+    listed = {row["run"]: row for row in project.json("runs")["runs"]}
+    assert listed.keys() == cases.keys()
+    for name, case in cases.items():
+        status, step = case["status"]["status"], case["status"]["step"]
+        assert (listed[name]["status"], listed[name]["step"]) == (status, step)
+        assert listed[name] in project.json("runs", "--status", status)["runs"]
+    ends = ("finished", "failed", "aborted")
+    ended = {name for name, row in listed.items() if row["status"] in ends}
+    assert set(project.json("clean", "--older-than", "0s")["runs"]) == ended != set()
+    for case in (each for name, each in cases.items() if name not in ended):
+        assert_holds(play(project, "log RUN", case["status"]), case["log"])
+        assert_holds(play(project, "status RUN", case["status"]), case["status"])
+
+
+@every_release
 @COMPILED
 def test_migrating_to_the_same_workflows_needs_no_person(project, release):
     runs = [case["status"] for case in read_json(release / "runs.json").values()]

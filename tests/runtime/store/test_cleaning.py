@@ -1,0 +1,144 @@
+"""Deleting ended runs."""
+
+import subprocess
+import sys
+from datetime import timedelta
+
+import pytest
+import statemark as sm
+from kit import END, action, branch, fork, script, var, workflow
+
+SECRET, COMMON = "private " * 20, "common " * 20
+
+
+@pytest.fixture
+def desk(project):
+    keep = script(
+        "Keep", f'echo {var("who")} | tee "$STATEMARK_RUN_DIR/who"', "a", "end"
+    )
+    project.add("w", workflow(keep, action("A", "end"), END, inputs={"who": "str"}))
+    return project
+
+
+def ended(project, who, *more):
+    return project.answer(project.json("start", "w", f"who={who}", *more), "end")["run"]
+
+
+def files_with(project, text):
+    files = (
+        each for each in (project.root / ".statemark").rglob("*") if each.is_file()
+    )
+    return [each.name for each in files if text.encode() in each.read_bytes()]
+
+
+@pytest.mark.parametrize("secret", [SECRET, "short-secret", SECRET * 20_000])
+def test_nothing_of_a_run_is_left_while_an_application_has_the_store_open(desk, secret):
+    desk.write("who", secret)
+    kept = desk.json("start", "w", f"who={COMMON}")
+    with sm.Store(desk.root / ".statemark") as store:
+        store.runs()
+        runs = [ended(desk, COMMON), ended(desk, "@who", "--key", "customer-7")]
+        assert files_with(desk, secret[:24])
+        assert desk.json("clean", *runs)["runs"] == runs
+        assert files_with(desk, secret[:24]) == files_with(desk, "customer-7") == []
+    assert desk.json("get", "r1", "who")["value"] == COMMON
+    assert desk.answer(kept, "end")["status"] == "finished"
+    assert [each.name[:3] for each in desk.root.glob(".statemark/runs/*")] == ["r1-"]
+
+
+def test_an_id_is_never_used_again_and_a_key_is(desk):
+    for number in (1, 2, 3):
+        assert ended(desk, "a", "--key", "k") == f"r{number}"
+        desk.json("clean", "--older-than", "0s")
+    assert desk.json("status", "r3", code=1)["error"]["code"] == "unknown-run"
+
+
+@pytest.mark.parametrize(("other", "code"), [("r2", "busy"), ("r9", "unknown-run")])
+def test_one_run_that_cannot_go_keeps_all(desk, other, code):
+    ended(desk, "a")
+    desk.json("park", desk.json("start", "w", "who=b")["run"])
+    assert desk.json("clean", "r1", other, code=1)["error"]["code"] == code
+    assert len(desk.json("runs")["runs"]) == 2
+
+
+def test_age_counts_from_the_end_and_a_dry_run_deletes_nothing(desk, clock):
+    run = ended(desk, "a")
+    desk.json("start", "w", "who=open")
+    store, week = sm.Store(desk.root / ".statemark"), timedelta(days=7)
+    clock.now += 6 * 86_400
+    assert store.prune(older_than=week) == []
+    clock.now += 2 * 86_400
+    assert (
+        desk.cli("clean", "--older-than", "7d", "--dry-run").out
+        == "Would delete 1 run: r1\n"
+    )
+    assert store.prune(older_than=week) == [run]
+    assert [each.id for each in store.find()] == ["r2"]
+
+
+def test_a_forked_run_keeps_what_only_its_branches_hold(project):
+    arms = [branch(name, outputs={name: "str"}) for name in "ab"]
+    project.add("w", workflow(fork(*arms, failed=None), END))
+    runs = [
+        project.answer(project.json("start", "w"), "done", f"a={COMMON}") for _ in "12"
+    ]
+    project.answer(runs[0], "done", "b=x")
+    project.json("clean", "r1")
+    project.answer(runs[1], "done", "b=y")
+    assert project.json("get", "r2", "a")["value"] == COMMON
+
+
+def test_a_run_that_is_held_in_python_knows_that_it_is_gone(desk):
+    store = sm.Store(desk.root / ".statemark")
+    run = desk.module("w").MACHINE().start(who=SECRET, store=store).next("end")
+    store.delete(run.id)
+    with pytest.raises(sm.Refused) as refusal:
+        run.rewind("a")
+    assert refusal.value.code == "unknown-run" and store.find() == []
+
+
+KILLED = """
+import os, sys, statemark
+from statemark.store import cleaning
+real = getattr(cleaning, sys.argv[1])
+def die(*arguments):
+    if sys.argv[2] == "after":
+        real(*arguments)
+    os.kill(os.getpid(), 9)
+setattr(cleaning, sys.argv[1], die)
+statemark.Store().delete("r2")
+"""
+
+
+@pytest.mark.parametrize(
+    "moment", ["_remove after", "_wipe before", "_unremoved before", "_unremoved after"]
+)
+def test_the_next_cleaning_finishes_one_that_was_killed(desk, moment):
+    kept = desk.json("start", "w", f"who={COMMON}")
+    ended(desk, SECRET)
+    command = [sys.executable, "-c", KILLED, *moment.split()]
+    assert subprocess.run(command, cwd=desk.root, check=False).returncode == -9
+    desk.json("clean", "--older-than", "0s")
+    assert files_with(desk, SECRET[:24]) == []
+    assert desk.answer(kept, "end")["status"] == "finished"
+
+
+CHURN = """
+import statemark
+from generated.w import MACHINE
+for _ in range(40):
+    run = MACHINE().start(who="common " * 20, store=statemark.Store()).next("end")
+"""
+
+
+def test_cleaning_beside_runs_that_share_its_values(project):
+    project.add("w", workflow(action("A", "end"), END, inputs={"who": "str"}))
+    machine, store = project.module("w").MACHINE(), sm.Store(
+        project.root / ".statemark"
+    )
+    churn = subprocess.Popen([sys.executable, "-c", CHURN], cwd=project.root)
+    while churn.poll() is None:
+        run = machine.start(who=COMMON, store=store)
+        store.prune(older_than=timedelta())
+        assert machine.open(store, run.id).next("end").status == "finished"
+    assert churn.returncode == 0
