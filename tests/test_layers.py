@@ -53,6 +53,7 @@ DOORS = {
     "project.root": {"statemark.project.settings"},
     "project.settings": {
         "statemark.project.donna",
+        "statemark.project.models",
         "statemark.project.settings_errors",
         "statemark.project.warnings",
     },
@@ -141,6 +142,14 @@ def packages_used_by(folder):
 def test_the_runtime_needs_only_the_standard_library():
     used = packages_used_by("runtime/statemark")
     assert used - sys.stdlib_module_names == {"statemark"}
+
+
+def test_spans_need_only_the_api_of_opentelemetry():
+    files = modules_in("runtime/statemark_otel").values()
+    used = {each.module for file in files for each in imports(file)}
+    assert not any(name.startswith("opentelemetry.sdk") for name in used)
+    packages = packages_used_by("runtime/statemark_otel") - sys.stdlib_module_names
+    assert packages == {"opentelemetry", "statemark", "statemark_otel"}
 
 
 def test_the_compiler_knows_nothing_of_the_command_line():

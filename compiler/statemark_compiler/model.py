@@ -97,6 +97,7 @@ class Document:
     clashes: set[Place] = field(default_factory=set)  # where a sibling's name is set
     is_plain: bool = False
     has_brief: bool = False
+    agent: dict[str, Any] = field(default_factory=dict)  # its agent steps' defaults
     is_sound: bool = True  # every kind and transition is known, so paths mean something
     has_gaps: bool = False  # something broken may have set values
     has_signature: bool = True  # its inputs and outputs were read

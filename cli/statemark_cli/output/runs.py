@@ -42,6 +42,7 @@ def describe(run: dict[str, Any], program: str = "statemark") -> str:
             _stop(run["stop"]),
             run["text"],
             _outputs_wanted(run) if status == "waiting" else "",
+            _agent_settings(run.get("agent") or {}),
         ]
     parts.append(
         "\n".join(f"{name} = {_short(value)}" for name, value in run["outputs"].items())
@@ -153,6 +154,14 @@ def _stop(stop: dict[str, Any] | None) -> str:
         else ""
     )
     return f"Stopped: {stop['reason']}.{blamed}{setter}"
+
+
+def _agent_settings(agent: dict[str, Any]) -> str:
+    if all(each is None for each in agent.values()):
+        return ""
+    from .agent_settings import agent_line
+
+    return agent_line(agent)
 
 
 def _outputs_wanted(run: dict[str, Any]) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 from statemark import Fetch, Goto, Text, Var, Workflow
 from statemark.engine.render import placeholder
+from statemark.engine.view import agent_of
 from statemark.kinds.call import Call
 from statemark.kinds.parallel import Parallel
 from statemark.kinds.verified_action import VerifiedAction
@@ -16,6 +17,7 @@ from statemark_compiler.checks import worst_lag
 from statemark_compiler.emit.python.glance import enough
 from statemark_compiler.emit.times import too_late, waiting
 
+from .agent_settings import agent_line
 from .runs import describe_value, framed_brief
 
 
@@ -40,6 +42,7 @@ def outline(workflow: Workflow) -> dict[str, Any]:
                 **({"reads": step.reads()} if step.is_function else {}),
                 **_forking(step),
                 **_time_and_undo(step),
+                **({"agent": agent_of(step)} if step.kind == "request_action" else {}),
                 "outputs": {
                     name: declaration(each) for name, each in step.outputs.items()
                 },
@@ -188,6 +191,7 @@ def describe_workflow(workflow: Workflow, document: dict[str, Any]) -> str:
         parts += [
             f"{'#' * depth} {step.title}   ({', '.join(marks)})",
             shown["text"],
+            agent_line(agent_of(step)),
             _forking_in_words(step),
             " ".join(_time_and_undo_in_words(step)),
             "\n".join(rules),

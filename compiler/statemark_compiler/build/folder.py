@@ -138,6 +138,16 @@ def build(
     )
 
 
+def generated_files(project: Project) -> dict[str, str]:
+    """The text of each file with our header in the output folder, by its path from the root."""
+    present = _present(project.root / project.output_dir)
+    return {
+        Path(project.output_dir, path).as_posix(): text
+        for path, text in present.items()
+        if _is_ours(text)
+    }
+
+
 def _present(folder: Path) -> dict[str, str]:
     """The text of each file in the folder that could be ours, with LF line ends."""
     present = {}

@@ -30,8 +30,8 @@ _COMPARED_APART = (
     "branch_of",
     "undo",
 )
-_DURATIONS = ("deadline", "duration", "every")
-_AS_WRITTEN = {"values": "with", "takes": "reads"}
+_DURATIONS = ("deadline", "duration", "every", "agent_timeout")
+_AS_WRITTEN = {"values": "with", "takes": "reads", "agent_timeout": "agent.timeout"}
 
 
 @dataclass
@@ -250,6 +250,8 @@ def _words(text: Text, with_gotos: bool = True) -> list[object]:
 
 def _setting(step: Step, key: str) -> str:
     value = getattr(step, key)
+    if key == "tools":
+        return "any" if value is None else ", ".join(value) or "none"
     return spelt(value) if key in _DURATIONS and value is not None else _shown(value)
 
 

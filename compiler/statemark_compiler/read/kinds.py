@@ -6,6 +6,7 @@ from typing import Any
 import statemark as sm
 from statemark.model.workflow import Step
 
+from .agents import AGENT_KEYS, read_agent
 from .body import Body, a_step
 from .declarations import read_declarations
 from .keys import Keys
@@ -22,7 +23,7 @@ KindReader = tuple[type[Step], tuple[str, ...], Callable[[StepReader], dict[str,
 KINDS: dict[str, KindReader] = {
     "request_action": (
         sm.RequestAction,
-        ("outputs", "irreversible", *_DEADLINE),
+        ("outputs", "irreversible", *_DEADLINE, *AGENT_KEYS),
         StepReader.waiting,
     ),
     "ask_human": (sm.AskHuman, ("outputs", *_DEADLINE), StepReader.waiting),
@@ -89,7 +90,7 @@ KINDS: dict[str, KindReader] = {
 
 def kind_for(kind: str, section: Section) -> KindReader:
     if kind == "request_action" and section.verify:
-        keys = (*KINDS[kind][1], "verify_on", "retries", "timeout", "env")
+        keys = (*KINDS[kind][1], "verify_on", "retries", "env")
         return sm.VerifiedAction, keys, StepReader.verified_action
     return KINDS[kind]
 
@@ -116,6 +117,11 @@ def read_step(keys: Keys, body: Body, kind: str, step_id: str) -> Step:
         max_visits=keys.whole("max_visits", 1, None),
         goto_on_exhausted=reader.target(keys, "goto_on_exhausted") or None,
         **read_deadline(reader),
+        **(
+            read_agent(keys, bool(body.section.verify))
+            if kind == "request_action"
+            else {}
+        ),
         **read_fields(reader),
     )
     if waits:

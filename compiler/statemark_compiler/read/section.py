@@ -8,6 +8,7 @@ from statemark.project.warnings import WARNINGS
 
 from ..diagnostics import suggestion
 from ..model import Document, Origin
+from .agents import read_agent_table
 from .body import Body, Draft, a_step, kind_of
 from .branches import attach, complete_branch, keys_of_branch
 from .config import BadConfig, Config
@@ -30,6 +31,7 @@ _HEAD_KEYS = (
     "kind",
     "steps",
     "brief",
+    "agent",
 )
 _KIND_FOR = {
     "request": "request_action",
@@ -148,6 +150,7 @@ def _read_head(document: Document, data: dict[str, Any], body: Body) -> None:
     _read_allow(keys)
     keys.one_of("steps", WAYS, WAYS[0])
     document.has_brief = keys.flag("brief") if "brief" in data else document.is_plain
+    document.agent = read_agent_table(keys)
     refuse_undo(body, "The title's section")
     workflow.title = body.title or workflow.name
     workflow.description = body.prose(warns=True)

@@ -14,7 +14,7 @@ from .effects import Request, Work
 from .render import text_of
 from .rewording import fetches, in_words
 from .schema import answer_schema, decoded
-from .view import brief_of, failures_text
+from .view import agent_of, brief_of, failures_text
 
 
 class Ask(NamedTuple):
@@ -107,6 +107,7 @@ def _request(context: Context, step: Step, first_showing: bool) -> Work[Request]
         workflow=context.workflow.name,
         step=step.id,
         branch=context.path,
+        agent=agent_of(step),
         choices=tuple(step.choices),
         values=values,
         prompt="\n\n".join(

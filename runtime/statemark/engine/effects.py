@@ -5,7 +5,7 @@ the state is saved. A `Query` is yielded within one: it may be repeated freely, 
 by raising `Refused`. Their names and the order of their fields are Temporal's wire format.
 """
 
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from typing import Any, NamedTuple, NotRequired, TypedDict, TypeVar
 
 from .heap import Key, LongText
@@ -44,6 +44,7 @@ class Request(NamedTuple):
     feedback: str  # from a gate's rejection, a person's note or the last attempt
     attempt: int = 1
     branch: str = ""  # in a fork, its path, such as "style" or "style/3"
+    agent: Mapping[str, Any] = {}  # the step's `model`, `tools` and `timeout`, or None
 
 
 class Link(NamedTuple):

@@ -7,6 +7,7 @@ from typing import Any
 from ..errors import count
 from ..model.describing import declaration
 from ..model.types import Type
+from ..model.workflow import Step
 from .context import Context
 from .kind import present_step
 from .render import answer_command, render, text_of
@@ -119,9 +120,15 @@ def stop_of(context: Context) -> dict[str, Any] | None:
     return None if stop is None else {key: stop.get(key) for key in public}
 
 
+def agent_of(step: Step) -> dict[str, Any]:
+    tools = None if step.tools is None else list(step.tools)
+    return {"model": step.model, "tools": tools, "timeout": step.agent_timeout}
+
+
 def place_of(context: Context, first_showing: bool) -> dict[str, Any]:
     """An entry of `open`."""
-    origin = context.cursor.branch or {}
+    origin, step = context.cursor.branch or {}, context.step
+    is_for_agent = context.cursor.status == "waiting" and not step.is_function
     return {
         "ticket": context.ticket,
         "status": context.cursor.status,
@@ -131,6 +138,7 @@ def place_of(context: Context, first_showing: bool) -> dict[str, Any]:
         "text": text_of(context, first_showing),
         "choices": choices_of(context),
         "function": present_step(context).awaited_function(context),
+        "agent": agent_of(step) if is_for_agent else None,
     }
 
 
@@ -149,7 +157,7 @@ def view(context: Context, is_driven: bool, first_showing: bool) -> dict[str, An
         "progress": context.call["progress"] or None,
         "ticket": context.ticket,
         "brief": brief_of(context, first_showing),
-        **{key: place[key] for key in ("text", "choices", "function")},
+        **{key: place[key] for key in ("text", "choices", "function", "agent")},
         "messages": context.messages,
         "failures": context.failures,
         "outputs": outputs_of(context),

@@ -71,9 +71,10 @@ class Step:
     goto_on_deadline: str | None = None
     undo: str | None = None  # the step that takes this one back
     undoes: str | None = None
-    branch_of: str | None = (
-        None  # a `parallel` step. Its exits, `done` and `fail`, are no steps
-    )
+    branch_of: str | None = None  # its fork. Its exits, `done` and `fail`, are no steps
+    model: str | None = None
+    tools: tuple[str, ...] | None = None  # None is no limit
+    agent_timeout: float | None = None  # for one attempt
 
     def edges(self) -> list[Edge]:
         edges = [] if self.branch_of else self._edges()

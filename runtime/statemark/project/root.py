@@ -1,7 +1,7 @@
 """A project, and finding its root."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 SETTINGS_FILES = ("statemark.toml", "pyproject.toml", "donna.toml")
@@ -23,6 +23,7 @@ class Project:
     max_shown: int = 8000
     max_automatic_steps: int = 10_000
     notify: tuple[str, ...] = ()
+    models: dict[str, dict[str, str]] = field(default_factory=dict)
     journal_cmd: tuple[str, ...] = ()
     defaults_tail_section_kind: str | None = None
     temporal_address: str | None = None

@@ -146,6 +146,12 @@ def _warnings(value: Any) -> tuple[str, ...]:
     return tuple(value)
 
 
+def _models(value: Any) -> dict[str, dict[str, str]]:
+    from .models import read_models
+
+    return read_models(value)
+
+
 def _products(value: Any) -> tuple[str, ...]:
     is_list = isinstance(value, list) and value
     if not is_list or any(each not in ("python", "diagrams") for each in value):
@@ -163,6 +169,7 @@ _SETTINGS: dict[str, Callable[[Any], Any]] = {
     "max_shown": _count,
     "max_automatic_steps": _count,
     "notify": _command,
+    "models": _models,
     "journal.cmd": _command,
     "temporal.address": _text,
     "temporal.namespace": _text,

@@ -257,7 +257,7 @@ def test_github_annotations_are_escaped(project, monkeypatch):
     monkeypatch.delenv("GITHUB_WORKSPACE", raising=False)
     project.add("a,b", step('kind = "5%\\n::x"'))
     assert project.cli("check", "--format", "github").out.startswith(
-        "::error file=workflows/a%2Cb.md,line=7,col=1,title=unknown-kind::There is no kind `5%25%0A::x`."
+        "::error file=workflows/a%2Cb.md,line=7,col=1,title=unknown-kind::workflows/a,b.md:7:1: There is no kind `5%25%0A::x`."
     )
 
 

@@ -249,6 +249,12 @@ def _details(step: Step) -> Iterator[str]:
         yield f"retries up to {step.retries}×" if step.retries else "no retry"
     if step.max_visits is not None and step.goto_on_exhausted is None:
         yield f"at most {_visits(step)}"
+    if step.model:
+        yield f"model: {step.model}"
+    if step.tools is not None:
+        yield f"tools: {', '.join(step.tools) or 'none'}"
+    if step.agent_timeout:
+        yield f"{in_words(step.agent_timeout)} for a try"
     if step.deadline and step.waits_for:
         yield f"deadline: {in_words(step.deadline)}"
     if step.deadline and step.goto_on_deadline is None:

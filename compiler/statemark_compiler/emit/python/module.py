@@ -48,7 +48,14 @@ if getattr(sm, "INTERFACE", 2) < {_INTERFACE}:
 _METHOD_ROLES = {"rules": "rule", "with": "value", "for_each": "each"}
 _LONG_FIELDS = ("text", "script", "brief")
 _LATE_FIELDS = ("deadline", "goto_on_deadline", "undo")
-_DURATIONS = ("duration", "every", "deadline", "timeout", "retry_delay")
+_DURATIONS = (
+    "duration",
+    "every",
+    "deadline",
+    "timeout",
+    "agent_timeout",
+    "retry_delay",
+)
 
 
 def module_body(
