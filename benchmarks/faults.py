@@ -9,8 +9,15 @@ from pathlib import Path
 from .faults_forks import Forks
 from .faults_loop import Loop
 from .faults_trial import HARMS, Trial
+from .faults_undo import Undo
+from .faults_waits import Waits
 
-SCENARIOS: dict[str, type[Trial]] = {"loop": Loop, "forks": Forks}
+SCENARIOS: dict[str, type[Trial]] = {
+    "loop": Loop,
+    "forks": Forks,
+    "waits": Waits,
+    "undo": Undo,
+}
 
 
 def measure(trial: Trial, kills: int, writes: int, races: int) -> Counter[str]:
@@ -35,8 +42,8 @@ def main() -> int:
             trial = SCENARIOS[scenario](Path(folder), options.seed)
             counts = measure(trial, options.kills, options.writes, options.races)
         print(f"{scenario}:")
-        for name, count in counts.items():
-            print(f"{count:6}  {name}", flush=True)
+        for name in (*HARMS, *sorted(counts.keys() - set(HARMS))):
+            print(f"{counts[name]:6}  {name}", flush=True)
         harms += sum(counts[harm] for harm in HARMS)
     return int(harms > 0)
 

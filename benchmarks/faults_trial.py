@@ -10,7 +10,7 @@ import sys
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -26,6 +26,13 @@ HARMS = (
     "races without exactly one winner",
     "answers refused with no fault of their own",
     "tracebacks",
+    "undos skipped",
+    "undos repeated silently",
+    "undos out of order",
+    "undos that were not due",
+    "expired tickets revived",
+    "waits that ended at the wrong time",
+    "due runs that a sweep left",
 )
 RACERS = 8
 
@@ -39,6 +46,7 @@ class Command(NamedTuple):
     token: str
     arguments: tuple[str, ...]
     kind: str = ""  # commands of one kind take about as long
+    is_late: bool = False  # so it must be refused
 
 
 Printed = Mapping[Command, Document]
@@ -108,6 +116,10 @@ class Trial(ABC):
         """Commands that run beside one that is killed, and must be taken all the same."""
         return ()
 
+    def program(self) -> Sequence[str]:
+        """Python's arguments that start the command line."""
+        return ("-m", "statemark_cli")
+
     # Commands
 
     def new_token(self) -> str:
@@ -132,7 +144,7 @@ class Trial(ABC):
 
         return subprocess.Popen(
             # -B: under a file limit Python would leave bytecode files cut short.
-            [sys.executable, "-B", "-m", "statemark_cli", *arguments, "--json"],
+            [sys.executable, "-B", *self.program(), *arguments, "--json"],
             cwd=self.root,
             text=True,
             stdin=subprocess.DEVNULL,
@@ -153,12 +165,17 @@ class Trial(ABC):
     def call(self, *arguments: str) -> Document:
         return self.finish(self.spawn(*arguments))
 
+    def at_once(self, commands: Iterable[Command]) -> Printed:
+        started = {each: self.spawn(*each.arguments) for each in commands}
+        return {each: self.finish(process) for each, process in started.items()}
+
     def move(self, command: Command) -> None:
         """A command with no fault, which also tells how long its kind takes."""
         began = time.monotonic()
         printed = self.call(*command.arguments)
         self.durations[command.kind] = time.monotonic() - began
-        self._require_taken(printed)
+        if not command.is_late:
+            self._require_taken(printed)
         self.judge({command: printed})
 
     def _require_taken(self, document: Document) -> None:
@@ -167,7 +184,10 @@ class Trial(ABC):
 
     # Faults
 
-    def kill_at_random(self, kind: str, *arguments: str) -> Document:
+    def kill_at_random(
+        self, kind: str, *arguments: str, is_recovery: bool = False
+    ) -> Document:
+        """A recovery may have nothing to do, so it does not tell how long the kind takes."""
         is_power_cut, duration = self.random.random() < 0.4, self.durations[kind]
         # The start of a command is Python's imports, where a kill proves little.
         moment = duration * self.random.uniform(0.3, 1.05)
@@ -180,10 +200,12 @@ class Trial(ABC):
         if process.returncode == -signal.SIGKILL:
             self.counts["kills"] += 1
             self.counts["kills that were power cuts"] += is_power_cut
+            if kind:
+                self.counts[f"kills: {'recovery' if is_recovery else kind}"] += 1
             self.durations[
                 kind
             ] *= 1.02  # follow the machine's load, in both directions
-        elif arguments[0] != "resume":
+        elif not is_recovery:
             self.durations[kind] = min(duration * 0.9, time.monotonic() - began)
         return printed
 
@@ -202,7 +224,7 @@ class Trial(ABC):
                 self.counts["answers beside a kill"] += 1
                 self._require_taken(printed[each])
             if self.random.random() < 0.25 and self.counts["kills"] < count:
-                self.kill_at_random(command.kind, "resume", self.run)
+                self.kill_at_random(command.kind, "resume", self.run, is_recovery=True)
             self.judge(printed)
 
     def failed_write(self) -> None:
@@ -216,10 +238,7 @@ class Trial(ABC):
 
     def race(self) -> None:
         groups = self.racers()
-        racers = {
-            each: self.spawn(*each.arguments) for group in groups for each in group
-        }
-        printed = {each: self.finish(racer) for each, racer in racers.items()}
+        printed = self.at_once(each for group in groups for each in group)
         winners = {
             sum(is_acknowledged(printed[each]) for each in group) for group in groups
         }

@@ -8,6 +8,8 @@ from benchmarks.faults import SCENARIOS, measure
 from benchmarks.faults_forks import Forks
 from benchmarks.faults_loop import Loop
 from benchmarks.faults_trial import HARMS, Command
+from benchmarks.faults_undo import Undo
+from benchmarks.faults_waits import HOUR, Waits
 
 ACKNOWLEDGED = {"status": "waiting"}
 
@@ -19,7 +21,10 @@ def harms(trial):
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_kills_failed_writes_and_races_do_no_harm(tmp_path, scenario):
     trial = SCENARIOS[scenario](tmp_path, seed=1)
-    counts = measure(trial, kills=6, writes=3, races=2)
+    for _ in range(30):  # a limit may be too high to matter
+        if not trial.counts["commands whose write failed"]:
+            trial.failed_write()
+    counts = measure(trial, kills=6, writes=2, races=2)
     assert harms(trial) == set()
     assert (counts["kills"], counts["races"]) == (6, 2)
     assert counts["commands whose write failed"] and counts["runs finished"]
@@ -70,3 +75,55 @@ def test_the_forks_see_a_wrong_value_and_wrong_effects_at_the_join(forks):
         "effects missing",
         "effects of an answer that was not taken",
     }
+
+
+def write_effects(trial, *lines):
+    with (trial.root / "effects").open("a") as effects:
+        effects.writelines(f"{line}\n" for line in lines)
+
+
+def test_the_waits_see_a_late_answer_that_was_taken(tmp_path):
+    trial = Waits(tmp_path, seed=1)
+    trial.begin_wait("ask")
+    trial.call("next", trial.now["ticket"], "after")
+    trial.make_due("a late answer")
+    trial.judge({trial.command("a late answer"): {}})
+    assert harms(trial) == {"expired tickets revived", "effects missing"}
+
+
+def test_the_waits_see_an_expiry_that_was_told_but_not_saved(tmp_path):
+    trial = Waits(tmp_path, seed=1)
+    trial.begin_wait("ask")
+    trial.make_due("a late answer")
+    trial.judge({trial.command("a late answer"): {"error": {"code": "stale-ticket"}}})
+    assert "expired tickets revived" in harms(trial)
+
+
+def test_the_waits_see_a_run_that_sleeps_on(tmp_path):
+    trial = Waits(tmp_path, seed=1)
+    trial.begin_wait("nap")
+    trial.make_due("resume --due")
+    trial.shift -= HOUR
+    trial.judge({trial.command("resume --due"): {}})
+    assert harms(trial) == {
+        "due runs that a sweep left",
+        "waits that ended at the wrong time",
+    }
+
+
+@pytest.mark.parametrize(
+    ("undone", "harm"),
+    [
+        (["t1 book"], "undos skipped"),
+        (["t1 book", "t1 book", "t1 pay"], "undos repeated silently"),
+        (["t1 pay", "t1 book"], "undos out of order"),
+        (["t1 book", "t1 pay", "t9 pay"], "undos that were not due"),
+    ],
+)
+def test_the_undo_sees_harm(tmp_path, undone, harm):
+    trial = Undo(tmp_path, seed=1)
+    trial.begin_run()
+    trial.call("abort", trial.run, "--no-undo")
+    write_effects(trial, *(f"undo {each}" for each in undone))
+    trial.judge({trial.abort(): ACKNOWLEDGED})
+    assert harms(trial) == {harm}
