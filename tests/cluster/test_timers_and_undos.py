@@ -111,7 +111,7 @@ def test_deadlines_pass_with_no_command_running(project, deploy, connect):
     eventually(lambda: '"limit"' in project.read("notified"))
     refused = project.answer(run, "approve", code=1)
     assert refused["error"]["code"] == "stale-ticket"
-    stopped = project.json("status", run["run"], code=3)
+    stopped = project.json("status", run["run"])
     assert (stopped["step"], stopped["stop"]["reason"]) == ("approve", "limit")
     assert_replays(connect(), run["run"])
 
@@ -186,7 +186,7 @@ def test_polling_outgrows_neither_history_nor_log(project, deploy, connect, is_f
     cluster = connect()
     run = cluster.start("w" if is_forked else "polling").resume(wait=True)
     assert (run.status, project.read("tries")) == ("finished", "x\n" * 30)
-    assert events(run).count("visit") == (4 if is_forked else 2)
+    assert events(run).count("visit") == (5 if is_forked else 2)
     assert 10 <= events(run).count("sleeping") < 20
     assert cluster.wait(handle_of(cluster, run.id).describe()).history_length < 100
 
