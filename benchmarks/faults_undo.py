@@ -124,7 +124,7 @@ class Undo(Trial):
         if self.now["step"] == "work" and self.random.random() < 0.7:
             self.fork()
             if self.random.random() < 0.25:
-                return self.abort(" in a fork whose scripts run")
+                return self.abort(" in a new fork")
             self.now = self._settle()
             if self.random.random() < 0.5:  # it hands its undos to the fork
                 self.now = self.call("next", self.now["ticket"], "done")
