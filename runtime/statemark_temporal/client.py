@@ -5,6 +5,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Coroutine, Mapping, Sequence
+from datetime import datetime, timedelta
 from typing import Any, Self, TypeVar
 
 from statemark import Refused, Run
@@ -14,20 +15,28 @@ from statemark.engine.state import Event
 from statemark.project.loading import DefaultLoader
 from statemark.project.root import find_project
 from statemark.store.database import run_number
+from statemark.store.finding import Found
+from statemark.store.starting import require_key
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.api.workflowservice.v1 import (
+    DescribeNamespaceRequest,
+    DescribeTaskQueueRequest,
+)
 from temporalio.client import (
     WorkflowExecutionStatus,
+    WorkflowFailureError,
     WorkflowQueryFailedError,
     WorkflowUpdateFailedError,
     WorkflowUpdateRPCTimeoutOrCancelledError,
 )
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from . import carrying, payloads
+from . import carrying, finding, keys, memos, payloads
 from .connection import Address, connect, unreachable
-from .orders import Order, to_order
+from .orders import Order, to_order, unwrapped
 from .remote import PATIENCE, RemoteDriver, read_log
 from .workflow import NAME
 
@@ -136,46 +145,127 @@ class Cluster:
             raise payloads.too_large("A value")
         return order
 
-    def submit(self, name: str, inputs: Mapping[str, object] | None = None) -> str:
-        """Start a run and give its id at once, before its inputs have been checked."""
-        run = f"r{secrets.randbelow(9 * 10**14) + 10**14}"
-        given = {
-            "format": carrying.FORMAT,
-            "run": run,
-            "start": self.sendable(to_order(core.begin, (name, inputs or {}))),
-        }
-        address = self.address
+    def submit(
+        self,
+        name: str,
+        inputs: Mapping[str, object] | None = None,
+        *,
+        key: str | None = None,
+    ) -> str:
+        """Start a run and give its id. With no key that is at once, before its inputs are checked."""
+        return self._create(name, inputs or {}, key)[0]
+
+    def start(
+        self,
+        name: str,
+        inputs: Mapping[str, object] | None = None,
+        *,
+        key: str | None = None,
+    ) -> Run[str, Any]:
+        """Start a run, and wait until it has gone as far as the workers can take it.
+
+        If the workflow has a run with this key already, that one is given as it stands.
+        """
+        if key is None:
+            self.require_worker()
+        run, is_new = self._create(name, inputs or {}, key)
+        driver = RemoteDriver(self, run)
+        if is_new:
+            driver.settle()
+        return Run(driver)
+
+    def _create(
+        self, name: str, inputs: Mapping[str, object], key: str | None
+    ) -> tuple[str, bool]:
+        """The run's id, and whether it is new."""
+        order = self.sendable(to_order(core.begin, (name, inputs)))
+        if key is None:
+            run = f"r{secrets.randbelow(9 * 10**14) + 10**14}"
+            given = {"format": carrying.FORMAT, "start": order}
+            self._start_workflow(run, given, memos.first_memo(name))
+            return run, True
+        require_key(key)
+        prepared = self._prepare(order)
+        memo = prepared["memo"] | {"key": key}
+        run = keys.run_for(memo["workflow"], key)
+        try:
+            self._start_workflow(run, prepared["given"], memo)
+        except WorkflowAlreadyStartedError:
+            handle = self.client.get_workflow_handle(self.address.workflow_id(run))
+            other = self.wait(handle.describe(rpc_timeout=PATIENCE), run)
+            keys.require_same_start(run, self.wait(other.memo()), memo, inputs)
+            return run, False
+        return run, True
+
+    def _prepare(self, order: Order) -> Any:
+        self.require_worker()
+        preparing = self.client.execute_workflow(
+            keys.NAME,
+            order,
+            id=self.address.workflow_id(f"prepare-{secrets.token_hex(8)}"),
+            task_queue=self.address.task_queue,
+            execution_timeout=keys.LONGEST_WAIT,
+            rpc_timeout=PATIENCE,
+        )
+        try:
+            return unwrapped(self.wait(preparing))
+        except WorkflowFailureError as error:
+            cause = error.cause.__cause__ or error.cause
+            message = (
+                f"No worker could check the inputs, and no run was started: {cause}"
+            )
+            raise Refused("store-failed", message) from None
+
+    def _start_workflow(
+        self, run: str, given: dict[str, Any], memo: dict[str, Any]
+    ) -> None:
         self.wait(
             self.client.start_workflow(
                 NAME,
-                given,
-                id=address.workflow_id(run),
-                task_queue=address.task_queue,
+                given | {"run": run},
+                id=self.address.workflow_id(run),
+                task_queue=self.address.task_queue,
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                memo=memo,
                 rpc_timeout=PATIENCE,
             )
         )
-        return run
-
-    def start(
-        self, name: str, inputs: Mapping[str, object] | None = None
-    ) -> Run[str, Any]:
-        """Start a run, and wait until it has gone as far as the workers can take it."""
-        self.require_worker()
-        driver = RemoteDriver(self, self.submit(name, inputs))
-        driver.settle()
-        return Run(driver)
 
     def open(self, run: str) -> Run[str, Any]:
         run_number(run)
         return Run(RemoteDriver(self, run))
 
+    def find(
+        self,
+        *,
+        status: str | None = None,
+        workflow: str | None = None,
+        step: str | None = None,
+        key: str | None = None,
+        since: timedelta | datetime | None = None,
+        limit: int | None = 50,
+    ) -> list[Found]:
+        """As `Store.find`. Temporal's listing can lag by a moment."""
+        return finding.find(self, status, workflow, step, key, since, limit)
+
+    def retention(self) -> timedelta | None:
+        """How long the namespace keeps a run that has ended, if the server will tell."""
+        request = DescribeNamespaceRequest(namespace=self.address.namespace)
+        service = self.client.workflow_service
+        try:
+            found = self.wait(service.describe_namespace(request, timeout=PATIENCE))
+        except Refused:
+            return None
+        return found.config.workflow_execution_retention_ttl.ToTimedelta() or None
+
     def runs(self, *, only_open: bool = False) -> dict[str, bool]:
         """Whether each run is open, oldest first. Temporal's listing can lag by a moment."""
-        queue = self.address.task_queue.replace("\\", "\\\\").replace("'", "\\'")
         status = "= 'Running'" if only_open else "IN ('Running', 'Completed')"
 
         async def listing() -> list[Any]:
-            query = f"WorkflowType = '{NAME}' AND TaskQueue = '{queue}' AND ExecutionStatus {status}"
+            query = (
+                f"{finding.of_task_queue(self.address)} AND ExecutionStatus {status}"
+            )
             return [
                 each
                 async for each in self.client.list_workflows(

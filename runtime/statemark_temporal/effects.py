@@ -60,6 +60,10 @@ class ActivityLoop(Loop):
         self.idle: set[str] = set()  # the branches of which that is true
         self.results: dict[str, Result] = {}  # by path, each place's latest
         self.stops: list[dict[str, Any]] = []  # of branches, yet to be notified
+        self.on_commit: Callable[[int], None] | None = (
+            None  # given the log's old length
+        )
+        self.before_waiting: Callable[[], None] = lambda: None
         self._committed = context.state.to_json()
         self._turn = asyncio.Lock()  # a transaction may suspend, for a query
         self._checkpoint: Checkpoint | None = None
@@ -127,10 +131,12 @@ class ActivityLoop(Loop):
 
     def commit(self) -> None:
         context, self._checkpoint = self.context, None
-        at = timers.now()
+        at, start = timers.now(), len(self.log)
         self.log += [
             public(event, context.heap) | {"at": at} for event in context.events
         ]
+        if context.events and self.on_commit:
+            self.on_commit(start)
         if context.state.branches and self.host["notifies"]:
             stops = new_stops(context, context.events)
             self.stops += [view(each, False, first_showing=True) for each in stops]
@@ -228,6 +234,7 @@ class ActivityLoop(Loop):
         """The order stands from here on."""
         self.inbox.reply()
         self.commit()
+        self.before_waiting()
         may_act = await self.pause(delay)
         self.inbox.turn_away()
         return may_act

@@ -141,6 +141,7 @@ class Branches:
             return bool(is_called_on) or self._has_one_ended()
 
         self.is_resting = not self._all_tasks()
+        self.loop.before_waiting()
         times = filter(None, (until, *self._alarms().values()))
         await timers.wait_for(has_news, min(times, default=None))
         self.is_resting = False

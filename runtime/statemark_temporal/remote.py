@@ -161,6 +161,9 @@ class RemoteDriver(Driver):
         Temporal's SDK can record the two in an order that it can't replay.
         """
         order = self.cluster.sendable(to_order(operation, arguments))
+        if operation is core.park and arguments and "can_undo" not in self._standing:
+            message = "The workers are too old to keep a reason for parking."
+            raise Refused("not-on-temporal", message)
         if time.monotonic() - self._read_at > _FRESH_SECONDS:
             self.refresh()
         ticket, issued = self.context.cursor.ticket, self.context.state.tickets

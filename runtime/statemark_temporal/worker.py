@@ -26,9 +26,10 @@ from statemark.store import announce
 from temporalio import activity
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from . import payloads
+from . import keys, payloads
 from .connection import Address, connect
-from .orders import refusal_json
+from .orders import Order, refusal_json
+from .telling import Teller
 from .workflow import RunWorkflow
 
 _QUERIES = {query.__name__: query for query in QUERIES}
@@ -47,6 +48,8 @@ class Activities:
     ) -> None:
         self.host, self.address, self.answering = host, address, answering
         self.heartbeat_seconds, self.most_history = heartbeat_seconds, most_history
+        # Like a store, the shared folder is no part of a folder that a gate checks.
+        self.own_files = [address.shared_dir] if address.shared_dir else []
 
     @activity.defn(name="statemark.host")
     async def describe(self) -> dict[str, Any]:
@@ -67,9 +70,8 @@ class Activities:
         """Do blocking work with heartbeats. A refusal is an outcome, and no failure to retry."""
         task = asyncio.ensure_future(in_own_thread(work))
         try:
-            while not (await asyncio.wait([task], timeout=self.heartbeat_seconds / 5))[
-                0
-            ]:
+            pause = min(self.heartbeat_seconds, keys.HEARTBEAT_SECONDS) / 5
+            while not (await asyncio.wait([task], timeout=pause))[0]:
                 activity.heartbeat()
             if self.address.shared_dir is None and not payloads.fits(task.result()):
                 raise payloads.too_large(what)
@@ -81,11 +83,16 @@ class Activities:
 
     @activity.defn(name="statemark.query")
     async def query(self, given: list[Any]) -> dict[str, Any]:
-        # Like a store, the shared folder is no part of a folder that a gate checks.
-        own_files = [self.address.shared_dir] if self.address.shared_dir else []
         return await self._perform(
             "The record or workflow",
-            lambda: self.host.answer(_QUERIES[given[0]](*given[1:]), own_files),
+            lambda: self.host.answer(_QUERIES[given[0]](*given[1:]), self.own_files),
+        )
+
+    @activity.defn(name=keys.NAME)
+    async def prepare(self, order: Order) -> dict[str, Any]:
+        return await self._perform(
+            "The workflow with its inputs",
+            lambda: keys.prepare(self.host, order, self.own_files),
         )
 
     @activity.defn(name="statemark.notify")
@@ -213,20 +220,24 @@ async def serve(
 
     `answering` has the handlers of each workflow by its name, and under "" those for any.
     A worker counts as lost after `heartbeat_seconds` of silence. A run continues as new
-    once its history has `most_history` events.
+    once its history has `most_history` events. The listener is `host.on_event`.
     """
     if hasattr(host.loader, "listing"):  # an application's own loader may have none
         require_known_scripts(host)
     activities = Activities(
         host, address, answering or {}, heartbeat_seconds, most_history
     )
+    client = await connect(address)
+    teller = Teller(host, client)
     worker = Worker(
-        await connect(address),
+        client,
         task_queue=address.task_queue,
-        workflows=[RunWorkflow],
+        workflows=[RunWorkflow, keys.PrepareWorkflow],
+        interceptors=[teller],
         activities=[
             activities.describe,
             activities.query,
+            activities.prepare,
             activities.notify,
             activities.ask,
             activities.execute,
@@ -240,3 +251,4 @@ async def serve(
             on_ready()
         with suppress(asyncio.CancelledError):
             await (stop or asyncio.Event()).wait()
+    await teller.drain()

@@ -10,7 +10,7 @@ from statemark.engine.advancing import advance
 from statemark.engine.branches import next_wake
 from statemark.engine.context import Context, Options
 from statemark.engine.effects import Result
-from statemark.engine.fork_view import fork_view
+from statemark.engine.fork_view import fork_view, status_of
 from statemark.engine.heap import Heap, Key
 from statemark.engine.state import Event, State
 from statemark.engine.timing import wake
@@ -25,6 +25,7 @@ from .aborts import abort_as_ordered, refusal_of
 from .effects import ActivityLoop
 from .forks import Branches
 from .inbox import Inbox
+from .memos import Memo
 from .orders import OPERATIONS, Order, from_order, refusal_json, when_busy
 from .remote_forks import jobs_of
 from .replaying import ReplayedContext
@@ -61,6 +62,8 @@ class RunWorkflow:
         self.branches = Branches(self.loop, self.inbox)
         self.is_working = True
         self.refusal: list[Any] | None = None
+        self.memo = Memo(self.log, self._look)
+        self.loop.before_waiting = self._write_memo
 
     def _load(self, key: Key) -> Workflow:
         return modules.load(key, lambda key: modules.to_code(self.heap.text(key)))
@@ -70,6 +73,9 @@ class RunWorkflow:
         await self.loop.meet_host()
         if "start" in given:
             self.refusal = await self._carry_out(given["start"])
+        elif "events" in given:  # it has a key, and was begun elsewhere
+            self.context.events += given["events"]
+            self.loop.commit()
         while self.refusal is None and (self.context.is_open or self.inbox.orders):
             self.loop.end_if_cancelled()
             if self.loop.is_aborting and self.context.is_open:
@@ -89,9 +95,14 @@ class RunWorkflow:
                 await self._drive(work)
             else:
                 self.is_working = False
+                self._write_memo()
                 await timers.wait_for(self._is_called_on, self._alarm())
                 self.is_working = True
         self.is_working = False
+        if self.refusal:
+            self.memo.write_refusal()
+        else:
+            self._write_memo()
         await workflow.wait_condition(workflow.all_handlers_finished)
         return {"refusal": self.refusal, "log": carrying.trimmed(self.log)}
 
@@ -175,6 +186,16 @@ class RunWorkflow:
     @workflow.query
     def events(self, start: int) -> list[Event]:
         return self.log[start : start + PAGE // 100]
+
+    def _write_memo(self) -> None:
+        self.memo.write(self.context.moves)
+
+    def _look(self) -> tuple[Context, str]:
+        shown = self.loop.committed()
+        if not shown.state.branches:
+            return shown, shown.status(self.is_working)
+        jobs = jobs_of(shown, self.branches.at_work(shown))
+        return shown, status_of(shown, jobs.__contains__)
 
     # Driving the engine
 
@@ -270,7 +291,7 @@ class RunWorkflow:
         )
         carried |= self._carried_for_forks()
         if self.loop.host["has_shared_dir"] or payloads.fits(carried):
-            workflow.continue_as_new(carried)
+            workflow.continue_as_new(carried, memo=self.memo.carried())
         await self.loop.meet_host()
         if self.loop.host["has_shared_dir"]:
             return

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 from statemark import Refused
-from statemark.driving.host import Host
+from statemark.driving.host import Host, Listener
 
 from ..output.terminal import print_json, tell
 from ..service.hosts import host_for
@@ -15,8 +15,7 @@ from ..service.temporal import address_of
 from .common import command
 
 
-def _handlers(settings: Settings, references: tuple[str, ...]) -> dict[str, Any]:
-    sys.path.insert(0, str(settings.project.root))
+def _handlers(references: tuple[str, ...]) -> dict[str, Any]:
     found = {}
     for reference in references:
         workflow, _, place = reference.rpartition("=")
@@ -36,6 +35,23 @@ def _handlers(settings: Settings, references: tuple[str, ...]) -> dict[str, Any]
     return found
 
 
+def _listener(reference: str) -> Listener:
+    module, _, name = reference.partition(":")
+    if not module or not name:
+        message = f"`{reference}` is not MODULE:NAME."
+        raise click.BadParameter(message, param_hint="--on-event")
+    try:
+        found = getattr(import_module(module), name)
+        listener: Listener = found() if isinstance(found, type) else found
+    except Exception as error:  # noqa: BLE001 - it is the user's code
+        problem = f"{type(error).__name__}: {error}"
+    else:
+        if callable(listener):
+            return listener
+        problem = "it can't be called."
+    raise Refused("no-handler", f"Can't load the listener `{reference}`: {problem}")
+
+
 @command("worker")
 @click.option(
     "--handlers",
@@ -45,6 +61,11 @@ def _handlers(settings: Settings, references: tuple[str, ...]) -> dict[str, Any]
     help="Answer the agent's steps with this class's methods. Repeatable.",
 )
 @click.option(
+    "--on-event",
+    metavar="MODULE:NAME",
+    help="Call this function, or an instance of this class, with each event that is saved.",
+)
+@click.option(
     "--lost-after",
     type=click.FloatRange(1),
     default=15,
@@ -52,7 +73,12 @@ def _handlers(settings: Settings, references: tuple[str, ...]) -> dict[str, Any]
     metavar="SECONDS",
     help="How long a silent worker takes to count as lost.",
 )
-def worker(settings: Settings, references: tuple[str, ...], lost_after: float) -> None:
+def worker(
+    settings: Settings,
+    references: tuple[str, ...],
+    on_event: str | None,
+    lost_after: float,
+) -> None:
     """Perform the steps of runs on Temporal, until stopped.
 
     Start it in the deployed project. A handlers class may also have `scripts` and `fetches`,
@@ -62,7 +88,9 @@ def worker(settings: Settings, references: tuple[str, ...], lost_after: float) -
     import signal
 
     address = address_of(settings.project, settings.cluster_options)
-    answering = _handlers(settings, references)
+    sys.path.insert(0, str(settings.project.root))
+    answering = _handlers(references)
+    listener = None if on_event is None else _listener(on_event)
     scripts, fetches = (
         {
             name: function
@@ -72,7 +100,7 @@ def worker(settings: Settings, references: tuple[str, ...], lost_after: float) -
         for key in ("scripts", "fetches")
     )
     loader = host_for(settings.project, settings.folder).loader
-    host = Host(settings.project, loader, scripts, fetches, tell)
+    host = Host(settings.project, loader, scripts, fetches, tell, listener)
 
     async def work() -> None:
         from statemark_temporal import serve

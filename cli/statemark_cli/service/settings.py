@@ -64,7 +64,7 @@ class Settings:
         if options.get("temporal") or self.project.temporal_address:
             from .temporal import TemporalBackend
 
-            return TemporalBackend(self.project, self.folder, options)
+            return TemporalBackend(self.project, self.folder, options, self.note)
         from .local import LocalBackend
 
         if options:

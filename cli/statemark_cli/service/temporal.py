@@ -1,11 +1,12 @@
 """Runs on Temporal. Its SDK is an extra, so it is imported only to connect."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from statemark import Refused, Store
 from statemark.engine.state import Event
+from statemark.errors import count
 from statemark.project.root import Project
 
 from .backend import HeldRun
@@ -44,9 +45,14 @@ def address_of(project: Project, given: Mapping[str, Any]) -> "Address":
 
 class TemporalBackend:
     def __init__(
-        self, project: Project, folder: str, options: Mapping[str, Any]
+        self,
+        project: Project,
+        folder: str,
+        options: Mapping[str, Any],
+        note: Callable[[str], None],
     ) -> None:
         self.project, self.folder, self.options = project, folder, options
+        self.note = note
 
     @cached_property
     def cluster(self) -> "Cluster":
@@ -69,9 +75,7 @@ class TemporalBackend:
         )
 
     def create(self, name: str, inputs: dict[str, Any], key: str | None) -> HeldRun:
-        if key is not None:
-            self.require("start --key")
-        return HeldRun(self.cluster.start(name, inputs).driver)
+        return HeldRun(self.cluster.start(name, inputs, key=key).driver)
 
     def launch(self, run: HeldRun) -> None:
         """The workers have done so already."""
@@ -83,15 +87,31 @@ class TemporalBackend:
         return list(self.cluster.runs(only_open=True))
 
     def find(self, **wanted: Any) -> "list[Found]":
-        self.require("runs")
-        raise AssertionError
+        return self.cluster.find(**wanted)
 
     def summary(self, run: str) -> "Found":
-        raise AssertionError
+        from statemark_temporal.finding import find_one
+
+        return find_one(self.cluster, run)
 
     def store_to_clean(self) -> Store:
-        self.require("clean")
-        raise AssertionError
+        raise Refused(
+            "not-on-temporal",
+            f"`clean` is not offered on Temporal: the server deletes a run that has ended after {self._retention()}."
+            " To change that, see `temporal operator namespace update --retention`.",
+        )
+
+    def _retention(self) -> str:
+        try:
+            period = self.cluster.retention()
+        except Refused:  # the rest is true with no server too
+            period = None
+        if period is None:
+            return "the namespace's retention"
+        seconds = int(period.total_seconds())
+        units = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
+        unit = next(name for name, size in units.items() if seconds % size == 0)
+        return f"the namespace's retention of {count(seconds // units[unit], unit)}"
 
     def due(self) -> list[str]:
         raise Refused(
@@ -100,7 +120,11 @@ class TemporalBackend:
         )
 
     def logs(self) -> dict[str, list[Event]]:
-        return self.cluster.logs()
+        logs = self.cluster.logs()
+        self.note(
+            f"This covers only what Temporal has kept: open runs, and those that ended within {self._retention()}."
+        )
+        return logs
 
     def has_source_changed(self, run: HeldRun) -> bool:
         return False  # the sources that count are the workers'

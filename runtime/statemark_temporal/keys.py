@@ -1,0 +1,103 @@
+"""Starting a run at most once for a key: its id follows from the key, and Temporal takes an id once.
+
+A start that is refused must leave the key free. So a worker first begins the run apart,
+in a workflow of another type, and only a run that has begun is given the id.
+"""
+
+import json
+import os
+from collections.abc import Collection, Mapping, Sequence
+from datetime import timedelta
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from statemark import Refused
+from statemark.driving.host import Host
+from statemark.engine.context import Context
+from statemark.engine.heap import Heap, Key
+from statemark.engine.state import State
+from statemark.model.workflow import Workflow
+from statemark.project import modules
+from statemark.store.starting import require_same_inputs
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+
+from . import carrying, memos
+from .orders import Order, from_order
+
+NAME = "statemark.prepare"
+LONGEST_WAIT = timedelta(minutes=5)
+HEARTBEAT_SECONDS = 15
+
+
+def run_for(name: str, key: str) -> str:
+    """Of 17 digits, the most that an id may have. A run with no key has 15."""
+    return f"r{int(_digest([name, key]), 16) % (9 * 10**16) + 10**16}"
+
+
+def _digest(value: object) -> str:
+    return sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def prepare(host: Host, order: Order, own_files: Sequence[Path]) -> dict[str, Any]:
+    """On a worker: a run that has taken no step, as its workflow's `given` and `memo`."""
+    heap = Heap()
+
+    def load(key: Key) -> Workflow:
+        return modules.load(key, lambda key: modules.to_code(heap.text(key)))
+
+    context = Context(State(), heap, load, host.options())
+    # Past the retention a key gives the same id again, and must not give the same folder.
+    context.state.token = os.urandom(8).hex()
+    operation, arguments = from_order(order)
+    work = operation(context, *arguments)
+    try:
+        query = next(work)
+        while True:
+            try:
+                answer = host.answer(query, own_files)
+            except Refused as refusal:
+                query = work.throw(refusal)
+            else:
+                query = work.send(answer)
+    except StopIteration:
+        pass
+    inputs = memos.inputs_of(context)
+    return {
+        "given": {
+            "format": carrying.FORMAT,
+            "state": context.state.to_json(),
+            "heap": heap.entries,
+            "events": context.events,
+        },
+        "memo": {
+            "workflow": context.workflow.name,
+            "standing": {"status": "running", "steps": [context.cursor.step]},
+            "inputs": memos.listed_inputs(context),
+            "digests": {name: _digest(heap.get(key)) for name, key in inputs.items()},
+        },
+    }
+
+
+def require_same_start(
+    run: str, old: Mapping[str, Any], new: Mapping[str, Any], given: Collection[str]
+) -> None:
+    """`old` and `new` are memos."""
+    if any(old.get(name) != new[name] for name in ("workflow", "key")):
+        message = f"The key `{new['key']}` gives the id {run}, which an unrelated run has. Use another key."
+        raise Refused("key-taken", message)
+    require_same_inputs(run, new["key"], old["digests"], new["digests"], given)
+
+
+@workflow.defn(name=NAME, sandboxed=False)
+class PrepareWorkflow:
+    @workflow.run
+    async def main(self, order: Order) -> Any:
+        return await workflow.execute_activity(
+            NAME,
+            order,
+            start_to_close_timeout=LONGEST_WAIT,
+            heartbeat_timeout=timedelta(seconds=HEARTBEAT_SECONDS),
+            retry_policy=RetryPolicy(maximum_attempts=6),
+        )

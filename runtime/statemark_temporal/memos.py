@@ -1,0 +1,82 @@
+"""What a run repeats of itself in its workflow's memo, so that a listing needs no worker.
+
+Each write is a command, so as in `effects`, histories are replayed against this code.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from statemark.engine.branches import branch_at, table_of
+from statemark.engine.context import Context
+from statemark.engine.events import cut
+from statemark.engine.heap import Heap, Key, length
+from statemark.engine.state import Event
+from statemark.store.finding import LONGEST_INPUT
+from temporalio import workflow
+
+
+def first_memo(name: str) -> dict[str, Any]:
+    """Until a worker has taken the run. Only a run that began with a memo keeps one."""
+    return {"workflow": name, "standing": {"status": "running", "steps": [""]}}
+
+
+def steps_of(root: Context) -> list[str]:
+    """The run's own step, and then those of its branches."""
+    paths = table_of(root.state, root.heap)
+    steps = {branch_at(root, path).cursor.step for path in paths}
+    return [root.cursor.step, *sorted(steps)]
+
+
+def last_change(log: list[Event]) -> float:
+    return float(next(e["at"] for e in reversed(log) if e["event"] != "refused"))
+
+
+def inputs_of(root: Context) -> dict[str, Key]:
+    *_, bottom = root.frames()
+    bindings = root.heap.get(root.heap.get(bottom["call"])["inputs"])
+    return {name: each["value"] for name, each in bindings.items()}
+
+
+def listed_inputs(root: Context) -> dict[str, Any]:
+    return {name: _listed(root.heap, key) for name, key in inputs_of(root).items()}
+
+
+def _listed(heap: Heap, key: Key) -> Any:
+    if length(key) <= LONGEST_INPUT:
+        return heap.get(key)
+    return cut(heap.ends(key, LONGEST_INPUT)[0], key)
+
+
+class Memo:
+    """`look` gives the run as it was last committed, and its status."""
+
+    def __init__(
+        self, log: list[Event], look: Callable[[], tuple[Context, str]]
+    ) -> None:
+        self.log, self.look = log, look
+        self.is_kept = "standing" in workflow.memo()
+        self._written: object = None
+
+    def write(self, moves: int) -> None:
+        """Before the run waits for anything. What it logs must not decide whether to write."""
+        if not self.is_kept:
+            return
+        root, status = self.look()
+        steps = steps_of(root)
+        if self._written == (moves, status, steps):
+            return
+        self._written = moves, status, steps
+        standing = {"status": status, "steps": steps, "updated": last_change(self.log)}
+        news: dict[str, Any] = {"standing": standing}
+        if "inputs" not in workflow.memo():
+            news |= {"workflow": self.log[0]["workflow"], "inputs": listed_inputs(root)}
+        workflow.upsert_memo(news)
+
+    def write_refusal(self) -> None:
+        if self.is_kept:
+            workflow.upsert_memo({"refused": True})
+
+    def carried(self) -> dict[str, Any] | None:
+        """For continuing as new, after which Temporal's own time of starting is a later one."""
+        started = workflow.info().workflow_start_time.timestamp()
+        return {"started": started, **workflow.memo()} if self.is_kept else None
