@@ -15,32 +15,39 @@ from .host import Host
 
 LOGGER = logging.getLogger("statemark")
 Earlier = Callable[[], Iterator[Event]]
+# Named one by one, so that a new field stays out of logs and traces until it is added here.
+_HARMLESS = frozenset(
+    {"event", "run", "token", "at", "clock", "workflow", "step", "branch", "kind"}
+    | {"target", "choice", "reason", "layer", "code", "timed_out", "succeeded", "again"}
+    | {"count", "failed", "until", "to", "rewind", "undid"}
+)
 
 
 class Heard(dict[str, Any]):
     """An event as `run.log()` has it, with `run`, `token` and `at`."""
 
     __slots__ = ("_origin",)
-    _origin: tuple[Heap, Sequence[Event], int, Earlier]
+    _origin: tuple[Heap, Sequence[Event], int, Earlier | None]
 
     def earlier(self) -> Iterator[Event]:
         """The run's events before this one, newest first, whichever process saved them."""
-        heap, batch, index, before = self._origin
-        events = chain(reversed(batch[:index]), before())
-        return (public(each, heap) for each in events)
+        heap, events, position, before = self._origin
+        at_hand = (events[index] for index in reversed(range(position)))
+        every = chain(at_hand, before() if before else ())
+        return (public(each, heap) for each in every)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)  # a copy, as for a queue, leaves the run behind
 
 
+def without_values(event: Event) -> Event:
+    """Nor messages, output or people's names, which a log file is often no place for."""
+    return {key: each for key, each in event.items() if key in _HARMLESS}
+
+
 def tell_from(host: Host, context: Context, position: int) -> None:
     """For a run in memory, whose context has all of its log."""
-    log = context.events
-
-    def before() -> Iterator[Event]:
-        return (log[index] for index in reversed(range(position)))
-
-    tell(host, context, log[position:], time.time(), before)
+    tell(host, context, context.events, time.time(), None, position)
 
 
 def tell(
@@ -48,32 +55,34 @@ def tell(
     context: Context,
     events: Sequence[Event],
     at: float,
-    before: Earlier,
+    before: Earlier | None,
+    first: int = 0,
 ) -> None:
-    """`before` gives what the run had logged until these events, newest first."""
-    heap, batch = context.heap, tuple(events)
+    """Tell of `events` from `first` on. `before` gives those before them all, newest first."""
+    heap, listener = context.heap, host.on_event
     run, token = context.options.run or None, context.state.token
     is_logged = LOGGER.isEnabledFor(logging.INFO)
-    for index, event in enumerate(batch):
-        event["at"] = at
-        heard = Heard(public(event, heap), run=run, token=token)
-        heard._origin = heap, batch, index, before
-        if is_logged:
-            _log(heard)
+    for position in range(first, len(events)):
+        event = events[position]
+        event["at"] = at  # a log in memory has no other record of it, for `earlier`
+        # The operation is saved. Whatever fails here must not look as if it were refused.
         try:
-            if host.on_event and (returned := host.on_event(heard)):
-                settle(returned)
+            if is_logged:
+                fields = without_values(event) | {"run": run, "token": token}
+                line = _line(run or token, event)
+                LOGGER.info("%s", line, extra={"statemark": fields})
+            if listener is not None:
+                heard = Heard(public(event, heap))
+                heard["run"], heard["token"] = run, token
+                heard._origin = heap, events, position, before
+                if (returned := listener(heard)) is not None:
+                    settle(returned)
         except Exception:
-            LOGGER.exception("The listener failed on %s.", _line(heard))
+            LOGGER.exception("The listener failed on %s.", _line(run or token, event))
 
 
-def _log(event: Heard) -> None:
-    LOGGER.info("%s", _line(event), extra={"statemark": dict(event)})
-
-
-def _line(event: Heard) -> str:
-    """With no values or messages, which a log file is often no place for."""
+def _line(run: str, event: Event) -> str:
     place = f"{event['workflow']}:{event['step']}"
     branch = f"[{event['branch']}]" if "branch" in event else None
-    words = event["run"] or event["token"], branch, place, event["event"]
-    return " ".join(filter(None, (*words, event.get("target"))))
+    words = run, branch, place, event["event"], event.get("target")
+    return " ".join(filter(None, words))

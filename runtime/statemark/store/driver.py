@@ -1,9 +1,10 @@
 """Driving a run in a store, where other processes may be driving it too."""
 
 import time
-from collections.abc import Coroutine, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -77,13 +78,18 @@ class StoredDriver(Driver):
 
     def remark(self, event: Event) -> None:
         self.database.remark(self.run, self.revision, event, at := time.time())
-        self._tell([event], at, self.revision)
+        log = partial(self.database.newest_first, self.run, self.revision)
+        # It is in that log itself, and later remarks on this revision may be too.
+        self._tell(
+            [event], at, lambda: islice(dropwhile(lambda e: e != event, log()), 1, None)
+        )
 
-    def _tell(self, events: Sequence[Event], at: float, after_revision: int) -> None:
+    def _tell(
+        self, events: Sequence[Event], at: float, before: Callable[[], Iterator[Event]]
+    ) -> None:
         if self.host.is_watched():
             from ..driving.watching import tell
 
-            before = partial(self.database.newest_first, self.run, after_revision)
             tell(self.host, self.context, events, at, before)
 
     def own_files(self) -> Sequence[Path]:
@@ -195,15 +201,16 @@ class StoredDriver(Driver):
         self.revision += 1
         self._saved_standing, self._saved_job = standing, job
         self._saved_branches = branches
-        is_aborted = any(
-            each["event"] in ("aborted", "aborting") for each in context.events
-        )
-        self._tell(context.events, at, self.revision - 1)
+        events = tuple(context.events)
+        is_aborted = any(each["event"] in ("aborted", "aborting") for each in events)
         self._announce()
         if spent and spent != job:
             if is_aborted:
                 self.performer.runner.cancel(spent)
             self.performer.runner.discard(spent)
+        # Last, since a listener may read or move the run.
+        before = partial(self.database.newest_first, self.run, self.revision - 1)
+        self._tell(events, at, before)
 
     def roll_back(self) -> bool:
         return bool(self.run) and self._has_moved()
