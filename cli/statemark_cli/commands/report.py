@@ -14,7 +14,8 @@ from .common import command
 def report(settings: Settings, name: str | None) -> None:
     """Show how reliable the runs of a workflow, or all runs, have been.
 
-    The lag of a mistake is how many steps after it a gate noticed.
+    The lag of a mistake is how many steps after it a gate noticed. A step was not
+    right first time if a failure, a choice, a retry or a rewind sent its work back.
     """
     document = mistakes.report(settings, name)
     if settings.as_json:

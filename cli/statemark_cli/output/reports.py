@@ -107,6 +107,9 @@ def print_report(figures: dict[str, Any]) -> None:
             print(
                 f"{lag:3}  {'█' * -(-times * min(_BAR, 4 * max(lags.values())) // max(lags.values()))} {times}"
             )
+    if figures["came_back"]:
+        print()
+        _print_came_back(figures["came_back"])
     if figures["steps"]:
         print()
         steps = [
@@ -118,7 +121,19 @@ def print_report(figures: dict[str, Any]) -> None:
             for each in figures["steps"]
         ]
         print_table(("step", "runs", "right first time"), steps)
-        print(
-            f"\nTheir product is {_percent(figures['expected_rate'])}."
-            f" Of the runs that ended, {_percent(figures['observed_rate'])} finished with no mistake."
-        )
+        print(f"\nTheir product is {_percent(figures['expected_rate'])}.", end="")
+        if (rate := figures["observed_rate"]) is None:
+            print(" No run has ended.")
+        else:
+            flaw = "mistake or rework" if figures["came_back"] else "mistake"
+            print(f" Of the runs that ended, {_percent(rate)} finished with no {flaw}.")
+
+
+def _print_came_back(reworks: list[dict[str, Any]]) -> None:
+    times = Counter(
+        (f"{step['workflow']} › {step['step']}", each["sent_by"] or "", each["why"])
+        for each in reworks
+        for step in each["steps"]
+    )
+    rows = [(*row, count) for row, count in times.most_common()]
+    print_table(("work that came back", "from", "why", "times"), rows)

@@ -1,8 +1,13 @@
 """The operations about mistakes: where a value came from, whose fault it was, and how often."""
 
+from collections.abc import Callable
+from functools import cache, lru_cache
 from typing import Any
 
+from statemark import Refused
 from statemark.engine.state import Event
+from statemark.model.workflow import Workflow
+from statemark.project.modules import load_text
 
 from .hosts import host_for
 from .inspecting import open_for_value
@@ -36,7 +41,33 @@ def blame(settings: Settings, run_id: str, name: str, reason: str) -> dict[str, 
 
 def report(settings: Settings, name: str | None) -> dict[str, Any]:
     logs = settings.backend.logs()
-    return summarise(logs if name is None else _of_workflow(settings, logs, name))
+    chosen = logs if name is None else _of_workflow(settings, logs, name)
+    return summarise(chosen, _workflow_finder(settings))
+
+
+def _workflow_finder(settings: Settings) -> Callable[[str, Event], Workflow | None]:
+    """The version that the run had. A log from Temporal names none, and gets the present one."""
+    open_run = lru_cache(maxsize=1)(settings.backend.open)
+
+    @cache
+    def present(name: str) -> Workflow | None:
+        try:
+            linked = host_for(settings.project, settings.folder).loader.link(name)
+        except Refused:
+            return None
+        return load_text(linked["modules"][linked["name"]])
+
+    def workflow_of(run: str, visit: Event) -> Workflow | None:
+        if "frame" not in visit:
+            return present(visit["workflow"])
+        try:
+            context = open_run(run).whole
+            pin = context.heap.get(visit["frame"][0])["workflow"]
+            return context.load(context.module(pin))
+        except Refused:  # one run that can't be opened must not cost the report
+            return None
+
+    return workflow_of
 
 
 def _of_workflow(

@@ -2,12 +2,16 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from math import inf, prod
 from typing import Any
 
 from statemark.engine.branches import is_within
 from statemark.engine.state import Event
+from statemark.model.workflow import Workflow
+
+from .rework import Rework, reworks
 
 _CAUSE = ("value", "set_by", "set_in", "set_at", "lag")
 
@@ -108,8 +112,12 @@ def thrown_away(log: Sequence[Event]) -> int:
     return count
 
 
-def summarise(logs: Mapping[str, Sequence[Event]]) -> dict[str, Any]:
+def summarise(
+    logs: Mapping[str, Sequence[Event]],
+    workflow_of: Callable[[str, Event], Workflow | None] = lambda run, visit: None,
+) -> dict[str, Any]:
     """`logs` has the log of each run, by its id."""
+    came_back: list[dict[str, Any]] = []
     errors: list[dict[str, Any]] = []
     tried: Counter[tuple[str, str]] = Counter()
     erred: Counter[tuple[str, str]] = Counter()
@@ -119,7 +127,9 @@ def summarise(logs: Mapping[str, Sequence[Event]]) -> dict[str, Any]:
         found = errors_of(run, log)
         errors += found
         mistakes = [each for each in found if not each["overridden"]]
-        first_tries = _first_tries(log, mistakes)
+        redone = list(reworks(log, partial(workflow_of, run)))
+        came_back += (_as_json(run, each) for each in redone)
+        first_tries = _first_tries(log, mistakes, redone)
         tried.update(first_tries.keys())
         erred.update(step for step, is_right in first_tries.items() if not is_right)
         moves = (
@@ -129,7 +139,7 @@ def summarise(logs: Mapping[str, Sequence[Event]]) -> dict[str, Any]:
         )
         ending = next(moves, "back")
         endings[ending] += 1
-        flawless += ending == "finished" and not mistakes
+        flawless += ending == "finished" and not mistakes and not redone
 
     steps = [
         {
@@ -148,6 +158,7 @@ def summarise(logs: Mapping[str, Sequence[Event]]) -> dict[str, Any]:
         "lags": _lags(errors),
         "escaped": sum(each["found_by"] is None for each in errors),
         "thrown_away": sum(map(thrown_away, logs.values())),
+        "came_back": came_back,
         "steps": steps,
         "expected_rate": (
             prod(1 - erred[step] / count for step, count in tried.items())
@@ -158,21 +169,40 @@ def summarise(logs: Mapping[str, Sequence[Event]]) -> dict[str, Any]:
     }
 
 
+def _as_json(run: str, rework: Rework) -> dict[str, Any]:
+    steps = dict.fromkeys((each.event["workflow"], each.step) for each in rework.visits)
+    return {
+        "run": run,
+        "steps": [{"workflow": workflow, "step": step} for workflow, step in steps],
+        "sent_by": rework.sent_by,
+        "why": rework.why,
+    }
+
+
 def _first_tries(
-    log: Sequence[Event], mistakes: list[dict[str, Any]]
+    log: Sequence[Event], mistakes: list[dict[str, Any]], redone: list[Rework]
 ) -> dict[tuple[str, str], bool]:
     """For each step that set values or was answered: whether its first result stood."""
     firsts: dict[tuple[str, str], Event] = {}
     # A branch's values count as set at a join, which is any time before its next try.
     ends: dict[tuple[str, str], float] = {}
-    for event in (each for each in log if each["event"] in ("set", "answer")):
+    positions: dict[tuple[str, str], int] = {}
+    for position, event in enumerate(log):
+        if event["event"] not in ("set", "answer"):
+            continue
         step = event["workflow"], event["step"]
+        positions.setdefault(step, position)
         first = firsts.setdefault(step, event)
         if "branch" not in first:
             ends[step] = first["clock"] + 1
         elif event.get("branch") == first["branch"] and event["clock"] > first["clock"]:
             ends.setdefault(step, event["clock"])
     wrong = set()
+    for visit in (visit for each in redone for visit in each.visits):
+        step = visit.event["workflow"], visit.step
+        # A visit that failed may have given nothing, and the first result is then a second try.
+        if step in firsts and (visit.results or [visit.position])[0] <= positions[step]:
+            wrong.add(step)
     for each in mistakes:
         step = each["set_in"], each["set_by"]
         if step in firsts and each["set_at"] is not None:

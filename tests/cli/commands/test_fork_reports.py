@@ -62,7 +62,7 @@ def test_one_items_retry_throws_away_nothing_of_another(project):
     assert [each["first_try_rate"] for each in report["steps"]] == [1]
     lines = [line.split() for line in project.cli("log", "r1").out.splitlines()]
     assert "branch" in lines[0]
-    assert [line[2] for line in lines if "answered" in line] == ["0", "1", "1"]
+    assert [line[3] for line in lines if "answered" in line] == ["0", "1", "1"]
 
 
 def test_blame_and_override_stay_with_their_item(project):
