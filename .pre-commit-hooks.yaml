@@ -9,15 +9,15 @@
   always_run: true
 - id: statemark-drift
   name: statemark compile --check
-  description: Fail if the generated files don't match the workflows.
-  entry: statemark compile --check
+  description: Fail if the generated files don't match the workflows, or are untracked.
+  entry: statemark compile --check --tracked
   language: python
   pass_filenames: false
   always_run: true
 - id: statemark-compile
   name: statemark compile
-  description: Bring the generated files up to date.
-  entry: statemark compile
+  description: Bring the generated files up to date, and fail while any is untracked.
+  entry: statemark compile --tracked
   language: python
   pass_filenames: false
   always_run: true

@@ -212,7 +212,8 @@ def test_one_comment_is_kept_up_to_date_even_when_checks_fail(hub):
     hub.commit(UNGATED, compiled=False)
     job = hub.job(fail_on_risky="true")
     assert job.failed == ["drift", "diff"], job.log
-    assert "::error file=my app/generated/one.py,title=drift::" in job.log
+    file = "my app/generated/one.py"
+    assert f"::error file={file},title=drift::{file} is stale." in job.log
     assert (
         "hold" in job.summary and job.summary.strip() in hub.api.comments[120]["body"]
     )

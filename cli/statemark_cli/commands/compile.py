@@ -1,5 +1,7 @@
 """`statemark compile`."""
 
+import os
+import shlex
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -11,8 +13,10 @@ from statemark.errors import count
 from statemark_compiler.build.folder import Outcome, build
 
 from ..output import findings
+from ..output.terminal import visible
 from ..service.refusals import as_refusal
 from ..service.settings import Settings
+from ..service.untracked import untracked_files
 from .check import FORMAT_OPTION, fails, print_diagnostics
 from .common import command, report_refusal
 
@@ -27,6 +31,11 @@ _SECONDS_BETWEEN_LOOKS = 0.3
     help="Write nothing, and exit 1 if anything would change.",
 )
 @click.option(
+    "--tracked",
+    is_flag=True,
+    help="Exit 1 if git neither tracks nor ignores a generated file.",
+)
+@click.option(
     "--vendor-runtime",
     is_flag=True,
     help="Copy the runtime beside the modules, so that they need nothing installed.",
@@ -36,7 +45,12 @@ _SECONDS_BETWEEN_LOOKS = 0.3
 )
 @FORMAT_OPTION
 def compile_all(
-    settings: Settings, check_only: bool, vendor_runtime: bool, watch: bool, style: str
+    settings: Settings,
+    check_only: bool,
+    tracked: bool,
+    vendor_runtime: bool,
+    watch: bool,
+    style: str,
 ) -> int:
     """Write a module and a diagram for each workflow.
 
@@ -46,9 +60,10 @@ def compile_all(
     settings.as_json |= style == "json"
     if not watch:
         outcome = _build(settings, check_only, vendor_runtime)
-        return _report(settings, outcome, check_only, style)
-    if check_only:
-        raise click.UsageError("Give --check or --watch, not both.")
+        return _report(settings, outcome, check_only, style, tracked)
+    if check_only or tracked:
+        given = "--check" if check_only else "--tracked"
+        raise click.UsageError(f"Give {given} or --watch, not both.")
     with suppress(KeyboardInterrupt):
         _watch(settings, vendor_runtime, style)
     return 0
@@ -92,11 +107,36 @@ def _build(settings: Settings, check_only: bool, vendor: bool) -> Outcome:
         return Outcome(refusal.diagnostics, {})
 
 
-def _report(settings: Settings, outcome: Outcome, check_only: bool, style: str) -> int:
+def _report(
+    settings: Settings,
+    outcome: Outcome,
+    check_only: bool,
+    style: str,
+    tracked: bool = False,
+) -> int:
     files = [{"file": file, "was": state} for file, state in outcome.drift.items()]
-    if print_diagnostics(settings, style, outcome.diagnostics, changed=files):
+    is_wrong = fails(outcome.diagnostics) or (check_only and bool(files))
+    # Until the folder is right, some of its files may be ones that should go.
+    untracked = untracked_files(settings.project) if tracked and not is_wrong else []
+    more = {"untracked": untracked} if tracked else {}
+    if print_diagnostics(settings, style, outcome.diagnostics, changed=files, **more):
         _print_outcome(settings, outcome, check_only, style)
-    return fails(outcome.diagnostics) or (check_only and bool(files))
+        if untracked:
+            _print_untracked(settings, untracked, style)
+    return is_wrong or bool(untracked)
+
+
+def _print_untracked(settings: Settings, files: list[str], style: str) -> None:
+    root = settings.project.root
+    for file in files if style == "github" else ():
+        path = findings.repository_path(root, file)
+        message = f"{path} is not tracked by git."
+        print(findings.annotation("error", message, file=path, title="untracked"))
+    paths = [os.path.relpath(root / file) for file in files]
+    dashes = ["--"] * any(path.startswith("-") for path in paths)
+    print(f"A commit would leave out {count(len(files), 'untracked file')}. Run:")
+    print(visible(f"  {shlex.join(['git', 'add', *dashes, *paths])}"))
+    print("To keep a file out of the repository, list it in .gitignore.")
 
 
 def _print_outcome(
@@ -114,7 +154,7 @@ def _print_outcome(
     else:
         for file, state in outcome.drift.items():
             path = findings.repository_path(settings.project.root, file)
-            message = f"This file is {state}. Run `statemark compile`."
+            message = f"{path} is {state}. Run `statemark compile`."
             print(
                 findings.annotation("error", message, file=path, title="drift")
                 if style == "github"
