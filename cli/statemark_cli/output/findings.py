@@ -91,17 +91,19 @@ def repository_path(root: Path, file: str) -> str:
 
 
 def as_annotations(diagnostics: Iterable[dict[str, Any]], root: Path) -> str:
-    return "\n".join(
-        annotation(
-            each["severity"],
-            " ".join(filter(None, (each["message"], each["hint"]))),
-            file=repository_path(root, each["file"]),
-            line=each["line"],
-            col=each["column"],
-            title=each["code"],
+    """GitHub shows a step's first ten errors. The rest are in its log, which has only the message."""
+    lines = []
+    for each in diagnostics:
+        file, line, column = (
+            repository_path(root, each["file"]),
+            each["line"],
+            each["column"],
         )
-        for each in diagnostics
-    )
+        words = (f"{file}:{line}:{column}:", each["message"], each["hint"])
+        message = " ".join(filter(None, words))
+        place = {"file": file, "line": line, "col": column}
+        lines.append(annotation(each["severity"], message, **place, title=each["code"]))
+    return "\n".join(lines)
 
 
 def tally(diagnostics: list[dict[str, Any]]) -> str:
