@@ -3,9 +3,9 @@
 import json
 import os
 import re
-from importlib import metadata
 from pathlib import Path
 
+from .origin import origin
 from .plan import Plan, render
 
 ACTION = re.compile(r"\w[\w-]*(/[\w.-]+)+@[\w./+-]+", re.ASCII)
@@ -17,16 +17,11 @@ _GITHUB_URL = re.compile(
 
 def installed_action() -> str | None:
     """The action at the revision that is installed, if pip got that from GitHub."""
-    try:
-        origin = json.loads(
-            metadata.distribution("statemark").read_text("direct_url.json") or "{}"
-        )
-    except (metadata.PackageNotFoundError, ValueError):
+    found = origin()
+    if not (url := _GITHUB_URL.fullmatch(found.get("url", ""))):
         return None
-    if not (url := _GITHUB_URL.fullmatch(origin.get("url", ""))):
-        return None
-    ref = origin.get("vcs_info", {}).get("commit_id") or url["ref"] or ""
-    place = "/".join(filter(None, (url["repository"], origin.get("subdirectory"))))
+    ref = found.get("vcs_info", {}).get("commit_id") or url["ref"] or ""
+    place = "/".join(filter(None, (url["repository"], found.get("subdirectory"))))
     return f"{place}@{ref}" if ACTION.fullmatch(f"{place}@{ref}") else None
 
 

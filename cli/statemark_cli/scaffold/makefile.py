@@ -8,6 +8,7 @@ from pathlib import Path
 
 from statemark import Refused
 
+from .origin import shared_requirement
 from .plan import Plan, read_text, render
 
 _NAMES = ("GNUmakefile", "makefile", "Makefile")  # in the order that make tries them
@@ -109,10 +110,20 @@ def add_targets(plan: Plan) -> str:
                 else f"already has a target `{wanted}`"
             )
             plan.notes.append(f"{file} {reason}, so statemark's is `{name}`.")
+    installed = "statemark-installed"
+    while installed in survey.targets:
+        installed += "-too"
+    if (requirement := shared_requirement()) is None:
+        plan.notes.append(
+            f"Set STATEMARK_INSTALL in {file} to where others can get statemark, such as"
+            " a git+https URL. make shows it to those who lack statemark."
+        )
     text = render(
         "targets.mk",
         compile=names["compile"],
         check=names["check-workflows"],
+        installed=installed,
+        requirement=(requirement or "").replace("#", r"\#"),
         keep_goal=file in present,
     )
     plan.append(file, text)

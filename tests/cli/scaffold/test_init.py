@@ -1,6 +1,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 from types import SimpleNamespace
 
@@ -37,7 +38,7 @@ def make(project, *goals):
 def installed_from(monkeypatch, origin):
     distribution = SimpleNamespace(read_text=lambda _: json.dumps(origin))
     monkeypatch.setattr(
-        "statemark_cli.scaffold.github.metadata.distribution", lambda _: distribution
+        "statemark_cli.scaffold.origin.metadata.distribution", lambda _: distribution
     )
 
 
@@ -168,7 +169,7 @@ def test_a_subfolder_belongs_to_its_project_unless_it_is_a_repository(project):
                 "url": "https://example.com/github.com/o/r",
                 "vcs_info": {"commit_id": "abc"},
             },
-            "actions/setup-python@v5",
+            "actions/setup-python@v7",
         ),
     ],
 )
@@ -209,3 +210,68 @@ def test_a_refusal_writes_nothing(project, arguments, code, cause):
     before = files(project)
     assert cause in project.json("init", *arguments, code=code)["error"]["message"]
     assert files(project) == before
+
+
+def make_alone(project, *words):
+    """With no statemark on the path."""
+    return run(project, "env", "PATH=/nowhere", shutil.which("make"), "-s", *words)
+
+
+@pytest.mark.parametrize(
+    "url, shown",
+    [
+        ("https://me:secret@example.com/o/r", "git+https://example.com/o/r@abc"),
+        ("https://secret@example.com/r.git", "git+https://example.com/r.git@abc"),
+        ("ssh://git@example.com:22/r", "git+ssh://git@example.com:22/r@abc"),
+        ("ssh://secret@example.com/r", "git+ssh://example.com/r@abc"),
+        ("https://example.com/r?token=secret", None),
+        ("https://example.com/$(secret)", None),
+        ("https://localhost/secret", None),
+        ("https://127.0.0.1/secret", None),
+        ("file:///home/secret/statemark", None),
+    ],
+)
+def test_make_says_how_to_install_statemark(project, monkeypatch, url, shown):
+    installed_from(monkeypatch, {"url": url, "vcs_info": {"commit_id": "abc"}})
+    assert bool(project.json("init")["notes"]) == (shown is None)
+    assert "secret" not in project.read("Makefile")
+    for target in ("compile", "check-workflows"):
+        result = make_alone(project, target)
+        hint, _makes_own = result.stderr.splitlines()
+        source = shown or "/path/to/a/clone/of/statemark"
+        assert result.returncode and hint.endswith(f"pipx install '{source}'")
+
+
+@pytest.mark.parametrize(
+    "origin, shown",
+    [
+        ({"url": "https://example.com/secret/s.whl"}, "/path/to/"),
+        ({"url": "https://github.com/o/r/archive/v1.zip"}, "o/r/archive/v1.zip'"),
+        (
+            {
+                "url": "https://example.com/r",
+                "vcs_info": {"commit_id": "abc"},
+                "subdirectory": "tools",
+            },
+            "r@abc#subdirectory=tools'",
+        ),
+    ],
+)
+def test_the_hint_for_a_download_or_a_subfolder(project, monkeypatch, origin, shown):
+    installed_from(monkeypatch, origin)
+    project.json("init")
+    assert shown in make_alone(project, "compile").stderr
+
+
+def test_other_targets_need_no_statemark(project):
+    project.write("Makefile", "export\nmine: ; @/bin/echo mine\n")
+    project.json("init")
+    assert make_alone(project).stdout == "mine\n"
+    assert make_alone(project, "compile", "STATEMARK=/bin/echo").stdout == "compile\n"
+
+
+def test_targets_without_the_hint_are_kept(project):
+    text = "STATEMARK ?= statemark\ncompile: ; $(STATEMARK) compile\n"
+    project.write("Makefile", text)
+    assert "Makefile" in project.json("init")["kept"]
+    assert (project.read("Makefile"), make(project, "compile")) == (text, "compile")
