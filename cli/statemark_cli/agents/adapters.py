@@ -1,232 +1,211 @@
-"""Headless coding agents: how each is started, and where it leaves its answer."""
+"""A headless agent: how it is started, and where it leaves its answer. This one is any command."""
 
 import json
 import math
-import os
 import re
-import shlex
-import shutil
-import subprocess
-import tempfile
-import threading
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 from statemark import Refused, Transient
 from statemark.model.values import MAX_SIZE
-from statemark.scripts.supervisor import end_tree
+from statemark.project.models import SIZES
 
-_POLL_SECONDS = 0.1
 _SEARCHED_CHARACTERS = 1 << 20
 _OBJECT_START = re.compile(r'\{\s*"')
+_PROMPT_WORD = re.compile(r"(--?[\w-]+=)?\{prompt\}")
+_LONGEST_ARGUMENT = 120_000  # bytes; Linux takes 131,072
+
+
+class Task(NamedTuple):
+    """One attempt at a step."""
+
+    step: str
+    prompt: str
+    schema: str
+    model: str | None
+    tools: Sequence[str] | None  # None is no limit
+    dollars: float  # what it may spend
+    root: Path
+    folder: Path  # for its schema, its prompt and what it prints
+    reading: Path  # for files that the agent is sent to
+
+
+class Usage(NamedTuple):
+    """What an agent says that an attempt took. Cached tokens are among `input_tokens`."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+
+    @classmethod
+    def of(cls, inputs: object, outputs: object, cost: object = None) -> "Usage":
+        given, made = (
+            None if each is None else int(each)
+            for each in map(amount, (inputs, outputs))
+        )
+        return cls(given, made, amount(cost))
 
 
 class Agent:
-    """Any command that reads a prompt on standard input and prints a JSON answer."""
+    """Any command that reads a prompt and prints a JSON answer."""
 
-    def __init__(self, argv: Sequence[str], timeout: float) -> None:
-        self.argv = list(argv)
-        self.name = Path(argv[0]).name
-        self.timeout = timeout
-        self._is_closed = False
-        self._at_work = (
-            0  # calls of `ask`, which the branches of a fork make in threads
-        )
-        self._changed = threading.Condition()
+    sizes: ClassVar[Mapping[str, str]] = {}  # the names that the agent keeps current
+    reports_cost: ClassVar[bool] = True
 
-    def close(self) -> None:
-        """End every process that is at work. An interrupt reaches only the main thread."""
-        self._is_closed = True
-        while self._at_work:
-            # A second Ctrl-C would leave them running. Ending one takes seconds at most.
-            with suppress(KeyboardInterrupt), self._changed:
-                self._changed.wait_for(lambda: not self._at_work)
-
-    @contextmanager
-    def _working(self) -> Iterator[None]:
-        if threading.current_thread() is threading.main_thread():
-            yield  # an interrupt ends its process, and could upset the count
-            return
-        with self._changed:
-            self._at_work += 1
-        try:
-            self._require_open()
-            yield
-        finally:
-            with self._changed:
-                self._at_work -= 1
-                self._changed.notify_all()
-
-    def _require_open(self) -> None:
-        if self._is_closed:
-            raise Transient(f"`{self.name}` was interrupted.")
-
-    def ask(
+    def __init__(
         self,
-        prompt: str,
-        schema: dict[str, Any],
-        root: Path,
-        time_left: float = math.inf,
-    ) -> object:
-        """The answer of a fresh process. Raises `Transient` if it gives none.
+        argv: Sequence[str],
+        models: Mapping[str, Mapping[str, str]],
+        note: Callable[[str], None],
+    ) -> None:
+        self.program, *self.extra = argv
+        self.name = Path(self.program).name
+        self.models = {**self.sizes, **models.get(self.name, {})}
+        self.note = note
 
-        `time_left` is until the step's deadline, after which no answer is taken.
-        """
-        with self._working(), tempfile.TemporaryDirectory(prefix="statemark-") as made:
-            folder, schema_text = Path(made), json.dumps(schema, ensure_ascii=False)
-            (folder / "schema.json").write_text(schema_text, "utf-8")
-            (folder / "prompt").write_text(
-                self._prompt(prompt, schema_text) + "\n", "utf-8", "replace"
+    def model_for(self, wanted: str | None) -> str | None:
+        return wanted and self.models.get(wanted, wanted)
+
+    def require_held_to(self, tools: Sequence[str], step: str, root: Path) -> None:
+        """Refuse a step whose tools the agent could go beyond."""
+        self.note(
+            f"Steps limit their tools. It is up to `{self.name}` to keep to $STATEMARK_TOOLS."
+        )
+
+    def command(self, task: Task) -> tuple[list[str], str]:
+        """Its arguments, and its standard input."""
+        ending = "Do the work, then print one JSON object that fits this schema:"
+        prompt = f"{task.prompt}\n\n{ending}\n{task.schema}"
+        # Only a whole word: inside `sh -c "…"`, a value in the prompt would be run.
+        slots = [_PROMPT_WORD.fullmatch(each) for each in self.extra]
+        if not any(slots):
+            return [self.program, *self.extra], prompt
+        prompt = _as_argument(prompt, task)
+        words = [
+            (slot[1] or "") + prompt if slot else word
+            for word, slot in zip(self.extra, slots, strict=True)
+        ]
+        return [self.program, *words], ""
+
+    def answer(self, task: Task) -> object:
+        """Raises `Transient` if it gave none."""
+        answer = find_answer(read_end(task.folder / "stdout"))
+        if isinstance(answer, dict):
+            answer.pop("usage", None)
+        return answer
+
+    def usage(self, task: Task) -> Usage:
+        printed = objects_in(read_end(task.folder / "stdout"))
+        said = [{}, *(table(each["usage"]) for each in printed if "usage" in each)][-1]
+        return Usage.of(*map(said.get, Usage._fields))
+
+    def complaint(self, task: Task) -> str:
+        return read_end(task.folder / "stderr") or read_end(task.folder / "stdout")
+
+
+class NamedAgent(Agent):
+    """One whose flags are known."""
+
+    model_flags: ClassVar[tuple[str, ...]] = ("--model",)
+
+    def own_model(self) -> str | None:
+        """The one that the user's arguments choose."""
+        return [None, *take_option(self.extra, *self.model_flags)[0]][-1]
+
+    def model_for(self, wanted: str | None) -> str | None:
+        if own := self.own_model():
+            if wanted:
+                self.note(f"Every step gets the model `{own}`, as --agent-arg says.")
+            return own
+        if wanted in SIZES and wanted not in self.models:
+            self.note(
+                f"`{self.name}` has no model for `{wanted}`, so it uses its default."
+                f' Set {wanted} = "NAME" under [models.{self.name}] in the settings.'
             )
-            argv = self._arguments(schema_text, folder)
-            code = self._run(argv, folder, root, min(self.timeout, time_left))
-            if code:
-                how = f"exited with {code}" if code > 0 else f"died by signal {-code}"
-                said = self._complaint(folder)[-500:]
-                raise Transient(f"`{self.name}` {how}. {said}".strip())
-            return self._answer(folder)
+            return None
+        return super().model_for(wanted)
 
-    def _prompt(self, prompt: str, schema: str) -> str:
-        return f"{prompt}\n\nDo the work, then print one JSON object that fits this schema:\n{schema}"
+    def model_option(self, task: Task) -> list[str]:
+        return ["--model", task.model] if task.model and not self.own_model() else []
 
-    def _arguments(self, schema: str, folder: Path) -> list[str]:
-        return self.argv
+    def unfit(self, tools: Sequence[str], step: str, why: str) -> Refused:
+        allowed = f"the tools {', '.join(tools)}" if tools else "no tools"
+        return Refused(
+            "unfit-agent",
+            f"Step `{step}` allows {allowed}, and `{self.name}` can't be held to that: {why}",
+        )
 
-    def _answer(self, folder: Path) -> object:
-        return find_answer(_read(folder / "stdout"))
 
-    def _complaint(self, folder: Path) -> str:
-        return _read(folder / "stderr") or _read(folder / "stdout")
+def take_option(words: Sequence[str], *flags: str) -> tuple[list[str], list[str]]:
+    """The values of an option, however it is spelt, and the other words."""
+    values, rest, pending = [], [], iter(words)
+    for word in pending:
+        name, equals, value = word.partition("=")
+        if name in flags:
+            values.append(value if equals else next(pending, ""))
+        elif word[:2] in flags:
+            values.append(word[2:])
+        else:
+            rest.append(word)
+    return values, rest
 
-    def _run(self, argv: list[str], folder: Path, root: Path, seconds: float) -> int:
-        # Files and not pipes, so that a child left in the background holds nothing up.
-        with (
-            (folder / "prompt").open("rb") as given,
-            (folder / "stdout").open("wb") as out,
-            (folder / "stderr").open("wb") as err,
-        ):
-            try:
-                process = subprocess.Popen(
-                    argv,
-                    cwd=root,
-                    env=os.environ | {"STATEMARK_SCHEMA": str(folder / "schema.json")},
-                    stdin=given,
-                    stdout=out,
-                    stderr=err,
-                    start_new_session=True,
-                )
-            except OSError as error:
-                raise Transient(f"`{self.name}` can't be started: {error}.") from None
+
+def _as_argument(prompt: str, task: Task) -> str:
+    data = prompt.replace("\0", "").encode(errors="replace")
+    if len(data) <= _LONGEST_ARGUMENT:
+        return " " * prompt.startswith("-") + data.decode()  # or it would be an option
+    task.reading.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (file := task.reading / "prompt.md").write_bytes(data)
+    return f"Your task is in the file `{file}`. Read all of it, and do what it says."
+
+
+def objects_in(printed: str) -> Iterator[dict[str, Any]]:
+    """The outermost JSON objects, whatever words or fences stand around them."""
+    decoder, end = json.JSONDecoder(), 0
+    while opening := _OBJECT_START.search(printed, end):
         try:
-            deadline = time.monotonic() + seconds
-            while (left := deadline - time.monotonic()) > 0:
-                self._require_open()
-                with suppress(subprocess.TimeoutExpired):
-                    return process.wait(min(left, _POLL_SECONDS))
-            raise Transient(
-                f"`{self.name}` took over {seconds:g} seconds, and was ended."
-            )
-        finally:
-            if process.returncode is None:
-                end_tree(process.pid, partial(_wait_a_little, process))
-                process.wait()
-
-
-def _wait_a_little(process: "subprocess.Popen[bytes]", seconds: float) -> None:
-    time.sleep(seconds)
-    process.poll()
-
-
-class Claude(Agent):
-    def _prompt(self, prompt: str, schema: str) -> str:
-        return prompt
-
-    def _arguments(self, schema: str, folder: Path) -> list[str]:
-        program, *extra = self.argv
-        options = ["-p", "--output-format", "json", "--json-schema", schema]
-        return [program, *options, *extra]
-
-    def _answer(self, folder: Path) -> object:
-        result = self._result(folder)
-        if result.get("is_error") or result.get("structured_output") is None:
-            said = self._complaint(folder)[-500:]
-            raise Transient(f"`{self.name}` gave no answer. {said}".strip())
-        return result["structured_output"]
-
-    def _complaint(self, folder: Path) -> str:
-        result = self._result(folder)
-        said = result.get("result") or result.get("errors")
-        return str(said) if said else super()._complaint(folder)
-
-    def _result(self, folder: Path) -> dict[str, Any]:
-        try:
-            printed = json.loads(_read(folder / "stdout"))
+            found, end = decoder.raw_decode(printed, opening.start())
+            yield found
         except (ValueError, RecursionError):
-            return {}
-        # With --verbose it prints every message, and the result is the last.
-        result = printed[-1] if isinstance(printed, list) and printed else printed
-        return result if isinstance(result, dict) else {}
-
-
-class Codex(Agent):
-    def _prompt(self, prompt: str, schema: str) -> str:
-        return prompt
-
-    def _arguments(self, schema: str, folder: Path) -> list[str]:
-        program, *extra = self.argv
-        # It takes one choice of sandbox, so the user's replaces ours.
-        if not any(each.startswith(("--sandbox", "-s")) for each in extra):
-            extra = ["--sandbox", "workspace-write", *extra]
-        files = ["--output-schema", f"{folder}/schema.json", "-o", f"{folder}/answer"]
-        return [program, "exec", *extra, *files, "-"]
-
-    def _answer(self, folder: Path) -> object:
-        return find_answer(_read(folder / "answer"))
-
-
-def find_agent(command: str, extra: Sequence[str], timeout: float) -> Agent:
-    try:
-        words = shlex.split(command)
-    except ValueError as error:
-        raise Refused("no-agent", f"--agent can't be read: {error}.") from None
-    if not words:
-        raise Refused("no-agent", "--agent is empty. Give claude, codex or a command.")
-    program = shutil.which(words[0])
-    if program is None:
-        where = "no executable file" if os.sep in words[0] else "not on PATH"
-        raise Refused("no-agent", f"The agent program `{words[0]}` is {where}.")
-    kind = {"claude": Claude, "codex": Codex}.get(words[0], Agent)
-    # Absolute, because it is started in the project's root and not here.
-    return kind([os.path.abspath(program), *words[1:], *extra], timeout)
+            # Each failed try costs as much as the text before it, so long output is cut.
+            cut = max(opening.start() + 1, len(printed) - _SEARCHED_CHARACTERS)
+            printed, end = printed[cut:], 0
 
 
 def find_answer(printed: str) -> object:
-    """The last JSON object with a `choice`, whatever words or fences stand around it."""
-    decoder, answer = json.JSONDecoder(), None
+    """All of it if that is JSON, or else the last object with a `choice`."""
     try:
         return json.loads(printed)
     except (ValueError, RecursionError):
-        # Each failed try costs as much as the text before it, so long output is cut first.
-        text = printed[-_SEARCHED_CHARACTERS:]
-    end = 0
-    while opening := _OBJECT_START.search(text, end):
-        try:
-            found, end = decoder.raw_decode(text, opening.start())
-        except (ValueError, RecursionError):
-            found, end = {}, opening.start() + 1
-        if "choice" in found:
-            answer = found
-    if answer is None:
+        answers = [each for each in objects_in(printed) if "choice" in each]
+    if not answers:
         ending = f"It ended: {printed[-200:]!r}." if printed else "It was empty."
         raise Transient(f"the output held no JSON object with a `choice`. {ending}")
-    return answer
+    return answers[-1]
 
 
-def _read(file: Path) -> str:
+def amount(value: object) -> float | None:
+    """None for what is no count or price, which must not lower a budget's total."""
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return value if 0 <= value < math.ldexp(1, 53) else None
+
+
+def total(values: Sequence[object]) -> float | None:
+    known = [each for each in map(amount, values) if each is not None]
+    return sum(known) if known else None
+
+
+def table(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def tables(value: object) -> list[dict[str, Any]]:
+    return list(map(table, value)) if isinstance(value, list) else []
+
+
+def read_end(file: Path) -> str:
     """Its end, where the answer is, if it is too long for a value."""
     try:
         with file.open("rb") as opened:

@@ -1,95 +1,109 @@
 """Having a headless agent answer a run's steps."""
 
-import math
+import os
+import shlex
+import shutil
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
-from statemark import Refused, Transient
-from statemark.driving.answers import Handler
-from statemark.driving.handlers import AgentsOnly
+from statemark import Refused
 from statemark.engine.branches import leaves, next_wake
-from statemark.engine.effects import Request
-from statemark.engine.render import printable
+from statemark.project.root import Project
 
 from ..output.terminal import tell
 from ..output.waiting import moment
 from ..service.backend import HeldRun
 from ..service.ownership import claim
 from ..service.settings import Settings
+from .adapter_claude import Claude
+from .adapter_codex import Codex
 from .adapters import Agent
+from .asking import AgentHandlers, Progress
+from .budget import Budget
+from .claims import sole_drive
+from .launching import Launcher
+from .lookout import Lookout
 
 
-class AgentHandlers(AgentsOnly):
-    """Handlers for any workflow: whichever method is asked for, the agent answers."""
-
-    # A step's id may be any plain word, so nothing here has a public name.
-    def __init__(self, agent: Agent, run: HeldRun) -> None:
-        self.__agent, self.__run = agent, run
-        self.__telling = threading.Lock()  # so that lines don't run into each other
-
-    def __getattr__(self, method: str) -> Handler:
-        return self.__answer
-
-    def __answer(self, request: Request) -> object:
-        place = f"{request.run} {request.workflow} › {request.step}"
-        if request.branch not in ("", request.step):
-            place += f" [branch {request.branch}]"
-        reason = request.feedback.partition("\n")[0]
-        if request.attempt > 1:
-            doing = f"attempt {request.attempt}. {reason}"
-        else:
-            doing = f"asking {self.__agent.name}{reason and f'. {reason}'}"
-        self.__tell(f"{place}: {doing}")
-        deadline = self.__run.deadline_of(request.branch) or math.inf
-        try:
-            left = deadline - self.__run.now()
-            return self.__agent.ask(
-                request.prompt, request.schema, self.__run.root, left
-            )
-        except OSError as error:
-            raise Transient(f"its files can't be used: {error}.") from None
-        finally:
-            if self.__run.now() >= deadline:
-                self.__tell(f"{place}: its deadline has passed, so no answer is taken")
-
-    def __tell(self, line: str) -> None:
-        with self.__telling:
-            tell(printable(line))
+def find_agent(command: str, extra: Sequence[str], project: Project) -> Agent:
+    try:
+        # A path may have spaces in it.
+        words = [command] if shutil.which(command) else shlex.split(command)
+    except ValueError as error:
+        raise Refused("no-agent", f"--agent can't be read: {error}.") from None
+    if not words:
+        raise Refused("no-agent", "--agent is empty. Give claude, codex or a command.")
+    program = shutil.which(words[0])
+    if program is None:
+        where = "no executable file" if os.sep in words[0] else "not on PATH"
+        raise Refused("no-agent", f"The agent program `{words[0]}` is {where}.")
+    kind = {"claude": Claude, "codex": Codex}.get(os.path.basename(program), Agent)
+    # Absolute, because it is started in the project's root and not here.
+    argv = [os.path.abspath(program), *words[1:], *extra]
+    return kind(argv, project.models, Progress().once)
 
 
 def drive_run(
-    settings: Settings, run: HeldRun, agent: Agent, attempts: int, jobs: int
+    settings: Settings,
+    run: HeldRun,
+    agent: Agent,
+    budget: Budget,
+    timeout: float | None,
+    attempts: int,
+    jobs: int,
 ) -> None:
-    claim(settings, run)
     again = f"Go on with `statemark drive {run.id}` and the same options."
+    lookout = Lookout(settings.project.root / settings.project.state_dir, run.id)
+    launcher = Launcher(agent, lookout)
     try:
-        with _signals_as_interrupts(), closing(agent):
-            handlers = AgentHandlers(agent, run)
-            while _has_slept(run.run(handlers, attempts=attempts, jobs=jobs)):
-                pass
+        with (
+            closing(lookout),
+            sole_drive(lookout),
+            _signals_as_interrupts(),
+            closing(launcher),
+        ):
+            claim(settings, run)
+            while True:
+                handlers = AgentHandlers(launcher, run, budget, timeout)
+                run.run(handlers, attempts=attempts, jobs=jobs)
+                if not _has_slept(run, budget):
+                    break
     except Refused as refusal:
-        if refusal.code == "no-handler":
-            message = (
-                "No agent can do a function step. The application must go on from here."
-            )
-            raise Refused(refusal.code, message) from None
-        if refusal.code != "no-answer":
-            raise
-        raise Refused(refusal.code, f"{refusal.message}\n{again}") from None
+        raise _with_advice(refusal, run, again) from None
     except KeyboardInterrupt:
         tell(again)
         raise
+    if remark := budget.last_word():
+        tell(f"Warning: {remark}")
     if run.status == "needs_person":
         tell(f"A person must answer first. {again}")
 
 
-def _has_slept(run: HeldRun) -> bool:
+def _with_advice(refusal: Refused, run: HeldRun, again: str) -> Refused:
+    if refusal.code == "no-handler":
+        message = (
+            "No agent can do a function step. The application must go on from here."
+        )
+        return Refused(refusal.code, message)
+    advice = {
+        "no-answer": again,
+        "over-budget": f"The run is still open. `statemark drive {run.id}` goes on with a new budget.",
+        "unfit-agent": f"The run is still open. Go on with `statemark drive {run.id}`.",
+    }
+    if refusal.code not in advice:
+        return refusal
+    return Refused(refusal.code, f"{refusal.message}\n{advice[refusal.code]}")
+
+
+def _has_slept(run: HeldRun, budget: Budget) -> bool:
     statuses = [each.status for each in leaves(run.whole).values()]
     due = next_wake(run.whole)
     if due is None or "sleeping" not in (run.whole.cursor.status, *statuses):
         return False
+    if due - run.now() >= budget.seconds_left():
+        raise budget.out_of_time(f"ends before the run wakes, at {moment(due)}")
     tell(f"{run.id}: sleeping until {moment(due)}")
     return run.sleep()
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from datetime import timedelta
 
 import click
 
@@ -10,6 +11,7 @@ from ..service import moving
 from ..service.ordinary import settle_root
 from ..service.settings import Settings
 from .common import STEPS_OPTION, command, show_run
+from .durations import duration
 
 
 @command("drive", epilog=VALUES_HELP)
@@ -41,10 +43,26 @@ from .common import STEPS_OPTION, command, show_run
 @click.option(
     "--timeout",
     type=click.FloatRange(min=0, min_open=True),
-    default=1800,
-    show_default=True,
     metavar="SECONDS",
-    help="End an agent, and its children, after this long on one try.",
+    help="End an agent, and its children, after this long on one try. A step's shorter `timeout` holds.  [default: the step's, or 1800]",
+)
+@click.option(
+    "--max-steps",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Give agents at most N steps.",
+)
+@click.option(
+    "--max-time",
+    type=duration,
+    metavar="DURATION",
+    help="Stop after this long, such as 90s or 2h, and end the agents at work.",
+)
+@click.option(
+    "--max-cost",
+    type=click.FloatRange(min=0, min_open=True),
+    metavar="DOLLARS",
+    help="Stop once the agents have reported this cost.",
 )
 @click.option(
     "--jobs",
@@ -63,7 +81,10 @@ def drive(
     extra: tuple[str, ...],
     run_id: str | None,
     attempts: int,
-    timeout: float,
+    timeout: float | None,
+    max_steps: int | None,
+    max_time: timedelta | None,
+    max_cost: float | None,
     jobs: int,
     steps: str | None,
 ) -> int:
@@ -76,22 +97,29 @@ def drive(
     files, add --agent-arg=--permission-mode=acceptEdits. `codex` runs as `codex exec
     --sandbox workspace-write`. Any other COMMAND finds the answer's JSON schema in the
     prompt and in the file that $STATEMARK_SCHEMA names. It prints {"choice": ...}, with
-    "outputs": {...} if the step has any; words or a fence around that do no harm.
+    "outputs": {...} if the step has any; words or a fence around that do no harm. A word
+    {prompt} in COMMAND takes the prompt in place of standard input.
+
+    A step's `model` and `tools` become the flags of `claude` and `codex`. Any other
+    COMMAND gets $STATEMARK_STEP, $STATEMARK_MODEL and $STATEMARK_TOOLS.
+
+    A budget counts for this command alone. Once it is used up, the run is left open.
 
     After a malformed answer, a crash or a timeout the step is tried again, and the agent
     is told why. An irreversible step never is: the run stops for a person.
 
-    It sleeps through a `wait`, and ends an agent whose step's deadline has passed.
+    It sleeps through a `wait`, and ends an agent whose step's deadline has passed, or whose
+    run is answered, parked or aborted meanwhile.
 
-    Progress goes to standard error. Exit codes: 0 finished, 1 refused or out of attempts,
-    3 stopped for a person, 4 the run failed.
+    Progress goes to standard error. Exit codes: 0 finished, 1 refused, out of attempts or
+    over budget, 3 stopped for a person, 4 the run failed.
     """
     if name is not None:
         settle_root(settings, name)
     settings.backend.require("drive")
     # These need POSIX, and `--help` imports this file.
-    from ..agents.adapters import find_agent
-    from ..agents.drive import drive_run
+    from ..agents.budget import Budget
+    from ..agents.drive import drive_run, find_agent
 
     if (name is None) == (run_id is None):
         raise click.UsageError("Give either a workflow's NAME or --run RUN.")
@@ -103,14 +131,22 @@ def drive(
         )
     if run_id is not None and steps:
         raise click.UsageError(f"Run {run_id} has its steps already.")
-    if math.isnan(timeout):
+    if math.isnan(timeout or 0):
         raise click.UsageError("--timeout takes a number of seconds.")
-    agent = find_agent(agent_command, extra, timeout)
+    if not math.isfinite(max_cost or 0):
+        raise click.UsageError("--max-cost takes a number of dollars.")
+    agent = find_agent(agent_command, extra, settings.project)
+    if max_cost is not None and not agent.reports_cost:
+        raise click.UsageError(
+            f"`{agent.name}` reports tokens and no cost, so --max-cost can't be kept. Use --max-steps or --max-time."
+        )
+    seconds = None if max_time is None else max_time.total_seconds()
+    budget = Budget(max_steps, seconds, max_cost)
     inputs = parse_inputs(values, settings.folder)
     run = (
         moving.start(settings, name or "", inputs, steps=steps)
         if run_id is None
         else settings.open(run_id)
     )
-    drive_run(settings, run, agent, attempts, jobs)
+    drive_run(settings, run, agent, budget, timeout, attempts, jobs)
     return show_run(settings, run.to_json())

@@ -28,10 +28,25 @@ def sole_worker(lock: Path) -> Iterator[bool]:
         yield True
     finally:
         _held.reset(token)
-        with suppress(OSError):
-            lock.unlink()
-        locks.unlock(descriptor)  # a forked child may share the file
-        os.close(descriptor)
+        _release(lock, descriptor)
+
+
+@contextmanager
+def lock_if_free(lock: Path) -> Iterator[int | None]:
+    """Gives its descriptor, or None at once if another has it."""
+    descriptor = _take(lock)
+    try:
+        yield descriptor
+    finally:
+        if descriptor is not None:
+            _release(lock, descriptor)
+
+
+def _release(lock: Path, descriptor: int) -> None:
+    with suppress(OSError):
+        lock.unlink()
+    locks.unlock(descriptor)  # a forked child may share the file
+    os.close(descriptor)
 
 
 def has_other_worker(lock: Path) -> bool:

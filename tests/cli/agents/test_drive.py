@@ -1,14 +1,12 @@
 """`statemark drive`, with a scripted stand-in for the agent."""
 
 import json
-import shlex
-import sys
 
 import pytest
+from drive_kit import AGENT, calls, install, only_stand_ins, play  # noqa: F401
 from kit import (
     END,
     FAIL,
-    REPOSITORY,
     action,
     branch,
     eventually,
@@ -21,18 +19,7 @@ from kit import (
 from statemark.scripts.supervisor import living_parents
 from statemark_cli.agents.adapters import find_answer
 
-STAND_IN = shlex.join([sys.executable, "-S", f"{REPOSITORY}/tests/stand_in_agent.py"])
-AGENT = ("--agent", f"{STAND_IN} command")
 GOOD = {"choice": "end", "outputs": {"size": 3}}
-
-
-@pytest.fixture(autouse=True)
-def programs(tmp_path, monkeypatch):
-    """The only folder on PATH, so that no real agent can be found."""
-    folder = tmp_path / "programs"
-    folder.mkdir()
-    monkeypatch.setenv("PATH", str(folder))
-    return folder
 
 
 @pytest.fixture(autouse=True)
@@ -41,19 +28,6 @@ def sample(project):
     step = action("Measure", "end", "fail", text=text, outputs={"size": "int"})
     inputs = {"thing": {"type": "str", "default": "it"}}
     project.add("w", workflow(step, END, FAIL, inputs=inputs))
-
-
-def play(project, *moves):
-    project.write("moves.json", json.dumps(moves))
-
-
-def calls(project):
-    return [json.loads(line) for line in project.read("calls.jsonl").splitlines()]
-
-
-def install(programs, name):
-    (programs / name).write_text(f'#!/bin/sh\nexec {STAND_IN} {name} "$@"\n')
-    (programs / name).chmod(0o755)
 
 
 def test_a_command_gets_the_prompt_and_the_schema(project):
@@ -94,7 +68,7 @@ def test_codex(project, programs, agent, sandbox):
     assert project.json("drive", "w", "--agent", agent)["status"] == "finished"
     (call,) = calls(project)
     assert call["arguments"][:4] == ["exec", "--sandbox", sandbox, "--output-schema"]
-    assert call["arguments"][5::2] == ["-o", "-"]
+    assert call["arguments"][5] == "-o" and call["arguments"][7:] == ["--json", "-"]
     assert call["schema"]["additionalProperties"] is False
 
 

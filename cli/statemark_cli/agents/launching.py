@@ -1,0 +1,120 @@
+"""Agents' processes: starting them, and ending them with their children."""
+
+import os
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Literal
+
+from statemark import Transient
+from statemark.scripts.supervisor import end_tree
+
+from .adapters import Agent, Task
+from .claims import sole_agent
+from .lookout import Lookout
+from .minder import POLL_SECONDS, minded
+
+Ending = int | Literal["late", "withdrawn"]  # an exit code, or why it was ended
+
+
+class Launcher:
+    def __init__(self, agent: Agent, lookout: Lookout) -> None:
+        self.agent, self.lookout = agent, lookout
+        self._is_closed = False
+        self._at_work = 0  # the branches of a fork ask in threads
+        self._changed = threading.Condition()
+
+    def close(self) -> None:
+        """End every process that is at work. An interrupt reaches only the main thread."""
+        self._is_closed = True
+        while self._at_work:
+            # A second Ctrl-C would leave them running. Ending one takes seconds at most.
+            with suppress(KeyboardInterrupt), self._changed:
+                self._changed.wait_for(lambda: not self._at_work)
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """`close` waits for what is done in here."""
+        if threading.current_thread() is threading.main_thread():
+            yield  # an interrupt ends its process, and could upset the count
+            return
+        with self._changed:
+            self._at_work += 1
+        try:
+            self._require_open()
+            yield
+        finally:
+            with self._changed:
+                self._at_work -= 1
+                self._changed.notify_all()
+
+    def _require_open(self) -> None:
+        if self._is_closed:
+            raise Transient(f"`{self.agent.name}` was interrupted.")
+
+    def run(self, task: Task, ticket: int, seconds: float) -> Ending:
+        deadline = time.monotonic() + seconds
+        with (
+            sole_agent(self.lookout, ticket) as lock,
+            minded(self.lookout, ticket, lock, seconds) as introduce,
+        ):
+            process = self._start(task, lock)
+            try:
+                introduce(process.pid)
+                while (left := deadline - time.monotonic()) > 0:
+                    self._require_open()
+                    with suppress(subprocess.TimeoutExpired):
+                        return process.wait(min(left, POLL_SECONDS))
+                    if self.lookout.is_withdrawn(ticket, process.pid):
+                        return "withdrawn"
+                return "late"
+            finally:
+                if process.returncode is None:
+                    end_tree(process.pid, partial(_wait_a_little, process))
+                    process.wait()
+
+    def _start(self, task: Task, lock: int) -> "subprocess.Popen[bytes]":
+        argv, prompt = self.agent.command(task)
+        folder = task.folder
+        (folder / "schema.json").write_text(task.schema, "utf-8")
+        (folder / "prompt").write_text(prompt and f"{prompt}\n", "utf-8", "replace")
+        # Files and not pipes, so that a child left in the background holds nothing up.
+        with (
+            (folder / "prompt").open("rb") as given,
+            (folder / "stdout").open("wb") as out,
+            (folder / "stderr").open("wb") as err,
+        ):
+            try:
+                return subprocess.Popen(
+                    argv,
+                    cwd=task.root,
+                    env=_environment(task),
+                    stdin=given,
+                    stdout=out,
+                    stderr=err,
+                    pass_fds=[lock],
+                    start_new_session=True,
+                )
+            except OSError as error:
+                name = self.agent.name
+                raise Transient(f"`{name}` can't be started: {error}.") from None
+
+
+def _environment(task: Task) -> dict[str, str]:
+    """What the step does not set is unset, as an outer `drive` may have set it."""
+    own = {
+        "STATEMARK_SCHEMA": str(task.folder / "schema.json"),
+        "STATEMARK_STEP": task.step,
+        "STATEMARK_MODEL": task.model,
+        "STATEMARK_TOOLS": None if task.tools is None else ",".join(task.tools),
+    }
+    merged = {**os.environ, **own}
+    return {name: value for name, value in merged.items() if value is not None}
+
+
+def _wait_a_little(process: "subprocess.Popen[bytes]", seconds: float) -> None:
+    time.sleep(seconds)
+    process.poll()
