@@ -12,7 +12,14 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from time import perf_counter
 
-from . import speed_commands, speed_forks, speed_growth, speed_steps, speed_waits
+from . import (
+    speed_commands,
+    speed_finding,
+    speed_forks,
+    speed_growth,
+    speed_steps,
+    speed_waits,
+)
 from .speed_timing import Row, WorkNotDone
 
 BENCHMARKS: dict[str, Callable[[Path, bool], Iterator[Row]]] = {
@@ -22,12 +29,15 @@ BENCHMARKS: dict[str, Callable[[Path, bool], Iterator[Row]]] = {
     "scripts": speed_commands.scripts,
     "output": speed_commands.output,
     "memory": speed_steps.in_memory,
+    "listener": speed_steps.listener,
     "durable": speed_steps.durable,
     "growth": speed_growth.growth,
     "overlap": speed_forks.overlap,
     "branches": speed_forks.branches,
     "items": speed_forks.items,
     "due": speed_waits.due,
+    "key": speed_finding.by_key,
+    "status": speed_finding.by_status,
     "recompile": speed_commands.recompile,
     "compile": speed_commands.full_compile,
 }

@@ -69,6 +69,26 @@ def in_memory(scratch: Path, quick: bool) -> Iterator[Row]:
         yield faster("a step in memory", ours, name, sample, None)
 
 
+def listener(scratch: Path, quick: bool) -> Iterator[Row]:
+    root = compiled(scratch, work=requests(STEPS))
+    listeners = {"none": None, "idle": lambda event: None}
+    runs = {
+        name: machine(root, on_event=each).start(root=root)
+        for name, each in listeners.items()
+    }
+    # Many short turns, since the difference is smaller than a change in the machine's load.
+    walks = {
+        name: _batches(name, _our_walk(run), 100, quick) for name, run in runs.items()
+    }
+    took = medians(
+        {name: each._replace(rounds=each.rounds * 20) for name, each in walks.items()}
+    )
+    # A run in memory notes the time of only those events that it has told of.
+    require(all("at" in each for each in runs["idle"].log()), "events went unheard")
+    work = "a step in memory, with a listener that does nothing"
+    yield within(work, took["idle"], "with none", took["none"], 1.5)
+
+
 def durable(scratch: Path, quick: bool) -> Iterator[Row]:
     peers.switch_off_telemetry()
     root = compiled(scratch, work=requests(STEPS))

@@ -161,11 +161,11 @@ def compiled(scratch: Path, **workflows: str) -> Path:
     return root
 
 
-def machine(root: Path, name: str = "work") -> Any:
+def machine(root: Path, name: str = "work", **options: Any) -> Any:
     """An instance of a generated class."""
     path = root / "generated" / f"{name}.py"
     spec = spec_from_file_location(f"speed_{root.name}_{name}", path)
     assert spec and spec.loader
     module = sys.modules[spec.name] = module_from_spec(spec)
     spec.loader.exec_module(module)
-    return module.MACHINE()
+    return module.MACHINE(**options)

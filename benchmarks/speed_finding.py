@@ -1,0 +1,67 @@
+"""The rows on `statemark runs`, in a store that has been in use for a long time."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from statemark import Store
+
+from .speed_commands import short_answers
+from .speed_timing import Row, Sample, launch, medians, require, warmed, within
+from .speed_workflows import compiled, machine, step, workflow
+
+RUNS, ONE_OPEN_IN, PAGE = 100_000, 1_000, 50
+ORDER = workflow(
+    'customer = "str", is_held = "bool"',
+    step(
+        "route",
+        'kind = "branch"\nwhen = [{ if = "is_held", goto = "work" }]\notherwise = "done"',
+    ),
+    step("work", 'kind = "request_action"', '`{{ goto("done") }}`'),
+)
+
+
+def _filled(scratch: Path) -> Path:
+    """Each run has a key and inputs of its own. Nearly all have finished."""
+    root = compiled(scratch, work=ORDER)
+    file, orders = root / ".statemark" / "runs.db", machine(root)
+    file.parent.mkdir(exist_ok=True)
+    with Store(file) as store:
+        for number in range(1, RUNS + 1):
+            inputs = {"customer": f"c{number}", "is_held": number % ONE_OPEN_IN == 0}
+            orders.start(store=store, root=root, run_key=f"order-{number}", **inputs)
+    return root
+
+
+def _rows(scratch: Path, quick: bool, expected: dict[str, list[int]]) -> Iterator[Row]:
+    """`expected` has the runs that each set of flags must list."""
+    root, rounds = _filled(scratch), 3 if quick else 45
+
+    def listing(flags: str) -> Sample:
+        sample, printed = launch(root, "statemark", "runs", *flags.split())
+        listed = [
+            int(each) for each in re.findall(r"^\W*r(\d+) ", printed, re.MULTILINE)
+        ]
+        require(listed == expected[flags], f"`runs {flags}` listed {listed}")
+        return sample
+
+    cases = {flags: warmed(partial(listing, flags), rounds) for flags in expected}
+    took = medians(cases | {"step": warmed(short_answers(scratch), rounds)})
+    for flags in expected:
+        work = f"`runs {flags}` among {RUNS:,} runs"
+        yield within(work, took[flags], "an answered step", took["step"], 1.5)
+
+
+def by_key(scratch: Path, quick: bool) -> Iterator[Row]:
+    return _rows(scratch, quick, {f"--key order-{RUNS // 2}": [RUNS // 2]})
+
+
+def by_status(scratch: Path, quick: bool) -> Iterator[Row]:
+    """A rare status and a common one."""
+    newest_first = range(RUNS, 0, -1)
+    expected = {
+        "--status waiting": [n for n in newest_first if n % ONE_OPEN_IN == 0][:PAGE],
+        "--status finished": [n for n in newest_first if n % ONE_OPEN_IN][:PAGE],
+    }
+    return _rows(scratch, quick, expected)
