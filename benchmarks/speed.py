@@ -36,8 +36,7 @@ BENCHMARKS: dict[str, Callable[[Path, bool], Iterator[Row]]] = {
     "branches": speed_forks.branches,
     "items": speed_forks.items,
     "due": speed_waits.due,
-    "key": speed_finding.by_key,
-    "status": speed_finding.by_status,
+    "finding": speed_finding.finding,
     "recompile": speed_commands.recompile,
     "compile": speed_commands.full_compile,
 }

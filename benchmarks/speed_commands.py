@@ -96,10 +96,14 @@ def answer(scratch: Path, quick: bool) -> Iterator[Row]:
     contenders = {
         "floor": warmed(lambda: launch(scratch, python, "-c", FLOOR)[0], rounds)
     }
-    for steps in (20, 200):
-        root = compiled(scratch, work=requests(steps))
-        contenders[f"ours {steps}"] = warmed(_our_answers(root, steps), rounds)
-        contenders[f"donna {steps}"] = warmed(_donna_answers(root, steps), donna_rounds)
+    for name, source, steps in (
+        ("20", requests, 20),
+        ("200", requests, 200),
+        ("chain", workflows.chain, 200),
+    ):
+        root = compiled(scratch, work=source(steps))
+        contenders[f"ours {name}"] = warmed(_our_answers(root, steps), rounds)
+        contenders[f"donna {name}"] = warmed(_donna_answers(root, steps), donna_rounds)
     took = medians(contenders)
     work = "answer a step, 20 steps"
     yield faster(work, took["ours 20"], "Donna", took["donna 20"], 5.5)
@@ -107,6 +111,8 @@ def answer(scratch: Path, quick: bool) -> Iterator[Row]:
     yield faster(
         "answer a step, 200 steps", took["ours 200"], "Donna", took["donna 200"], 14
     )
+    work = "answer a step, a plain chain of 200"
+    yield faster(work, took["ours chain"], "Donna", took["donna chain"], 14)
 
 
 def _stored_answers(

@@ -34,9 +34,15 @@ def _filled(scratch: Path) -> Path:
     return root
 
 
-def _rows(scratch: Path, quick: bool, expected: dict[str, list[int]]) -> Iterator[Row]:
-    """`expected` has the runs that each set of flags must list."""
+def finding(scratch: Path, quick: bool) -> Iterator[Row]:
+    """By a key, by a rare status and by a common one."""
     root, rounds = _filled(scratch), 3 if quick else 45
+    newest_first = range(RUNS, 0, -1)
+    expected = {
+        f"--key order-{RUNS // 2}": [RUNS // 2],
+        "--status waiting": [n for n in newest_first if n % ONE_OPEN_IN == 0][:PAGE],
+        "--status finished": [n for n in newest_first if n % ONE_OPEN_IN][:PAGE],
+    }
 
     def listing(flags: str) -> Sample:
         sample, printed = launch(root, "statemark", "runs", *flags.split())
@@ -51,17 +57,3 @@ def _rows(scratch: Path, quick: bool, expected: dict[str, list[int]]) -> Iterato
     for flags in expected:
         work = f"`runs {flags}` among {RUNS:,} runs"
         yield within(work, took[flags], "an answered step", took["step"], 1.5)
-
-
-def by_key(scratch: Path, quick: bool) -> Iterator[Row]:
-    return _rows(scratch, quick, {f"--key order-{RUNS // 2}": [RUNS // 2]})
-
-
-def by_status(scratch: Path, quick: bool) -> Iterator[Row]:
-    """A rare status and a common one."""
-    newest_first = range(RUNS, 0, -1)
-    expected = {
-        "--status waiting": [n for n in newest_first if n % ONE_OPEN_IN == 0][:PAGE],
-        "--status finished": [n for n in newest_first if n % ONE_OPEN_IN][:PAGE],
-    }
-    return _rows(scratch, quick, expected)

@@ -94,6 +94,21 @@ def requests(steps: int) -> str:
     )
 
 
+def chain(steps: int) -> str:
+    """The ring's first choices alone. Only its last step has a second, to the finish."""
+    *others, last = ring(steps).items()
+    choices = {name: both[:1] for name, both in others} | {last[0]: last[1]}
+    return _donna_workflow(
+        _donna_step(
+            name,
+            f"{instruction(name)} Read the code that it touches, and run the tests.\n\n"
+            + " Or: ".join(f'`{{{{ donna.lib.goto("{to}") }}}}`.' for to in targets),
+            kind="donna.lib.request_action",
+        )
+        for name, targets in choices.items()
+    )
+
+
 def scripts(*bodies: str) -> str:
     """Scripts in a row, which start over if one exits 3.
 

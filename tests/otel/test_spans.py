@@ -394,3 +394,13 @@ def test_a_run_that_several_processes_move_is_one_trace(project):
     entered = tuple(int(each["at"] * 1e9) for each in log if each["event"] == "visit")
     assert names == ("w:a", "w:b", "w:end") and len(set(traces)) == 1
     assert starts == entered and ends[:2] == entered[1:]
+
+
+@pytest.mark.parametrize(("exporter", "names"), [("otlp", ["w:a"]), ("none", [])])
+def test_the_command_line_makes_spans_if_asked(project, monkeypatch, exporter, names):
+    traced = Traced(project, None, SimpleNamespace(now=0))
+    monkeypatch.setattr("opentelemetry.trace._TRACER_PROVIDER", traced.provider)
+    monkeypatch.setenv("OTEL_TRACES_EXPORTER", exporter)
+    project.add("w", TWO)
+    project.answer(project.json("start", "w"), "b")
+    assert [each.name for each in traced.exporter.get_finished_spans()] == names

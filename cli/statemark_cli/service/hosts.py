@@ -1,8 +1,10 @@
 """The outside world of a run that a command moves."""
 
+import os
+from contextlib import suppress
 from typing import Any
 
-from statemark.driving.host import Host
+from statemark.driving.host import Host, Listener
 from statemark.engine.effects import Linked, Listed
 from statemark.project.root import Project
 
@@ -11,7 +13,16 @@ from ..output.terminal import tell
 
 def host_for(project: Project, folder: str) -> Host:
     """`folder` is the current one, from the project's root."""
-    return Host(project, _LazyLoader(project, folder), tell=tell)
+    return Host(project, _LazyLoader(project, folder), tell=tell, on_event=_spans())
+
+
+def _spans() -> Listener | None:
+    if os.environ.get("OTEL_TRACES_EXPORTER", "none") != "none":
+        with suppress(ImportError):  # the variable may be meant for other programs
+            from statemark_otel import Spans
+
+            return Spans()
+    return None
 
 
 class _LazyLoader:

@@ -79,7 +79,6 @@ class Page:
         self.lines = Lines(text)
         self.sections: list[Section] = []
         self.problems: list[Diagnostic] = []
-        self.has_config = False
         self.first_config: Fence | None = None
         self.shown: dict[int, str] = {}  # lines that read otherwise than they stand
         self.is_cut_short = False  # an open fence has swallowed what follows it
@@ -186,7 +185,6 @@ class Page:
         is_script = is_verify or is_undo or "script" in words[1:]
         slot = "verify" if is_verify else "undo" if is_undo else "script"
         noun = slot.replace("verify", "check") if is_script else "config block"
-        self.has_config |= not is_script
         if not is_script and words[0] in CONFIG_LANGUAGES:
             self.first_config = self.first_config or fence
         if not self.sections:

@@ -12,7 +12,9 @@ _SHORT, _SHOWN = 200, 60
 
 def public(event: Event, heap: Heap) -> Event:
     """The event without the engine's bookkeeping, and with its short values spelt out."""
-    shown = {key: value for key, value in event.items() if key not in _BOOKKEEPING}
+    shown = event.copy()
+    for key in _BOOKKEEPING:
+        shown.pop(key, None)
     if "values" in shown:
         shown["values"] = {
             name: brief(heap, key) for name, key in shown["values"].items()
