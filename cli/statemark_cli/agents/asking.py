@@ -180,11 +180,13 @@ class Asking:
         is_irreversible, deadline = place.step.irreversible, place.wake_at or math.inf
         own = min(self._timeout(place), deadline - self.run.now())
         left = math.inf if is_irreversible else self.budget.seconds_left()
-        began = time.monotonic()
+        began, answer = time.monotonic(), None
         try:
             ending = self.launcher.run(task, place.cursor.ticket, min(own, left))
+            answer = self._answer_of(task, ending, own)
         finally:
-            self._account(request, place, task, time.monotonic() - began)
+            has_answer = not isinstance(answer, Transient | None)
+            self._account(request, place, task, time.monotonic() - began, has_answer)
         if ending == "withdrawn":
             say(f"the run has moved on, so `{self.agent.name}` was ended")
             raise self._withdrawal(request)
@@ -194,30 +196,37 @@ class Asking:
             )
         if is_late := self.run.now() >= deadline:
             say("its deadline has passed, so no answer is taken")
-        try:
-            return self._answer_of(task, ending, own)
-        except Transient as failure:
-            if not (is_irreversible or is_late):
-                try:
-                    self.budget.require_some_left()
-                except Refused:
-                    say(str(failure))
-                    raise
-            raise
+        if not isinstance(answer, Transient):
+            return answer
+        if not (is_irreversible or is_late):
+            try:  # a budget may be why it failed, and this may be its last attempt
+                self.budget.require_some_left()
+            except Refused:
+                say(str(answer))
+                raise
+        raise answer
 
     def _answer_of(self, task: Task, ending: Ending, seconds: float) -> object:
+        """Or the `Transient` that says why there is none."""
         name = self.agent.name
         if isinstance(ending, str):
-            raise Transient(f"`{name}` took over {seconds:g} seconds, and was ended.")
+            return Transient(f"`{name}` took over {seconds:g} seconds, and was ended.")
         if ending:
             how = f"exited with {ending}" if ending > 0 else f"died by signal {-ending}"
-            raise Transient(
-                f"`{name}` {how}. {self.agent.complaint(task)[-500:]}".strip()
-            )
-        return self.agent.answer(task)
+            said = self.agent.complaint(task)[-500:]
+            return Transient(f"`{name}` {how}. {said}".strip())
+        try:
+            return self.agent.answer(task)
+        except Transient as failure:
+            return failure
 
     def _account(
-        self, request: Request, place: Context, task: Task, seconds: float
+        self,
+        request: Request,
+        place: Context,
+        task: Task,
+        seconds: float,
+        has_answer: bool,
     ) -> None:
         agent, usage = self.agent, self.agent.usage(task)
         unknown = f"`{agent.name}` reported no cost for `{task.step}`."
@@ -229,6 +238,7 @@ class Asking:
             agent=agent.name,
             model=task.model,
             attempt=request.attempt,
+            has_answer=has_answer,
             seconds=round(seconds, 3),
             **usage._asdict(),
             message=f"{task.model or agent.name}, {_in_words(usage)}",

@@ -9,6 +9,7 @@ from statemark.engine.events import sentence
 from statemark.engine.render import printable
 from statemark.engine.state import Event
 
+from .spending import print_spending
 from .tables import print_table
 from .waiting import date_and_time
 
@@ -127,6 +128,9 @@ def print_report(figures: dict[str, Any]) -> None:
         else:
             flaw = "mistake or rework" if figures["came_back"] else "mistake"
             print(f" Of the runs that ended, {_percent(rate)} finished with no {flaw}.")
+    if figures.get("spending"):
+        print()
+        print_spending(figures["spending"])
 
 
 def _print_came_back(reworks: list[dict[str, Any]]) -> None:

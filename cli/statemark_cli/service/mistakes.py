@@ -14,6 +14,7 @@ from .inspecting import open_for_value
 from .provenance import accusation, lineage
 from .reliability import summarise
 from .settings import Settings
+from .spending import spending
 
 
 def why(settings: Settings, run_id: str, name: str) -> dict[str, Any]:
@@ -42,7 +43,8 @@ def blame(settings: Settings, run_id: str, name: str, reason: str) -> dict[str, 
 def report(settings: Settings, name: str | None) -> dict[str, Any]:
     logs = settings.backend.logs()
     chosen = logs if name is None else _of_workflow(settings, logs, name)
-    return summarise(chosen, _workflow_finder(settings))
+    figures = summarise(chosen, _workflow_finder(settings))
+    return figures | {"spending": spending(chosen.values())}
 
 
 def _workflow_finder(settings: Settings) -> Callable[[str, Event], Workflow | None]:

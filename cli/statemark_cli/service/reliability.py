@@ -72,23 +72,26 @@ def errors_of(run: str, log: Sequence[Event]) -> list[dict[str, Any]]:
 
 def thrown_away(log: Sequence[Event]) -> int:
     """How many steps were run and then undone by going back."""
+    return len(undone_visits(log))
+
+
+def undone_visits(log: Sequence[Event]) -> list[tuple[str, int]]:
+    """The branch and the clock of each of those."""
+    undone: list[tuple[str, int]] = []
     standing: dict[str, list[int]] = {}  # the clocks of each branch's visits
     forked: dict[str, int] = {}  # by the path that forked: when it last did
     began: dict[str, int] = {}  # when each branch that has ended last began
     joins: set[tuple[str, int]] = set()
     reopened: dict[str, int] = {}  # the join that a path has gone back to
 
-    def drop(path: str, first: int, end: float = inf) -> int:
+    def drop(path: str, first: int, end: float = inf) -> None:
         paths = [path] if path not in forked else list(standing)
-        dropped = 0
         for each in (each for each in paths if not path or is_within(each, path)):
             clocks = standing.get(each, [])
             start, stop = bisect_left(clocks, first), bisect_left(clocks, end)
+            undone.extend((each, clock) for clock in clocks[start:stop])
             del clocks[start:stop]
-            dropped += stop - start
-        return dropped
 
-    count = 0
     for event in log:
         path, clock = event.get("branch", ""), event["clock"]
         match event:
@@ -100,16 +103,16 @@ def thrown_away(log: Sequence[Event]) -> int:
                 joins.add((path, clock + 1))
                 reopened.pop(path, None)
             case {"event": "back", "to": to}:
-                count += drop(path, to)
+                drop(path, to)
                 branch = f"{path}/{event.get('target')}".lstrip("/")
                 if (path, to) in joins and branch in began:
                     reopened[path] = to
             case {"event": "branch-ended"}:
                 parent = path.rpartition("/")[0]
                 if parent in reopened and path in began:  # its siblings' work stands
-                    count += drop(path, began[path], reopened[parent])
+                    drop(path, began[path], reopened[parent])
                 began[path] = forked[parent] + 1
-    return count
+    return undone
 
 
 def summarise(
