@@ -83,6 +83,8 @@ async def connect(address: Address) -> Client:
         causes = ("Connection refused", "dns error", "certificate", "invalid")
         text = _without_key(address, error)
         cause = next((each.lower() for each in causes if each in text), text[:200])
+        if "InvalidContentType" in text:
+            cause = "it does not speak TLS"
         if address.api_key:
             cause += (
                 ". It was tried with an API key (TEMPORAL_API_KEY), and so with TLS"

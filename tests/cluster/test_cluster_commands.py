@@ -67,7 +67,9 @@ def session(project):
         )
     ]
     return json.loads(
-        re.sub(r'"at": [\d.]+', '"at": 0', json.dumps(seen)).replace(run, "RUN")
+        re.sub(r'"(at|started|updated)": [\d.]+', r'"\1": 0', json.dumps(seen)).replace(
+            run, "RUN"
+        )
     )
 
 

@@ -171,4 +171,5 @@ def test_an_api_key_never_goes_to_a_server_with_no_tls(server, monkeypatch):
     monkeypatch.setenv("TEMPORAL_API_KEY", "s3cret-key")
     refusal = refusal_of(Cluster, Address(server.address), Host(None, None))
     assert refusal.code == "unreachable" and "TEMPORAL_API_KEY" in refusal.message
+    assert "does not speak TLS" in refusal.message
     assert "s3cret" not in refusal.message
