@@ -3,7 +3,7 @@
 from typing import Any
 
 import click
-from statemark.store.finding import STATUSES
+from statemark.model.statuses import STATUSES
 
 from ..output.listing import print_runs
 from ..output.terminal import print_json, tell
@@ -27,7 +27,7 @@ from .durations import duration
 )
 @click.option(
     "--limit",
-    type=click.IntRange(1, 2**31),
+    type=click.IntRange(min=1),
     metavar="N",
     default=50,
     help="At most this many; by default 50.",

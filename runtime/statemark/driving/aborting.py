@@ -1,5 +1,6 @@
 """Aborting a run on this machine."""
 
+import time
 from typing import Any, Protocol
 
 from ..engine import core
@@ -7,6 +8,9 @@ from ..engine.aborting import cursors_of
 from ..engine.advancing import advance
 from .loop import Operation
 from .rounds import Driving
+
+# `drive` gives its agent five seconds to end. Nothing can end an application's handler.
+_PATIENCE_SECONDS = 7
 
 
 class Aborting(Driving, Protocol):
@@ -16,7 +20,7 @@ class Aborting(Driving, Protocol):
 
 
 def abort(driver: Aborting, by: str | None, undo: bool) -> None:
-    """In two moves, so that the run's scripts have ended before the first undo begins."""
+    """In two moves, so that the run's scripts and agents have ended before the first undo begins."""
     # A script that succeeded while no command was there has to be undone, or told of.
     results = {
         job: driver.performer.collect(job, each)
@@ -27,4 +31,8 @@ def abort(driver: Aborting, by: str | None, undo: bool) -> None:
     }
     driver.act(core.abort, by, undo, results)
     if driver.context.is_open and not driver.is_at_work:
+        until = time.monotonic() + _PATIENCE_SECONDS
+        while driver.has_other_worker() and time.monotonic() < until:
+            time.sleep(0.05)
+        driver.refresh()
         driver.act(advance)

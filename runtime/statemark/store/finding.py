@@ -10,12 +10,9 @@ from typing import Any, NamedTuple
 from ..engine.events import cut
 from ..engine.heap import Key, length
 from ..errors import Refused, did_you_mean, listing
+from ..model.statuses import STATUSES
 from .database import Database, run_number, unknown_run
 
-STATUSES = (
-    *("waiting", "needs_person", "sleeping", "running", "interrupted", "parked"),
-    *("finished", "failed", "aborted"),
-)
 LONGEST_INPUT = 8_192
 _PAGE = 500
 _STEP = "json_extract(last.state, '$.step')"

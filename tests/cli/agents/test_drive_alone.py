@@ -16,6 +16,7 @@ from kit import (
     fork,
     script,
     section,
+    undo,
     var,
     workflow,
 )
@@ -50,6 +51,18 @@ def test_a_run_that_moves_on_ends_its_agent(project, command, code):
         assert driving.wait(20) == code
     (call,) = calls(project)
     assert not is_alive(call)
+
+
+def test_an_undo_begins_once_the_agent_has_ended(project):
+    hold = script("Hold", "true", "work", "end", text=undo("echo undo >> order"))
+    project.add("w", workflow(hold, action("Work", "end"), END))
+    slow = (
+        "trap 'sleep 0.5; echo agent >> order; exit' TERM; touch began; sleep 60 & wait"
+    )
+    with project.spawn("drive", "w", "--agent", shlex.join(["sh", "-c", slow])):
+        eventually((project.root / "began").exists)
+        project.json("abort", "r1")
+    assert project.read("order") == "agent\nundo\n"
 
 
 def test_in_a_fork_only_the_answered_branch_loses_its_agent(project):

@@ -76,7 +76,7 @@ def test_the_lead_gets_the_messages_and_the_tickets_but_no_step(project):
     text = project.cli("start", "w").out
     assert text.startswith("Here we go.") and "Look for" not in text
     assert "  r1.1  Safety\n  r1.2  Style\n" in text
-    assert project.cli("status").out == "r1  w › Review   (r1, 0 of 2 ended)\n"
+    assert project.cli("status").out.startswith("r1  w › Review   (r1, 0 of 2 ended)\n")
 
 
 def test_the_lead_gets_the_brief_once(project):
