@@ -322,12 +322,10 @@ class ActivityLoop(Loop):
         return Result(*unwrapped(outcome)) if outcome else Result(None)
 
     async def _ask(self, effect: Ask, place: Context) -> Answer:
-        # A worker of the first release knows no `keywords`.
-        sent = effect[:-1] if effect.keywords is None else effect
         seconds: float = _HANDLER_SECONDS
         if place.wake_at is not None:  # a handler that hangs holds up no deadline
             seconds = min(seconds, timers.seconds_until(place.wake_at))
-        outcome = await self._attempt("statemark.ask", sent, place, seconds)
+        outcome = await self._attempt("statemark.ask", effect, place, seconds)
         # The handler has acted, though its answer can't be delivered.
         is_undelivered = (
             outcome and "refusal" in outcome and outcome["refusal"][0] != "no-handler"

@@ -53,7 +53,8 @@ def test_a_run_that_moves_on_ends_its_agent(project, command, code):
     assert not is_alive(call)
 
 
-def test_an_undo_begins_once_the_agent_has_ended(project):
+def test_an_undo_begins_once_the_agent_has_ended(project, monkeypatch):
+    monkeypatch.setenv("PATH", os.defpath)  # for the scripts
     hold = script("Hold", "true", "work", "end", text=undo("echo undo >> order"))
     project.add("w", workflow(hold, action("Work", "end"), END))
     slow = (
