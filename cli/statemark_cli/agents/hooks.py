@@ -1,63 +1,95 @@
-"""Answers to Claude Code's hook events."""
+"""Answers to an agent's hook events."""
 
-import json
 import os
-import re
 import shlex
-from collections.abc import Iterator
-from contextlib import chdir, suppress
-from functools import cache
+from contextlib import suppress
 from typing import Any
 
-from statemark.engine.aborting import would_undo_approved
+from statemark import Refused
 from statemark.errors import count
 
 from ..output.runs import bare, brief_of, describe, framed_brief, one_line
-from ..service.ownership import SESSION_VARIABLE, runs_of_session
+from ..service.ownership import SESSION_VARIABLE
 from ..service.settings import Settings
-from .shell import commands_in
+from .guard import before_tool
+from .hook_event import HookEvent
+from .session import Session
+from .transcript import moves_a_run
 
-Event = dict[str, Any]
-
-# Claude Code replaces a reply of 10,000 characters with a preview.
-_MAX_REPLY = 9_500
-_RUN = re.compile(r"\br\d+\b")
-_UNATTENDED_MODES = ("bypassPermissions", "dontAsk")
+_MOST_BLOCKS = 3
 
 
-def reply_to(settings: Settings, event: Event) -> str:
+def reply_to(settings: Settings, fields: dict[str, Any]) -> str:
     """Empty if there is nothing to say."""
+    event = HookEvent(fields)
     answer = {
         "Stop": _on_stop,
         "SessionStart": _on_session_start,
-        "PreToolUse": _before_tool,
-    }[event["hook_event_name"]]
+        "PreToolUse": before_tool,
+    }[event.name]
     return answer(settings, event)
 
 
-def _on_stop(settings: Settings, event: Event) -> str:
-    # `stop_hook_active` is no reason to let go: it stays set while the agent makes progress.
-    runs = _own_runs(settings, event, ("waiting", "interrupted", "running"))
-    runs = [run for run in runs if _holds(run, event)]
-    if not runs:
+# Stop
+
+
+def _on_stop(settings: Settings, event: HookEvent) -> str:
+    tasks = event.fields.get("background_tasks")
+    if isinstance(tasks, list) and any(map(_will_wake_the_agent, tasks)):
         return ""
-    work = "the step below"
-    if "fork" in runs[0]:
-        work = "the branches below; a ticket that is listed has had no answer"
-    advice = (
-        f"Your statemark run is not finished. Go on with {work}. If you can't, or the user"
-        f" wants something else, the honest way to stop is `statemark park {runs[0]['run']}`:"
-        " run it with `--reason TEXT`, and tell the user. Never answer a step that you have not done."
-    )
-    reply = {"decision": "block", "reason": _briefing(advice, runs)}
-    return json.dumps(reply, ensure_ascii=False)
+    # Cursor calls it also when the user has interrupted the agent.
+    if event.fields.get("status") in ("aborted", "error"):
+        return ""
+    replies = (_hold(Session(each, event)) for each in event.projects(settings))
+    return next(filter(None, replies), "")
 
 
-def _holds(run: dict[str, Any], event: Event) -> bool:
-    if "fork" not in run:
-        return run["status"] != "running" and not run.get("function")
-    if any(map(_will_wake_the_lead, event.get("background_tasks") or ())):
+def _will_wake_the_agent(task: object) -> bool:
+    """Sub-agents end, and so does a move of a run. A server or a teammate may never."""
+    if not isinstance(task, dict):
         return False
+    kind = task.get("type")
+    return task.get("status", "running") in ("running", "pending") and (
+        kind in ("subagent", "workflow")
+        or (kind == "MCP task" and "statemark" in str(task.get("server")))
+        or moves_a_run(str(task.get("command")))
+    )
+
+
+def _hold(session: Session) -> str:
+    event = session.event
+    runs = session.runs(("waiting", "interrupted", "running"))
+    runs = [run for run in runs if _holds(run, run["run"] in session.over_mcp)]
+    if not runs:
+        session.remember(places=None, blocks=None)
+        return ""
+    # `stop_hook_active` can't be the count: it stays set while the agent makes progress.
+    places, blocks = list(map(_place, runs)), session.notes.get("blocks")
+    if places != session.notes.get("places") or not isinstance(blocks, int):
+        blocks = 0
+    if blocks > _MOST_BLOCKS:
+        return ""
+    if not session.remember(places=places, blocks=blocks + 1):
+        is_repeat = event.fields.get("stop_hook_active") or event.fields.get(
+            "loop_count"
+        )
+        blocks = _MOST_BLOCKS if is_repeat else _MOST_BLOCKS - 1
+    run = runs[0]["run"]
+    if blocks == _MOST_BLOCKS:
+        return event.tell_user(
+            f"statemark: the agent has stopped, but the run {run} is not finished, and"
+            f" reminders did not move it. `statemark status {run}` shows where it stands."
+        )
+    advice = _stop_advice(runs[0])
+    if blocks == _MOST_BLOCKS - 1:  # not every agent shows its user a hook's message
+        advice += f" This is the last reminder: if you stop, tell the user that {run} is not finished."
+    return event.keep_working(_briefing(session, advice, runs))
+
+
+def _holds(run: dict[str, Any], is_over_mcp: bool) -> bool:
+    if "fork" not in run:
+        # A command waits for its script, but an MCP call may have returned without it.
+        return is_over_mcp if run["status"] == "running" else not run.get("function")
     # A branch's script outlives the command that began it, and only another takes it up.
     return (
         run["status"] == "running"
@@ -68,75 +100,77 @@ def _holds(run: dict[str, Any], event: Event) -> bool:
     )
 
 
-def _will_wake_the_lead(task: dict[str, Any]) -> bool:
-    """A sub-agent ends, and so does a command that moves a run. A server may never."""
-    is_a_move = _MOVES & commands_in(str(task.get("command", "")))
-    is_live = task.get("status", "running") in ("running", "pending")
-    return is_live and bool(task.get("type") == "subagent" or is_a_move)
+def _place(run: dict[str, Any]) -> list[Any]:
+    """What changes when the run moves, and not when an answer is refused."""
+    fork = run.get("fork", {})
+    places = (run, *run["open"], *fork.get("at_work", ()))
+    steps = [each.get("ticket") or each["step"] for each in places]
+    return [run["run"], fork.get("ended"), *steps]
 
 
-def _on_session_start(settings: Settings, event: Event) -> str:
-    file, session = os.environ.get("CLAUDE_ENV_FILE"), event.get("session_id")
-    if file and session:
+def _stop_advice(run: dict[str, Any]) -> str:
+    opening = "Your statemark run is not finished."
+    if run["status"] == "running" and "fork" not in run:
+        return f"{opening} Call the tool `resume` until its script has ended, and go on from there."
+    work = "the step below"
+    if "fork" in run:
+        work = "the branches below; a ticket that is listed has had no answer"
+    return (
+        f"{opening} Go on with {work}. If you can't, or the user"
+        f" wants something else, the honest way to stop is `statemark park {run['run']}`:"
+        " run it with `--reason TEXT`, and tell the user. Never answer a step that you have not done."
+    )
+
+
+# SessionStart
+
+
+def _on_session_start(settings: Settings, event: HookEvent) -> str:
+    file = os.environ.get("CLAUDE_ENV_FILE")
+    if file and event.session:
         with suppress(OSError), open(file, "a", encoding="utf-8") as stream:
-            stream.write(f"\nexport {SESSION_VARIABLE}={shlex.quote(session)}\n")
+            stream.write(f"\nexport {SESSION_VARIABLE}={shlex.quote(event.session)}\n")
+    own, others = "", 0
+    for project in event.projects(settings):
+        session = Session(project, event)
+        if event.fields.get("source") == "clear":
+            session.note_clear()
+        own = own or _restore(session)
+        with suppress(Refused):
+            others = others or len(project.backend.owners(only_open=True))
+    if not (own or others):
+        return ""
+    return event.tell_agent(
+        own
+        or f"This project has {count(others, 'open statemark run')}, which `statemark status` lists. Take one up only if the user asks."
+    )
+
+
+def _restore(session: Session) -> str:
     statuses = ("waiting", "interrupted", "running", "needs_person", "sleeping")
-    runs = _own_runs(settings, event, statuses)
+    runs = session.runs(statuses)
+    if not runs:
+        return ""
     runs.sort(key=lambda run: run["status"] == "sleeping")  # work to do comes first
     advice = "You are partway through a statemark run. `statemark guide` explains how to go on."
-    if runs and runs[0]["status"] == "sleeping":
+    if runs[0]["status"] == "sleeping":
         advice = "A statemark run of yours is sleeping. You are free to do other work."
-    if runs:
-        return _briefing(advice, runs, brief_of(runs[0]))
-    with chdir(event.get("cwd") or "."):
-        others = len(settings.backend.owners(only_open=True))
-    if not others:
-        return ""
-    return f"This project has {count(others, 'open statemark run')}, which `statemark status` lists. Take one up only if the user asks."
+    return _briefing(session, advice, runs, brief_of(runs[0]))
 
 
-def _before_tool(settings: Settings, event: Event) -> str:
-    commands = commands_in(_script_of(event)) if event["tool_name"] == "Bash" else ()
-    if "resolve" in commands:
-        reason = "`statemark resolve` records a person's decision."
-    elif "abort" in commands and _undoes_approved(settings, event):
-        reason = "This `statemark abort` would undo what a person approved."
-    else:
-        return ""
-    is_unattended = event.get("permission_mode") in _UNATTENDED_MODES
-    decision = {
-        "hookEventName": "PreToolUse",
-        "permissionDecision": "deny" if is_unattended else "ask",
-        "permissionDecisionReason": f"{reason} The agent should ask a person to run it in their own terminal.",
-    }
-    return json.dumps({"hookSpecificOutput": decision})
-
-
-def _undoes_approved(settings: Settings, event: Event) -> bool:
-    """For a run that the script names, or for any if it names none."""
-    script = _script_of(event)
-    if "--no-undo" in script:
-        return False
-    named = set(_RUN.findall(script))
-    with chdir(event.get("cwd") or "."):
-        return any(
-            would_undo_approved(settings.open(run).whole)
-            for run in settings.backend.owners(only_open=True)
-            if run in named or not named
-        )
-
-
-def _script_of(tool_call: Event) -> str:
-    given = tool_call.get("tool_input") or tool_call.get("input") or {}
-    return str(given.get("command", ""))
-
-
-def _briefing(advice: str, runs: list[dict[str, Any]], brief: str = "") -> str:
+def _briefing(
+    session: Session, advice: str, runs: list[dict[str, Any]], brief: str = ""
+) -> str:
     """The first run's step and the names of the others, cut to fit even as JSON.
 
     The brief is cut before the step is.
     """
     first, others = runs[0], "\n".join(one_line(run)[-200:] for run in runs[1:6])
+    if first["run"] in session.over_mcp:
+        advice += " For a `statemark` command, you can call the tool of that name."
+    elif session.settings.project.root != session.event.root_here:
+        root = shlex.quote(str(session.settings.project.root))
+        advice += f" You have left its project: `cd {root}` before any of its commands."
     step = describe(bare(first))
     end = f"Your other open runs:\n{others}" if others else ""
     status = f"`statemark status {first['run']}`"
@@ -144,9 +178,7 @@ def _briefing(advice: str, runs: list[dict[str, Any]], brief: str = "") -> str:
     while True:
         parts = (advice, framed_brief(brief + brief_cut), step + step_cut, end)
         text = "\n\n".join(filter(None, parts))
-        # Claude Code counts UTF-16 units.
-        size = len(json.dumps(text, ensure_ascii=False).encode("utf-16", "replace"))
-        if size // 2 <= _MAX_REPLY or not step:
+        if session.event.fits(text) or not step:
             return text
         if brief:
             brief = brief[: len(brief) * 9 // 10]
@@ -154,53 +186,3 @@ def _briefing(advice: str, runs: list[dict[str, Any]], brief: str = "") -> str:
         else:
             step = step[: len(step) * 9 // 10]
             step_cut = f"…\n\n{status} shows the whole step."
-
-
-# Whose run it is
-
-
-def _own_runs(
-    settings: Settings, event: Event, statuses: tuple[str, ...]
-) -> list[dict[str, Any]]:
-    """This agent's runs with one of these statuses, newest first."""
-    tickets = cache(lambda: _tickets_received(event.get("transcript_path")))
-    with chdir(event.get("cwd") or "."):
-        return runs_of_session(
-            settings,
-            event.get("session_id"),
-            statuses,
-            lambda ticket: ticket in tickets(),
-        )
-
-
-_MOVES = {"start", "next", "resume", "run", "continue", "complete-action-request"}
-_MCP_MOVE = re.compile(r"mcp__.*statemark.*_(start|next|resume)(_[a-z]+)?")
-_TICKET = re.compile(r"\br\d+\.\d+\b")
-
-
-def _tickets_received(transcript: str | None) -> set[str]:
-    """The tickets that the agent got by moving a run. Looking at a run does not count."""
-    moves, tickets = set(), set()
-    for block in _content_blocks(transcript):
-        if block.get("type") == "tool_use":
-            if _MCP_MOVE.fullmatch(block["name"]) or _MOVES & commands_in(
-                _script_of(block)
-            ):
-                moves.add(block["id"])
-        elif block.get("tool_use_id") in moves:
-            result = str(block.get("content"))
-            # A refusal shows the present step, whoever's it is.
-            if not re.search(r'Refused \([a-z-]+\):|"error": ?\{', result):
-                tickets.update(_TICKET.findall(result))
-    return tickets
-
-
-def _content_blocks(transcript: str | None) -> Iterator[dict[str, Any]]:
-    if not transcript:
-        return
-    with suppress(OSError), open(os.path.expanduser(transcript), "rb") as lines:
-        for line in lines:
-            if b"statemark" in line or b"tool_result" in line:
-                with suppress(ValueError, KeyError, TypeError):
-                    blocks = json.loads(line)["message"]["content"]
-                    yield from (each for each in blocks if isinstance(each, dict))

@@ -1,18 +1,19 @@
 """Which statemark commands a shell script runs."""
 
-import os
 import re
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
 
-from ..arguments import command_name
+from .powershell import powershell_commands
 
 _PROGRAM = re.compile(r"statemark(_cli(\.main)?|@.*)?")
 _SHELL = re.compile(r"(ba|z|da|k)?sh|script|su")
+_POWERSHELL = re.compile(r"pwsh|powershell|invoke-expression|iex|cmd")
+_COMMAND = re.compile(r"[-/]c(ommand)?", re.IGNORECASE)
 _WRAPPER = re.compile(
-    r"python[\d.]*|uvx?|pipx|poetry|pdm|pipenv|hatch|pixi|conda|env|sudo|exec|command|time"
+    r"python[\d.]*|py|wsl|uvx?|pipx|poetry|pdm|pipenv|hatch|pixi|conda|env|sudo|exec|command|time"
     r"|timeout|nohup|nice|setsid|stdbuf|unbuffer|xargs|if|then|elif|else|while|until|do|[!{]"
 )
 _FILLER = re.compile(r"-.*|\w+=.*|[\d.]+[smh]?|run|tool|/dev/null", re.DOTALL)
@@ -27,10 +28,17 @@ _QUOTE_OR_COMMENT = re.compile(
 _SUBSTITUTION = re.compile(r"\\.|\$\(([^()]*)\)|`([^`]*)`")
 
 
-def commands_in(script: str) -> set[str]:
-    if "statemark" not in script:
-        return set()
-    return {verb for words in _simple_commands(script) for verb in _verbs_of(words)}
+def calls_in(script: str, *, is_powershell: bool = False) -> list[list[str]]:
+    """The arguments of each call of statemark."""
+    if "statemark" not in script.lower():
+        return []
+    split = powershell_commands if is_powershell else _simple_commands
+    return [call for words in split(script) for call in _calls_of(words)]
+
+
+def _program(word: str) -> str:
+    """Windows has backslashes and `.exe`, and neither it nor macOS minds the case."""
+    return re.split(r"[/\\]", word)[-1].lower().removesuffix(".exe")
 
 
 def _simple_commands(script: str) -> Iterator[list[str]]:
@@ -38,7 +46,7 @@ def _simple_commands(script: str) -> Iterator[list[str]]:
 
     def without_body(match: re.Match[str]) -> str:
         line = match[1] + match[4]
-        if any(map(_SHELL.fullmatch, map(os.path.basename, line.split()[:1]))):
+        if any(map(_SHELL.fullmatch, map(_program, line.split()[:1]))):
             nested.append(match[5])
         return line
 
@@ -64,23 +72,28 @@ def _simple_commands(script: str) -> Iterator[list[str]]:
         yield from _simple_commands(each)
 
 
-def _verbs_of(words: list[str]) -> Iterator[str]:
+def _calls_of(words: list[str]) -> Iterator[list[str]]:
     for position, word in enumerate(words):
-        name, rest = os.path.basename(word), words[position + 1 :]
+        name, rest = _program(word), words[position + 1 :]
         previous = words[position - 1] if position else ""
         if _FILLER.fullmatch(word):
             continue
         if _PROGRAM.fullmatch(name):
-            yield command_name(rest)
+            yield rest
         elif name == "eval":
-            yield from commands_in(" ".join(rest))
+            yield from calls_in(" ".join(rest))
+        elif _POWERSHELL.fullmatch(name):
+            starts = (
+                at + 1 for at, each in enumerate(rest) if _COMMAND.fullmatch(each)
+            )
+            yield from calls_in(" ".join(rest[next(starts, 0) :]), is_powershell=True)
         elif _SHELL.fullmatch(name):
             for option, value in pairwise(rest):
                 if re.fullmatch(r"-\w*c|--command", option):
-                    yield from commands_in(value)
+                    yield from calls_in(value)
             for option in rest:
                 if option.startswith("--command="):
-                    yield from commands_in(option.partition("=")[2])
+                    yield from calls_in(option.partition("=")[2])
         # After a wrapper's option, a word may be its value and not the program.
         is_value = previous.startswith("-") and previous not in ("--", "-m")
         if not (is_value or name == "script" or _WRAPPER.fullmatch(name)):

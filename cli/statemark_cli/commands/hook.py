@@ -11,10 +11,10 @@ from .common import command
 
 @command("hook")
 def hook(settings: Settings) -> None:
-    """Answer a Claude Code hook event from standard input.
+    """Answer a coding agent's hook event from standard input.
 
-    `statemark init --agent claude` installs it. If anything goes wrong, it prints nothing
-    and exits 0.
+    `statemark init --agent claude` or `--agent codex` installs it. If anything goes wrong,
+    it prints nothing and exits 0.
     """
     # No fault here is worth disturbing the agent's session for.
     with suppress(Exception):

@@ -121,7 +121,7 @@ def _report(settings: Settings, plan: Plan, steps: dict[str, str]) -> None:
     "agents",
     multiple=True,
     type=click.Choice(list(SKILL_FOLDERS)),
-    help="Install the guide as this agent's skill, and Claude Code's hooks. Repeatable.",
+    help="Install the guide as this agent's skill, with hooks for claude and codex. Repeatable.",
 )
 def init(
     settings: Settings,

@@ -16,9 +16,10 @@ def mcp(settings: Settings) -> None:
     FILE mcp`. It speaks on standard input and output, and needs the extra `mcp`:
     pip install '/path/to/statemark[mcp]'.
 
-    The tools are list, check, start, next, status, resume and get. Each returns the JSON
-    of the command of that name, and its text. Values are JSON, and are never read from
-    files. No tool resolves a stop: that takes a person at a terminal.
+    The tools are list, show, check, start, next, status, resume, park and get. Each returns
+    the JSON of the command of that name, and its text. Values are JSON, and are never read
+    from files. A call whose script is slow returns `running` after 45 seconds, and resume
+    waits on. No tool resolves a stop: that takes a person at a terminal.
     """
     try:
         from ..agents.mcp_server import serve

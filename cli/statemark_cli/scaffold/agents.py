@@ -2,14 +2,18 @@
 
 import json
 import os
-from typing import Any
+import re
+from typing import Any, NamedTuple
 
 from statemark import Refused
+from statemark.errors import listing
 
 from ..agents.guide import guide_text
 from .plan import Plan
 
-SKILL_FOLDERS = {"claude": ".claude/skills", "codex": ".agents/skills"}
+SKILL_FOLDERS = {"claude": ".claude/skills"} | dict.fromkeys(
+    ("codex", "gemini", "cursor", "copilot", "opencode"), ".agents/skills"
+)
 _FRONT_MATTER = """\
 ---
 name: statemark
@@ -18,39 +22,70 @@ or edit a workflow, or when you see a statemark step or a ticket such as r1.1.
 ---
 
 """
-_SETTINGS = ".claude/settings.json"
-_MATCHERS = {"Stop": {}, "SessionStart": {}, "PreToolUse": {"matcher": "Bash"}}
-# The file is shared with people who may not have statemark, and exit 2 would block their agent.
-_COMMAND = (
-    'PATH="${CLAUDE_PROJECT_DIR:-.}/.venv/bin:$PATH" statemark hook 2>/dev/null || true'
-)
+
+
+class _Hooks(NamedTuple):
+    file: str
+    venvs: str  # where statemark is looked for, before PATH
+    shell_tools: tuple[str, ...]
+
+    @property
+    def command(self) -> str:
+        # The file is shared with people who may not have statemark, and exit 2 would block their agent.
+        return f'PATH="{self.venvs}:$PATH" statemark hook 2>/dev/null || true'
+
+
+_HOOKS = {
+    # `Shell` is Cursor's, which loads this file too.
+    "claude": _Hooks(
+        ".claude/settings.json",
+        "${CLAUDE_PROJECT_DIR:-.}/.venv/bin",
+        ("Bash", "Monitor", "PowerShell", "Shell"),
+    ),
+    # Codex runs a hook in the folder that it was started in, and names no project.
+    "codex": _Hooks(
+        ".codex/hooks.json",
+        "$PWD/.venv/bin:$(git rev-parse --show-toplevel 2>/dev/null || pwd)/.venv/bin",
+        ("Bash",),
+    ),
+}
 
 
 def add_agents(plan: Plan, agents: tuple[str, ...]) -> None:
-    for agent in dict.fromkeys(agents):
-        skill = f"{SKILL_FOLDERS[agent]}/statemark/SKILL.md"
-        plan.create(skill, _FRONT_MATTER + guide_text())
-    if "claude" in agents:
-        _add_hooks(plan)
+    for folder in dict.fromkeys(SKILL_FOLDERS[agent] for agent in agents):
+        plan.create(f"{folder}/statemark/SKILL.md", _FRONT_MATTER + guide_text())
+    for agent, hooks in _HOOKS.items():
+        if agent in agents:
+            _add_hooks(plan, hooks)
+    if _HOOKS["codex"].file in (*plan.created, *plan.updated):
+        plan.notes.append(
+            "Codex runs these hooks only once you trust the project and approve each in `/hooks`."
+        )
 
 
-def _add_hooks(plan: Plan) -> None:
-    path = plan.root / _SETTINGS
+def _add_hooks(plan: Plan, hooks: _Hooks) -> None:
+    path = plan.root / hooks.file
     old = path.read_bytes() if path.exists() else b""
     try:
         settings = json.loads(old.strip() or b"{}", object_pairs_hook=_without_repeats)
-        has_changed = _merge_hooks(settings)
+        has_changed = _merge_hooks(settings, hooks)
+        unguarded = _unguarded(settings, hooks)
     except (ValueError, TypeError, AttributeError) as error:
         cause = error if isinstance(error, ValueError) else "it has the wrong shape"
-        message = f"Can't add hooks to {_SETTINGS}: {cause}. Correct it and try again."
+        message = f"Can't add hooks to {hooks.file}: {cause}. Correct it and try again."
         raise Refused("bad-settings", message) from None
+    if unguarded:
+        plan.notes.append(
+            f"Your PreToolUse matcher for `statemark hook` in {hooks.file} leaves out"
+            f" {listing(unguarded)}, so `resolve` is not guarded there."
+        )
     text = json.dumps(settings, indent=2, ensure_ascii=False) + "\n"
     text = text.replace("\n", "\r\n" if b"\r\n" in old else "\n")
     content = text.encode(errors="backslashreplace")
     if has_changed and os.path.lexists(path):
-        plan.update(_SETTINGS, content)
+        plan.update(hooks.file, content)
     else:
-        plan.create(_SETTINGS, content)
+        plan.create(hooks.file, content)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -63,19 +98,46 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return table
 
 
-def _merge_hooks(settings: dict[str, Any]) -> bool:
+def _merge_hooks(settings: dict[str, Any], hooks: _Hooks) -> bool:
     """Add each hook that is missing. One that the user has adapted counts as present."""
-    has_changed = False
-    for event, matcher in _MATCHERS.items():
+    before, matcher = json.dumps(settings), "|".join(hooks.shell_tools)
+    for event in ("Stop", "SessionStart", "PreToolUse"):
         groups = settings.setdefault("hooks", {}).setdefault(event, [])
-        commands = (
-            each.get("command", "").replace('"', "").replace("'", "")
-            for group in groups
-            for each in group.get("hooks", [])
-        )
-        if not any("statemark hook" in command for command in commands):
-            groups.append(
-                matcher | {"hooks": [{"type": "command", "command": _COMMAND}]}
-            )
-            has_changed = True
-    return has_changed
+        keys = {"matcher": matcher} if event == "PreToolUse" else {}
+        found = [group for group in groups if _ours_in(group)]
+        if not found:
+            handler = {"type": "command", "command": hooks.command}
+            groups.append({**keys, "hooks": [handler]})
+        elif keys and [group.get("matcher") for group in found] == ["Bash"]:
+            _widen(groups, found[0], matcher)
+    return json.dumps(settings) != before
+
+
+def _ours_in(group: dict[str, Any]) -> list[dict[str, Any]]:
+    return [
+        each
+        for each in group.get("hooks", [])
+        if "statemark hook" in re.sub("[\"']", "", each.get("command", ""))
+    ]
+
+
+def _widen(groups: list[dict[str, Any]], group: dict[str, Any], matcher: str) -> None:
+    """An earlier `init` guarded Bash alone. The user's hooks beside ours keep that matcher."""
+    ours = _ours_in(group)
+    if ours == group["hooks"]:
+        group["matcher"] = matcher
+    elif matcher != group["matcher"]:
+        group["hooks"] = [each for each in group["hooks"] if each not in ours]
+        groups.append({"matcher": matcher, "hooks": ours})
+
+
+def _unguarded(settings: dict[str, Any], hooks: _Hooks) -> list[str]:
+    """The shell tools that the user's own matchers leave out. Cursor reads `Bash` as `Shell`."""
+    groups = filter(_ours_in, settings["hooks"]["PreToolUse"])
+    pattern = "|".join(group.get("matcher") or "*" for group in groups)
+    pattern = re.sub(r"(?<![^|])\*+(?![^|])", ".*", re.sub(r" *[,|] *", "|", pattern))
+    try:
+        tools = (tool for tool in hooks.shell_tools if tool != "Shell")
+        return [tool for tool in tools if not re.fullmatch(pattern, tool)]
+    except re.error:  # the agent's regular expressions are not Python's
+        return []

@@ -1,9 +1,9 @@
 """Which agent's session a run belongs to, so that the hooks hold only that one."""
 
 import os
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from statemark import Refused
 
@@ -11,6 +11,35 @@ from .backend import HeldRun
 from .settings import Settings
 
 SESSION_VARIABLE = "STATEMARK_SESSION"
+SESSION_VARIABLES = (
+    SESSION_VARIABLE,
+    "CLAUDE_CODE_SESSION_ID",
+    "CODEX_SESSION_ID",  # its sub-agents share this one, but older versions lack it
+    "CODEX_THREAD_ID",
+    "COPILOT_AGENT_SESSION_ID",
+    "CURSOR_CONVERSATION_ID",
+)
+_OVER_MCP = "mcp:"
+
+# In an MCP server's call: the owner that `mcp_owner` gives.
+mcp_caller: ContextVar[str | None] = ContextVar("mcp_caller", default=None)
+
+
+def session_in_environment() -> str | None:
+    return next(filter(None, map(os.getenv, SESSION_VARIABLES)), None)
+
+
+def mcp_owner(server: str, session: str | None) -> str:
+    """`server` names a server that only knows the session it began in. It is empty for others."""
+    return f"{_OVER_MCP}{server}:{session or ''}"
+
+
+def server_and_session(owner: str | None) -> tuple[str | None, str | None]:
+    """The server is None unless the run was last moved over MCP."""
+    if not (owner and owner.startswith(_OVER_MCP)):
+        return None, owner
+    server, _, session = owner.removeprefix(_OVER_MCP).partition(":")
+    return server, session or None
 
 
 def claim(settings: Settings, run: HeldRun) -> None:
@@ -21,10 +50,11 @@ def claim(settings: Settings, run: HeldRun) -> None:
     """
     if run.branch is not None or run.is_astray:
         return
-    session = os.getenv(SESSION_VARIABLE) or os.getenv("CLAUDE_CODE_SESSION_ID") or None
-    if settings.is_headless:
-        session = None
-    _set_owner(settings, run, session)
+    owner = mcp_caller.get() or session_in_environment()
+    server, _ = server_and_session(owner)
+    if server and server == server_and_session(settings.backend.owner(run.id))[0]:
+        return  # a hook may have named the session that this server serves now
+    _set_owner(settings, run, None if settings.is_headless else owner)
 
 
 @contextmanager
@@ -42,27 +72,3 @@ def claiming(settings: Settings, run: HeldRun) -> Iterator[None]:
 def _set_owner(settings: Settings, run: HeldRun, owner: str | None) -> None:
     if settings.backend.owner(run.id) != owner:
         settings.backend.set_owner(run.id, owner)
-
-
-def runs_of_session(
-    settings: Settings,
-    session: str | None,
-    statuses: Collection[str],
-    was_given: Callable[[str | None], bool],
-) -> list[dict[str, Any]]:
-    """Those with one of these statuses, newest first.
-
-    A run with no owner counts if the session `was_given` one of its tickets.
-    """
-    runs = []
-    for run_id, owner in reversed(settings.backend.owners(only_open=True).items()):
-        if owner not in (None, session):
-            continue
-        with suppress(Refused):  # one unreadable run must not hide the others
-            run = settings.open(run_id)
-            if run.status in statuses:
-                document = run.to_json()
-                tickets = (each["ticket"] for each in document["open"])
-                if owner or any(map(was_given, tickets)):
-                    runs.append(document)
-    return runs

@@ -65,3 +65,50 @@ def test_settings_that_cant_be_merged_are_left_alone(project, text):
     refused = project.json("init", "--agent", "claude", code=1)
     assert SETTINGS in refused["error"]["message"]
     assert project.read(SETTINGS) == text and not project.read("statemark.toml")
+
+
+@pytest.mark.parametrize("agent", ["gemini", "cursor", "copilot", "opencode"])
+def test_the_other_agents_share_a_skill_and_get_no_hooks(project, agent):
+    project.json("init")
+    made = project.json("init", "--agent", agent, "--agent", "gemini")
+    assert made["created"] == [".agents/skills/statemark/SKILL.md"]
+
+
+def test_codex_gets_hooks_and_a_word_on_approving_them(project):
+    assert "`/hooks`" in project.cli("init", "--agent", "codex").out
+    hooks = json.loads(project.read(".codex/hooks.json"))["hooks"]
+    assert list(hooks) == ["Stop", "SessionStart", "PreToolUse"]
+    again = project.cli("init", "--agent", "codex").out
+    assert "Nothing changed." in again and "`/hooks`" not in again
+
+
+OURS = {"type": "command", "command": "uv run statemark hook", "timeout": 9}
+THEIRS = {"type": "command", "command": "./lint"}
+WIDE = {"matcher": "Bash|Monitor|PowerShell|Shell", "hooks": [OURS]}
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ([OURS], [WIDE]),
+        ([THEIRS, OURS], [{"matcher": "Bash", "hooks": [THEIRS]}, WIDE]),
+    ],
+)
+def test_a_guard_of_bash_alone_is_widened(project, old, new):
+    groups = [{"matcher": "Bash", "hooks": old}]
+    project.write(SETTINGS, json.dumps({"hooks": {"PreToolUse": groups}}))
+    project.json("init", "--agent", "claude")
+    assert json.loads(project.read(SETTINGS))["hooks"]["PreToolUse"] == new
+    assert "Nothing changed." in project.cli("init", "--agent", "claude").out
+
+
+@pytest.mark.parametrize(
+    ("matcher", "is_warned"),
+    [("Bash|PowerShell", True), ("*", False), ("", False), (".*", False), ("(", False)],
+)
+def test_a_matcher_of_the_users_own_is_kept(project, matcher, is_warned):
+    groups = [{"matcher": matcher, "hooks": [OURS]}]
+    project.write(SETTINGS, json.dumps({"hooks": {"PreToolUse": groups}}))
+    printed = project.cli("init", "--agent", "claude").out
+    assert json.loads(project.read(SETTINGS))["hooks"]["PreToolUse"] == groups
+    assert ("leaves out `Monitor`" in printed) == is_warned

@@ -3,6 +3,7 @@ import shlex
 import subprocess
 
 import pytest
+from hook_kit import add_job, decision, event, hook, is_held
 from kit import END, STATEMARK, Scratch, action, script, section, undo, workflow
 from statemark import Store
 
@@ -10,29 +11,14 @@ SILENT = (0, "", "")
 
 
 @pytest.fixture(autouse=True)
-def sample(project, monkeypatch):
-    for name in ("STATEMARK_SESSION", "CLAUDE_CODE_SESSION_ID", "CLAUDE_ENV_FILE"):
-        monkeypatch.delenv(name, raising=False)
-    ask = action("Approve", "end", kind="ask_human")
-    first = action("First", "second", text="Sweep the floor.")
-    project.add("job", workflow(first, action("Second", "approve"), ask, END))
+def sample(project):
+    add_job(project)
 
 
 @pytest.fixture
 def run(project, sample, monkeypatch):
     monkeypatch.setenv("STATEMARK_SESSION", "mine")
     return project.json("start", "job")
-
-
-def event(project, name="Stop", **keys):
-    usual = {"hook_event_name": name, "session_id": "mine", "cwd": str(project.root)}
-    return json.dumps(usual | keys)
-
-
-def hook(project, name="Stop", **keys):
-    printed = project.cli("hook", stdin=event(project, name, **keys))
-    assert (printed.code, printed.err) == (0, "")
-    return printed.out
 
 
 def test_only_the_owner_is_held_and_only_on_its_turn(project, run):
@@ -54,7 +40,7 @@ def test_an_interrupted_run_holds_its_owner(project, monkeypatch):
 
     monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "mine")
     with monkeypatch.context() as patch:
-        patch.setattr("statemark_cli.service.local.advance", interrupt)
+        patch.setattr("statemark.store.starting.advance", interrupt)
         assert project.cli("start", "job").code == 130
     assert "statemark resume r1" in hook(project)
 
@@ -86,7 +72,7 @@ def test_an_unchanged_owner_is_not_written(project, run, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("tool", "command", "prefix", "is_held"),
+    ("tool", "command", "prefix", "expected"),
     [
         ("Bash", "cd . && uv run statemark start job", "", True),
         ("mcp__statemark__start", "", "", True),
@@ -96,7 +82,7 @@ def test_an_unchanged_owner_is_not_written(project, run, monkeypatch):
     ],
 )
 def test_the_transcript_decides_for_a_run_with_no_owner(
-    project, tool, command, prefix, is_held
+    project, tool, command, prefix, expected
 ):
     shown = prefix + project.cli("start", "job").out
     blocks = [
@@ -107,7 +93,7 @@ def test_the_transcript_decides_for_a_run_with_no_owner(
     project.write("log", "\n".join(["statemark {", *lines]))
     path = str(project.root / "log")
     assert not hook(project)
-    assert bool(hook(project, transcript_path=path)) == is_held
+    assert bool(hook(project, transcript_path=path)) == expected
     project.json("next", "r1.1", "second")
     assert not hook(project, transcript_path=path)
 
@@ -124,14 +110,8 @@ def test_session_start_gives_the_step_back_and_names_the_session(
 ):
     monkeypatch.setenv("CLAUDE_ENV_FILE", str(project.root / "env"))
     assert "Sweep" in hook(project, "SessionStart", source="compact")
-    assert not hook(project, "SessionStart", session_id="a $b", source="startup")
+    assert "Sweep" not in hook(project, "SessionStart", session_id="a $b")
     assert project.read("env").endswith("export STATEMARK_SESSION='a $b'\n")
-
-
-def decision(project, command, **keys):
-    given = {"tool_name": "Bash", "tool_input": {"command": command}}
-    reply = hook(project, "PreToolUse", **given, **keys)
-    return reply and json.loads(reply)["hookSpecificOutput"]["permissionDecision"]
 
 
 @pytest.mark.parametrize(
@@ -222,7 +202,9 @@ def test_a_sleeping_run_holds_no_one_until_it_has_woken(project, monkeypatch, cl
     assert "r1.1" in hook(project)
 
 
-def test_an_abort_is_asked_about_only_if_it_undoes_what_was_approved(project, run):
+def test_an_abort_is_asked_about_only_if_it_undoes_what_was_approved(
+    project, run, monkeypatch
+):
     pay = script("Pay", "true", "work", text=undo("true"), irreversible=True)
     ask = action("Approve", "pay", kind="ask_human")
     project.add("pay", workflow(ask, pay, action("Work", "end"), END))
@@ -235,3 +217,95 @@ def test_an_abort_is_asked_about_only_if_it_undoes_what_was_approved(project, ru
     )
     assert not decision(project, "statemark abort r2 --no-undo")
     assert not decision(project, "statemark abort r1")
+    for command in (
+        "statemark abort r1 --no-undo; statemark abort r2",
+        'statemark status r1 && statemark abort "$RUN"',
+        "statemark abort r2.2",
+    ):
+        assert decision(project, command) == "ask"
+    monkeypatch.setenv("CLAUDE_PROJECT_DIR", str(project.root))
+    away = {"cwd": str(project.root.parent), "tool_name": "PowerShell"}
+    assert decision(project, "cd 'my project'; statemark abort r2", **away) == "ask"
+
+
+# Stop
+
+
+def test_it_gives_up_after_three_blocks_and_tells_the_user_once(project, run):
+    replies = [hook(project) for _ in range(5)]
+    assert ["Sweep" in each for each in replies] == [True] * 3 + [False] * 2
+    assert ["last reminder" in each for each in replies[:3]] == [False, False, True]
+    assert list(json.loads(replies[3])) == ["systemMessage"] and "r1" in replies[3]
+    assert not replies[4]
+    project.answer(run, "nowhere", code=1)
+    assert not hook(project)
+    project.answer(run, "second")
+    assert [is_held(project) for _ in range(4)] == [True, True, True, False]
+
+
+def test_each_session_has_its_own_count(project, run, monkeypatch):
+    monkeypatch.setenv("STATEMARK_SESSION", "../other")
+    project.json("start", "job")
+    for expected in (True, True, True, False):
+        assert is_held(project) == is_held(project, session_id="../other") == expected
+    project.json("resume", "r1")
+    assert is_held(project, session_id="../other")
+
+
+def test_a_loop_on_one_step_is_progress(project, monkeypatch):
+    monkeypatch.setenv("STATEMARK_SESSION", "mine")
+    project.add("loop", workflow(action("Again", "again", "end"), END))
+    run = project.json("start", "loop")
+    for _ in range(5):
+        assert is_held(project, stop_hook_active=True)
+        run = project.answer(run, "again")
+
+
+def test_with_nowhere_to_count_it_blocks_once_a_turn(project, run):
+    project.write(".statemark/sessions", "not a folder")
+    assert is_held(project) and is_held(project)
+    assert "systemMessage" in hook(project, stop_hook_active=True)
+
+
+@pytest.mark.parametrize("content", ["", "[1]", "7", '{"blocks": "x"}'])
+def test_a_damaged_count_starts_again(project, run, content):
+    hook(project)
+    [file] = (project.root / ".statemark/sessions").iterdir()
+    file.write_text(content)
+    assert is_held(project)
+
+
+@pytest.mark.parametrize(
+    ("task", "expected"),
+    [
+        ({"type": "subagent", "status": "running"}, False),
+        ({"type": "workflow", "status": "pending"}, False),
+        ({"type": "MCP task", "server": "statemark", "tool": "next"}, False),
+        ({"type": "shell", "command": "statemark next r1.1 second"}, False),
+        ({"type": "subagent", "status": "completed"}, True),
+        ({"type": "shell", "command": "tail -f log"}, True),
+        ({"type": "monitor", "status": "running"}, True),
+        ("odd", True),
+    ],
+)
+def test_a_parent_may_wait_for_what_will_wake_it(project, run, task, expected):
+    assert is_held(project, background_tasks=[task]) == expected
+
+
+def test_waiting_for_a_sub_agent_uses_up_no_block(project, run):
+    for _ in range(4):
+        assert not hook(project, background_tasks=[{"type": "subagent"}])
+    assert is_held(project)
+
+
+@pytest.mark.parametrize("where", ["gone", "plain", "other", "broken"])
+def test_it_finds_its_project_after_a_cd(project, run, monkeypatch, tmp_path, where):
+    (tmp_path / "plain").mkdir()
+    Scratch(tmp_path / "other").write("statemark.toml", "")
+    Scratch(tmp_path / "broken").write("statemark.toml", "[")
+    monkeypatch.setenv("CLAUDE_PROJECT_DIR", str(project.root))
+    for name in ("Stop", "SessionStart"):
+        reply = hook(project, name, cwd=str(tmp_path / where), source="clear")
+        assert "Sweep" in reply and f"cd '{project.root}'" in reply
+    assert not (tmp_path / "plain/.statemark").exists()
+    assert "have left" not in hook(project, cwd=str(project.root / "workflows"))

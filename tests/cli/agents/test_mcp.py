@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from kit import END, STATEMARK, action, script, workflow
+from kit import END, FAIL, STATEMARK, action, branch, fork, script, workflow
 from mcp import Client, StdioServerParameters
 from statemark_cli.agents.mcp_server import make_server
 
@@ -37,6 +37,7 @@ def test_tools_give_the_json_of_the_commands(project, call):
     assert call("get", run="r1", name="note").content[0].text == "@note.txt"
     for tool, arguments in [
         ("list", {}),
+        ("show", {"name": "w"}),
         ("check", {}),
         ("status", {}),
         ("status", {"run": "r1"}),
@@ -44,7 +45,9 @@ def test_tools_give_the_json_of_the_commands(project, call):
         ("get", {"run": "r1", "name": "sizes"}),
     ]:
         printed = project.json(tool, *arguments.values(), code=None)
-        assert call(tool, **arguments).structured_content == printed
+        document = call(tool, **arguments).structured_content
+        document.pop("advice", None)
+        assert document == printed
     refused = call("next", ticket="r1.2", target="end")
     assert refused.structured_content["error"]["code"] == "needs-person"
 
@@ -88,7 +91,9 @@ def test_over_stdio_a_long_script_holds_up_no_other_call(project):
     async def talk():
         async with Client(server, message_handler=note) as client:
             names = [tool.name for tool in (await client.list_tools()).tools]
-            assert " ".join(names) == "list check start next status resume get"
+            assert (
+                " ".join(names) == "list show check start next status resume park get"
+            )
             started = asyncio.create_task(client.call_tool("start", {"name": "slow"}))
             while not (started.done() or (project.root / "begun").exists()):
                 await asyncio.sleep(0.02)
@@ -157,3 +162,25 @@ def test_next_takes_donnas_form_of_a_target(call):
         "next", ticket="r1.1", target="@/workflows/w.md:approve", values=values
     )
     assert moved.structured_content["step"] == "approve"
+
+
+def test_park_keeps_its_reason(project, call):
+    call("start", name="w")
+    parked = call("park", run="r1", reason="No access.").structured_content
+    assert (parked["status"], parked["park_reason"]) == ("parked", "No access.")
+    assert parked["advice"] == "It is set aside. Go on with `statemark resume r1`."
+    assert call("resume", run="r1").structured_content["status"] == "waiting"
+
+
+def test_the_json_has_the_advice_and_does_not_repeat_the_step(project, call):
+    assert "advice" not in call("start", name="w").structured_content
+    values = {"note": "", "sizes": []}
+    stopped = call("next", ticket="r1.1", target="approve", values=values)
+    advice = stopped.structured_content["advice"]
+    assert advice.startswith("Only a person") and advice in stopped.content[0].text
+    assert call("next", ticket="r1.2", target="end").structured_content["advice"]
+    project.write("x.md", "## Sweep\n\nA.\n\n## Mop\n\nB.\n")
+    assert "splits it" in call("start", name="x.md").structured_content["advice"]
+    project.add("f", workflow(fork(branch("A", text="Do.")), END, FAIL))
+    assert call("start", name="f").structured_content["advice"].startswith("Give each")
+    assert "advice" not in call("status", run="r3.1").structured_content
