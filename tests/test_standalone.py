@@ -29,8 +29,10 @@ def test_the_two_distributions_agree():
     )
     assert small["dependencies"] == []
     assert small["requires-python"] == whole["requires-python"]
-    extra = whole["optional-dependencies"]["temporal"]
-    assert small["optional-dependencies"] == {"temporal": extra}
+    extras = {
+        name: whole["optional-dependencies"][name] for name in ("temporal", "otel")
+    }
+    assert small["optional-dependencies"] == extras
     licence = (REPOSITORY / "LICENSE").read_text()
     assert (REPOSITORY / "runtime/LICENSE").read_text() == licence
 

@@ -8,7 +8,7 @@ from statemark.errors import count
 from ..output.terminal import print_json
 from ..service.settings import Settings
 from .common import command
-from .durations import duration
+from .durations import duration_with_unit
 
 _MOST_NAMED = 50
 
@@ -17,7 +17,8 @@ _MOST_NAMED = 50
 @click.argument("runs", nargs=-1, metavar="[RUN]...")
 @click.option(
     "--older-than",
-    type=duration,
+    type=duration_with_unit,
+    metavar="DURATION",
     help="In place of RUN: every run that ended at least this long ago, such as 14d.",
 )
 @click.option("--dry-run", is_flag=True, help="Say what would go, and delete nothing.")

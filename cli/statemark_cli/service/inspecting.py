@@ -5,6 +5,7 @@ from typing import Any
 from statemark import Refused
 
 from .backend import HeldRun
+from .hosts import host_for
 from .settings import Settings
 
 
@@ -31,6 +32,9 @@ def open_runs(settings: Settings) -> dict[str, Any]:
 
 
 def runs(settings: Settings, limit: int, **wanted: Any) -> dict[str, Any]:
+    if (wanted["workflow"] or "").lower().endswith(".md"):
+        loader = host_for(settings.project, settings.folder).loader
+        wanted["workflow"] = loader.link(wanted["workflow"])["name"]
     found = settings.backend.find(limit=limit + 1, **wanted)
     rows = (each._asdict() for each in found[:limit])
     return {

@@ -66,11 +66,9 @@ class LocalBackend:
 
     def has_source_changed(self, run: HeldRun) -> bool:
         context, root = run.context, run.root
-        *_, bottom = context.frames()
-        pins = (context.call["workflow"], context.heap.get(bottom["call"])["workflow"])
-        keys = {
-            key for pin in pins for key in context.heap.get(pin["program"]).values()
-        }
+        calls = (context.heap.get(frame["call"]) for frame in context.frames())
+        programs = {call["workflow"]["program"] for call in calls}
+        keys = {key for each in programs for key in context.heap.get(each).values()}
         headers = filter(None, (header_of(context.heap.text(key)) for key in keys))
         return context.is_open and any(
             (root / header.sources[0]).exists()

@@ -5,7 +5,6 @@ freed pages are wiped after it, so a kill leaves that work for the next cleaning
 """
 
 import json
-import re
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -13,19 +12,19 @@ from functools import cache
 from pathlib import Path
 
 from ..engine.context import Options
-from ..engine.heap import DIGEST_SIZE, Key
 from ..errors import Refused
 from ..project.root import project_at
 from ..scripts import jobs
 from .database import Database, run_number
+from .marking import InUse, folders_in_use
 from .workers import sole_worker
 
-_KEY = re.compile(rf"[tj][0-9]+:[0-9a-f]{{{2 * DIGEST_SIZE}}}")
 _LAST_COMMIT = "FROM commits WHERE run = id ORDER BY revision DESC LIMIT 1"
 
 
 def named(database: Database, runs: Collection[str]) -> list[str]:
     """These runs, if all of them may be deleted."""
+    users = folders_in_use(database)
     for run in runs:
         database.row(run)
         if database.query(
@@ -33,12 +32,17 @@ def named(database: Database, runs: Collection[str]) -> list[str]:
         ):
             message = f"{run} is still open, so nothing was deleted. `statemark abort {run}` ends it."
             raise Refused("busy", message)
+        if user := users.get(f"r{run_number(run)}"):
+            message = f"The open run {user} names a file in the folder of {run}, so nothing was deleted."
+            raise Refused("busy", message)
     return list(dict.fromkeys(f"r{run_number(run)}" for run in runs))
 
 
 def ended_before(database: Database, moment: float) -> list[str]:
     sql = f"SELECT id FROM runs WHERE NOT is_open AND (SELECT at {_LAST_COMMIT}) <= ? ORDER BY id"
-    return [f"r{number}" for (number,) in database.query(sql, moment)]
+    ended = [f"r{number}" for (number,) in database.query(sql, moment)]
+    users = folders_in_use(database) if ended else {}
+    return [run for run in ended if run not in users]
 
 
 def delete(database: Database, runs: Collection[str]) -> list[str]:
@@ -62,59 +66,20 @@ def prune(database: Database, moment: float) -> list[str]:
     return runs
 
 
-class _InUse:
-    """The heap's keys that runs refer to, however indirectly.
-
-    Most are found before the store is locked. Asked again, it reads only newer commits.
-    """
-
-    def __init__(self, database: Database) -> None:
-        self.database = database
-        self.keys: set[Key] = set()
-        self._read_up_to: dict[int, int] = {}
-
-    def mark_all_but(self, runs: Collection[str]) -> None:
-        query, left_out = self.database.query, set(map(run_number, runs))
-        for number, last in query(
-            f"SELECT id, (SELECT revision {_LAST_COMMIT}) FROM runs"
-        ):
-            read = self._read_up_to.get(number, 0)
-            if number not in left_out and last != read:
-                sql = (
-                    "SELECT state || events FROM commits WHERE run = ? AND revision > ?"
-                )
-                self._mark([text for (text,) in query(sql, number, read)])
-                self._read_up_to[number] = last
-
-    def _mark(self, texts: list[str]) -> None:
-        sql = "SELECT text FROM blobs WHERE key = ? ORDER BY part"
-        pending = [key for text in texts for key in _KEY.findall(text)]
-        while pending:
-            key = pending.pop()
-            if key[0] == "j" and key not in self.keys:  # plain text holds no keys
-                parts = self.database.query(sql, key)
-                pending += _KEY.findall("".join(text for (text,) in parts))
-                if (
-                    not parts
-                ):  # a value that only looks like a key, which one may yet become
-                    continue
-            self.keys.add(key)
-
-
 @contextmanager
-def _cleaning(database: Database) -> Iterator[_InUse]:
+def _cleaning(database: Database) -> Iterator[InUse]:
     """One at a time: each of two would keep what the other's runs use."""
     if not database.path.exists():
-        yield _InUse(database)
+        yield InUse(database)
         return
     with sole_worker(database.worker_lock("cleaning")):
         try:
-            yield _InUse(database)
+            yield InUse(database)
         finally:
             _wipe(database)
 
 
-def _remove(database: Database, runs: list[str], in_use: _InUse) -> None:
+def _remove(database: Database, runs: list[str], in_use: InUse) -> None:
     query = database.query
     for number, folder in _folders(database, runs):
         query("INSERT INTO cleaned VALUES (?, ?)", number, folder)
@@ -144,8 +109,15 @@ def _wipe(database: Database) -> None:
     if not pending:
         return
     # A deleted row's text stays in free pages and in the write-ahead log until these.
-    database.query("VACUUM")
-    ((is_blocked, _, _),) = database.query("PRAGMA wal_checkpoint(TRUNCATE)")
+    try:
+        database.query("VACUUM")
+        ((is_blocked, _, _),) = database.query("PRAGMA wal_checkpoint(TRUNCATE)")
+    except Refused as refusal:
+        if refusal.code != "store-failed":
+            raise
+        raise _unfinished(
+            f"{database.path} can't be rewritten. Check the disk's free space"
+        ) from None
     if is_blocked:
         raise _unfinished(f"another program keeps reading {database.path}")
     with suppress(FileNotFoundError):
@@ -164,11 +136,18 @@ def _wipe(database: Database) -> None:
         raise _unfinished(error)
 
 
-def _unremoved(folder: str) -> OSError | None:
+def _unremoved(folder: str) -> str | None:
     try:
-        shutil.rmtree(folder)
+        if Path(folder).is_symlink():  # what it leads to is not the store's
+            Path(folder).unlink()
+        else:
+            shutil.rmtree(folder)
     except OSError as error:
-        return error if Path(folder).exists() else None
+        return (
+            f"{folder} can't be removed ({error.strerror})"
+            if Path(folder).exists()
+            else None
+        )
     return None
 
 

@@ -11,6 +11,7 @@ import sqlite3
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from types import CodeType
 from typing import NamedTuple
@@ -89,15 +90,12 @@ class Database(StoreFile):
         events: list[Event],
         at: float,
     ) -> str:
-        # Relative when the store is in the project, so that the project can be moved.
-        is_within = self.path.is_relative_to(root)
-        place = os.path.relpath(root, self.path.parent) if is_within else str(root)
+        place = _place_of(root, self.path.parent)
         with self._lock:
             self._drop_if_removed()  # a new run loses nothing by that
         with self.transaction() as connection:
-            sql = "SELECT id FROM runs WHERE key = ? AND workflow = ?"
-            for (number,) in connection.execute(sql, (key, workflow)).fetchall():
-                raise KeyInUse(f"r{number}", events[0]["values"], heap)
+            if key is not None and (run := self.with_key(workflow, key)):
+                raise KeyInUse(run, events[0]["values"], heap)
             (last,) = connection.execute(_LAST_NUMBER).fetchone()
             number = last + 1 if last else first_run_number(self.path.parent)
             row = (number, workflow, place, at, key)
@@ -156,6 +154,10 @@ class Database(StoreFile):
     def due(self, now: float) -> list[RunRow]:
         return self._rows("WHERE wake_at <= ? ORDER BY wake_at", now)
 
+    def with_key(self, workflow: str, key: str) -> str | None:
+        rows = self._rows("WHERE key = ? AND workflow = ?", key, workflow)
+        return rows[0].id if rows else None
+
     def row(self, run: str) -> RunRow:
         for row in self._rows("WHERE id = ?", run_number(run)):
             return row
@@ -181,6 +183,7 @@ class Database(StoreFile):
         except UnknownFields as fields:
             raise self._too_new(f"run {run} has {fields}") from None
         except (AttributeError, ValueError, TypeError):
+            self.row(run)  # which refuses if it has just been cleaned
             raise self.damaged(f"the state of run {run} can't be read") from None
 
     def awaited_jobs(self) -> list[str | None]:
@@ -215,17 +218,21 @@ class Database(StoreFile):
         for end in range(last, 0, -_REVISIONS_AT_ONCE):
             yield from reversed(self.history(run, end - _REVISIONS_AT_ONCE + 1, end))
 
-    def blob(self, key: Key) -> str | LongText:
+    def blob(self, key: Key, run: str = "") -> str | LongText:
         """Short ones are remembered, as each branch of a fork reads much the same."""
         if text := self._short_blobs.get(key):
             return text
-        blob = Blob(key, self.query, self.damaged)
+        blob = Blob(key, self.query, partial(self._lacks_value, run))
         if length(key) > _SHORT:
             return blob
         if len(self._short_blobs) >= _MOST_REMEMBERED:
             self._short_blobs.clear()
         text = self._short_blobs[key] = "".join(blob.chunks())
         return text
+
+    def _lacks_value(self, run: str, cause: object) -> Refused:
+        is_cleaned = run and not self._rows("WHERE id = ?", run_number(run))
+        return unknown_run(run) if is_cleaned else self.damaged(cause)
 
     def workflow(self, key: Key, heap: Heap) -> Workflow:
         return modules.load(key, lambda key: self._code(key, heap))
@@ -249,6 +256,27 @@ class Database(StoreFile):
                 seal(marshal.dumps(code)),
             )
         return code
+
+
+class ValuesOfRun:
+    """What a heap reads from. If the run is cleaned, their loss is no damage."""
+
+    def __init__(self, database: Database, run: str) -> None:
+        self.database, self.run = database, run
+
+    def blob(self, key: Key) -> str | LongText:
+        return self.database.blob(key, self.run)
+
+
+def _place_of(root: Path, folder: Path) -> str:
+    """Relative when the store's folder is in the project, so that the project can be moved or copied."""
+    real = root.resolve()
+    for project, inner in ((root, folder), (real, folder.resolve())):
+        place = os.path.relpath(project, inner)
+        leads_there = os.path.realpath(os.path.normpath(folder / place)) == str(real)
+        if inner.is_relative_to(project) and leads_there:
+            return place
+    return str(root)
 
 
 def _save_blobs(connection: sqlite3.Connection, heap: Heap) -> None:

@@ -19,7 +19,7 @@ from ..engine.heap import Heap, Key
 from ..engine.state import Event, State
 from ..errors import Refused
 from ..model.workflow import Workflow
-from .database import Database, Standing
+from .database import Database, Standing, ValuesOfRun
 from .workers import has_other_worker, sole_worker
 
 _POLL_SECONDS = 0.05
@@ -31,7 +31,8 @@ class StoredDriver(Driver):
         self._started = database.row(run).started if run else 0.0
         self._is_confirmed = True  # False once the store could not vouch for the run
         self.revision, state = database.head(run) if run else (0, State())
-        super().__init__(host, state, Heap(database), run)
+        self._values = ValuesOfRun(database, run)
+        super().__init__(host, state, Heap(self._values), run)
         self._saved_job, self._saved_branches = state.cursor.job, state.branches
         self._saved_standing = self._standing()
         self._failed_commands: set[str] = set()
@@ -190,7 +191,7 @@ class StoredDriver(Driver):
         if not self.run:
             name, root = context.workflow.name, self.host.project.root
             self.run = self.database.create(name, root, self._key, *change, at)
-            self._started = at
+            self._started, self._values.run = at, self.run
             context.options = self.host.options(self.run)
         elif context.events or (job, branches) != (spent, self._saved_branches):
             self.database.require_run(self.run, self._started)

@@ -1,6 +1,8 @@
 """Listing runs, ended ones too, without opening each."""
 
 import json
+import re
+import sys
 import time
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
@@ -15,6 +17,7 @@ from .database import Database, run_number, unknown_run
 
 LONGEST_INPUT = 8_192
 _PAGE = 500
+_NO_TEXT = re.compile("[\\ud800-\\udfff]")
 _STEP = "json_extract(last.state, '$.step')"
 _IS_FORKED = "json_extract(last.state, '$.branches') IS NOT NULL"
 _SELECT = f"""
@@ -75,12 +78,16 @@ def find(
         "last.at >= ?": None if since is None else moment(since),
     }
     given = {sql: each for sql, each in conditions.items() if each is not None}
+    if any(_NO_TEXT.search(each or "") for each in (workflow, step, key)):
+        return []  # SQLite refuses it, so no run has it
     matches = (
         found
         for found, steps in _candidates(database, given, min(limit or _PAGE, _PAGE))
         if status in (None, found.status) and step in (None, *steps)
     )
-    return _with_inputs(database, list(islice(matches, limit)))
+    return _with_inputs(
+        database, list(islice(matches, limit and min(limit, sys.maxsize)))
+    )
 
 
 def find_one(database: Database, run: str) -> Found:

@@ -2,12 +2,16 @@
 
 import json
 from collections.abc import Collection, Mapping
+from copy import copy
+from pathlib import Path
 from typing import Any
 
 from ..driving.host import Host
 from ..engine.advancing import advance
 from ..engine.heap import Heap, Key
 from ..errors import Refused, listing
+from ..model.values import complete, conform
+from ..project.root import project_at
 from .database import Database, KeyInUse
 from .driver import StoredDriver
 
@@ -42,10 +46,48 @@ def create(
     try:
         return StoredDriver.start(host, database, reference, inputs, key)
     except KeyInUse as taken:
-        had = database.history(taken.run, last=1)[0]["values"]
-        old, new = _read(had, Heap(database)), _read(taken.inputs, taken.heap)
-        require_same_inputs(taken.run, str(key), old, new, inputs)
-        return StoredDriver(host, database, taken.run)
+        driver = _found(host, database, taken.run)
+        if not _is_repeated(driver, inputs):
+            new = _read(taken.inputs, taken.heap)
+            require_same_inputs(taken.run, str(key), _inputs_of(driver), new, inputs)
+        return driver
+    except Refused as refusal:
+        # The run itself may have used up a file that was its input.
+        if key is not None and refusal.code == "bad-value":
+            run = database.with_key(host.loader.link(reference)["name"], key)
+            if run and _is_repeated(driver := _found(host, database, run), inputs):
+                return driver
+        raise
+
+
+def _found(host: Host, database: Database, run: str) -> StoredDriver:
+    """In its own project, if that is another one that shares the store."""
+    root = Path(database.row(run).root)
+    if root != host.project.root and root.is_dir():
+        host = copy(host)
+        host.project = project_at(root)
+    return StoredDriver(host, database, run)
+
+
+def _inputs_of(driver: StoredDriver) -> dict[str, Any]:
+    driver.refresh()  # which refuses if it has just been cleaned
+    return _read(driver.database.history(driver.run, last=1)[0]["values"], driver.heap)
+
+
+def _is_repeated(driver: StoredDriver, inputs: dict[str, Any]) -> bool:
+    """Whether these are the run's inputs by its own version, and so with the defaults of its day."""
+    *_, bottom = driver.context.frames()
+    declared = driver.context.workflow_of(bottom).inputs
+    try:
+        whole = complete(declared, inputs, "").items()
+        given = {name: conform(declared[name], each, name) for name, each in whole}
+    except Refused:
+        return False
+    return _spelt(given) == _spelt(_inputs_of(driver))
+
+
+def _spelt(value: object) -> str:
+    return json.dumps(value, sort_keys=True)  # to Python, `True` is 1
 
 
 def launch(driver: StoredDriver) -> StoredDriver:
@@ -67,14 +109,10 @@ def require_same_inputs(
     given: Collection[str],
 ) -> None:
     """An input that the workflow has gained or lost since counts only if it was `given`."""
-
-    def spelt(value: object) -> str:  # to Python, `True` is 1
-        return json.dumps(value, sort_keys=True)
-
     differing = [
         name
         for name, value in new.items()
-        if (spelt(old[name]) != spelt(value) if name in old else name in given)
+        if (_spelt(old[name]) != _spelt(value) if name in old else name in given)
     ]
     if differing:
         message = f"The key `{key}` is that of {run}, which was started with another {listing(differing)}."

@@ -46,6 +46,30 @@ def test_a_key_that_is_likely_a_mistake_is_refused(desk, key):
     )
 
 
+def test_the_same_start_holds_after_its_file_is_gone_and_a_default_has_changed(project):
+    def add(default):
+        inputs = {"file": "path", "n": {"type": "int", "default": default}}
+        project.add("w", workflow(action("A", "end"), END, inputs=inputs))
+
+    start = ("start", "w", "file=in.txt", "--key", "k")
+    project.write("in.txt", "")
+    for default in (1, 2):
+        add(default)
+        assert project.json(*start)["run"] == "r1"
+    (project.root / "in.txt").unlink()
+    assert project.json(*start)["run"] == "r1"
+    assert project.json(*start, "n=2", code=1)["error"]["code"] == "bad-value"
+
+
+def test_a_change_in_the_middle_of_the_stack_is_noticed(desk):
+    desk.add("middle", workflow(action("A", "end"), END))
+    run = desk.json("start", "w", "who=a")
+    for name in ("middle", "other"):
+        run = desk.json("start", name, "--under", run["ticket"])
+    desk.add("middle", workflow(action("A", "end", text="New."), END))
+    assert [each["run"] for each in desk.json("migrate", "--all")["runs"]] == ["r1"]
+
+
 def test_racing_starts_run_the_first_script_once(project):
     once = script("Once", "echo x >> ran", "a", "end")
     project.add("w", workflow(once, action("A", "end"), END))
@@ -71,7 +95,10 @@ def test_a_key_in_python_needs_a_store_and_yields_to_an_input(project):
         ("--status finished", "r1"),
         ("--status parked", "r4"),
         ("--status waiting --workflow w", "r3 r2"),
+        ("--workflow workflows/other.md", "r4 r1"),
         ("--step b", "r3"),
+        ("--key \udcff", ""),
+        ("--limit 99999999999999999999", "r4 r3 r2 r1"),
         ("--key k", "r2"),
         ("--key k --status failed", ""),
         ("--limit 2", "r4 r3"),
@@ -101,6 +128,7 @@ def test_a_forked_run_is_found_by_its_branches(project):
         ("runs --since yesterday", '"14d"'),
         ("clean --older-than 2w", '"14d"'),
         ("clean --older-than 99999999999999d", '"14d"'),
+        ("clean --older-than 14", '"14d"'),
         ("clean", "--older-than"),
         ("migrate", "--all"),
     ],

@@ -1,5 +1,6 @@
 """Deleting ended runs."""
 
+import shutil
 import subprocess
 import sys
 from datetime import timedelta
@@ -88,12 +89,42 @@ def test_a_forked_run_keeps_what_only_its_branches_hold(project):
     assert project.json("get", "r2", "a")["value"] == COMMON
 
 
-def test_a_run_that_is_held_in_python_knows_that_it_is_gone(desk):
+def test_a_folder_stays_while_an_open_run_names_a_file_in_it(desk):
+    ended(desk, "a")
+    [file] = desk.root.glob(".statemark/runs/r1-*/who")
+    user = desk.json("start", "w", f"who={file}")
+    assert "r2 names a file" in desk.json("clean", "r1", code=1)["error"]["message"]
+    assert desk.json("clean", "--older-than", "0")["runs"] == []
+    desk.answer(user, "end")
+    assert desk.json("clean", "--older-than", "0")["runs"] == ["r1", "r2"]
+
+
+def test_a_folder_that_is_a_link_loses_only_the_link(desk):
+    ended(desk, "a")
+    [folder] = desk.root.glob(".statemark/runs/r1-*")
+    folder.symlink_to(folder.rename(desk.root / "kept"))
+    desk.json("clean", "r1")
+    assert not folder.is_symlink() and desk.read("kept/who") == "a\n"
+
+
+def test_cleaning_a_copy_of_the_project_spares_the_original(desk, tmp_path_factory):
+    outside = tmp_path_factory.mktemp("outside")
+    (outside / "link").symlink_to(desk.root)
+    with sm.Store(outside / "link/.statemark") as store:
+        desk.module("w").MACHINE().start(who="a", store=store).next("end")
+    shutil.copytree(desk.root, outside / "copy")
+    sm.Store(outside / "copy/.statemark").delete("r1")
+    assert list(desk.root.glob(".statemark/runs/*/who"))
+    assert not list(outside.glob("copy/.statemark/runs/*"))
+
+
+@pytest.mark.parametrize("use", [lambda run: run.rewind("a"), lambda run: run.values])
+def test_a_run_that_is_held_in_python_knows_that_it_is_gone(desk, use):
     store = sm.Store(desk.root / ".statemark")
-    run = desk.module("w").MACHINE().start(who=SECRET, store=store).next("end")
+    run = desk.module("w").MACHINE().start(who=SECRET * 200, store=store).next("end")
     store.delete(run.id)
     with pytest.raises(sm.Refused) as refusal:
-        run.rewind("a")
+        use(run)
     assert refusal.value.code == "unknown-run" and store.find() == []
 
 
