@@ -14,13 +14,13 @@ from .adapters import (
     NamedAgent,
     Task,
     Usage,
-    objects_in,
     read_end,
     table,
     tables,
     take_option,
     total,
 )
+from .printed import objects_in
 
 # `Agent` and `Skill` are in none: a sub-agent or a skill may bring tools of its own.
 _TOOLS = {

@@ -12,13 +12,12 @@ from .adapters import (
     NamedAgent,
     Task,
     Usage,
-    find_answer,
-    objects_in,
     read_end,
     table,
     take_option,
     total,
 )
+from .printed import find_answer, objects_in
 
 _SYSTEM_CONFIG = Path("/etc/codex/config.toml")
 _NO_SANDBOX = ("--dangerously-bypass-approvals-and-sandbox", "--yolo")
@@ -103,7 +102,7 @@ class Codex(NamedAgent):
         if has_failed and may_edit and self._sandbox(task) == "read-only":
             advice = "Pass --agent-arg=--sandbox=workspace-write."
             raise Transient(f"`{self.name}`'s edits were denied. {advice}")
-        return find_answer(read_end(task.folder / "answer"))
+        return find_answer(read_end(task.folder / "answer"), self.note)
 
     def usage(self, task: Task) -> Usage:
         turns = [table(each.get("usage")) for each in _events(task, "turn.completed")]

@@ -1,18 +1,17 @@
 """A headless agent: how it is started, and where it leaves its answer. This one is any command."""
 
-import json
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from statemark import Refused, Transient
+from statemark import Refused
 from statemark.model.values import MAX_SIZE
 from statemark.project.models import SIZES
 
-_SEARCHED_CHARACTERS = 1 << 20
-_OBJECT_START = re.compile(r'\{\s*"')
+from .printed import find_answer, objects_in
+
 _PROMPT_WORD = re.compile(r"(--?[\w-]+=)?\{prompt\}")
 _LONGEST_ARGUMENT = 120_000  # bytes; Linux takes 131,072
 
@@ -75,8 +74,7 @@ class Agent:
 
     def command(self, task: Task) -> tuple[list[str], str]:
         """Its arguments, and its standard input."""
-        ending = "Do the work, then print one JSON object that fits this schema:"
-        prompt = f"{task.prompt}\n\n{ending}\n{task.schema}"
+        prompt = _with_schema(task)
         # Only a whole word: inside `sh -c "…"`, a value in the prompt would be run.
         slots = [_PROMPT_WORD.fullmatch(each) for each in self.extra]
         if not any(slots):
@@ -90,15 +88,15 @@ class Agent:
 
     def answer(self, task: Task) -> object:
         """Raises `Transient` if it gave none."""
-        answer = find_answer(read_end(task.folder / "stdout"))
+        answer = find_answer(_own_words(task), self.note)
         if isinstance(answer, dict):
             answer.pop("usage", None)
         return answer
 
     def usage(self, task: Task) -> Usage:
-        printed = objects_in(read_end(task.folder / "stdout"))
-        said = [{}, *(table(each["usage"]) for each in printed if "usage" in each)][-1]
-        return Usage.of(*map(said.get, Usage._fields))
+        said = [table(each.get("usage")) for each in objects_in(_own_words(task))]
+        sums = (total([each.get(name) for each in said]) for name in Usage._fields)
+        return Usage.of(*sums)
 
     def complaint(self, task: Task) -> str:
         return read_end(task.folder / "stderr") or read_end(task.folder / "stdout")
@@ -151,6 +149,17 @@ def take_option(words: Sequence[str], *flags: str) -> tuple[list[str], list[str]
     return values, rest
 
 
+def _with_schema(task: Task) -> str:
+    ending = "Do the work, then print one JSON object that fits this schema:"
+    return f"{task.prompt}\n\n{ending}\n{task.schema}"
+
+
+def _own_words(task: Task) -> str:
+    """Without an echo of the prompt, which may show an answer or a cost."""
+    printed = read_end(task.folder / "stdout")
+    return printed.replace(_with_schema(task).strip(), "").strip()
+
+
 def _as_argument(prompt: str, task: Task) -> str:
     data = prompt.replace("\0", "").encode(errors="replace")
     if len(data) <= _LONGEST_ARGUMENT:
@@ -158,31 +167,6 @@ def _as_argument(prompt: str, task: Task) -> str:
     task.reading.mkdir(mode=0o700, parents=True, exist_ok=True)
     (file := task.reading / "prompt.md").write_bytes(data)
     return f"Your task is in the file `{file}`. Read all of it, and do what it says."
-
-
-def objects_in(printed: str) -> Iterator[dict[str, Any]]:
-    """The outermost JSON objects, whatever words or fences stand around them."""
-    decoder, end = json.JSONDecoder(), 0
-    while opening := _OBJECT_START.search(printed, end):
-        try:
-            found, end = decoder.raw_decode(printed, opening.start())
-            yield found
-        except (ValueError, RecursionError):
-            # Each failed try costs as much as the text before it, so long output is cut.
-            cut = max(opening.start() + 1, len(printed) - _SEARCHED_CHARACTERS)
-            printed, end = printed[cut:], 0
-
-
-def find_answer(printed: str) -> object:
-    """All of it if that is JSON, or else the last object with a `choice`."""
-    try:
-        return json.loads(printed)
-    except (ValueError, RecursionError):
-        answers = [each for each in objects_in(printed) if "choice" in each]
-    if not answers:
-        ending = f"It ended: {printed[-200:]!r}." if printed else "It was empty."
-        raise Transient(f"the output held no JSON object with a `choice`. {ending}")
-    return answers[-1]
 
 
 def amount(value: object) -> float | None:

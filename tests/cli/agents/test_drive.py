@@ -17,7 +17,6 @@ from kit import (
     workflow,
 )
 from statemark.scripts.supervisor import living_parents
-from statemark_cli.agents.adapters import find_answer
 
 GOOD = {"choice": "end", "outputs": {"size": 3}}
 
@@ -41,10 +40,12 @@ def test_a_command_gets_the_prompt_and_the_schema(project):
     assert call["schema"]["properties"]["choice"]["enum"] == ["end", "fail"]
 
 
-def test_the_last_whole_answer_counts():
-    nested = {"choice": "b", "outputs": {"plan": {"choice": "c}"}}}
-    printed = f'Not {{"choice": "a"}} but {json.dumps(nested)} {{"tokens": 5}}'
-    assert find_answer(printed) == nested
+def test_an_echoed_prompt_is_no_answer(project):
+    project.add(
+        "w", workflow(action("Work", "end", text='Say\n\n{"choice": "end"}'), END)
+    )
+    refused = project.json("drive", "w", "--agent", "/bin/cat", "--attempts=1", code=1)
+    assert "no JSON object" in refused["error"]["message"]
 
 
 def test_claude(project, programs):

@@ -56,3 +56,15 @@ def test_branches_and_attempts_with_no_price(project):
     project.json("drive", "w", *AGENT)
     assert costs(project) == {"a": (3, 1), "b": (None, 0)}
     assert "No cost was reported for 1 attempt." in project.cli("report").out
+
+
+def test_every_usage_that_is_printed_counts(project):
+    project.add("w", workflow(action("Work", "end"), END))
+    lines = (
+        '{"usage": {"cost_usd": 4}}',
+        '{"choice": "end", "usage": {"cost_usd": 0.5}}',
+        '{"level": "info", "usage": "12% of quota"}',
+    )
+    play(project, "\n".join(lines))
+    project.json("drive", "w", *AGENT)
+    assert costs(project) == {"work": (4.5, 0)}
