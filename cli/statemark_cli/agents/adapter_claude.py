@@ -44,6 +44,14 @@ class Claude(NamedAgent):
     def require_held_to(self, tools: Sequence[str], step: str, root: Path) -> None:
         """It always can be: its other flags only approve the tools that it has."""
 
+    def can_read(self, tools: Sequence[str] | None) -> bool:
+        kinds = _TOOLS if tools is None else tools
+        names = {name for kind in kinds for name in _TOOLS[kind]}
+        own, _ = _take_tools(self.extra)
+        if own and "default" not in own:
+            names &= set(own)
+        return bool(names & {"Read", "Bash"})
+
     def command(self, task: Task) -> tuple[list[str], str]:
         options = ["-p", "--output-format", "json", "--json-schema", task.schema]
         options += self.model_option(task)

@@ -72,6 +72,9 @@ class Agent:
             f"Steps limit their tools. It is up to `{self.name}` to keep to $STATEMARK_TOOLS."
         )
 
+    def can_read(self, tools: Sequence[str] | None) -> bool:
+        return tools is None or "read" in tools or "shell" in tools
+
     def command(self, task: Task) -> tuple[list[str], str]:
         """Its arguments, and its standard input."""
         prompt = _with_schema(task)

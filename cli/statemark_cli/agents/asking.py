@@ -148,7 +148,7 @@ class Asking:
         # In the project, where an agent may read without asking. Removed, since a gate
         # may have the hash of the run's folder.
         reading = Path(place.run_dir, f"step-{place.cursor.ticket}")
-        can_read = tools is None or "read" in tools or "shell" in tools
+        can_read = self.agent.can_read(tools)
         history = partial(self.lookout.database.history, self.run.id)
         completion = Completion(place, history, reading if can_read else None)
         try:

@@ -2,21 +2,28 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from statemark.engine.context import Context
 from statemark.engine.heap import Key, length
 from statemark.engine.live_text import resolved
-from statemark.engine.render import printable
+from statemark.engine.render import printable, render
 from statemark.engine.state import Event, State
 from statemark.kinds.scripted import TAIL
+from statemark.model.text import Value, Var
 
-# As `render` writes it.
-_GAP = re.compile(r"\n\[… ([0-9][0-9,]*) characters left out(?:;[^\n]*)? …\]\n")
+# As `render` writes it, with the margin of a fence in a list or a quote.
+_GAP = re.compile(
+    r"\n(?P<margin>[ \t>]*)\[… (?P<size>[0-9][0-9,]*) characters left out"
+    r"(?:;[^\n]*)? …\]\n(?P=margin)"
+)
 _EARLIER = re.compile(r"^The log has [0-9]+ earlier failures?\.$", re.MULTILINE)
 _RECOGNISED_BY = 200  # characters at the end of a failed script's output
+
+Named = tuple[str, Key]
 
 
 class Completion:
@@ -33,45 +40,98 @@ class Completion:
 
     def of(self, prompt: str) -> str:
         """The prompt, with a way to the rest in each gap."""
-        parts, end, filled = [], 0, set()
-        for gap in _GAP.finditer(prompt):
-            if gap.start() >= end and (found := self._cut_at(prompt, gap)):
-                name, key, head, tail = found
-                filled.add(key)
-                if self.folder is None:
-                    before = prompt[end : gap.start() - len(head)]
-                    parts += [before, printable(self.place.heap.text(key))]
-                    end = gap.end() + len(tail)
-                else:
-                    way = f"Before you answer, read all of it in `{self._file(name, key)}`"
-                    note = f"\n[… {gap[1]} characters left out. {way} …]\n"
-                    parts += [prompt[end : gap.start()], note]
-                    end = gap.end()
+        parts, end, filled = [], 0, set[Key]()
+        unplaced: list[Named] = []
+        for gap, values in self._gaps(prompt):
+            if gap.start() < end or not values:
+                continue
+            (name, key), margin = values[0], gap["margin"]
+            filled.update(key for _, key in values)
+            if len(values) > 1:
+                unplaced += values
+                way = "It is one of the values at the end of this prompt"
+            elif self.folder is None:
+                head, tail = self._ends(key, gap)
+                whole = printable(self.place.heap.text(key))
+                before = prompt[end : gap.start() - len(head)]
+                parts += [before, whole.replace("\n", f"\n{margin}")]
+                end = gap.end() + len(tail)
+                continue
+            else:
+                way = f"Before you answer, read all of it in `{self._file(name, key)}`"
+            note = f"\n{margin}[… {gap['size']} characters left out. {way} …]\n{margin}"
+            parts += [prompt[end : gap.start()], note]
+            end = gap.end()
         parts.append(prompt[end:])
-        return "\n\n".join(["".join(parts), *self._outputs(prompt, filled)])
+        offers = [
+            self._offer(f"All of `{name}`", name, key)
+            for name, key in dict.fromkeys(unplaced)
+        ]
+        return "\n\n".join(["".join(parts), *offers, *self._outputs(prompt, filled)])
 
-    def _cut_at(
-        self, prompt: str, gap: re.Match[str]
-    ) -> tuple[str, Key, str, str] | None:
-        """The value that has just these two ends around just this gap."""
-        missing = int(gap[1].replace(",", ""))
-        for name, key in self._values():
-            kept, odd = divmod(length(key) - missing, 2)
+    def _gaps(self, prompt: str) -> Iterator[tuple[re.Match[str], list[Named]]]:
+        """Each with the values that it may stand for. Two values can look alike when cut."""
+        if not (gaps := list(_GAP.finditer(prompt))):
+            return
+        placed = self._own_gaps(gaps)
+        others = [] if len(placed) == len(gaps) else list(self._values())
+        for gap in gaps:
+            if gap in placed:
+                yield gap, [placed[gap]]
+            else:
+                names: dict[Key, str] = {}
+                for name, key in self._fitting(gap, others):
+                    names.setdefault(key, name)
+                yield gap, [(name, key) for key, name in names.items()]
+
+    def _own_gaps(self, gaps: list[re.Match[str]]) -> dict[re.Match[str], Named]:
+        """Those of the step's text. It comes last, and has them in the order of its holes."""
+        place = self.place
+        holes = list(self._holes())
+        text = render(place, place.step.text, reword=lambda _: "")
+        counts = Counter(self._fitting(gap, holes) for gap in _GAP.finditer(text))
+        fits = {gap: self._fitting(gap, holes) for gap in gaps}
+        placed: dict[re.Match[str], Named] = {}
+        for alike, count in counts.items():
+            own = [gap for gap in gaps if fits[gap] == alike][-count:]
+            if len(own) == len(alike) == count:
+                placed.update(zip(own, alike, strict=True))
+        return placed
+
+    def _holes(self) -> Iterator[Named]:
+        place = self.place
+        text, values = resolved(place, place.step.text)
+        for piece in text:
+            if isinstance(piece, Var) and piece.name in place.bindings:
+                yield piece.name, place.bindings[piece.name]["value"]
+            elif isinstance(piece, Value):
+                source = piece.expr.source
+                yield source, place.heap.put(values[source])
+
+    def _fitting(
+        self, gap: re.Match[str], values: Iterable[Named]
+    ) -> tuple[Named, ...]:
+        """The values that have just these two ends around just this gap."""
+        found = []
+        for name, key in values:
+            kept, odd = divmod(length(key) - _size(gap), 2)
             if kept >= 0 and not odd:
-                head, tail = map(printable, self.place.heap.ends(key, kept))
-                if prompt.endswith(head, 0, gap.start()) and prompt.startswith(
+                head, tail = self._ends(key, gap)
+                if gap.string.endswith(head, 0, gap.start()) and gap.string.startswith(
                     tail, gap.end()
                 ):
-                    return name, key, head, tail
-        return None
+                    found.append((name, key))
+        return tuple(found)
 
-    def _values(self) -> Iterator[tuple[str, Key]]:
-        """All that a prompt can show, the likeliest first."""
+    def _ends(self, key: Key, gap: re.Match[str]) -> Iterator[str]:
+        for each in self.place.heap.ends(key, (length(key) - _size(gap)) // 2):
+            yield printable(each).replace("\n", f"\n{gap['margin']}")
+
+    def _values(self) -> Iterator[Named]:
+        """All that a prompt can show."""
         place = self.place
-        for name in place.step.text.reads():
-            if name in place.bindings:
-                yield name, place.bindings[name]["value"]
-        texts = [(place, place.step.text)]
+        yield from self._holes()
+        texts = []
         for frame in place.frames():
             state = State.from_json(place.state.to_json())
             caller = Context(state, place.heap, place.load, place.options)
@@ -79,8 +139,8 @@ class Completion:
             yield from ((name, each["value"]) for name, each in caller.bindings.items())
             texts.append((caller, caller.workflow.brief))
         for context, text in texts:
-            for value in resolved(context, text)[1].values():
-                yield "value", place.heap.put(value)
+            for source, value in resolved(context, text)[1].items():
+                yield source, place.heap.put(value)
         # A message may show a value of a workflow that has returned since.
         for event in reversed(self.history()):
             yield from event.get("values", {}).items()
@@ -120,3 +180,7 @@ class Completion:
             file.write_text(printable(text), "utf-8", "replace")
             self._files[key] = file
         return self._files[key]
+
+
+def _size(gap: re.Match[str]) -> int:
+    return int(gap["size"].replace(",", ""))

@@ -5,7 +5,7 @@ import shlex
 import signal
 
 import pytest
-from drive_kit import AGENT, END_IT, calls, only_stand_ins, play  # noqa: F401
+from drive_kit import AGENT, END_IT, calls, install, only_stand_ins, play  # noqa: F401
 from kit import (
     END,
     FAIL,
@@ -153,3 +153,48 @@ def test_the_saved_output_of_a_failure(project):
     test = script("Test", code, failed="work", save_stdout_to="out")
     call = shown(project, test, action("Work", "end"))
     assert "line 2500" not in call["prompt"] and LONG.strip() in call["files"][0]
+
+
+OTHER = LONG.replace("line 2500", "LINE 2500")
+BOTH = f"Old: {var('old')}\n\nNew: {var('new')}"
+
+
+def compared(project, *steps):
+    project.add("w", workflow(*steps, END, inputs={"old": "str", "new": "str"}))
+    project.write("old", LONG)
+    project.write("new", OTHER)
+    play(project, END_IT)
+    project.json("drive", "w", "old=@old", "new=@new", *AGENT)
+    return calls(project)[0]
+
+
+def test_values_that_look_alike_when_cut_have_a_file_each(project):
+    call = compared(project, action("Work", "end", text=f"{BOTH}\n\n{var('old')}"))
+    assert ["LINE" in each for each in call["files"]] == [False, True, False]
+
+
+def test_or_are_each_given_in_their_place(project):
+    call = compared(project, action("Work", "end", text=BOTH, tools=[]))
+    old, new = call["prompt"].split("New:")
+    assert LONG.strip() in old and OTHER.strip() in new
+
+
+def test_in_a_message_both_are_offered_by_name(project):
+    say = section("Say", "output", BOTH, next="work")
+    call = compared(project, say, action("Work", "end", tools=[]))
+    assert f"`old`:\n\n{LONG.strip()}" in call["prompt"]
+    assert f"`new`:\n\n{OTHER.strip()}" in call["prompt"]
+
+
+def test_a_long_value_in_an_indented_fence(project):
+    text = f"- See:\n\n  ```\n  {var('diff')}\n  ```"
+    assert LONG.strip() in shown(project, action("Work", "end", text=text))["files"][0]
+
+
+def test_the_users_own_tools_may_leave_no_way_to_read(project, programs):
+    install(programs, "claude")
+    work = action("Work", "end", text=var("diff"))
+    project.add("w", workflow(work, END, inputs={"diff": "str"}))
+    play(project, END_IT)
+    project.json("drive", "w", f"diff={LONG}", "--agent", "claude --tools=WebFetch")
+    assert LONG.strip() in calls(project)[0]["prompt"]
