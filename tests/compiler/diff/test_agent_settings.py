@@ -1,7 +1,9 @@
 """A step's `model`, `tools` and `timeout`, from the source to whoever answers it."""
 
+import re
+
 import pytest
-from kit import END, action, branch, fork, verify, workflow
+from kit import END, action, branch, fork, section, verify, workflow
 from test_diff import commit
 
 DEFAULTS = {"model": "small", "tools": ["edit", "read"], "timeout": "10m"}
@@ -125,3 +127,70 @@ def test_wider_tools_are_risky(project, after, is_risky):
 def test_a_wrong_table_of_models_is_refused(project, setting):
     project.write("statemark.toml", setting)
     assert "[models." in project.json("list", code=1)["error"]["message"]
+
+
+READS = action("A", "end", tools=["read"])
+
+
+def calling(name, title="A", to="end"):
+    return section(title, "call", workflow=name, goto_on_success=to)
+
+
+def first(steps):
+    """A step for the run to wait at, in both versions."""
+    title = re.search(r"#+ (\w+)", steps[0])[1]
+    return [action("First", title.lower())]
+
+
+def is_risky(project):
+    return any(each["risky"] for each in project.json("diff")["changes"])
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        ([READS], [calling("free")], True),
+        ([READS], [calling("outer", "B")], True),
+        ([READS], [calling("reads", "B")], False),
+        ([calling("reads")], [calling("free")], True),
+        ([calling("reads")], [action("A", "end")], True),
+        ([calling("free")], [calling("reads")], False),
+        (
+            [calling("free", "F", "a"), calling("reads")],
+            [calling("free", "F", "a"), calling("free")],
+            True,
+        ),
+        (
+            [action("F", "a"), READS],
+            [action("F", "b"), action("B", "end", text="New.")],
+            True,
+        ),
+        (
+            [action("F", "a"), READS],
+            [action("F", "a"), action("A", "b", tools=["read"]), action("B", "end")],
+            False,
+        ),
+        ([action("A", "end")], [calling("free")], False),
+        ([calling("empty")], [calling("free")], False),
+    ],
+)
+def test_wider_tools_through_a_call_or_a_new_name(project, before, after, expected):
+    project.add("reads", workflow(READS, END))
+    project.add("free", workflow(action("A", "end"), END))
+    project.add("outer", workflow(calling("free"), END))
+    project.add("empty", workflow(END))
+    project.add("w", workflow(*first(before), *before, END))
+    commit(project)
+    project.json("start", "w")
+    project.add("w", workflow(*first(after), *after, END))
+    assert is_risky(project) == expected
+    assert ("error" in project.json("migrate", "r1", code=None)) == expected
+
+
+@pytest.mark.parametrize(("keys", "expected"), [({}, True), ({"tools": []}, False)])
+def test_wider_tools_in_a_renamed_file(project, keys, expected):
+    project.add("w", workflow(READS, END))
+    commit(project)
+    next(project.root.rglob("w.md")).unlink()
+    project.add("v", workflow(action("A", "end", **keys), END))
+    assert is_risky(project) == expected

@@ -9,6 +9,7 @@ from .feeding import Feeding, Program
 from .forks import renamed_branch_risks
 from .guards import Risk, guard_risks, guarded_workflows, is_altered, unpassed
 from .renames import find_renames, renamed
+from .tools import tool_risks
 
 __all__ = [
     "Feeding",
@@ -60,7 +61,11 @@ def _new_names(old: Workflow, new: Workflow) -> dict[str, str]:
 def risks_in(feeding: Feeding) -> Iterator[tuple[str, Risk]]:
     """The risks between the two programs of `feeding`."""
     before, after = feeding.programs
-    guarded = guarded_workflows({name: each.workflow for name, each in before.items()})
+    were, now = (
+        {name: each.workflow for name, each in program.items()}
+        for program in feeding.programs
+    )
+    guarded = guarded_workflows(were)
     for name in feeding.feeders:
         old, new = before.get(name), after.get(name)
         found = [
@@ -70,6 +75,7 @@ def risks_in(feeding: Feeding) -> Iterator[tuple[str, Risk]]:
             *(feeder_risks(old, new, feeding.feeders) if new else ()),
         ]
         yield from ((name, risk) for risk in dict.fromkeys(found))
+    yield from tool_risks(were, now)
 
 
 def risks(

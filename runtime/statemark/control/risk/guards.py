@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...errors import listing
 from ...kinds.call import Call
 from ...kinds.finish import Finish
 from ...kinds.parallel import Parallel
-from ...kinds.request_action import RequestAction
 from ...kinds.verified_action import VerifiedAction
 from ...model.workflow import Edge, Step, Workflow
 from ..flow import Bits, Flow
@@ -49,7 +47,6 @@ def guard_risks(
             yield Risk(name, f"the irreversible step `{name}` has changed")
     yield from _undo_risks(before, after)
     if old and new:
-        yield from _tool_risks(old, new)
         yield from _verify_risks(old, new)
         yield from _bypasses(old, new)
         yield from _bypassed_calls(old, new, guarded)
@@ -65,29 +62,6 @@ def _undo_risks(before: dict[str, Step], after: dict[str, Step]) -> Iterator[Ris
         elif differs(before[step.undo], after[undo]):
             causes = ("undo", "env", "timeout", "takes")  # it has these from its step
             yield Risk(name, f"the undo of `{name}` has changed", causes=causes)
-
-
-def _tool_risks(old: Workflow, new: Workflow) -> Iterator[Risk]:
-    """A step that is new to an agent is held against all that the workflow's agents had."""
-    before, after = (
-        {
-            name: step
-            for name, step in each.steps.items()
-            if isinstance(step, RequestAction)
-        }
-        for each in (old, new)
-    )
-    for name, step in after.items():
-        were = [before[name]] if name in before else list(before.values())
-        if not were or any(each.tools is None for each in were):
-            continue
-        had = {tool for each in were for tool in each.tools or ()}
-        gained = [tool for tool in step.tools or () if tool not in had]
-        if gained or step.tools is None:
-            what = listing(gained) if gained else "any tool"
-            yield Risk(
-                name, f"the agent may now use {what} at `{name}`", causes=("tools",)
-            )
 
 
 def _verify_risks(old: Workflow, new: Workflow) -> Iterator[Risk]:
