@@ -198,6 +198,7 @@ class Asking:
             say("its deadline has passed, so no answer is taken")
         if not isinstance(answer, Transient):
             return answer
+        self.launcher.end_leftovers(place.cursor.ticket)
         if not (is_irreversible or is_late):
             try:  # a budget may be why it failed, and this may be its last attempt
                 self.budget.require_some_left()

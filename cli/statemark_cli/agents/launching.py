@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Literal
 
-from statemark import Transient
+from statemark import Refused, Transient
 from statemark.scripts.supervisor import end_tree
 
 from .adapters import Agent, Task
@@ -26,6 +26,9 @@ class Launcher:
         self._is_closed = False
         self._at_work = 0  # the branches of a fork ask in threads
         self._changed = threading.Condition()
+        self._exited: dict[int, int] = (
+            {}
+        )  # by ticket, the last agent that exited with 0
 
     def close(self) -> None:
         """End every process that is at work. An interrupt reaches only the main thread."""
@@ -34,6 +37,15 @@ class Launcher:
             # A second Ctrl-C would leave them running. Ending one takes seconds at most.
             with suppress(KeyboardInterrupt), self._changed:
                 self._changed.wait_for(lambda: not self._at_work)
+        for ticket in list(self._exited):
+            self.end_leftovers(ticket)
+
+    def end_leftovers(self, ticket: int) -> None:
+        """End what an agent left running, unless its step is answered: that may be a server."""
+        if (pid := self._exited.pop(ticket, None)) is not None:
+            with suppress(Refused):  # the run is gone
+                if self.lookout.is_unanswered(ticket):
+                    end_tree(pid)
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -56,6 +68,7 @@ class Launcher:
             raise Transient(f"`{self.agent.name}` was interrupted.")
 
     def run(self, task: Task, ticket: int, seconds: float) -> Ending:
+        self.end_leftovers(ticket)  # of an attempt whose answer did not fit
         deadline = time.monotonic() + seconds
         with (
             sole_agent(self.lookout, ticket) as lock,
@@ -72,7 +85,9 @@ class Launcher:
                         return "withdrawn"
                 return "late"
             finally:
-                if process.returncode is None:
+                if process.returncode == 0:
+                    self._exited[ticket] = process.pid
+                else:
                     end_tree(process.pid, partial(_wait_a_little, process))
                     process.wait()
 

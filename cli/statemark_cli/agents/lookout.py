@@ -31,13 +31,15 @@ class Lookout:
         is_open = place.cursor.status == "waiting" and not root.state.parked
         return place if is_open else None
 
+    def is_unanswered(self, ticket: int) -> bool:
+        return _waits_at(self._root(Options(self.run)), ticket)
+
     def is_withdrawn(self, ticket: int, agent: int) -> bool:
         """Whether the agent with that process id has no more to do at its step."""
         root = self._root(Options(self.run))
-        entries = leaves(root).values()
-        places = [(each.status, each.ticket) for each in entries]
-        if ("waiting", ticket) in [(root.cursor.status, root.cursor.ticket), *places]:
+        if _waits_at(root, ticket):
             return root.state.parked
+        entries = leaves(root).values()
         awaited = filter(None, [root.cursor.job, *(each.job for each in entries)])
         return not any(self._may_be_run_by(agent, job) for job in awaited)
 
@@ -53,3 +55,8 @@ class Lookout:
         while pid in parents and pid != agent:
             pid = parents.pop(pid)
         return pid == agent
+
+
+def _waits_at(root: Context, ticket: int) -> bool:
+    places = [(each.status, each.ticket) for each in leaves(root).values()]
+    return ("waiting", ticket) in [(root.cursor.status, root.cursor.ticket), *places]

@@ -67,6 +67,10 @@ def mind(lookout: Lookout, ticket: int, deadline: float, pid: int) -> None:
             end_tree(pid)
             break
         time.sleep(POLL_SECONDS)
+    else:
+        with suppress(Refused):
+            if lookout.is_unanswered(ticket):  # its answer is lost, so it has failed
+                end_tree(pid)
     agent_lock(lookout, ticket).unlink(missing_ok=True)
 
 

@@ -103,13 +103,39 @@ def test_it_keeps_its_timeout(project):
     eventually(lambda: project.cli("drive", "r1", *AGENT).code == 0)
 
 
-def test_what_it_leaves_in_the_background_holds_nothing_up(project):
+def test_what_it_leaves_in_the_background_is_ended(project):
     play(project, "hang", END_IT)
     kill(at_work(project))
     agent, child = calls(project)[0]["pids"]
     os.kill(agent, signal.SIGKILL)
     eventually(lambda: project.cli("drive", "r1", *AGENT).code == 0)
-    os.kill(child, signal.SIGKILL)
+    assert child not in living_parents()
+
+
+def leaves_a_child(project, ending, *more):
+    """The children that are alive afterwards. Each attempt notes those alive before it."""
+    code = (
+        "for p in $(/bin/cat children); do /bin/grep -qs 'State:.[RS]' /proc/$p/status"
+        f" && echo $p >> met; done; /bin/sleep 60 & echo $! >> children; {ending}"
+    )
+    project.cli("drive", "w", "--agent", shlex.join(["/bin/sh", "-c", code]), *more)
+    children = set(map(int, project.read("children").split()))
+    alive = children & living_parents().keys()
+    for pid in alive:
+        os.kill(pid, signal.SIGKILL)
+    return alive
+
+
+@pytest.mark.parametrize(
+    "ending", ["exit 1", "echo Done", """echo '{"choice": "?"}'"""]
+)
+def test_a_failed_attempt_leaves_nothing_running(project, ending):
+    assert not leaves_a_child(project, ending, "--attempts=2")
+    assert not project.read("met")
+
+
+def test_a_server_outlives_an_answer_that_is_taken(project):
+    assert leaves_a_child(project, """echo '{"choice": "end"}'""")
 
 
 def test_an_agent_that_answers_with_next_keeps_its_script(project):
