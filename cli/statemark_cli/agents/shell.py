@@ -1,39 +1,48 @@
-"""Which statemark commands a shell script runs."""
+"""Which statemark commands a shell script may run. Any unknown program may be a wrapper."""
 
 import re
-import shlex
 from collections.abc import Iterator
-from contextlib import suppress
-from itertools import pairwise
 
 from .powershell import powershell_commands
 
-_PROGRAM = re.compile(r"statemark(_cli(\.main)?|@.*)?")
-_SHELL = re.compile(r"(ba|z|da|k)?sh|script|su")
+_PROGRAM = re.compile(r"statemark(_cli(\.main)?|@\S*)?")
+_LOOKED_UP = re.compile(r"(\$\(|`)[^\n]*\bstatemark\b[^/\n]*[)`]")  # $(which statemark)
+_SHELL = re.compile(r"(ba|z|da|k|fi|s)?sh|su|script|expect")
 _POWERSHELL = re.compile(r"pwsh|powershell|invoke-expression|iex|cmd")
-_COMMAND = re.compile(r"[-/]c(ommand)?", re.IGNORECASE)
-_WRAPPER = re.compile(
-    r"python[\d.]*|py|wsl|uvx?|pipx|poetry|pdm|pipenv|hatch|pixi|conda|env|sudo|exec|command|time"
-    r"|timeout|nohup|nice|setsid|stdbuf|unbuffer|xargs|if|then|elif|else|while|until|do|[!{]"
+_HAS_ITS_SCRIPT = re.compile(r"-[a-z]*c[a-z]*|--command(=.*)?|.*\.\w*sh", re.DOTALL)
+# These take their arguments as text, and run none.
+_QUOTES = re.compile(
+    r"echo|printf|[ef]?grep|rg|ag|ack|sed|awk|jq|cat|tee|git|gh|glab|hg|jj|curl|man|which"
+    r"|findstr|sls|(write|select|set|add|out)-\w+"
 )
-_FILLER = re.compile(r"-.*|\w+=.*|[\d.]+[smh]?|run|tool|/dev/null", re.DOTALL)
-_OPERATORS = "();&|`\n"
-_HERE_DOCUMENT = re.compile(
-    r"^([^\n]*?)(?<!<)<<-?[ \t]*\\?(['\"]?)(\w+)\2([^\n]*)\n(.*?)^\t*\3$",
-    re.DOTALL | re.MULTILINE,
-)
-_QUOTE_OR_COMMENT = re.compile(
-    r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?<!\S)#[^\n]*""", re.DOTALL
-)
-_SUBSTITUTION = re.compile(r"\\.|\$\(([^()]*)\)|`([^`]*)`")
+_OPTION = re.compile(r"^--?[\w-]+=")
 
 
 def calls_in(script: str, *, is_powershell: bool = False) -> list[list[str]]:
     """The arguments of each call of statemark."""
-    if "statemark" not in script.lower():
-        return []
-    split = powershell_commands if is_powershell else _simple_commands
-    return [call for words in split(script) for call in _calls_of(words)]
+    calls: list[list[str]] = []
+    scripts = [(script, is_powershell)]
+    for text, dialect in scripts:
+        if "statemark" not in text.lower():
+            continue
+        commands, texts = _read(text, dialect)
+        inner: list[tuple[str, bool]] = []
+        for words in commands:
+            calls += _calls_of(words)
+            inner += _scripts_of(words, texts)
+        scripts += [each for each in dict.fromkeys(inner) if each not in scripts]
+    return calls
+
+
+def _read(script: str, is_powershell: bool) -> tuple[list[list[str]], list[str]]:
+    if is_powershell:
+        return list(powershell_commands(script)), []
+    from .posix_shell import parsed  # most commands never need the parser
+
+    commands, texts = parsed(script)
+    # As in `echo statemark resolve | sh`.
+    echoed = [" ".join(words[1:]) for words in commands if words[:1] == ["echo"]]
+    return commands, texts + echoed
 
 
 def _program(word: str) -> str:
@@ -41,60 +50,33 @@ def _program(word: str) -> str:
     return re.split(r"[/\\]", word)[-1].lower().removesuffix(".exe")
 
 
-def _simple_commands(script: str) -> Iterator[list[str]]:
-    nested: list[str] = []
-
-    def without_body(match: re.Match[str]) -> str:
-        line = match[1] + match[4]
-        if any(map(_SHELL.fullmatch, map(_program, line.split()[:1]))):
-            nested.append(match[5])
-        return line
-
-    def without_comment(match: re.Match[str]) -> str:
-        if match[0].startswith('"'):
-            nested.extend(map("".join, _SUBSTITUTION.findall(match[0])))
-        return "" if match[0].startswith(("#", "\\\n")) else match[0]
-
-    script = _HERE_DOCUMENT.sub(without_body, script)
-    script = _QUOTE_OR_COMMENT.sub(without_comment, script)
-    lexer = shlex.shlex(script, posix=True, punctuation_chars=_OPERATORS)
-    lexer.whitespace, lexer.commenters, lexer.whitespace_split = " \t\r", "", True
-    words: list[str] = []
-    with suppress(ValueError):  # a quote that is never closed
-        for word in lexer:
-            if word and not word.strip(_OPERATORS):
-                yield words
-                words = []
-            else:
-                words.append(word)
-    yield words
-    for each in filter(None, nested):
-        yield from _simple_commands(each)
+def _programs(words: list[str]) -> Iterator[tuple[int, str]]:
+    """Each word that may be run, up to a program that only quotes the rest."""
+    for at, word in enumerate(words):
+        is_value = at and words[at - 1].startswith("-") and words[at - 1] != "--"
+        if _QUOTES.fullmatch(name := _program(word)) and not is_value:
+            return
+        yield at, name
 
 
 def _calls_of(words: list[str]) -> Iterator[list[str]]:
-    for position, word in enumerate(words):
-        name, rest = _program(word), words[position + 1 :]
-        previous = words[position - 1] if position else ""
-        if _FILLER.fullmatch(word):
-            continue
-        if _PROGRAM.fullmatch(name):
-            yield rest
-        elif name == "eval":
-            yield from calls_in(" ".join(rest))
-        elif _POWERSHELL.fullmatch(name):
-            starts = (
-                at + 1 for at, each in enumerate(rest) if _COMMAND.fullmatch(each)
-            )
-            yield from calls_in(" ".join(rest[next(starts, 0) :]), is_powershell=True)
-        elif _SHELL.fullmatch(name):
-            for option, value in pairwise(rest):
-                if re.fullmatch(r"-\w*c|--command", option):
-                    yield from calls_in(value)
-            for option in rest:
-                if option.startswith("--command="):
-                    yield from calls_in(option.partition("=")[2])
-        # After a wrapper's option, a word may be its value and not the program.
-        is_value = previous.startswith("-") and previous not in ("--", "-m")
-        if not (is_value or name == "script" or _WRAPPER.fullmatch(name)):
-            return
+    for at, name in _programs(words):
+        is_statemark = _PROGRAM.fullmatch(name) or _LOOKED_UP.fullmatch(words[at])
+        if is_statemark and not _OPTION.match(words[at]) and words[at + 1 :]:
+            yield words[at + 1 :]
+
+
+def _scripts_of(words: list[str], texts: list[str]) -> Iterator[tuple[str, bool]]:
+    """What the command may run as a script, and whether that is PowerShell."""
+    is_powershell = False
+    for at, name in _programs(words):
+        if _PROGRAM.fullmatch(name) and (not at or words[at - 1] in ("run", "-m")):
+            return  # its own arguments are text
+        if at and len(words[at].split(maxsplit=1)) > 1:
+            yield _OPTION.sub("", words[at]), is_powershell
+        if _POWERSHELL.fullmatch(name):
+            is_powershell = True
+        elif _SHELL.fullmatch(name) and not any(
+            map(_HAS_ITS_SCRIPT.fullmatch, words[at + 1 :])
+        ):
+            yield from ((text, False) for text in texts)  # it reads its standard input
