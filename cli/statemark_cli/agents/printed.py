@@ -12,8 +12,9 @@ _TO_A_BRACE = re.compile(r'(?:[^"{}]++|"(?:[^"\\]++|\\.)*+")*+([{}])', re.DOTALL
 # No valid object holds this, so it ends a log line that was cut short.
 _NEXT_RECORD = re.compile(r"[^:,\[\s]\s*+(?<=\n)(?=\{)")
 _ANSWER_KEY = re.compile(
-    r"""["']choice["']\s*:|\{\s*(?:choice|["']?outputs["']?)\s*:|\{\s*"\w*"?\s*\Z"""
+    r"""["']choice["']\s*:|\{\s*(?:choice|["']?outputs["']?)\s*:"""
 )
+_CUT_IN_ITS_KEY = re.compile(r'\{\s*"(c|ch|cho|choi|choic|choice"?)?\s*\Z')
 
 
 class _Found(NamedTuple):
@@ -62,7 +63,7 @@ def find_answer(printed: str, note: Callable[[str], None] = lambda _: None) -> o
     answers = [each for each in objects if "choice" in each.value]
     after = _words_after(printed, answers[-1].end if answers else 0, objects)
     ending = f"It ended: {printed[-200:]!r}." if printed else "It was empty."
-    if _ANSWER_KEY.search(after):
+    if _ANSWER_KEY.search(after) or _CUT_IN_ITS_KEY.search(after):
         raise Transient(f"the output's last answer is not valid JSON. {ending}")
     if not answers:
         raise Transient(f"the output held no JSON object with a `choice`. {ending}")
