@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from statemark import Transient
+from statemark.errors import listing
 
 from .adapters import (
     NamedAgent,
@@ -14,6 +15,7 @@ from .adapters import (
     Usage,
     read_end,
     table,
+    tables,
     take_option,
     total,
 )
@@ -92,17 +94,36 @@ class Codex(NamedAgent):
         return [self.program, "exec", *options, "-"], task.prompt
 
     def answer(self, task: Task) -> object:
-        items = (table(each.get("item")) for each in _events(task, "item.completed"))
-        has_failed = any(
-            (each.get("type"), each.get("status")) == ("file_change", "failed")
-            for each in items
-        )
-        # In another sandbox a patch fails for other reasons, and is tried again.
-        may_edit = task.tools is None or "edit" in task.tools
-        if has_failed and may_edit and self._sandbox(task) == "read-only":
-            advice = "Pass --agent-arg=--sandbox=workspace-write."
-            raise Transient(f"`{self.name}`'s edits were denied. {advice}")
+        if task.tools is None or "edit" in task.tools:
+            self._heed_failed_edits(task)
         return find_answer(read_end(task.folder / "answer"), self.note)
+
+    def _heed_failed_edits(self, task: Task) -> None:
+        """It reports success all the same. But it may patch again, or use its shell."""
+        failed: dict[str, bool] = {}  # by file, whether a command has succeeded since
+        for event in _events(task, "item.completed"):
+            item = table(event.get("item"))
+            kind, status = item.get("type"), item.get("status")
+            files = [str(each.get("path", "")) for each in tables(item.get("changes"))]
+            if (kind, status) == ("file_change", "failed"):
+                failed |= dict.fromkeys(files or [""], False)
+            elif (kind, status) == ("file_change", "completed"):
+                failed = {k: v for k, v in failed.items() if k and k not in files}
+            elif (kind, status) == ("command_execution", "completed"):
+                failed = dict.fromkeys(failed, True)
+        if not failed:
+            return
+        named = sorted(filter(None, failed))[:3]
+        edits = f"`{self.name}`'s edits" + (f" to {listing(named)}" if named else "")
+        if self._sandbox(task) == "read-only":
+            advice = "Pass --agent-arg=--sandbox=workspace-write."
+            raise Transient(f"{edits} were denied. {advice}")
+        if not all(failed.values()):
+            advice = (
+                "For a folder outside the project, pass --agent-arg=--add-dir=FOLDER."
+            )
+            raise Transient(f"{edits} failed. {advice}")
+        self.note(f"{edits} failed, unless a later command of its own made them.")
 
     def usage(self, task: Task) -> Usage:
         turns = [table(each.get("usage")) for each in _events(task, "turn.completed")]

@@ -80,6 +80,13 @@ class Agent:
         prompt = _with_schema(task)
         # Only a whole word: inside `sh -c "…"`, a value in the prompt would be run.
         slots = [_PROMPT_WORD.fullmatch(each) for each in self.extra]
+        if any(
+            "{prompt}" in word and not _PROMPT_WORD.fullmatch(word)
+            for word in self.extra
+        ):
+            self.note(
+                "`{prompt}` is left as it is inside a longer argument. Make it a word of its own."
+            )
         if not any(slots):
             return [self.program, *self.extra], prompt
         prompt = _as_argument(prompt, task)

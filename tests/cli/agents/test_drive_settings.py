@@ -47,7 +47,8 @@ def test_a_command_gets_variables(project, monkeypatch, keys, seen):
 
 @pytest.mark.parametrize("word", ["{prompt}", "--message={prompt}"])
 def test_a_command_may_take_the_prompt_as_a_word(project, word):
-    _, call = drive(project, AGENT[1], word, "echo {prompt}")
+    said, call = drive(project, AGENT[1], word, "echo {prompt}")
+    assert "a word of its own" in said
     given, script = call["arguments"]
     assert given.startswith(word.removesuffix("{prompt}")) and "Work." in given
     assert (script, call["prompt"]) == ("echo {prompt}", "")
@@ -199,3 +200,20 @@ def test_codex_in_a_sandbox_that_denies_its_edits(project):
 def test_codex_says_why_it_failed(project):
     move = {"beside": [{"type": "turn.failed", "error": {"message": "No quota."}}]}
     assert "exited with 1. No quota." in drive(project, "codex", move=move, code=1)[0]
+
+
+@pytest.mark.parametrize(
+    ("then", "code", "words"),
+    [
+        ({}, 1, "to `a` failed. For a folder"),
+        ({"type": "file_change", "changes": [{"path": "b"}]}, 1, "to `a` failed"),
+        ({"type": "file_change", "changes": [{"path": "a"}]}, 0, ""),
+        ({"type": "command_execution"}, 0, "unless a later command"),
+    ],
+)
+def test_a_failed_patch_that_codex_may_have_made_good(project, then, code, words):
+    failed = {"type": "file_change", "changes": [{"path": "a"}], "status": "failed"}
+    items = failed, then | {"status": "completed"}
+    events = [{"type": "item.completed", "item": each} for each in items]
+    said, _ = drive(project, "codex", move=END_IT | {"beside": events}, code=code)
+    assert words in said and ("failed" in said) == bool(words)
