@@ -1,6 +1,7 @@
 """The skill and the hooks that teach a coding agent to run workflows."""
 
 import json
+import math
 import os
 import re
 from typing import Any, NamedTuple
@@ -67,7 +68,11 @@ def _add_hooks(plan: Plan, hooks: _Hooks) -> None:
     path = plan.root / hooks.file
     old = path.read_bytes() if path.exists() else b""
     try:
-        settings = json.loads(old.strip() or b"{}", object_pairs_hook=_without_repeats)
+        settings = json.loads(
+            old.strip() or b"{}",
+            object_pairs_hook=_without_repeats,
+            parse_float=_finite,
+        )
         has_changed = _merge_hooks(settings, hooks)
         unguarded = _unguarded(settings, hooks)
     except (ValueError, TypeError, AttributeError) as error:
@@ -78,6 +83,10 @@ def _add_hooks(plan: Plan, hooks: _Hooks) -> None:
         plan.notes.append(
             f"Your PreToolUse matcher for `statemark hook` in {hooks.file} leaves out"
             f" {listing(unguarded)}, so `resolve` is not guarded there."
+        )
+    if settings.get("disableAllHooks") is True:
+        plan.notes.append(
+            f"{hooks.file} sets `disableAllHooks`, so no hook runs and `resolve` is not guarded."
         )
     text = json.dumps(settings, indent=2, ensure_ascii=False) + "\n"
     text = text.replace("\n", "\r\n" if b"\r\n" in old else "\n")
@@ -96,6 +105,13 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             raise ValueError(f"the key `{key}` is repeated")
         table[key] = value
     return table
+
+
+def _finite(text: str) -> float:
+    """It would be written back as `Infinity`, which is no JSON."""
+    if math.isinf(number := float(text)):
+        raise ValueError(f"the number {text} is too large")
+    return number
 
 
 def _merge_hooks(settings: dict[str, Any], hooks: _Hooks) -> bool:
