@@ -50,7 +50,7 @@ def _batches(name: str, walk: peers.Walk, count: int, quick: bool) -> Contender:
         require(reached == due, f"{name} reached {reached}, not {due}")
         return Sample(seconds / count)
 
-    return warmed(take_sample, 3 if quick else 9)
+    return warmed(take_sample, 3 if quick else 45)
 
 
 def in_memory(scratch: Path, quick: bool) -> Iterator[Row]:

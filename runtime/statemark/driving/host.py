@@ -33,12 +33,14 @@ class Host:
         # It is given a line for each thing that would otherwise go unseen.
         self.tell = tell
         self.on_event = on_event
+        self._is_logged: Callable[[], bool] | None = None
 
     def is_watched(self) -> bool:
         """Nobody can have asked for log records without importing `logging`."""
-        logging = None if self.on_event else sys.modules.get("logging")
-        wants = logging and logging.getLogger("statemark").isEnabledFor(logging.INFO)
-        return bool(self.on_event or wants)
+        if self._is_logged is None and (logging := sys.modules.get("logging")):
+            logger = logging.getLogger("statemark")  # once, as this takes a lock
+            self._is_logged = lambda: logger.isEnabledFor(logging.INFO)
+        return bool(self.on_event or (self._is_logged and self._is_logged()))
 
     def options(self, run: str = "") -> Options:
         project = self.project
