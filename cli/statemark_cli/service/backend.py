@@ -95,16 +95,6 @@ class HeldRun(Run[str, Any]):
 
         return float(self.driver.host.answer(Now()))
 
-    def deadline_of(self, branch: str) -> float | None:
-        """Of the step that waits in that branch, or with none in the run."""
-        from statemark.engine.branches import leaves
-
-        if not branch:
-            return self.whole.wake_at
-        with self.driver.forked.lock:  # another thread may be moving the run
-            entry = leaves(self.whole).get(branch)
-        return entry.wake_at if entry else None
-
 
 class Backend(Protocol):
     def require(self, operation: str) -> None:
