@@ -88,6 +88,10 @@ class RemoteDriver(Driver):
 
     def refresh(self) -> None:
         standing, ending = self._read_standing()
+        # A run that has just continued as new knows neither its root nor the workers' handlers.
+        while standing.get("is_starting") and not ending:
+            time.sleep(0.05)
+            standing, ending = self._read_standing()
         self._standing = standing
         self._read_at = time.monotonic()
         if standing["refusal"]:

@@ -164,6 +164,7 @@ class RunWorkflow:
             "own_ticket": self.loop.own_ticket,
             "refusal": self.refusal,
             "can_undo": True,
+            "is_starting": not self.loop.host,
         }
 
     @workflow.query

@@ -57,6 +57,23 @@ class Handlers:
 """
 
 
+# So that a client looks at the run before it has learnt of the worker's handlers.
+SLOW_TO_BEGIN = """
+import asyncio
+from statemark_temporal.worker import Activities
+from temporalio import activity
+
+real = Activities.describe
+
+@activity.defn(name="statemark.host")
+async def describe(self):
+    await asyncio.sleep(1)
+    return await real(self)
+
+Activities.describe = describe
+"""
+
+
 @pytest.fixture(autouse=True)
 def no_script_is_left_waiting(project):
     yield
@@ -287,7 +304,7 @@ def test_a_long_fork_continues_as_new(project, deploy, connect):
             outputs={"all": items},
         ),
     )
-    project.write("app.py", BRIEF)
+    project.write("app.py", BRIEF + SLOW_TO_BEGIN)
     deploy("--handlers", "app:Handlers")
     cluster = connect()
     run = cluster.start("w", {"items": list(range(40))})
