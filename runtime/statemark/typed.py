@@ -5,26 +5,15 @@ are. At run time a module's names stand for the plain classes, and values are pl
 """
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
 from . import machine, run
 from .driving.answers import Choice
 from .engine import effects
 from .machine import Root
+from .model.statuses import Status
 from .run import Handlers, StepId
 from .store import Store
-
-Status = Literal[
-    "running",
-    "waiting",
-    "needs_person",
-    "sleeping",
-    "parked",
-    "interrupted",
-    "finished",
-    "failed",
-    "aborted",
-]
 
 _Values_co = TypeVar("_Values_co", covariant=True)
 _Outputs_co = TypeVar("_Outputs_co", covariant=True)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
 from statemark import Refused
-from statemark.engine.branches import leaves, next_wake
+from statemark.driving.sleeping import end_of_sleep
 from statemark.project.root import Project
 
 from ..output.terminal import tell
@@ -98,9 +98,8 @@ def _with_advice(refusal: Refused, run: HeldRun, again: str) -> Refused:
 
 
 def _has_slept(run: HeldRun, budget: Budget) -> bool:
-    statuses = [each.status for each in leaves(run.whole).values()]
-    due = next_wake(run.whole)
-    if due is None or "sleeping" not in (run.whole.cursor.status, *statuses):
+    due = end_of_sleep(run.whole)
+    if due is None:
         return False
     if due - run.now() >= budget.seconds_left():
         raise budget.out_of_time(f"ends before the run wakes, at {moment(due)}")

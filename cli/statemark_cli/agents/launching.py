@@ -26,9 +26,8 @@ class Launcher:
         self._is_closed = False
         self._at_work = 0  # the branches of a fork ask in threads
         self._changed = threading.Condition()
-        self._exited: dict[int, int] = (
-            {}
-        )  # by ticket, the last agent that exited with 0
+        # By ticket, the last agent that exited with 0.
+        self._exited: dict[int, int] = {}
 
     def close(self) -> None:
         """End every process that is at work. An interrupt reaches only the main thread."""

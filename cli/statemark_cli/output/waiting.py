@@ -5,8 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from statemark.errors import count
-
-_UNITS = {"day": 86_400, "hour": 3_600, "minute": 60}
+from statemark.model.durations import LONG_UNITS
 
 
 def date_and_time(at: float) -> str:
@@ -17,8 +16,10 @@ def date_and_time(at: float) -> str:
 
 
 def span(seconds: float) -> str:
-    unit = next((each for each, size in _UNITS.items() if seconds >= 2 * size), None)
-    return count(round(seconds / _UNITS.get(unit or "", 1)), unit or "second")
+    unit = next(
+        (each for each, size in LONG_UNITS.items() if seconds >= 2 * size), None
+    )
+    return count(round(seconds / LONG_UNITS.get(unit or "", 1)), unit or "second")
 
 
 def moment(at: float) -> str:

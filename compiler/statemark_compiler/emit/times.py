@@ -1,15 +1,14 @@
 """Waits and deadlines in words, for diagrams, modules and `show` alike."""
 
 from statemark.kinds.wait import Wait
+from statemark.model.durations import LONG_UNITS
 from statemark.model.workflow import Step
-
-_UNITS = {"day": 86_400, "hour": 3_600, "minute": 60}
 
 
 def in_words(seconds: float) -> str:
     """Such as "1 hour 30 minutes"."""
     sizes: dict[str, float] = {}
-    for unit, size in _UNITS.items():
+    for unit, size in LONG_UNITS.items():
         sizes[unit], seconds = divmod(seconds, size)
     sizes["second"] = round(seconds, 6)
     parts = (f"{n:.12g} {unit}{'s' * (n != 1)}" for unit, n in sizes.items() if n)

@@ -22,12 +22,16 @@ class _Driver(Protocol):
     def sleep(self) -> bool: ...
 
 
+def end_of_sleep(root: Context) -> float | None:
+    """When the run is next due, if anything in it sleeps."""
+    statuses = [root.cursor.status, *(each.status for each in leaves(root).values())]
+    return next_wake(root) if "sleeping" in statuses else None
+
+
 def sleep_until_due(driver: _Driver) -> bool:
     """Or until the run has moved. False if nothing in it sleeps, or it is parked meanwhile."""
-    root = driver.context
-    statuses = [root.cursor.status, *(each.status for each in leaves(root).values())]
-    due, state = next_wake(root), root.state.to_json()
-    if due is None or "sleeping" not in statuses:
+    due, state = end_of_sleep(driver.context), driver.context.state.to_json()
+    if due is None:
         return False
     while (left := due - driver.host.answer(Now())) > 0:
         if not may_go_on(min(left, _LOOK_EVERY_SECONDS)):

@@ -3,7 +3,8 @@
 import math
 import re
 
-_UNITS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
+LONG_UNITS = {"day": 86_400, "hour": 3_600, "minute": 60}
+_UNITS = {name[0]: size for name, size in LONG_UNITS.items()} | {"s": 1}
 _PART = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?([dhms]) ?")
 WANTED = 'seconds, or text such as "90s", "10m", "48h" or "14d"'
 

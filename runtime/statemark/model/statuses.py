@@ -1,6 +1,16 @@
 """The statuses that a run is shown with."""
 
-STATUSES = (
-    *("waiting", "needs_person", "sleeping", "running", "interrupted", "parked"),
-    *("finished", "failed", "aborted"),
-)
+from typing import Literal, get_args
+
+Status = Literal[
+    "running",
+    "waiting",
+    "needs_person",
+    "sleeping",
+    "parked",
+    "interrupted",
+    "finished",
+    "failed",
+    "aborted",
+]
+STATUSES: tuple[str, ...] = get_args(Status)

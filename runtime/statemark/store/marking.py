@@ -55,13 +55,12 @@ def _reached(
     pending = _KEY.findall(start)
     while pending:
         key = pending.pop()
+        has_keys = key[0] == "j"  # plain text holds none
         may_be_path = with_paths and length(key) <= _LONGEST_PATH
-        if key not in seen and (
-            key[0] == "j" or may_be_path
-        ):  # plain text holds no keys
+        if key not in seen and (has_keys or may_be_path):
             text = "".join(part for (part,) in database.query(sql, key))
             if not text:
                 continue  # a value that only looks like a key, which one may yet become
-            pending += _KEY.findall(text) if key[0] == "j" else ()
+            pending += _KEY.findall(text) if has_keys else ()
             yield text
         seen.add(key)
