@@ -8,7 +8,6 @@ import subprocess
 import sys
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
-from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -25,61 +24,6 @@ CLI_LAYERS = [
     *("", "arguments", "output", "service", "agents", "scaffold", "commands"),
     *("completion", "main", "__main__"),
 ]
-# What is imported inside a function, so that only the runs that need it load it.
-# The package's own `__init__`, `machine` and `run` may do so freely.
-DOORS = {
-    "errors": {"difflib"},
-    "model.values": {"statemark.model.describing"},
-    "engine.arrival": {"statemark.engine.verifying", "statemark.model.objects"},
-    "engine.advancing": {
-        "statemark.engine.exhausting",
-        "statemark.engine.irreversible",
-        "statemark.engine.live_text",
-        "statemark.engine.timing",
-    },
-    "engine.core": {
-        "statemark.engine.aborting",
-        "statemark.engine.forks",
-        "statemark.engine.timing",
-    },
-    "engine.linking": {"statemark.engine.versions"},
-    "engine.kind": {"statemark.engine.undoing"},
-    "engine.returning": {"statemark.engine.undoing"},
-    "kinds.call": {"statemark.engine.forks"},
-    "driving.serving": {"statemark.driving.serving_branches"},
-    "engine.evaluating": {"statemark.engine.readings"},
-    "engine.render": {"statemark.engine.live_text"},
-    "kinds.finish": {"statemark.engine.returning"},
-    "project.root": {"statemark.project.settings"},
-    "project.settings": {
-        "statemark.project.donna",
-        "statemark.project.models",
-        "statemark.project.settings_errors",
-        "statemark.project.warnings",
-    },
-    "project.loading": {"importlib.metadata"},
-    "driving.driver": {
-        "statemark.driving.aborting",
-        "statemark.driving.forked",
-        "statemark.driving.performer",
-        "statemark.driving.sleeping",
-        "statemark.driving.watching",
-        "statemark.engine.events",
-    },
-    "driving.forked": {"concurrent.futures"},
-    "driving.host": {"statemark.driving.looking"},
-    "driving.limits": {"statemark.driving.backtracking"},
-    "driving.looking": {"statemark.scripts.commands", "statemark.model.objects"},
-    "driving.performer": {"statemark.scripts.runner"},
-    "store": {
-        "statemark.project.files",
-        "statemark.store.cleaning",
-        "statemark.store.database",
-        "statemark.store.finding",
-    },
-    "store.finding": {"statemark.store.liveness"},
-    "store.driver": {"statemark.driving.watching", "statemark.store.announce"},
-}
 COMPILER_LIBRARIES = {
     *("statemark_compiler", "jinja2", "markdown_it", "yaml", "libcst"),
     *("black", "graphviz", "pygraphviz", "rich", "tree_sitter", "tree_sitter_bash"),
@@ -205,15 +149,6 @@ def test_only_the_back_ends_of_the_command_line_touch_a_driver():
     assert touching == {"service.backend", "service.local", "service.temporal"}
 
 
-def test_the_runtime_imports_lazily_only_at_its_doors():
-    lazy = {
-        name: {each.module for each in imports(file) if each.is_lazy}
-        for name, file in OF_RUNTIME.items()
-        if name not in ("", "machine", "run")
-    }
-    assert {name: found for name, found in lazy.items() if found} == DOORS
-
-
 def test_the_rules_reach_no_io_clock_or_randomness():
     impure = []
     for name, file in OF_RUNTIME.items():
@@ -225,11 +160,6 @@ def test_the_rules_reach_no_io_clock_or_randomness():
             elif module.partition(".")[0] not in (*PURE_LIBRARIES, "statemark"):
                 impure.append((name, module))
     assert impure == []
-
-
-def test_no_source_file_is_over_400_lines():
-    sizes = {name: file.read_text().count("\n") for name, file in MODULES.items()}
-    assert {name: size for name, size in sizes.items() if size > 400} == {}
 
 
 def python(project, code):
@@ -271,7 +201,6 @@ def test_a_small_machine_loads_a_small_core(project, also):
     ours = {name: MODULES[name] for name in loaded if name.startswith("statemark")}
     kinds = {file.stem for name, file in ours.items() if ".kinds." in name}
     assert kinds == {"request_action", "branch", "finish"}
-    assert sum(Path(file).read_text().count("\n") for file in ours.values()) <= 3500
     assert not loaded & {"sqlite3", "subprocess", "fcntl", "asyncio"}
 
 

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from statemark.errors import listing
-from statemark.project.warnings import WARNINGS
+from statemark.project.warnings import ALLOWABLE
 
 from ..diagnostics import suggestion
 from ..model import Document, Origin
@@ -114,13 +114,13 @@ def _config(
 
 
 def _read_allow(keys: Keys) -> None:
-    keys.origin.allow = tuple(code for code in keys.texts("allow") if code in WARNINGS)
+    keys.origin.allow = tuple(code for code in keys.texts("allow") if code in ALLOWABLE)
     for code in keys.texts("allow"):
-        if code not in WARNINGS:
+        if code not in ALLOWABLE:
             hint = suggestion(
                 code,
-                WARNINGS,
-                f"Errors can't be allowed. The warnings: {listing(WARNINGS)}.",
+                ALLOWABLE,
+                f"Errors can't be allowed. The warnings: {listing(ALLOWABLE)}.",
             )
             keys.report(
                 "bad-config",

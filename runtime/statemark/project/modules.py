@@ -12,7 +12,7 @@ from ..model.headers import header_of
 from ..model.workflow import Workflow
 
 # The version of what a generated module may expect of the runtime.
-INTERFACE = 3
+INTERFACE = 4
 
 HANDLERS_MARK = "\n# What an application implements to answer the steps.\n"
 

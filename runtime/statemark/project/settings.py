@@ -137,12 +137,12 @@ def _command(value: Any) -> tuple[str, ...]:
 
 
 def _warnings(value: Any) -> tuple[str, ...]:
-    from .warnings import WARNINGS
+    from .warnings import ALLOWABLE
 
-    if wrong := [code for code in _texts(value) if code not in WARNINGS]:
+    if wrong := [code for code in _texts(value) if code not in ALLOWABLE]:
         from .settings_errors import warning_codes
 
-        raise ValueError(warning_codes(wrong[0], WARNINGS))
+        raise ValueError(warning_codes(wrong[0], ALLOWABLE))
     return tuple(value)
 
 

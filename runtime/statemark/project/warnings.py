@@ -1,4 +1,4 @@
-"""The codes of the compiler's warnings, which the setting `allow` names."""
+"""The codes of the compiler's diagnostics that `allow` can name."""
 
 WARNINGS = (
     "unreachable-step",
@@ -22,3 +22,8 @@ WARNINGS = (
     "unknown-interpreter",
     "unlinked-arrow",
 )
+
+# Errors that an author may really mean. `allow` lifts them.
+ALLOWABLE_ERRORS: tuple[str, ...] = ()
+
+ALLOWABLE = (*WARNINGS, *ALLOWABLE_ERRORS)

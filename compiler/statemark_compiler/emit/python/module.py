@@ -39,7 +39,7 @@ from .texts import text_code
 from .typed import typed_parts
 
 # What these modules need of the runtime.
-_INTERFACE = 3
+_INTERFACE = 4
 # An older runtime would trip over a name that it lacks before it got to the class's `interface`.
 _GUARD = f"""\
 if getattr(sm, "INTERFACE", 2) < {_INTERFACE}:
