@@ -18,7 +18,7 @@ from .common import command, show_each, show_run
 @click.option(
     "--due",
     is_flag=True,
-    help="In place of RUN: every run whose sleep or deadline is over. For cron.",
+    help="In place of RUN: every run that can move by itself. For cron.",
 )
 def resume(settings: Settings, run: str | None, wait: bool, due: bool) -> int:
     """Go on after an interruption, a park or a sleep.
@@ -26,7 +26,9 @@ def resume(settings: Settings, run: str | None, wait: bool, due: bool) -> int:
     If the run's script is still going, this waits for it and takes its result. With a
     branch's ticket as RUN, --wait waits for that branch alone.
 
-    --due prints a line for each run that it serves, and exits 1 if one could not be served.
+    --due serves sleeps and deadlines that are over, interrupted runs and scripts that have
+    ended, and tries a failed `notify` again. It prints a line for each run, and exits 1 if
+    one could not be served.
     """
     if due == (run is not None):
         raise click.UsageError("Give either a RUN or --due.")

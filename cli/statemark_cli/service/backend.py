@@ -1,5 +1,6 @@
 """What the operations need from the place where runs are kept."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -129,8 +130,8 @@ class Backend(Protocol):
     def store_to_clean(self) -> "Store":
         """Refuses if it is not statemark that deletes runs here."""
 
-    def due(self) -> list[str]:
-        """The runs whose sleep or deadline is over, soonest first."""
+    def due(self) -> Iterable[str]:
+        """Try failed notices again, and give each run that can move by itself when its turn comes."""
 
     def logs(self) -> dict[str, list[Event]]: ...
 

@@ -1,5 +1,6 @@
 """Runs in the project's SQLite store. Importing this needs POSIX."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ from statemark.project.loading import is_from_present_sources
 from statemark.project.root import Project, project_at
 from statemark.store.driver import StoredDriver
 
+from ..output.terminal import tell
 from .backend import HeldRun
 from .hosts import host_for
 
@@ -58,8 +60,14 @@ class LocalBackend:
     def store_to_clean(self) -> Store:
         return self.store
 
-    def due(self) -> list[str]:
-        return [row.id for row in self.store.due()]
+    def due(self) -> Iterable[str]:
+        from statemark.engine.queries import Now
+        from statemark.store.announce import notify_all
+        from statemark.store.liveness import due
+
+        notify_all(self.store.database, tell)
+        now = host_for(self.project, self.folder).answer(Now())
+        return (row.id for row in due(self.store.database, now))
 
     def logs(self) -> dict[str, list[Event]]:
         return {row.id: self.store.history(row.id) for row in self.store.runs()}

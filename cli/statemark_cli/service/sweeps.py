@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from statemark.engine.branches import next_wake
-
 from .backend import HeldRun
 from .refusals import as_refusal, refusal_json
 from .settings import Settings
@@ -14,7 +12,7 @@ Swept = Iterator[dict[str, Any]]
 
 def resume_due(settings: Settings) -> Swept:
     """Each run stays with its agent's session."""
-    return _sweep(settings, settings.backend.due(), _is_to_be_served, HeldRun.resume)
+    return _sweep(settings, settings.backend.due(), lambda _: True, HeldRun.resume)
 
 
 def migrate_all(settings: Settings, by: str | None) -> Swept:
@@ -40,9 +38,3 @@ def _sweep(
                 yield operation(run).to_json()
         except Exception as error:  # noqa: BLE001 - the others must still be served
             yield {"run": run_id} | refusal_json(as_refusal(error), None)
-
-
-def _is_to_be_served(run: HeldRun) -> bool:
-    """Not if it was moved since the list was read, nor if an earlier sweep is still at its script."""
-    is_taken = run.status == "running" and not run.whole.state.branches
-    return next_wake(run.whole) is not None and not is_taken

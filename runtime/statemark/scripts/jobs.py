@@ -33,7 +33,7 @@ from .source import with_values_path
 from .stopping import cancel, living_script
 
 _CHUNK = 1 << 20
-# A folder is made a moment before it is locked, so a young one is never swept.
+# A folder is made a moment before it is locked, so a young one with no job is never swept.
 _SWEEP_AFTER_SECONDS = 600
 
 
@@ -235,12 +235,23 @@ def discard(jobs_folder: Path, job: str) -> None:
         shutil.rmtree(stem.parent, ignore_errors=True)
 
 
-def sweep(jobs_folder: Path, awaited: Callable[[], Iterable[str | None]]) -> None:
+def sweep(
+    jobs_folder: Path,
+    awaited: Callable[[], Iterable[str | None]],
+    young_too: bool = False,
+) -> None:
     """Remove the folders that killed commands left, but for the jobs that runs await."""
+
+    def was_locked(folder: Path) -> bool:
+        with suppress(FileNotFoundError):  # its command has just removed it
+            is_old = time.time() - folder.stat().st_mtime > _SWEEP_AFTER_SECONDS
+            return is_old or (young_too and any(folder.glob("*.*")))
+        return False
+
     abandoned = {
         folder.name
         for folder in jobs_folder.iterdir()
-        if time.time() - folder.stat().st_mtime > _SWEEP_AFTER_SECONDS
+        if was_locked(folder)
         and not is_locked(folder / "lock")
         and not any(living_script(pid.with_suffix("")) for pid in folder.glob("*.pid"))
     }

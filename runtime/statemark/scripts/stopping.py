@@ -82,11 +82,17 @@ def require_reachable(jobs_folder: Path, job: str) -> None:
         )
 
 
+def overdue_orphan(stem: Path) -> Living | None:
+    """The job's script, if it has outlived both its supervisor and its timeout."""
+    script = living_script(stem)
+    is_late = script and time.time() > script.deadline
+    return script if is_late and not is_locked(stem.parent / "lock") else None
+
+
 def enforce_timeout(jobs_folder: Path, job: str) -> None:
     """Stand in for a supervisor that was killed."""
     stem = jobs_folder / job
-    script = living_script(stem)
-    if script and time.time() > script.deadline and not is_locked(stem.parent / "lock"):
+    if script := overdue_orphan(stem):
         if script.pid:
             supervisor.end_tree(script.pid)
         elif living_script(stem):

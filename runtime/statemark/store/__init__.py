@@ -56,22 +56,31 @@ class Store:
 
         return find(self.database, status, workflow, step, key, since, limit)
 
-    def delete(self, *runs: str, dry_run: bool = False) -> list[str]:
-        """Remove these ended runs for good. One that is open is refused, and then none goes."""
-        from .cleaning import delete, named
+    def delete(
+        self, *runs: str, dry_run: bool = False, force: bool = False
+    ) -> list[str]:
+        """Remove these ended runs for good. If one is refused, none goes.
 
-        return (named if dry_run else delete)(self.database, runs)
+        It takes `force` to remove a run whose folder has git work that is saved nowhere else.
+        """
+        from .cleaning import delete
 
-    def prune(self, *, older_than: "timedelta", dry_run: bool = False) -> list[str]:
-        """Remove the runs that ended that long ago, and give their ids."""
-        from .cleaning import ended_before, prune
+        return delete(self.database, runs, dry_run, force)
+
+    def prune(
+        self, *, older_than: "timedelta", dry_run: bool = False, force: bool = False
+    ) -> list[str]:
+        """Remove the runs that ended that long ago and that `delete` would not refuse. Gives their ids."""
+        from .cleaning import prune
 
         moment = time.time() - older_than.total_seconds()
-        return (ended_before if dry_run else prune)(self.database, moment)
+        return prune(self.database, moment, dry_run, force)
 
     def due(self) -> "list[RunRow]":
-        """The runs whose sleep or deadline is over, soonest first. `resume` moves each on."""
-        return self.database.due(time.time())
+        """The runs that can move without an agent or a person. `resume` moves each on."""
+        from .liveness import due
+
+        return list(due(self.database, time.time()))
 
     def row(self, run: str) -> "RunRow":
         return self.database.row(run)

@@ -5,6 +5,7 @@ freed pages are wiped after it, so a kill leaves that work for the next cleaning
 """
 
 import json
+import os
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +16,7 @@ from ..engine.context import Options
 from ..errors import Refused
 from ..project.root import project_at
 from ..scripts import jobs
+from .checkouts import unsaved_work
 from .database import Database, run_number
 from .marking import InUse, folders_in_use
 from .workers import sole_worker
@@ -22,7 +24,7 @@ from .workers import sole_worker
 _LAST_COMMIT = "FROM commits WHERE run = id ORDER BY revision DESC LIMIT 1"
 
 
-def named(database: Database, runs: Collection[str]) -> list[str]:
+def _named(database: Database, runs: Collection[str]) -> list[str]:
     """These runs, if all of them may be deleted."""
     users = folders_in_use(database)
     for run in runs:
@@ -38,38 +40,55 @@ def named(database: Database, runs: Collection[str]) -> list[str]:
     return list(dict.fromkeys(f"r{run_number(run)}" for run in runs))
 
 
-def ended_before(database: Database, moment: float) -> list[str]:
+def _ended_before(database: Database, moment: float) -> list[str]:
     sql = f"SELECT id FROM runs WHERE NOT is_open AND (SELECT at {_LAST_COMMIT}) <= ? ORDER BY id"
     ended = [f"r{number}" for (number,) in database.query(sql, moment)]
     users = folders_in_use(database) if ended else {}
     return [run for run in ended if run not in users]
 
 
-def delete(database: Database, runs: Collection[str]) -> list[str]:
-    with _cleaning(database) as in_use:
-        if named(database, runs):
+def delete(
+    database: Database, runs: Collection[str], dry_run: bool, force: bool
+) -> list[str]:
+    with _cleaning(database, dry_run) as in_use:
+        runs = _named(database, runs)
+        for run, work in ({} if force else _unsaved(database, runs)).items():
+            message = f"The folder of {run} holds {work}, so nothing was deleted."
+            raise Refused("busy", f"{message} Save that work, or give `--force`.")
+        if runs and not dry_run:
             in_use.mark_all_but(runs)
             with database.transaction():
-                runs = named(database, runs)  # `rewind` may have opened one again
+                runs = _named(database, runs)  # `rewind` may have opened one again
                 _remove(database, runs, in_use)
-    return list(runs)
+    return runs
 
 
-def prune(database: Database, moment: float) -> list[str]:
-    with _cleaning(database) as in_use:
-        if runs := ended_before(database, moment):
+def prune(database: Database, moment: float, dry_run: bool, force: bool) -> list[str]:
+    with _cleaning(database, dry_run) as in_use:
+        runs = _ended_before(database, moment)
+        kept = {} if force else _unsaved(database, runs)
+        runs = [run for run in runs if run not in kept]
+        if runs and not dry_run:
             in_use.mark_all_but(runs)
             with database.transaction():
-                still = set(ended_before(database, moment))
+                still = set(_ended_before(database, moment))
                 runs = [run for run in runs if run in still]
                 _remove(database, runs, in_use)
     return runs
 
 
+def _unsaved(database: Database, runs: list[str]) -> dict[str, str]:
+    return {
+        f"r{number}": work
+        for number, folder in _folders(database, runs)
+        if (work := unsaved_work(folder))
+    }
+
+
 @contextmanager
-def _cleaning(database: Database) -> Iterator[InUse]:
+def _cleaning(database: Database, dry_run: bool) -> Iterator[InUse]:
     """One at a time: each of two would keep what the other's runs use."""
-    if not database.path.exists():
+    if dry_run or not database.path.exists():
         yield InUse(database)
         return
     with sole_worker(database.worker_lock("cleaning")):
@@ -86,6 +105,7 @@ def _remove(database: Database, runs: list[str], in_use: InUse) -> None:
         query("DELETE FROM runs WHERE id = ?", number)
         query("DELETE FROM commits WHERE run = ?", number)
         query("DELETE FROM remarks WHERE run = ?", number)
+        query("DELETE FROM outbox WHERE run = ?", number)
     in_use.mark_all_but(())
     for (key,) in query("SELECT DISTINCT key FROM blobs"):
         if key not in in_use.keys:
@@ -121,7 +141,7 @@ def _wipe(database: Database) -> None:
     if is_blocked:
         raise _unfinished(f"another program keeps reading {database.path}")
     with suppress(FileNotFoundError):
-        jobs.sweep(database.jobs_folder, database.awaited_jobs)
+        jobs.sweep(database.jobs_folder, database.awaited_jobs, young_too=True)
     errors = {
         number: error for number, folder in pending if (error := _unremoved(folder))
     }
@@ -141,6 +161,7 @@ def _unremoved(folder: str) -> str | None:
         if Path(folder).is_symlink():  # what it leads to is not the store's
             Path(folder).unlink()
         else:
+            _make_writable(folder)
             shutil.rmtree(folder)
     except OSError as error:
         return (
@@ -149,6 +170,16 @@ def _unremoved(folder: str) -> str | None:
             else None
         )
     return None
+
+
+def _make_writable(folder: str) -> None:
+    """Tools such as Go leave read-only folders, from which nothing can be removed."""
+    with suppress(PermissionError):  # another user's, which may yet be writable
+        os.chmod(folder, 0o700)
+    with os.scandir(folder) as entries:
+        inner = [each.path for each in entries if each.is_dir(follow_symlinks=False)]
+    for each in inner:
+        _make_writable(each)
 
 
 def _unfinished(cause: object) -> Refused:

@@ -9,7 +9,7 @@ import marshal
 import os
 import sqlite3
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -49,7 +49,9 @@ class Standing(NamedTuple):
 
     is_open: bool
     status: str  # "running" whether or not a process is at work on it
-    wake_at: float | None
+    wake_at: (
+        float | None
+    )  # 0 while a cursor runs, since its process may die at any time
 
 
 class KeyInUse(Exception):
@@ -100,8 +102,8 @@ class Database(StoreFile):
             number = last + 1 if last else first_run_number(self.path.parent)
             row = (number, workflow, place, at, key)
             connection.execute(
-                "INSERT INTO runs (id, workflow, root, started, key, is_open, status)"
-                " VALUES (?, ?, ?, ?, ?, 1, 'running')",
+                "INSERT INTO runs (id, workflow, root, started, key, is_open, status, wake_at)"
+                " VALUES (?, ?, ?, ?, ?, 1, 'running', 0)",
                 row,
             )
             connection.execute(
@@ -120,16 +122,20 @@ class Database(StoreFile):
         events: list[Event],
         standing: Standing | None,
         at: float,
+        notices: Mapping[int, str],
     ) -> None:
-        """`standing` is given only when that has changed."""
+        """`standing` is given only when that has changed. `notices` go to the outbox, by ticket."""
         number = run_number(run)
         row = (number, revision, at, _dump(state.to_json()), _dump(events))
-        if not heap.entries and standing is None:
+        if not (heap.entries or standing or notices):
             self.query(_APPEND, *row)
             return
         with self.transaction() as connection:
             connection.execute(_APPEND, row)
             _save_blobs(connection, heap)
+            for notice in notices.items():
+                sql = "INSERT OR REPLACE INTO outbox VALUES (?, ?, ?, 0)"
+                connection.execute(sql, (number, *notice))
             if standing is not None:
                 sql = (
                     "UPDATE runs SET is_open = ?, status = ?, wake_at = ? WHERE id = ?"
@@ -151,8 +157,8 @@ class Database(StoreFile):
     def runs(self, *, only_open: bool = False) -> list[RunRow]:
         return self._rows(f"{'WHERE is_open' if only_open else ''} ORDER BY id")
 
-    def due(self, now: float) -> list[RunRow]:
-        return self._rows("WHERE wake_at <= ? ORDER BY wake_at", now)
+    def maybe_due(self, now: float) -> list[RunRow]:
+        return self._rows("WHERE wake_at <= ? ORDER BY wake_at, id", now)
 
     def with_key(self, workflow: str, key: str) -> str | None:
         rows = self._rows("WHERE key = ? AND workflow = ?", key, workflow)
@@ -195,14 +201,14 @@ class Database(StoreFile):
 
     def history(self, run: str, first: int = 1, last: int = sys.maxsize) -> list[Event]:
         """The events of these revisions."""
-        within = "WHERE run = ?1 AND revision BETWEEN ?2 AND ?3"
+        within = "WHERE run = ? AND revision BETWEEN ? AND ?"
+        bounds = run_number(run), first, last
         rows = self.query(
             f"SELECT revision, 0, at, events FROM commits {within} UNION ALL"
             f" SELECT revision, rowid, at, '[' || event || ']' FROM remarks {within}"
             " ORDER BY 1, 2",
-            run_number(run),
-            first,
-            last,
+            *bounds,
+            *bounds,
         )
         try:
             return [

@@ -13,6 +13,7 @@ from ..driving.functions import may_go_on
 from ..driving.host import Host
 from ..driving.loop import Operation
 from ..engine import core
+from ..engine.branches import leaves
 from ..engine.context import Context
 from ..engine.effects import Execute, Result
 from ..engine.heap import Heap, Key
@@ -35,7 +36,7 @@ class StoredDriver(Driver):
         super().__init__(host, state, Heap(self._values), run)
         self._saved_job, self._saved_branches = state.cursor.job, state.branches
         self._saved_standing = self._standing()
-        self._failed_commands: set[str] = set()
+        self._journal_works, self._has_read_outbox = True, False
         self._key: str | None = None  # of a run that is not saved yet
 
     @classmethod
@@ -69,10 +70,16 @@ class StoredDriver(Driver):
     def _standing(self) -> Standing:
         context = self.context
         if context.state.branches:
-            return Standing(True, *self.forked.standing())
-        may_wake = context.cursor.call and not context.state.parked
-        wake_at = context.wake_at if may_wake else None
-        return Standing(context.is_open, context.status(is_driven=True), wake_at)
+            status, wake_at = self.forked.standing()
+        else:
+            status = context.status(is_driven=True)
+            wake_at = context.wake_at if context.cursor.call else None
+        places = context.cursor, *leaves(context).values()
+        if any(each.status == "running" for each in places):
+            wake_at = 0
+        return Standing(
+            context.is_open, status, None if status == "parked" else wake_at
+        )
 
     def history(self) -> list[Event]:
         return self.database.history(self.run)
@@ -188,6 +195,7 @@ class StoredDriver(Driver):
         standing, job = self._standing(), context.cursor.job
         branches = context.state.branches
         change, at = (context.state, self.heap, context.events), time.time()
+        notices = self._notices()
         if not self.run:
             name, root = context.workflow.name, self.host.project.root
             self.run = self.database.create(name, root, self._key, *change, at)
@@ -196,19 +204,23 @@ class StoredDriver(Driver):
         elif context.events or (job, branches) != (spent, self._saved_branches):
             self.database.require_run(self.run, self._started)
             changed = None if standing == self._saved_standing else standing
-            self.database.commit(self.run, self.revision + 1, *change, changed, at)
+            self.database.commit(
+                self.run, self.revision + 1, *change, changed, at, notices
+            )
         else:
+            self._announce((), has_notices=False)
             return
         self.revision += 1
         self._saved_standing, self._saved_job = standing, job
         self._saved_branches = branches
         events = tuple(context.events)
         is_aborted = any(each["event"] in ("aborted", "aborting") for each in events)
-        self._announce()
+        context.events.clear()
         if spent and spent != job:
             if is_aborted:
                 self.performer.runner.cancel(spent)
             self.performer.runner.discard(spent)
+        self._announce(events, bool(notices))
         # Last, since a listener may read or move the run.
         before = partial(self.database.newest_first, self.run, self.revision - 1)
         self._tell(events, at, before)
@@ -222,10 +234,20 @@ class StoredDriver(Driver):
             self.refresh()
         return result
 
-    def _announce(self) -> None:
-        project, context = self.host.project, self.context
-        if project.journal_cmd or project.notify:
-            from .announce import announce
+    def _notices(self) -> dict[int, str]:
+        if not self.host.project.notify:
+            return {}
+        from .announce import notices
 
-            announce(self.host, context, self._failed_commands)
-        context.events.clear()
+        return notices(self.context)
+
+    def _announce(self, events: Sequence[Event], has_notices: bool) -> None:
+        project, warn = self.host.project, self.host.tell
+        if project.journal_cmd or project.notify:
+            from .announce import journal, notify
+
+            if project.journal_cmd and self._journal_works:
+                self._journal_works = journal(project, self.run, events, warn)
+            if project.notify and (has_notices or not self._has_read_outbox):
+                self._has_read_outbox = True
+                notify(self.database, project, warn)

@@ -5,7 +5,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,8 @@ from ..errors import Refused
 from ..project.state_folder import make_state_folder
 from .creating import create_database
 from .schema import APPLICATION_ID, FORMAT, upgrade
+
+_LONGEST_LOG = 4 << 20  # bytes; about SQLite's own 1,000 pages
 
 
 class StoreFile:
@@ -46,7 +48,7 @@ class StoreFile:
             self.close()
 
     def _connect(self) -> sqlite3.Connection:
-        self._file = self.path.stat()
+        self._file, self._log = self.path.stat(), f"{os.path.realpath(self.path)}-wal"
         if not self._file.st_size:  # SQLite would delete the log beside it
             raise self.damaged("it is empty")
         connection = sqlite3.connect(
@@ -64,6 +66,8 @@ class StoreFile:
             connection.execute("PRAGMA synchronous = FULL")
             # Without it macOS leaves a commit in the drive's cache.
             connection.execute("PRAGMA fullfsync = ON")
+            connection.execute("PRAGMA wal_autocheckpoint = 0")  # see `_checkpoint`
+            connection.execute(f"PRAGMA journal_size_limit = {_LONGEST_LOG}")
             if version < FORMAT:
                 upgrade(connection)
         except BaseException:
@@ -71,6 +75,19 @@ class StoreFile:
             raise
         self._connection = connection
         return connection
+
+    def _checkpoint(self, connection: sqlite3.Connection) -> None:
+        """Copy a long write-ahead log into the database, while nobody can commit.
+
+        SQLite's automatic checkpoint runs beside writers. Up to 3.51.2, one that resets
+        the log at that moment can make a later checkpoint skip commits (the WAL-reset bug).
+        """
+        # The change is saved, and the next one tries again.
+        with suppress(sqlite3.Error, OSError):
+            if os.path.getsize(self._log) > _LONGEST_LOG:
+                with closing(sqlite3.connect(self.path, timeout=1)) as guard:
+                    guard.execute("BEGIN IMMEDIATE")
+                    connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def _create(self) -> None:
         if self._owns_folder:
@@ -129,11 +146,14 @@ class StoreFile:
                 return []
             try:
                 connection = self._connection or self._connect()
+                changes = connection.total_changes
                 rows = connection.execute(sql, arguments).fetchall()
             except sqlite3.Error as error:
                 raise self._failure(error) from None
             if self._drop_if_removed():
                 raise self._removed()
+            if connection.total_changes != changes and not connection.in_transaction:
+                self._checkpoint(connection)
             return rows
 
     @contextmanager
@@ -149,3 +169,4 @@ class StoreFile:
                 raise self._failure(error) from None
             if self._drop_if_removed():
                 raise self._removed()
+            self._checkpoint(connection)

@@ -119,9 +119,10 @@ def _candidates(
 
 def _with_inputs(database: Database, runs: list[Found]) -> list[Found]:
     keys = {key for run in runs for key in run.inputs.values() if key[0] in "tj"}
-    sql = """SELECT key, CASE WHEN length(text) > ?1 THEN substr(text, 1, ?1) ELSE text END
-        FROM blobs WHERE part = 0 AND key IN (SELECT value FROM json_each(?2))"""
-    texts = dict(keys and database.query(sql, LONGEST_INPUT, json.dumps([*keys])))
+    sql = """SELECT key, CASE WHEN length(text) > ? THEN substr(text, 1, ?) ELSE text END
+        FROM blobs WHERE part = 0 AND key IN (SELECT value FROM json_each(?))"""
+    arguments = LONGEST_INPUT, LONGEST_INPUT, json.dumps([*keys])
+    texts = dict(keys and database.query(sql, *arguments))
 
     def value(key: Key) -> Any:
         text = texts.get(key, "") if key in keys else key[1:]

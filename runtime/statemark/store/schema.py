@@ -49,6 +49,19 @@ MIGRATIONS: Sequence[Sequence[str]] = (
         "CREATE INDEX runs_by_status ON runs (status)",
         "CREATE TABLE cleaned (run INTEGER PRIMARY KEY, folder TEXT)",
     ),
+    (
+        """CREATE TABLE outbox (
+            run INTEGER, ticket INTEGER, payload TEXT NOT NULL,
+            failures INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (run, ticket)
+        )""",
+        # Too early a time does no harm, as a run's state has the last word on what is due.
+        """UPDATE runs SET wake_at = 0 WHERE is_open AND status != 'parked' AND (
+            status = 'running' OR (
+                SELECT json_valid(state) AND instr(state, '"branches":')
+                FROM commits WHERE run = runs.id ORDER BY revision DESC LIMIT 1
+            )
+        )""",
+    ),
 )
 FORMAT = len(MIGRATIONS)
 

@@ -62,7 +62,7 @@ def test_config_names_another_project(project):
     ] == ["x"]
 
 
-def test_the_journal_gets_each_event_as_text(project):
+def test_the_journal_gets_each_event_and_no_output(project):
     words = [
         "sh",
         "-c",
@@ -73,14 +73,13 @@ def test_the_journal_gets_each_event_as_text(project):
         "{message}",
     ]
     project.write("donna.toml", f"[journal]\ncmd = {json.dumps(words)}")
-    project.add(
-        "s", workflow(script("Say", "echo '$(touch ran)'", save_stdout_to="said"), END)
-    )
+    say = script("Say", "echo secret; exit 1", save_stdout_to="said")
+    project.add("s", workflow(say, END))
     project.json("start", "s")
     lines = project.read("journal").splitlines()
     assert len(lines) == len(project.json("log", "r1")["events"])
-    assert 'r1|s:say|s:say set said="$(touch ran)\\n"|' in lines
-    assert not (project.root / "ran").exists()
+    assert "secret" not in project.read("journal")
+    assert 'r1|s:say|s:say set said="…"|' in lines
 
 
 def test_a_failing_journal_is_reported_once_and_stops_nothing(project):

@@ -146,15 +146,6 @@ def test_a_recorded_answer_is_taken_up_by_a_waiting_resume(project):
             waiter.kill()
 
 
-def test_notify_gets_each_stop_and_its_failure_stops_nothing(project):
-    project.write("statemark.toml", 'notify = ["sh", "-c", "cat > told; exit 1"]')
-    run = picked(project, 13, SMALL, EVEN)
-    assert json.loads(project.read("told")) == run
-    printed = project.cli("resolve", run["ticket"], "override", person=True)
-    assert printed.code == 3 and printed.err.count("notify command failed") == 1
-    assert json.loads(project.read("told"))["stop"]["message"] == "Odd."
-
-
 def test_resolve_explains_and_asks(project):
     ticket = picked(project, 12, SMALL)["ticket"]
     assert project.cli("resolve", ticket, person=True).code == 130  # no input

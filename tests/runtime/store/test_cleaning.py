@@ -8,6 +8,7 @@ from datetime import timedelta
 import pytest
 import statemark as sm
 from kit import END, action, branch, fork, script, var, workflow
+from statemark.scripts import jobs
 
 SECRET, COMMON = "private " * 20, "common " * 20
 
@@ -173,3 +174,57 @@ def test_cleaning_beside_runs_that_share_its_values(project):
         store.prune(older_than=timedelta())
         assert machine.open(store, run.id).next("end").status == "finished"
     assert churn.returncode == 0
+
+
+GIT = "git -c user.name=n -c user.email=e@example.com"
+COMMIT = f"{GIT} commit -q --allow-empty -m work"
+WORKTREE, CLONE = 'git worktree add -q "$tree"', 'git clone -q . "$tree"'
+
+
+def with_checkout(project, code):
+    setup = f'set -e; git init -q; {COMMIT}; tree="$STATEMARK_RUN_DIR/deep/tree"'
+    project.add("w", workflow(script("Do", f"{setup}\n{code}"), END))
+    assert project.json("start", "w")["failures"] == []
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        f'{WORKTREE}; touch "$tree/new"',
+        f'{WORKTREE} --detach; cd "$tree"; {COMMIT}',
+        f'{CLONE}; cd "$tree"; git switch -qc side; {COMMIT}; git switch -q -',
+        f'{CLONE}; cd "$tree"; touch new; {GIT} stash -qu',
+        f"{WORKTREE}; rm -rf .git",
+    ],
+)
+def test_git_work_that_is_saved_nowhere_else_takes_force(project, code):
+    with_checkout(project, code)
+    assert "deep/tree" in project.json("clean", "r1", code=1)["error"]["message"]
+    cleaned = project.json("clean", "--older-than", "0s", code=1)
+    assert (cleaned["runs"], cleaned["kept"]) == ([], ["r1"])
+    assert project.json("clean", "r1", "--force")["runs"] == ["r1"]
+    assert not list(project.root.glob(".statemark/runs/*"))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        CLONE,
+        f'{WORKTREE}; cd "$tree"; {COMMIT}',
+        'git init -q "$tree"',
+        'mkdir -p "$tree"; touch "$tree/.git" "$tree/cached"; chmod -R a-w "$tree"; chmod 0 "$tree"',
+    ],
+)
+def test_saved_work_and_read_only_folders_go(project, code):
+    with_checkout(project, code)
+    assert project.json("clean", "r1")["runs"] == ["r1"]
+    assert not list(project.root.glob(".statemark/runs/*"))
+
+
+def test_the_files_of_a_job_that_was_just_killed_are_wiped(desk):
+    ended(desk, "a")
+    session = jobs.Session(desk.root / ".statemark/runs.db-jobs")
+    (session.folder / "1.values").write_text(SECRET)
+    session.close(keep_files=True)
+    desk.json("clean", "r1")
+    assert files_with(desk, SECRET) == []

@@ -1,6 +1,6 @@
 """Which runs a store says are due."""
 
-from kit import END, FAIL, action, branch, fork, section, workflow
+from kit import END, FAIL, action, branch, eventually, fork, script, section, workflow
 from statemark import Store
 
 
@@ -32,3 +32,35 @@ def test_a_parked_or_aborted_run_is_never_due(project, clock):
     project.json("park", project.json("start", "w")["run"])
     clock.now += 60
     assert due(project) == ["r1"]
+
+
+HELD = "echo ran >> log; until test -e go; do sleep 0.02; done"
+
+
+def test_a_script_beside_an_agents_branch_is_due_once_it_has_ended(project):
+    project.add("two", workflow(script("A", HELD, "b"), script("B", "touch b"), END))
+    arms = branch("Agent"), branch("Work", "call", workflow="two")
+    project.add("w", workflow(fork(*arms), END, FAIL))
+    project.json("start", "w")
+    assert due(project) == []
+    project.write("go", "")
+    for _ in "AB":
+        eventually(lambda: due(project))
+        project.json("resume", "--due")
+    assert project.json("status", "r1")["fork"]["at_work"] == []
+    assert (due(project), project.read("log")) == ([], "ran\n")
+
+
+def test_an_interrupted_run_is_due_and_a_running_one_is_not(project):
+    project.add("w", workflow(script("Do", HELD), END))
+    with project.spawn("start", "w") as process:
+        eventually(lambda: project.read("log"))
+        assert due(project) == []
+        process.kill()
+    assert due(project) == []
+    project.write("go", "")
+    eventually(lambda: due(project))
+    assert [each["status"] for each in project.json("resume", "--due")["runs"]] == [
+        "finished"
+    ]
+    assert (due(project), project.read("log")) == ([], "ran\n")

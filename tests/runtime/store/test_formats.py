@@ -65,3 +65,32 @@ def test_a_migration_that_fails_leaves_the_last_whole_format(database, monkeypat
         schema.upgrade(database)
     tables = {name for (name,) in database.execute("SELECT name FROM sqlite_schema")}
     assert (version(database), tables & {"a", "b"}) == (schema.FORMAT + 1, {"a"})
+
+
+def test_a_run_that_was_left_running_in_format_3_is_due(project, database):
+    project.json("start", "w")
+    database.executescript("""
+        DELETE FROM commits WHERE run = 2 AND revision > 1;
+        UPDATE runs SET status = 'running' WHERE id = 2;
+        DROP TABLE outbox;
+        PRAGMA user_version = 3;
+    """)
+    assert [row.id for row in Store(project.root / ".statemark").due()] == ["r2"]
+
+
+def test_the_log_is_copied_only_while_no_writer_can_reset_it(project, database):
+    store, locked = Store(project.root / ".statemark").database, []
+
+    def try_to_write(sql):
+        if "wal_checkpoint" in sql:
+            with pytest.raises(sqlite3.OperationalError, match="locked"):
+                database.execute("BEGIN IMMEDIATE")
+            locked.append(sql)
+
+    database.execute("PRAGMA busy_timeout = 0")
+    assert store.query("PRAGMA wal_autocheckpoint") == [(0,)]
+    store._connection.set_trace_callback(try_to_write)
+    for number in range(12):
+        store.set_owner("r1", f"{number:x}" * (1 << 20))
+    assert 2 <= len(locked) <= 4
+    assert (project.root / ".statemark/runs.db-wal").stat().st_size < 6 << 20
