@@ -60,6 +60,11 @@ class Run(Generic[StepId, Handlers]):
         return self.driver.run or None
 
     @property
+    def is_new(self) -> bool:
+        """Whether the call that gave this run started it. A key may give an earlier one."""
+        return self.driver.is_new
+
+    @property
     def status(self) -> str:
         is_driven = self.driver.is_driven()
         if self.driver.context.state.branches:
@@ -140,13 +145,14 @@ class Run(Generic[StepId, Handlers]):
         return view.stop_of(self._place)
 
     def to_json(self) -> dict[str, Any]:
-        """What `statemark status RUN --json` prints."""
+        """What `statemark status RUN --json` prints, with `is_new` after a start with a key."""
         is_driven = self.driver.is_driven()
+        origin = {"is_new": self.is_new} if self.driver.was_keyed else {}
         if self.driver.context.state.branches:
-            return self.driver.forked.view(self._at)
+            return self.driver.forked.view(self._at) | origin
         from .engine import view
 
-        return view.view(self._place, is_driven, self.is_first_showing)
+        return view.view(self._place, is_driven, self.is_first_showing) | origin
 
     def log(self) -> list[Event]:
         return self.driver.log()

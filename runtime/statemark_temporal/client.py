@@ -170,6 +170,7 @@ class Cluster:
             self.require_worker()
         run, is_new = self._create(name, inputs or {}, key)
         driver = RemoteDriver(self, run)
+        driver.is_new, driver.was_keyed = is_new, key is not None
         if is_new:
             driver.settle()
         return Run(driver)

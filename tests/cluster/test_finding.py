@@ -44,7 +44,8 @@ def test_racing_starts_with_one_key_make_one_run(project, deploy, connect):
     assert project.read("effects") == "x\n"
     # The inputs are compared once they are typed, and the workflow by its name.
     again = project.json("start", "workflows/w.md", "n=1", "--key", "k")
-    assert (again["run"], again["step"]) == (run, "ask")
+    assert (again["run"], again["step"], again["is_new"]) == (run, "ask", False)
+    assert sum(each.is_new for each in runs) == 1
     assert cluster.open(run).log()[0]["values"] == {"n": 1}
     project.answer(again, "end")
     assert cluster.start("w", {"n": 1}, key="k").status == "finished"

@@ -20,6 +20,12 @@ _ADVICE = {
 
 def describe(run: dict[str, Any], program: str = "statemark") -> str:
     """`program` is how the commands in the advice begin."""
+    if run.get("is_new") is False:
+        old = (
+            f"Nothing was started: this key belongs to {run['run']}, an earlier run."
+            " It is shown as it stands. For a new run, use another key."
+        )
+        return f"{old}\n\n{describe(run | {'is_new': None}, program)}"
     if "own" in run or "fork" in run:
         from .forks import describe_fork, own_place
 

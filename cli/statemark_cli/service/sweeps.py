@@ -19,10 +19,16 @@ def migrate_all(settings: Settings, by: str | None) -> Swept:
     """The others keep their tickets, which a migration would replace."""
     backend = settings.backend
     backend.require("migrate")
+
+    def is_outdated(run: HeldRun) -> bool:
+        """One whose source was renamed can't move, and its refusal says so."""
+        *_, bottom = run.whole.frames()
+        file = run.whole.heap.get(bottom["call"])["workflow"]["file"]
+        is_gone = run.whole.is_open and not (run.root / file).exists()
+        return is_gone or backend.has_source_changed(run)
+
     runs = backend.open_runs()
-    return _sweep(
-        settings, runs, backend.has_source_changed, lambda run: run.migrate(by=by)
-    )
+    return _sweep(settings, runs, is_outdated, lambda run: run.migrate(by=by))
 
 
 def _sweep(

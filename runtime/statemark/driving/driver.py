@@ -27,10 +27,12 @@ if TYPE_CHECKING:
 class Driver(Loop):
     # Where scripts keep their files, if other processes are to find them.
     jobs_folder: Path | None = None
+    was_keyed = False  # it comes from a start with a key
 
     def __init__(self, host: Host, state: State, heap: Heap, run: str = "") -> None:
         # A new run gets a token: ids repeat between stores, and one in memory has none.
-        if not (run or state.token):
+        self.is_new = not (run or state.token)
+        if self.is_new:
             state.token = os.urandom(8).hex()
         self.host = host
         self.run = run

@@ -50,7 +50,7 @@ class StoredDriver(Driver):
     ) -> Self:
         """A run that is saved and has taken no step. Refused inputs leave no run behind."""
         self = cls(host, database)
-        self._key = key
+        self._key, self.was_keyed = key, key is not None
         self.act(core.begin, reference, inputs)
         return self
 

@@ -66,7 +66,9 @@ def _found(host: Host, database: Database, run: str) -> StoredDriver:
     if root != host.project.root and root.is_dir():
         host = copy(host)
         host.project = project_at(root)
-    return StoredDriver(host, database, run)
+    driver = StoredDriver(host, database, run)
+    driver.was_keyed = True
+    return driver
 
 
 def _inputs_of(driver: StoredDriver) -> dict[str, Any]:

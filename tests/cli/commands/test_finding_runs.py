@@ -31,6 +31,20 @@ def test_a_key_gives_its_run_as_it_stands_even_once_it_has_ended(desk):
     assert desk.json("start", "other", "--key", "k")["run"] == "r2"
 
 
+def test_a_key_says_whether_its_run_is_new(desk):
+    start = "start", "w", "who=a", "--key"
+    assert [desk.json(*start, "k")["is_new"] for _ in range(2)] == [True, False]
+    assert desk.cli(*start, "k").out.startswith(
+        "Nothing was started: this key belongs to r1"
+    )
+    assert "Nothing was started" not in desk.cli(*start, "other").out
+    machine, store = desk.module("w").MACHINE(), sm.Store(desk.root / ".statemark")
+    runs = [
+        machine.start(who="a", run_key=key, store=store) for key in ("k", "new", None)
+    ]
+    assert [run.is_new for run in runs] == [False, True, True]
+
+
 def test_a_key_with_other_inputs_is_refused_and_names_them(desk):
     desk.json("start", "w", "who=a", "--key", "k")
     error = desk.json("start", "w", "who=a", "n=2", "--key", "k", code=1)["error"]
@@ -160,6 +174,14 @@ def test_status_tells_runs_apart_and_the_log_has_dates(desk):
     assert "No access" in desk.cli("status", "r1").out
     assert desk.json("resume", "r1")["park_reason"] is None
     assert re.search(r"^\d{4}-\d\d-\d\d \d\d:", desk.cli("log", "r1").out, re.MULTILINE)
+
+
+def test_migrate_all_names_a_run_whose_source_was_renamed(desk):
+    desk.json("start", "other")
+    source = desk.root / "workflows/other.md"
+    source.rename(source.with_name("renamed.md"))
+    [left] = desk.json("migrate", "--all", code=1)["runs"]
+    assert (left["run"], left["error"]["code"]) == ("r1", "unknown-workflow")
 
 
 def test_migrate_all_moves_what_has_changed_and_goes_on_past_a_refusal(desk):
