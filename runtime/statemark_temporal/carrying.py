@@ -8,7 +8,7 @@ from statemark import Refused
 from statemark.engine.heap import Heap, Key, LongText
 from statemark.engine.state import Event, State
 
-FORMAT = 2
+FORMAT = 3
 _KEY = re.compile(r'("before":")?([tj]\d+:[0-9a-f]{32})')
 # Each value points at the values before it, and so on back to the start. A gate's retry
 # or a person's correction follows that chain one link for each time that it goes back.

@@ -346,9 +346,10 @@ class ActivityLoop(Loop):
         )
         if answer.failure == "raised" and not place.step.irreversible:
             problem = answer.problem
-            await self.change(
-                place, lambda at: at.log("handler-failed", message=problem)
-            )
+            if not place.cursor.in_call:  # or else the engine logs it
+                await self.change(
+                    place, lambda at: at.log("handler-failed", message=problem)
+                )
             if place.path:
                 self.idle.add(place.path)
             else:

@@ -249,7 +249,7 @@ class RemoteDriver(Driver):
             return reply and reply["problem"]
         place = holder_of(self.context, ticket)
         ask = await self._apply(operation(place, *arguments))
-        if place.step.irreversible or place.step.undoes or ask is None:
+        if place.step.irreversible or place.step.is_function or ask is None:
             self._post(to_order(orders.pose, (ticket,)))
             holder_of(self.context, ticket)  # which refuses if it has stopped instead
         return ask

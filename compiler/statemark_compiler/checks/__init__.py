@@ -5,6 +5,7 @@ from statemark.errors import listing
 from ..model import Document
 from .analysis import Analysis
 from .gates import constant_rules, hidden_script_failures
+from .loops import renew_visits
 from .own_folder import own_folder
 from .printed import printed_text
 from .rules import GRAPH_RULES, VALUE_RULES
@@ -24,6 +25,7 @@ def check(document: Document, callee_of: Callees) -> None:
     printed_text(document, callee_of)
     if document.is_sound:
         analysis = Analysis(document, types)
+        renew_visits(analysis)
         for rule in GRAPH_RULES + (() if document.has_gaps else VALUE_RULES):
             rule(analysis)
 

@@ -181,17 +181,19 @@ class Analysis:
                 if step.id in trapped:
                     trapped.remove(step.id)
                     can_end.append(step.id)
-        if not trapped:
-            return []
-        # Kosaraju's second pass: backwards from each step, in forward order.
+        return self.loops_among(trapped) if trapped else []
+
+    def loops_among(self, steps: Collection[str]) -> list[list[str]]:
+        """The largest sets of these steps that can all reach one another, each in source order."""
+        # Kosaraju's algorithm: backwards from each step, in forward order.
         position = {name: index for index, name in enumerate(self.steps)}
-        loops = []
-        for first in forward_order(self.workflow):
-            members = [first] if first in trapped else []
-            trapped.discard(first)
+        left, loops = set(steps), []
+        for first in forward_order(self.workflow, left):
+            members = [first] if first in left else []
+            left.discard(first)
             for name in members:
-                earlier = {step.id for step, _ in self.incoming[name]} & trapped
-                trapped -= earlier
+                earlier = {step.id for step, _ in self.incoming[name]} & left
+                left -= earlier
                 members += earlier
             if len(members) > 1 or (members and first in self.steps[first].targets()):
                 loops.append(sorted(members, key=position.__getitem__))

@@ -6,18 +6,20 @@ from collections.abc import Callable, Iterable, Iterator
 from ..model.workflow import Edge, Step, Workflow
 
 
-def forward_order(workflow: Workflow) -> list[str]:
-    """The reachable steps, each before those it leads to unless a loop prevents that."""
-    seen, finished = {workflow.start}, []
-    pending = [(workflow.start, iter(workflow.steps[workflow.start].targets()))]
+def forward_order(workflow: Workflow, among: set[str] | None = None) -> list[str]:
+    """The reachable steps, or `among`, each before those it leads to unless a loop prevents that."""
+    steps, finished = workflow.steps, []
+    roots = [workflow.start] if among is None else [n for n in steps if n in among]
+    left = set(steps if among is None else among)
+    pending = [("", iter(roots))]
     while pending:
-        target = next((each for each in pending[-1][1] if each not in seen), None)
+        target = next((each for each in pending[-1][1] if each in left), None)
         if target is None:
             finished.append(pending.pop()[0])
         else:
-            seen.add(target)
-            pending.append((target, iter(workflow.steps[target].targets())))
-    return finished[::-1]
+            left.remove(target)
+            pending.append((target, iter(steps[target].targets())))
+    return finished[-2::-1]
 
 
 class Bits:

@@ -14,7 +14,7 @@ from ..engine.kind import present_step
 from ..engine.state import MAX_DEPTH, Binding, Stop
 from ..engine.tables import read_table
 from ..engine.view import stop_choices
-from ..engine.witness import note_approved, note_checked, note_given
+from ..engine.witness import changed_since, note_approved, note_checked, note_given
 from ..errors import Refused, did_you_mean, listing
 from ..kinds.verified_action import VerifiedAction
 
@@ -50,7 +50,7 @@ def routes(context: Context, choice: str, names: list[str]) -> list[str]:
 
 
 @ticketed
-def resolve(context: Context, ticket: int, answer: Resolution) -> Work[None]:
+def resolve(context: Context, ticket: int, answer: Resolution) -> Work[Refused | None]:
     context.require_ticket(ticket)
     cursor, stop = context.cursor, context.cursor.stop
     if stop is None:
@@ -71,6 +71,8 @@ def resolve(context: Context, ticket: int, answer: Resolution) -> Work[None]:
         values = yield from admit_all(
             context, offered[target], answer.values, f"`{target}`"
         )
+        if refusal := (yield from _ask_again_if_changed(context, stop, target)):
+            return refusal
     elif answer.choice == "done" and not cursor.undoing:
         target, step = _route(context, answer), context.step
         declared = step.choices[target] if step.waits_for else step.outputs
@@ -98,6 +100,7 @@ def resolve(context: Context, ticket: int, answer: Resolution) -> Work[None]:
     context.state.had_person = True
     note = f"A note from {answer.by}: {answer.note}" if answer.note else ""
     if stop["reason"] == "question":
+        cursor.tolerated = None
         context.bind(values, target)
         context.log(
             "passed", call=context.call["id"], checked=[*context.step.reads(), *values]
@@ -110,6 +113,25 @@ def resolve(context: Context, ticket: int, answer: Resolution) -> Work[None]:
         _keep_note(context, note)
     if not answer.record_only:
         yield from advance(context)
+    return None
+
+
+def _ask_again_if_changed(
+    context: Context, stop: Stop, target: str
+) -> Work[Refused | None]:
+    """Put the question anew if a file that it shows has changed. Giving up needs no second look.
+
+    The refusal is returned and not raised, so that the new question is saved first.
+    """
+    if context.workflow.steps[target].ends_badly:
+        return None
+    changed = yield from changed_since(context, stop.get("files", {}))
+    if not changed:
+        return None
+    news = f"{listing(changed)} changed while the question waited."
+    context.cursor.feedback = f"{news} Look again before you answer."
+    yield from present_step(context).run(context)
+    return Refused("stale-ticket", f"The answer was not taken: {news}")
 
 
 def _keep_note(context: Context, note: str) -> None:
@@ -135,10 +157,6 @@ def _carry_out(
             text = "\n".join(
                 filter(None, [f"Failed by {answer.by}: {stop['message']}", note])
             )
-            if context.step.undo and context.step.irreversible and cursor.entered:
-                undoing.leave(
-                    context, f"`{cursor.step}` is not undone. See what it did."
-                )
             returning.fail(context, text, text)
         case "done":
             context.bind(values, target)

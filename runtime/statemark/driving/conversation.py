@@ -7,6 +7,7 @@ from ..engine import core, dialogue
 from ..engine.context import Context
 from ..engine.dialogue import Answer, Ask
 from ..errors import Refused
+from ..model.durations import backoff
 from .loop import Loop, Operation
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ async def converse(
         if problem is None:
             return
         is_transient = answer.failure == "transient"
-        delay = patience.retry_delay * 2 ** (attempt - 1) if is_transient else 0.0
+        delay = backoff(patience.retry_delay, attempt) if is_transient else 0.0
         ask = first.again(problem, delay, attempt + 1)
     message = f"Step `{step.id}` got no usable answer in {patience.attempts} attempts."
     raise Refused("no-answer", f"{message} The last: {problem}")

@@ -89,6 +89,10 @@ class Forked:
         with self.lock:
             driver.refresh()
             own = self.focus = self._addressed(operation, arguments)
+            if (
+                own
+            ):  # a sibling may have failed, which bears on what the answer leads to
+                Round(self).take_results()
             driver.drive(driver.carry_out(operation, *arguments))
         if is_only_recorded(arguments):
             self._cancel_if_aborted()

@@ -127,7 +127,7 @@ class Round:
             self.driver.refresh()
             try:
                 for step in (
-                    self._take_results,
+                    self.take_results,
                     self._wake,
                     self._start_scripts,
                     self.ask_handlers,
@@ -167,7 +167,7 @@ class Round:
 
     # Scripts
 
-    def _take_results(self) -> None:
+    def take_results(self) -> None:
         for path, entry in leaves(self.driver.context).items():
             if entry.job is None or path in self.shared.functions_at_work:
                 continue

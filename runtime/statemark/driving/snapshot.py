@@ -16,7 +16,7 @@ from ..model.headers import digest
 from .driver import Driver
 from .host import Host
 
-FORMAT = 2
+FORMAT = 3
 
 
 def take(driver: Driver) -> dict[str, Any]:

@@ -20,8 +20,9 @@ def begin_to_abort(
     context: Context, by: str | None, undo: bool, results: Mapping[str, Result]
 ) -> Work[bool]:
     """True if the run now undoes, and ends after that. `results` are of scripts that have ended."""
-    root, entries, remarks = root_of(context), list[Done](), []
-    for each in cursors_of(root):
+    root, remarks = root_of(context), []
+    cursors = cursors_of(root)
+    for each in cursors:
         job, step = each.cursor.job, each.step
         if job and job in results and results[job].code == 0:
             each.cursor.job = None
@@ -33,16 +34,14 @@ def begin_to_abort(
         elif not step.undoes and (_is_at_work(each) or _may_have_acted(each)):
             if _is_at_work(each):
                 each.close_way_back()
-            if step.undo:
-                remarks.append(
-                    f"`{step.id}` was cut off, so it is not undone. See what it did."
-                )
+                undoing.note_beginning(each)  # an older release did not
             if step.irreversible:
                 remarks.append(
                     f"The irreversible step `{step.id}` may or may not have taken effect."
                 )
-        entries += _entries(each)
-    every, entries = entries, undoing.still_open(root, entries)
+    # Only now, as a branch's point of no return reaches the cursors above it.
+    every = [done for each in cursors for done in _entries(each)]
+    entries = undoing.still_open(root, every)
     approved = dict.fromkeys(each["step"] for each in entries if each["was_approved"])
     if undo and approved and not by:
         message = f"Aborting would undo {listing(approved)}, which a person approved, so it takes a person."
@@ -53,16 +52,15 @@ def begin_to_abort(
     if root.cursor.undoing:
         undoing.put_back(root)
     if entries and not undo:
-        remarks.append(
-            f"Not undone: {listing([each['step'] for each in reversed(entries)])}."
-        )
+        remarks.append(f"Not undone: {undoing.names_of(root, reversed(entries))}.")
     for remark in remarks:
         undoing.leave(root, remark)
-    undoing.tell_of_closed(root, every)
-    root.due, root.cursor.undos = None, undoing.linked(root, entries) if undo else None
+    undoing.tell_of_left(root, every)
+    root.due, root.cursor.undos = None, root.link(entries) if undo else None
     if not (undo and entries):
         return False
     root.log("aborting", by=by)
+    root.state.no_return_in = {}
     root.cursor.fork, root.state.branches, root.state.parked = None, None, False
     undoing.begin(root, -1, ["abort"])
     if jobs and root.cursor.undoing:  # this command may be killed before they end
@@ -90,7 +88,7 @@ def _may_have_acted(context: Context) -> bool:
 
 def _entries(context: Context) -> Iterator[Done]:
     cursor = context.cursor
-    yield from context.unlink(cursor.undos)
+    yield from undoing.entries_of(context, cursor.undos)
     if cursor.undoing:
         *rest, present = context.unlink(cursor.undoing["todo"])
         yield from rest

@@ -1,6 +1,7 @@
 """The main loop."""
 
 from ..model.workflow import Step
+from . import tolerated
 from .context import Context
 from .effects import Work
 from .evaluating import ExpressionError
@@ -12,6 +13,11 @@ def advance(context: Context) -> Work[None]:
     cursor = context.cursor
     while cursor.status == "running" and not (cursor.job or context.due):
         step = present_step(context)
+        if step.irreversible and cursor.answer is None:
+            from .irreversible import cancel_if_fork_failed
+
+            if cancel_if_fork_failed(context):
+                continue
         if not cursor.entered:
             if not _within_limits(context, step):
                 continue
@@ -32,6 +38,10 @@ def advance(context: Context) -> Work[None]:
 
                 yield from prepare(context)
             yield from step.run(context)
+            if step.undo and (context.due or (step.waits_for and context.ticket)):
+                from .undoing import note_beginning
+
+                note_beginning(context)
         except ExpressionError as error:
             context.halt(reason="error", message=f"In step `{step.id}`: {error}")
 
@@ -60,6 +70,9 @@ def _enter(context: Context, step: Step) -> None:
     cursor = context.cursor
     cursor.entered = True
     cursor.clock += 1
+    context.renew_visits()
+    if cursor.tolerated and not cursor.fork:  # that would ask only some branches again
+        tolerated.forget_step(context)
     if step.max_visits is not None:
         context.count(step.id, cursor.counts.get(step.id, 0) + 1)
     if step.irreversible:

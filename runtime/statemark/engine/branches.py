@@ -4,6 +4,7 @@ A branch is named by its path: the id or the item's index at each fork, joined w
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..errors import Refused
@@ -11,7 +12,17 @@ from ..model.workflow import DONE, FAIL
 from . import returning
 from .context import Context
 from .heap import Heap, Key
+from .kind import step_in
 from .state import Binding, Cursor, Frame, State
+
+# Every history that has a fork was recorded under the other rules.
+_RULES_SINCE_FORKS = {
+    "failed-fork",
+    "lost-calls",
+    "own-way-back",
+    "question-files",
+    "streak-by-item",
+}
 
 
 class Entry(NamedTuple):
@@ -50,6 +61,25 @@ def is_within(path: str, outer: str) -> bool:
     return f"{path}/".startswith(f"{outer}/")
 
 
+class Cursors:
+    """A run's cursors during one operation. Only those that it touches are read."""
+
+    def __init__(self, root: Context) -> None:
+        self.root = root
+        self.table = table_of(root.state, root.heap)
+        self.opened: dict[str, BranchContext] = {}
+
+    def open(self, path: str) -> Context:
+        if path and path not in self.opened:
+            self.opened[path] = BranchContext.of(self.root, path, self.table[path])
+            self.opened[path].cursors = self
+        return self.opened[path] if path else self.root
+
+    def branches_of(self, parent: Context) -> list[Context]:
+        paths = (each for each in self.table if each.rpartition("/")[0] == parent.path)
+        return list(map(self.open, paths))
+
+
 class BranchContext(Context):
     """The run as one branch sees it. Its base is the frame of the step that forked."""
 
@@ -63,6 +93,27 @@ class BranchContext(Context):
     @classmethod
     def of(cls, root: Context, path: str, entry: Entry) -> "BranchContext":
         return cls(root, path, State.from_json(root.heap.get(entry.cursor)).cursor)
+
+    @cached_property
+    def cursors(self) -> Cursors:
+        return Cursors(self.root)
+
+    def lineage(self) -> list[Context]:
+        return [*self.cursors.open(self.path.rpartition("/")[0]).lineage(), self]
+
+    def mark_no_return(self) -> None:
+        """It covers this branch, and each cursor above it up to its fork, but no sibling."""
+        state, at_forks = self.state, self.origin.get("undoable")
+        if not (state.undoable and at_forks and self.is_in_force("own-way-back")):
+            super().mark_no_return()
+            return
+        paths = [each.path for each in self.lineage()]
+        marks = dict(zip(paths, [*at_forks, state.undoable], strict=False))
+        state.no_return = max(state.no_return, marks.pop(""))
+        state.no_return_in = state.no_return_in | {
+            path: max(mark, state.no_return_in.get(path, 0))
+            for path, mark in marks.items()
+        }
 
     def entry(self) -> Entry:
         cursor = self.cursor
@@ -83,7 +134,7 @@ class BranchContext(Context):
         return None if self._is_at_base else super().caller
 
     def is_in_force(self, rule: str) -> bool:
-        return True  # the first release had no forks
+        return rule not in _RULES_SINCE_FORKS or self.root.is_in_force(rule)
 
     def log(self, event: str, **details: Any) -> None:
         super().log(event, branch=self.path, **details)
@@ -113,6 +164,43 @@ class BranchContext(Context):
             if frame["call"] == self.origin["call"]:
                 return
             yield frame["call"]
+
+
+def is_in_failed_fork(branch: Context) -> bool:
+    """Whether a fork above the branch can no longer succeed."""
+    assert isinstance(branch, BranchContext)
+    forks = branch.lineage()[:-1]
+    return any(_cannot_succeed(branch.cursors, each) for each in forks)
+
+
+def _cannot_succeed(cursors: Cursors, parent: Context) -> bool:
+    assert parent.cursor.fork is not None
+    failing = (_is_bound_to_fail(cursors, each) for each in cursors.branches_of(parent))
+    return bool(sum(failing) > parent.cursor.fork["tolerance"])
+
+
+def _is_bound_to_fail(cursors: Cursors, branch: Context) -> bool:
+    """Whether it only waits for undos or for branches, and no route will catch its failure."""
+    assert isinstance(branch, BranchContext)
+    cursor, undoing = branch.cursor, branch.cursor.undoing
+    if not undoing and not (
+        cursor.status == "forked" and _cannot_succeed(cursors, branch)
+    ):
+        return False
+    has_ended_call = bool(undoing and undoing["then"][0] == "fail")
+    for depth, frame in enumerate(branch.frames(undoing["frame"] if undoing else None)):
+        step, workflow = step_in(branch, frame), branch.workflow_of(frame)
+        if frame["call"] == branch.origin["call"]:
+            return not step.collects_failures
+        is_caught = step.collects_failures or any(
+            edge.kind == "failure" and not workflow.steps[edge.target].ends_badly
+            for edge in step.edges()
+        )
+        if branch.heap.get(frame["call"])["under"] or (
+            is_caught and (depth or not has_ended_call)
+        ):
+            return False
+    return False
 
 
 def root_of(context: Context) -> Context:

@@ -1,7 +1,7 @@
 """A run's state together with its data, and the small moves that all rules share."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple, Unpack
 
@@ -139,6 +139,24 @@ class Context:
             items.append(item)
         return items[::-1]
 
+    def link(self, items: Iterable[Any], rest: Key | None = None) -> Key | None:
+        """Put items, oldest first, in front of a linked list."""
+        for item in items:
+            rest = self.heap.put([item, rest])
+        return rest
+
+    def split(self, key: Key | None, after: int) -> tuple[list[Any], Key | None]:
+        """Take off a linked list's items whose `clock` is past that one. Also gives the rest."""
+        items = []
+        while key is not None and (link := self.heap.get(key))[0]["clock"] > after:
+            items.append(link[0])
+            key = link[1]
+        return items[::-1], key
+
+    def lineage(self) -> list["Context"]:
+        """The cursors from the root down to this one."""
+        return [self]
+
     def switch(self, frame: Frame) -> None:
         cursor = self.cursor
         cursor.call, cursor.step = frame["call"], frame["step"]
@@ -188,7 +206,7 @@ class Context:
         cursor.feedback, cursor.waived = feedback, waived
         cursor.attempt = cursor.losses = 0
         cursor.shown_before, cursor.handed_out, cursor.fork = False, False, None
-        cursor.since = None
+        cursor.since, cursor.in_call = None, False
 
     def fail(self, text: str, whole_text: str) -> None:
         """End as failed, with no caller left to take a route for that."""
@@ -216,7 +234,7 @@ class Context:
     def halt(self, **stop: Unpack[Stop]) -> None:
         """Stop for a person."""
         cursor = self.cursor
-        cursor.status, cursor.stop = "needs_person", stop
+        cursor.status, cursor.stop, cursor.in_call = "needs_person", stop, False
         self.issue_ticket()
         if stop["reason"] == "outcome-unknown":
             self.close_way_back()
@@ -225,7 +243,10 @@ class Context:
     def close_way_back(self) -> None:
         """The present step has taken effect, or may have. If it is for good, so is all before it."""
         if self.step.irreversible and not self.step.undo:
-            self.state.no_return = self.state.undoable
+            self.mark_no_return()
+
+    def mark_no_return(self) -> None:
+        self.state.no_return = self.state.undoable
 
     def lose_outcome(self, cause: str = "an earlier attempt never answered") -> None:
         """The handler of the waiting irreversible step gave no usable answer."""
@@ -249,6 +270,11 @@ class Context:
     def count(self, name: str, count: int) -> None:
         counts = {**self.cursor.counts, name: count}
         self.cursor.counts = {key: each for key, each in counts.items() if each}
+
+    def renew_visits(self) -> None:
+        """The present step lies outside some loops, whose `max_visits` now count anew."""
+        for name in self.workflow.renewed_at.get(self.cursor.step, ()):
+            self.count(name, 0)
 
     def keep(self, changes: dict[str, Binding]) -> None:
         cursor, self.bindings = self.cursor, self.bindings | changes

@@ -19,6 +19,7 @@ class Execute(NamedTuple):
     step: str
     values: dict[str, Any]
     delay: float
+    timeout: float | None = None  # if it is to be shorter than the step's
 
 
 class Result(NamedTuple):

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from .heap import Heap, length
-from .state import Event
+from .state import Event, Loop
 
 _BOOKKEEPING = ("frame", "counts", "left", "call")
 _SHORT, _SHOWN = 200, 60
@@ -26,6 +26,16 @@ def brief(heap: Heap, key: str) -> Any:
     if length(key) <= _SHORT:
         return heap.get(key)
     return cut(heap.ends(key, _SHOWN)[0], key)
+
+
+def item_of(heap: Heap, loop: Loop) -> str:
+    """The present item of a `for_each`, short enough for a message."""
+    left = loop.get("left")
+    item = heap.get(left)[0] if left else heap.get(loop["items"])[loop["index"]]
+    text = json.dumps(item, ensure_ascii=False)
+    return (
+        text if len(text) <= _SHOWN else f"item {loop['index'] + 1}: {text[:_SHOWN]}…"
+    )
 
 
 def cut(beginning: str, key: str) -> str:
@@ -71,7 +81,7 @@ def sentence(event: Event) -> str:
         case {"event": "aborting", "by": by}:
             return f"abort{f' by {by}' if by else ''}: undoing first"
         case {"event": "lost", "again": again}:
-            return "script's result was lost" + ("; running it again" if again else "")
+            return "its result was lost" + ("; running it again" if again else "")
         case {"event": "exhausted", "target": target}:
             return f"no visits left; on to {target}"
         case {"event": "rejected", "layer": layer, "message": message}:

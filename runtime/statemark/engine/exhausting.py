@@ -2,6 +2,7 @@
 
 from ..errors import count
 from ..model.workflow import Step
+from . import tolerated
 from .context import Context
 
 
@@ -13,6 +14,8 @@ def turn_away(context: Context, step: Step) -> None:
     target = context.workflow.steps[step.goto_on_exhausted]
     is_mute = target.ends_badly and not target.text.lines  # as `fail` is by default
     context.log("exhausted", target=target.id)
+    context.renew_visits()
+    tolerated.record(context, message, is_final=True)
     context.go(
         target.id, f"{message}\n{context.cursor.feedback}".strip() if is_mute else ""
     )

@@ -5,12 +5,12 @@ an interruption, and a driver takes it up with `claim`.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, TypedDict, cast
+from typing import Any, NamedTuple, NotRequired, Protocol, TypedDict, cast
 
 from ..errors import Refused
-from . import undoing
+from . import tolerated, undoing
 from .advancing import advance
-from .branches import BranchContext, Entry, path_of, table_of
+from .branches import BranchContext, Cursors, Entry, path_of
 from .context import Context
 from .effects import Execute, Work
 from .heap import Key
@@ -38,6 +38,7 @@ class Outcome(TypedDict):
     began: int  # the clock at the fork
     has_acted: bool  # it did what no retry may go back past
     was_answered: bool
+    was_cancelled: NotRequired[bool]  # another's failure ended it
     notices: list[dict[str, Any]]
 
 
@@ -82,6 +83,7 @@ def fork(
         # Kept apart until the join, so that no branch depends on how fast another was.
         "clock": cursor.clock,
         "barrier": cursor.barrier,
+        "undoable": context.state.undoable,
     }
     context.log("forked", count=len(starts))
     if not context.path:  # or else the tree that is advancing this branch sees to it
@@ -140,18 +142,8 @@ def last_words(outcomes: Sequence[Outcome]) -> str:
     )
 
 
-class _Tree:
-    """A run's cursors during one operation. Only those that it touches are read."""
-
-    def __init__(self, root: Context) -> None:
-        self.root = root
-        self.table = table_of(root.state, root.heap)
-        self.opened: dict[str, BranchContext] = {}
-
-    def open(self, path: str) -> Context:
-        if path and path not in self.opened:
-            self.opened[path] = BranchContext.of(self.root, path, self.table[path])
-        return self.opened[path] if path else self.root
+class _Tree(Cursors):
+    """The cursors, and the rules by which branches begin and end."""
 
     def settle(self) -> Work[None]:
         """Start each branch that has room, and join each fork that is over."""
@@ -198,10 +190,15 @@ class _Tree:
                 "clock": above.clock,
                 "label": start.label,
                 "order": order,
+                # How many steps with an undo had begun, at each fork on the way here.
+                "undoable": [
+                    _record(each).get("undoable", 0) for each in parent.lineage()
+                ],
             },
         )
         path = f"{parent.path}/{start.label}".lstrip("/")
         branch = self.opened[path] = BranchContext(self.root, path, cursor)
+        branch.cursors = self
         cast(Forking, parent.step).start_branch(parent, branch, start)
         return branch
 
@@ -215,8 +212,8 @@ class _Tree:
         del self.opened[path]
         parent, outcome = self.open(path.rpartition("/")[0]), _outcome(branch)
         branch.log("branch-ended", succeeded=outcome["succeeded"])
-        handed_up = branch.unlink(cursor.undos)
-        parent.cursor.undos = undoing.linked(parent, handed_up, parent.cursor.undos)
+        undoing.hand_up(branch, parent)
+        tolerated.hand_up(branch, parent, branch.label)
         record = _record(parent)
         tolerance = record["tolerance"] - (not outcome["succeeded"])
         parent.cursor.fork = record | {
@@ -254,6 +251,7 @@ def _outcome(branch: BranchContext) -> Outcome:
         has_acted=cursor.barrier > branch.origin["clock"],
         was_answered=key
         is None,  # an answer clears the notices, and the mark with them
+        was_cancelled="was_cancelled" in (cursor.branch or ()),
         notices=notices[::-1],
     )
 

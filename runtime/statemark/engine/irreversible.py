@@ -3,12 +3,32 @@
 import json
 
 from ..model.workflow import Step
+from .branches import is_in_failed_fork
 from .context import Context
 from .effects import Work
 from .heap import text_key
 from .readings import trimmed
+from .returning import abandon
 from .tables import read_table, updated
 from .witness import files_are_unchanged
+
+
+def cancel_if_fork_failed(context: Context) -> bool:
+    """End the branch short of its irreversible step, if its fork can no longer succeed."""
+    if not (
+        context.path
+        and is_in_failed_fork(context)
+        and context.is_in_force("failed-fork")
+    ):
+        return False
+    cursor = context.cursor
+    cursor.branch = (cursor.branch or {}) | {"was_cancelled": True}
+    why = (
+        f"`{cursor.step}` can't be undone and the fork has failed, so it was not begun."
+    )
+    context.log("cancelled", message=why)
+    abandon(context, why)
+    return True
 
 
 def may_begin(context: Context, step: Step) -> Work[bool]:
@@ -67,6 +87,8 @@ def hand_out(context: Context) -> Work[bool]:
         context.lose_outcome()
         return False
     # Any time may have passed since the step was entered.
+    if cancel_if_fork_failed(context):
+        return False
     workflow = context.workflow
     has_files = workflow.guarded_paths.intersection(workflow.acted_on(step))
     if (

@@ -5,6 +5,7 @@ from typing import cast
 from ..model.workflow import Step
 from .context import Context
 from .effects import Result, Work
+from .state import Frame
 
 
 class Kind(Step):
@@ -30,6 +31,15 @@ class Kind(Step):
 
     def awaited_function(self, context: Context) -> str | None:
         return None
+
+    @property
+    def collects_failures(self) -> bool:
+        """Whether it succeeds even if what it calls fails."""
+        return False
+
+
+def step_in(context: Context, frame: Frame) -> Kind:
+    return cast(Kind, context.workflow_of(frame).steps[frame["step"]])
 
 
 def present_step(context: Context) -> Kind:

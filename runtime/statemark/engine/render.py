@@ -19,6 +19,7 @@ from ..model.text import (
     Workflows,
 )
 from ..model.types import Type
+from . import tolerated
 from .context import Context
 from .fences import filled
 from .heap import LongText, ends, length
@@ -149,6 +150,11 @@ def text_of(context: Context, first_showing: bool, **how: Any) -> str:
         return ""
     begun = step.irreversible and (cursor.shown_before or not first_showing)
     parts = [BEGUN if begun else "", cursor.feedback, render(context, step.text, **how)]
+    if cursor.stop:
+        printed = [each["output"] for each in context.failures]
+        parts.insert(
+            0, printable(tolerated.listed(context, "\n".join(parts + printed)))
+        )
     return "\n\n".join(filter(None, [*parts, step.afterword]))
 
 

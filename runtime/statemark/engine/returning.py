@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from ..model.expressions import Computed, Constant, Expr
-from . import stack
+from . import stack, tolerated
 from .callers import caller_in
 from .computing import compute
 from .context import Context
@@ -59,6 +59,13 @@ def fail(context: Context, text: str, whole_text: str) -> None:
     context.fail(text, whole_text)
 
 
+def abandon(context: Context, text: str) -> None:
+    """Fail every call of a branch, whatever routes they have for that."""
+    while (key := context.caller) is not None:
+        _pop(context, context.heap.get(key), succeeded=False)
+    context.fail(text, text)
+
+
 def _undoes_first(context: Context, text: str, whole_text: str) -> bool:
     if context.cursor.undos is None:
         return False
@@ -72,6 +79,8 @@ def _undoes_first(context: Context, text: str, whole_text: str) -> bool:
 def _pop(context: Context, caller: Frame, succeeded: bool) -> None:
     left, cursor = context.call, context.cursor
     context.log("returned", succeeded=succeeded, left=left["id"], counts=cursor.counts)
+    if cursor.tolerated and not succeeded:
+        tolerated.forget_call(context)
     context.go(caller["step"])
     context.switch(caller)
     cursor.entered = True

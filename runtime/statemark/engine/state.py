@@ -71,6 +71,7 @@ class Loop(TypedDict):
     index: int
     results: Key | None
     visit: int
+    streak: NotRequired[int]  # the cursor's, when the loop began
     alone: NotRequired[bool]  # the item at `index` is all that this branch runs
 
 
@@ -93,6 +94,7 @@ class Stop(TypedDict):
     lag: NotRequired[int | None]
     check: NotRequired[str]  # the gate's check or the limit that said no
     suspects: NotRequired[list[str]]
+    files: NotRequired[dict[str, str]]  # the hash of each file that a question shows
 
 
 def _stored(name: str, blank: Any) -> Any:
@@ -129,11 +131,15 @@ class Cursor:
     feedback: str = _stored("feedback", "")
     shown_before: bool = _stored("shown_before", False)  # as after a `start --under`
     handed_out: bool = _stored("handed_out", False)  # irreversible, and with a handler
+    in_call: bool = _stored(
+        "in_call", False
+    )  # its function was called, and is not back
 
     clock: int = _stored("clock", 0)  # steps entered so far
     streak: int = _stored("streak", 0)  # automatic steps since the last answer
     barrier: int = _stored("barrier", -1)  # the clock past which no retry goes back
     messages: Key | None = _stored("messages", None)  # a linked list, newest first
+    tolerated: Key | None = _stored("tolerated", None)  # likewise: see `tolerated`
     wake_at: float | None = _stored("wake_at", None)  # kept until it next rests
     undos: Key | None = _stored("undos", None)  # a linked list of `undoing.Done`
     undoing: dict[str, Any] | None = _stored("undoing", None)  # see `undoing.begin`
@@ -168,8 +174,9 @@ class State:
     briefed: dict[str, int] = _stored("briefed", {})
     briefed_with: dict[str, list[Key]] = _stored("briefed_with", {})  # its values then
     branches: Key | None = _stored("branches", None)  # a table of the other cursors
-    undoable: int = _stored("undoable", 0)  # how many steps with an undo have succeeded
+    undoable: int = _stored("undoable", 0)  # how many steps with an undo have begun
     no_return: int = _stored("no_return", 0)  # how many of those lie past undoing
+    no_return_in: dict[str, int] = _stored("no_return_in", {})  # the same, by branch
     had_person: bool = _stored("had_person", False)  # one has answered in this run
     token: str = _stored("token", "")  # tells its folder from that of a like-named run
 

@@ -2,6 +2,7 @@
 
 from ..errors import Refused
 from ..model.durations import spelt
+from . import tolerated
 from .context import Context
 from .effects import Work
 from .queries import Now
@@ -27,8 +28,8 @@ def is_overdue(context: Context) -> Work[bool]:
 def expire(context: Context, more: str = "") -> None:
     """Take the deadline's route, or else stop for a person."""
     step, due = context.step, context.wake_at
-    message = f"The deadline of `{step.id}` ({spelt(step.deadline or 0)}) has passed."
-    message = f"{message} {more}".strip()
+    passed = f"The deadline of `{step.id}` ({spelt(step.deadline or 0)}) has passed."
+    message = f"{passed} {more}".strip()
     if step.undo:
         context.say(
             f"`{step.id}` had no answer in time, so whatever it did is not undone."
@@ -37,6 +38,7 @@ def expire(context: Context, more: str = "") -> None:
     if step.goto_on_deadline is None:
         context.halt(reason="limit", message=message, check="deadline")
         return
+    tolerated.record(context, passed, more)
     target = context.workflow.steps[step.goto_on_deadline]
     is_told = target.waits_for or target.ends_badly
     context.go(target.id, message if is_told else "")

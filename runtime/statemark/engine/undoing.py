@@ -4,35 +4,67 @@ An undo is a step of the workflow that no transition leads to. It runs in the fr
 step left behind, and the cursor's own place is put aside meanwhile.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NotRequired, TypedDict
 
-from ..errors import listing
 from ..model.rows import leads_back, successes
 from .context import Context
+from .events import item_of
 from .heap import Key
 from .state import Binding, Frame
 
 
 class Done(TypedDict):
-    """A step that succeeded and has an undo."""
+    """A step that has an undo, and has begun to act."""
 
     number: int  # its place among those of the whole run, whatever their branches
     clock: int
     step: str
     frame: Frame  # at its undo, with the values just after the step
     was_approved: bool
+    is_unfinished: NotRequired[bool]  # it has not succeeded, so it is only named
+    is_closed: NotRequired[bool]  # it lies before its branch's point of no return
     was_cut_off: NotRequired[bool]  # its undo has begun before
+
+
+def note_beginning(context: Context) -> None:
+    """The step may act from now on. Unless it succeeds or says that it failed, it is named as left."""
+    cursor = context.cursor
+    if context.step.undo is None:
+        return
+    last = cursor.undos and context.heap.get(cursor.undos)[0]
+    # An agent that is asked again goes on with the same work.
+    if not (
+        last
+        and _is_own_beginning(context, last)
+        and (last["clock"] == cursor.clock or context.step.waits_for)
+    ):
+        _add(context, is_unfinished=True)
+
+
+def note_failure(context: Context) -> None:
+    """The step says that it did nothing. That holds only if this was its first try."""
+    cursor = context.cursor
+    was_rejected = cursor.counts.get(f"retries of {cursor.step}")
+    if context.step.undo and not (cursor.attempt or cursor.losses or was_rejected):
+        _forget_beginning(context)
 
 
 def note_leaving(context: Context, target: str) -> None:
     """A step has succeeded, unless it is an agent's choice that leads straight to a failed end."""
-    cursor, state, step = context.cursor, context.state, context.step
+    step = context.step
     if all(edge.target != target for edge in successes(context.workflow, step)):
-        return
-    if step.undo is None:
+        note_failure(context)
+    elif step.undo is None:
         context.close_way_back()
-        return
+    else:
+        _forget_beginning(context)
+        _add(context, is_unfinished=False)
+
+
+def _add(context: Context, is_unfinished: bool) -> None:
+    cursor, state, step = context.cursor, context.state, context.step
+    assert step.undo is not None
     state.undoable += 1
     frame = Frame(
         call=cursor.call, step=step.undo, values=cursor.values, counts={}, loop=None
@@ -44,7 +76,44 @@ def note_leaving(context: Context, target: str) -> None:
         frame=frame,
         was_approved=step.irreversible and state.had_person,
     )
-    cursor.undos = linked(context, [done], cursor.undos)
+    if is_unfinished:
+        done["is_unfinished"] = True
+    cursor.undos = context.link([done], cursor.undos)
+
+
+def _is_own_beginning(context: Context, done: Done) -> bool:
+    return (
+        done.get("is_unfinished", False)
+        and done["step"] == context.cursor.step
+        and context.heap.get(done["frame"]["call"])["id"] == context.call["id"]
+    )
+
+
+def _forget_beginning(context: Context) -> None:
+    """It is the newest entry, unless a workflow was started under the step."""
+    cursor, newer = context.cursor, list[Done]()
+    key = cursor.undos
+    while key is not None:
+        done, key = context.heap.get(key)
+        if _is_own_beginning(context, done):
+            cursor.undos = context.link(reversed(newer), key)
+            return
+        newer.append(done)
+
+
+def entries_of(context: Context, key: Key | None) -> list[Done]:
+    """A cursor's list, in a form that is right outside its branch too."""
+    mark = context.state.no_return_in.get(context.path, 0)
+    entries: list[Done] = context.unlink(key)
+    return [e | {"is_closed": True} if e["number"] <= mark else e for e in entries]
+
+
+def hand_up(branch: Context, parent: Context) -> None:
+    """Give the list of a branch that has ended to its parent."""
+    state, entries = branch.state, entries_of(branch, branch.cursor.undos)
+    parent.cursor.undos = parent.link(entries, parent.cursor.undos)
+    marks = state.no_return_in.items()
+    state.no_return_in = {path: mark for path, mark in marks if path != branch.path}
 
 
 def amend(
@@ -54,13 +123,15 @@ def amend(
     heap, entries = context.heap, context.unlink(context.cursor.undos)
     call = heap.get(frame["call"])["id"]
     for at, done in reversed(list(enumerate(entries))):
+        if done.get("is_unfinished"):
+            continue
         if done["step"] == step and heap.get(done["frame"]["call"])["id"] == call:
             bindings = context.bindings_of(done["frame"])
             own = {name: bindings.get(name, {}) | each for name, each in right.items()}
             entries[at] = done | {
                 "frame": done["frame"] | {"values": heap.put(bindings | own)}
             }
-            context.cursor.undos = linked(context, entries)
+            context.cursor.undos = context.link(entries)
             return
 
 
@@ -72,27 +143,49 @@ def waived_in_row(context: Context, target: str) -> list[str] | None:
     return None
 
 
-def linked(
-    context: Context, entries: Iterable[Done], rest: Key | None = None
-) -> Key | None:
-    """The last comes out first."""
-    for entry in entries:
-        rest = context.heap.put([entry, rest])
-    return rest
+def _is_closed(context: Context, done: Done) -> bool:
+    state = context.state
+    mark = max(state.no_return, state.no_return_in.get(context.path, 0))
+    return done.get("is_closed", False) or done["number"] <= mark
 
 
 def still_open(context: Context, entries: Iterable[Done]) -> list[Done]:
-    """Those that lie past the last point of no return, oldest first."""
-    live = (each for each in entries if each["number"] > context.state.no_return)
+    """Those that succeeded and lie past the last point of no return, oldest first."""
+    live = (
+        each
+        for each in entries
+        if not (each.get("is_unfinished") or _is_closed(context, each))
+    )
     return sorted(live, key=lambda each: each["number"])
 
 
-def tell_of_closed(context: Context, entries: Iterable[Done]) -> None:
-    closed = (each for each in entries if each["number"] <= context.state.no_return)
-    if names := dict.fromkeys(each["step"] for each in closed):
+def name_of(context: Context, done: Done) -> str:
+    """The step, with the item of each `for_each` that it was in."""
+    loops = (frame["loop"] for frame in context.frames(done["frame"]))
+    items = [item_of(context.heap, loop) for loop in loops if loop]
+    return f"`{done['step']}`" + (f" ({', '.join(reversed(items))})" if items else "")
+
+
+def names_of(context: Context, entries: Iterable[Done]) -> str:
+    return ", ".join(dict.fromkeys(name_of(context, each) for each in entries))
+
+
+def tell_of_left(context: Context, entries: Sequence[Done]) -> None:
+    """Name the steps that may have acted, and whose undo will not run."""
+    unfinished = [each for each in entries if each.get("is_unfinished")]
+    closed = (
+        each
+        for each in entries
+        if _is_closed(context, each) and not each.get("is_unfinished")
+    )
+    for name in dict.fromkeys(name_of(context, each) for each in unfinished):
         leave(
             context,
-            f"Not undone, as a later irreversible step has no undo: {listing(names)}.",
+            f"{name} began but did not succeed, so it is not undone. See what it did.",
+        )
+    if names := names_of(context, closed):
+        leave(
+            context, f"Not undone, as a later irreversible step has no undo: {names}."
         )
 
 
@@ -107,12 +200,10 @@ def begin(context: Context, since: int, then: list[Any]) -> bool:
 
     `then` says how the cursor goes on afterwards: see `kinds.undo`.
     """
-    cursor, entries = context.cursor, []
-    while cursor.undos and (link := context.heap.get(cursor.undos))[0]["clock"] > since:
-        entries.append(link[0])
-        cursor.undos = link[1]
-    tell_of_closed(context, entries)
-    todo = linked(context, still_open(context, entries))
+    cursor = context.cursor
+    entries, cursor.undos = context.split(cursor.undos, after=since)
+    tell_of_left(context, entries)
+    todo = context.link(still_open(context, entries))
     if todo:
         place = {
             "frame": cursor.frame(),
@@ -150,8 +241,10 @@ def put_back(context: Context) -> None:
 
 
 def stop(context: Context, what_happened: str) -> None:
+    assert context.cursor.undoing is not None
+    done = context.heap.get(context.cursor.undoing["todo"])[0]
     message = (
-        f"The undo of `{context.step.undoes}` {what_happened}\n"
+        f"The undo of {name_of(context, done)} {what_happened}\n"
         "`retry` runs it again, `done` says that it is undone, and `abort` leaves the rest as it is."
     )
     context.halt(reason="undo-failed", message=message)

@@ -5,7 +5,7 @@ the whole run under the path, so that it follows the file into other values and 
 calls, and only a person replaces it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ..model.workflow import Step
 from .context import Context
@@ -21,29 +21,45 @@ def note_checked(context: Context, names: Sequence[str]) -> Work[None]:
             yield from _note(context, name)
 
 
-def note_approved(context: Context, names: Sequence[str]) -> Work[None]:
-    """A person is looking at these values."""
+def note_approved(context: Context, names: Sequence[str]) -> Work[dict[str, str]]:
+    """A person is looking at these values. Gives the hashes of their files."""
+    seen: dict[str, str] = {}
     for name in names:
         if name in context.workflow.guarded_paths or (
             _paths(context, name)
-            and _may_act_on_files(context)
-            and context.is_in_force("approvals-follow-files")
+            and context.is_in_force(
+                "approvals-follow-files"
+                if _may_act_on_files(context)
+                else "question-files"
+            )
         ):
-            hashes = yield from _note(context, name)
-            context.state.approved = context.heap.put(_approvals(context) | hashes)
+            seen |= yield from _note(context, name)
+            context.state.approved = context.heap.put(_approvals(context) | seen)
+    return seen
 
 
-def note_glimpsed(context: Context, names: Sequence[str], shown: str) -> Work[None]:
+def note_glimpsed(
+    context: Context, names: Sequence[str], shown: str
+) -> Work[dict[str, str]]:
     """A person is looking at a part of these values, and so at only some of their files."""
-    paths = [path for name in names for path in _paths(context, name)]
     lines = {line.strip().removeprefix("- ") for line in shown.splitlines()}
     lines |= {line.partition(": ")[2] for line in lines}
-    for path in paths if paths and _may_act_on_files(context) else ():
-        if path in lines:
-            digest = yield HashPath(path)
-            context.state.approved = context.heap.put(
-                _approvals(context) | {path: digest}
-            )
+    paths = [path for name in names for path in _paths(context, name) if path in lines]
+    seen = {}
+    if paths and (_may_act_on_files(context) or context.is_in_force("question-files")):
+        for path in paths:
+            seen[path] = yield HashPath(path)
+        context.state.approved = context.heap.put(_approvals(context) | seen)
+    return seen
+
+
+def changed_since(context: Context, files: Mapping[str, str]) -> Work[list[str]]:
+    """The files that no longer have these hashes."""
+    changed = []
+    for path in files if files and context.is_in_force("question-files") else ():
+        if files[path] != (yield HashPath(path)):
+            changed.append(path)
+    return changed
 
 
 def note_given(context: Context, names: Sequence[str]) -> Work[None]:
@@ -117,7 +133,7 @@ def _approvals(context: Context) -> dict[str, str]:
 
 
 def _may_act_on_files(context: Context) -> bool:
-    """Hashing a large folder takes time, which most runs can be spared."""
+    """Older histories hashed a question's files only if this held."""
     pins = (context.heap.get(frame["call"])["workflow"] for frame in context.frames())
     programs = {pin["program"]: pin for pin in pins}
     return any(

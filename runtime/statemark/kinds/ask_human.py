@@ -26,10 +26,10 @@ class AskHuman(Kind):
     def run(self, context: Context) -> Work[None]:
         shown = Text(tuple(shown_pieces(context, self.text)))
         whole = dict.fromkeys(shown.reads(only_shown=True))
-        yield from note_approved(context, list(whole))
+        files = yield from note_approved(context, list(whole))
         for piece in shown:
             if isinstance(piece, Value) and not piece.expr.is_name:
                 part = for_a_reader(evaluate(context, piece.expr))
-                yield from note_glimpsed(context, piece.expr.reads, part)
-        context.halt(reason="question", message=self.title)
+                files |= yield from note_glimpsed(context, piece.expr.reads, part)
+        context.halt(reason="question", message=self.title, files=files)
         context.note_briefs()

@@ -4,12 +4,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
+from ..engine import tolerated
 from ..engine.arrival import admit
 from ..engine.callers import Caller
 from ..engine.computing import carried, compute, is_same, pins_of
 from ..engine.context import Context
 from ..engine.effects import Work
 from ..engine.evaluating import ExpressionError, evaluate
+from ..engine.events import item_of
 from ..engine.heap import Key
 from ..engine.returning import fail
 from ..engine.stack import has_room, push
@@ -65,6 +67,10 @@ class Call(Caller):
     @property
     def callee_from(self) -> str | None:
         return self.workflow_from
+
+    @property
+    def collects_failures(self) -> bool:
+        return bool(self.for_each and self.save_failed_to)
 
     def passes(self, name: str) -> str | None:
         passed = self.values.get(name)
@@ -133,10 +139,14 @@ class Call(Caller):
     def recover(self, context: Context, error: str, visit: int) -> bool:
         loop, key = context.cursor.loop, context.heap.put(error)
         if loop and self.save_failed_to and context.cursor.fork is None:
+            item = item_of(context.heap, loop)
+            tolerated.record(context, f"`{self.id}` failed for {item}.", error)
             _next_item(context, {"failed": _items_left(context)[0], "error": key})
             return True
         if self.goto_on_failure is None or _is_item(context):
             return False
+        if context.cursor.fork is None:  # or else its failed item is on record
+            tolerated.record(context, f"`{self.id}` failed.", error)
         saved = {self.save_error_to: Binding(value=key)} if self.save_error_to else {}
         context.bind(saved, self.goto_on_failure, loop["visit"] if loop else visit)
         context.go(self.goto_on_failure)
@@ -167,7 +177,8 @@ class Call(Caller):
             for notice in outcome["notices"][: -1 if is_routine else None]:
                 context.post(notice)
             results = context.heap.put([result, results])
-        failed = next((each for each in outcomes if not each["succeeded"]), None)
+        failures = (each for each in outcomes if not each["succeeded"])
+        failed = min(failures, key=lambda e: e.get("was_cancelled", 0), default=None)
         if failed is None:
             context.cursor.loop = loop | {"results": results}
             _end_loop(context, self)
@@ -205,6 +216,7 @@ def _list_items(context: Context, step: Call) -> None:
         "index": index,
         "results": loop["results"] if loop else None,
         "visit": loop["visit"] if loop else cursor.clock,
+        "streak": cursor.streak,
     }
 
 
@@ -282,6 +294,8 @@ def _items_left(context: Context) -> tuple[Any, Key | None]:
 def _next_item(context: Context, result: dict[str, Any]) -> None:
     loop = context.cursor.loop
     assert loop is not None
+    if context.is_in_force("streak-by-item"):  # a list has an end, however long
+        context.cursor.streak = min(context.cursor.streak, loop.get("streak", 0))
     context.cursor.loop = loop | {
         "left": _items_left(context)[1],
         "index": loop["index"] + 1,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..engine import irreversible, returning
+from ..engine import irreversible, returning, tolerated, undoing
 from ..engine.advancing import advance
 from ..engine.arrival import admit_all
 from ..engine.context import Context
@@ -15,6 +15,7 @@ from ..errors import Refused
 from ..model.naming import handler_names, output_names, parameter_names
 from ..model.types import STR, Type
 from ..model.workflow import Edge, Use
+from .scripted import may_run_again
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -64,6 +65,9 @@ class Function(Kind):
         context.require_ticket(ticket)
         if self.irreversible and not (yield from irreversible.hand_out(context)):
             return None
+        if not (self.irreversible or self.undoes or _begin_call(context)):
+            return None
+        undoing.note_beginning(context)
         # As a gate's rules saw them: a script's saved output has no final line ends.
         values = {
             name: value.rstrip("\n") if context.bindings[name].get("raw") else value
@@ -76,8 +80,10 @@ class Function(Kind):
         method = handler_names(workflow)[self.id]
         return Ask(request, method, outputs, 0.0, parameter_names(self.takes))
 
-    def take(self, context: Context, ticket: int, answer: Answer) -> Work[str | None]:
-        """As `dialogue.take`. A result that does not fit is a fault in the code, so it raises."""
+    def take(
+        self, context: Context, ticket: int, answer: Answer
+    ) -> Work[str | Refused | None]:
+        """As `dialogue.take`. A result that does not fit is a fault in the code, so it is refused."""
         context.require_ticket(ticket)
         cursor, failure, problem = context.cursor, answer.failure, answer.problem
         owner = f"The function of `{self.id}`"
@@ -96,15 +102,19 @@ class Function(Kind):
             self.leave_by(context, self.goto_on_success)
         elif self.irreversible and failure != "failed":
             context.lose_outcome(problem)
-        elif failure == "malformed":
-            raise Refused(
-                "bad-value", f"{owner} gave a result that does not fit. {problem}"
-            )
+        elif failure in ("malformed", "raised"):
+            if cursor.in_call:
+                cursor.in_call = False
+                context.log("handler-failed", message=problem[:1000])
+            misfit = f"{owner} gave a result that does not fit. {problem}"
+            return Refused("bad-value", misfit) if failure == "malformed" else None
         elif failure == "transient" and cursor.attempt < self.retries:
             cursor.attempt += 1
             context.log("function", succeeded=False, message=problem[:1000], again=True)
             return problem
-        elif failure != "raised":
+        else:
+            if failure == "failed":
+                undoing.note_failure(context)
             self._fail(context, problem)
         yield from advance(context)
         return None
@@ -115,8 +125,20 @@ class Function(Kind):
         if self.goto_on_failure is None or self.branch_of:
             returning.fail(context, told, error if self.branch_of else told)
             return
+        tolerated.record(context, f"`{self.id}` failed.", error)
         saved = dict.fromkeys(self._errors, Binding(value=context.heap.put(error)))
         following = context.workflow.steps[self.goto_on_failure]
         is_shown = self.save_error_to in following.text.reads(only_shown=True)
         context.bind(saved, following.id)
         context.go(following.id, "" if is_shown else told)
+
+
+def _begin_call(context: Context) -> bool:
+    """Record the call, so that one which never comes back is noticed. False if the run stops."""
+    if not context.is_in_force("lost-calls"):
+        return True
+    if context.cursor.in_call and not may_run_again(context, "function"):
+        return False
+    context.cursor.in_call = True
+    context.log("handed-out")
+    return True

@@ -105,7 +105,10 @@ class Parallel(Kind):
                 for each in starts
                 if each.label in again["asked"]
             ]
-            yield from fork(context, starts, width, len(starts), kept)
+            tolerance -= sum(not each["succeeded"] for each in kept)
+            if not context.is_in_force("failed-fork"):
+                tolerance = len(starts)
+            yield from fork(context, starts, width, max(tolerance, 0), kept)
         else:
             yield from fork(context, starts if tolerance >= 0 else [], width, tolerance)
 

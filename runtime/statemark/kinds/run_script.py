@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from textwrap import indent
 from typing import Any
 
+from ..engine import tolerated, undoing
 from ..engine.arrival import admit_all
 from ..engine.context import Context
 from ..engine.effects import Result, Work
@@ -123,6 +124,11 @@ class RunScript(Scripted):
             told = f"{how}\n\n{indent(last_words(result, TAIL), '    ')}".strip()
         elif result.code:
             _note_failure(context, self, result, code, shown)
+        if code and code not in routes:
+            how = how_it_ended(result._replace(code=code), f"`{self.id}`")
+            tolerated.record(context, how, last_words(result, TAIL))
+        if result.code and not _was_killed(self, result):
+            undoing.note_failure(context)
         context.bind(saved, target)
         if code == 0:
             self.leave_by(context, target)
@@ -151,11 +157,17 @@ def _note_failure(
         context.post({"failure": place | how})
 
 
-def _was_cut_off(context: Context, step: RunScript, result: Result) -> bool:
+def _was_killed(step: RunScript, result: Result) -> bool:
     if result.code is None or result.code < 0 or result.timed_out:
         return True
-    is_unforeseen = result.code in _KILLED and result.code not in step.goto_on_code
-    return is_unforeseen and context.is_in_force("killed-tools")
+    return result.code in _KILLED and result.code not in step.goto_on_code
+
+
+def _was_cut_off(context: Context, step: RunScript, result: Result) -> bool:
+    is_only_by_its_code = result.code in _KILLED and not result.timed_out
+    return _was_killed(step, result) and (
+        not is_only_by_its_code or context.is_in_force("killed-tools")
+    )
 
 
 def _last_of_each(context: Context, pairs: list[tuple[str, Any]]) -> dict[str, Any]:

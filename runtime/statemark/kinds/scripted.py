@@ -9,6 +9,7 @@ from ..engine.heap import ends
 from ..engine.kind import Kind
 from ..engine.readings import lines_trimmed
 from ..engine.render import printable
+from ..model.durations import backoff
 from ..model.text import Fetch, Script, Var
 from ..model.workflow import Use
 
@@ -43,14 +44,15 @@ class Scripted(Kind):
                 uses.append((hole.name, "word" if is_word else "whole"))
         return uses
 
-    def start_script(self, context: Context) -> None:
+    def start_script(self, context: Context, timeout: float | None = None) -> None:
         attempt = context.cursor.attempt
         context.due = Execute(
             context.module(context.call["workflow"]),
             context.workflow.name,
             self.id,
             self._values_for_script(context),
-            self.retry_delay * 2 ** min(attempt - 1, 30) if attempt else 0,
+            backoff(self.retry_delay, attempt) if attempt else 0,
+            timeout,
         )
 
     def _values_for_script(self, context: Context) -> dict[str, Any]:
@@ -68,7 +70,7 @@ class Scripted(Kind):
     def complete(self, context: Context, result: Result) -> Work[None]:
         """Try again until there is a result that is worth acting on."""
         if result.code is None and not self.script_is_irreversible:
-            if _may_run_again(context):
+            if may_run_again(context, "script"):
                 self.start_script(context)
             return
         if result.code is None:
@@ -91,18 +93,19 @@ class Scripted(Kind):
         raise NotImplementedError
 
 
-def _may_run_again(context: Context) -> bool:
+def may_run_again(context: Context, what: str) -> bool:
+    """Record that the result of a script or a function is lost. Too many stop the run."""
     cursor = context.cursor
     again = cursor.losses < MOST_RERUNS or not context.is_in_force("few-reruns")
     context.log("lost", again=again)
     if again:
         cursor.losses += 1
         context.say(
-            f"The result of `{cursor.step}` was lost, so its script was run again."
+            f"The result of `{cursor.step}` was lost, so its {what} was run again."
         )
     else:
         message = (
-            f"The script of `{cursor.step}` has run {cursor.losses + 1} times, and its result was"
+            f"The {what} of `{cursor.step}` has run {cursor.losses + 1} times, and its result was"
             " lost each time. Does something kill it, or remove its files in the state folder?"
         )
         cursor.losses = 0

@@ -26,7 +26,7 @@ def _go_on(context: Context) -> None:
     assert place is not None
     done, rest = context.heap.get(place["todo"])
     context.log("undone", undid=context.step.undoes, done_at=done["clock"])
-    context.say(f"`{context.step.undoes}` is undone.")
+    context.say(f"{undoing.name_of(context, done)} is undone.")
     cursor.undoing = place | {"todo": rest}
     if undoing.go_to_next(context):
         return

@@ -13,6 +13,8 @@ from .scripted import TAIL, Scripted, how_it_ended, last_words
 
 # Waiting would not make the command exist, or be executable.
 _CANNOT_RUN = (126, 127)
+# A look that reaches past the deadline gets `every` seconds, within these bounds.
+_SHORTEST_LOOK, _LONGEST_LAST_LOOK = 2, 60
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -45,7 +47,9 @@ class Wait(Scripted):
         """Past the deadline too the script has a last look, as nobody may have come in time."""
         since, now = yield from time_in_step(context)
         if self.duration is None:
-            self.start_script(context)
+            left = since + (self.deadline or 0) - now
+            last_look = min(max(self.every, _SHORTEST_LOOK), _LONGEST_LAST_LOOK)
+            self.start_script(context, min(self.timeout, max(left, last_look)))
         elif now < since + self.duration:
             sleep(context, since + self.duration)
         else:

@@ -66,6 +66,7 @@ class Step:
     outputs: Mapping[str, Type] = field(default_factory=dict)
     irreversible: bool = False
     max_visits: int | None = None
+    renewed_by: tuple[str, ...] = ()  # the steps that lead into its innermost loop
     goto_on_exhausted: str | None = None
     deadline: float | None = None  # in seconds from its entry
     goto_on_deadline: str | None = None
@@ -189,6 +190,15 @@ class Workflow:
     def callees(self) -> list[str]:
         names = (step.callee for step in self.steps.values())
         return list(dict.fromkeys(filter(None, names)))
+
+    @cached_property
+    def renewed_at(self) -> dict[str, list[str]]:
+        """For a step, those whose visits are counted anew once the run passes it."""
+        renewed: dict[str, list[str]] = {}
+        for step in self.steps.values():
+            for entrance in step.renewed_by:
+                renewed.setdefault(entrance, []).append(step.id)
+        return renewed
 
     @cached_property
     def has_live_brief(self) -> bool:

@@ -3,6 +3,7 @@
 WARNINGS = (
     "unreachable-step",
     "no-exit",
+    "unbounded-loop",
     "unset-value",
     "stale-output",
     "start-mismatch",

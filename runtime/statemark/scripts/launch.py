@@ -28,4 +28,6 @@ def launch_for(effect: Execute, context: Context) -> Launch:
     fetchers = {name: workflow.types[name].fetch for name in effect.values}
     env = {key: as_text(effect.values.get(name, "")) for key, name in step.env.items()}
     source = script_source(step.script, effect.values, root, fetchers, context.run_dir)
-    return Launch(*source, env | {RUN_DIR: context.run_dir}, step.timeout)
+    return Launch(
+        *source, env | {RUN_DIR: context.run_dir}, effect.timeout or step.timeout
+    )

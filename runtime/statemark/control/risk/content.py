@@ -38,9 +38,9 @@ def _plain(part: Any, spell: Callable[[str], str]) -> Any:
             steps = sorted(part.steps.items())
             return plain([part.start, part.inputs, part.outputs, dict(steps)])
         case Step():
-            keys = [
-                each.name for each in fields(part) if each.name not in ("title", "text")
-            ]
+            # `renewed_by` follows from the transitions.
+            left_out = ("title", "text", "renewed_by")
+            keys = [each.name for each in fields(part) if each.name not in left_out]
             data = {key: plain(getattr(part, key)) for key in keys}
             choices = part.choices
             return data | {

@@ -1,0 +1,89 @@
+"""The failures that a run has gone on past. The next question shows them to the person.
+
+A failure is forgotten when its step is tried again, so a test that was repaired is not listed.
+"""
+
+from collections.abc import Callable
+from textwrap import indent
+from typing import TypedDict
+
+from ..errors import count
+from .context import Context
+
+_MOST_LINES, _MOST_OUTPUTS, _LONGEST_OUTPUT = 50, 3, 2000
+
+
+class Tolerated(TypedDict):
+    call: int
+    clock: int
+    step: str | None  # None if a later visit does not make up for it
+    summary: str
+    output: str
+
+
+def record(
+    context: Context, summary: str, output: str = "", is_final: bool = False
+) -> None:
+    """Remember a failure of the present step."""
+    cursor = context.cursor
+    if context.call["caller"]:
+        summary = f"In `{context.workflow.name}`: {summary}"
+    entry = Tolerated(
+        call=context.call["id"],
+        clock=cursor.clock,
+        step=None if is_final else cursor.step,
+        summary=summary,
+        output=output[-_LONGEST_OUTPUT:].strip("\n"),
+    )
+    cursor.tolerated = context.link([entry], cursor.tolerated)
+
+
+def forget_step(context: Context) -> None:
+    """The present step is being tried again."""
+    place = context.call["id"], context.cursor.step
+    _forget(context, lambda entry: (entry["call"], entry["step"]) == place)
+
+
+def forget_call(context: Context) -> None:
+    """The present call has failed, and that one failure stands for all within it."""
+    _forget(context, lambda _: True)
+
+
+def _forget(context: Context, is_over: Callable[[Tolerated], bool]) -> None:
+    cursor = context.cursor
+    own, older = context.split(cursor.tolerated, after=context.call["id"])
+    cursor.tolerated = context.link((e for e in own if not is_over(e)), older)
+
+
+def hand_up(branch: Context, parent: Context, label: str | int) -> None:
+    """Give the parent what a branch that has ended went past, or else the branch's own failure."""
+    own: list[Tolerated] = branch.unlink(branch.cursor.tolerated)
+    if branch.cursor.status == "finished":
+        parent.cursor.tolerated = parent.link(own, parent.cursor.tolerated)
+        return
+    why = branch.cursor.feedback or "\n".join(each["output"] for each in own)
+    what = f"Item {label + 1}" if isinstance(label, int) else f"The branch `{label}`"
+    record(parent, f"{what} of `{parent.cursor.step}` failed.", why)
+
+
+def listed(context: Context, shown: str) -> str:
+    """The list for a question. An output that is in `shown` already is not repeated."""
+    entries: list[Tolerated] = [
+        entry
+        for each in context.lineage()
+        for entry in each.unlink(each.cursor.tolerated)
+    ]
+    if not entries:
+        return ""
+    lines = ["The run has gone on past these failures:", ""]
+    if earlier := entries[:-_MOST_LINES]:
+        lines.append(f"- {count(len(earlier), 'earlier failure')}, which the log has.")
+    for age, entry in reversed(list(enumerate(entries[::-1][:_MOST_LINES]))):
+        lines.append(f"- {entry['summary']}")
+        if age < _MOST_OUTPUTS and _words(entry["output"]) not in _words(shown):
+            lines += ["", indent(entry["output"], " " * 6), ""]
+    return "\n".join(lines).rstrip()
+
+
+def _words(text: str) -> str:
+    return " ".join(text.split())
