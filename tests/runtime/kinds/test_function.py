@@ -265,3 +265,46 @@ def test_it_runs_in_each_item_of_a_call_and_a_misspelt_callee_is_warned_of(proje
     with pytest.warns(UserWarning, match="Did you mean `one`"):
         project.module("w").MACHINE().run(desk, callees={"onne": object()})
     assert [values for _, values in desk.calls] == [{"cents": 1}, {"cents": 2}]
+
+
+class Killed(BaseException):
+    pass
+
+
+def test_a_call_that_never_came_back_is_logged_and_limited(machine, project):
+    def die(step, **values):
+        raise Killed
+
+    store = sm.Store(project.root / ".statemark")
+    machine = machine()
+    machine().start(cents=1, store=store)
+    for _ in range(3):
+        with pytest.raises(Killed):
+            machine.open(store, "r1").run(SimpleNamespace(pay=die))
+    assert "its function was run again" in machine.open(store, "r1").messages[0]["text"]
+    handlers = in_turn({"receipt": "R"})
+    run = machine.open(store, "r1").run(handlers)
+    assert run.stop["reason"] == "limit" and handlers.calls == []
+    assert [e["again"] for e in run.log() if e["event"] == "lost"] == [
+        True,
+        True,
+        False,
+    ]
+    assert run.resolve("retry", by="me").run(handlers).status == "finished"
+
+
+@pytest.mark.parametrize("fault", [KeyError("x"), {"receipt": 1}])
+def test_a_call_that_came_back_badly_is_no_loss(machine, fault):
+    run, handlers = machine()().start(cents=1), in_turn(fault, {"receipt": "R"})
+    with pytest.raises((KeyError, sm.Refused)):
+        run.run(handlers)
+    events = [each["event"] for each in run.run(handlers).log()]
+    assert "handler-failed" in events and "lost" not in events
+
+
+def test_the_pause_before_a_retry_stops_growing(machine, monkeypatch):
+    pauses = []
+    monkeypatch.setattr("time.sleep", pauses.append)
+    run = machine(retries=5, retry_delay=100)().start(cents=1)
+    run.run(in_turn(*[sm.Transient()] * 6))
+    assert pauses == [100, 200, 300, 300, 300]

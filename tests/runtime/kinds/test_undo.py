@@ -340,3 +340,73 @@ def test_no_undo_begins_beside_a_script_that_a_killed_abort_left(
         assert effects(project) == ["a", "begun", "ended", "undo a-1"]
     finally:
         project.write("go", "")
+
+
+def left(project):
+    events = project.json("log", "r1")["events"]
+    return [each["message"] for each in events if each["event"] == "left"]
+
+
+LEFT = "`a` began but did not succeed, so it is not undone. See what it did."
+
+
+@pytest.mark.parametrize(
+    ("code", "keys", "named"),
+    [
+        ("sleep 9", {"timeout": 0.2}, [LEFT]),
+        ("kill -9 $$", {}, [LEFT]),
+        ("exit 0", {}, [LEFT]),  # with no outputs
+        ("exit 1", {}, []),
+    ],
+)
+def test_a_script_that_may_have_acted_is_named(project, code, keys, named):
+    add(project, undoable("a", "end", code=f"{{ {code}; }}", **keys))
+    run = project.json("start", "w", code=4)
+    assert left(project) == named
+    assert (LEFT in str(run["messages"])) == bool(named)
+
+
+@pytest.mark.parametrize("ending", ["abort", "fail"])
+def test_an_answer_that_its_check_refused_is_named(project, ending):
+    add(
+        project, action("a", "end", "fail", text=f"{undo('true')}\n\n{verify('false')}")
+    )
+    run = project.answer(project.json("start", "w"), "end")
+    project.json(
+        *["next", run["ticket"], "fail"] if ending == "fail" else ["abort", "r1"],
+        code=None,
+    )
+    assert left(project) == [LEFT]
+
+
+def test_an_answer_that_passes_at_the_second_try_is_undone_once(project):
+    fences = f"{undo('echo undone >> effects')}\n\n{verify('test -e ok')}"
+    add(project, action("a", "ask", text=fences), ASK)
+    run = project.answer(project.json("start", "w"), "ask")
+    project.write("ok", "")
+    project.answer(project.answer(run, "ask"), "fail", code=4)
+    assert (effects(project), left(project)) == (["undone"], [])
+
+
+@pytest.mark.parametrize(("was_called", "named"), [(True, [LEFT]), (False, [])])
+def test_a_function_is_named_once_it_has_been_called(project, was_called, named):
+    add(project, section("a", "function", undo=True, goto_on_success="end"))
+    run = (
+        project.module("w").MACHINE().start(store=sm.Store(project.root / ".statemark"))
+    )
+
+    class Handlers:
+        def a(self, step):
+            project.json("abort", "r1")
+
+    run.run(Handlers()) if was_called else run.abort()
+    assert left(project) == named
+
+
+def test_what_is_not_undone_is_named_with_its_item(project):
+    project.add("one", workflow(undoable("a", "end"), END, FAIL, inputs={"n": "str"}))
+    keys = {"for_each": {"n": "['x', 'y']"}, "goto_on_success": "ask"}
+    add(project, section("All", "call", workflow="one", **keys), ASK)
+    project.json("start", "w")
+    project.json("abort", "r1", "--no-undo")
+    assert left(project) == ['Not undone: `a` ("y"), `a` ("x").']

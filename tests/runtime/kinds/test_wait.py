@@ -233,3 +233,9 @@ def test_a_duration_that_cannot_be_read_is_an_error_on_its_line(project, wrong):
 def test_keys_that_do_not_go_together_are_one_error(project, step):
     project.add("w", workflow(step, END))
     assert len(project.json("check", code=1)["diagnostics"]) == 1
+
+
+def test_a_look_that_hangs_is_ended_at_the_deadline(project):
+    hangs = poll("sleep 600", every=0.1, deadline=0.2, goto_on_deadline="fail")
+    project.add("w", workflow(hangs, END, FAIL))
+    assert "timed out" in project.json("start", "w", code=4)["text"]
