@@ -3,7 +3,6 @@
 import pytest
 from kit import END, FAIL, action, branch, fork, script, var, workflow
 
-
 PLAN = var("plan")
 
 
