@@ -21,8 +21,8 @@ inputs:
     description: The token that writes the comment.
     default: ${{ github.token }}
 
-# The checkout is untrusted. Python's -I keeps it off the import path, and values
-# reach the scripts only through the environment.
+# The checkout is untrusted. Python's -I keeps it off the import path, values
+# reach the scripts only through the environment, and quote.sed guards the log.
 runs:
   using: composite
   steps:
@@ -48,7 +48,8 @@ runs:
       env:
         PYTHON: ${{ steps.install.outputs.python }}
       run: |
-        "$PYTHON" -I -m statemark_cli check --format github
+        "$PYTHON" -I -m statemark_cli check --format github 2>&1 |
+          sed -E -f "$GITHUB_ACTION_PATH/action/quote.sed"
 
     - id: drift
       name: Check the generated files
@@ -59,8 +60,9 @@ runs:
         PYTHON: ${{ steps.install.outputs.python }}
       run: |
         # The step before has annotated the workflows' own mistakes.
-        "$PYTHON" -I -m statemark_cli compile --check --format github |
-          sed -E '/^::[a-z]+ [^:]*title=(drift|name-clash)::/!s/^::/statemark: /'
+        "$PYTHON" -I -m statemark_cli compile --check --format github 2>&1 |
+          sed -E '/^::[a-z]+ [^:]*title=(drift|name-clash)::/!s/^:://' |
+          sed -E -f "$GITHUB_ACTION_PATH/action/quote.sed"
 
     - id: base
       name: Fetch the base
@@ -109,8 +111,7 @@ runs:
         if [[ -n $BASE ]]; then
           status=0
           "$PYTHON" -I -m statemark_cli diff "$BASE" --format markdown --fail-on-risky > "$report" 2> "$report.log" || status=$?
-          # The prefix keeps quoted text from being read as a command to the runner.
-          sed 's/^/statemark: /' "$report.log"
+          sed -E -f "$GITHUB_ACTION_PATH/action/quote.sed" "$report.log"
         fi
         problem="A change is risky. See the job summary."
         if [[ ! -s $report ]]; then

@@ -230,6 +230,18 @@ def test_one_comment_is_kept_up_to_date_even_when_checks_fail(hub):
     assert "could not be compared" in own["body"]
 
 
+@pytest.mark.parametrize("place", ["workflow", "settings"])
+def test_a_checkouts_text_is_no_command_to_the_runner(hub, place):
+    command = "##[stop-commands]x"
+    if place == "settings":
+        hub.project.write("statemark.toml", f'"{command}\\r::add-mask::e" = 1')
+    hub.commit(workflow(action("Work", command), END), compiled=False)
+    job = hub.job()
+    assert job.failed == ["check", "drift"] and "[stop-commands]x" in job.log
+    assert "##[" not in job.log
+    assert set(re.findall(r"^\s*::([\w-]+)", job.log, re.M)) <= {"error", "warning"}
+
+
 def test_a_fork_gets_the_summary_and_none_of_its_code_is_imported(hub):
     hub.api.is_read_only = True
     for name in ("statemark_cli", "click", "json", "black", "sitecustomize"):
