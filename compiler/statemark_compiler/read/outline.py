@@ -1,6 +1,7 @@
 """The headings of a Markdown file, and which of them are steps."""
 
 import re
+import unicodedata
 from collections import Counter
 from itertools import groupby, pairwise
 from typing import NamedTuple
@@ -29,6 +30,7 @@ _NUMBERED = re.compile(
     rf"|[^\W\d_]+\s+#?{_NUMBER}{_MARK}|{_NUMBER}(?:{_MARK}|\s))",
     re.IGNORECASE,
 )
+_ALSO_IN_ANCHORS = re.compile("[- Ⓐ-ⓩ🄰-🅉🅐-🅩🅰-🆉]")
 
 
 class Heading(NamedTuple):
@@ -106,10 +108,20 @@ def anchors(headings: list[Heading]) -> dict[str, Heading]:
         text = "".join(
             each.content for each in inline if each.type in ("text", "code_inline")
         )
-        kept = (
-            char for char in text.lower() if char in " _-" or is_word_character(char)
-        )
-        anchor = normal("".join(kept).replace(" ", "-"))
-        found[f"{anchor}-{seen[anchor]}" if seen[anchor] else anchor] = heading
-        seen[anchor] += 1
+        kept = "".join(filter(_is_kept_in_anchor, text.lower()))
+        anchor = slug = normal(kept.replace(" ", "-"))
+        while anchor in found:
+            seen[slug] += 1
+            anchor = f"{slug}-{seen[slug]}"
+        found[anchor] = heading
     return found
+
+
+def _is_kept_in_anchor(char: str) -> bool:
+    """As in github-slugger: letters, even circled ones, marks, digits and connectors."""
+    category = unicodedata.category(char)
+    return (
+        category[0] in "LM"
+        or category in ("Nd", "Nl", "Pc")
+        or bool(_ALSO_IN_ANCHORS.match(char))
+    )
