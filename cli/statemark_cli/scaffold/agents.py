@@ -32,8 +32,9 @@ class _Hooks(NamedTuple):
 
     @property
     def command(self) -> str:
-        # The file is shared with people who may not have statemark, and exit 2 would block their agent.
-        return f'PATH="{self.venvs}:$PATH" statemark hook 2>/dev/null || true'
+        # The file is shared with people who have no statemark, and a failure would block their agent.
+        # On Windows, Copilot CLI hands this to PowerShell, which has no `true` and may have no `||`.
+        return f'PATH="{self.venvs}:$PATH" statemark hook 2>/dev/null; exit 0'
 
 
 _HOOKS = {
@@ -50,6 +51,8 @@ _HOOKS = {
         ("Bash",),
     ),
 }
+# What an earlier `init` wrote for Claude Code.
+_BLOCKS_POWERSHELL = _HOOKS["claude"].command.replace("; exit 0", " || true")
 
 
 def add_agents(plan: Plan, agents: tuple[str, ...]) -> None:
@@ -61,6 +64,11 @@ def add_agents(plan: Plan, agents: tuple[str, ...]) -> None:
     if _HOOKS["codex"].file in (*plan.created, *plan.updated):
         plan.notes.append(
             "Codex runs these hooks only once you trust the project and approve each in `/hooks`."
+        )
+    if "cursor" in agents:
+        plan.notes.append(
+            "Cursor gets hooks only from `init --agent claude`, and only while its setting"
+            " “Include third-party Plugins, Skills, and other configs” is on."
         )
 
 
@@ -121,6 +129,9 @@ def _merge_hooks(settings: dict[str, Any], hooks: _Hooks) -> bool:
         groups = settings.setdefault("hooks", {}).setdefault(event, [])
         keys = {"matcher": matcher} if event == "PreToolUse" else {}
         found = [group for group in groups if _ours_in(group)]
+        for handler in (each for group in found for each in _ours_in(group)):
+            if handler["command"] == _BLOCKS_POWERSHELL:
+                handler["command"] = hooks.command
         if not found:
             handler = {"type": "command", "command": hooks.command}
             groups.append({**keys, "hooks": [handler]})

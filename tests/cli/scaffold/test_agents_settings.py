@@ -1,5 +1,7 @@
 """Adding the hooks to an agent's own settings."""
 
+import json
+
 FILE = ".claude/settings.json"
 
 
@@ -12,3 +14,21 @@ def test_a_number_that_cant_be_written_back_is_refused(project):
 def test_hooks_that_are_switched_off_are_noted(project):
     project.write(FILE, '{"disableAllHooks": true}')
     assert "disableAllHooks" in project.cli("init", "--agent=claude").out
+
+
+def test_the_command_that_blocked_powershell_is_replaced(project):
+    call = 'PATH="${CLAUDE_PROJECT_DIR:-.}/.venv/bin:$PATH" statemark hook 2>/dev/null'
+    commands = {"Stop": f"{call} || true", "SessionStart": "uv run statemark hook"}
+    hooks = {key: [{"hooks": [{"command": each}]}] for key, each in commands.items()}
+    project.write(FILE, json.dumps({"hooks": hooks}))
+    project.json("init", "--agent=claude")
+    hooks = json.loads(project.read(FILE))["hooks"]
+    assert {key: each[0]["hooks"][0]["command"] for key, each in hooks.items()} == {
+        "Stop": f"{call}; exit 0",
+        "SessionStart": "uv run statemark hook",
+        "PreToolUse": f"{call}; exit 0",
+    }
+
+
+def test_cursors_setting_is_named(project):
+    assert "third-party" in project.cli("init", "--agent=cursor").out
