@@ -75,7 +75,7 @@ def resolve(context: Context, ticket: int, answer: Resolution) -> Work[Refused |
             return refusal
     elif answer.choice == "done" and not cursor.undoing:
         target, step = _route(context, answer), context.step
-        declared = step.choices[target] if step.waits_for else step.outputs
+        declared = step.choices[target] if step.waits_for else offered["done"]
         values = yield from admit_all(context, declared, answer.values, "`done`")
     elif answer.choice == "correct":
         target = _route(context, answer)

@@ -30,6 +30,7 @@ class Result(NamedTuple):
     stderr: str | LongText = ""
     outputs: str = ""
     timed_out: bool = False
+    cut: Mapping[str, str] = {}  # why `stdout`, `stderr` or `outputs` is not whole
 
 
 class Request(NamedTuple):

@@ -94,6 +94,7 @@ class Stop(TypedDict):
     lag: NotRequired[int | None]
     check: NotRequired[str]  # the gate's check or the limit that said no
     suspects: NotRequired[list[str]]
+    lacks: NotRequired[list[str]]  # saved output that is not whole, which `done` gives
     files: NotRequired[dict[str, str]]  # the hash of each file that a question shows
 
 

@@ -80,7 +80,12 @@ def stop_choices(context: Context) -> dict[str, Mapping[str, Type]]:
     names = ("retry", "done", "abort") if context.cursor.undoing else names
     offered: dict[str, Mapping[str, Type]] = {name: {} for name in names}
     if "done" in offered:
-        offered["done"] = step.outputs
+        lacking = {
+            name: step.declared()[name]
+            for name in stop.get("lacks", ())
+            if name in step.declared()
+        }
+        offered["done"] = {**step.outputs, **lacking}
     if "correct" in offered and (value := stop.get("value")):
         offered["correct"] = {value: context.workflow.types[value]}
     return offered

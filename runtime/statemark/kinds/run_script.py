@@ -1,7 +1,7 @@
 """A step that runs a script."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from textwrap import indent
 from typing import Any
@@ -11,10 +11,10 @@ from ..engine.arrival import admit_all
 from ..engine.context import Context
 from ..engine.effects import Result, Work
 from ..engine.state import Binding
-from ..errors import Refused
-from ..model.text import Script
+from ..errors import Refused, listing
+from ..model.text import If, Script, Value
 from ..model.types import STR, Type
-from ..model.workflow import Edge, Step
+from ..model.workflow import Edge, Step, Workflow
 from .output_file import output_pairs
 from .scripted import MALFORMED, TAIL, Scripted, how_it_ended, last_words
 
@@ -67,25 +67,52 @@ class RunScript(Scripted):
     def act_on(self, context: Context, result: Result) -> Work[None]:
         code = result.code
         saved: dict[str, Binding] = {}
-        for name, stream in (
-            (self.save_stdout_to, result.stdout),
-            (self.save_stderr_to, result.stderr),
+        cut: dict[str, str] = (
+            {}
+        )  # what a later step would take for whole, and why it is not
+        for name, stream, why in (
+            (self.save_stdout_to, result.stdout, result.cut.get("stdout")),
+            (self.save_stderr_to, result.stderr, result.cut.get("stderr")),
         ):
-            if name is not None:
+            if name and why and _is_worked_with(context.workflow, name):
+                cut[name] = why
+            elif name is not None:
                 saved[name] = {"value": context.heap.put_text(stream), "raw": True}
 
-        def stop_in_doubt(what_happened: str) -> None:
+        def stop_in_doubt(what_happened: str, partial: Iterable[str]) -> None:
             if code:
                 _note_failure(context, self, result, code, shown=())
             context.bind(saved, self.goto_on_success)
             message = f"The irreversible step `{self.id}` {what_happened}"
-            context.halt(reason="outcome-unknown", message=message)
+            lacks = [
+                each for each in partial if _is_worked_with(context.workflow, each)
+            ]
+            if lacks and context.is_in_force("whole-output"):
+                message += f"\nLater steps need all of {listing(lacks)}, so `done` takes that too."
+                context.halt(reason="outcome-unknown", message=message, lacks=lacks)
+            else:
+                context.halt(reason="outcome-unknown", message=message)
 
         if code is None or (self.irreversible and _was_cut_off(context, self, result)):
             how = "timed out" if result.timed_out else "was cut off"
             if code in _KILLED and not result.timed_out:
                 how = f"exited with {code}, as when its tool is killed"
-            stop_in_doubt(f"{how}. It may or may not have taken effect.")
+            stop_in_doubt(f"{how}. It may or may not have taken effect.", self.saved)
+            return
+
+        parts = {f"`{name}`": why for name, why in cut.items()}
+        if code == 0 and self.outputs and "outputs" in result.cut:
+            parts["$STATEMARK_OUTPUT"] = result.cut["outputs"]
+        if parts:
+            lost = " and ".join(
+                f"part of {what} is lost ({why})" for what, why in parts.items()
+            )
+            if self.irreversible:
+                stop_in_doubt(f"exited with {code}, but {lost}.", cut)
+            else:
+                ending = how_it_ended(result, f"`{self.id}`").removesuffix(".")
+                message = f"{ending}, but {lost}. `retry` runs it again."
+                context.halt(reason="error", message=message)
             return
 
         if code == 0 and self.outputs:
@@ -99,7 +126,8 @@ class RunScript(Scripted):
                 if self.irreversible and context.is_in_force("bad-outputs"):
                     stop_in_doubt(
                         f"succeeded, but its outputs can't be used. {refusal}\n"
-                        "If it took effect, answer `done` with the right outputs."
+                        "If it took effect, answer `done` with the right outputs.",
+                        partial=(),
                     )
                     return
                 code = MALFORMED
@@ -134,6 +162,22 @@ class RunScript(Scripted):
             self.leave_by(context, target)
         else:
             context.go(target, told)
+
+
+def _is_worked_with(workflow: Workflow, name: str) -> bool:
+    """Whether it does more than fill a text, whose reader would see the note that it is cut."""
+    steps = workflow.steps.values()
+    texts = [workflow.brief, *(step.text for step in steps if step.shows_text)]
+    return (
+        name in workflow.uses
+        or any(name in step.reads() for step in steps if not step.shows_text)
+        or any(
+            name in piece.expr.reads
+            for text in texts
+            for piece in text
+            if isinstance(piece, Value | If)
+        )
+    )
 
 
 def _is_told(following: Step, saved: Sequence[str], shown: Sequence[str]) -> bool:

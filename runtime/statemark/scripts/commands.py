@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ..errors import Refused
 from ..model.values import MAX_SIZE
+from .supervisor import is_full
 
 
 def call(argv: Sequence[str], root: Path, timeout: float, stdin: str = "") -> str:
@@ -56,5 +57,8 @@ def call(argv: Sequence[str], root: Path, timeout: float, stdin: str = "") -> st
             raise Refused(
                 "command-failed", f"`{argv[0]}` printed over {MAX_SIZE >> 20} MB."
             )
+        if is_full(out.fileno()):
+            message = f"The output of `{argv[0]}` may be cut short: the disk is full."
+            raise Refused("command-failed", message)
         out.seek(0)
         return out.read().decode(errors="replace")

@@ -279,7 +279,17 @@ def _result(stem: str, recorded: dict[str, Any]) -> Result:
     with suppress(OSError), open(f"{stem}.outputs", "rb") as file:
         outputs = file.read(min(os.fstat(file.fileno()).st_size, MAX_SIZE + 1))
     text = text_from(outputs, errors="replace").replace("\r\n", "\n")
-    return Result(recorded["code"], out, err, text, recorded["timed_out"])
+    sizes = {
+        "stdout": recorded["out"],
+        "stderr": recorded["err"],
+        "outputs": (len(outputs), recorded.get("outputs_full")),
+    }
+    cut = {
+        name: "the disk was full" if is_full else f"it is over {MAX_SIZE >> 20} MB"
+        for name, (size, is_full) in sizes.items()
+        if is_full or size > MAX_SIZE
+    }
+    return Result(recorded["code"], out, err, text, recorded["timed_out"], cut)
 
 
 def _stream(path: str, kept: int, unwritten: int) -> str | LongText:

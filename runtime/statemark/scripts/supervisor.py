@@ -23,6 +23,7 @@ KEPT_AT_EACH_END = 32 * 1024 * 1024
 RESULT_SIZE = 256
 GRACE_SECONDS = 5
 _POLL_SECONDS = 0.05
+_DRAIN_SECONDS = 2  # for output that keeps coming after the script has ended
 _NUMBERS_TRIED = 100_000  # all that macOS has
 
 
@@ -223,7 +224,25 @@ def run_job(job: dict[str, Any], child_ended: int) -> dict[str, Any] | None:
     }
     with suppress(OSError):  # so that outputs cut short by a power cut are noticed
         result["outputs"] = os.path.getsize(stem + ".outputs")
+    if is_full(stem + ".outputs"):
+        result["outputs_full"] = True
     return None if os.path.exists(cancel) else result
+
+
+def is_full(file: str | int) -> bool:
+    """Whether the file can't take one more byte, as after a write that was cut short.
+
+    Scripts write to it themselves, and few of them check for errors.
+    """
+    try:
+        with open(file, "r+b", buffering=0, closefd=isinstance(file, str)) as opened:
+            size = opened.seek(0, os.SEEK_END)
+            opened.write(b"\n")
+            opened.truncate(size)
+            opened.seek(size)
+    except OSError as error:
+        return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return False
 
 
 def _pump(
@@ -270,10 +289,12 @@ def _pump(
             process.wait()
         else:
             copy(min(left, _POLL_SECONDS))
-    # A moment more for `exec > >(tee log)`, but none for what was left in the background.
-    deadline = time.monotonic() + 0.1
-    while spools and (left := deadline - time.monotonic()) > 0:
-        copy(left)
+    # A moment more for `exec > >(tee log)`, but no waiting on a silent server.
+    deadline = time.monotonic() + _DRAIN_SECONDS
+    while spools and select.select(list(spools), [], [], 0.1)[0]:
+        copy(0)
+        if time.monotonic() > deadline:
+            break
     # A server that the script left behind must not die of a closed pipe.
     for pipe in spools:
         with suppress(OSError):
