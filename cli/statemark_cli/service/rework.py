@@ -1,9 +1,11 @@
 """Work that came back: the loops of a run that a failure or a choice caused."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from statemark.engine.state import Event
+from statemark.kinds.run_script import RunScript
 from statemark.model.workflow import Step, Workflow
 
 from .visits import Return, Visit, returns
@@ -11,6 +13,7 @@ from .visits import Return, Visit, returns
 # The workflow of a visit, if it can be had. The log does not say what else a step could choose.
 WorkflowOf = Callable[[Event], Workflow | None]
 _UNCHOSEN = ("exhausted", "deadline", "branch")
+_SLEEP = re.compile(r"(#.*\n)*\s*sleep\b[^;&|\n]*\s*")
 
 
 class Rework(NamedTuple):
@@ -63,27 +66,46 @@ def _work_in(visits: Iterable[Visit], *, only_failed: bool = False) -> list[Visi
 
 
 def _of_loop(lap: list[Visit], workflow_of: WorkflowOf) -> Rework | None:
-    if not any(each.has_worked for each in lap):  # a poll, or a script that tries again
-        return None
+    """What a failure or a choice in the lap sent back: the work in it, or else that before it."""
     workflow = workflow_of(lap[0].event)
     if workflow and not all(each.step in workflow.steps for each in lap):
         workflow = None  # the run was migrated on the way
     for index in reversed(range(len(lap))):
         if lap[index].has_failed and _took_failure_route(lap, index, workflow):
-            return _of_failure(lap, index)
-    for index in reversed(range(1, len(lap))):
+            is_repaired = _has_repair(lap[index + 1 :], workflow_of)
+            return _of_failure(lap, index, is_repaired)
+    for index in reversed(range(len(lap))):
         judges = _judges(lap, index, workflow)
         if judges and _chose_to_return(lap, index, workflow):
             judged = [
                 each for each in lap[: lap.index(judges[-1])] if each not in judges
             ]
-            return Rework(_work_in(judged), judges[-1].step, "choice")
+            visits = _work_in(judged)
+            # With no work before the loop was entered, it is a loop over tasks.
+            is_review = any(each.is_work for each in lap[0].way()[:-1])
+            if not visits and is_review and _has_repair(lap[index + 1 :], workflow_of):
+                visits = _work_in(filter(None, [lap[0].latest_work]))
+            return Rework(visits, judges[-1].step, "choice")
     return None
 
 
-def _of_failure(lap: list[Visit], index: int) -> Rework | None:
+def _has_repair(visits: list[Visit], workflow_of: WorkflowOf) -> bool:
+    """Whether any is work, or a script that does more than sleep."""
+    for visit in (each for outer in visits for each in outer.with_inner()):
+        if visit.has_worked:
+            return True
+        if visit.kind == "run_script":
+            workflow = workflow_of(visit.event)
+            step = workflow.steps.get(visit.step) if workflow else None
+            pieces = step.script.pieces() if isinstance(step, RunScript) else []
+            code = "".join(each for each in pieces if isinstance(each, str))
+            if not _SLEEP.fullmatch(code):
+                return True
+    return False
+
+
+def _of_failure(lap: list[Visit], index: int, is_repaired: bool) -> Rework | None:
     failed, after = lap[index], lap[index + 1 :]
-    is_repaired = any(each.has_worked for each in after)
     if not is_repaired and any(each.kind == "wait" for each in after):
         return None  # a poll
     visits = _work_in(lap[:index])
@@ -137,7 +159,7 @@ def _judges(lap: list[Visit], index: int, workflow: Workflow | None) -> list[Vis
 def _chose_to_return(lap: list[Visit], index: int, workflow: Workflow | None) -> bool:
     """Whether another choice could have finished without the lap's first step, and this can't."""
     if workflow is None:
-        return lap[index].kind == "ask_human" and index == len(lap) - 1
+        return lap[index].kind == "ask_human" and 0 < index == len(lap) - 1
     first, taken = lap[0].step, lap[(index + 1) % len(lap)].step
     step = workflow.steps[lap[index].step]
     avoided = {first, step.id}

@@ -41,6 +41,11 @@ class Visit:
     def kind(self) -> str:
         return str(self.event.get("kind"))
 
+    @property
+    def is_work(self) -> bool:
+        """A person's bare yes makes nothing that could need repair."""
+        return self.has_worked and (self.kind != "ask_human" or bool(self.results))
+
     def way(self) -> list["Visit"]:
         """From the start of its scope up to itself."""
         way = [self]
@@ -89,7 +94,7 @@ def returns(log: Sequence[Event]) -> Iterator[Return]:
                     lap = way[steps.index(event["step"]) :]
                     yield Return(event, lap)
                     before = lap[0].before
-                work = last and (last if _is_work(last) else last.latest_work)
+                work = last and (last if last.is_work else last.latest_work)
                 scope.last = Visit(event, position, scope, before, work)
                 scope.visits.append(scope.last)
                 seen.setdefault(path, []).append(scope.last)
@@ -115,11 +120,6 @@ def returns(log: Sequence[Event]) -> Iterator[Return]:
                     scopes[path] = _go_back_to(target)
             case _ if last and last.step == event["step"]:
                 _note(last, event, position)
-
-
-def _is_work(visit: Visit) -> bool:
-    """A person's bare yes makes nothing that could need repair."""
-    return visit.has_worked and (visit.kind != "ask_human" or bool(visit.results))
 
 
 def _open(above: Scope) -> Scope:

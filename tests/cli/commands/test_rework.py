@@ -52,6 +52,41 @@ CAME_BACK = {
         "edit,test,test",
         "edit",
     ),
+    "repaired by a script": (
+        [EDIT, flaky("fix"), script("Fix", "touch formatted", "test", "fail")],
+        "test",
+        "edit",
+    ),
+    "reviewed, and repaired twice": (
+        [EDIT, action("Test", "fix", "end"), action("Fix", "test")],
+        "test,fix,test,fix,test,end",
+        "edit fix",
+    ),
+    "reviewed, and repaired by a script": (
+        [EDIT, action("Test", "fix", "end"), script("Fix", "true", "test", "fail")],
+        "test,fix,end",
+        "edit",
+    ),
+    "tested, reviewed and repaired": (
+        [
+            EDIT,
+            script("Test", "true", "review"),
+            action("Review", "fix", "end"),
+            action("Fix", "test"),
+        ],
+        "test,fix,test,end",
+        "edit",
+    ),
+    "a verdict, and a repair": (
+        [
+            EDIT,
+            action("Test", "route", outputs={"ok": "bool"}),
+            choosing("Route", "not ok", "fix"),
+            action("Fix", "test"),
+        ],
+        "test,route ok=false,test,route ok=true",
+        "edit",
+    ),
     "a repair with no work before it": (
         [
             script(
@@ -153,7 +188,15 @@ NO_REWORK = {
         [calling("One", "item", "test"), flaky("two", "two"), calling("Two", "item")],
         "end,end",
     ),
-    "a poll": ([EDIT, flaky("nap"), script("Nap", "true", "test", "fail")], "test"),
+    "a poll": ([EDIT, flaky("nap"), script("Nap", "sleep 0", "test", "fail")], "test"),
+    "a review that passes": (
+        [EDIT, action("Test", "fix", "end"), action("Fix", "test")],
+        "test,end",
+    ),
+    "a later step's own choice": (
+        [EDIT, action("Test", "test", "end")],
+        "test,test,end",
+    ),
     "its own choice": ([action("Edit", "edit", "end")], "edit,end"),
     "round after success": (
         [action("Pick", "edit", "end"), action("Edit", "pick", "fail")],
