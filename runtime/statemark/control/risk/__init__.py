@@ -10,6 +10,7 @@ from .forks import renamed_branch_risks
 from .guards import Risk, guard_risks, guarded_workflows, is_altered, unpassed
 from .renames import find_renames, renamed
 from .tools import tool_risks
+from .undos import undo_risks
 
 __all__ = [
     "Feeding",
@@ -76,6 +77,7 @@ def risks_in(feeding: Feeding) -> Iterator[tuple[str, Risk]]:
         ]
         yield from ((name, risk) for risk in dict.fromkeys(found))
     yield from tool_risks(were, now)
+    yield from undo_risks(feeding)
 
 
 def risks(

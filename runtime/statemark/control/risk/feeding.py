@@ -78,8 +78,10 @@ def ways_on(step: Step) -> dict[tuple[str, str], str]:
             ways[str(edge.kind), label] = edge.target
     if isinstance(step, Finish):
         ways["outcome", ""] = FAILS if step.outcome == "failed" else SUCCEEDS
-    elif isinstance(step, Parallel) or (
-        isinstance(step, Call) and not step.save_failed_to
+    elif (
+        isinstance(step, Parallel)
+        or (isinstance(step, Call) and not step.save_failed_to)
+        or (step.is_function and not step.undoes)
     ):
         ways.setdefault(("failure", ""), FAILS)
     return ways
@@ -122,6 +124,7 @@ class Version:
         # From each step, the first one that matters, which may be itself. None if none does.
         self.first: dict[str, str | None] = {}
         self.may_stop = self._may_stop()
+        self.callees: dict[str, list[Version]] = {}  # by the id of the call
 
     def leading_to(self, ends: Iterable[str]) -> dict[str, str]:
         """The steps from which one of these can be reached, each with a nearest one."""
@@ -193,7 +196,7 @@ class _Sweep:
             for name in step.declared():
                 self.setters.setdefault(name, []).append(step)
         self.followed = 0  # how many of the values have been followed to their setters
-        self.callees = {
+        version.callees = {
             step.id: list(self._callees(step, program))
             for step in self.workflow.steps.values()
             if isinstance(step, Call)
@@ -361,7 +364,7 @@ class _Sweep:
             _note(found.holds, ["action"], found.working[call.id])
         whole = self._own_goal(call) if call.irreversible else found.holds.get("whole")
 
-        for callee in self.callees[call.id]:
+        for callee in self.version.callees[call.id]:
             theirs = callee.feeders
             _note(theirs.steps, [SUCCEEDS], on_success)
             _note(theirs.steps, [FAILS], on_failure)
