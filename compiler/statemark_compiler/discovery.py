@@ -35,6 +35,11 @@ class Files(Protocol):
     def exists(self, name: str) -> bool: ...
 
 
+def is_passed_over(name: str) -> bool:
+    """Whether a file or folder below a workflow folder is hidden, or holds others' packages."""
+    return name.startswith(".") or name in ("node_modules", "site-packages")
+
+
 class LocalFiles:
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -52,7 +57,7 @@ class LocalFiles:
                     os.scandir(real), key=lambda each: each.is_symlink(), reverse=True
                 ):
                     name = posixpath.normpath(f"{here}/{entry.name}")
-                    if entry.name.startswith("."):
+                    if is_passed_over(entry.name):
                         continue
                     if entry.is_dir():
                         pending.append(name)

@@ -12,6 +12,8 @@ from statemark.errors import Refused
 from statemark.project.files import MAX_FILE_SIZE, Unreadable, read_bytes
 from statemark.project.root import SETTINGS_FILES, Project, read_settings
 
+from ..discovery import is_passed_over
+
 _LINK = "120000"
 _MOST_LINKS = 20
 
@@ -122,7 +124,9 @@ class RevisionFiles:
             prefix = "" if real == "." else f"{real}/"
             for name, (mode, *_) in self.blobs.items():
                 rest = name.removeprefix(prefix)
-                if name.startswith(prefix) and "/." not in f"/{rest}":
+                if name.startswith(prefix) and not any(
+                    map(is_passed_over, rest.split("/"))
+                ):
                     path = posixpath.normpath(f"{here}/{rest}")
                     pending += [path] * (mode == _LINK)
                     yield path

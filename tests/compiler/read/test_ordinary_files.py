@@ -104,3 +104,10 @@ def test_foreign_braces_stay_beside_real_jinja(project, braces):
 def test_a_readme_that_shows_a_workflow_is_none(project):
     project.add("README", f"# Notes\n\n````markdown\n{CLEAN}````\n")
     assert project.json("list")["workflows"] == []
+
+
+def test_installed_packages_are_not_searched_for_workflows(project):
+    project.write("statemark.toml", 'workflow_dirs = ["."]')
+    for folder in ("mine", "node_modules/theirs", "venv/lib/site-packages/theirs"):
+        project.write(f"{folder}/w.md", CLEAN)
+    assert [each["name"] for each in project.json("list")["workflows"]] == ["mine/w"]
