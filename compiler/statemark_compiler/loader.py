@@ -2,12 +2,13 @@
 
 from statemark.engine.effects import Linked, Listed
 from statemark.errors import Refused
-from statemark.model.headers import header_of, with_header
+from statemark.model.headers import header_of, with_header, with_warnings
 from statemark.project import modules
 from statemark.project.loading import GeneratedLoader, is_from_present_sources, listed
 from statemark.project.modules import link_with
 from statemark.project.root import Project
 
+from .diagnostics import as_line
 from .discovery import Entry
 from .workspace import Workspace
 
@@ -87,4 +88,5 @@ def _compiled(workspace: Workspace, entry: Entry) -> str:
 
     document = workspace.valid(entry)
     body = module_body(document.workflow, max_shown=workspace.project.max_shown)
-    return with_header(body, document.sources)
+    warnings = [as_line(each.to_json()) for each in document.diagnostics]
+    return with_header(with_warnings(body, warnings), document.sources)

@@ -1,19 +1,27 @@
 """The outside world of a run that a command moves."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from statemark.driving.host import Host, Listener
 from statemark.engine.effects import Linked, Listed
+from statemark.model.headers import warnings_in
 from statemark.project.root import Project
 
 from ..output.terminal import tell
 
+Warn = Callable[[str], None]
 
-def host_for(project: Project, folder: str) -> Host:
-    """`folder` is the current one, from the project's root."""
-    return Host(project, _LazyLoader(project, folder), tell=tell, on_event=_spans())
+
+def host_for(project: Project, folder: str, warn: Warn | None = None) -> Host:
+    """`folder` is the current one, from the project's root.
+
+    `warn` is given the warnings of each workflow that is linked, and of its callees.
+    """
+    loader = _LazyLoader(project, folder, warn)
+    return Host(project, loader, tell=tell, on_event=_spans())
 
 
 def _spans() -> Listener | None:
@@ -28,8 +36,8 @@ def _spans() -> Listener | None:
 class _LazyLoader:
     """Most commands link no workflow, and so need not import the compiler at all."""
 
-    def __init__(self, project: Project, folder: str) -> None:
-        self.project, self.folder = project, folder
+    def __init__(self, project: Project, folder: str, warn: Warn | None) -> None:
+        self.project, self.folder, self.warn = project, folder, warn
 
     def _loader(self) -> Any:
         from statemark_compiler.loader import ProjectLoader
@@ -38,6 +46,12 @@ class _LazyLoader:
 
     def link(self, reference: str) -> Linked:
         linked: Linked = self._loader().link(reference)
+        # The settings may allow more than they did when the module was compiled.
+        allowed = [f" warning[{code}]: " for code in self.project.allow]
+        for text in linked["modules"].values():
+            for warning in warnings_in(text):
+                if self.warn and not any(each in warning for each in allowed):
+                    self.warn(warning)
         return linked
 
     def tagged(self) -> list[Listed]:

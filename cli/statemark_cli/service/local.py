@@ -13,15 +13,15 @@ from statemark.store.driver import StoredDriver
 
 from ..output.terminal import tell
 from .backend import HeldRun
-from .hosts import host_for
+from .hosts import Warn, host_for
 
 if TYPE_CHECKING:
     from statemark.store.finding import Found
 
 
 class LocalBackend:
-    def __init__(self, project: Project, folder: str) -> None:
-        self.project, self.folder = project, folder
+    def __init__(self, project: Project, folder: str, warn: Warn) -> None:
+        self.project, self.folder, self.warn = project, folder, warn
         self.store = Store(project.root / project.state_dir)
 
     def require(self, operation: str) -> None:
@@ -30,7 +30,7 @@ class LocalBackend:
     def create(self, name: str, inputs: dict[str, Any], key: str | None) -> HeldRun:
         from statemark.store.starting import create
 
-        host = host_for(self.project, self.folder)
+        host = host_for(self.project, self.folder, self.warn)
         return HeldRun(create(host, self.store.database, name, inputs, key))
 
     def launch(self, run: HeldRun) -> None:
@@ -43,7 +43,7 @@ class LocalBackend:
         row = self.store.row(run)
         is_ours = row.root == str(self.project.root)
         project = self.project if is_ours else project_at(Path(row.root))
-        host = host_for(project, self.folder)
+        host = host_for(project, self.folder, self.warn)
         return HeldRun(StoredDriver(host, self.store.database, row.id))
 
     def open_runs(self) -> list[str]:
@@ -66,7 +66,7 @@ class LocalBackend:
         from statemark.store.liveness import due
 
         notify_all(self.store.database, tell)
-        now = host_for(self.project, self.folder).answer(Now())
+        now = host_for(self.project, self.folder, self.warn).answer(Now())
         return (row.id for row in due(self.store.database, now))
 
     def logs(self) -> dict[str, list[Event]]:

@@ -32,6 +32,13 @@ class Settings:
         # Remarks that go beside a command's result, and are no part of its JSON.
         self.note: Callable[[str], None] = tell
         self.run: HeldRun | None = None  # the run that a refusal is about
+        self._warned: set[str] = set()
+
+    def warn(self, remark: str) -> None:
+        """As `note`, but once in a command."""
+        if remark not in self._warned:
+            self._warned.add(remark)
+            self.note(remark)
 
     @cached_property
     def project(self) -> Project:
@@ -64,7 +71,7 @@ class Settings:
         if options.get("temporal") or self.project.temporal_address:
             from .temporal import TemporalBackend
 
-            return TemporalBackend(self.project, self.folder, options, self.note)
+            return TemporalBackend(self.project, self.folder, options, self.warn)
         from .local import LocalBackend
 
         if options:
@@ -72,7 +79,7 @@ class Settings:
             tell(
                 f"Warning: {given} has no effect without `--temporal ADDRESS`. Using the local store."
             )
-        return LocalBackend(self.project, self.folder)
+        return LocalBackend(self.project, self.folder, self.warn)
 
     @property
     def program(self) -> str:

@@ -66,7 +66,7 @@ class TemporalBackend:
                 f"--{name.replace('_', '-')}",
                 *([] if value is True else [value]),
             ]
-        return Cluster(address, host_for(self.project, self.folder), program)
+        return Cluster(address, host_for(self.project, self.folder, self.note), program)
 
     def require(self, operation: str) -> None:
         raise Refused(

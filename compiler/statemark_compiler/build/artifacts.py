@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 from urllib.parse import quote
 
-from statemark.model.headers import digest, with_header
+from statemark.model.headers import digest, with_header, with_warnings
 from statemark.model.naming import module_parts
 from statemark.project.root import Project
 
+from ..diagnostics import as_line
 from ..emit import index
 from ..emit.diagram import dot, svg
 from ..emit.python.layout import with_methods_wrapped
@@ -62,7 +63,8 @@ def plan(
             files.pop(module, None)
             depth = module.count("/") + 1 if vendor else None
             body = module_body(workflow, depth, project.max_shown)
-            jobs.append(Job(module, body, document.sources))
+            warnings = [as_line(each.to_json()) for each in document.diagnostics]
+            jobs.append(Job(module, with_warnings(body, warnings), document.sources))
         if has_diagrams:
             folder = posixpath.dirname(stem) or "."
             links = {
