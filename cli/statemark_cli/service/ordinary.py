@@ -77,8 +77,7 @@ def notes_on(workspace: "Workspace", entry: "Entry") -> list[str]:
 
 def passed_over(workspace: "Workspace") -> list[str]:
     """A note for each file in a workflow folder that is no workflow, and looks like one."""
-    from statemark_compiler.read.foreign import numbered_steps
-    from statemark_compiler.read.near_misses import mistyped_block
+    from statemark_compiler.read.foreign import mistyped_block, numbered_steps
 
     notes = []
     for entry in workspace.ordinary_files():

@@ -1,163 +1,146 @@
-"""Fences that look meant to be a config block or a script, and are only text."""
+"""Fences that are meant as a config block or a script, and that Markdown makes mere text."""
 
 import re
 from collections.abc import Iterator
 from difflib import get_close_matches
-from typing import Literal, NamedTuple
+from itertools import pairwise
+from typing import NamedTuple
 
 from ..discovery import MARKERS
 from ..model import Document, Origin
+from .config import BadConfig, Config
+from .kinds import COMMON_KEYS, KINDS
 from .sections import CONFIG_LANGUAGES, Fence, Page, Section
 
-_SCRIPT_LANGUAGES = (
-    "bash",
-    "sh",
-    "shell",
-    "zsh",
-    "dash",
-    "ksh",
-    "python",
-    "python3",
-    "py",
-)
-_COMMENT = re.compile(r"(?<!`)<!--.*?(?:-->|\Z)", re.DOTALL)
-_FENCE_LINE = re.compile(r"([^`~]*)(`{2,}|~{3,})([^`]*)")
-_MISTYPED = re.compile(r"""'{3}(\w+ statemark.*)|```(\w+ statemark \w+ [^`]+)```""")
-_GATE_KEYS = re.compile(
-    r"""\brequire\W*[=:]|\bkind\W+(gate|ask_human)\b|\birreversible\W+true\b"""
-)
-_SPELLING = {
-    "script": "bash statemark script",
-    "check": "bash statemark verify",
-    "undo": "bash statemark undo",
-    "config block": "toml statemark",
-}
-
-Role = Literal["script", "check", "undo", "config block"]
+_SCRIPT_LANGUAGE = re.compile(r"(ba|z|da|k)?sh|shell|py(thon3?)?")
+_ROLES = {"script": "script", "verify": "check", "undo": "undo"}
+_STEP_KEYS = {*COMMON_KEYS, *(key for _, keys, _ in KINDS.values() for key in keys)}
+_COMMENT = re.compile(r"(?<!`)(<!--.*?(-->|\Z)|<pre\b.*?</pre>)", re.DOTALL)
+_FENCE_LINE = re.compile(r"([\s>*+\d.)-]*|.*>|.*: ?)(`{2,}|~{3,}|'{3})([^`]*)(`*)")
 
 
 class Dropped(NamedTuple):
     line: int
-    role: Role
+    role: str  # script, check, undo or config block
     cause: str
     hint: str
-    may_be_example: bool = True
+    may_be_example: bool = False
 
 
 def report_dropped_fences(
     document: Document, page: Page, section: Section, origin: Origin, kind: str | None
 ) -> None:
     """`kind` is None for a section that is no step."""
-    for found in (*_unmarked(section, kind), *_unparsed(page, section)):
-        if found.role == "check":
-            is_missed: object = kind == "request_action"
-        elif found.role == "undo":
-            is_missed = kind in ("request_action", "run_script")
-        elif found.role == "script":  # without it, a plain step goes to the agent
-            is_missed = (
-                kind in ("gate", "wait")
-                or (kind == "run_script" and section.script)
-                or ((section.is_step or section.fork) and kind == "request_action")
-            )
-        else:
-            is_missed = kind == "gate" or not section.config or not found.may_be_example
-        if is_missed:
+    for found in (*_unmarked(page, section, kind), *_unparsed(page, section)):
+        if not found.may_be_example or _has_use_for(found.role, section, kind):
             effect = "is never read" if found.role == "config block" else "never runs"
             message = f"This {found.role} {effect}: {found.cause}."
             place = page.place(found.line)
             document.report("dropped-fence", origin, place, message, found.hint)
 
 
-def _role(info: str) -> Role | None:
-    """What a fence's info was meant to mark, however it is spelt."""
-    plain = [word for word in info.lower().split() if "=" not in word]
-    words = re.findall(r"[^\W_]+", " ".join(plain))
-    is_marked = any(
-        "statemark" in word or get_close_matches(word, MARKERS, cutoff=0.8)
-        for word in words
-    )
-    if words and words[0] in CONFIG_LANGUAGES:
-        return "config block" if is_marked or "config" in plain else None
-    meant = {
-        match
-        for word in plain
-        if word.isalpha()
-        for match in get_close_matches(word, ["script", "verify", "undo"], cutoff=0.8)
-    }
-    if meant == {"verify"}:
-        return "check"
-    if meant == {"undo"}:
-        return "undo"
-    return "script" if is_marked or meant else None
+def _has_use_for(role: str, section: Section, kind: str | None) -> bool:
+    if role == "config block":
+        return kind == "gate" or not section.config
+    if kind == "request_action" and role == "script":
+        return section.is_step or bool(section.fork)  # the script would decide its kind
+    return kind in ("request_action", "run_script", "gate", "wait")
 
 
-def _unmarked(section: Section, kind: str | None) -> Iterator[Dropped]:
+def meant_role(info: str) -> str | None:
+    """What a fence is marked as, if one of its words is `statemark` or nearly so."""
+    # Not `title="statemark"`, nor a file's name.
+    words = re.findall(r"[^\W_]+", re.sub(r"\S*(=|\w[./]\w)\S*", "", info.lower()))
+    pairs = map("".join, pairwise(words))
+    if not any(get_close_matches(word, MARKERS, cutoff=0.8) for word in words) and not (
+        set(MARKERS).intersection(pairs)
+    ):
+        return None
+    close = (each for word in words for each in get_close_matches(word, _ROLES, 1, 0.8))
+    is_script = words[0] not in CONFIG_LANGUAGES and _SCRIPT_LANGUAGE.match(words[0])
+    return _ROLES.get(next(close, ""), "script" if is_script else "config block")
+
+
+def _unmarked(page: Page, section: Section, kind: str | None) -> Iterator[Dropped]:
     for fence, info in section.plain_fences:
-        if role := _role(info) or _role_by_content(fence, section, kind):
-            marker = _SPELLING[role]
-            if fence.language in (*_SCRIPT_LANGUAGES, *CONFIG_LANGUAGES):
-                marker = f"{fence.language} {marker.partition(' ')[2]}"
-            hint = f"Mark it `{marker}`. If it is only an example, mark it `text`."
+        marked = meant_role(info)
+        if role := marked or _role_without_marker(page, fence, info, section, kind):
+            is_known = fence.language in CONFIG_LANGUAGES or _SCRIPT_LANGUAGE.fullmatch(
+                fence.language
+            )
+            word = {name: word for word, name in _ROLES.items()}.get(role, "")
+            language = fence.language if is_known else "bash" if word else "toml"
+            opening = f"{language} statemark {word}".strip()
+            hint = f"Mark it `{opening}`. If it is only an example, mark it `text`."
             cause = f"a fence marked `{info}` is only text"
-            yield Dropped(fence.first_line - 1, role, cause, hint)
-        else:
-            yield from _swallowed(fence)
+            yield Dropped(fence.first_line - 1, role, cause, hint, not marked)
+            continue
+        # The end of a marked fence closes one that was left open before it.
+        lines = enumerate(fence.content.split("\n"), fence.first_line)
+        inner = [each for each in lines if each[1].startswith(("```", "~~~"))]
+        if len(inner) == 1 and (role := meant_role(inner[0][1])):
+            cause = "the fence before it is not closed"
+            yield Dropped(inner[0][0], role, cause, "Close that fence.")
 
 
-def _swallowed(fence: Fence) -> Iterator[Dropped]:
-    """A marked fence inside one that was left open: its end then closes the outer one."""
-    marks = [
-        (number, match)
-        for number, line in enumerate(fence.content.split("\n"), fence.first_line)
-        if (match := _FENCE_LINE.fullmatch(line)) and not match[1]
-    ]
-    if len(marks) == 1 and (role := _role(marks[0][1][3])):
-        cause = "the fence before it is not closed"
-        yield Dropped(marks[0][0], role, cause, "Close that fence.")
-
-
-def _role_by_content(fence: Fence, section: Section, kind: str | None) -> Role | None:
-    if fence.language in _SCRIPT_LANGUAGES and kind == "gate" and not section.script:
-        return "script"
-    is_config = fence.language in CONFIG_LANGUAGES and not section.is_head
-    return "config block" if is_config and _GATE_KEYS.search(fence.content) else None
+def _role_without_marker(
+    page: Page, fence: Fence, info: str, section: Section, kind: str | None
+) -> str | None:
+    if _SCRIPT_LANGUAGE.fullmatch(fence.language):
+        last = info.lower().split()[-1]
+        # Some editors mark every shell example `shell script`.
+        if last in _ROLES and info.lower() != "shell script":
+            return _ROLES[last]
+        return "script" if kind == "gate" and not section.script else None
+    if fence.language not in CONFIG_LANGUAGES or section.is_head:
+        return None
+    try:
+        data = Config(fence, fence.content).data
+    except BadConfig:
+        return None
+    if (
+        not data
+        or data.keys() - _STEP_KEYS
+        or str(data.get("kind", "set")) not in KINDS
+    ):
+        return None
+    above = page.lines.lines[section.taken[0][1] : fence.first_line - 1]
+    guards = data.get("kind") in ("gate", "ask_human") or "irreversible" in data
+    is_meant = kind == "gate" or guards or not "".join(above).strip()
+    return "config block" if is_meant else None
 
 
 def _unparsed(page: Page, section: Section) -> Iterator[Dropped]:
     """Marked fences that Markdown doesn't take for fences."""
-    closer, shows_workflow = "", False
+    closer = ""
     for number, line in _prose(page, section):
         match = _FENCE_LINE.fullmatch(line)
         if closer:
             if match and match[2].startswith(closer) and not match[3].strip():
                 closer = ""
         elif re.match(r"( {4}|\t)\s*##? ", line):
-            shows_workflow = True
-        elif mistyped := _MISTYPED.fullmatch(line):
-            if role := _role(mistyped[1] or mistyped[2]):
-                yield _why_unparsed(number, role, "", "")
+            return  # it shows a whole workflow, indented
         elif match:
-            before, markup, info = match.groups()
-            role = _role(info)
-            if len(markup) > 2 and (role or not before.strip()):
-                closer = markup
-            if role and not shows_workflow:
-                yield _why_unparsed(number, role, before, markup)
-
-
-def _why_unparsed(line: int, role: Role, before: str, markup: str) -> Dropped:
-    if len(markup) < 3 or re.search(r"[^\s>*+\d.)-]", before):
-        hint = "Start a line of its own with three backticks."
-        return Dropped(line, role, "Markdown sees no fence here", hint)
-    if "    " in before.expandtabs(4):
-        hint = "Remove the indentation. To show an example, put it in a longer fence."
-        return Dropped(line, role, "its fence is indented, which makes it text", hint)
-    hint = "Put a blank line between the HTML and the fence, or remove the HTML."
-    return Dropped(line, role, "its fence is inside an HTML block", hint, False)
+            before, markup, info, end = match.groups()
+            is_alone = not re.search(r"[^\s>*+\d.)-]", before)
+            is_fence = markup.startswith(("```", "~~~")) and is_alone and not end
+            closer = markup if is_fence else ""
+            # On one line, with no code after the marks, it is only mentioned.
+            if end and len(info.split()) < 4 or not (role := meant_role(info)):
+                continue
+            if not is_fence:
+                hint = f"Start a line of its own with ```{' '.join(info.split()[:3])}"
+                yield Dropped(number, role, "Markdown sees no fence here", hint)
+            elif "    " in before.expandtabs(4):
+                hint = "Remove the indentation. To show an example, put it in a longer fence."
+                yield Dropped(number, role, "its fence is indented", hint, True)
+            else:
+                hint = "Put a blank line between the HTML and the fence."
+                yield Dropped(number, role, "its fence is inside an HTML block", hint)
 
 
 def _prose(page: Page, section: Section) -> Iterator[tuple[int, str]]:
-    """The section's numbered lines, without its fences and HTML comments."""
+    """The section's numbered lines, without its fences, HTML comments and `<pre>`."""
     first = section.taken[0][0]
     lines = page.lines.lines[first : section.end]
     for start, stop in section.fenced:

@@ -5,15 +5,17 @@ reaches the agent, in a step or in the brief.
 """
 
 import posixpath
+import re
 
 from statemark.kinds.finish import Finish
 from statemark.kinds.request_action import RequestAction
 from statemark.model.text import Goto, Text
 
 from ..diagnostics import Place
+from ..discovery import MARKED_FENCE
 from ..model import WHEN_DONE, Document, Origin
+from .dropped_fences import meant_role
 from .markdown import blocks
-from .near_misses import TITLE_BLOCK_HINT, mistyped_block, unread_syntax
 from .outline import (
     Heading,
     headings_in,
@@ -21,6 +23,44 @@ from .outline import (
     unnumbered_id,
     without_front_matter,
 )
+
+TITLE_BLOCK_HINT = (
+    'A title block is a fence marked `toml statemark` that holds `steps = "##"`.'
+)
+_STEPS_KEY = re.compile(
+    r"""^["']?steps["']?\s*[=:]\s*["']?(?:#{2,3}|numbered)["']?\s*$""", re.MULTILINE
+)
+_NO_FENCE = re.compile(r"(?:['\"´‘’]{3}|[`~]{1,2}) ?toml statemark\s*", re.IGNORECASE)
+
+
+def mistyped_block(text: str) -> tuple[int, str] | None:
+    """The line, from 1, of what is plainly meant as a config block, and why it is none."""
+    source = without_front_matter(text)
+    tokens = blocks(source, "heading_open", "fence")
+    # Further down, an unmarked fence is more likely to be an example.
+    tops = (each.first for each in headings_in(tokens) if each.level > 1)
+    top = next(tops, len(text))
+    for fence in (each for each in tokens if each.type == "fence" and not each.level):
+        assert fence.map
+        is_unmarked = fence.info.strip() in ("", "toml", "yaml") and fence.map[0] < top
+        if meant_role(fence.info) == "config block" or (
+            is_unmarked and _STEPS_KEY.match(fence.content)
+        ):
+            return fence.map[0] + 1, "its fence is not marked `toml statemark`"
+    for number, line in _unfenced(source):
+        if _NO_FENCE.fullmatch(line):
+            return number, "a fence begins with three backticks"
+    if (key := _STEPS_KEY.search(text)) and source[key.start()] == " ":
+        return text.count("\n", 0, key.start()) + 1, "front matter is skipped"
+    return None
+
+
+def _unfenced(text: str) -> list[tuple[int, str]]:
+    """The numbered lines that are not a fence's content."""
+    spans = (token.map for token in blocks(text, "fence") if token.map)
+    inside = {index for first, end in spans for index in range(first + 1, end)}
+    lines = enumerate(text.split("\n"))
+    return [(index + 1, line) for index, line in lines if index not in inside]
 
 
 def numbered_steps(text: str) -> list[Heading]:
@@ -31,7 +71,12 @@ def numbered_steps(text: str) -> list[Heading]:
 def remarks(text: str, way: str) -> list[str]:
     """What may surprise someone who runs the file. Each follows the file's name."""
     source, found = without_front_matter(text), []
-    if line := unread_syntax(source):
+    unread = (
+        number
+        for number, line in _unfenced(source)
+        if MARKED_FENCE.match(line) or re.search(r"\{\{\s*goto\(", line)
+    )
+    if line := next(unread, None):
         found.append(
             f"has no title block, so it is only text, line {line} too. {TITLE_BLOCK_HINT}"
         )
@@ -69,6 +114,11 @@ def read_foreign(document: Document, text: str, way: str) -> None:
         hint = f"{TITLE_BLOCK_HINT} To run the file as mere text, give `--steps`."
         place = Place(document.file, mistyped[0])
         document.report("bad-structure", document.head, place, message, hint)
+    elif not way and (line := _first_script(source)):
+        message = "This fence would never run, because the file has no title block."
+        hint = f"{TITLE_BLOCK_HINT} To run the file as mere text, give `--steps`."
+        place = Place(document.file, line)
+        document.report("bad-structure", document.head, place, message, hint)
 
     sections, brief = _sections(lines, headings, steps)
     if not steps:
@@ -86,6 +136,13 @@ def read_foreign(document: Document, text: str, way: str) -> None:
         document.origins[name] = Origin(Place(document.file, heading.first + 1))
     workflow.steps["finish"] = Finish(id="finish", title="Finish")
     workflow.start, document.origins["finish"] = ids[0], Origin(Place(document.file))
+
+
+def _first_script(text: str) -> int | None:
+    """The line, from 1, of a fence that is marked as a script, a check or an undo."""
+    fences = blocks(text, "fence")
+    marked = (each for each in fences if MARKED_FENCE.match(f"```{each.info}"))
+    return next((each.map[0] + 1 for each in marked if each.map), None)
 
 
 def _title_by_name(file: str) -> str:

@@ -65,12 +65,15 @@ class Section:
     )  # with their info
 
 
-def _is_sentence(title: str, underline: str) -> bool:
-    """A heading that is underlined on purpose is a short phrase, or has a line of its own length."""
-    if "\n" in title or title.rstrip("*_`)\"'").endswith((*".!:;,。！：",)):
+def _is_sentence(title: str, underline: str, has_hashes: bool) -> bool:
+    """Whether an underlined heading is one by accident. `has_hashes`: others have `##`."""
+    if len(underline) == len(title):
+        return False
+    marks = ".!:;,。！：" if has_hashes else ".,。"
+    if "\n" in title or title.rstrip("*_`)\"'").endswith((*marks,)):
         return True
     is_wordy = len(title.split()) > 2 or title.endswith("?")
-    return is_wordy and 2 * len(underline) < len(title)
+    return has_hashes and is_wordy and not 0.5 <= len(underline) / len(title) <= 1.5
 
 
 class Page:
@@ -83,6 +86,7 @@ class Page:
         self.shown: dict[int, str] = {}  # lines that read otherwise than they stand
         self.is_cut_short = False  # an open fence has swallowed what follows it
         tokens = self._tokens()
+        self._has_hashes = any(each.markup.startswith("##") for each in tokens)
         for index, token in enumerate(tokens):
             if token.type == "heading_open" and token.level == 0:
                 title = tokens[index + 1].content
@@ -127,7 +131,7 @@ class Page:
         assert token.map
         last = token.map[1] - 1
         is_sentence = token.markup in ("-", "=") and _is_sentence(
-            title, self.lines.lines[last].strip()
+            title, self.lines.lines[last].strip(), self._has_hashes
         )
         return Section(
             " ".join(title.split()),

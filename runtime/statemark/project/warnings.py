@@ -10,7 +10,6 @@ WARNINGS = (
     "goto-in-note",
     "summary-as-data",
     "late-detection",
-    "dropped-fence",
     "idle-value",
     "constant-rule",
     "hidden-failure",
@@ -19,12 +18,14 @@ WARNINGS = (
     "text-as-condition",
     "line-end",
     "older-value",
-    "accidental-heading",
     "unknown-interpreter",
-    "unlinked-arrow",
 )
 
 # Errors that an author may really mean. `allow` lifts them.
-ALLOWABLE_ERRORS: tuple[str, ...] = ()
+ALLOWABLE_ERRORS: tuple[str, ...] = (
+    "dropped-fence",
+    "unlinked-arrow",
+    "accidental-heading",
+)
 
 ALLOWABLE = (*WARNINGS, *ALLOWABLE_ERRORS)

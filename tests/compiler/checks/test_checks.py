@@ -4,7 +4,7 @@ import re
 
 import pytest
 from kit import END, REPOSITORY, action, config, gate, script, section, var, workflow
-from statemark.project.warnings import WARNINGS
+from statemark.project.warnings import ALLOWABLE
 
 PAGE = (REPOSITORY / "docs/checks.md").read_text(encoding="utf-8")
 EXAMPLES = dict(
@@ -29,7 +29,7 @@ def places(project):
 
 
 def test_every_code_has_an_example():
-    assert EXAMPLES.keys() == {*ERRORS.split(), *WARNINGS}
+    assert EXAMPLES.keys() == {*ERRORS.split(), *ALLOWABLE}
 
 
 @pytest.mark.parametrize("side", "-+")

@@ -147,10 +147,11 @@ def test_steps_in_the_front_matter_are_no_title_block(project):
     assert project.findings("x.md") == [("bad-structure", 2)]
 
 
-def test_a_script_with_no_title_block_is_told_of_and_not_run(project):
+def test_a_script_with_no_title_block_is_refused(project):
     project.write("x.md", f"{TWO}\n```bash statemark script\ntouch ran\n```\n")
-    assert "only text, line 9 too" in project.cli("start", "x.md").err
-    assert "touch ran" in walk(project)[0] and not (project.root / "ran").exists()
+    assert project.findings("x.md") == [("bad-structure", 9)]
+    printed = project.cli("start", "x.md", "--steps", "numbered")
+    assert printed.code == 0 and "only text, line 9 too" in printed.err
 
 
 _BEFORE = [

@@ -7,6 +7,7 @@ from statemark_compiler.read.workflow import read_workflow
 
 SCRIPT = "```bash statemark script\ntrue\n```"
 VERIFY = "```bash statemark verify\ntrue\n```"
+MISSPELT = VERIFY.replace("statemark", "statmark")
 
 
 def read(*parts, steps="##"):
@@ -42,6 +43,8 @@ def text_of(text):
         "- Cases:\n  - Again → [A](#a 'title')",
         "- a → b → [A](#a)",
         "- [ ] Again→[A](#a)",
+        "- Again → A",
+        "- Again -> **a**.",
     ],
 )
 def test_an_arrow_however_it_is_written(item):
@@ -58,7 +61,20 @@ def test_an_arrow_however_it_is_written(item):
         "- `x → fail`",
         "```text\n- no → fail\n```",
         "    - no → fail",
-        "> - no → fail",
+        "- pending → failed",
+        "- draft → review → A",
+        "- If it is empty → next token",
+        "- advance to node->a",
+        "Open the menu File → A.",
+        "For the details → [Part](#part)\n\n### Part",
+        "### If red → fail",
+        "| from | to |\n|---|---|\n| x → y | next |",
+        "<pre>\n- no → fail\n</pre>",
+        "```shell script\nmake\n```",
+        '```json\n{"require": {"php": ">=8"}}\n```',
+        "```toml statemark.toml\nmax_shown = 9\n```",
+        "```yaml\nkind: Pod\n```",
+        "Set:\n\n```toml\ntimeout = 5\n```",
         "<!--\n- no → fail\n-->",
         "- the docs → [here](https://example.com/#a)",
         "- a --> b",
@@ -141,18 +157,51 @@ ROLLBACK = ["## Roll back", "Undo it.\n\n- Then → fail"]
 MISTAKES = [
     ("unknown-target", 9, "`#build`", ["## Build", "- Again → [Build](#biuld)"]),
     ("unknown-target", 11, "`#a`", ["## A", "### Part", "- So → [Part](#part)"]),
-    ("unlinked-arrow", 9, "→ [Build](#build)", ["## Build", "- Again → Build"]),
+    ("unlinked-arrow", 9, "→ [Repair](#repair)", ["## Repair", "- Bad → Repiar"]),
+    ("unlinked-arrow", 9, "→ [B](#b)", ["## B", "- Bad → B, and say why"]),
+    ("unlinked-arrow", 9, "`- no → fail`", ["## B", "> - no → fail"]),
+    ("unlinked-arrow", 9, "`- If not → fail`", ["## B", "If not → fail."]),
+    ("unlinked-arrow", 9, "`- yes → next`", ["## B", "- yes → next, no → fail"]),
+    ("unlinked-arrow", 9, "`- No → fail`", ["## B", "- No → `fail`"]),
+    ("unlinked-arrow", 9, "`- No → fail`", ["## B", "- No → fial"]),
+    ("unlinked-arrow", 10, "→ fail", ["## B", "<details>\n- Bad → fail\n</details>"]),
+    ("unlinked-arrow", 9, "→ [B](#b)", ["## B", "    - Bad → [B](#b)"]),
+    ("unlinked-arrow", 11, "→ [B](#b)", ["## B", "|a|b|\n|-|-|\n| Bad | → [B](#b) |"]),
+    ("unlinked-arrow", 13, "`- failure → [A](#a)`", ["## A", SCRIPT, "- failure: A"]),
+    ("unlinked-arrow", 13, "`- failure → fail`", ["## A", SCRIPT, "failure → fail"]),
+    (
+        "unlinked-arrow",
+        15,
+        "`- success → [A](#a)`",
+        ["## A", SCRIPT, "|on|go|\n|-|-|\n| success | [A](#a) |"],
+    ),
+    ("dropped-fence", 13, "statemark verify", ["## A", SCRIPT, MISSPELT]),
+    ("dropped-fence", 11, "statemark verify", ["## A", "# Later", MISSPELT]),
+    ("dropped-fence", 9, "own", ["## A", f"<details>{VERIFY}\n</details>"]),
+    ("dropped-fence", 9, "toml statemark", ["## A", "```toml\nmax_visits = 2\n```"]),
+    (
+        "falls-into",
+        7,
+        "`- success → finish`",
+        ["## A", SCRIPT, "- success → next\n- failure → Mend", "## Mend", "- So → A"],
+    ),
+    (
+        "falls-into",
+        7,
+        "`- Good → finish`",
+        ["## A", "- Bad → Roll back\n- Good → next", *ROLLBACK],
+    ),
     ("unlinked-arrow", 9, "→ [B](#b)", ["## B", "- Again => [B](#b)"]),
     ("unlinked-arrow", 9, "→ [B](#b)", ["## B", "- Again --> [B](#b)"]),
     ("unlinked-arrow", 9, "→ [B](#b)", ["## B", "- Again → [B](#b) at once"]),
     ("unlinked-arrow", 9, "→ [B](#b)", ["## B", "- Again → [B](b)"]),
     ("unlinked-arrow", 9, "→ [B](#b)", ["## B", "- Again → [it](w.md#b)"]),
     ("unlinked-arrow", 9, "→ fail", ["## B", "- No → fail (and say why)"]),
-    ("unlinked-arrow", 10, "→ fail", ["## B", "- No → fail\nOr go on."]),
+    ("unlinked-arrow", 9, "→ fail", ["## B", "- No → fail\nOr go on."]),
     ("unlinked-arrow", 9, "→ next", ["## B", "- Yes → next step"]),
     ("unlinked-arrow", 9, "→ finish", ["## B", "- Done → finsh"]),
     ("unlinked-arrow", 9, "→ fail", ["## B", "- No => fail"]),
-    ("unlinked-arrow", 9, "`- `", ["## B", "Again → [B](#b)"]),
+    ("unlinked-arrow", 9, "`- Again → [B](#b)`", ["## B", "Again → [B](#b)"]),
     ("bad-structure", 13, "`exit 2`", ["## A", SCRIPT, "- If it works → next"]),
     (
         "bad-structure",
@@ -180,7 +229,12 @@ MISTAKES = [
     ("unlinked-arrow", 10, "`fail`", ["## A", "- Yes → next\n- No → stop"]),
     ("unlinked-arrow", 9, "`fail`", ["## A", "- No → back to step 1\n- Yes → next"]),
     ("unlinked-arrow", 13, "`fail`", ["## A", SCRIPT, "- exit 2 → skip"]),
-    ("unlinked-arrow", 13, "`fail`", ["## A", SCRIPT, "- On failure, go to [A](#a)"]),
+    (
+        "unlinked-arrow",
+        13,
+        "failure → [A]",
+        ["## A", SCRIPT, "- On failure, go to [A](#a)"],
+    ),
     (
         "dropped-fence",
         9,
@@ -219,6 +273,27 @@ def test_a_mistake_gets_one_diagnostic_on_its_line_with_the_fix(
     found = read(*parts).diagnostics
     assert [(each.code, each.place.line) for each in found] == [(code, line)]
     assert hint in found[0].hint
+
+
+def test_an_arrow_may_name_a_step_by_its_title():
+    routes = "- success → Ship it\n- failure → 2. Wipe"
+    parts = ["## 1. Test", SCRIPT, routes, "## 2. Wipe", "- So → fail", "## 3. Ship it"]
+    assert targets(read(*parts))["test"] == ["ship_it", "wipe"]
+
+
+def test_a_report_may_follow_both_outcomes():
+    parts = ["## A", SCRIPT, "- success → next\n- failure → Report", "## Report"]
+    assert targets(read(*parts))["a"] == ["report"]
+
+
+def test_a_near_miss_can_be_allowed_on_its_step():
+    document = read("## A", config(allow=["unlinked-arrow"]), "> - no → fail")
+    assert targets(document) == {"a": ["finish"], "finish": []}
+
+
+@pytest.mark.parametrize("second", ["Tell the whole team\n---", "Done?!\n------"])
+def test_steps_with_underlined_headings(second):
+    assert len(targets(read("Build it\n---", second))) == 3
 
 
 def test_steps_takes_three_values():

@@ -39,6 +39,7 @@ def report_falls(document: Document, plain: list[PlainStep]) -> None:
                 failing.setdefault(edge.target, f"{noun} of `{each.id}`")
         following = steps.get(each.following)
         if not each.goes_on_by_default:
+            _report_next_into_repair(document, each)
             continue
         if following and not following.ends and following.id in failing:
             message = (
@@ -60,3 +61,23 @@ def report_falls(document: Document, plain: list[PlainStep]) -> None:
             hint = "Give it `otherwise`."
         document.report("falls-into", each.draft.origin, (), message, hint)
         document.is_sound = False
+
+
+def _report_next_into_repair(document: Document, step: PlainStep) -> None:
+    """One arrow names the step below, and `next` was meant to pass over it."""
+    arrows = [arrow for arrow, target in step.arrows if target == step.following]
+    by_next = next((each for each in arrows if each.keyword == "next"), None)
+    if not (by_next and any(each.anchor for each in arrows)):
+        return
+    steps, reached = document.workflow.steps, [step.following]
+    for name in reached:
+        if name == step.id or name not in steps:
+            continue
+        if steps[name].ends and not steps[name].ends_badly:
+            return  # it may be a report, which is wanted either way
+        edges = (each for each in steps[name].edges() if each.kind not in _FAILURES)
+        reached += {each.target for each in edges}.difference(reached)
+    message = f"`next` is `{step.following}`, where another arrow of `{step.id}` leads, and which only goes back or fails."
+    hint = f"Write `- {by_next.words} → finish`, or a link to the step that is meant."
+    document.report("falls-into", step.draft.origin, (), message, hint)
+    document.is_sound = False

@@ -7,17 +7,17 @@ from typing import Any
 
 from statemark.errors import nearest
 from statemark.model.text import Goto
+from statemark.project.warnings import ALLOWABLE
 
 from ...diagnostics import Place
 from ...model import TO_APPROVE, WHEN_DONE, Document
 from ..body import SCRIPT_SECONDS, Draft, a_step, kind_of
 from ..branches import refuse_transition
 from ..keys import normal
-from ..outline import anchors, default_id, unnumbered_id
+from ..outline import anchors, unnumbered_id
 from ..sections import Section
 from ..template.directives import Planted
-from .arrows import Arrow, Paragraph, arrow_in, paragraphs
-from .near_misses import lost_choice, lost_deadline, lost_route, near_miss
+from .arrows import Arrow, Paragraph, Targets, arrow_in, near_miss, paragraphs
 from .page import PlainPage
 
 ENDS = ("finish", "fail")
@@ -79,6 +79,10 @@ class Router:
         self, document: Document, page: PlainPage, drafts: list[Draft]
     ) -> None:
         self.document, self.page = document, page
+        for draft in drafts:  # arrows are read before the keys are
+            allow = (draft.data or {}).get("allow")
+            codes = allow if isinstance(allow, list) else []
+            draft.origin.allow = tuple(each for each in codes if each in ALLOWABLE)
         found = (self._step(each) for each in drafts if each.section.is_step)
         self.steps = [step for step in found if step.kind != "text"]
         self.notes = [
@@ -95,16 +99,10 @@ class Router:
             for anchor, heading in self.anchors.items()
             if heading in by_heading
         }
-        self.links = {
-            name: f"[{title}](#{anchor})"
+        self.targets = Targets(
+            (step.draft.body.title, step.id, anchor)
             for anchor, step in self.by_anchor.items()
-            for title in [step.draft.body.title]
-            for name in (
-                unnumbered_id(title),
-                *map(default_id, (title, anchor, step.id)),
-            )
-            if name
-        }
+        )
 
     def complete(self) -> list[PlainStep]:
         following = "finish"
@@ -112,16 +110,20 @@ class Router:
             step.following = following
             following = following if step.ends_badly else step.id
         for draft in self.notes:
-            self._warn_of_idle_arrows(draft)
+            self._report_idle_arrows(draft)
         for step in self.steps:
             texts = []
             for paragraph in self._paragraphs_of(step.draft):
-                if paragraph.is_item and (arrow := arrow_in(paragraph)):
+                if arrow := arrow_in(paragraph, self.targets):
                     self._read(step, arrow)
+                    # Its words may hold another arrow, as in "yes → next, no → fail".
+                    if re.search("→|->", arrow.words):
+                        words = f"{arrow.words} →"
+                        texts.append(paragraph._replace(content=words))
                 else:
                     texts.append(paragraph)
             for paragraph in texts:
-                self._warn_of_near_miss(step, paragraph)
+                self._report_near_miss(step, paragraph)
             if step.kind in _WAITING:
                 self._route_deadline(step)
                 self._offer_choices(step)
@@ -136,15 +138,17 @@ class Router:
         )
         return self.paragraphs[first:end]
 
-    def _warn_of_idle_arrows(self, note: Draft) -> None:
+    def _report_idle_arrows(self, note: Draft) -> None:
         for paragraph in self._paragraphs_of(note):
-            arrow = arrow_in(paragraph) if paragraph.is_item else None
-            if arrow and note.section.fork:
+            arrow = arrow_in(paragraph, self.targets)
+            if not (arrow and arrow.is_explicit):
+                continue
+            if note.section.fork:
                 refuse_transition(note, self._place(paragraph))
             # A description may well list the steps, with links.
-            elif arrow and (arrow.keyword or not note.section.is_head):
+            elif arrow.keyword or not note.section.is_head:
                 message = "This arrow does nothing, because its section is not a step."
-                hint = f'With steps = "{self.page.way}", only such headings are steps.'
+                hint = f'With steps = "{self.page.way}", only such headings are steps. If it is only text, add kind = "text".'
                 place = self._place(paragraph)
                 self.document.report("goto-in-note", note.origin, place, message, hint)
 
@@ -223,17 +227,18 @@ class Router:
             return step.id
         return anchor if anchor in ENDS else None
 
-    def _warn_of_near_miss(self, step: PlainStep, paragraph: Paragraph) -> None:
-        found = near_miss(paragraph, self.links)
-        if step.kind not in _WAITING:
-            found = found or lost_route(paragraph)
-        elif step.arrows or step.kind == "ask_human":
-            found = found or lost_choice(paragraph)
-        if "deadline" in step.data:
-            found = found or lost_deadline(paragraph)
-        if found:
-            message = f"This looks like a transition, but is only text: {found[0]}."
-            self._report("unlinked-arrow", step, paragraph, message, found[1])
+    def _report_near_miss(self, step: PlainStep, paragraph: Paragraph) -> None:
+        waits = step.kind in _WAITING
+        outcomes = ["deadline"] * ("deadline" in step.data)
+        outcomes += [] if waits else ["success", "failure", "exit"]
+        has_arrows = waits and (bool(step.arrows) or step.kind == "ask_human")
+        if found := near_miss(
+            paragraph, self.targets, has_arrows=has_arrows, outcomes=outcomes
+        ):
+            message = "This looks like a transition, but is only text. An arrow is a list item of its own that ends in `→` and a target."
+            place = self.page.place(min(found.line, paragraph.last))
+            origin = step.draft.origin
+            self.document.report("unlinked-arrow", origin, place, message, found.hint)
 
     def _route_deadline(self, step: PlainStep) -> None:
         """Its arrow is a key, and no choice."""
@@ -249,7 +254,8 @@ class Router:
         for arrow, _ in step.arrows:
             if _TOO_LATE.search(arrow.words.lower()):
                 message = "This looks like the deadline's route, but is a choice that someone must pick."
-                hint = "Before its arrow write only `deadline`."
+                text = "\n".join(arrow.paragraph.lines)
+                hint = f"Write `- deadline → {text[slice(*arrow.span)]}`."
                 self._report("unlinked-arrow", step, arrow.paragraph, message, hint)
 
     def _offer_choices(self, step: PlainStep) -> None:
