@@ -7,7 +7,7 @@ from statemark.errors import nearest
 from statemark.project.toml_errors import (
     first_lookalike as first_lookalike,  # noqa: PLC0414 - the readers take it from here
 )
-from statemark.project.warnings import WARNINGS
+from statemark.project.warnings import ALLOWABLE, WARNINGS
 
 
 class Place(NamedTuple):
@@ -22,10 +22,11 @@ class Diagnostic(NamedTuple):
     message: str
     hint: str | None = None
     path: tuple[str, ...] = ()  # steps that show the problem, if it is about paths
+    is_tolerated: bool = False  # an error elsewhere, but a warning in this file
 
     @property
     def is_error(self) -> bool:
-        return self.code not in WARNINGS
+        return self.code not in WARNINGS and not self.is_tolerated
 
     def to_json(self) -> dict[str, Any]:
         example = f" Path: {' → '.join(self.path)}." if self.path else ""
@@ -52,6 +53,12 @@ def suggestion(
 ) -> str | None:
     match = nearest(word, known)
     return f"Did you mean `{match}`?" if match else otherwise
+
+
+def unknown_allow(code: str) -> tuple[str, str | None]:
+    """The message and the hint for an `allow` that lifts nothing."""
+    message = f"`{code}` is not a code that `allow` can name, so this has no effect."
+    return message, suggestion(code, ALLOWABLE, "Remove it.")
 
 
 def as_line(diagnostic: dict[str, Any]) -> str:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from statemark.model.expressions import Expr
+from statemark.model.text import Hole, Var
+from statemark.model.types import Type
 from statemark.model.workflow import Step, Workflow
 
 from .diagnostics import Diagnostic, Place, suggestion
@@ -26,13 +28,21 @@ class Expression(Expr):
     tree: Any = field(default=None, compare=False, repr=False)
     code: str = ""
     is_dynamic: bool = False  # a type checker can't know its type
+    # The values that `is_set` shows to be set, by its outcome as a condition.
+    set_if_true: frozenset[str] = frozenset()
+    set_if_false: frozenset[str] = frozenset()
+    # The nodes inside `tree` whose truth it takes, and each node's type.
+    conditions: list[Any] = field(default_factory=list, compare=False, repr=False)
+    types: dict[Any, Type] = field(default_factory=dict, compare=False, repr=False)
 
 
 class Mention(NamedTuple):
     """A place that reads a value."""
 
     name: str
-    use: Literal["text", "fetch", "script", "script-fetch", "arithmetic", "expression"]
+    use: Literal[
+        "text", "fetch", "script", "script-fetch", "arithmetic", "expression", "is-set"
+    ]
     where: Where
 
 
@@ -65,6 +75,9 @@ class Origin:
     is_labelled_start: bool = False
     jumps: list[tuple[str, Where]] = field(default_factory=list)
     mentions: list[Mention] = field(default_factory=list)
+    # The mentions that need no value: those inside a `when` that tests it, and those with a default.
+    guarded: list[Mention] = field(default_factory=list)
+    defaults: list[tuple[Var, Mention]] = field(default_factory=list)
     expressions: list[Expression] = field(default_factory=list)
     script: ScriptSource | None = None
     # What a `verify` reads, once the answer's values are set.
@@ -73,6 +86,11 @@ class Origin:
     places: dict[KeyPath, Place] = field(default_factory=dict)
     # Unknown keys that were read as the nearest known one, which proves nothing.
     guessed: list[KeyPath] = field(default_factory=list)
+
+    def mention(self, mention: Mention, hole: Hole) -> None:
+        self.mentions.append(mention)
+        if isinstance(hole, Var) and hole.default is not None:
+            self.defaults.append((hole, mention))
 
     def at(self, where: Where = ()) -> Place:
         if isinstance(where, Place):
@@ -96,6 +114,7 @@ class Document:
     unread_words: set[str] = field(default_factory=set)  # the names under unknown keys
     clashes: set[Place] = field(default_factory=set)  # where a sibling's name is set
     is_plain: bool = False
+    is_donna: bool = False  # its fences are marked `donna`, so it runs as Donna runs it
     has_brief: bool = False
     agent: dict[str, Any] = field(default_factory=dict)  # its agent steps' defaults
     is_sound: bool = True  # every kind and transition is known, so paths mean something
@@ -116,8 +135,9 @@ class Document:
         if where in origin.guessed:
             return
         if code not in origin.allow and code not in self.head.allow:
+            is_tolerated = self.is_donna and code == "unset-value"
             self.diagnostics.append(
-                Diagnostic(origin.at(where), code, message, hint, path)
+                Diagnostic(origin.at(where), code, message, hint, path, is_tolerated)
             )
 
     def suggest(self, word: str, known: Any, otherwise: str) -> str | None:

@@ -12,10 +12,11 @@ from statemark.errors import Refused, did_you_mean
 from statemark.kinds.call import Call
 from statemark.model.naming import module_parts
 from statemark.model.workflow import Step, Workflow
-from statemark.project.files import decode
+from statemark.project.files import decode, read_bytes
 from statemark.project.root import Project
+from statemark.project.warnings import ALLOWABLE
 
-from .diagnostics import Diagnostic, Place, as_line, has_errors
+from .diagnostics import Diagnostic, Place, as_line, has_errors, unknown_allow
 from .discovery import (
     Entry,
     Files,
@@ -182,7 +183,7 @@ class Workspace:
             kept = (
                 each
                 for each in document.diagnostics
-                if each.code not in self.project.allow
+                if each.code not in self.project.allow or each.code not in ALLOWABLE
             )
             # A loop in a template can make one mistake many times.
             once = {
@@ -230,9 +231,23 @@ class Workspace:
 
     def diagnostics(self, entries: list[Entry]) -> list[Diagnostic]:
         found = [each for entry in entries for each in self.checked(entry).diagnostics]
-        return sorted(
-            dict.fromkeys(found + self.name_clashes(entries)), key=lambda each: each[:3]
-        )
+        found += self.name_clashes(entries) + self._unknown_allows()
+        return sorted(dict.fromkeys(found), key=lambda each: each[:3])
+
+    def _unknown_allows(self) -> list[Diagnostic]:
+        allow, file = self.project.allow, self.project.settings_file
+        unknown = [code for code in allow if code not in ALLOWABLE]
+        if not (file and unknown) or "unknown-allow" in allow:
+            return []
+        lines = decode(read_bytes(self.project.root, file)).split("\n")
+        return [
+            Diagnostic(
+                Place(file, next((n for n, x in enumerate(lines, 1) if code in x), 1)),
+                "unknown-allow",
+                *unknown_allow(code),
+            )
+            for code in unknown
+        ]
 
     def name_clashes(self, entries: Iterable[Entry]) -> list[Diagnostic]:
         first: dict[tuple[str, ...], Entry] = {}

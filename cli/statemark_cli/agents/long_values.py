@@ -150,7 +150,8 @@ class Completion:
         heap, words = self.place.heap, " ".join(prompt.split())
         for name, binding in self.place.bindings.items():
             key = binding["value"]
-            if binding.get("raw") and length(key) > TAIL and key not in filled:
+            is_saved_here = binding.get("raw") and "step" in binding
+            if is_saved_here and length(key) > TAIL and key not in filled:
                 end = printable(heap.ends(key, _RECOGNISED_BY)[1]).split()
                 is_cut = end and " ".join(end) in words
                 if is_cut and printable(heap.text(key)).strip() not in prompt:

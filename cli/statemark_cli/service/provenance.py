@@ -95,7 +95,7 @@ def _identity(context: Context, held: Held) -> tuple[object, ...]:
 
 
 def _reads(computed: Computed | None) -> Sequence[str]:
-    return computed.reads if isinstance(computed, Expr) else ()
+    return computed.names if isinstance(computed, Expr) else ()
 
 
 def _calls(step: Step | None) -> TypeGuard[Call]:

@@ -7,8 +7,8 @@ from .analysis import Analysis
 from .gates import constant_rules, hidden_script_failures
 from .loops import renew_visits
 from .own_folder import own_folder
-from .printed import printed_text
 from .rules import GRAPH_RULES, VALUE_RULES
+from .text_conditions import text_conditions
 from .typecheck import Callees, TypeCheck
 from .values_as_code import values_as_code
 
@@ -22,7 +22,7 @@ def check(document: Document, callee_of: Callees) -> None:
     hidden_script_failures(document)
     values_as_code(document, types)
     own_folder(document)
-    printed_text(document, callee_of)
+    text_conditions(document, callee_of)
     if document.is_sound:
         analysis = Analysis(document, types)
         renew_visits(analysis)

@@ -6,11 +6,14 @@ from functools import cached_property
 from itertools import islice
 
 from statemark.control.flow import Bits, Flow, forward_order
+from statemark.kinds.branch import Branch
+from statemark.kinds.gate import Gate
+from statemark.kinds.parallel import Parallel
 from statemark.model.rows import successes
 from statemark.model.types import Type
 from statemark.model.workflow import Edge, Step
 
-from ..model import Document, Mention
+from ..model import Document, Expression, Mention
 
 _LONGEST_PATH = 12
 
@@ -31,11 +34,41 @@ def entering(step: Step) -> tuple[str, ...]:
     return (step.branch_of, step.id) if step.branch_of else (step.id,)
 
 
+def in_order(step: Step) -> Iterator[tuple[Expression, frozenset[str]]]:
+    """Each condition of a branch or gate, with what those before it show to be set."""
+    known: frozenset[str] = frozenset()
+    conditions = step.conditions() if isinstance(step, Branch) else []
+    if isinstance(step, Gate):
+        conditions = [rule.require for rule in step.rules_in_order]
+    for each in conditions:
+        assert isinstance(each, Expression)
+        yield each, known
+        known |= each.set_if_true if isinstance(step, Gate) else each.set_if_false
+
+
+def required_by(step: Step) -> frozenset[str]:
+    """The values that a gate's rules show to be set."""
+    rules = in_order(step) if isinstance(step, Gate) else ()
+    return frozenset(name for rule, _ in rules for name in rule.set_if_true)
+
+
+def _tested(step: Step) -> dict[tuple[str, str], frozenset[str]]:
+    """By an edge's kind and label, the values that `is_set` shows to be set on it."""
+    found = {("next", ""): required_by(step)}
+    for each, known in in_order(step) if isinstance(step, Branch) else ():
+        found.setdefault(("when", each.source), known | each.set_if_true)
+        found["otherwise", ""] = known | each.set_if_false
+    for condition in step.conditions() if isinstance(step, Parallel) else ():
+        assert isinstance(condition, Expression)
+        found["branch", condition.source] = condition.set_if_true
+    return found
+
+
 class Analysis:
     def __init__(self, document: Document, types: dict[str, Type]) -> None:
         self.document, self.workflow, self.types = document, document.workflow, types
         self.steps = self.workflow.steps
-        self.bits = Bits()
+        self.bits, self._step_bits = Bits(), Bits()
         # How a shortest path from the start arrives at each reachable step.
         self.parent: dict[str, str | None] = {self.workflow.start: None}
         self.incoming: dict[str, list[tuple[Step, Edge]]] = {
@@ -112,11 +145,14 @@ class Analysis:
     def unset(self) -> Flow:
         """The values that some path has not set."""
         initial = self._names & ~self.bits.of(self.workflow.inputs)
-        return self._flow(
-            initial,
-            lambda _, edge, facts: facts & ~self.bits.of(edge.sets)
-            | self.bits.of(edge.may_set),
-        )
+        tested = {name: _tested(step) for name, step in self.steps.items()}
+
+        def carry(step: Step, edge: Edge, facts: int) -> int:
+            known = (*edge.sets, *tested[step.id].get((edge.kind, edge.label), ()))
+            lost = self.bits.of(edge.may_set + edge.unsets)
+            return facts & ~self.bits.of(known) | lost
+
+        return self._flow(initial, carry)
 
     @cached_property
     def ever_set(self) -> Flow:
@@ -137,9 +173,8 @@ class Analysis:
 
         def carry(step: Step, edge: Edge, facts: int) -> int:
             seen = set(edge.checks).difference(idle.get(step.id, ()))
-            return (facts | self.bits.of(edge.sets + edge.may_set)) & ~self.bits.of(
-                seen
-            )
+            changed = self.bits.of(edge.sets + edge.may_set + edge.unsets)
+            return (facts | changed) & ~self.bits.of(seen)
 
         return self._flow(self._names, carry)
 
@@ -150,7 +185,7 @@ class Analysis:
         def carry(step: Step, edge: Edge, facts: int) -> int:
             sets = self.bits.of(edge.sets + edge.may_set)
             answers = sets if step.waits_for == "agent" else sets & joined[step.id]
-            return (facts & ~sets | answers) & ~self.bits.of(edge.checks)
+            return (facts & ~sets | answers) & ~self.bits.of(edge.checks + edge.unsets)
 
         joined = dict.fromkeys(self.steps, 0)
         for step in self.steps.values():
@@ -159,16 +194,38 @@ class Analysis:
                 joined[step.branch_of] |= self.bits.of(ungated)
         return self._flow(0, carry)
 
+    def is_set_later_in_loop(self, step: Step, name: str) -> bool:
+        """Whether the step, or one after it, sets the value and leads back to it."""
+        here = step.branch_of or step.id
+        before, earlier = self._steps_before
+        bit = self._step_bits.of
+        return any(
+            before[here] & ~earlier[here] & bit([setter])
+            and before[setter] & bit([here])
+            for setter in self._setters.get(name, ())
+        )
+
     @cached_property
-    def not_renewed(self) -> Flow:
-        """The values that, on some path, a script or function was last to set, but failed."""
+    def _setters(self) -> dict[str, set[str]]:
+        setters: dict[str, set[str]] = {}
+        for step in self.reachable():
+            for edge in step.edges():
+                for name in edge.sets + edge.may_set:
+                    setters.setdefault(name, set()).add(step.id)
+        return setters
 
-        def carry(step: Step, edge: Edge, facts: int) -> int:
-            if step.acts:
-                facts |= self.bits.of(step.outputs) & self.ever_set.facts[step.id]
-            return facts & ~self.bits.of(edge.sets + edge.may_set)
+    @cached_property
+    def _steps_before(self) -> tuple[dict[str, int], dict[str, int]]:
+        """The steps that lead to each step, and those that do so without going round a loop."""
+        rank = {name: at for at, name in enumerate(forward_order(self.workflow))}
 
-        return self._flow(0, carry)
+        def along(step: Step, _: Edge, facts: int) -> int:
+            return facts | self._step_bits.of([step.id])
+
+        def onward(step: Step, edge: Edge, facts: int) -> int:
+            return along(step, edge, facts) if rank[edge.target] > rank[step.id] else 0
+
+        return Flow(self.workflow, 0, along).facts, Flow(self.workflow, 0, onward).facts
 
     @cached_property
     def traps(self) -> list[list[str]]:

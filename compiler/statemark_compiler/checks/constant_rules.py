@@ -1,18 +1,15 @@
 """Find rules whose result can't depend on their values.
 
-A rule is tried on every case that its comparisons can tell apart. Any other part of it
-may be true or false, so a rule that does depend on a value is never named.
+Each test here is exact, so a rule that does depend on a value is never named.
 """
 
 import ast
 import operator
 import warnings
 from collections.abc import Callable, Iterator
-from itertools import pairwise, product
-from math import prod
+from itertools import combinations, pairwise
 from typing import Any
 
-_MOST_CASES = 2_000
 _COMPARE: dict[type[ast.cmpop], Callable[[Any, Any], bool]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
@@ -20,15 +17,8 @@ _COMPARE: dict[type[ast.cmpop], Callable[[Any, Any], bool]] = {
     ast.LtE: operator.le,
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
-    ast.Is: operator.eq,
-    ast.IsNot: operator.ne,
-    ast.In: lambda item, whole: item in whole,
-    ast.NotIn: lambda item, whole: item not in whole,
 }
 _UNKNOWN = object()
-
-Case = dict[str, Any]
-Test = Callable[[Case], bool]
 
 
 def constant_part(source: str, reads_values: bool) -> tuple[str, str] | None:
@@ -49,12 +39,20 @@ def constant_part(source: str, reads_values: bool) -> tuple[str, str] | None:
         if isinstance(part, ast.ListComp | ast.GeneratorExp) and _is_test(part.elt):
             message = f"`{code}` holds even if an item fails its test."
             return message, "Put it in `all(...)`."
-        if part is not tree and isinstance(part, ast.Constant):
-            continue  # as a template may leave at the end of a chain of `and`
-        if (result := _Cases().only_result(part)) is not None:
+        result = _result(part)
+        if result is not None and not (result and _is_harmless(part, tree)):
             verdict = "always holds" if result else "never holds"
             return f"`{code}` {verdict}, whatever the values.", _hint(part) or hint
     return None
+
+
+def _is_harmless(part: ast.expr, rule: ast.expr) -> bool:
+    """Whether a part that holds, such as `len(xs) >= 0`, has only values that other parts read."""
+    if part is rule or isinstance(part, ast.BoolOp):
+        return False
+    own = {each for each in ast.walk(part) if isinstance(each, ast.Name)}
+    others = {x.id for x in ast.walk(rule) if isinstance(x, ast.Name) and x not in own}
+    return {each.id for each in own} <= {*others, "len", "abs"}
 
 
 def _hint(node: ast.expr) -> str | None:
@@ -84,7 +82,7 @@ def _required_parts(node: ast.expr) -> Iterator[ast.expr]:
                 yield from _required_parts(value)
         case ast.Call(
             ast.Name("all" | "any"), [ast.ListComp(item) | ast.GeneratorExp(item)]
-        ):
+        ) if not isinstance(item, ast.Constant):
             yield from _required_parts(item)
     yield node
 
@@ -96,97 +94,77 @@ def _literal(node: ast.expr) -> Any:
         return _UNKNOWN
 
 
-class _Cases:
-    def __init__(self) -> None:
-        # For each part of the rule that varies, a value from every range that matters.
-        self.samples: dict[str, set[Any]] = {}
+def _result(node: ast.expr) -> bool | None:
+    """The truth that it has for all values, or None."""
+    if (value := _literal(node)) is not _UNKNOWN:
+        return bool(value)
+    match node:
+        case ast.List() | ast.Tuple():
+            return True
+        case ast.UnaryOp(ast.Not(), operand):
+            result = _result(operand)
+            return None if result is None else not result
+        case ast.BoolOp(joiner, values):
+            decisive = isinstance(joiner, ast.Or)
+            results = set(map(_result, values))
+            if decisive in results or any(
+                _are_opposite(*pair) or _one_gives(decisive, *pair)
+                for pair in combinations(values, 2)
+            ):
+                return decisive
+            return None if None in results else not decisive
+        case ast.Compare(left, [how], [right]) if type(how) in _COMPARE:
+            if ast.dump(left) == ast.dump(right):
+                return _COMPARE[type(how)](0, 0)
+            return next((x for x in (True, False) if _one_gives(x, node)), None)
+        case ast.Call(
+            ast.Name("all"), [ast.ListComp(item) | ast.GeneratorExp(item)]
+        ) if _result(item):
+            return True
+    return None
 
-    def only_result(self, node: ast.expr) -> bool | None:
-        test = self.test(node)
-        choices = [_around(key, values) for key, values in self.samples.items()]
-        if prod(map(len, choices)) > _MOST_CASES:
-            return None
-        cases = (dict(zip(self.samples, c, strict=True)) for c in product(*choices))
-        try:
-            results = set(map(test, cases))
-        except TypeError:  # as in `1 < 'a'`, which is reported as a mismatch
-            return None
-        return results.pop() if len(results) == 1 else None
 
-    def test(self, node: ast.expr) -> Test:
-        if (value := _literal(node)) is not _UNKNOWN:
-            return lambda _: bool(value)
+def _are_opposite(one: ast.expr, other: ast.expr) -> bool:
+    """As `x` and `not x`, or `a in b` and `a not in b`."""
+
+    def signed(node: ast.expr) -> tuple[str, bool]:
         match node:
-            case ast.BoolOp(joiner, values):
-                tests = [self.test(each) for each in values]
-                join = all if isinstance(joiner, ast.And) else any
-                return lambda case: join(each(case) for each in tests)
             case ast.UnaryOp(ast.Not(), operand):
-                inner = self.test(operand)
-                return lambda case: not inner(case)
-            case ast.IfExp(condition, first, second):
-                holds, then, otherwise = map(self.test, (condition, first, second))
-                return lambda case: (then if holds(case) else otherwise)(case)
-            case ast.Compare(left, operators, rest):
-                pairs = zip(pairwise([left, *rest]), operators, strict=True)
-                tests = [self.comparison(a, how, b) for (a, b), how in pairs]
-                return lambda case: all(each(case) for each in tests)
-            case ast.List() | ast.Tuple() | ast.GeneratorExp():
-                return lambda _: True
-            case ast.Call(
-                ast.Name("all"), [ast.ListComp(item) | ast.GeneratorExp(item)]
-            ) if _Cases().only_result(item):
-                return lambda _: True
-        return self.either(ast.unparse(node))
+                return ast.dump(operand), False
+            case ast.Compare(left, [ast.NotIn() | ast.NotEq() as how], rest):
+                plain = ast.In() if isinstance(how, ast.NotIn) else ast.Eq()
+                return ast.dump(ast.Compare(left, [plain], rest)), False
+        return ast.dump(node), True
 
-    def either(self, code: str) -> Test:
-        self.samples[f"truth {code}"] = set()
-        return lambda case: bool(case[f"truth {code}"])
-
-    def comparison(self, left: ast.expr, how: ast.cmpop, right: ast.expr) -> Test:
-        compare, first, second = _COMPARE[type(how)], _literal(left), _literal(right)
-        is_membership = isinstance(how, ast.In | ast.NotIn)
-        if first is not _UNKNOWN and second is not _UNKNOWN:
-            return lambda _: compare(first, second)
-        if ast.dump(left) == ast.dump(right) and not is_membership:
-            return lambda _: compare(0, 0)
-        if is_membership and isinstance(second, list | tuple):
-            if item := self.subject(left, list(second)):
-                return lambda case: compare(case[item], second)
-        elif not is_membership:
-            if key := self.subject(left, [second]):
-                return lambda case: compare(case[key], second)
-            if other := self.subject(right, [first]):
-                return lambda case: compare(first, case[other])
-        if opposite := {ast.NotEq: ast.Eq, ast.NotIn: ast.In}.get(type(how)):
-            test = self.either(ast.unparse(ast.Compare(left, [opposite()], [right])))
-            return lambda case: not test(case)
-        return self.either(ast.unparse(ast.Compare(left, [how], [right])))
-
-    def subject(self, node: ast.expr, literals: list[Any]) -> str | None:
-        """The key of a part that is compared with these, if they are all text or all numbers."""
-        if all(isinstance(each, str) for each in literals):
-            key = f"text {ast.unparse(node)}"
-        elif all(type(each) in (int, float) and abs(each) < 1e12 for each in literals):
-            is_size = isinstance(node, ast.Call) and ast.unparse(node.func) in (
-                "len",
-                "abs",
-            )
-            key = f"{'size' if is_size else 'number'} {ast.unparse(node)}"
-        else:
-            return None
-        self.samples.setdefault(key, set()).update(literals)
-        return key
+    (first, sign), (second, other_sign) = signed(one), signed(other)
+    return first == second and sign != other_sign
 
 
-def _around(key: str, literals: set[Any]) -> list[Any]:
-    """The literals, and a value below, between and above them."""
-    kind = key.partition(" ")[0]
-    if kind == "truth":
-        return [False, True]
-    if kind == "text":
+def _one_gives(result: bool, *tests: ast.expr) -> bool:
+    """Whether they compare one thing with literals, and one of them has this result whatever it is."""
+    subjects, bounds = set(), []
+    for test in tests:
+        match test:
+            case ast.Compare(left, [how], [right]) if type(how) in _COMPARE:
+                subjects.add(ast.unparse(left))
+                bounds.append((_COMPARE[type(how)], _literal(right)))
+            case _:
+                return False
+    samples = _around([limit for _, limit in bounds]) if len(subjects) == 1 else []
+    if isinstance(left, ast.Call) and ast.unparse(left.func) in ("len", "abs"):
+        samples = [x for x in samples if not isinstance(x, str) and x >= 0]
+    return bool(samples) and all(
+        any(compare(each, limit) == result for compare, limit in bounds)
+        for each in samples
+    )
+
+
+def _around(literals: list[Any]) -> list[Any]:
+    """The literals, and a value below, between and above them, if all are texts or all numbers."""
+    if all(isinstance(each, str) for each in literals):
         return ["", *literals, *(each + "\0" for each in literals)]
-    points = sorted(literals | {0})
+    if not all(type(each) in (int, float) and abs(each) < 1e12 for each in literals):
+        return []
+    points = sorted({0, *literals})
     between = [(low + high) / 2 for low, high in pairwise(points)]
-    numbers = [points[0] - 1, *points, *between, points[-1] + 1]
-    return [each for each in numbers if each >= 0 or kind == "number"]
+    return [points[0] - 1, *points, *between, points[-1] + 1]

@@ -98,7 +98,7 @@ def constant_rules(document: Document) -> None:
             require = rule.require
             if not isinstance(require, Expression) or require.tree is None:
                 continue
-            if found := constant_part(require.source, bool(require.reads)):
+            if found := constant_part(require.source, bool(require.names)):
                 place = origin.at(require.key)
                 if not has_errors(d for d in document.diagnostics if d.place == place):
                     document.report("constant-rule", origin, place, *found)

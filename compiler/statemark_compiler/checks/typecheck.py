@@ -1,22 +1,31 @@
 """Gives each value one type, and holds expressions, calls and directives to those types."""
 
+import json
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from statemark.errors import Refused
 from statemark.kinds.call import Call, misfits, mismatch
 from statemark.kinds.finish import Finish
 from statemark.kinds.set import Set
 from statemark.model.expressions import Computed, Constant
 from statemark.model.fitting import fits, label
-from statemark.model.naming import identifiers
+from statemark.model.text import Var
 from statemark.model.types import JSON, STR, Type
+from statemark.model.values import conform
 from statemark.model.workflow import Step, Workflow
 
-from ..expressions.operators import RESERVED, ExpressionProblem, join, list_of
+from ..expressions.operators import (
+    ExpressionProblem,
+    family,
+    join,
+    list_of,
+    parameters_of,
+)
 from ..expressions.shapes import plain, type_of_data, without_tuples
-from ..model import Document, Expression, KeyPath, Origin
+from ..model import Document, Expression, KeyPath, Mention, Origin, Where
 
 Callees = Callable[[Call], Workflow | None]
 
@@ -64,11 +73,14 @@ class TypeCheck:
             self._check_mentions(origin)
             self._check_uses(step, origin)
         self._check_mentions(self.document.head)
+        for origin in (self.document.head, *self.document.origins.values()):
+            for hole, mention in origin.defaults:
+                self._check_default(hole, mention, origin)
         self._check_summaries()
         return self.types
 
     def _mismatch(
-        self, origin: Origin, key: KeyPath, message: str, hint: str | None = None
+        self, origin: Origin, key: Where, message: str, hint: str | None = None
     ) -> None:
         if origin.at(key) not in self.document.clashes:
             self.document.report("type-mismatch", origin, key, message, hint)
@@ -211,15 +223,14 @@ class TypeCheck:
     def _infer(self, expression: Expression) -> None:
         from ..expressions.inference import Inference
 
-        inference = Inference(
-            self.types.__getitem__, identifiers(expression.reads, RESERVED)
-        )
+        inference = Inference(self.types.__getitem__, parameters_of(expression))
         expression.type = None
         expression.code, of = inference.visit(expression.tree)
         expression.type, expression.is_dynamic = (
             without_tuples(of),
             inference.is_dynamic,
         )
+        expression.types, expression.conditions = inference.types, inference.conditions
 
     def _check_expression(self, expression: Expression, origin: Origin) -> None:
         try:
@@ -238,7 +249,7 @@ class TypeCheck:
         document = self.document
         for name, use, where in (*origin.mentions, *origin.verified):
             of = self.types.get(name)
-            if of is None and use == "expression" and not document.has_gaps:
+            if of is None and use in ("expression", "is-set") and not document.has_gaps:
                 known = {*self.types, "True", "False"}
                 advice = (
                     f'To call a workflow by its name, write workflow = "{name}".'
@@ -276,6 +287,21 @@ class TypeCheck:
                     message,
                     'Declare it under [outputs] as "int", or test it with [ … ].',
                 )
+
+    def _check_default(self, hole: Var, mention: Mention, origin: Origin) -> None:
+        """Any text will do where the value is shown as text. Other defaults are of its type."""
+        of = self.types.get(hole.name)
+        if of is None or self._is_hidden(hole.name):
+            return
+        if isinstance(hole.default, str):
+            is_text = hole.form != "value" and mention.use != "arithmetic"
+            if is_text or family(of) in ("text", "json"):
+                return
+        try:
+            hole.default = conform(plain(of), _parsed(hole.default), hole.name)
+        except Refused as refusal:
+            message = f"The default does not fit. {refusal}"
+            self._mismatch(origin, mention.where, message)
 
     def _check_uses(self, step: Step, origin: Origin) -> None:
         match step:
@@ -348,6 +374,14 @@ class TypeCheck:
                 )
                 message = f"`{name}` is a summary of `{declared.of}`, but no other value has that name."
                 self.document.report("bad-config", origin, (*key, "of"), message, hint)
+
+
+def _parsed(default: object) -> object:
+    """`default="0"` is as good as `default=0` for a number."""
+    try:
+        return json.loads(default) if isinstance(default, str) else default
+    except ValueError:
+        return default
 
 
 def _same(of: Type) -> Type:

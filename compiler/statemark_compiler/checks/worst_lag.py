@@ -75,7 +75,8 @@ def _worst(
         return is_gate(step) and name in edge.checks
 
     def keeping(step: Step) -> list[Edge]:
-        return [edge for edge in step.edges() if name not in edge.sets + edge.may_set]
+        edges = step.edges()
+        return [e for e in edges if name not in e.sets + e.may_set + e.unsets]
 
     def following(at: str) -> list[str]:
         return [e.target for e in keeping(steps[at]) if not is_checked(steps[at], e)]

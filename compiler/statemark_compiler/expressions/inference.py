@@ -13,6 +13,7 @@ from statemark.model.values import conform
 
 from ..diagnostics import suggestion
 from . import operators
+from .conditions import deciding, set_if
 from .literals import literal
 from .methods import instead_of
 from .operators import (
@@ -23,13 +24,12 @@ from .operators import (
     RESERVED,
     ExpressionProblem,
     family,
+    flag_of,
     item_of,
     join,
     list_of,
     mismatch,
 )
-
-__all__ = ["ExpressionProblem", "Inference"]
 
 _SYMBOLS: dict[type[cst.CSTNode], str] = {
     cst.Add: "+",
@@ -78,6 +78,16 @@ def _is_mixed(parts: Iterable[Typed]) -> bool:
     return len(kinds) > 1
 
 
+def _items(node: cst.BaseExpression) -> list[cst.BaseExpression]:
+    """What `all` or `any` takes the truth of, as far as the expression spells it out."""
+    match node:
+        case cst.ListComp() | cst.GeneratorExp():
+            return [*deciding(node.elt)]
+        case cst.List() | cst.Tuple():
+            return [part for each in node.elements for part in deciding(each.value)]
+    return []
+
+
 def _no_attribute(
     node: cst.Attribute, call: cst.Call | None = None
 ) -> ExpressionProblem:
@@ -94,9 +104,19 @@ class Inference:
         self.type_of, self.parameters = type_of, parameters
         self.locals: dict[str, Typed] = {}
         self.is_dynamic = False
+        self.types: dict[cst.BaseExpression, Type] = {}  # of each part
+        self.conditions: list[cst.BaseExpression] = []  # the parts whose truth it takes
+        self.tests: list[str] = []  # the values that it gives to `is_set`
+        self.unguarded: set[str] = set()  # the values that it reads outside those tests
+        self._known: frozenset[str] = frozenset()  # to be set, at the present part
 
-    def visit(self, node: cst.BaseExpression) -> Typed:
+    def visit(
+        self, node: cst.BaseExpression, known: frozenset[str] = frozenset()
+    ) -> Typed:
+        """`known` are further values that are set wherever this part is evaluated."""
+        outer, self._known = self._known, self._known | known
         code, of = self._visit(node)
+        self._known, self.types[node] = outer, of
         self.is_dynamic |= any(
             each.kind in ("json", "record", "tuple") for each in of.walk()
         )
@@ -109,10 +129,11 @@ class Inference:
                 return Typed(node.value, BOOL)
             case cst.Name(value="None"):
                 return Typed("None", JSON)
+            case cst.Name(value=name) if name in self.locals:
+                return self.locals[name]
             case cst.Name(value=name):
-                return self.locals.get(name) or Typed(
-                    self.parameters.get(name, name), self.type_of(name)
-                )
+                self.unguarded |= {name} - self._known
+                return Typed(self.parameters.get(name, name), self.type_of(name))
             case (
                 cst.Integer()
                 | cst.Float()
@@ -125,7 +146,7 @@ class Inference:
             case cst.Dict():
                 return self._record(node)
             case cst.UnaryOperation(operator=cst.Not()):
-                return Typed(f"not {self.visit(node.expression).code}", BOOL)
+                return Typed(f"not {self._condition(node.expression).code}", BOOL)
             case cst.UnaryOperation():
                 symbol, operand = self._symbol(node.operator), self.visit(
                     node.expression
@@ -144,19 +165,14 @@ class Inference:
                     operators.arithmetic(symbol, left.type, right.type),
                 )
             case cst.BooleanOperation():
-                left, right = self._alike(self.visit(node.left), self.visit(node.right))
-                code, both = (
-                    f"{left.code} {self._symbol(node.operator)} {right.code}",
-                    join(left.type, right.type),
-                )
-                return Typed(code, both) if both else Typed(f"bool({code})", BOOL)
+                return self._logic(node)
             case cst.Comparison():
                 return self._comparison(node)
             case cst.IfExp():
                 body, test, other = (
-                    self.visit(node.body),
-                    self.visit(node.test),
-                    self.visit(node.orelse),
+                    self.visit(node.body, set_if(node.test, True)),
+                    self._condition(node.test),
+                    self.visit(node.orelse, set_if(node.test, False)),
                 )
                 body, other = self._alike(body, other)
                 if (either := join(body.type, other.type)) is None:
@@ -175,6 +191,22 @@ class Inference:
                 self.visit(node.value)  # in a chain, the first is the one to replace
                 raise _no_attribute(node)
         raise _outside(node)
+
+    def _condition(self, node: cst.BaseExpression) -> Typed:
+        self.conditions += deciding(node)
+        return self.visit(node)
+
+    def _logic(self, node: cst.BooleanOperation) -> Typed:
+        is_and = isinstance(node.operator, cst.And)
+        left, right = self._alike(
+            self.visit(node.left), self.visit(node.right, set_if(node.left, is_and))
+        )
+        code = f"{left.code} {self._symbol(node.operator)} {right.code}"
+        both = join(left.type, right.type)
+        # As a value, `out or 'none'` only gives a default.
+        if is_and or not both:
+            self.conditions += deciding(node.left if both else node)
+        return Typed(code, both) if both else Typed(f"bool({code})", BOOL)
 
     def _loose(self, typed: Typed) -> Typed:
         self.is_dynamic = True
@@ -288,7 +320,7 @@ class Inference:
         return Typed(f"{whole.code}[{key.code}]", item)
 
     def _comprehension(self, node: cst.ListComp | cst.GeneratorExp) -> Typed:
-        outer, clauses = dict(self.locals), []
+        outer, known, clauses = dict(self.locals), self._known, []
         loop: cst.CompFor | None = node.for_in
         while loop is not None:
             if loop.asynchronous:
@@ -297,13 +329,13 @@ class Inference:
             if source.code.strip("()") == "[]":  # mypy can't type its items
                 source = self._loose(source)
             target = self._bind(loop.target, item_of(source.type, "loop over"))
-            clauses += [
-                f"for {target} in {source.code}",
-                *(f"if {self.visit(each.test).code}" for each in loop.ifs),
-            ]
+            clauses.append(f"for {target} in {source.code}")
+            for each in loop.ifs:
+                clauses.append(f"if {self._condition(each.test).code}")
+                self._known |= set_if(each.test, True)
             loop = loop.inner_for_in
         element = self.visit(node.elt)
-        self.locals = outer
+        self.locals, self._known = outer, known
         return Typed(" ".join([element.code, *clauses]), list_of(element.type))
 
     def _bind(self, target: cst.BaseExpression, of: Type) -> str:
@@ -361,6 +393,10 @@ class Inference:
                 "bad-expression", f"`{name}` takes {wanted}, with no keywords."
             )
         only = node.args[0].value
+        if name == "is_set":
+            return self._is_set(only)
+        if name in ("all", "any"):
+            self.conditions += _items(only)
         if (
             len(node.args) == 1
             and isinstance(only, cst.GeneratorExp | cst.ListComp)
@@ -374,3 +410,11 @@ class Inference:
         code = f"{name}({', '.join(each.code for each in arguments)})"
         of = operators.result_of(name, [each.type for each in arguments])
         return Typed(f"list({code})" if name == "zip" else code, of)
+
+    def _is_set(self, node: cst.BaseExpression) -> Typed:
+        if not isinstance(node, cst.Name) or node.value in self.locals:
+            message = "`is_set` takes the bare name of a value of the workflow."
+            hint = "Write is_set(x), with no quotes. For a field, write 'field' in x."
+            raise ExpressionProblem("bad-expression", message, hint)
+        self.tests.append(node.value)
+        return Typed(self.parameters.get(flag_of(node.value), "is_set"), BOOL)

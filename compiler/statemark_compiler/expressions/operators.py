@@ -6,7 +6,9 @@ is text known to be one of them, as a literal is.
 
 from collections.abc import Sequence
 
+from statemark.model.expressions import Expr
 from statemark.model.fitting import label
+from statemark.model.naming import identifier, identifiers
 from statemark.model.types import JSON, STR, Type
 from statemark.model.values import TEXT_KINDS
 
@@ -21,12 +23,30 @@ BOOL, INT, FLOAT = Type("bool"), Type("int"), Type("float")
 FUNCTIONS = {
     **dict.fromkeys(("len", "all", "any", "sum", "abs", "int", "float", "str"), (1, 1)),
     **dict.fromkeys(("min", "max", "zip"), (1, 99)),
+    "is_set": (1, 1),
 }
 
 
 class ExpressionProblem(Exception):
     def __init__(self, code: str, message: str, hint: str | None = None) -> None:
         self.code, self.message, self.hint = code, message, hint
+
+
+def flag_of(name: str) -> str:
+    """What stands for `is_set(name)` among the parameters of an expression."""
+    return f"is_set({name})"
+
+
+def parameters_of(expression: Expr) -> dict[str, str]:
+    """The Python name of each value that its method takes, and of each flag."""
+    flags = {flag_of(name): f"{name}_is_set" for name in expression.tests}
+    parameters = identifiers(expression.reads, RESERVED)
+    for flag, spelling in flags.items():
+        name = identifier(spelling)
+        while name in parameters.values():
+            name += "_"
+        parameters[flag] = name
+    return parameters
 
 
 def mismatch(message: str, hint: str | None = None) -> ExpressionProblem:

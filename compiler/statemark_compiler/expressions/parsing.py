@@ -10,7 +10,9 @@ from statemark.model.types import JSON
 
 from ..diagnostics import first_lookalike
 from ..model import Expression, KeyPath
-from .inference import ExpressionProblem, Inference
+from .conditions import set_if
+from .inference import Inference
+from .operators import ExpressionProblem
 
 __all__ = ["ExpressionProblem", "parse"]
 
@@ -56,8 +58,23 @@ def parse(source: str, key: KeyPath) -> Expression:
         else _bare(tree)
     )
     reads: dict[str, None] = {}
-    Inference(lambda name: reads.setdefault(name) or JSON, {}).visit(tree)
-    return Expression(source, tuple(reads), key=key, tree=tree)
+    inference = Inference(lambda name: reads.setdefault(name) or JSON, {})
+    inference.visit(tree)
+    tests = tuple(dict.fromkeys(inference.tests))
+    if name := next((each for each in tests if each in inference.unguarded), None):
+        message = f"`{source}` reads `{name}` where `is_set({name})` may be false."
+        hint = f"Write `is_set({name}) and …`, or `not is_set({name}) or …`."
+        raise ExpressionProblem("unset-in-expression", message, hint)
+    return Expression(
+        source,
+        tuple(reads),
+        tests=tests,
+        key=key,
+        tree=tree,
+        set_if_true=set_if(tree, True),
+        set_if_false=set_if(tree, False),
+        conditions=inference.conditions,
+    )
 
 
 def _bare(tree: libcst.BaseExpression) -> libcst.BaseExpression:

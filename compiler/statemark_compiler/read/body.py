@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from statemark.model.expressions import Expr
 from statemark.model.text import (
     Absolute,
     EndIf,
@@ -19,7 +18,7 @@ from statemark.model.text import (
 )
 
 from ..diagnostics import Place
-from ..model import Document, KeyPath, Mention, Origin
+from ..model import Document, Expression, KeyPath, Mention, Origin
 from .sections import Section
 from .template.directives import Directives, Planted
 
@@ -121,10 +120,7 @@ class Body:
                     "Move it into a step, or use `var`.",
                 )
             elif isinstance(piece, Var | Fetch):
-                use: Literal["text", "fetch"] = (
-                    "text" if isinstance(piece, Var) else "fetch"
-                )
-                self.document.head.mentions.append(Mention(piece.name, use, place))
+                self.document.head.mention(_mention(piece, place), piece)
             is_kept = not isinstance(piece, Goto | Value | If | EndIf)
             pieces.append(piece if is_kept else _in_words(piece))
         return pieces
@@ -134,20 +130,24 @@ class Body:
         kind: str,
         waits: bool,
         is_shown: bool,
-        parse: Callable[[str, KeyPath], Expr],
+        parse: Callable[[str, KeyPath], Expression],
     ) -> Text:
         pieces: list[Piece] = []
-        conditions: list[Place] = []
+        # Each open `when`, and the values that it shows to be set.
+        conditions: list[tuple[Place, frozenset[str]]] = []
         for piece, place in self.parts(
             _LINE_OF_ITS_OWN.sub(self._joined, self.section.text)
         ):
+            known = {name for _, names in conditions for name in names}
+            mentioned = len(self.origin.mentions)
             if isinstance(piece, Value | If | EndIf) and not is_shown:
                 piece = _in_words(piece)
             elif isinstance(piece, Value | If):
                 path = ("text", len(self.origin.expressions))
                 self.origin.places[path] = place
-                piece = type(piece)(parse(piece.expr.source, path))
-                conditions += [place] * isinstance(piece, If)
+                expression = parse(piece.expr.source, path)
+                piece = type(piece)(expression)
+                conditions += [(place, expression.set_if_true)] * isinstance(piece, If)
             elif isinstance(piece, EndIf) and not conditions:
                 continue  # it began in another section, where it is reported
             elif isinstance(piece, EndIf):
@@ -179,13 +179,11 @@ class Body:
                 self.gotos.append((piece, place))
                 self.origin.jumps.append((piece.target, place))
             elif isinstance(piece, Var | Fetch) and is_shown:
-                self.origin.mentions.append(
-                    Mention(
-                        piece.name, "text" if isinstance(piece, Var) else "fetch", place
-                    )
-                )
+                self.origin.mention(_mention(piece, place), piece)
+            new = self.origin.mentions[mentioned:]
+            self.origin.guarded += [each for each in new if each.name in known]
             pieces.append(piece)
-        for place in conditions:
+        for place, _ in conditions:
             message = "A `when` must end in the step where it begins."
             self.report(
                 "runtime-template",
@@ -246,6 +244,10 @@ class Draft(NamedTuple):
     origin: Origin
     body: Body
     data: dict[str, Any] | None
+
+
+def _mention(piece: Var | Fetch, place: Place) -> Mention:
+    return Mention(piece.name, "text" if isinstance(piece, Var) else "fetch", place)
 
 
 def _in_words(piece: Piece) -> str:

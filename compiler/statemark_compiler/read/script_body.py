@@ -97,8 +97,10 @@ def read_script(body: Body, fence: Fence | None, is_strict: bool) -> Script | No
             places.append(place)
     placer = {"shell": shell.place, "python": python_source.place}.get(language or "")
     placed, problems = placer(pieces) if placer else (pieces, {})
+    holes = (each for each in placed if not isinstance(each, str))
     for index, (piece, place) in enumerate(zip(pieces, places, strict=True)):
-        _note_hole(body, piece, place, problems.get(index))
+        if not isinstance(piece, str):
+            _note_hole(body, next(holes), place, problems.get(index))
     return Script(*lines_of(placed), interpreter=interpreter)
 
 
@@ -112,8 +114,8 @@ def _note_hole(body: Body, piece: Piece, place: Place, problem: str | None) -> N
             "Only numbers may stand in shell arithmetic, and this is a path.",
         )
     elif isinstance(piece, Var):
-        body.origin.mentions.append(
-            Mention(piece.name, "arithmetic" if problem else "script", place)
+        body.origin.mention(
+            Mention(piece.name, "arithmetic" if problem else "script", place), piece
         )
     elif isinstance(piece, Fetch):
         body.origin.mentions.append(Mention(piece.name, "script-fetch", place))

@@ -6,7 +6,7 @@ from typing import Any
 from statemark.errors import listing
 from statemark.project.warnings import ALLOWABLE
 
-from ..diagnostics import suggestion
+from ..diagnostics import suggestion, unknown_allow
 from ..model import Document, Origin
 from .agents import read_agent_table
 from .body import Body, Draft, a_step, kind_of
@@ -117,17 +117,7 @@ def _read_allow(keys: Keys) -> None:
     keys.origin.allow = tuple(code for code in keys.texts("allow") if code in ALLOWABLE)
     for code in keys.texts("allow"):
         if code not in ALLOWABLE:
-            hint = suggestion(
-                code,
-                ALLOWABLE,
-                f"Errors can't be allowed. The warnings: {listing(ALLOWABLE)}.",
-            )
-            keys.report(
-                "bad-config",
-                ("allow",),
-                f"`{code}` is not the code of a warning.",
-                hint,
-            )
+            keys.report("unknown-allow", ("allow",), *unknown_allow(code))
 
 
 def _read_head(document: Document, data: dict[str, Any], body: Body) -> None:

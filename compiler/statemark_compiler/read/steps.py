@@ -54,7 +54,8 @@ class StepReader:
             return Expression(source, key=path, type=JSON)
         self.origin.expressions.append(expression)
         self.origin.mentions += [
-            Mention(name, "expression", path) for name in expression.reads
+            Mention(name, "is-set" if name in expression.tests else "expression", path)
+            for name in expression.names
         ]
         return expression
 

@@ -75,6 +75,8 @@ def read_workflow(
     if way := declared_way(page):
         page, document.is_plain = PlainPage(expanded, way), True
     document.diagnostics += page.problems
+    document.is_donna = _is_donna(page)
+    workflow.unsets_on_failure, workflow.strict_values = True, not document.is_donna
     steps = [
         each
         for each in page.sections
@@ -90,6 +92,16 @@ def read_workflow(
         )
     _read_page(document, page, expansion, default_kind)
     return document
+
+
+def _is_donna(page: Page) -> bool:
+    openings = [
+        page.lines.lines[fence.first_line - 1].lower().split()
+        for each in page.sections
+        for fence in (each.config, each.script, each.verify, each.undo)
+        if fence
+    ]
+    return bool(openings) and not any("statemark" in words for words in openings)
 
 
 def _give_up(document: Document, *diagnostics: Diagnostic) -> Document:

@@ -372,6 +372,9 @@ def _correct(
         context.bind({n: each for n, each in values.items() if n not in joined}, target)
         if joined:
             context.keep({name: each | now for name, each in joined.items()})
+        context.unset_outputs(
+            kept=values
+        )  # if it is a failure's text that is corrected
         for name in values:  # the others are still the step's own
             note_files = note_approved if name in given else note_checked
             yield from note_files(context, [name])

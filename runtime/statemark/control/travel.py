@@ -40,12 +40,13 @@ def _with_new_inputs(context: Context, frame: Frame, pin: Pin) -> Work[Frame]:
     """The frame, with the default of each input that the new version adds."""
     workflow = context.load(context.module(pin))
     bindings: dict[str, Binding] = context.bindings_of(frame)
+    old = context.workflow_of(frame)
     for name, declared in workflow.inputs.items():
-        if name not in bindings:
+        # An input that a failed step has unset stays so.
+        if name not in bindings and name not in old.inputs:
             bindings[name] = yield from admit(
                 context, name, declared, declared.default, {}, workflow
             )
-    old = context.workflow_of(frame)
     for name, binding in bindings.items():
         # A branch is asked again alone only beside the siblings that it had.
         if "join" in binding and _arms(old, binding) != _arms(workflow, binding):
@@ -177,7 +178,7 @@ def _misfits(
             yield f"the value `{name}` is gone"
         elif label(new.types[name]) != label(old.types[name]):
             yield f"`{name}` was {label(old.types[name])} and is now {label(new.types[name])}"
-    for name in new.inputs.keys() - bindings.keys():
+    for name in new.inputs.keys() - bindings.keys() - old.inputs.keys():
         if new.inputs[name].required:
             yield f"there is a new input `{name}`, which has no default"
 

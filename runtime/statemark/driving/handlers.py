@@ -1,7 +1,6 @@
 """An application's methods as the answers to a run's steps."""
 
 import json
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from copy import deepcopy
@@ -144,7 +143,7 @@ def handler_for(handlers: object, workflow: Workflow, step: str) -> Handler:
     return handler
 
 
-def warn_of_unknown(callees: Iterable[str], driver: Driver) -> None:
+def require_known(callees: Iterable[str], driver: Driver) -> None:
     """Under a misspelt name, the caller's own methods would answer the callee's steps."""
     known = driver.heap.get(driver.context.call["workflow"]["program"])
     for name in (each for each in callees if each not in known):
@@ -152,4 +151,5 @@ def warn_of_unknown(callees: Iterable[str], driver: Driver) -> None:
             driver.host.loader.link(name)
         except Refused:
             message = f"`callees` names `{name}`, which is no workflow."
-            warnings.warn(message + did_you_mean(name, known), stacklevel=4)
+            hint = did_you_mean(name, known)
+            raise Refused("unknown-workflow", message + hint) from None

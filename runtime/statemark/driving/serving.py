@@ -35,7 +35,7 @@ def serve(
         require_callable_here(handler)
         return handler
 
-    handlers.warn_of_unknown(callees, driver)
+    handlers.require_known(callees, driver)
     if not driver.serving.acquire(blocking=False):
         raise Refused("busy", "Handlers are at work on this `Run` already.")
     try:

@@ -9,7 +9,7 @@ from ..model.workflow import Workflow
 from .arrival import admit
 from .context import Context
 from .effects import Work
-from .evaluating import ExpressionError, evaluate
+from .evaluating import ExpressionError, evaluate, for_a_script
 from .state import Binding, Pin
 
 
@@ -24,7 +24,8 @@ def compute(
     reads = computed.reads if isinstance(computed, Expr) else ()
     if isinstance(computed, Expr) and computed.is_name and reads[0] in context.bindings:
         source = context.bindings[reads[0]]
-        if not source.get("raw") and _always_fits(context.workflow, reads[0], declared):
+        is_as_stored = not source.get("raw") or _stays_whole(context, reads[0])
+        if is_as_stored and _always_fits(context.workflow, reads[0], declared):
             return carried(source)
     try:
         value = evaluate(context, computed)
@@ -36,6 +37,14 @@ def compute(
     except Refused as refusal:
         origin = f"`{computed.source}`" if isinstance(computed, Expr) else "A constant"
         raise ExpressionError(f"{origin} does not fit. {refusal}") from None
+
+
+def _stays_whole(context: Context, name: str) -> bool:
+    """Saved output of several lines, such as a patch, keeps its last line end for later scripts."""
+    leaves_the_run = context.step.ends and context.caller is None
+    if leaves_the_run or not context.workflow.strict_values:
+        return False
+    return "\n" in for_a_script(context, name)
 
 
 def _always_fits(workflow: Workflow, name: str, declared: Type) -> bool:

@@ -1,7 +1,7 @@
 """A run's state together with its data, and the small moves that all rules share."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple, Unpack
 
@@ -294,6 +294,13 @@ class Context:
         }
         self.keep({name: each | origin for name, each in values.items()})
         self.log("set", values={name: each["value"] for name, each in values.items()})
+
+    def unset_outputs(self, kept: Collection[str] = ()) -> None:
+        """The present step has failed, so older values must not pass for its outputs."""
+        lost = {name for edge in self.step.exits() for name in edge.unsets} - {*kept}
+        if self.workflow.unsets_on_failure and not lost.isdisjoint(self.bindings):
+            self.bindings = {n: b for n, b in self.bindings.items() if n not in lost}
+            self.cursor.values = self.heap.put(self.bindings)
 
     def read(self, names: Sequence[str]) -> dict[str, Any]:
         """Those of the named values that are set."""

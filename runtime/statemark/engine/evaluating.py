@@ -40,14 +40,31 @@ def readings_of(context: Context, expr: Expr) -> list[dict[str, Any]]:
 
 
 def _arguments(context: Context, expr: Expr) -> dict[str, Any]:
-    arguments = {}
+    arguments, bindings = {}, context.bindings
     for name in expr.reads:
-        if name not in context.bindings:
+        if name in bindings:
+            arguments[name] = for_an_expression(context, name)
+        elif name in expr.tests:  # the compiler has seen that `is_set` guards each read
+            arguments[name] = None
+        else:
             raise ExpressionError(f"`{expr.source}` reads `{name}`, which is not set.")
-        binding = context.bindings[name]
-        value = context.heap.get(binding["value"])
-        arguments[name] = value.rstrip("\n") if binding.get("raw") else value
-    return arguments
+    return arguments | {f"is_set({name})": name in bindings for name in expr.tests}
+
+
+def for_a_script(context: Context, name: str) -> Any:
+    """The value. Saved output of one line comes without its line end."""
+    binding = context.bindings[name]
+    value = context.heap.get(binding["value"])
+    if binding.get("raw") and context.workflow.strict_values:
+        line = value.rstrip("\r\n")
+        return value if "\n" in line else line
+    return value
+
+
+def for_an_expression(context: Context, name: str) -> Any:
+    """The value. Saved output of any length comes without its final line ends."""
+    value = for_a_script(context, name)
+    return value.rstrip("\n") if context.bindings[name].get("raw") else value
 
 
 def _apply(expr: Expr, values: Mapping[str, Any]) -> Any:

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Callable, Mapping
 from typing import Any, assert_never
 
+from ..model.describing import as_text
 from ..model.text import (
     Absolute,
     EndIf,
@@ -113,6 +114,8 @@ def render(
                 return answer_command(context, verb, target, step.choices[target])
             case Fetch(name, field):
                 return get_command(context, name, field)
+            case Var(name, _, default) if name not in context.bindings:
+                return "" if default is None else printable(as_text(default))
             case Var(name):
                 return shown(context, name, share, has_shell=reword is None)
             case Value(expr):
@@ -175,8 +178,6 @@ def _share(context: Context, text: Text, values: Mapping[str, str]) -> int:
 def shown(
     context: Context, name: str, limit: int | None, has_shell: bool = True
 ) -> str:
-    if name not in context.bindings:
-        return ""
     key = context.bindings[name]["value"]
     whole = get_command(context, name) if has_shell else ""
     text = _cut(context, context.heap.entry(key), length(key), limit, whole)

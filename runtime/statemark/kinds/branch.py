@@ -33,7 +33,7 @@ class Branch(Kind):
         return [*arms, Edge(self.otherwise, "otherwise")]
 
     def _reads(self) -> list[str]:
-        return [name for arm in self.when for name in arm.condition.reads]
+        return [name for arm in self.when for name in arm.condition.names]
 
     def run(self, context: Context) -> Work[None]:
         holding = (arm.goto for arm in self.when if decide(context, arm.condition))

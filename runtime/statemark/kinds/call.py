@@ -53,7 +53,8 @@ class Call(Caller):
         collected = (self.save_failed_to, *error) if self.save_failed_to else ()
         edges = [Edge(self.goto_on_success, "success", (*self.save, *collected))]
         if self.goto_on_failure is not None:
-            edges.append(Edge(self.goto_on_failure, "failure", error))
+            lost = tuple(name for name in (*self.save, *collected) if name not in error)
+            edges.append(Edge(self.goto_on_failure, "failure", error, unsets=lost))
         return edges
 
     def _reads(self) -> list[str]:
@@ -149,6 +150,7 @@ class Call(Caller):
             tolerated.record(context, f"`{self.id}` failed.", error)
         saved = {self.save_error_to: Binding(value=key)} if self.save_error_to else {}
         context.bind(saved, self.goto_on_failure, loop["visit"] if loop else visit)
+        context.unset_outputs()
         context.go(self.goto_on_failure)
         return True
 

@@ -9,13 +9,14 @@ from ..engine.arrival import admit_all
 from ..engine.context import Context
 from ..engine.dialogue import Answer, Ask
 from ..engine.effects import Request, Work
+from ..engine.evaluating import for_an_expression
 from ..engine.kind import Kind
 from ..engine.state import Binding
 from ..errors import Refused
 from ..model.naming import handler_names, output_names, parameter_names
 from ..model.types import STR, Type
 from ..model.workflow import Edge, Use
-from .scripted import may_run_again
+from .scripted import has_values, may_run_again
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -45,7 +46,10 @@ class Function(Kind):
     def _edges(self) -> list[Edge]:
         edges = [Edge(self.goto_on_success, "success", tuple(self.outputs))]
         if self.goto_on_failure is not None:
-            edges.append(Edge(self.goto_on_failure, "failure", self._errors))
+            lost = tuple(name for name in self.outputs if name not in self._errors)
+            edges.append(
+                Edge(self.goto_on_failure, "failure", self._errors, unsets=lost)
+            )
         return edges
 
     def _reads(self) -> list[str]:
@@ -63,16 +67,16 @@ class Function(Kind):
     def pose(self, context: Context, ticket: int, _: bool) -> Work[Ask | None]:
         """As `dialogue.pose`."""
         context.require_ticket(ticket)
+        if not has_values(context, self.takes):
+            return None
         if self.irreversible and not (yield from irreversible.hand_out(context)):
             return None
         if not (self.irreversible or self.undoes or _begin_call(context)):
             return None
         undoing.note_beginning(context)
         # As a gate's rules saw them: a script's saved output has no final line ends.
-        values = {
-            name: value.rstrip("\n") if context.bindings[name].get("raw") else value
-            for name, value in context.read(self.takes).items()
-        }
+        given = (name for name in self.takes if name in context.bindings)
+        values = {name: for_an_expression(context, name) for name in given}
         workflow, feedback = context.workflow, context.cursor.feedback.strip()
         run = context.options.run or None
         request = Request(run, workflow.name, self.id, (), values, "", {}, feedback)
@@ -130,6 +134,7 @@ class Function(Kind):
         following = context.workflow.steps[self.goto_on_failure]
         is_shown = self.save_error_to in following.text.reads(only_shown=True)
         context.bind(saved, following.id)
+        context.unset_outputs()
         context.go(following.id, "" if is_shown else told)
 
 

@@ -54,25 +54,35 @@ class Gate(Scripted):
     next: str
 
     def _edges(self) -> list[Edge]:
-        return [Edge(self.next, "next", vouches=True, checks=tuple(self.reads()))]
+        return [Edge(self.next, "next", vouches=True, checks=tuple(self._checked))]
+
+    @property
+    def _checked(self) -> list[str]:
+        """To ask whether a value is set is not to check it."""
+        ruled = [name for rule in self.rules for name in rule.require.reads]
+        return list(dict.fromkeys(ruled + self.script_reads()))
+
+    @property
+    def rules_in_order(self) -> list[Rule]:
+        return sorted(self.rules, key=lambda rule: rule.layer != "validation")
 
     def conditions(self) -> list[Expr]:
         return [rule.require for rule in self.rules]
 
     def _reads(self) -> list[str]:
-        ruled = [name for rule in self.rules for name in rule.require.reads]
+        ruled = [name for rule in self.rules for name in rule.require.names]
         return ruled + self.script_reads()
 
     def run(self, context: Context) -> Work[None]:
         waived = context.cursor.waived or []
         # After an override the files keep the hashes that the earlier checks saw.
         if not any(each == SCRIPT or each.startswith(RULE) for each in waived):
-            yield from note_checked(context, self.reads())
-        for rule in sorted(self.rules, key=lambda rule: rule.layer != "validation"):
+            yield from note_checked(context, self._checked)
+        for rule in self.rules_in_order:
             # A rule goes by its text, as a migration can shift its number.
             check = RULE + rule.require.source
             if check not in waived and (broken := _broken(context, rule)):
-                _reject(context, self, check, *broken, rule.blame, rule.require.reads)
+                _reject(context, self, check, *broken, rule.blame, rule.require.names)
                 return
         if self.script is not None and SCRIPT not in waived:
             self.start_script(context)
@@ -92,7 +102,7 @@ class Gate(Scripted):
 
     def _let_through(self, context: Context) -> None:
         context.count(_retries_of(self), 0)
-        context.log("passed", call=context.call["id"], checked=self.reads())
+        context.log("passed", call=context.call["id"], checked=self._checked)
         context.go(self.next)
 
 

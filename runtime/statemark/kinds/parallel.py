@@ -50,7 +50,7 @@ class Parallel(Kind):
         return (self.save_failed_to,) if self.save_failed_to else ()
 
     def _reads(self) -> list[str]:
-        return [name for each in self.conditions() for name in each.reads]
+        return [name for each in self.conditions() for name in each.names]
 
     def _edges(self) -> list[Edge]:
         every = tuple(name for arm in self.branches for name in arm.sets)

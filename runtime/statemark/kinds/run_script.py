@@ -51,10 +51,14 @@ class RunScript(Scripted):
 
     def _edges(self) -> list[Edge]:
         codes = self.goto_on_code.items()
+        lost = tuple(name for name in self.outputs if name not in self.saved)
         return [
             Edge(self.goto_on_success, "success", (*self.saved, *self.outputs)),
-            *(Edge(target, "code", self.saved, str(code)) for code, target in codes),
-            Edge(self.goto_on_failure, "failure", self.saved),
+            *(
+                Edge(target, "code", self.saved, str(code), unsets=lost)
+                for code, target in codes
+            ),
+            Edge(self.goto_on_failure, "failure", self.saved, unsets=lost),
         ]
 
     def _reads(self) -> list[str]:
@@ -161,6 +165,7 @@ class RunScript(Scripted):
         if code == 0:
             self.leave_by(context, target)
         else:
+            context.unset_outputs()
             context.go(target, told)
 
 

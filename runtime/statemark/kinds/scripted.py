@@ -1,14 +1,17 @@
 """What the kinds that have a script share: asking for it, and trying it again."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ..engine import undoing
 from ..engine.context import Context
 from ..engine.effects import Execute, Result, Work
+from ..engine.evaluating import for_a_script
 from ..engine.heap import ends
 from ..engine.kind import Kind
 from ..engine.readings import lines_trimmed
 from ..engine.render import printable
+from ..errors import listing
 from ..model.durations import backoff
 from ..model.text import Fetch, Script, Var
 from ..model.workflow import Use
@@ -45,6 +48,8 @@ class Scripted(Kind):
         return uses
 
     def start_script(self, context: Context, timeout: float | None = None) -> None:
+        if not has_values(context, self._needed()):
+            return
         attempt = context.cursor.attempt
         context.due = Execute(
             context.module(context.call["workflow"]),
@@ -55,9 +60,23 @@ class Scripted(Kind):
             timeout,
         )
 
+    def _needed(self) -> list[str]:
+        """The values that the script can't start without."""
+        names = [
+            hole.name
+            for hole in self.script or ()
+            if isinstance(hole, Fetch)
+            or (isinstance(hole, Var) and hole.default is None)
+        ]
+        return [
+            name for name in (*names, *self.env.values()) if name not in self.may_lack
+        ]
+
     def _values_for_script(self, context: Context) -> dict[str, Any]:
         """A check gets a line as a bare word if any script does, however it quotes it itself."""
-        values, uses = context.read(self.script_reads()), context.workflow.uses
+        given = (name for name in self.script_reads() if name in context.bindings)
+        values = {name: for_a_script(context, name) for name in given}
+        uses = context.workflow.uses
         return {
             name: (
                 lines_trimmed(value)
@@ -91,6 +110,23 @@ class Scripted(Kind):
 
     def act_on(self, context: Context, result: Result) -> Work[None]:
         raise NotImplementedError
+
+
+def has_values(context: Context, names: Iterable[str]) -> bool:
+    """Whether a script or a function may start. If a value is unset, the run stops for a person.
+
+    The compiler rules that out, but a migration or a person's answer can bring it about.
+    """
+    unset = [name for name in dict.fromkeys(names) if name not in context.bindings]
+    if not (unset and context.workflow.strict_values):
+        return True
+    problem = f"was not started, as it reads what is not set: {listing(unset)}."
+    if context.step.undoes:
+        undoing.stop(context, problem)
+    else:
+        message = f"`{context.step.id}` {problem} Answer `retry {unset[0]}=VALUE`."
+        context.halt(reason="error", message=message)
+    return False
 
 
 def may_run_again(context: Context, what: str) -> bool:

@@ -98,6 +98,8 @@ class UndoFunction(Function):
 
     def pose(self, context: Context, ticket: int, _: bool) -> Work[Ask | None]:
         ask = yield from super().pose(context, ticket, _)
+        if ask is None:
+            return None
         if context.cursor.handed_out:
             undoing.stop(context, "was cut off. It may or may not have taken effect.")
             return None

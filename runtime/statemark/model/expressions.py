@@ -9,7 +9,10 @@ from .types import Type
 
 @dataclass(repr=False)
 class Expr:
-    """An expression. `method` takes the values in `reads`; a bare name needs none."""
+    """An expression. A bare name needs no `method`.
+
+    `method` takes the values in `reads`, and then whether each in `tests` is set.
+    """
 
     source: str
     reads: tuple[str, ...] = ()
@@ -18,6 +21,12 @@ class Expr:
     )
     # Kept only where the callee is chosen at run time, to see whether it fits.
     type: Type | None = None
+    tests: tuple[str, ...] = ()  # the values that it gives to `is_set`
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The values that its result depends on."""
+        return tuple(dict.fromkeys(self.reads + self.tests))
 
     @property
     def is_name(self) -> bool:
@@ -36,5 +45,5 @@ def reads_of(computed: Mapping[str, Computed]) -> list[str]:
         name
         for each in computed.values()
         if isinstance(each, Expr)
-        for name in each.reads
+        for name in each.names
     ]

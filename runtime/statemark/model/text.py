@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from .expressions import Expr
 
@@ -27,10 +27,11 @@ class Goto:
 
 @dataclass
 class Var:
-    """A value, inserted as text."""
+    """A value, inserted as text. `default` stands for it while it is unset."""
 
     name: str
     form: Form = "text"
+    default: Any = None
 
 
 @dataclass
@@ -138,7 +139,7 @@ class Text:
             is_part = isinstance(piece, Value) and not piece.expr.is_name
             if not (only_shown and (depth or is_part)):
                 names += [piece.name] if isinstance(piece, Var | Fetch) else []
-                names += piece.expr.reads if isinstance(piece, Value | If) else ()
+                names += piece.expr.names if isinstance(piece, Value | If) else ()
         return names
 
     def is_live(self) -> bool:

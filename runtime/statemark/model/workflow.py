@@ -45,6 +45,7 @@ class Edge(NamedTuple):
     vouches: bool = False  # a run that takes it has passed a gate or a person
     checks: tuple[str, ...] = ()  # the values that these have seen
     may_set: tuple[str, ...] = ()  # those that a join sets anew, or else unsets
+    unsets: tuple[str, ...] = ()  # the outputs of a step that has failed
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -72,6 +73,7 @@ class Step:
     goto_on_deadline: str | None = None
     undo: str | None = None  # the step that takes this one back
     undoes: str | None = None
+    may_lack: tuple[str, ...] = ()  # the values that its script may start without
     branch_of: str | None = None  # its fork. Its exits, `done` and `fail`, are no steps
     model: str | None = None
     tools: tuple[str, ...] | None = None  # None is no limit
@@ -175,6 +177,11 @@ class Workflow:
     inputs: Mapping[str, Type] = field(default_factory=dict)
     outputs: Mapping[str, Type] = field(default_factory=dict)
     max_shown: int | None = None  # the setting, as it was when compiled
+    # Modules of earlier releases have neither of these, and Donna's spelling only the first.
+    unsets_on_failure: bool = False  # a step that fails unsets its outputs
+    strict_values: bool = (
+        False  # a script gets no unset value, and a saved line no line end
+    )
     steps: dict[str, Step] = field(default_factory=dict)
 
     @cached_property

@@ -136,16 +136,6 @@ def _command(value: Any) -> tuple[str, ...]:
         raise ValueError(wanted) from None
 
 
-def _warnings(value: Any) -> tuple[str, ...]:
-    from .warnings import ALLOWABLE
-
-    if wrong := [code for code in _texts(value) if code not in ALLOWABLE]:
-        from .settings_errors import warning_codes
-
-        raise ValueError(warning_codes(wrong[0], ALLOWABLE))
-    return tuple(value)
-
-
 def _models(value: Any) -> dict[str, dict[str, str]]:
     from .models import read_models
 
@@ -165,7 +155,7 @@ _SETTINGS: dict[str, Callable[[Any], Any]] = {
     "state_dir": _state_folder,
     "emit": _products,
     "vendor_runtime": _flag,
-    "allow": _warnings,
+    "allow": _texts,
     "max_shown": _count,
     "max_automatic_steps": _count,
     "notify": _command,

@@ -1,7 +1,7 @@
 """Explaining what is wrong with a settings file. One with no mistake never loads this."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from ..errors import Refused, nearest
@@ -32,13 +32,6 @@ def misfits(
             code, mistake = "bad-config", Mistake(line, 0, f"`{key}` must be {what}.")
         problems.append(_problem(file, code, mistake))
     return _refusal(problems)
-
-
-def warning_codes(wrong: str, known: Iterable[str]) -> str:
-    """What `allow` must be."""
-    match = nearest(wrong, known)
-    hint = f"did you mean `{match}`?" if match else "errors can't be allowed"
-    return f"a list of warning codes, and `{wrong}` is none ({hint})"
 
 
 def _advice(key: str, known: Collection[str]) -> str:

@@ -25,7 +25,7 @@ def launch_for(effect: Execute, context: Context) -> Launch:
     workflow, root = context.workflow, context.options.root
     step = workflow.steps[effect.step]
     assert isinstance(step, Scripted) and step.script
-    fetchers = {name: workflow.types[name].fetch for name in effect.values}
+    fetchers = {name: of.fetch for name, of in workflow.types.items()}
     env = {key: as_text(effect.values.get(name, "")) for key, name in step.env.items()}
     source = script_source(step.script, effect.values, root, fetchers, context.run_dir)
     return Launch(

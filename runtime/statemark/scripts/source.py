@@ -140,7 +140,8 @@ class Filler:
             return (
                 self.run_dir if hole.in_run_dir else os.path.join(self.root, hole.path)
             )
-        return self.values.get(hole.name, unset)
+        default = unset if hole.default is None else hole.default
+        return self.values.get(hole.name, default)
 
     def inline(self, hole: Var | Absolute) -> str:
         if hole.form == "value":

@@ -232,25 +232,25 @@ def test_the_example_path_is_one_that_shows_the_problem(project):
 @pytest.mark.parametrize("where", ["step", "workflow", "settings", "another step"])
 def test_strict_fails_on_a_warning_unless_it_is_allowed(project, where):
     def allow(place):
-        return {"allow": ["unset-value"]} if place == where else {}
+        return {"allow": ["no-exit"]} if place == where else {}
 
     project.add(
         "w",
         workflow(
-            action("A", "end", text=var("x"), **allow("step")),
-            section("End", "finish", **allow("another step")),
+            action("A", "b", **allow("another step")),
+            action("B", "b", **allow("step")),
             **allow("workflow"),
         ),
     )
     if where == "settings":
-        project.write("statemark.toml", 'allow = ["unset-value"]')
+        project.write("statemark.toml", 'allow = ["no-exit"]')
     assert project.cli("check").code == 0
     assert project.cli("check", "--strict").code == (where == "another step")
 
 
 def test_an_error_cannot_be_allowed(project):
     project.add("w", step(ASK + 'allow = ["dead-end"]'))
-    assert places(project) == [("dead-end", 5, 1), ("bad-config", 8, 1)]
+    assert places(project) == [("dead-end", 5, 1), ("unknown-allow", 8, 1)]
 
 
 def test_github_annotations_are_escaped(project, monkeypatch):
@@ -267,6 +267,6 @@ def test_github_annotations_are_escaped(project, monkeypatch):
 )
 def test_a_misspelt_setting_gets_a_suggestion(project, setting, meant):
     project.write("statemark.toml", setting)
-    printed = project.cli("check")
+    printed = project.cli("check", "--strict")
     assert printed.code != 0
     assert f"mean `{meant}`" in printed.out + printed.err

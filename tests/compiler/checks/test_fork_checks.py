@@ -157,7 +157,9 @@ def test_a_branch_that_may_not_succeed_unsets_its_values(project, own, keys, is_
 
 
 def test_a_second_round_may_find_a_value_unset(project):
-    again = fork(branch("A", text=var("x"), outputs=X), failed="fork")
+    again = fork(
+        branch("A", "run_script", code=f"echo {var('x')}", outputs=X), failed="fork"
+    )
     assert codes(project, again, inputs=X) == ["unset-value"]
 
 

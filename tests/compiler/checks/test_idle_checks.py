@@ -202,7 +202,8 @@ all(x > 0 or True for x in xs); all(True for x in xs); not (n > 0 and False); [n
 VARYING = """n > 0; n; xs; 0 < n < 1000; n < 0 or n > 9; db == 'a' or db == 'b'; db != ''
 db != 'a' and db != 'b'; all(x > 0 for x in xs); any(x == n for x in xs); len(xs) > 0
 [x for x in xs if x > 0]; db in ['a', 'b']; 'a' in db; db in 'abc'; n > 0 and True
-n > 0 if db == 'a' else True; n == len(xs); db < 'b'; n > 0 or False"""
+n > 0 if db == 'a' else True; n == len(xs); db < 'b'; n > 0 or False
+any(True for x in xs); len(xs) >= 0 and len(xs) < 9; is_set(n); n > 0 or len(xs) < 9"""
 
 
 @pytest.mark.parametrize("rules, count", [(CONSTANT, 1), (VARYING, 0)])

@@ -178,7 +178,6 @@ def test_what_an_undo_or_a_wait_reads_must_be_set(project):
     [
         (f"eval {var('text')}", "value-as-code"),
         ('cd "$(dirname "$0")"', "script-folder"),
-        (f'test "{var("out")}" = yes', "line-end"),
         (f"echo {var('txet')}", "unset-value"),
     ],
 )

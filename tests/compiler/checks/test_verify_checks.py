@@ -99,7 +99,7 @@ CASES = {
             END,
             inputs=N,
         ),
-        "older-value: -gt",
+        "unset-value: -gt",
     ),
     "it stops at a failure": (workflow(work(verify("test -e a\nls | wc")), END), ""),
     "a hidden failure": (
@@ -121,10 +121,6 @@ CASES = {
     "a value as code": (
         workflow(work(verify(f"eval {var('c')}"), outputs={"c": "str"}), END),
         "value-as-code: eval",
-    ),
-    "a line end": (
-        workflow(SAY, work(verify(f"test \"{var('out')}\" = no")), END),
-        "line-end: = no",
     ),
     "late detection": (
         workflow(

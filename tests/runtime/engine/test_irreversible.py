@@ -35,7 +35,7 @@ def test_a_file_that_changes_after_its_check_stops_the_run(project, asked):
     steps = [
         gate("Check", "edit", code=f"test -s {var('file')}"),
         action("Edit", "last"),
-        gate("Last", "ship", "True"),
+        gate("Last", "ship", code="test -d workflows"),
         script("Ship", f"cp {var('file')} shipped", irreversible=True),
     ]
     ask = [action("Ask", "check", kind="ask_human")] if asked else []

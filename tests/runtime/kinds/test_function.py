@@ -251,7 +251,7 @@ def test_a_decorator_may_supply_a_parameter(machine):
     assert machine()().run(SimpleNamespace(pay=supplied), cents=1).get("receipt") == "B"
 
 
-def test_it_runs_in_each_item_of_a_call_and_a_misspelt_callee_is_warned_of(project):
+def test_it_runs_in_each_item_of_a_call_and_a_misspelt_callee_is_refused(project):
     project.add("one", source())
     each = section(
         "Each",
@@ -262,9 +262,9 @@ def test_it_runs_in_each_item_of_a_call_and_a_misspelt_callee_is_warned_of(proje
     )
     project.add("w", workflow(each, END))
     desk = in_turn(PAID, PAID)
-    with pytest.warns(UserWarning, match="Did you mean `one`"):
+    with pytest.raises(sm.Refused, match="Did you mean `one`"):
         project.module("w").MACHINE().run(desk, callees={"onne": object()})
-    assert [values for _, values in desk.calls] == [{"cents": 1}, {"cents": 2}]
+    assert desk.calls == []
 
 
 class Killed(BaseException):

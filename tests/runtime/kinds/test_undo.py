@@ -191,7 +191,7 @@ def test_a_step_whose_outcome_is_unknown_is_named_and_not_undone(project, choice
 
 def test_an_abort_names_the_irreversible_step_that_an_agent_was_shown(project):
     ship = action("Ship", "end", irreversible=True)
-    add(project, gate("Sure", "ship", "1 > 0"), ship)
+    add(project, gate("Sure", "ship", code="test -d workflows"), ship)
     project.json("start", "w")
     assert "`ship` may or may not" in said(project.json("abort", "r1"))
 

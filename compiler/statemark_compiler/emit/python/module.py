@@ -29,7 +29,7 @@ from ...expressions.literals import (
     annotation,
     literal,
 )
-from ...expressions.operators import LOOSEN, RESERVED
+from ...expressions.operators import BOOL, LOOSEN, flag_of, parameters_of
 from ...model import Expression
 from ..times import in_words
 from .glance import choices_comment, class_docstring
@@ -195,6 +195,8 @@ class _Module:
         arguments = [literal(expression.source), literal(expression.reads)]
         if not expression.is_name:
             arguments.append(self._method(self.step, expression))
+        if expression.tests:
+            arguments.append(f"tests={literal(expression.tests)}")
         if self.step.callee_from:
             arguments.append(f"type={self._value(expression.type)}")
         return call("sm.Expr", arguments)
@@ -211,10 +213,12 @@ class _Module:
         def spelt(of: Type) -> str:
             return annotation(of, self.typing_names, exact_enums=False)
 
-        parameters = identifiers(expression.reads, RESERVED)
+        types = self.workflow.types | dict.fromkeys(
+            map(flag_of, expression.tests), BOOL
+        )
         signature = ", ".join(
-            f"{python}: {spelt(self.workflow.types[value])}"
-            for value, python in parameters.items()
+            f"{python}: {spelt(types[value])}"
+            for value, python in parameters_of(expression).items()
         )
         if LOOSEN in expression.code:
             self.typing_names |= {"Any", "cast"}

@@ -28,7 +28,7 @@ class StepValues:
             return facts | bits.of(edge.sets) | bits.of(edge.may_set)
 
         def leaves_unset(_: Step, edge: Edge, facts: int) -> int:
-            return facts & ~bits.of(edge.sets) | bits.of(edge.may_set)
+            return facts & ~bits.of(edge.sets) | bits.of(edge.may_set + edge.unsets)
 
         self._ever_set = Flow(workflow, inputs, sets).facts
         self._unset = Flow(workflow, everything & ~inputs, leaves_unset).facts

@@ -75,11 +75,12 @@ def _union(classes: list[str]) -> str:
 
 
 def _run_values(interface: Interface) -> str:
-    """Only the inputs are set wherever the run stands, unless a join may unset them."""
+    """Only the inputs are set wherever the run stands, unless a join or a failure may unset them."""
     workflow, names = interface.workflow, interface.names
     fields = {key: names.read(key, of) for key, of in workflow.types.items()}
     edges = (edge for step in workflow.steps.values() for edge in step.edges())
-    certain = workflow.inputs.keys() - {key for edge in edges for key in edge.may_set}
+    lost = {key for edge in edges for key in edge.may_set + edge.unsets}
+    certain = workflow.inputs.keys() - lost
     for key in fields.keys() - certain:
         fields[key] = names.optional(fields[key])
     return names.typed_dict(interface.values, fields)

@@ -4,6 +4,7 @@ What must wait for a run leaves a placeholder in the expanded text. Placeholders
 of lone surrogates, which no decoded file can hold.
 """
 
+import json
 import posixpath
 import re
 import unicodedata
@@ -23,6 +24,8 @@ from statemark.model.text import (
     Var,
     Workflows,
 )
+from statemark.model.types import JSON
+from statemark.model.values import conform
 
 from ...diagnostics import Place
 from .tracing import TemplateProblem, join
@@ -45,6 +48,7 @@ _FIXED, _CLOSE = "\ud800", "\ud801"
 _PLACEHOLDER = re.compile("[\ud800\ud802]([0-9]{1,9})\ud801")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _USAGE = {
+    "var": 'var("name") or var("name", default="text")',
     "goto": 'goto("step") or goto("step", outputs=["name"])',
     "fetch": 'fetch("name") or fetch("name", field="log")',
     "path": 'path("a.md") or path("a.md", mode="absolute")',
@@ -138,6 +142,8 @@ class Directives:
                 return self.plant(Goto(word, tuple(map(str.__str__, names))), place)
             case "var" | "task_variable", []:
                 return self.plant(Var(word), place)
+            case "var" | "task_variable", [("default", default)]:
+                return self.plant(Var(word, default=_data(default)), place)
             case "fetch", []:
                 return self.plant(Fetch(word), place)
             case "fetch", [("field", str(field))]:
@@ -160,6 +166,16 @@ class Directives:
             case "list", _:
                 return f"list what matches {first}"
         raise _misuse(name)
+
+
+def _data(default: object) -> object:
+    """A `var`'s default, as plain data."""
+    try:
+        if default is not None:
+            return json.loads(json.dumps(conform(JSON, default, "default")))
+    except Refused:
+        pass
+    raise _misuse("var")
 
 
 def _text_in(options: dict[str, object]) -> str:

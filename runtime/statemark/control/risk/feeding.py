@@ -181,7 +181,7 @@ def _note(findings: dict[str, Goal], names: Iterable[str], goal: Goal | None) ->
 
 
 def _reads(computed: Computed | None) -> tuple[str, ...]:
-    return computed.reads if isinstance(computed, Expr) else ()
+    return computed.names if isinstance(computed, Expr) else ()
 
 
 class _Sweep:
