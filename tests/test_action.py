@@ -239,7 +239,10 @@ def test_a_checkouts_text_is_no_command_to_the_runner(hub, place):
     job = hub.job()
     assert job.failed == ["check", "drift"] and "[stop-commands]x" in job.log
     assert "##[" not in job.log
-    assert set(re.findall(r"^\s*::([\w-]+)", job.log, re.M)) <= {"error", "warning"}
+    assert set(re.findall(r"^\s*::([\w-]+)", job.log, re.MULTILINE)) <= {
+        "error",
+        "warning",
+    }
 
 
 def test_a_fork_gets_the_summary_and_none_of_its_code_is_imported(hub):

@@ -5,16 +5,28 @@ import os
 import shutil
 import sqlite3
 import sys
+import time
 from contextlib import closing, suppress
+from dataclasses import fields
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest import mock
 
 from golden_cases import STORED
-from golden_kit import HERE, Sender, generated, play, play_all, unpack
+from golden_kit import (
+    FIXED_TIME,
+    HERE,
+    Sender,
+    generated,
+    play,
+    play_all,
+    summary,
+    unpack,
+)
 from kit import Scratch, eventually
 from record_histories import record_histories
 from statemark import Store
-from statemark.engine.state import State
+from statemark.engine.state import Cursor, State
 
 
 def overflow(project, run):
@@ -25,14 +37,18 @@ def overflow(project, run):
         opened.next("deeper", n=1)
 
 
-def interrupt(project, run):
-    """Kill the command during a script's second try, and let the script end."""
-    command = project.spawn("next", run["ticket"], "slow", "n=1")
-    eventually((project.root / "begun").exists)
-    command.kill()
-    command.communicate()
+def let_the_script_end(project, run):
+    """After its command was killed."""
     project.write("go", "")
     eventually(lambda: project.json("status", run["run"])["status"] == "interrupted")
+    for name in ("go", "begun"):
+        (project.root / name).unlink()
+
+
+def settle(project, run):
+    """Take up the branches' scripts, until each item waits."""
+    while len(project.json("resume", run["run"])["open"]) < 3:
+        time.sleep(0.1)
 
 
 def die_in_handler(project, run):
@@ -44,7 +60,7 @@ def die_in_handler(project, run):
 
 SPECIAL_MOVES = {
     "overflow": overflow,
-    "interrupt": interrupt,
+    "settle": settle,
     "die-in-handler": die_in_handler,
 }
 
@@ -56,6 +72,8 @@ def write_json(file, document):
 
 def compiled(root, *options):
     shutil.copytree(HERE / "workflows", root / "workflows")
+    if root.name != "cluster":  # later releases refuse to compile it again
+        (root / "workflows/tasks.md").unlink()
     project = Scratch(root)
     project.json("compile", *options)
     for picture in [*root.glob("generated/*.svg"), *root.glob("generated/*.dot")]:
@@ -74,13 +92,18 @@ def record_store(project, release):
             else:
                 run = play(project, move, run) or run
                 assert "error" not in run, run
+            if move.startswith("kill"):
+                let_the_script_end(project, run)
         runs[name] = run
     with closing(sqlite3.connect(project.root / ".statemark/runs.db")) as database:
         heads = database.execute(
             "SELECT state, max(revision) FROM commits GROUP BY run"
         )
         used = {field for state, _ in heads for field in json.loads(state)}
-        assert used == set(vars(State())), set(vars(State())) - used
+        stored = {each.metadata.get("name") for each in fields(State) + fields(Cursor)}
+        # Only a branch's cursor has `branch`, and that lies in the heap.
+        # Only a branch's cursor has `branch`, and `losses` lasts only while a script runs.
+        assert not (unused := stored - used - {None, "branch", "losses"}), unused
         database.execute("DELETE FROM bytecode")  # a cache, for one version of Python
         database.execute("UPDATE runs SET owner = NULL")
         pragmas = [
@@ -107,6 +130,7 @@ def record_going_on(release, runs, scratch):
             "printed": play_all(project, moves, status)[0],
             "effects": project.read("effects"),
         }
+        print(name, *map(summary, shown[name]["printed"]))
     write_json(release / "runs.json", shown)
 
 
@@ -125,6 +149,15 @@ def record_snapshots(project, release):
         "quoting": generated(project, "quoting")().start(text="a'b", words=[], n=1),
         "choosing": generated(project, "pick")().start(note="plan.txt"),
     }
+    trip = generated(project, "trip")()
+    runs["forked"] = generated(project, "fan")().start(names=["a"])
+    while len(runs["forked"].open) < 2:
+        runs["forked"].resume()
+    runs["function"] = trip.start(how="well").next("charge", bags=1)
+    project.write("stuck", "")
+    runs["undo-failed"] = trip.start(how="well").next("fail")
+    with mock.patch("time.time", return_value=FIXED_TIME):
+        runs["sleeping"] = generated(project, "nap")().start().next("doze")
     (release / "snapshots").mkdir()
     for name, run in runs.items():
         document = {"shown": run.to_json(), "snapshot": run.snapshot()}

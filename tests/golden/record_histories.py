@@ -5,13 +5,15 @@ import json
 import re
 import socket
 import sys
+import time
 import zlib
 from base64 import b64decode, b64encode
 from contextlib import chdir
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from golden_cases import HISTORIES
-from golden_kit import Sender, play, play_all
+from golden_kit import HANDLERS, play, summary
+from kit import eventually
 from statemark_temporal import Address, serve
 from statemark_temporal.client import project_host
 from statemark_temporal.connection import connect
@@ -45,8 +47,33 @@ def anonymous(node, root):
     return node | {"data": b64encode(data).decode()}
 
 
-def take_run(project, moves):
-    _, run = play_all(project, moves, {"run": ""})
+def wait_for_workers(project, run, awaited):
+    """Until the status names what is awaited, or else until nothing moves by itself."""
+
+    def look():
+        shown = play(project, "status RUN", run)
+        if awaited:
+            return f'"{awaited[0]}"' in json.dumps(shown) and shown
+        time.sleep(1)
+        is_still = shown["status"] not in ("running", "sleeping")
+        return is_still and shown == play(project, "status RUN", run) and shown
+
+    return eventually(look, 60)
+
+
+def take_run(project, name, moves):
+    for marker in ("begun", "ready", "hang", "broken"):
+        (project.root / marker).unlink(missing_ok=True)
+    run, summaries = {"run": ""}, []
+    for move in moves:
+        verb, *words = move.split()
+        if verb in ("settle", "until"):
+            printed = wait_for_workers(project, run, words)
+        else:
+            printed = play(project, move, run)
+        run = printed if "status" in printed else run
+        summaries.append(summary(printed))
+    print(name, *summaries, flush=True)
     return {read: play(project, f"{read} RUN", run) for read in ("status", "log")}
 
 
@@ -62,17 +89,20 @@ async def executions_of(client, workflow_id):
 
 
 async def record_all(project, address, archive):
-    stop, handlers = asyncio.Event(), {"send": Sender(project.root)}
+    stop = asyncio.Event()
+    handlers = {name: each(project.root) for name, each in HANDLERS.items()}
     worker = asyncio.create_task(
         serve(project_host(), address, handlers, stop=stop, most_history=200)
     )
     client = await connect(address)
     for name, moves in HISTORIES.items():
-        case = await asyncio.to_thread(take_run, project, moves)
+        case = await asyncio.to_thread(take_run, project, name, moves)
         case["id"] = address.workflow_id(case["status"]["run"])
         histories = await executions_of(client, case["id"])
         case["histories"] = anonymous(histories, project.root)
         archive.writestr(f"{name}.json", json.dumps(case))
+        if case["status"]["status"] == "running":  # its script would never end
+            await client.get_workflow_handle(case["id"]).terminate()
     stop.set()
     await worker
 

@@ -54,11 +54,16 @@ def replay(case):
     return replayed[-1]
 
 
+def course(events):
+    """Without the remarks on what is not undone, to which a later release may add."""
+    return [each for each in events if each["event"] != "left"]
+
+
 @pytest.mark.parametrize("case", list(cases()))
 def test_a_history_replays_to_the_same_place(case):
     # Replay alone compares only commands, and would pass a run that waits at another step.
     run = replay(case)
-    assert_holds(run.events(0), case["log"]["events"])
+    assert_holds(course(run.events(0)), course(case["log"]["events"]))
     now = run.status()
     for key in ("status", "stack", "step", "ticket", "outputs", "stop"):
         assert_holds(now[key], case["status"][key], key)

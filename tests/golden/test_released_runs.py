@@ -7,7 +7,9 @@ import sys
 import pytest
 from golden_cases import STORED
 from golden_kit import (
+    HERE,
     RELEASES,
+    Desk,
     assert_holds,
     generated,
     play,
@@ -15,6 +17,7 @@ from golden_kit import (
     read_json,
     unpack,
 )
+from statemark import Refused
 
 every_release = pytest.mark.parametrize("release", RELEASES, ids=lambda at: at.name)
 COMPILED = pytest.mark.parametrize("compiled", ["as released", "compiled again"])
@@ -38,9 +41,12 @@ for run in restored, Order.open(sm.Store(), sys.argv[2]):
 @pytest.fixture(scope="module")
 def compiled_again(tmp_path_factory):
     """The same workflows, as today's compiler writes them."""
-    project = unpack(RELEASES[0], tmp_path_factory.mktemp("compiled"))
-    project.json("compile")
-    return project.root / "generated"
+    folders = {}
+    for release in RELEASES:
+        project = unpack(release, tmp_path_factory.mktemp("compiled"))
+        project.json("compile")
+        folders[release] = project.root / "generated"
+    return folders
 
 
 @pytest.fixture
@@ -48,7 +54,9 @@ def project(release, compiled, compiled_again, tmp_path, monkeypatch):
     monkeypatch.setenv("LOGNAME", "tester")
     project = unpack(release, tmp_path)
     if compiled == "compiled again":
-        shutil.copytree(compiled_again, tmp_path / "generated", dirs_exist_ok=True)
+        shutil.copytree(
+            compiled_again[release], tmp_path / "generated", dirs_exist_ok=True
+        )
     return project
 
 
@@ -73,6 +81,7 @@ def test_a_released_store_lists_and_cleans(project, release):
     assert listed.keys() == cases.keys()
     for name, case in cases.items():
         status, step = case["status"]["status"], case["status"]["step"]
+        step = (case["status"].get("fork") or {"step": step})["step"]
         assert (listed[name]["status"], listed[name]["step"]) == (status, step)
         assert listed[name] in project.json("runs", "--status", status)["runs"]
     ends = ("finished", "failed", "aborted")
@@ -90,20 +99,26 @@ def test_migrating_to_the_same_workflows_needs_no_person(project, release):
     waiting = [run for run in runs if run["status"] in ("waiting", "needs_person")]
     assert {run["workflow"] for run in waiting} >= {"order", "quoting", "send", "pick"}
     for run in waiting:
+        if run.get("fork") or run["step"].startswith("undo_"):  # too busy to migrate
+            continue
         migrated = play(project, "migrate RUN", run)
         assert "error" not in migrated
         assert (migrated["status"], migrated["step"]) == (run["status"], run["step"])
+
+
+def restore(project, release, name):
+    saved = read_json(release / "snapshots" / f"{name}.json")
+    machine = generated(project, saved["snapshot"]["workflow"])
+    run = machine.restore(saved["snapshot"])
+    assert_holds(run.to_json(), saved["shown"])
+    return run
 
 
 @every_release
 @COMPILED
 def test_snapshots_are_restored_and_go_on(project, release):
     def restored(name):
-        saved = read_json(release / "snapshots" / f"{name}.json")
-        machine = generated(project, saved["snapshot"]["workflow"])
-        run = machine.restore(saved["snapshot"])
-        assert_holds(run.to_json(), saved["shown"])
-        return run
+        return restore(project, release, name)
 
     buyer = {"name": "A", "limit": 3}
     project.write("plan.txt", "approved")
@@ -116,6 +131,28 @@ def test_snapshots_are_restored_and_go_on(project, release):
         assert run.resolve("pay", by="tester").next("paid").outputs == {"total": 3}
     assert restored("quoting").next("shell").outputs == {"answer": 42}
     assert restored("choosing").next("go", chosen="item", gist="x").step == "price"
+
+
+@pytest.mark.parametrize("release", [HERE / "releases/52e110b"], ids=["52e110b"])
+@COMPILED
+def test_snapshots_of_forks_sleeps_and_undos_go_on(project, release):
+    def restored(name):
+        return restore(project, release, name)
+
+    run = restored("forked")
+    write, hold = (run.at(place.ticket) for place in run.open)
+    write.next("done", words=1)
+    hold.next("finish")
+    assert run.next("finish").outputs == {"codes": ["H-a"]}
+    assert restored("sleeping").resume().step == "awake"
+    assert restored("undo-failed").resolve("retry", by="tester").status == "failed"
+    assert project.read("effects") == "unbooked\n"
+    run = restored("function")
+    with pytest.raises(Refused, match="`leave`"):
+        run.run(Desk(project.root))
+    assert run.abort().run(Desk(project.root)).status == "aborted"
+    undone = project.read("effects").split()[1:]
+    assert undone == ["refunded", "unpacked", "unbooked"]
 
 
 @every_release

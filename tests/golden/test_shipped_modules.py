@@ -50,7 +50,7 @@ def test_compiling_again_gives_the_same_machines(project):
     was = {each["was"] for each in project.json("compile")["changed"]}
     assert was == {"stale", "missing"}  # the archive has no diagrams
     after = program(project)
-    assert before.keys() == after.keys() == INPUTS.keys()
+    assert before.keys() == after.keys() >= INPUTS.keys()
     assert not list(program_risks(before, after, {}))
     for name, old in before.items():
         new = after[name]
@@ -71,9 +71,10 @@ def test_runs_of_the_old_modules_are_restored_and_migrated(project):
         given = (f"{key}={value}" for key, value in inputs.items())
         stored[name] = project.json("start", name, *given)
         assert held[name].status == stored[name]["status"] == "waiting"
-    assert "sm.prose" not in project.read("generated/review.py")
+    released = project.read("generated/review.py")
 
     project.json("compile")
+    assert project.read("generated/review.py") != released
     for name, run in held.items():
         restored = machine(name).restore(run.snapshot())
         assert (restored.step, restored.text) == (run.step, run.text)
