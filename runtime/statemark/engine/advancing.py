@@ -12,6 +12,7 @@ def advance(context: Context) -> Work[None]:
     """Take steps until the run waits, stops, ends or needs a script's result."""
     cursor = context.cursor
     while cursor.status == "running" and not (cursor.job or context.due):
+        yield from context.pause_if_slow()
         step = present_step(context)
         if step.irreversible and cursor.answer is None:
             from .irreversible import cancel_if_fork_failed

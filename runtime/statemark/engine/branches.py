@@ -3,7 +3,7 @@
 A branch is named by its path: the id or the item's index at each fork, joined with `/`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -135,6 +135,9 @@ class BranchContext(Context):
 
     def is_in_force(self, rule: str) -> bool:
         return rule not in _RULES_SINCE_FORKS or self.root.is_in_force(rule)
+
+    def pause_if_slow(self) -> Iterable[tuple[Any, ...]]:
+        return self.root.pause_if_slow()
 
     def log(self, event: str, **details: Any) -> None:
         super().log(event, branch=self.path, **details)

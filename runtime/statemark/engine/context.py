@@ -63,6 +63,10 @@ class Context:
         """
         return True
 
+    def pause_if_slow(self) -> Iterable[tuple[Any, ...]]:
+        """The queries to yield between two steps, for a back end that limits the time without one."""
+        return ()
+
     @property
     def step(self) -> Step:
         return self.workflow.steps[self.cursor.step]
