@@ -9,6 +9,7 @@ from pathlib import Path
 from .faults_forks import Forks
 from .faults_loop import Loop
 from .faults_trial import HARMS, Trial
+from .faults_unattended import Unattended
 from .faults_undo import Undo
 from .faults_waits import Waits
 
@@ -17,6 +18,7 @@ SCENARIOS: dict[str, type[Trial]] = {
     "forks": Forks,
     "waits": Waits,
     "undo": Undo,
+    "unattended": Unattended,
 }
 
 

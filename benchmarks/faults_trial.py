@@ -33,6 +33,11 @@ HARMS = (
     "expired tickets revived",
     "waits that ended at the wrong time",
     "due runs that a sweep left",
+    "parts of a value used as the whole",
+    "irreversible steps in a failed fork",
+    "steps that acted and were neither undone nor named",
+    "stops that were never told",
+    "notices with a script's output",
 )
 RACERS = 8
 
@@ -46,7 +51,7 @@ class Command(NamedTuple):
     token: str
     arguments: tuple[str, ...]
     kind: str = ""  # commands of one kind take about as long
-    is_late: bool = False  # so it must be refused
+    is_late: bool = False  # so it may be refused
 
 
 Printed = Mapping[Command, Document]
@@ -115,6 +120,10 @@ class Trial(ABC):
     def bystanders(self, victim: Command) -> Sequence[Command]:
         """Commands that run beside one that is killed, and must be taken all the same."""
         return ()
+
+    def has_won(self, document: Document) -> bool:
+        """For a command that raced."""
+        return is_acknowledged(document)
 
     def program(self) -> Sequence[str]:
         """Python's arguments that start the command line."""
@@ -240,7 +249,7 @@ class Trial(ABC):
         groups = self.racers()
         printed = self.at_once(each for group in groups for each in group)
         winners = {
-            sum(is_acknowledged(printed[each]) for each in group) for group in groups
+            sum(self.has_won(printed[each]) for each in group) for group in groups
         }
         self.counts["races"] += 1
         self.counts["races over several tickets"] += len(groups) > 1

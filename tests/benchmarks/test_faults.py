@@ -8,6 +8,7 @@ from benchmarks.faults import SCENARIOS, measure
 from benchmarks.faults_forks import Forks
 from benchmarks.faults_loop import Loop
 from benchmarks.faults_trial import HARMS, Command
+from benchmarks.faults_unattended import Unattended
 from benchmarks.faults_undo import Undo
 from benchmarks.faults_waits import HOUR, Waits
 
@@ -127,3 +128,31 @@ def test_the_undo_sees_harm(tmp_path, undone, harm):
     write_effects(trial, *(f"undo {each}" for each in undone))
     trial.judge({trial.abort(): ACKNOWLEDGED})
     assert harms(trial) == {harm}
+
+
+@pytest.mark.parametrize(
+    ("case", "effects", "harm"),
+    [
+        ("main", ["last 1234"], "parts of a value used as the whole"),
+        ("doomed", ["ship"], "irreversible steps in a failed fork"),
+        ("acted", ["hold"], "steps that acted and were neither undone nor named"),
+        ("items", ["hold 0", "hold 1", "ship"], "undos skipped"),
+        ("polled", [], "effects missing"),
+        ("killed", ["call", "call"], "effects repeated silently"),
+    ],
+)
+def test_the_unattended_runs_see_harm(tmp_path, case, effects, harm):
+    trial = Unattended(tmp_path, seed=1)
+    write_effects(trial, *(f"t1 {each}" for each in effects))
+    trial.count_harms(case, "t1", {"stop": None}, [])
+    assert harms(trial) == {harm}
+
+
+def test_the_unattended_runs_see_a_stop_untold_and_a_leak(tmp_path):
+    trial = Unattended(tmp_path, seed=1)
+    (tmp_path / "told").write_text('{"run": "r1", "ticket": "r1.1", "text": "hunter2"}')
+    trial.count_harms("doomed", "t1", {}, [{"event": "stopped"}] * 2)
+    assert harms(trial) == {
+        "stops that were never told",
+        "notices with a script's output",
+    }
