@@ -21,10 +21,9 @@ from statemark.engine.events import public
 from statemark.engine.forks import at_branch
 from statemark.engine.queries import Now
 from statemark.engine.state import Event, State
-from statemark.engine.view import view
 from statemark.model.naming import handler_names
 from statemark.scripts.launch import launch_for
-from statemark.store.announce import new_stops
+from statemark.store.announce import new_stops, notice
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
@@ -35,6 +34,7 @@ from .orders import unwrapped
 from .replaying import ReplayedContext
 
 _A_FEW_TIMES = RetryPolicy(maximum_attempts=6)
+_UNTIL_IT_WORKS = RetryPolicy(maximum_interval=timedelta(minutes=5))
 _ONCE = RetryPolicy(maximum_attempts=1)
 _JOB = "an activity"
 _HANDLER_SECONDS = 24 * 3600
@@ -139,7 +139,7 @@ class ActivityLoop(Loop):
             self.on_commit(start)
         if context.state.branches and self.host["notifies"]:
             stops = new_stops(context, context.events)
-            self.stops += [view(each, False, first_showing=True) for each in stops]
+            self.stops += map(notice, stops)
         context.events.clear()
         self._committed = context.state.to_json()
         if self.idle:
@@ -247,8 +247,14 @@ class ActivityLoop(Loop):
         return not self.is_aborting
 
     async def notify(self, shown: dict[str, Any]) -> None:
-        with suppress(Refused):  # the worker reports it, and it stops nothing
+        """If it fails, the server goes on trying, and the run does not wait for that."""
+        try:
             await self.repeatable("statemark.notify", shown)
+        except Refused:
+            with suppress(Refused):
+                if self.context.is_in_force("notify-again"):
+                    name = "statemark.notify_again"
+                    self._start(name, shown, self.context, _UNTIL_IT_WORKS, 3600)
 
     # Activities
 

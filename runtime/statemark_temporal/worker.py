@@ -24,6 +24,7 @@ from statemark.scripts import commands, jobs, stopping
 from statemark.scripts.launch import Launch
 from statemark.store import announce
 from temporalio import activity
+from temporalio.exceptions import ApplicationError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from . import keys, payloads
@@ -109,6 +110,11 @@ class Activities:
         if "refusal" in outcome:
             _log.warning("The notify command failed: %s", outcome["refusal"][1])
         return outcome
+
+    @activity.defn(name="statemark.notify_again")
+    async def notify_again(self, run: dict[str, Any]) -> None:
+        if self.host.project.notify and "refusal" in await self.notify(run):
+            raise ApplicationError("The notify command failed.")
 
     @activity.defn(name="statemark.ask")
     async def ask(self, given: list[Any]) -> dict[str, Any]:
@@ -239,6 +245,7 @@ async def serve(
             activities.query,
             activities.prepare,
             activities.notify,
+            activities.notify_again,
             activities.ask,
             activities.execute,
         ],

@@ -17,6 +17,7 @@ from statemark.engine.timing import wake
 from statemark.engine.view import view
 from statemark.model.workflow import Workflow
 from statemark.project import modules
+from statemark.store.announce import notice
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
@@ -276,7 +277,7 @@ class RunWorkflow:
             context.cursor.ticket != ticket and context.cursor.stop is not None
         )
         if has_stopped and loop.host["notifies"]:
-            await loop.notify(view(context, False, first_showing=True))
+            await loop.notify(notice(context))
         return refused
 
     # Long runs

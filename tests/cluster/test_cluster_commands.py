@@ -276,3 +276,17 @@ def test_handlers_answer_their_steps_and_leave_the_rest(project, deploy):
     assert left["step"] == "ask" and "KeyError" in project.cli("log", left["run"]).out
     project.write("mended", "")
     assert project.json("resume", left["run"])["step"] == "last"
+
+
+def test_a_failed_notify_is_tried_again_and_holds_no_output(project, deploy):
+    ask = action("Ask", "end", kind="ask_human")
+    project.add(
+        "w", workflow(script("Do", "echo hunter2; false", failed="ask"), ask, END)
+    )
+    project.json("compile")
+    deploy(settings='notify = ["sh", "-c", "test -e up && cat >> told"]')
+    run = project.json("start", "w", code=3)
+    project.write("up", "")
+    eventually(lambda: run["ticket"] in project.read("told"))
+    assert "hunter2" in json.dumps(run) and "hunter2" not in project.read("told")
+    assert project.resolve(run, "end")["status"] == "finished"

@@ -74,8 +74,8 @@ class StoredDriver(Driver):
         else:
             status = context.status(is_driven=True)
             wake_at = context.wake_at if context.cursor.call else None
-        places = context.cursor, *leaves(context).values()
-        if any(each.status == "running" for each in places):
+        branches = (each.status for each in leaves(context).values())
+        if "running" in (context.cursor.status, *branches):
             wake_at = 0
         return Standing(
             context.is_open, status, None if status == "parked" else wake_at
