@@ -159,6 +159,8 @@ MISTAKES = [
     ("unknown-target", 11, "`#a`", ["## A", "### Part", "- So → [Part](#part)"]),
     ("unlinked-arrow", 9, "→ [Repair](#repair)", ["## Repair", "- Bad → Repiar"]),
     ("unlinked-arrow", 9, "→ [B](#b)", ["## B", "- Bad → B, and say why"]),
+    ("unlinked-arrow", 9, "→ [B](#b)", ["## B", "- Bad → go back to B"]),
+    ("unlinked-arrow", 9, "`finish`", ["## B", "- Good → Gone\n- Bad → fail"]),
     ("unlinked-arrow", 9, "`- no → fail`", ["## B", "> - no → fail"]),
     ("unlinked-arrow", 9, "`- If not → fail`", ["## B", "If not → fail."]),
     ("unlinked-arrow", 9, "`- yes → next`", ["## B", "- yes → next, no → fail"]),

@@ -22,7 +22,9 @@ _TO_TITLE = re.compile(
     rf"(?:→|(?<!\S)->)[\s*_]*+(?P<target>[^→>]{{1,200}}?)(?<![\s*_]){_END}"
 )
 # With no space around it, `->` is code, as in `node->next`.
-_SIGN = re.compile(r"[→⇒⟶⟹➔➜➡↦]\ufe0f?|(?<![^\s|])[-=–—]+>|(?<![-=])[-=]+>(?=\s|\[)")
+_SIGN = re.compile(
+    r"[→⇒⟶⟹➔➜➡↦]\ufe0f?|&rarr;|(?<![^\s|])[-=–—]+>|(?<![-=])[-=]+>(?=\s|\[)"
+)
 _ANY_LINK = re.compile(r"\[(?P<text>[^\[\]]*)\](?:\((?P<to>[^()]*)\)|\[[^\[\]]*\])?")
 _OUTCOME = re.compile(
     r"\W*((on|at|after|past) (the |its )?)?"
@@ -37,6 +39,7 @@ _WAY_OUT = re.compile(
     r"|proceed|(go )?back|go to|step \d+)\b",
     re.IGNORECASE,
 )
+_GO_TO = re.compile(r"^((go(es)? )?(back )?to )?(the )?", re.IGNORECASE)
 _AFTERTHOUGHT = re.compile(r"[,;:.!]\s|\s[(—–-]|\s(?:and|with|step)\b")
 _NESTING = ("list_item_open", "list_item_close", "blockquote_open", "blockquote_close")
 
@@ -189,36 +192,54 @@ class Line(NamedTuple):
 
 
 def near_miss(
-    paragraph: Paragraph, targets: Targets, *, has_arrows: bool, outcomes: Iterable[str]
+    paragraph: Paragraph,
+    targets: Targets,
+    arrows: list[Arrow],
+    outcomes: list[str],
+    is_question: bool,
 ) -> NearMiss | None:
     """The first line of a paragraph of text that is meant as a transition.
 
-    `has_arrows` says that the step's arrows are its only choices. `outcomes` are the
-    words that begin its routes, such as `failure`.
+    `arrows` are its step's, and `outcomes` the words that begin its routes, such as `failure`.
     """
+    is_choice = paragraph.form == "item" and (is_question or bool(arrows))
     for line in _lines(paragraph):
-        is_choice = has_arrows and paragraph.form == "item"
         target = _target_of(line, targets, is_choice or _is_condition(line.words))
         outcome = _OUTCOME.match(line.words)
         if outcome and outcome["kind"].lower().split()[0] in outcomes:
             after = line.words[outcome.end() :]
             if link := _ANY_LINK.search(after):
                 after = after[: link.start()]
-            rest = re.sub(r"(?i)^\W*(go(es)? (back )?to)?", "", after).strip()
+            rest = _GO_TO.sub("", re.sub(r"^\W+", "", after)).strip()
             if line.is_listed or not (link and rest):
                 target = target or (
                     targets.linked(link) if link else targets.named(rest)
                 )
             if target or (line.endings and not rest):
                 return NearMiss(line.number, outcome["kind"].lower(), target)
-        if target or (is_choice and any(map(_WAY_OUT.match, line.endings[-1:]))):
+        if target or (is_choice and _is_lost_choice(line, paragraph, arrows)):
             return NearMiss(line.number, line.words, target)
     return None
 
 
+def _is_lost_choice(line: Line, paragraph: Paragraph, arrows: list[Arrow]) -> bool:
+    """It ends in a word such as `stop`, or stands beside an arrow and names a step that is gone."""
+    if len(line.endings) != 1:
+        return False
+    neighbours = (
+        max(
+            each.paragraph.first - paragraph.last, paragraph.first - each.paragraph.last
+        )
+        for each in arrows
+    )
+    return bool(_WAY_OUT.match(line.endings[0])) or (
+        line.endings[0][:1].isupper() and any(0 < gap <= 2 for gap in neighbours)
+    )
+
+
 def _lines(paragraph: Paragraph) -> Iterator[Line]:
     content = re.sub(  # an arrow in a code span or a comment is only mentioned
-        r"(?<!`)(`++)[^`]++\1|<!--[^>]*-->",
+        r"(?<!`)(`++)[^`]++\1|<!--[^<>]*-->",
         lambda span: "\n" * span[0].count("\n") if _SIGN.search(span[0]) else span[0],
         paragraph.content,
     )
@@ -237,11 +258,12 @@ def _lines(paragraph: Paragraph) -> Iterator[Line]:
 def _target_of(line: Line, targets: Targets, is_route: bool) -> str | None:
     """The step or keyword after one of its arrows. The more it looks a route, the less exact."""
     for index, ending in enumerate(line.endings, 1):
+        ending = _GO_TO.sub("", ending)
         head, *more = _AFTERTHOUGHT.split(ending, maxsplit=1)
         if link := _ANY_LINK.match(ending):
             is_meant = line.is_listed or is_route or ending.strip() == link[0]
             target = targets.linked(link) if is_meant else None
-        elif line.endings[1:] and not (more and index < len(line.endings)):
+        elif len(line.endings) > 1 and not (more and index < len(line.endings)):
             target = None  # a row of arrows
         elif is_route:
             target = targets.named(head) or targets.nearest(head)

@@ -228,13 +228,12 @@ class Router:
         return anchor if anchor in ENDS else None
 
     def _report_near_miss(self, step: PlainStep, paragraph: Paragraph) -> None:
-        waits = step.kind in _WAITING
         outcomes = ["deadline"] * ("deadline" in step.data)
-        outcomes += [] if waits else ["success", "failure", "exit"]
-        has_arrows = waits and (bool(step.arrows) or step.kind == "ask_human")
-        if found := near_miss(
-            paragraph, self.targets, has_arrows=has_arrows, outcomes=outcomes
-        ):
+        if step.kind not in _WAITING:
+            outcomes += ["success", "failure", "exit"]
+        arrows = [arrow for arrow, _ in step.arrows]
+        is_question = step.kind == "ask_human"
+        if found := near_miss(paragraph, self.targets, arrows, outcomes, is_question):
             message = "This looks like a transition, but is only text. An arrow is a list item of its own that ends in `→` and a target."
             place = self.page.place(min(found.line, paragraph.last))
             origin = step.draft.origin
