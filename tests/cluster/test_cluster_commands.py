@@ -176,7 +176,7 @@ def test_a_lost_worker_repeats_a_script_only_if_it_may(project, deploy, irrevers
     project.add(
         "w",
         workflow(
-            gate("Check", "act", "1 == 1"),
+            gate("Check", "act", "1 == 1", allow=["constant-rule"]),
             script("Act", code, irreversible=irreversible),
             END,
         ),

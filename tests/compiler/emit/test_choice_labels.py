@@ -80,7 +80,7 @@ def picture_of_change(project, old, new):
 
 
 def test_a_way_round_a_gate_is_marked_and_not_green(project):
-    rest = kit.gate("Hold", "end", "1 > 0"), kit.END
+    rest = kit.gate("Hold", "end", "1 > 0", allow=["constant-rule"]), kit.END
     old = kit.workflow(kit.action("Work", "hold"), *rest)
     new = kit.workflow(kit.action("Work", "hold", "end", "work"), *rest)
     chart = picture_of_change(project, old, new)

@@ -49,7 +49,7 @@ def job(build):
 @pytest.fixture
 def paying(build):
     pay = action("Pay", "end", irreversible=True)
-    return build(gate("Check", "pay", "1 < 2"), pay, END).Job
+    return build(gate("Check", "pay", "1 < 2", allow=["constant-rule"]), pay, END).Job
 
 
 @pytest.fixture(params=["memory", "store"])

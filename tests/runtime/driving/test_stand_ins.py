@@ -11,7 +11,7 @@ def test_a_raising_irreversible_stand_in_stops_for_a_person_at_once(project):
 
     steps = (
         action("Work", "check"),
-        gate("Check", "pay", "1 < 2"),
+        gate("Check", "pay", "1 < 2", allow=["constant-rule"]),
         script("Pay", "true", irreversible=True),
     )
     project.add("w", workflow(*steps, END))

@@ -111,7 +111,13 @@ def test_only_its_own_irreversible_step_keeps_a_branch_from_being_asked_again(
 ):
     act = action("Act", "end", irreversible=True, outputs={"n": "int"})
     project.add(
-        "act", workflow(gate("Sure", "act", "1 > 0"), act, END, outputs={"n": "int"})
+        "act",
+        workflow(
+            gate("Sure", "act", "1 > 0", allow=["constant-rule"]),
+            act,
+            END,
+            outputs={"n": "int"},
+        ),
     )
     arms = [
         (
@@ -129,7 +135,7 @@ def test_only_its_own_irreversible_step_keeps_a_branch_from_being_asked_again(
 
 def test_asking_one_branch_again_opens_no_way_back_past_a_siblings_action(start):
     run = start(
-        gate("Sure", "fork", "1 > 0"),
+        gate("Sure", "fork", "1 > 0", allow=["constant-rule"]),
         fork(branch("pay", irreversible=True), giving("b"), ok="check"),
         gate("Check", "merge", MALFORMED),
         MERGE,

@@ -69,7 +69,7 @@ def test_nothing_starts_before_a_failure_that_has_happened_is_taken_up(
 
 @pytest.mark.parametrize("has_ended", [True, False])
 def test_abort_tells_of_an_irreversible_script(project, has_ended):
-    sure = gate("Sure", "fork", "1 > 0")
+    sure = gate("Sure", "fork", "1 > 0", allow=["constant-rule"])
     add(project, held("pay", irreversible=True), branch("a"), before=[sure])
     project.json("start", "w")
     if has_ended:
@@ -213,7 +213,9 @@ def test_tasks_may_answer_different_branches_at_once(project, store):
 
 def test_nobody_answers_for_an_irreversible_handler_at_work(project):
     act = section("Act", "request_action", '{{ goto("end") }}', irreversible=True)
-    project.add("act", workflow(gate("Sure", "act", "1 > 0"), act, END))
+    project.add(
+        "act", workflow(gate("Sure", "act", "1 > 0", allow=["constant-rule"]), act, END)
+    )
     add(project, branch("a", "call", workflow="act"))
     codes = []
 

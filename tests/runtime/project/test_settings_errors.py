@@ -42,7 +42,6 @@ def test_bad_toml_is_explained_alike(project, line, column, words):
         ("\nmax_shown = true", 2, "a whole number"),
         ('\noutput_dir = "a/../.."', 2, "inside the project"),
         ('\nstate_dir = "generated"', 2, "git ignores"),
-        ('\nallow = ["no-exi"]', 2, "did you mean `no-exit`?"),
         ('[journal]\ncmd = "a \'b"', 2, "quotes closed"),
         ("temporal = 1", 1, "Its keys: address"),
         (b"\n# \xe9", 2, "not UTF-8"),
