@@ -59,6 +59,9 @@ class ProjectLoader:
             raise _Stale
         if not is_from_present_sources(header, self.project.root):
             raise _Stale
+        # An older compiler would let by what is now an error, and give scripts other defaults.
+        if f", interface={modules.INTERFACE}):" not in text:
+            raise _Stale
         if modules.load_text(text).max_shown not in (None, self.project.max_shown):
             raise _Stale
         return text

@@ -3,6 +3,7 @@
 import pytest
 import statemark as sm
 from kit import END, action, workflow
+from statemark.model.headers import with_header
 
 
 def test_a_module_asks_for_the_present_interface(project):
@@ -19,3 +20,13 @@ def test_an_older_runtime_is_refused_before_it_misses_a_name(project, monkeypatc
     with pytest.raises(sm.Refused) as refusal:
         project.imported("w")
     assert refusal.value.code == "runtime-too-old"
+
+
+def test_start_compiles_anew_what_an_older_compiler_wrote(project):
+    project.add("w", workflow(action("A", "end", text="New."), END))
+    project.json("compile")
+    body = project.read("generated/w.py").split("\n", 3)[3]
+    body = body.replace(f"interface={sm.INTERFACE})", "interface=3)")
+    sources = {"workflows/w.md": project.read("workflows/w.md")}
+    project.write("generated/w.py", with_header(body.replace("New.", "Old."), sources))
+    assert project.json("start", "w")["text"].startswith("New.")
