@@ -56,6 +56,8 @@ class Server:
             "--headless",
             "--db-filename",
             str(self.folder / "temporal.db"),
+            "--dynamic-config-value",
+            "limit.memoSize.error=40960",  # as on Temporal Cloud
         ]
         with (self.folder / "server.log").open("ab") as log:
             self.process = subprocess.Popen(

@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 from statemark import Refused
-from statemark.engine.heap import Heap, Key, LongText
+from statemark.engine.heap import Heap, Key, LongText, length
 from statemark.engine.state import Event, State
 
 FORMAT = 3
@@ -31,6 +31,7 @@ _ROUTINE = (
 )
 _POLL = ("woke", "script", "sleeping")
 _POLLS_KEPT = 10
+_SMALL = 2000  # characters
 
 
 class Forgotten:
@@ -63,10 +64,23 @@ def small_entries(state: State, heap: Heap) -> dict[Key, str]:
     # A fork's record leads to all of its items, and a client reads none of them.
     bare = State.from_json(state.to_json() | {"fork": None})
     live = live_entries(bare, heap, links=1)
-    small = [(key, text) for key, text in live.items() if len(text) < 2000]
+    small = [(key, text) for key, text in live.items() if len(text) < _SMALL]
     if not state.branches:
         return dict(small[:200])
     return dict(small[:500]) | {state.branches: heap.text(state.branches)}
+
+
+def entries_from(key: Key, heap: Heap, room: int) -> dict[Key, str]:
+    """The small entries that a key leads to, so that a linked list takes no query for each link."""
+    found: dict[Key, str] = {}
+    todo = [key]
+    while todo and room > 0:
+        key = todo.pop()
+        if key in heap.entries and key not in found and length(key) < _SMALL:
+            found[key] = heap.text(key)
+            room -= len(key) + length(key)
+            todo += [inner for _, inner in _KEY.findall(found[key])]
+    return found
 
 
 def _with_few_polls(log: list[Event]) -> list[Event]:

@@ -5,6 +5,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Coroutine, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any, Self, TypeVar
 
@@ -135,7 +136,10 @@ class Cluster:
             ).pollers:
                 return
             time.sleep(0.2)
-        raise Refused(
+        raise self._no_worker()
+
+    def _no_worker(self) -> Refused:
+        return Refused(
             "no-worker",
             f"No worker serves the task queue `{self.address.task_queue}`. Start one with `statemark worker`.",
         )
@@ -169,11 +173,35 @@ class Cluster:
         if key is None:
             self.require_worker()
         run, is_new = self._create(name, inputs or {}, key)
-        driver = RemoteDriver(self, run)
-        driver.is_new, driver.was_keyed = is_new, key is not None
-        if is_new:
-            driver.settle()
+        try:
+            driver = RemoteDriver(self, run)
+            driver.is_new, driver.was_keyed = is_new, key is not None
+            if is_new:
+                driver.settle()
+        except Refused as refusal:
+            if not is_new or refusal.code != "unreachable":
+                raise
+            # The server lists a worker for minutes after it has gone.
+            if key is None and self._withdraw(run):
+                raise self._no_worker() from None
+            hint = f"Run {run} was started: see its `status` before you start another."
+            raise Refused(refusal.code, f"{refusal.message} {hint}") from None
         return Run(driver)
+
+    def _withdraw(self, run: str) -> bool:
+        """End a run that no worker has begun, and say whether it was one."""
+        handle = self.client.get_workflow_handle(self.address.workflow_id(run))
+
+        def has_begun() -> bool:  # a run writes its memo before its first effect
+            described = self.wait(handle.describe(rpc_timeout=PATIENCE))
+            return "inputs" in self.wait(described.memo())
+
+        with suppress(Refused):
+            if not has_begun():
+                reason = "No worker took it in time."
+                self.wait(handle.terminate(reason=reason, rpc_timeout=PATIENCE))
+                return not has_begun()
+        return False
 
     def _create(
         self, name: str, inputs: Mapping[str, object], key: str | None

@@ -31,12 +31,14 @@ from temporalio.exceptions import ActivityError
 from . import payloads, timers
 from .inbox import Inbox
 from .orders import unwrapped
-from .replaying import ReplayedContext
+from .replaying import EndTask, ReplayedContext, present_task, recorded
 
 _A_FEW_TIMES = RetryPolicy(maximum_attempts=6)
 _UNTIL_IT_WORKS = RetryPolicy(maximum_interval=timedelta(minutes=5))
 _ONCE = RetryPolicy(maximum_attempts=1)
 _JOB = "an activity"
+# One more payload may follow, and the server takes 4 MB from one workflow task.
+_BYTES_IN_A_TASK = 1_500_000
 _HANDLER_SECONDS = 24 * 3600
 
 
@@ -66,6 +68,8 @@ class ActivityLoop(Loop):
         self.before_waiting: Callable[[], None] = lambda: None
         self._committed = context.state.to_json()
         self._turn = asyncio.Lock()  # a transaction may suspend, for a query
+        self._sent: dict[int, int] = {}  # bytes, for the latest workflow task alone
+        self._room = asyncio.Lock()
         self._checkpoint: Checkpoint | None = None
         self._has_acted = self._began_forked = False
 
@@ -165,6 +169,8 @@ class ActivityLoop(Loop):
     async def answer(self, query: Query) -> Any:
         if isinstance(query, Now):
             return timers.now()
+        if isinstance(query, EndTask):
+            return await timers.end_task()
         return await self.repeatable("statemark.query", [type(query).__name__, *query])
 
     async def prepare(self, due: Execute) -> str | None:
@@ -258,6 +264,16 @@ class ActivityLoop(Loop):
 
     # Activities
 
+    def is_task_full(self) -> bool:
+        """Whether the next activity must wait for a new workflow task."""
+        sent = self._sent.get(present_task(), 0)
+        return recorded(f"full-{self.context.moves}", sent > _BYTES_IN_A_TASK)
+
+    async def _wait_for_room(self) -> None:
+        async with self._room:  # so that one timer serves all who wait
+            if self.is_task_full():
+                await timers.end_task()
+
     def _start(
         self,
         name: str,
@@ -266,9 +282,11 @@ class ActivityLoop(Loop):
         retries: RetryPolicy,
         seconds: float,
     ) -> "workflow.ActivityHandle[Any]":
-        if not self.host["has_shared_dir"] and not payloads.fits(argument):
+        size = payloads.size_of(argument, self.host["has_shared_dir"])
+        if size >= payloads.MAX_PAYLOAD:
             raise payloads.too_large(f"What step `{place.cursor.step}` works with")
         self.end_if_cancelled()
+        self._sent = {present_task(): self._sent.get(present_task(), 0) + size}
         self.context.moves += 1
         return workflow.start_activity(
             name,
@@ -280,6 +298,7 @@ class ActivityLoop(Loop):
         )
 
     async def repeatable(self, name: str, argument: Any) -> Any:
+        await self._wait_for_room()
         try:
             return unwrapped(
                 await self._start(name, argument, self.context, _A_FEW_TIMES, 3600)
@@ -292,6 +311,9 @@ class ActivityLoop(Loop):
         self, name: str, argument: Any, place: Context, seconds: float
     ) -> Any:
         """One try, as only the engine may decide on another. None if the worker was lost."""
+        await self._wait_for_room()
+        if self.is_aborting:
+            raise _Aborted
         activity = self._start(name, argument, place, _ONCE, seconds)
         self.activities.append(activity)
         try:

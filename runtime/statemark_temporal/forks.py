@@ -29,7 +29,7 @@ from .orders import Order, busy, from_order, refusal_json
 # Continuing as new needs every activity to end first, and holds up the other branches
 # meanwhile. So a run gives up after this long, and tries again some events later.
 _LULL_SECONDS = 10
-_EVENTS_BETWEEN_TRIES = 1000
+_EVENTS_BETWEEN_TRIES, _BYTES_BETWEEN_TRIES = 1000, 5_000_000
 # From here on it waits however long it takes: Temporal ends a run at 51,200 events or 50 MB.
 _MOST_EVENTS, _MOST_BYTES = 35_000, 35_000_000
 
@@ -40,7 +40,7 @@ class Branches:
         self.tasks: dict[str, asyncio.Task[None]] = {}  # by the branch's path
         self.notices: list[asyncio.Task[None]] = []
         self.is_resting = False  # only an order can move it
-        self._next_try = 0  # the history's length
+        self._next_try = self._next_try_size = 0  # the history's length, and its bytes
         self._lull_ends: float | None = None
 
     async def play(self) -> None:
@@ -70,6 +70,8 @@ class Branches:
                     self._lull_ends = None
                     return
                 await self._wait(self._lull_ends)
+            elif loop.is_task_full():
+                await timers.end_task()
             else:
                 for path in self._ready(shown):
                     self.tasks[path] = asyncio.create_task(self._work(path))
@@ -148,6 +150,8 @@ class Branches:
 
     async def _work(self, path: str) -> None:
         loop = self.loop
+        if loop.is_task_full():  # `play` takes it up again, unless the history is long
+            return
         try:
             branch = branch_at(loop.committed(), path)
             if branch.cursor.status == "waiting":
@@ -231,9 +235,13 @@ class Branches:
         """Whether to start nothing, so that the run can continue as new."""
         info, now = workflow.info(), timers.now()
         length = info.get_current_history_length()
-        if length < self._next_try or not self.loop.is_long():
+        size = info.get_current_history_size()
+        is_put_off = length < self._next_try and not (
+            size > self._next_try_size and self.root.is_in_force("lull-by-size")
+        )
+        if is_put_off or not self.loop.is_long():
             return False
-        if length > _MOST_EVENTS or info.get_current_history_size() > _MOST_BYTES:
+        if length > _MOST_EVENTS or size > _MOST_BYTES:
             self._lull_ends = None
             return True
         self._lull_ends = self._lull_ends or now + _LULL_SECONDS
@@ -243,8 +251,9 @@ class Branches:
         return False
 
     def _put_off(self) -> None:
-        length = workflow.info().get_current_history_length()
-        self._next_try, self._lull_ends = length + _EVENTS_BETWEEN_TRIES, None
+        info, self._lull_ends = workflow.info(), None
+        self._next_try = info.get_current_history_length() + _EVENTS_BETWEEN_TRIES
+        self._next_try_size = info.get_current_history_size() + _BYTES_BETWEEN_TRIES
 
     async def stop_all(self, stop: Callable[[Context], None]) -> None:
         """The run can't continue as new. Branches that have a result on its way are spared."""

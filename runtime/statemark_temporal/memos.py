@@ -3,16 +3,19 @@
 Each write is a command, so as in `effects`, histories are replayed against this code.
 """
 
+import json
 from collections.abc import Callable
 from typing import Any
 
 from statemark.engine.branches import branch_at, table_of
 from statemark.engine.context import Context
 from statemark.engine.events import cut
-from statemark.engine.heap import Heap, Key, length
+from statemark.engine.heap import Key, length
 from statemark.engine.state import Event
 from statemark.store.finding import LONGEST_INPUT
 from temporalio import workflow
+
+_INPUT_BYTES = 20_000  # Temporal Cloud allows a whole memo 40 KB
 
 
 def first_memo(name: str) -> dict[str, Any]:
@@ -38,13 +41,15 @@ def inputs_of(root: Context) -> dict[str, Key]:
 
 
 def listed_inputs(root: Context) -> dict[str, Any]:
-    return {name: _listed(root.heap, key) for name, key in inputs_of(root).items()}
-
-
-def _listed(heap: Heap, key: Key) -> Any:
-    if length(key) <= LONGEST_INPUT:
-        return heap.get(key)
-    return cut(heap.ends(key, LONGEST_INPUT)[0], key)
+    """The shortest are listed whole, as far as there is room, and the others are cut."""
+    heap, keys, room = root.heap, inputs_of(root), _INPUT_BYTES
+    listed = {name: cut(heap.text(key), key) for name, key in keys.items()}
+    for name, key in sorted(keys.items(), key=lambda each: length(each[1])):
+        if length(key) <= LONGEST_INPUT:
+            room -= len(json.dumps(value := heap.get(key)))
+            if room >= 0:
+                listed[name] = value
+    return listed
 
 
 class Memo:

@@ -16,14 +16,23 @@ from temporalio.converter import PayloadCodec
 # Temporal's limit is 2 MB. This leaves room for what travels alongside.
 MAX_PAYLOAD = 1_500_000
 _WORTH_COMPRESSING = 4096
+# A history may hold 50 MB, and 64 branches may each have a payload both ways.
+_WORTH_SHARING = 100_000
 _COMPRESSED, _ON_DISK = b"statemark/zlib-1", b"statemark/file-1"
 ADVICE = "Set `shared_dir` under [temporal] to a folder that all workers and clients share, or pass a path or a ref."
 
 
+def size_of(data: object, has_shared_dir: bool = False) -> int:
+    """At most how many bytes of a message it takes."""
+    text = json.dumps(data).encode()
+    if has_shared_dir or len(text) < _WORTH_SHARING:
+        return min(len(text), _WORTH_SHARING)
+    return len(zlib.compress(text, 1))
+
+
 def fits(data: object) -> bool:
     """Whether the data can travel with no shared folder."""
-    text = json.dumps(data).encode()
-    return len(text) < MAX_PAYLOAD or len(zlib.compress(text, 1)) < MAX_PAYLOAD
+    return size_of(data) < MAX_PAYLOAD
 
 
 def too_large(what: str) -> Refused:
@@ -60,7 +69,7 @@ class Codec(PayloadCodec):
 
     def _pack(self, payload: Payload) -> Payload:
         data = zlib.compress(payload.SerializeToString(), 1)
-        if len(data) < MAX_PAYLOAD or self.shared_dir is None:
+        if len(data) < _WORTH_SHARING or self.shared_dir is None:
             return Payload(metadata={"encoding": _COMPRESSED}, data=data)
         name = sha256(data).hexdigest()
         # The history will point here for good.

@@ -83,8 +83,10 @@ class RemoteDriver(Driver):
     def forked(self) -> RemoteForked:
         return RemoteForked(self, lambda: self._standing.get("at_work", []))
 
-    def blob(self, key: Key) -> LongText:
-        return _Value(self.query, key)
+    def blob(self, key: Key) -> str | LongText:
+        if key[0] == "j" and self._standing.get("has_entries"):
+            self.heap.entries.update(self.query("entries", key))
+        return self.heap.entries.get(key) or _Value(self.query, key)
 
     def refresh(self) -> None:
         standing, ending = self._read_standing()

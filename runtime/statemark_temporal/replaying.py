@@ -1,12 +1,33 @@
 """Giving a run the engine's present rules, while its past replays under those of its day."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from statemark.engine.context import Context, Options
+from statemark.engine.effects import Query
 from statemark.engine.heap import Heap, Key
 from statemark.engine.state import State
 from statemark.model.workflow import Workflow
 from temporalio import workflow
+
+# The SDK fails a workflow task after 2 seconds, and a replay may be slower than the run was.
+_SECONDS_IN_A_TASK = 0.4
+
+
+class EndTask(NamedTuple):
+    """A query that is answered in the next workflow task."""
+
+
+def present_task() -> int:
+    """A number for the workflow task, which a replay gives too."""
+    return workflow.info().get_current_history_length()
+
+
+def recorded(question: str, answer: bool) -> bool:
+    """An answer that may differ between workers or releases. A replay takes it from the history."""
+    may_be_yes = answer or workflow.unsafe.is_replaying()
+    return may_be_yes and workflow.patched(f"{question}-{present_task()}")
 
 
 class ReplayedContext(Context):
@@ -21,6 +42,17 @@ class ReplayedContext(Context):
         # The orders taken and activities started, which are the same in every replay.
         self.moves = 0
         self._in_force: set[str] = set()
+        self._task, self._steps_in_task, self._first_step_at = -1, 0, 0.0
+
+    def pause_if_slow(self) -> Iterator[Query]:
+        now = time.monotonic()
+        if self._task != present_task():
+            self._task, self._steps_in_task = present_task(), 0
+            self._first_step_at = now
+        self._steps_in_task += 1
+        is_slow = now - self._first_step_at > _SECONDS_IN_A_TASK
+        if recorded(f"slow-{self._steps_in_task}", is_slow):
+            yield EndTask()
 
     def is_in_force(self, rule: str) -> bool:
         """The SDK remembers a no for each id, so each move asks under an id of its own.

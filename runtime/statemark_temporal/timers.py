@@ -22,6 +22,11 @@ def seconds_until(time: float) -> float:
     return min(max(time - now(), _SHORTEST), _LONGEST)
 
 
+async def end_task() -> None:
+    """Go on in a new workflow task."""
+    await workflow.sleep(_SHORTEST)
+
+
 async def wait_for(condition: Callable[[], bool], until: float | None) -> None:
     timeout = None if until is None else seconds_until(until)
     with suppress(TimeoutError):

@@ -49,6 +49,7 @@ class Activities:
     ) -> None:
         self.host, self.address, self.answering = host, address, answering
         self.heartbeat_seconds, self.most_history = heartbeat_seconds, most_history
+        self.heartbeat_pause = min(heartbeat_seconds, keys.HEARTBEAT_SECONDS) / 10
         # Like a store, the shared folder is no part of a folder that a gate checks.
         self.own_files = [address.shared_dir] if address.shared_dir else []
 
@@ -71,8 +72,7 @@ class Activities:
         """Do blocking work with heartbeats. A refusal is an outcome, and no failure to retry."""
         task = asyncio.ensure_future(in_own_thread(work))
         try:
-            pause = min(self.heartbeat_seconds, keys.HEARTBEAT_SECONDS) / 5
-            while not (await asyncio.wait([task], timeout=pause))[0]:
+            while not (await asyncio.wait([task], timeout=self.heartbeat_pause))[0]:
                 activity.heartbeat()
             if self.address.shared_dir is None and not payloads.fits(task.result()):
                 raise payloads.too_large(what)
@@ -174,7 +174,12 @@ class Activities:
         try:
             outcome = await self._perform(what, run)
         except asyncio.CancelledError:
-            await asyncio.to_thread(stopping.cancel, folder, name, started_here=True)
+            # A worker that merely counts as lost must not leave an irreversible step half done.
+            why = activity.cancellation_details()
+            if not job["irreversible"] or (why and why.cancel_requested):
+                await asyncio.to_thread(
+                    stopping.cancel, folder, name, started_here=True
+                )
             raise
         if self.host.tell and "result" in outcome:
             self.host.tell(
@@ -222,7 +227,7 @@ async def serve(
     most_history: int = 4000,
     on_ready: Callable[[], None] | None = None,
 ) -> None:
-    """Work until `stop` is set.
+    """Work until `stop` is set, and the steps under way have ended.
 
     `answering` has the handlers of each workflow by its name, and under "" those for any.
     A worker counts as lost after `heartbeat_seconds` of silence. A run continues as new
@@ -251,7 +256,9 @@ async def serve(
         ],
         workflow_runner=UnsandboxedWorkflowRunner(),
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=3),
-        graceful_shutdown_timeout=timedelta(seconds=30),
+        # By default the SDK holds heartbeats back for four fifths of the time allowed.
+        max_heartbeat_throttle_interval=timedelta(seconds=activities.heartbeat_pause),
+        graceful_shutdown_timeout=timedelta(days=365),  # each step has its own limit
     )
     async with worker:
         if on_ready:

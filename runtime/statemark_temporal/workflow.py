@@ -165,6 +165,7 @@ class RunWorkflow:
             "own_ticket": self.loop.own_ticket,
             "refusal": self.refusal,
             "can_undo": True,
+            "has_entries": True,
             "is_starting": not self.loop.host,
         }
 
@@ -184,6 +185,10 @@ class RunWorkflow:
             if key in self.heap.entries
             else None
         )
+
+    @workflow.query
+    def entries(self, key: Key) -> dict[Key, str]:
+        return carrying.entries_from(key, self.heap, 4 * PAGE)
 
     @workflow.query
     def events(self, start: int) -> list[Event]:

@@ -105,9 +105,16 @@ def worker(
     async def work() -> None:
         from statemark_temporal import serve
 
-        stop = asyncio.Event()
-        for how in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(how, stop.set)
+        stop, signals = asyncio.Event(), (signal.SIGINT, signal.SIGTERM)
+
+        def begin_to_stop() -> None:
+            for how in signals:
+                signal.signal(how, signal.SIG_DFL)
+            tell("Stopping once the steps under way end. Signal again to stop at once.")
+            stop.set()
+
+        for how in signals:
+            asyncio.get_running_loop().add_signal_handler(how, begin_to_stop)
         ready = f"Serving the task queue `{address.task_queue}` at {address.server}."
         await serve(
             host,
