@@ -1,5 +1,6 @@
 """A workflow as its steps will read."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -137,6 +138,9 @@ def _preview(text: Text, step: Step | None = None) -> str:
                 filled.append(
                     f"statemark get RUN {name}" + (f" --field {field}" if field else "")
                 )
+            case Var(name, _, default) if default is not None:
+                spelt = json.dumps(default, ensure_ascii=False)
+                filled.append(f"<{name}, or else {spelt}>")
             case Var(name):
                 filled.append(f"<{name}>")
             case Value(expr):

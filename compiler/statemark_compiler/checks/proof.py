@@ -5,6 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from statemark.errors import listing
 from statemark.kinds.parallel import Parallel
+from statemark.model.describing import as_text
 from statemark.model.rows import continues_row
 from statemark.model.workflow import Edge, Step
 
@@ -29,6 +30,7 @@ def irreversible_steps(analysis: Analysis) -> None:
             _report_cycle(analysis, step, cycles[step.id])
         else:
             _check_values(analysis, step)
+            _check_defaults(analysis, step)
             _check_undo(analysis, step)
 
 
@@ -124,6 +126,31 @@ def _check_values(analysis: Analysis, step: Step) -> None:
             hint = f"What `{cause}` sets comes after the guard of its row. {hint}"
         path = analysis.path_to(step.id, flow, name)
         document.report("unchecked-value", origin, where, message, hint, path)
+
+
+def _check_defaults(analysis: Analysis, step: Step) -> None:
+    """A guard that saw one default has not seen another. An empty one only stands for none."""
+    origins = analysis.document.origins
+    for hole, (name, _, where) in origins[step.id].defaults:
+        is_used = hole.default not in ("", []) and analysis.holds(
+            analysis.unset, step, name
+        )
+        if not is_used or analysis.holds(analysis.unchecked, step, name):
+            continue
+        misled = {}
+        for guard in (each for each in analysis.reachable() if each.is_guard):
+            holes = (
+                each for each, _ in origins[guard.id].defaults if each.name == name
+            )
+            seen = {as_text(each.default) for each in holes} - {"", "[]"}
+            if seen and as_text(hole.default) not in seen:
+                misled[guard.id] = [name]
+        if misled and analysis.holds(analysis.unchecked_without(misled), step, name):
+            message = f"If `{name}` is unset, the irreversible step `{step.id}` uses another default than {listing(misled)} saw."
+            hint = "Give both the same `default`."
+            analysis.document.report(
+                "unchecked-value", origins[step.id], where, message, hint
+            )
 
 
 def _check_undo(analysis: Analysis, step: Step) -> None:

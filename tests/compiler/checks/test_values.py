@@ -209,6 +209,27 @@ def test_the_proof_sees_through_a_default_and_is_set(project):
     assert "the irreversible step `act` has changed" in refusal["message"]
 
 
+@pytest.mark.parametrize(
+    "seen, used, is_flagged",
+    [
+        ("out", "out", False),
+        ("out", "/", True),
+        ("", "out", False),
+        ("none", "", False),
+    ],
+)
+def test_a_guard_vouches_only_for_the_default_that_it_saw(
+    project, seen, used, is_flagged
+):
+    hole = default("dir", repr(seen))
+    act = script("Act", "rm " + default("dir", repr(used)), irreversible=True)
+    asking = action("Use", "act", kind="ask_human", text=hole)
+    for guard in asking, gate("Use", "act", code=f"test -d {hole}"):
+        assert codes(project, *MAYBE, guard, act) == ["unchecked-value"] * is_flagged
+    if not is_flagged:
+        assert f'rm <dir, or else "{used}">' in project.cli("show", "w").out
+
+
 def test_text_may_show_what_a_later_step_of_its_loop_sets(project):
     review = action("Review", "use", "end", outputs=VALUES)
     assert codes(project, action("Use", "review", text=DIR), review) == []
