@@ -1,6 +1,5 @@
 """A workflow as it was read: the runtime's own parts, and where each was written."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -11,11 +10,17 @@ from statemark.model.types import Type
 from statemark.model.workflow import Step, Workflow
 
 from .diagnostics import Diagnostic, Place, suggestion
+from .scripts.source import ScriptSource
 
 KeyPath = tuple[str | int, ...]
 # Keys are located only when there is something to say about them.
 Where = Place | KeyPath
 _MOST_COMPARISONS = 300_000
+# Donna runs a file with these mistakes, so in its spelling they are warnings.
+_TOLERATED_BY_DONNA = (
+    *("unset-value", "script-syntax", "script-folder", "not-a-variable"),
+    "unknown-interpreter",
+)
 # The words before the command of a step whose author wrote no choice.
 WHEN_DONE, TO_APPROVE = "When it is done", "To approve"
 
@@ -44,25 +49,6 @@ class Mention(NamedTuple):
         "text", "fetch", "script", "script-fetch", "arithmetic", "expression", "is-set"
     ]
     where: Where
-
-
-@dataclass
-class ScriptSource:
-    """A script with a word for each hole."""
-
-    text: str
-    language: str | None  # `shell`, `python` or neither
-    values: dict[str, tuple[str, Place]]  # by its word, each value's name and place
-    place_of_line: Callable[[int], Place]
-
-    def shown(self, code: str) -> str:
-        """A piece of the text, short enough for a message."""
-        code = re.sub(
-            r"statemark_value_\d+_",
-            lambda word: f"<{self.values.get(word[0], ('path',))[0]}>",
-            " ".join(code.split()),
-        )
-        return code if len(code) <= 60 else f"{code[:59]}…"
 
 
 @dataclass
@@ -135,7 +121,7 @@ class Document:
         if where in origin.guessed:
             return
         if code not in origin.allow and code not in self.head.allow:
-            is_tolerated = self.is_donna and code == "unset-value"
+            is_tolerated = self.is_donna and code in _TOLERATED_BY_DONNA
             self.diagnostics.append(
                 Diagnostic(origin.at(where), code, message, hint, path, is_tolerated)
             )

@@ -4,13 +4,12 @@ from statemark.errors import listing
 
 from ..model import Document
 from .analysis import Analysis
-from .gates import constant_rules, hidden_script_failures
+from .gates import constant_rules
 from .loops import renew_visits
-from .own_folder import own_folder
 from .rules import GRAPH_RULES, VALUE_RULES
+from .script_values import values_in_scripts
 from .text_conditions import text_conditions
 from .typecheck import Callees, TypeCheck
-from .values_as_code import values_as_code
 
 
 def check(document: Document, callee_of: Callees) -> None:
@@ -19,9 +18,7 @@ def check(document: Document, callee_of: Callees) -> None:
     _check_transitions(document)
     types = TypeCheck(document, callee_of).run()
     constant_rules(document)
-    hidden_script_failures(document)
-    values_as_code(document, types)
-    own_folder(document)
+    values_in_scripts(document, types)
     text_conditions(document, callee_of)
     if document.is_sound:
         analysis = Analysis(document, types)

@@ -15,8 +15,7 @@ from ..diagnostics import suggestion
 from ..model import Expression, KeyPath, Mention
 from .body import Body
 from .keys import Keys, is_name, normal
-from .script.interpreters import report_unknown_interpreter
-from .script_body import read_script
+from .script_body import Role, read_script
 
 ROUTES = ("goto_on_success", "goto_on_failure")
 
@@ -122,7 +121,7 @@ class StepReader:
             )
 
     def script_fields(
-        self, retries: int, timeout: float = 60, is_check: bool = False
+        self, role: Role, retries: int, timeout: float = 60
     ) -> dict[str, Any]:
         keys, env = self.keys, self.keys.names("env")
         for variable, name in env.items():
@@ -138,12 +137,9 @@ class StepReader:
                 Mention(name, "script", keys.path("env", variable))
             )
         section = self.body.section
-        fence = section.verify if is_check else section.script
-        script = read_script(self.body, fence, is_check or self.document.is_plain)
-        if script and fence:
-            report_unknown_interpreter(self.document, self.origin, fence, script)
+        fence = section.verify if role == "verify" else section.script
         return {
-            "script": script,
+            "script": read_script(self.body, fence, role),
             "env": env,
             "timeout": keys.seconds("timeout", timeout),
             "retries": keys.whole("retries", 0, retries),
@@ -156,7 +152,7 @@ class StepReader:
     def verified_action(self) -> dict[str, Any]:
         mentions, before = self.origin.mentions, len(self.origin.mentions)
         fields = self.script_fields(
-            retries=2, timeout=sm.VerifiedAction.timeout, is_check=True
+            "verify", retries=2, timeout=sm.VerifiedAction.timeout
         )
         self.origin.verified, mentions[before:] = mentions[before:], []
         del fields["retry_delay"]
@@ -179,7 +175,7 @@ class StepReader:
         return routes
 
     def run_script(self) -> dict[str, Any]:
-        keys, fields = self.keys, self.script_fields(retries=0)
+        keys, fields = self.keys, self.script_fields("step", retries=0)
         if fields["script"] is None and "env" not in keys.advised:
             hint = "Add a fence marked `bash statemark script`. One marked only `bash` is text."
             self.document.report(
@@ -233,7 +229,7 @@ class StepReader:
         }
 
     def gate(self) -> dict[str, Any]:
-        keys, fields = self.keys, self.script_fields(retries=2)
+        keys, fields = self.keys, self.script_fields("gate", retries=2)
         rules = []
         for rule in keys.tables(
             "rules", ("require", "message", "layer", "blame"), "A rule"

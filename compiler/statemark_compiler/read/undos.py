@@ -10,7 +10,6 @@ from statemark.model.workflow import Step
 from ..model import Document, Mention, Origin
 from .body import SCRIPT_SECONDS, Body, a_step
 from .keys import Keys
-from .script.interpreters import report_unknown_interpreter
 from .script_body import read_script
 
 _WHO_MAY = "Only a `run_script`, a `request_action` or a `function` step is undone."
@@ -51,9 +50,7 @@ def read_undo(step: Step, keys: Keys, body: Body) -> tuple[Step, Origin] | None:
         return None
     origin = Origin(fence.place, allow=keys.origin.allow)
     own = Body(replace(body.section, title=""), body.directives, body.document, origin)
-    # Strict, as a failure that goes unnoticed would count as undone.
-    script = read_script(own, fence, is_strict=True) or Script()
-    report_unknown_interpreter(body.document, origin, fence, script)
+    script = read_script(own, fence, "undo") or Script()
     body.is_broken |= own.is_broken
     env = getattr(step, "env", {})
     origin.mentions += [Mention(each, "script", fence.place) for each in env.values()]

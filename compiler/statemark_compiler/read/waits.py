@@ -42,7 +42,7 @@ def read_wait(reader: StepReader) -> dict[str, Any]:
         keys.wrong("duration", "left out of a `wait` that has a script", hint)
     elif "goto_on_deadline" not in keys.data:
         keys.require("deadline")
-    fields = reader.script_fields(retries=0)
+    fields = reader.script_fields("poll", retries=0)
     routes = reader.routes_by_code()
     reader.document.is_sound &= keys.is_whole
     return (

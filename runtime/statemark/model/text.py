@@ -151,11 +151,16 @@ class Text:
 
 
 class Script(Text):
-    """Code for the interpreter of its `#!` line, or else for `interpreter`."""
+    """Code for the interpreter of its `#!` line, or else for `interpreter`.
 
-    def __init__(self, *lines: Line, interpreter: str = "bash") -> None:
+    `runs_as` is run in its place: the same code, with what makes it stop at its first failure.
+    """
+
+    def __init__(
+        self, *lines: Line, interpreter: str = "bash", runs_as: "Script | None" = None
+    ) -> None:
         self.lines = lines
-        self.interpreter = interpreter
+        self.interpreter, self.runs_as = interpreter, runs_as
 
     def __repr__(self) -> str:
         return f"Script({self.lines!r}, {self.interpreter!r})"
@@ -171,10 +176,18 @@ def prose(spelt: str, /, **holes: Hole) -> Text:
     return text
 
 
-def script(spelt: str, /, interpreter: str = "bash", **holes: Hole) -> Script:
+def script(
+    spelt: str,
+    /,
+    interpreter: str = "bash",
+    runs_as: Script | Hole | None = None,
+    **holes: Hole,
+) -> Script:
     """Spelt as `prose` is."""
     code = Script.__new__(Script)
-    code._spelt, code.interpreter = (spelt, holes), interpreter
+    if not isinstance(runs_as, Script | None):  # a released module's value of that name
+        holes["runs_as"], runs_as = runs_as, None
+    code._spelt, code.interpreter, code.runs_as = (spelt, holes), interpreter, runs_as
     return code
 
 

@@ -9,16 +9,18 @@ WARNINGS = (
     "goto-in-note",
     "summary-as-data",
     "late-detection",
-    "idle-value",
-    "hidden-failure",
-    "value-as-code",
-    "script-folder",
     "unknown-allow",
-    "unknown-interpreter",
 )
 
 # Errors that an author may really mean. `allow` lifts them.
 ALLOWABLE_ERRORS: tuple[str, ...] = (
+    "script-syntax",
+    "hidden-failure",
+    "value-as-code",
+    "not-a-variable",
+    "script-folder",
+    "idle-value",
+    "unknown-interpreter",
     "unset-value",
     "text-as-condition",
     "constant-rule",

@@ -69,7 +69,7 @@ def script_source(
     Unless that text is empty, the source loads it from the path in STATEMARK_VALUES.
     """
     filler = Filler(values, root, fetchers, run_dir)
-    source = "".join(map(filler.fill, script))
+    source = "".join(map(filler.fill, script.runs_as or script))
     if not source.endswith("\n"):
         source += "\n"
     argv = _interpreter(source.partition("\n")[0]) or [script.interpreter]

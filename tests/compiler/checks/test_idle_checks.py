@@ -1,8 +1,5 @@
 """A gate that checks less than it seems to gets a warning, and a sound one gets none."""
 
-import random
-import subprocess
-
 import pytest
 from kit import END, action, config, script, var, workflow
 from statemark_compiler.checks import check
@@ -213,96 +210,6 @@ def test_constant_rules(rules, count):
         assert [code for code, _ in found] == ["constant-rule"] * count, rule
 
 
-# `one` is the check whose failure is hidden.
-HIDING = [
-    "trap 'echo failed >&2' ERR\none\ntwo",
-    "one || cat log\ntwo",
-    "one || echo bad | tee log\ntwo",
-    "[ $one=a ]",
-    f"[ {N}=one ]",
-    'if [[ "$one"!="a" ]]; then exit 1; fi',
-    "one\ntwo",
-    "one; two",
-    "one\nexit 0",
-    "one\necho $?",
-    "one | tee log",
-    "set -e\none 2>&1 | tail -5",
-    "set -o pipefail\none | tee log\ntwo",
-    "set -e\none || true",
-    "one && echo good || echo bad",
-    "one || { echo bad; exit; }",
-    "one || (echo bad; exit 1)\ntwo",
-    "one &\nwait",
-    "for f in a b; do\n  one $f\ndone",
-    "set -e\n! one\ntwo",
-    "set -e\none && two\nthree",
-    "set -e\nset +e\none\ntwo",
-    "set -e\nall() {\n  one\n  two\n}\nall || exit",
-    "cat a | sort | one # why\ntwo > log",
-    "one\n\\two",
-    "# set -e\none\ntwo",
-    "one <<E\nx\nE\ntwo",
-    "if ! one; then echo bad; fi",
-    "one\ntwo && exit 0\nexit 1",
-    "case $1 in\na) one;;\nesac\ntwo",
-    "ls | while read f; do one || exit 1; done\ntwo",
-    "{% if true %}\n\n{% endif %}one\ntwo",
-]
-SOUND = [
-    "set -e\ngrep -q DROP plan && { echo bad; false; }\ntwo",
-    'die() { echo "$1"; exit "${2:-1}"; }\nif ! one; then explain; die a; fi',
-    "if ! one; then explain; exit -1; fi",
-    "trap 'echo failed; exit 1' ERR\none\ntwo",
-    '[ "$a" = b=c ] && [ "${a:=b}" ] && [ "$(one --a=b)" ]',
-    "true",
-    "exit 0",
-    "set -e\none\ntwo\nexit 0",
-    "set -o errexit\none\ntwo",
-    "set -euo pipefail\none | tee log\ntwo",
-    "#!/bin/bash -e\none\ntwo",
-    "#!/usr/bin/env -S bash -e -o pipefail\none | cat\ntwo",
-    "trap 'exit 1' ERR\none\ntwo",
-    "one || exit\ntwo",
-    "one >log 2>&1 || { cat log; explain; exit 65; }\ntwo",
-    "one &&\n  two > log &&\n  three",
-    "one || two",
-    "if a; then\n  cat x | sort | one\nelse\n  echo no 1>&2\n  exit 1\nfi",
-    "if ! one; then explain; exit 1; fi\ntwo",
-    "if a; then one; elif b; then two; else three; fi",
-    "x=$(one)\nexport Y=1\necho hi\nmkdir -p out\n((i++))\ntwo # last\n# end",
-    'echo "$x" | grep -q y',
-    "one | sort | grep -q y",
-    "one\nstatus=$?\nrm -f tmp\nexit $status",
-    "one\nif [ $? -ne 0 ]; then exit 1; fi",
-    "one | tee log\nexit ${PIPESTATUS[0]}",
-    "bad=0\nfor f in a b; do one $f || bad=1; done\nexit $bad",
-    "grep -q DROP plan && exit 1\ntwo",
-    "[ -f plan ] || exit 0\ntwo",
-    "[ -f .env ] && . ./.env\ntwo",
-    'die() { echo "$1"; exit 1; }\none || die a\ntwo && die b\nthree',
-    "set -e\nrm tmp || true\n! one",
-    "one &\npid=$!\ntwo || exit\nwait $pid",
-    "for i in 1 2; do one && exit 0; sleep 1; done\nexit 1",
-    "until one; do sleep 1; done\ntwo",
-    "one <<E || exit\nx\nE\ntwo",
-    "cat <<E | one\nx\nE",
-    "exec 2>&1\nexec one",
-    "f() { f; }\nf",
-]
-
-
-@pytest.mark.parametrize("code", HIDING)
-def test_a_hidden_failure(code):
-    [(found, line)] = findings(gated(fence(code)))
-    assert found == "hidden-failure" and "one" in line.replace("done", "")
-    assert findings(gated(fence(code), allow=["hidden-failure"])) == []
-
-
-@pytest.mark.parametrize("code", SOUND)
-def test_a_script_that_hides_nothing(code):
-    assert findings(gated(fence(code))) == []
-
-
 @pytest.mark.parametrize(
     "code, is_hidden",
     [
@@ -314,6 +221,12 @@ def test_a_script_that_hides_nothing(code):
         ("def main():\n    if a: return 1\nmain()", True),
         ("def main():\n    if a: return 1\nsys.exit(main())", False),
         ("def main():\n    assert a\n    return 0\nmain()", False),
+        ("from subprocess import run\nrun(['one'])", True),
+        ("text = subprocess.run(['one'], stdout=-1).stdout", True),
+        ("done = subprocess.run(['one'])", True),
+        ("text = os.popen('one').read()", True),
+        ("done = subprocess.run(['one'])\nexit(done.returncode)", False),
+        ("subprocess.run(['one'], check=False)", False),
         ("subprocess.run(['one'], check=True)", False),
         ("subprocess.run(['one']).check_returncode()", False),
         ("assert (a > 0), 'why'", False),
@@ -322,63 +235,3 @@ def test_a_script_that_hides_nothing(code):
 def test_a_result_that_python_drops(code, is_hidden):
     found = findings(gated(fence(code, "python statemark script")))
     assert found == [("hidden-failure", code.split("\n")[-1])] * is_hidden
-
-
-def test_only_a_gate_is_held_to_it():
-    assert findings(workflow(script("Run", "one\ntwo"), END)) == []
-
-
-SIMPLE = [
-    *("CHECK", "CHECK", "CHECK > /dev/null", "CHECK || exit", "CHECK || true"),
-    *(
-        "CHECK | cat",
-        "CHECK | cat | cat",
-        "! INVERTED",
-        "CHECK &&\nCHECK",
-        "echo hi",
-        "x=1",
-    ),
-    *("CHECK || { echo no; exit 1; }", "if ! CHECK; then exit 1; fi"),
-]
-COMPOUND = [
-    *("{\nBODY\n}", "(\nBODY\n)", "(\nBODY\n) || exit", "{\nBODY\n} | cat"),
-    *("if true; then\nBODY\nfi", "for lap in 1 2; do\nBODY\ndone"),
-    "NAME() {\nBODY\n}\nNAME",
-]
-# The check whose number is in $FAILING fails, once.
-STAND_INS = """check() { [ $1 != $FAILING ] || [ -e $1.ran ] || { : > $1.ran; return 1; }; }
-inverted() { ! check $1; }
-"""
-
-
-def random_body(rng, depth):
-    return "\n".join(
-        (
-            rng.choice(COMPOUND)
-            .replace("NAME", f"f{rng.getrandbits(32)}")
-            .replace("BODY", random_body(rng, depth - 1))
-            if depth and rng.random() < 0.4
-            else rng.choice(SIMPLE)
-        )
-        for _ in range(rng.randint(1, 2))
-    )
-
-
-@pytest.mark.parametrize("seed", range(150))
-def test_the_warning_agrees_with_bash(tmp_path, seed):
-    rng = random.Random(seed)
-    options = rng.choice(["", "set -e\n", "set -o pipefail\n", "set -eo pipefail\n"])
-    lines = (options + random_body(rng, 2)).split("\n")
-    checks = [n for n, line in enumerate(lines) if "CHECK" in line or "INVER" in line]
-    code = "\n".join(
-        line.replace("CHECK", f"check {n}").replace("INVERTED", f"inverted {n}")
-        for n, line in enumerate(lines)
-    )
-
-    def passes(failing):
-        command = ["bash", "-c", f"FAILING={failing}\n{STAND_INS}{code}"]
-        return subprocess.call(command, cwd=tmp_path, stdout=subprocess.DEVNULL) == 0
-
-    assert passes(-1), code
-    hidden = {code.split("\n")[n] for n in checks if passes(n)}
-    assert {line for _, line in findings(gated(fence(code)))} == hidden, code

@@ -176,7 +176,7 @@ def test_what_an_undo_or_a_wait_reads_must_be_set(project):
 @pytest.mark.parametrize(
     "code, warning",
     [
-        (f"eval {var('text')}", "value-as-code"),
+        (f"eval ls {var('text')}", "value-as-code"),
         ('cd "$(dirname "$0")"', "script-folder"),
         (f"echo {var('txet')}", "unset-value"),
     ],

@@ -73,7 +73,7 @@ SAMPLE = workflow(
             "message": "Short.",
             "blame": "files",
         },
-        code=f"print({var('size')}, '{var('depth')}')",
+        code=f"assert {var('size')} != '{var('depth')}'",
         language="python",
         retries=1,
     ),
@@ -203,7 +203,7 @@ def test_any_text_comes_back_from_the_formatted_module(text):
     source = workflow(
         action("TITLE", "check", text="LINES", id="ask"),
         gate("Check", "run", {"require": "len(note) > 0", "message": "PADDED"}),
-        script("Run", "LINES"),
+        script("Run", "LINES", allow=["script-syntax", "hidden-failure"]),
         END,
         inputs={"note": declared, "notes": listed},
     ).replace("# Sample", "# TITLE")

@@ -103,23 +103,19 @@ CASES = {
     ),
     "it stops at a failure": (workflow(work(verify("test -e a\nls | wc")), END), ""),
     "a hidden failure": (
-        workflow(work(verify("# Both.\n! grep x a\ntest -e b")), END),
-        "hidden-failure: ! grep",
-    ),
-    "one on its first line": (
-        workflow(work(verify("test -e a || true\ntest -e b")), END),
-        "hidden-failure: || true",
+        workflow(work(verify("# Both.\ngrep x a || echo no\ntest -e b")), END),
+        "hidden-failure: grep",
     ),
     "one under its own #!": (
-        workflow(work(verify("#!/bin/sh\ntest -e a\ntest -e b")), END),
-        "hidden-failure: test -e a",
+        workflow(work(verify("#!/bin/sh\nls a | wc\ntest -e b")), END),
+        "hidden-failure: ls a",
     ),
     "an idle value": (
         workflow(work(verify(f"test -e a\n# {var('n')}"), outputs=N), END),
         "idle-value: # {{",
     ),
     "a value as code": (
-        workflow(work(verify(f"eval {var('c')}"), outputs={"c": "str"}), END),
+        workflow(work(verify(f"eval ls {var('c')}"), outputs={"c": "str"}), END),
         "value-as-code: eval",
     ),
     "late detection": (

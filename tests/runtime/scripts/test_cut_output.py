@@ -15,7 +15,7 @@ WAYS = {
     "stdout": (ROWS, {"save_stdout_to": "rows"}),
     "stderr": (f"{ROWS} >&2", {"save_stderr_to": "rows"}),
     "outputs": (
-        f'echo rows=$({ROWS} | tr -d "\\n") >> "$STATEMARK_OUTPUT"; true',
+        f'set +e; echo rows=$({ROWS} | tr -d "\\n") >> "$STATEMARK_OUTPUT"; true',
         {"outputs": {"rows": "str"}},
     ),
 }

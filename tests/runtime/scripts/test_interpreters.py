@@ -48,7 +48,8 @@ needs_node = pytest.mark.skipif(not shutil.which("node"), reason="needs node")
     ],
 )
 def test_a_missing_interpreter_is_named(run, language, line, reason):
-    assert f"the interpreter {reason}" in run(f"{line}\ntrue", language)[1]
+    _, errors = run(f"{line}\ntrue", language, allow=["unknown-interpreter"])
+    assert f"the interpreter {reason}" in errors
 
 
 @pytest.mark.parametrize(
@@ -70,7 +71,10 @@ os.chdir("/")
 import mine
 child = subprocess.run([sys.executable, "-c", "import mine"], capture_output=True)
 print(mine.WORD, child.returncode, os.path.dirname(__file__) in sys.path)"""
-    assert run(line + code, "python") == ("found 1 False\n", "")
+    assert run(line + code, "python", allow=["script-folder"]) == (
+        "found 1 False\n",
+        "",
+    )
 
 
 def test_python_is_a_main_module_with_a_file(run):

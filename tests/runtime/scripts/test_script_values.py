@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 from statemark.model.describing import as_text
 from statemark.model.text import Absolute, Fetch, Script, Var
 from statemark.scripts.source import script_source
-from statemark_compiler.read.script import python_source, shell
+from statemark_compiler.scripts import python_values, shell_parser
+from statemark_compiler.scripts.shell_text import ShellText
+from statemark_compiler.scripts.source import spell
 
 AWKWARD = "a  'b' \"c\" $(touch x) `touch x` * & \\ $HOME é {0}\nEND\n'''\"\"\"\\"
 SHELLS = ["bash", "dash"]
@@ -23,10 +25,19 @@ def pieces_of(source, hole=None):
     return pieces[:-1]
 
 
+def place_in_shell(pieces):
+    text, holes = spell(pieces)
+    tree = shell_parser.parse(
+        text, {at for at in holes if type(holes[at]) is not Fetch}
+    )
+    assert not tree.mistake or tree.problems
+    return ShellText(tree, holes).pieces(), [*tree.problems.values()]
+
+
 def execute(root, interpreter, source, values, hole=None, fetchers=None):
-    reader = python_source if interpreter == sys.executable else shell
-    placed, problems = reader.place(pieces_of(source, hole))
-    assert set(problems.values()) <= {"arithmetic"}
+    place = python_values.place if interpreter == sys.executable else place_in_shell
+    placed, problems = place(pieces_of(source, hole))
+    assert set(problems) <= {"arithmetic"}
     script = Script(tuple(placed), interpreter=interpreter)
     argv, text, definitions = script_source(script, values, str(root), fetchers or {})
     (root / "script").write_bytes(text.encode())
@@ -97,7 +108,7 @@ BASH = [
     + [("bash", *case) for case in BASH],
 )
 def test_shell_contexts(tmp_path, interpreter, source, expected):
-    assert shell.place(pieces_of(source))[1] == {}
+    assert place_in_shell(pieces_of(source))[1] == []
     assert output(tmp_path, interpreter, source) == expected.replace("§", AWKWARD)
 
 
@@ -159,7 +170,7 @@ def test_line_numbers_and_traces_are_the_authors(tmp_path, interpreter):
     ],
 )
 def test_arithmetic_is_found_and_works_for_a_number(tmp_path, source):
-    assert shell.place(pieces_of(source))[1] == {1: "arithmetic"}
+    assert place_in_shell(pieces_of(source))[1] == ["arithmetic"]
     output(tmp_path, "bash", source + "\n:", 2)
 
 
@@ -178,23 +189,21 @@ def test_arithmetic_is_found_and_works_for_a_number(tmp_path, source):
     ],
 )
 def test_not_arithmetic(source):
-    assert shell.place(pieces_of(source))[1] == {}
+    assert place_in_shell(pieces_of(source))[1] == []
 
 
 @pytest.mark.parametrize("source", ["cat <<§\na", "cat <<-'a§'\nb"])
 def test_hole_in_a_delimiter(source):
-    assert shell.place(pieces_of(source))[1] == {1: "delimiter"}
+    assert place_in_shell(pieces_of(source))[1] == ["delimiter"]
 
 
 def test_only_trailing_spaces_change_without_holes():
     typed = "a 'b \\ \n' \\  \n c <<'E'  \n$d \\ \nE  \n"
-    assert shell.place([typed]) == (["a 'b \\ \n' \\\n c <<'E'  \n$d \\ \nE\n"], {})
+    assert place_in_shell([typed]) == (["a 'b \\ \n' \\\n c <<'E'  \n$d \\ \nE\n"], [])
 
 
-@pytest.mark.parametrize("opening", ['"$(', "${a:-", "$((", "(", "$(cat <<E\n", "f'{"])
-@pytest.mark.parametrize("reader", [shell, python_source])
-def test_deep_nesting(reader, opening):
-    placed, _ = reader.place([opening * 3000, Var("v")])
+def test_deep_nesting_in_python():
+    placed, _ = python_values.place(["f'{" * 3000, Var("v")])
     assert [piece.name for piece in placed if isinstance(piece, Var)] == ["v"]
 
 
@@ -274,8 +283,8 @@ def test_python_unset(tmp_path):
 
 @pytest.mark.parametrize("source", ["f'{§}'", "f'{a:§}'", "f'{a['§']}'", "rf'\\{§}'"])
 def test_python_problems(source):
-    assert python_source.place(pieces_of(source))[1] == {1: "f-string-field"}
-    assert python_source.place(pieces_of(source, Fetch("v")))[1] == {1: "fetch"}
+    assert python_values.place(pieces_of(source))[1] == {1: "f-string-field"}
+    assert python_values.place(pieces_of(source, Fetch("v")))[1] == {1: "fetch"}
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=40)

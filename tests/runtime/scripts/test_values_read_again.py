@@ -1,4 +1,4 @@
-"""Where a shell reads text twice, a value stays text or gets a warning. § is a hole."""
+"""Where a shell reads text twice, a value stays text or is an error. § is a hole."""
 
 import os
 import random
@@ -12,8 +12,8 @@ from statemark.scripts.jobs import Session
 from statemark.scripts.launch import Launch
 from statemark.scripts.source import LONGEST_LITERAL, script_source
 from statemark_compiler.checks import check
-from statemark_compiler.read.script import shell
 from statemark_compiler.read.workflow import read_workflow
+from test_script_values import place_in_shell
 
 SHELLS = ["bash", "dash", "zsh", "ksh", "mksh", "ash"]
 PARTS = [
@@ -30,8 +30,8 @@ def run(root, interpreter, source, value, **env):
     if not shutil.which(interpreter):
         pytest.skip(f"needs {interpreter}")
     pieces = [each for text in source.split("§") for each in (text, Var("v"))][:-1]
-    placed, problems = shell.place(pieces)
-    assert problems == {}
+    placed, problems = place_in_shell(pieces)
+    assert problems == []
     script = Script(tuple(placed), interpreter=interpreter)
     argv, text, values = script_source(script, {"v": value}, str(root), {})
     session = Session(root / "it's $a folder")
@@ -52,7 +52,8 @@ def run(root, interpreter, source, value, **env):
 
 def warnings(source, of="str"):
     keys = config(kind="run_script", goto_on_success="end", goto_on_failure="end")
-    code = source.replace("§", var("v"))
+    # A `$` right before braces would make them GitHub's.
+    code = source.replace("$§", '{{ "$" }}§').replace("§", var("v"))
     step = f"## Run\n{keys}\n\n```bash statemark script\n{code}\n```"
     text = workflow(step, END, inputs={"v": of})
     document = read_workflow("w", "w.md", lambda _: text)
@@ -169,7 +170,7 @@ def test_a_shell_without_the_values_stops(tmp_path):
 RUNS_IT = [
     'eval "echo §"',
     'a=§; b="echo $a"\neval "$b"',
-    'run() { eval "$1"; }; run §',
+    'run() { eval "$1"; }; run "echo §"',
     "trap § EXIT",
     'a=§\ntrap "echo $a" EXIT',
     "trap 'eval echo §' EXIT",
@@ -199,7 +200,7 @@ RUNS_IT = [
 
 
 @pytest.mark.parametrize("source", RUNS_IT)
-def test_what_can_run_a_value_gets_a_warning(tmp_path, source):
+def test_what_can_run_a_value_is_an_error(tmp_path, source):
     assert warnings(source) == [("value-as-code", source.split("\n")[-1])]
     assert warnings(source, "int") == warnings(source, ["a", "b"]) == []
     for value in ("a[$(touch ran)]", "b[$(touch ran)]"):
@@ -235,6 +236,7 @@ def test_other_readers(source):
         "bash tool.sh -c § <<< §",
         "python3 -m tool -c §",
         "bash -o pipefail -c §",
+        'eval §; ssh host §; a=§; bash -c "$a"',
         "flock lock grep -c § file",
         "echo sh -c § eval §",
         'eval "$(tool §)"',

@@ -30,12 +30,14 @@ def text_code(text: Text, hole_code: Callable[[Hole], str]) -> str:
     options = []
     if isinstance(text, Script) and text.interpreter != "bash":
         options.append(f"interpreter={literal(text.interpreter)}")
+    if isinstance(text, Script) and text.runs_as:
+        options.append(f"runs_as={text_code(text.runs_as, hole_code)}")
     if not text.lines:
         return call("sm.Script" if is_script else "sm.Text", options)
 
     pieces = text.pieces()
     # No hole takes a name that the author has put in braces, so no brace needs an escape.
-    taken = {"interpreter"}.union(
+    taken = {"interpreter", "runs_as"}.union(
         *(HOLE_NAME.findall(each) for each in pieces if isinstance(each, str))
     )
     names: dict[str, str] = {}  # by the hole's code

@@ -1,4 +1,4 @@
-"""Scripts that read a value as a program, or take their own folder for the project. § is a hole."""
+"""Scripts that can't work, read a value as a program, or ask for their own folder. § is a hole."""
 
 import re
 import shutil
@@ -23,7 +23,8 @@ def diagnostics(text):
 def warnings(language, source, of="str"):
     text = sample(language, source, of)
     lines = text.replace(var("v"), "§").split("\n")
-    return [(each.code, lines[each.place.line - 1]) for each in diagnostics(text)]
+    found = (each for each in diagnostics(text) if each.code != "hidden-failure")
+    return [(each.code, lines[each.place.line - 1]) for each in found]
 
 
 def cases(**sources):
@@ -139,3 +140,63 @@ def test_the_command_in_a_hint_keeps_the_text(project, source, program):
 )
 def test_a_script_that_asks_for_its_own_folder(language, source):
     assert warnings(language, source) == [("script-folder", source.split("\n")[-1])]
+
+
+@pytest.mark.parametrize(
+    "language, source",
+    cases(
+        bash=[
+            *("if true; then", "true\nfi", "echo §\necho 'a", 'echo "a', "echo $(a"),
+            *("a &&", "a | | b", "{ a }", "if a; then fi", "for a in b; c; done"),
+            *("echo (a)", "a >", "case a in b c;; esac", "[[ a", "cat <<E", "echo ${a"),
+        ],
+        python=["print(", "a = §\nreturn a", "if a:"],
+    ),
+)
+def test_a_syntax_error(language, source):
+    assert warnings(language, source) == [("script-syntax", source.split("\n")[-1])]
+
+
+def test_syntax_that_is_allowed_still_keeps_a_value_as_text(project):
+    code = f"printf %s {var('v')} > out; exit\nfor a (b c) echo $a"
+    step = script("Run", code, allow=["script-syntax"])
+    project.add("w", workflow(step, END, inputs={"v": "str"}))
+    project.json("start", "w", "v=a  $(b)")
+    assert project.read("out") == "a  $(b)"
+
+
+@pytest.mark.parametrize("opening", ['"$(', "${a:-", "$((", "( ", "$(cat <<E\n"])
+def test_deep_nesting_is_refused(opening):
+    assert [code for code, _ in warnings("bash", opening * 3000 + "§")] == ["too-large"]
+
+
+@pytest.mark.parametrize(
+    "source, is_wrong",
+    [
+        ('git v\ngit push "$v"', True),
+        ("echo ${v:-main}", True),
+        ("trap 'echo $v' EXIT", True),
+        ("v=§; echo $v", False),
+        ("for v in a; do echo $v; done", False),
+        ("read -r v; echo $v", False),
+        ("f() { local v; echo $v; }", False),
+        (". ./settings; echo $v", False),
+        ("echo '$v' \\$v $value; awk '{print $v}'", False),
+    ],
+)
+def test_a_value_is_no_variable(source, is_wrong):
+    expected = [("not-a-variable", source.split("\n")[-1])] * is_wrong
+    assert warnings("bash", source) == expected
+
+
+def test_a_value_in_the_environment_is_a_variable():
+    step = script("Run", "echo $v", env={"v": "v"})
+    assert diagnostics(workflow(step, END, inputs={"v": "str"})) == []
+
+
+@pytest.mark.parametrize(
+    "code, found", [('sh -c "echo $V"', ["value-as-code"]), ('sh -c "$V"', [])]
+)
+def test_a_value_in_the_environment_is_followed(code, found):
+    text = workflow(script("Run", code, env={"V": "v"}), END, inputs={"v": "str"})
+    assert [each.code for each in diagnostics(text)] == found

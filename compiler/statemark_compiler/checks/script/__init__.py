@@ -1,1 +1,0 @@
-"""What a script does with its values and its failures."""

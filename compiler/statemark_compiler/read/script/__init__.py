@@ -1,1 +1,0 @@
-"""Reading shell and Python scripts, and placing values in them."""

@@ -1,0 +1,1 @@
+"""Shell and Python scripts: parsing them, placing values in them, and checking them."""
