@@ -117,11 +117,12 @@ class Document:
         message: str,
         hint: str | None = None,
         path: tuple[str, ...] = (),
+        is_tolerated: bool = False,
     ) -> None:
         if where in origin.guessed:
             return
         if code not in origin.allow and code not in self.head.allow:
-            is_tolerated = self.is_donna and code in _TOLERATED_BY_DONNA
+            is_tolerated |= self.is_donna and code in _TOLERATED_BY_DONNA
             self.diagnostics.append(
                 Diagnostic(origin.at(where), code, message, hint, path, is_tolerated)
             )

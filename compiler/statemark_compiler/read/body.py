@@ -98,14 +98,21 @@ class Body:
         for piece, place in self.parts(self.section.text):
             if isinstance(piece, Goto) and warns:
                 hint = 'If it is a step, give it a `toml statemark` block with kind = "request_action".'
-                self.report(
-                    "goto-in-note",
-                    place,
-                    "This `goto` does nothing, because its section is not a step.",
-                    hint,
-                )
+                self.report_idle_transition("`goto`", place, hint)
             pieces.append(_in_words(piece))
         return Text(*lines_of(pieces))
+
+    def report_idle_transition(self, noun: str, place: Place, hint: str) -> None:
+        """An error where a run would have come to the section, had it been a step."""
+        document, workflow = self.document, self.document.workflow
+        is_skipped = document.is_plain or not (workflow.start or workflow.steps)
+        message = f"This {noun} does nothing, because its section is not a step."
+        is_tolerated = self.section.is_head or document.is_donna or not is_skipped
+        if not self.section.is_head:
+            hint += ' If it is only text, give it kind = "text".'
+        document.report(
+            "goto-in-note", self.origin, place, message, hint, (), is_tolerated
+        )
 
     def brief(self) -> list[Piece]:
         """The same text, for a run to show."""

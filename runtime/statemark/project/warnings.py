@@ -6,7 +6,6 @@ WARNINGS = (
     "unbounded-loop",
     "stale-output",
     "start-mismatch",
-    "goto-in-note",
     "summary-as-data",
     "late-detection",
     "unknown-allow",
@@ -26,6 +25,7 @@ ALLOWABLE_ERRORS: tuple[str, ...] = (
     "constant-rule",
     "dropped-fence",
     "unlinked-arrow",
+    "goto-in-note",
     "accidental-heading",
 )
 

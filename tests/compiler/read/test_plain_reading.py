@@ -161,6 +161,7 @@ MISTAKES = [
     ("unlinked-arrow", 9, "→ [B](#b)", ["## B", "- Bad → B, and say why"]),
     ("unlinked-arrow", 9, "→ [B](#b)", ["## B", "- Bad → go back to B"]),
     ("unlinked-arrow", 9, "`finish`", ["## B", "- Good → Gone\n- Bad → fail"]),
+    ("unlinked-arrow", 9, "`- If so → [B](#b)`", ["## B", "- If so, go to [B](#b)."]),
     ("unlinked-arrow", 9, "`- no → fail`", ["## B", "> - no → fail"]),
     ("unlinked-arrow", 9, "`- If not → fail`", ["## B", "If not → fail."]),
     ("unlinked-arrow", 9, "`- yes → next`", ["## B", "- yes → next, no → fail"]),
@@ -296,6 +297,17 @@ def test_a_near_miss_can_be_allowed_on_its_step():
 @pytest.mark.parametrize("second", ["Tell the whole team\n---", "Done?!\n------"])
 def test_steps_with_underlined_headings(second):
     assert len(targets(read("Build it\n---", second))) == 3
+
+
+def test_a_choice_in_a_section_that_a_run_would_skip_is_an_error():
+    note, end = '## Review\n\n{{ goto("end") }}', f"## End\n\n{config(kind='finish')}"
+    documents = (
+        read("## 1. Edit", "## Review", "- Bad → [Edit](#1-edit)", steps="numbered"),
+        checked(f"# T\n\n{note}\n\n{end}\n"),
+        checked(f"# T\n\n{end}\n\n{note}\n"),  # nothing leads there
+    )
+    found = [(each.code, each.is_error) for of in documents for each in of.diagnostics]
+    assert found == [("goto-in-note", is_error) for is_error in (True, True, False)]
 
 
 def test_steps_takes_three_values():

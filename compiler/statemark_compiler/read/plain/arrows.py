@@ -246,6 +246,10 @@ def _lines(paragraph: Paragraph) -> Iterator[Line]:
     content = re.sub(r"(→|->)\n(.*)", r"\1 \2\n", content)  # it goes on below
     for number, text in enumerate(content.split("\n"), paragraph.first):
         text, bullets = re.subn(r"^\s*([-*+]|\d+[.)])\s", "", text)
+        if _CONDITION.match(text):
+            text = re.sub(
+                r",? go (back )?to (?=\[[^\[\]]*\]\(#[^()]*\)\.?$)", " → ", text
+            )
         if paragraph.form != "code" or "](#" in text:
             words, *endings = _SIGN.split(text.strip(" |"))
             words = _plain(words.replace("|", " "))

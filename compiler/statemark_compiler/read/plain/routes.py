@@ -147,10 +147,8 @@ class Router:
                 refuse_transition(note, self._place(paragraph))
             # A description may well list the steps, with links.
             elif arrow.keyword or not note.section.is_head:
-                message = "This arrow does nothing, because its section is not a step."
-                hint = f'With steps = "{self.page.way}", only such headings are steps. If it is only text, add kind = "text".'
-                place = self._place(paragraph)
-                self.document.report("goto-in-note", note.origin, place, message, hint)
+                hint = f'With steps = "{self.page.way}", only such headings are steps.'
+                note.body.report_idle_transition("arrow", self._place(paragraph), hint)
 
     def _kind(self, draft: Draft, name: str, data: dict[str, Any]) -> str:
         if "kind" not in data and name not in ENDS:
