@@ -112,7 +112,7 @@ def test_a_broken_config_block_is_a_diagnostic(project, language, body):
 def test_notes_and_nested_headings_are_no_steps(project):
     body = "### Deep\n\n> ## Quoted\n\n- ## Listed\n\n```\n## Fenced\n```"
     source = workflow(
-        "## Plain note\n\n```toml\nkind = 'finish'\n```",
+        "## Plain note\n\nAn example:\n\n```toml\nkind = 'finish'\n```",
         section("Typed note", "text"),
         f"<!--\n{section('Dropped', 'finish', '{{ broken(')}\n-->",
         section("End", "finish", body),
