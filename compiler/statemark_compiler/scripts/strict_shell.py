@@ -407,7 +407,10 @@ class _Walk:
                 self.errexit = sign == "-"
         if program in TESTS and _compares_in_one_word(command):
             hint = "Put a space on each side of the operator."
-            self.report(command, "without spaces it is one word, always true", hint)
+            code = self.source.shown(command.start, command.end)
+            message = f"`{code}` is always true, since without spaces it is one word."
+            at = command.start
+            self.findings[at] = Finding("hidden-failure", at, message, hint)
         if program == "trap":
             self.can_fail |= "EXIT" in command.arguments or "0" in command.arguments
         if not _can_fail(command):

@@ -80,7 +80,7 @@ class As(Enum):
 
 class Reading(NamedTuple):
     kind: As
-    reader: str
+    reader: str  # empty for the shell itself
     value: int  # its position
     at: int  # where to report it
 
@@ -107,7 +107,8 @@ def values_as_code(
         if value in names and key not in reported:
             reported.add(key)
             what, hint = kind.value
-            message = f"`{reader}` reads the text of `{key[0]}` as {what}."
+            subject = f"`{reader}`" if reader else "The shell"
+            message = f"{subject} reads the text of `{key[0]}` as {what}."
             hint = hint.replace("§", f'{{{{ var("{key[0]}") }}}}')
             yield Finding("value-as-code", at, message, hint)
 
@@ -251,8 +252,8 @@ class _Shell:
         for word in self.script.evaluated:
             for name in re.findall(r"\b[A-Za-z]\w*\b(?!\s*=(?!=))", word.text):
                 if name in self.held:
-                    yield Reading(As.ARITHMETIC, name, self.held[name], word.start)
-            yield from self.read(As.ARITHMETIC, "the shell", word)
+                    yield Reading(As.ARITHMETIC, "", self.held[name], word.start)
+            yield from self.read(As.ARITHMETIC, "", word)
         for name, at, spelling in self.script.variables:
             is_indirect = re.fullmatch(r"\$\{!\w+([-:].*)?\}", spelling)
             if name in self.held and (is_indirect or spelling.endswith("@P}")):
