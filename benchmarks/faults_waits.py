@@ -29,9 +29,9 @@ MARGIN = 600  # more than the real time that a wait's commands can take
 _TOKEN = '{{ var("token") }}'
 # Scripts' timeouts keep the real time, which they share with their supervisor.
 _SHIFTED = """
-import runpy, time, types, statemark.driving.looking, statemark.store
+import runpy, time, types, statemark.runner.host, statemark.store
 clock = types.SimpleNamespace(time=lambda: time.time() + {})
-statemark.driving.looking.time = statemark.store.time = clock
+statemark.runner.host.time = statemark.store.time = clock
 runpy.run_module("statemark_cli", run_name="__main__", alter_sys=True)
 """
 

@@ -14,8 +14,8 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from statemark import ScriptResult, Store
-from statemark.kinds.scripted import MALFORMED
 from statemark.run import AnyRun
+from statemark.steps.script import MALFORMED
 from statemark_cli.service.reliability import summarise
 
 from .chart import Panel, draw

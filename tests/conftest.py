@@ -30,11 +30,11 @@ def clock(monkeypatch):
     clock = SimpleNamespace(now=float(int(time.time())))
     clock.time = lambda: clock.now
 
-    def sleep(seconds):
+    def sleep(seconds=0):
         clock.now += seconds
         return True
 
-    monkeypatch.setattr("statemark.driving.looking.time", clock)
+    monkeypatch.setattr("statemark.runner.host.time", clock)
     monkeypatch.setattr("statemark.store.time", clock)
-    monkeypatch.setattr("statemark.driving.sleeping.may_go_on", sleep)
+    monkeypatch.setattr("statemark.runner.local.may_go_on", sleep)
     return clock

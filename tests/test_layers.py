@@ -16,9 +16,8 @@ from kit import END, REPOSITORY, action, script, section, var, workflow
 RUNTIME = REPOSITORY / "runtime/statemark"
 # A layer imports only those before it.
 LAYERS = [
-    *("errors", "model", "engine", "kinds", "control", "project", "scripts"),
-    *("driving", "store", "run", "machine", "typed", ""),
-    *("heap", "host", "loading", "testing"),
+    *("errors", "model", "engine", "steps", "migration", "project", "scripts"),
+    *("runner", "store", "run", "machine", "typed", "", "testing"),
 ]
 CLI_LAYERS = [
     *("", "arguments", "output", "service", "agents", "scaffold", "commands"),
@@ -38,7 +37,7 @@ PURE_OS = {"os.fspath", "os.PathLike", "os.path.join", "os.path.normpath"}
 
 class Import(NamedTuple):
     module: str
-    is_lazy: bool
+    is_for_types: bool
 
 
 def modules_in(*folders):
@@ -62,20 +61,20 @@ def imports(file):
     """Also those inside functions, and those that are only for type checkers."""
     package = ".".join(file.relative_to(REPOSITORY).parts[1:-1])
     tree = ast.parse(file.read_text(encoding="utf-8"))
-    lazy = {
+    typed = {
         inner
         for node in ast.walk(tree)
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
-        for inner in ast.walk(node)
+        if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
+        for inner in node.body
     }
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from (Import(alias.name, node in lazy) for alias in node.names)
+            yield from (Import(alias.name, node in typed) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             module = resolve_name("." * node.level + (node.module or ""), package)
             for alias in node.names:
                 inner = f"{module}.{alias.name}"
-                yield Import(inner if inner in MODULES else module, node in lazy)
+                yield Import(inner if inner in MODULES else module, node in typed)
 
 
 def packages_used_by(folder):
@@ -116,7 +115,7 @@ def test_each_layer_of_the_runtime_imports_only_those_below_it():
 
 def test_no_imports_form_a_cycle():
     graph = {
-        name: {each.module for each in imports(file)} & MODULES.keys()
+        name: {e.module for e in imports(file) if not e.is_for_types} & MODULES.keys()
         for name, file in MODULES.items()
     }
     assert set(TopologicalSorter(graph).static_order()) == graph.keys()
@@ -136,13 +135,15 @@ def test_each_layer_of_the_command_line_imports_only_those_below_it():
     assert upward == []
 
 
-def test_only_the_back_ends_of_the_command_line_touch_a_driver():
+def test_only_the_back_ends_of_the_command_line_touch_a_runner():
     touching = {
         name.partition(".")[2]
         for name, file in modules_in("cli").items()
-        if any(each.module.endswith(".driver") for each in imports(file))
+        if any(
+            each.module.endswith((".runner", "runner.local")) for each in imports(file)
+        )
         or any(
-            isinstance(node, ast.Attribute) and node.attr == "driver"
+            isinstance(node, ast.Attribute) and node.attr == "runner"
             for node in ast.walk(ast.parse(file.read_text(encoding="utf-8")))
         )
     }
@@ -152,7 +153,7 @@ def test_only_the_back_ends_of_the_command_line_touch_a_driver():
 def test_the_rules_reach_no_io_clock_or_randomness():
     impure = []
     for name, file in OF_RUNTIME.items():
-        if LAYERS.index(name.partition(".")[0]) > LAYERS.index("control"):
+        if LAYERS.index(name.partition(".")[0]) > LAYERS.index("migration"):
             continue
         for module, _ in imports(file):
             if module == "os":
@@ -199,7 +200,7 @@ def test_a_small_machine_loads_a_small_core(project, also):
     report = "import json, sys; print(json.dumps(list(sys.modules)))"
     loaded = set(json.loads(python(project, use + report)))
     ours = {name: MODULES[name] for name in loaded if name.startswith("statemark")}
-    kinds = {file.stem for name, file in ours.items() if ".kinds." in name}
+    kinds = {file.stem for name, file in ours.items() if ".steps." in name}
     assert kinds == {"request_action", "branch", "finish"}
     assert not loaded & {"sqlite3", "subprocess", "fcntl", "asyncio"}
 

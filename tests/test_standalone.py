@@ -92,7 +92,7 @@ def test_a_workflow_keeps_the_public_name_with_a_warning(vendored, name):
 
 def test_git_marks_the_copy_as_generated_and_not_the_modules(vendored):
     subprocess.run(["git", "init", "-q"], cwd=vendored.root, check=True)
-    files = ["a.py", "_statemark/store/driver.py", "statemark_runtime/testing.py"]
+    files = ["a.py", "_statemark/store/runner.py", "statemark_runtime/testing.py"]
     command = ["git", "check-attr", "linguist-generated", *files]
     printed = subprocess.check_output(command, cwd=vendored.root / "generated")
     assert printed.split()[2::3] == [b"unspecified", b"set", b"set"]

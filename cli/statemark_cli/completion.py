@@ -56,7 +56,7 @@ def _tickets(status: str, settings: Settings, given: dict[str, Any]) -> list[str
 def _runs_and_branches(settings: Settings, given: dict[str, Any]) -> list[str]:
     words = _open_runs(settings, given)
     for run in map(settings.open, words.copy()):
-        if run.whole.state.branches:
+        if run.whole.is_forked:
             words += [place.ticket for place in run.open]
     return words
 

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from unicodedata import normalize
 
 from statemark.errors import Refused, did_you_mean
-from statemark.kinds.call import Call
-from statemark.model.naming import module_parts
+from statemark.model.names import module_parts
 from statemark.model.workflow import Step, Workflow
 from statemark.project.files import decode, read_bytes
 from statemark.project.root import Project
 from statemark.project.warnings import ALLOWABLE
+from statemark.steps.call import Call
 
 from .diagnostics import Diagnostic, Place, as_line, has_errors, unknown_allow
 from .discovery import (

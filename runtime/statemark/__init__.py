@@ -3,11 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from .driving.answers import Choice, Outputs, Reply, ScriptResult
 from .engine.effects import Request
 from .errors import Failed, Refused, Transient
 from .machine import Machine, Root
-from .model.expressions import Constant, Expr
+from .model.expressions import Constant, Expr, Rule
 from .model.text import (
     Absolute,
     EndIf,
@@ -26,6 +25,7 @@ from .model.types import NO_DEFAULT, Type
 from .model.workflow import Workflow
 from .project.modules import INTERFACE
 from .run import Callees, Run
+from .runner.handlers import Choice, Outputs, Reply, ScriptResult
 
 __version__ = "0.1.0"
 
@@ -33,7 +33,7 @@ __version__ = "0.1.0"
 DEFAULT = NO_DEFAULT
 
 # A kind of step is loaded when a machine first names it.
-_IN_KINDS = {
+_IN_STEPS = {
     "Arm": "parallel",
     "AskHuman": "ask_human",
     "Branch": "branch",
@@ -44,7 +44,6 @@ _IN_KINDS = {
     "Output": "output",
     "Parallel": "parallel",
     "RequestAction": "request_action",
-    "Rule": "gate",
     "RunScript": "run_script",
     "Set": "set",
     "Undo": "undo",
@@ -53,24 +52,24 @@ _IN_KINDS = {
     "VerifiedAction": "verified_action",
     "When": "branch",
 }
-_LAZY = {name: f".kinds.{at}" for name, at in _IN_KINDS.items()} | {"Store": ".store"}
+_LAZY = {name: f".steps.{at}" for name, at in _IN_STEPS.items()} | {"Store": ".store"}
 
 if TYPE_CHECKING:
     from . import typed as typed
-    from .kinds.ask_human import AskHuman
-    from .kinds.branch import Branch, When
-    from .kinds.call import Call
-    from .kinds.finish import Finish
-    from .kinds.function import Function
-    from .kinds.gate import Gate, Rule
-    from .kinds.output import Output
-    from .kinds.parallel import Arm, Parallel
-    from .kinds.request_action import RequestAction
-    from .kinds.run_script import RunScript
-    from .kinds.set import Set
-    from .kinds.undo import Undo, UndoFunction
-    from .kinds.verified_action import VerifiedAction
-    from .kinds.wait import Wait
+    from .steps.ask_human import AskHuman
+    from .steps.branch import Branch, When
+    from .steps.call import Call
+    from .steps.finish import Finish
+    from .steps.function import Function
+    from .steps.gate import Gate
+    from .steps.output import Output
+    from .steps.parallel import Arm, Parallel
+    from .steps.request_action import RequestAction
+    from .steps.run_script import RunScript
+    from .steps.set import Set
+    from .steps.undo import Undo, UndoFunction
+    from .steps.verified_action import VerifiedAction
+    from .steps.wait import Wait
     from .store import Store
 else:
 

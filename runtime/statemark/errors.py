@@ -57,3 +57,9 @@ def listing(words: Iterable[str]) -> str:
 
 def count(number: float, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def bad_target(target: str, choices: list[str]) -> Refused:
+    hint = did_you_mean(str(target), choices)
+    message = f"`{target}` is not a choice here.{hint} The choices: {listing(choices)}."
+    return Refused("bad-target", message)

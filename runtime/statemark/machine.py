@@ -8,11 +8,7 @@ from pathlib import Path
 from types import MethodType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
-from .driving.answers import FetchFunction, ScriptFunction
-from .driving.driver import Driver
-from .driving.host import Host, Listener
-from .engine import core
-from .engine.advancing import advance
+from .engine.commands import Advance, Start
 from .engine.effects import Linked, Listed
 from .engine.heap import Heap, text_key
 from .engine.state import State
@@ -22,6 +18,12 @@ from .project import modules
 from .project.modules import Loader
 from .project.root import Project, find_project, project_at
 from .run import Handlers, Run, StepId, in_thread
+from .runner import stand_ins
+from .runner.handlers import FetchFunction, ScriptFunction
+from .runner.host import Host, Listener
+from .runner.local import Runner
+from .runner.options import configured
+from .runner.snapshot import restore
 
 if TYPE_CHECKING:
     from builtins import classmethod as _on_class_or_instance
@@ -98,18 +100,13 @@ class Machine(Generic[StepId, Handlers]):
         self._on_event = on_event
         self._hosts: dict[Root | None, Host] = {}
         if scripts:
-            from .driving.stand_ins import check_keys
-
-            check_keys(self.workflow, scripts)
+            stand_ins.check_keys(self.workflow, scripts)
 
     @_on_class_or_instance
     def restore(
         cls, snapshot: Mapping[str, Any], *, root: Root | None = None, **options: Any
     ) -> Run[StepId, Handlers]:
         """The run that `Run.snapshot` saved. `options` are those of the constructor."""
-        from .driving.configuring import configured
-        from .driving.snapshot import restore
-
         host = configured(cls, options)._host(root)
         return Run(restore(host, cls.workflow.name, snapshot))
 
@@ -137,10 +134,10 @@ class Machine(Generic[StepId, Handlers]):
 
             database = store.database if store else None
             return Run(launch(create(host, database, name, inputs, key)))
-        driver = Driver(host, State(), Heap())
-        driver.act(core.begin, name, inputs)
-        driver.act(advance)
-        return Run(driver)
+        runner = Runner(host, State(), Heap())
+        runner.submit(Start(name, inputs))
+        runner.submit(Advance())
+        return Run(runner)
 
     async def _astart(self, *given: Any) -> Run[StepId, Handlers]:
         return await in_thread(self._start, *given)
@@ -160,9 +157,7 @@ class Machine(Generic[StepId, Handlers]):
         loader = _OwnFirst(self, self._on_disk_or_in_zip(folder), project)
         host = Host(project, loader, self._scripts, self._fetches, None, self._on_event)
         if self._scripts:
-            from .driving.stand_ins import require_known_scripts
-
-            require_known_scripts(host, name)
+            stand_ins.require_known_scripts(host, name)
         return self._hosts.setdefault(root, host)
 
 

@@ -1,17 +1,21 @@
 """A run, as applications and the command line hold it."""
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
+from typing import Any, Generic, Self, TypeVar, cast
 
-from .driving.answers import Choice
-from .driving.driver import Driver
-from .engine import core
+from .engine import commands, view
+from .engine.commands import Answer, Edit, Park
 from .engine.context import Context
-from .engine.effects import Work
+from .engine.render import prompt_of, text_of
+from .engine.resolve import Resolve
 from .engine.state import Event
-
-if TYPE_CHECKING:
-    from .driving.forked import Place
+from .engine.view import whole_value
+from .errors import Refused, did_you_mean
+from .model.names import output_names
+from .runner import dispatch, snapshot
+from .runner.handlers import Choice
+from .runner.local import Runner
+from .runner.loop import RetryPolicy
 
 StepId = TypeVar("StepId", bound=str)
 Handlers = TypeVar("Handlers")
@@ -20,9 +24,25 @@ _T = TypeVar("_T")
 
 
 async def in_thread(work: Callable[..., _T], /, *given: Any, **named: Any) -> _T:
-    from .driving.threads import in_own_thread
+    from .runner.async_bridge import in_own_thread
 
     return await in_own_thread(lambda: work(*given, **named))
+
+
+class Place(dict[str, Any]):
+    """An entry of `Run.open`, as in the run's JSON. Its keys are attributes too."""
+
+    ticket: str
+    status: str
+    branch: str | int | None
+    workflow: str
+    step: str
+    text: str
+    choices: list[dict[str, Any]]
+
+    def __init__(self, entry: dict[str, Any]) -> None:
+        super().__init__(entry)
+        vars(self).update(entry)
 
 
 class Run(Generic[StepId, Handlers]):
@@ -31,8 +51,8 @@ class Run(Generic[StepId, Handlers]):
     A run in a store shows the state that it last read or wrote; `refresh` reads it anew.
     """
 
-    def __init__(self, driver: Driver, at: int | None = None) -> None:
-        self.driver, self._at = driver, at
+    def __init__(self, runner: Runner, at: int | None = None) -> None:
+        self.runner, self._at = runner, at
 
     def __repr__(self) -> str:
         return f"<Run {self.id or 'in memory'}: {self.workflow} is {self.status} at {self.step}>"
@@ -41,35 +61,33 @@ class Run(Generic[StepId, Handlers]):
 
     @property
     def _place(self) -> Context:
-        return self.driver.place(self._at)
+        return self.runner.place(self._at)
 
     @property
-    def open(self) -> "list[Place]":
+    def open(self) -> list[Place]:
         """The places that wait: one for each branch of a fork, or else at most one."""
-        from .driving.forked import Place
-
         return list(map(Place, self.to_json()["open"]))
 
     def at(self, ticket: str) -> Self:
         """The run as seen from one of those places. An answer gives the whole run back."""
-        return type(self)(self.driver, self.driver.forked.number_of(ticket))
+        run, _, number = ticket.partition(".")
+        if run != self.runner.run or not (number.isascii() and number.isdigit()):
+            raise Refused("stale-ticket", f"`{ticket}` is no ticket of this run.")
+        return type(self)(self.runner, self.runner.place(int(number)).cursor.ticket)
 
     @property
     def id(self) -> str | None:
         """Such as "r7"; None for a run in memory."""
-        return self.driver.run or None
+        return self.runner.run or None
 
     @property
     def is_new(self) -> bool:
         """Whether the call that gave this run started it. A key may give an earlier one."""
-        return self.driver.is_new
+        return self.runner.is_new
 
     @property
     def status(self) -> str:
-        is_driven = self.driver.is_driven()
-        if self.driver.context.state.branches:
-            return self.driver.forked.status()
-        return self.driver.context.status(is_driven)
+        return self.runner.status()
 
     @property
     def workflow(self) -> str:
@@ -86,33 +104,25 @@ class Run(Generic[StepId, Handlers]):
 
     @property
     def is_first_showing(self) -> bool:
-        return self.driver.is_first_showing(self._place.cursor.ticket)
+        return self.runner.is_first_showing(self._place.cursor.ticket)
 
     @property
     def text(self) -> str:
-        from .engine.render import text_of
-
         return text_of(self._place, self.is_first_showing)
 
     @property
     def prompt(self) -> str:
         """`text` with no shell commands in it, for a web page or a model."""
-        from .engine.rewording import prompt_of
-
-        fetch = self.driver.host.answer
+        fetch = self.runner.host.answer
         return prompt_of(self._place, self.is_first_showing, fetch)
 
     @property
     def brief(self) -> str:
         """The workflow's standing instructions, where they are due to be shown."""
-        from .engine import view
-
         return view.brief_of(self._place, self.is_first_showing)
 
     @property
     def choices(self) -> tuple[str, ...]:
-        from .engine import view
-
         return tuple(each["target"] for each in view.choices_of(self._place))
 
     @property
@@ -133,40 +143,27 @@ class Run(Generic[StepId, Handlers]):
 
     @property
     def outputs(self) -> dict[str, Any]:
-        from .engine import view
-
         return view.outputs_of(self._place)
 
     @property
     def stop(self) -> dict[str, Any] | None:
         """Why the run needs a person."""
-        from .engine import view
-
         return view.stop_of(self._place)
 
     def to_json(self) -> dict[str, Any]:
         """What `statemark status RUN --json` prints, with `is_new` after a start with a key."""
-        is_driven = self.driver.is_driven()
-        origin = {"is_new": self.is_new} if self.driver.was_keyed else {}
-        if self.driver.context.state.branches:
-            return self.driver.forked.view(self._at) | origin
-        from .engine import view
-
-        return view.view(self._place, is_driven, self.is_first_showing) | origin
+        origin = {"is_new": self.is_new} if self.runner.was_keyed else {}
+        return self.runner.view(self._at) | origin
 
     def log(self) -> list[Event]:
-        return self.driver.log()
+        return self.runner.log()
 
     def get(self, name: str, field: str | None = None) -> Any:
         """One value, whole. For a `ref` it is the record, fresh from its source."""
-        from .control.inspecting import whole_value
-
-        return whole_value(self._place, name, field, self.driver.host.answer)
+        return whole_value(self._place, name, field, self.runner.host.answer)
 
     def snapshot(self) -> dict[str, Any]:
-        from .driving.snapshot import take
-
-        return take(self.driver)
+        return snapshot.take(self.runner)
 
     # Moving it
 
@@ -174,11 +171,10 @@ class Run(Generic[StepId, Handlers]):
         """Answer the waiting step, and go on as far as the run can by itself."""
         context = self._place
         if isinstance(target, Choice):
-            from .driving.choosing import unpacked
 
-            target, outputs = unpacked(context, target, outputs, by_person=False)
-        self.driver.act(core.answer, context.cursor.ticket, target, outputs)
-        return type(self)(self.driver) if self._at else self
+            target, outputs = _unpack(context, target, outputs, by_person=False)
+        self.runner.submit(Answer(context.cursor.ticket, target, outputs))
+        return type(self)(self.runner) if self._at else self
 
     async def anext(self, target: str | Choice, /, **outputs: object) -> Self:
         return await in_thread(self.next, target, **outputs)
@@ -200,11 +196,18 @@ class Run(Generic[StepId, Handlers]):
         The branches of a fork are answered in threads, at most `jobs` at once.
         It returns when the run sleeps, unless it is to `wait`.
         """
-        from .driving.conversation import Patience
-        from .driving.serving import serve
 
-        patience = Patience(attempts, retry_delay)
-        serve(self.driver, handlers, callees or {}, patience, jobs, wait)
+        if attempts < 1 or retry_delay < 0:
+            raise ValueError(
+                "`attempts` must be 1 or more, and `retry_delay` 0 or more."
+            )
+        if jobs is not None and jobs < 1:
+            raise ValueError("`jobs` must be 1 or more.")
+        _require_workflows(self.runner, callees or {})
+        policy = RetryPolicy(attempts, retry_delay)
+        self.runner.serve(
+            dispatch.Handlers(handlers, callees or {}, policy, jobs), wait
+        )
         return self
 
     async def arun(
@@ -237,57 +240,94 @@ class Run(Generic[StepId, Handlers]):
         **more_values: object,
     ) -> Self:
         """Give a person's answer. `by` is who gave it."""
-        from .driving.choosing import resolve
 
-        given = {**(values or {}), **more_values}
-        resolve(self.driver, self._place, choice, given, by, note, goto, record_only)
-        return type(self)(self.driver) if self._at else self
+        if not by:
+            raise Refused("needs-person", "Say who answered, with `by`.")
+        place, given = self._place, {**(values or {}), **more_values}
+        if isinstance(choice, Choice):
+            choice, given = _unpack(place, choice, given, by_person=True)
+        ticket = place.cursor.ticket
+        self.runner.submit(Resolve(ticket, choice, given, by, note, goto, record_only))
+        return type(self)(self.runner) if self._at else self
 
     async def aresolve(self, /, *answer: Any, by: str, **more: Any) -> Self:
         return await in_thread(self.resolve, *answer, by=by, **more)
 
     def resume(self, *, wait: bool = False) -> Self:
         """Go on after an interruption or a park, or if it is due. `wait` sleeps until it is."""
-        from .driving.sleeping import resume
-
-        resume(self.driver, wait)
+        self.runner.resume(wait)
         return self
 
     async def aresume(self, *, wait: bool = False) -> Self:
         return await in_thread(self.resume, wait=wait)
 
     def park(self, reason: str = "") -> Self:
-        self.driver.act(core.park, *filter(None, [reason]))
+        self.runner.submit(Park(reason))
         return self
 
     def abort(self, *, by: str | None = None, undo: bool = True) -> Self:
         """To undo what a person approved takes a person, named by `by`."""
-        self.driver.abort(by, undo)
+        self.runner.abort(by, undo)
         return self
 
     def rewind(self, step: str, *, by: str | None = None) -> Self:
         """Go back to the latest visit of a step. Some rewinds take a person, named by `by`."""
-        from .control.rewind import rewind
+        from .migration.rewind import rewind
 
-        def with_history(context: Context) -> Work[None]:
-            return rewind(context, self.driver.history(), step, by)
-
-        self.driver.act(with_history)
+        self.runner.submit(
+            Edit(lambda root: rewind(root, self.runner.history(), step, by))
+        )
         return self
 
     def migrate(self, *, by: str | None = None) -> Self:
         """Move onto the workflows' present versions. A risky change takes a person."""
-        from .control.migrate import migrate
+        from .migration.migrate import migrate
 
-        def with_history(context: Context) -> Work[None]:
-            return migrate(context, self.driver.history(), by)
-
-        self.driver.act(with_history)
+        self.runner.submit(Edit(lambda root: migrate(root, self.runner.history(), by)))
         return self
 
     def refresh(self) -> Self:
-        self.driver.refresh()
+        self.runner.refresh()
         return self
 
 
 AnyRun = Run[str, Any]
+
+
+def _require_workflows(runner: Runner, callees: Mapping[str, object]) -> None:
+    """Under a misspelt name, the caller's own methods would answer the callee's steps."""
+    known = runner.heap.get(runner.context.call["workflow"]["program"])
+    for name in (each for each in callees if each not in known):
+        try:
+            runner.host.loader.link(name)
+        except Refused:
+            message = f"`callees` names `{name}`, which is no workflow."
+            hint = did_you_mean(name, known)
+            raise Refused("unknown-workflow", message + hint) from None
+
+
+def _unpack(
+    context: Context, choice: Choice, more: Mapping[str, object], *, by_person: bool
+) -> tuple[str, dict[str, object]]:
+    """Its target and outputs. Another step's choice is refused, even with the same target."""
+    name, cursor, step = type(choice).__name__, context.cursor, context.step
+    if more:
+        raise TypeError(f"Give the outputs to `{name}`, and not beside it.")
+    if by_person:
+        context.require_ticket(cursor.ticket)
+    else:
+        commands.require_agents_turn(context, cursor.ticket)
+    if cursor.stop and cursor.stop["reason"] != "question":
+        message = f"The run has stopped ({cursor.stop['reason']}), and `{name}` does not answer that."
+        raise Refused("bad-target", f"{message} Give one of `choices` by its name.")
+    here = (context.workflow.name, step.id)
+    # The classes of older modules don't say whose they are.
+    workflow, owner = getattr(choice, "_step", here)
+    if (workflow, owner) != here:
+        raise Refused(
+            "bad-target",
+            f"`{name}` answers `{owner}` of `{workflow}`, and the run is at `{step.id}` of `{here[0]}`.",
+        )
+    names = {python: own for own, python in output_names(step.outputs).items()}
+    outputs = {names.get(key, key): value for key, value in vars(choice).items()}
+    return choice.choice, outputs

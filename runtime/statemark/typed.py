@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
 from . import machine, run
-from .driving.answers import Choice
 from .engine import effects
 from .machine import Root
-from .model.statuses import Status
+from .model.workflow import Status
 from .run import Handlers, StepId
+from .runner.handlers import Choice
 from .store import Store
 
 _Values_co = TypeVar("_Values_co", covariant=True)

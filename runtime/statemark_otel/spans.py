@@ -8,8 +8,8 @@ from typing import Any
 from opentelemetry import trace
 from opentelemetry.context import Context
 from statemark import __version__
-from statemark.driving.watching import Heard, without_values
 from statemark.engine.state import Event
+from statemark.runner.listeners import Heard, without_values
 
 from .visits import Visit, ended_by
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from itertools import islice, takewhile
 from typing import NamedTuple
 
-from statemark.driving.watching import Heard
 from statemark.engine.state import Event
+from statemark.runner.listeners import Heard
 
 _ABORTS = ("aborting", "aborted")
 _LEAVING = ("returned", "finished", "failed", "branch-ended", "undone", "back")

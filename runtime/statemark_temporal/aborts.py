@@ -1,18 +1,16 @@
 """Aborting a run that may be at work: its activities end first, and then its undos begin."""
 
 from statemark import Refused
-from statemark.engine import core
-from statemark.engine.aborting import cursors_of
+from statemark.engine.abort import cursors_of
+from statemark.engine.commands import Abort, apply
 from statemark.engine.context import Context
-from statemark.engine.effects import Result, Work
+from statemark.engine.effects import Result
 
 from .effects import ActivityLoop
 from .orders import Order
 
 
-def abort_as_ordered(
-    context: Context, order: Order, kept: dict[str, Result]
-) -> Work[None]:
+def abort_as_ordered(context: Context, order: Order, kept: dict[str, Result]) -> Abort:
     """`kept` has results by path. A script that succeeded while the run was parked is undone too."""
     results = {
         each.cursor.job: kept[each.path]
@@ -23,7 +21,7 @@ def abort_as_ordered(
             each.step.undo or each.step.undoes or (each.path and each.step.irreversible)
         )
     }
-    yield from core.abort(context, order.get("by"), order.get("undo", True), results)
+    return Abort(order.get("by"), order.get("undo", True), results)
 
 
 def refusal_of(order: Order, loop: ActivityLoop) -> Refused | None:
@@ -31,13 +29,7 @@ def refusal_of(order: Order, loop: ActivityLoop) -> Refused | None:
     copy = loop.committed()
     if copy.state.undoable:
         try:
-            list(abort_as_ordered(copy, order, {}))
+            list(apply(copy, abort_as_ordered(copy, order, {})))
         except Refused as refusal:
             return refusal
     return None
-
-
-def is_aborted(root: Context) -> bool:
-    """Or will be, once its undos have run."""
-    undoing = root.cursor.undoing
-    return not root.is_open or (undoing is not None and undoing["then"] == ["abort"])

@@ -10,11 +10,11 @@ from datetime import datetime, timedelta
 from typing import Any, Self, TypeVar
 
 from statemark import Refused, Run
-from statemark.driving.host import Host
-from statemark.engine import core
+from statemark.engine.commands import Start
 from statemark.engine.state import Event
 from statemark.project.loading import DefaultLoader
 from statemark.project.root import find_project
+from statemark.runner.host import Host
 from statemark.store.database import run_number
 from statemark.store.finding import Found
 from statemark.store.starting import require_key
@@ -38,7 +38,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from . import carrying, finding, keys, memos, payloads
 from .connection import Address, connect, unreachable
 from .orders import Order, to_order, unwrapped
-from .remote import PATIENCE, RemoteDriver, read_log
+from .remote import PATIENCE, RemoteRunner, read_log
 from .workflow import NAME
 
 _Result = TypeVar("_Result")
@@ -174,10 +174,10 @@ class Cluster:
             self.require_worker()
         run, is_new = self._create(name, inputs or {}, key)
         try:
-            driver = RemoteDriver(self, run)
-            driver.is_new, driver.was_keyed = is_new, key is not None
+            runner = RemoteRunner(self, run)
+            runner.is_new, runner.was_keyed = is_new, key is not None
             if is_new:
-                driver.settle()
+                runner.settle()
         except Refused as refusal:
             if not is_new or refusal.code != "unreachable":
                 raise
@@ -186,7 +186,7 @@ class Cluster:
                 raise self._no_worker() from None
             hint = f"Run {run} was started: see its `status` before you start another."
             raise Refused(refusal.code, f"{refusal.message} {hint}") from None
-        return Run(driver)
+        return Run(runner)
 
     def _withdraw(self, run: str) -> bool:
         """End a run that no worker has begun, and say whether it was one."""
@@ -207,7 +207,7 @@ class Cluster:
         self, name: str, inputs: Mapping[str, object], key: str | None
     ) -> tuple[str, bool]:
         """The run's id, and whether it is new."""
-        order = self.sendable(to_order(core.begin, (name, inputs)))
+        order = self.sendable(to_order(Start(name, inputs)))
         if key is None:
             run = f"r{secrets.randbelow(9 * 10**14) + 10**14}"
             given = {"format": carrying.FORMAT, "start": order}
@@ -262,7 +262,7 @@ class Cluster:
 
     def open(self, run: str) -> Run[str, Any]:
         run_number(run)
-        return Run(RemoteDriver(self, run))
+        return Run(RemoteRunner(self, run))
 
     def find(
         self,

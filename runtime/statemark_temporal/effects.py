@@ -1,27 +1,34 @@
 """The engine's loop on Temporal, where each effect is an activity.
 
 Temporal replays this code against the history of every open run, so a change to which
-activities it starts, or in what order, needs `Context.is_in_force`.
+activities it starts, or in what order, needs `Context.patched`.
 """
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
 from statemark import Refused
-from statemark.driving.loop import Loop, Operation
-from statemark.engine import undoing
-from statemark.engine.branches import branch_at, leaves
+from statemark.engine import undo
+from statemark.engine.commands import Command, Edit, Report
 from statemark.engine.context import Checkpoint, Context, Options
-from statemark.engine.dialogue import Answer, Ask
-from statemark.engine.effects import Execute, Query, Result, Work
+from statemark.engine.effects import (
+    Execute,
+    HandlerCall,
+    HandlerResult,
+    Now,
+    Query,
+    Result,
+    Work,
+)
 from statemark.engine.events import public
-from statemark.engine.forks import at_branch
-from statemark.engine.queries import Now
+from statemark.engine.forks import branch_at
+from statemark.engine.scheduler import leaves
 from statemark.engine.state import Event, State
-from statemark.model.naming import handler_names
+from statemark.model.names import handler_names
+from statemark.runner.loop import Loop
 from statemark.scripts.launch import launch_for
 from statemark.store.announce import new_stops, notice
 from temporalio import workflow
@@ -54,7 +61,8 @@ class ActivityLoop(Loop):
     def __init__(
         self, context: ReplayedContext, log: list[Event], inbox: Inbox
     ) -> None:
-        self.context, self.log, self.inbox = context, log, inbox
+        super().__init__(context)
+        self.log, self.inbox = log, inbox
         self.host: dict[str, Any] = {}  # what the workers say of their project
         self.activities: list[workflow.ActivityHandle[Any]] = []  # scripts and handlers
         self.is_aborting = False
@@ -115,22 +123,19 @@ class ActivityLoop(Loop):
     def end_if_cancelled(self) -> None:
         """The SDK drops a cancellation that meets an activity which ends all the same."""
         is_cancelled = workflow.cancellation_reason() is not None
-        if is_cancelled and self.context.is_in_force("cancel-ends-the-run"):
+        if is_cancelled and self.context.patched("cancel-ends-the-run"):
             raise asyncio.CancelledError
 
     # What the loop asks for
 
-    async def _transact(
-        self, operation: Operation, arguments: tuple[Any, ...], has_acted: bool
-    ) -> tuple[Any, Execute | None]:
+    async def transact(self, command: Command) -> tuple[Any, Execute | None]:
         async with self._turn:
-            return await super()._transact(operation, arguments, has_acted)
+            return await super().transact(command)
 
-    def begin(
-        self, operation: Operation, arguments: Sequence[Any], has_acted: bool
-    ) -> None:
-        self._checkpoint, self._has_acted = Checkpoint(self.context), has_acted
-        self._began_forked = bool(self.context.state.branches)
+    def begin(self, command: Command) -> None:
+        self._checkpoint = Checkpoint(self.context)
+        self._has_acted = isinstance(command, Report)
+        self._began_forked = self.context.is_forked
         self.context.unheard = list(self.results)
 
     def commit(self) -> None:
@@ -141,13 +146,13 @@ class ActivityLoop(Loop):
         ]
         if context.events and self.on_commit:
             self.on_commit(start)
-        if context.state.branches and self.host["notifies"]:
+        if context.is_forked and self.host["notifies"]:
             stops = new_stops(context, context.events)
             self.stops += map(notice, stops)
         context.events.clear()
         self._committed = context.state.to_json()
         if self.idle:
-            self.idle &= leaves(context).keys()
+            self.idle &= leaves(context).keys() - {""}
 
     def roll_back(self) -> bool:
         saved, context = self._checkpoint, self.context
@@ -160,7 +165,7 @@ class ActivityLoop(Loop):
             and not self._has_acted
             and saved.has_moved()
             and self.log
-            and context.is_in_force("refusal-changes-nothing")
+            and context.patched("refusal-changes-nothing")
         ):
             saved.restore()
         context.due = None
@@ -173,26 +178,27 @@ class ActivityLoop(Loop):
             return await timers.end_task()
         return await self.repeatable("statemark.query", [type(query).__name__, *query])
 
-    async def prepare(self, due: Execute) -> str | None:
+    async def prepare(self, due: Execute, place: Context) -> str | None:
+        if place.path:
+            return None if self.is_aborting else f"an activity of {place.path}"
         if self._began_forked:  # it has joined, and the main loop takes over
             return None
         # A long run breaks off only here: a step that was handed out can't be taken up again.
         return _JOB if await self._may_act(due.delay) and not self.is_long() else None
 
-    async def result_of(
-        self, job: str, due: Execute, place: Context | None = None
-    ) -> Result | None:
-        place = place or self.context
+    async def result_of(self, job: str, due: Execute, place: Context) -> Result | None:
         self.results.pop(place.path, None)
         try:
-            self.results[place.path] = await self._execute(due, place)
+            self.results[place.path] = await self._run_script(due, place)
         except _Aborted:
             pass
         except Refused as refusal:
             await self.stop(place, refusal)
         return self.results.get(place.path)
 
-    async def put(self, ask: Ask, place: Context | None = None) -> Answer | None:
+    async def put(
+        self, ask: HandlerCall, place: Context | None = None
+    ) -> HandlerResult | None:
         may_act = self.pause if place else self._may_act
         place = place or self.context
         try:
@@ -211,17 +217,17 @@ class ActivityLoop(Loop):
             yield from ()
 
         if place.path:
-            await self.carry_out(at_branch, place.path, operation, has_acted=True)
+            await self.execute(Edit(operation, place.path))
         else:
             change(place)
 
     async def log_refusal(self, refusal: Refused, path: str) -> None:
         def operation(root: Context) -> Work[None]:
-            place = branch_at(root, path) if path in leaves(root) else root
+            place = branch_at(root, path) if path and path in leaves(root) else root
             place.log("refused", code=refusal.code, message=refusal.message[:500])
             yield from ()
 
-        await self.carry_out(operation)
+        await self.execute(Edit(operation))
 
     async def stop(self, place: Context, refusal: Refused) -> None:
         def stop(place: Context) -> None:
@@ -229,7 +235,7 @@ class ActivityLoop(Loop):
             if refusal.code == "no-handler":  # it was never called
                 place.cursor.handed_out = False
             if place.step.undoes:  # an `error` would offer ways to skip it
-                undoing.stop(place, f"failed: {refusal.message}")
+                undo.stop(place, f"failed: {refusal.message}")
             else:
                 place.halt(reason="error", message=refusal.message)
 
@@ -258,7 +264,7 @@ class ActivityLoop(Loop):
             await self.repeatable("statemark.notify", shown)
         except Refused:
             with suppress(Refused):
-                if self.context.is_in_force("notify-again"):
+                if self.context.patched("notify-again"):
                     name = "statemark.notify_again"
                     self._start(name, shown, self.context, _UNTIL_IT_WORKS, 3600)
 
@@ -327,7 +333,7 @@ class ActivityLoop(Loop):
         finally:
             self.activities.remove(activity)
 
-    async def _execute(self, effect: Execute, place: Context) -> Result:
+    async def _run_script(self, effect: Execute, place: Context) -> Result:
         step, scripts = place.step, self.host["scripts"]
         launch = launch_for(effect, place)
         is_function = step.id in scripts or f"{effect.workflow}:{step.id}" in scripts
@@ -349,7 +355,7 @@ class ActivityLoop(Loop):
             return Result(None)
         return Result(*unwrapped(outcome)) if outcome else Result(None)
 
-    async def _ask(self, effect: Ask, place: Context) -> Answer:
+    async def _ask(self, effect: HandlerCall, place: Context) -> HandlerResult:
         seconds: float = _HANDLER_SECONDS
         if place.wake_at is not None:  # a handler that hangs holds up no deadline
             seconds = min(seconds, timers.seconds_until(place.wake_at))
@@ -361,16 +367,16 @@ class ActivityLoop(Loop):
         if (
             is_undelivered
             and place.step.irreversible
-            and place.is_in_force("undelivered-answer")
+            and place.patched("undelivered-answer")
         ):
-            return Answer(failure="raised", problem=outcome["refusal"][1])
+            return HandlerResult(failure="raised", problem=outcome["refusal"][1])
         lost = "its worker was lost."
         if place.step.undoes:
             lost += " It may or may not have taken effect."
         answer = (
-            Answer(*unwrapped(outcome))
+            HandlerResult(*unwrapped(outcome))
             if outcome
-            else Answer(failure="transient", problem=lost)
+            else HandlerResult(failure="transient", problem=lost)
         )
         if answer.failure == "raised" and not place.step.irreversible:
             problem = answer.problem

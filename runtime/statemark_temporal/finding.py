@@ -11,7 +11,7 @@ from temporalio.client import WorkflowExecution, WorkflowExecutionStatus
 
 from . import keys, memos
 from .connection import Address
-from .remote import PATIENCE, Connected, RemoteDriver
+from .remote import PATIENCE, Connected, RemoteRunner
 from .workflow import NAME
 
 _ENDED = ("finished", "failed", "aborted")
@@ -176,13 +176,13 @@ def _row_with_no_memo(
     else:
         cluster.require_worker()
         try:
-            driver = RemoteDriver(cluster, run)
+            runner = RemoteRunner(cluster, run)
         except Refused as refusal:
             if refusal.code in ("unreachable", "store-failed", "store-too-new"):
                 raise
             return None
-        log = [each for each in driver.history() if "at" in each]
-        status, steps = Run[str, Any](driver).status, memos.steps_of(driver.context)
+        log = [each for each in runner.history() if "at" in each]
+        status, steps = Run[str, Any](runner).status, memos.steps_of(runner.context)
     found = Found(
         id=run,
         workflow=log[0]["workflow"],

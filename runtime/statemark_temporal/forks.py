@@ -10,18 +10,28 @@ from functools import partial
 from typing import Any
 
 from statemark import Refused
-from statemark.driving.conversation import Patience, converse
-from statemark.driving.loop import Operation
-from statemark.engine import core
-from statemark.engine.branches import Entry, branch_at, leaves, path_of
+from statemark.engine import scheduler
+from statemark.engine.commands import (
+    Advance,
+    ByTicket,
+    Command,
+    Complete,
+    Edit,
+    Park,
+    Resume,
+    Wake,
+    apply,
+    cursor_for,
+    is_record_only,
+)
 from statemark.engine.context import Context
-from statemark.engine.effects import Execute
-from statemark.engine.forks import at_branch, claim, is_only_recorded
-from statemark.engine.timing import wake
+from statemark.engine.effects import Work
+from statemark.engine.forks import branch_at
+from statemark.engine.scheduler import leaves, path_of
+from statemark.runner.loop import RetryPolicy
 from temporalio import workflow
 
 from . import timers
-from .aborts import is_aborted
 from .effects import ActivityLoop
 from .inbox import Inbox
 from .orders import Order, busy, from_order, refusal_json
@@ -55,9 +65,11 @@ class Branches:
             while loop.stops:
                 self.notices.append(asyncio.create_task(loop.notify(loop.stops.pop(0))))
             shown = loop.committed()
-            if is_aborted(shown) and not loop.is_aborting:  # by a person's answer
+            if (
+                shown.is_aborting or not shown.is_open
+            ) and not loop.is_aborting:  # by a person's answer
                 loop.abort()
-            if loop.is_aborting or not shown.state.branches:
+            if loop.is_aborting or not shown.is_forked:
                 if not self._all_tasks():
                     return
                 await workflow.wait_condition(self._has_one_ended)
@@ -83,30 +95,20 @@ class Branches:
         return [path for path in leaves(shown) if path in paths]
 
     def _ready(self, shown: Context) -> list[str]:
-        def has_work(path: str, entry: Entry) -> bool:
-            if entry.status == "waiting":
-                return self.loop.has_handler(branch_at(shown, path))
-            return entry.status == "running"
-
         return [
             path
-            for path, entry in leaves(shown).items()
-            if not (shown.state.parked or path in self.tasks or path in self.loop.idle)
-            and has_work(path, entry)
+            for kind, path, _ in scheduler.tasks(shown)
+            if path
+            and not (path in self.tasks or path in self.loop.idle)
+            and (kind != "serve" or self.loop.has_handler(branch_at(shown, path)))
         ]
 
     # Time
 
     def _alarms(self) -> dict[str, float]:
         """By path. A branch whose handler is at work expires when that has ended."""
-        shown = self.loop.committed()
-        return {
-            path: entry.wake_at
-            for path, entry in leaves(shown).items()
-            if entry.wake_at is not None
-            and not (entry.status == "running" or path in self.tasks)
-            and not shown.state.parked
-        }
+        alarms = scheduler.alarms(self.loop.committed()).items()
+        return {path: at for path, at in alarms if path and path not in self.tasks}
 
     def _first_due(self) -> str | None:
         alarms = self._alarms()
@@ -117,7 +119,7 @@ class Branches:
         loop = self.loop
         loop.idle.discard(path)
         try:
-            await loop.carry_out(at_branch, path, wake)
+            await loop.execute(Wake(path))
         except Refused as refusal:  # or else it would be due again at once
             await loop.stop(branch_at(loop.committed(), path), refusal)
 
@@ -155,8 +157,8 @@ class Branches:
         try:
             branch = branch_at(loop.committed(), path)
             if branch.cursor.status == "waiting":
-                await converse(
-                    loop, branch, partial(loop.put, place=branch), Patience()
+                await loop.serve_step(
+                    branch, partial(loop.put, place=branch), RetryPolicy()
                 )
             elif branch.cursor.job:
                 await self._complete(path, branch.cursor.job)
@@ -169,11 +171,8 @@ class Branches:
                 await loop.log_refusal(refusal, path)
 
     async def _run_script(self, path: str) -> None:
-        def name_job(due: Execute, branch: Context) -> str | None:
-            return None if loop.is_aborting else f"an activity of {path}"
-
         loop = self.loop
-        due = await loop.carry_out(at_branch, path, claim, name_job)
+        due = await loop.execute(Advance(path))
         if due is None:
             return
         branch = branch_at(loop.committed(), path)
@@ -185,8 +184,7 @@ class Branches:
         """The result is kept while the run is parked, or if it can't be taken."""
         loop = self.loop
         if not loop.committed().state.parked:
-            arguments = path, core.complete, job, loop.result_kept_for(path)
-            await loop.carry_out(at_branch, *arguments, has_acted=True)
+            await loop.execute(Complete(path, job, loop.result_kept_for(path)))
             loop.results.pop(path, None)
 
     # Orders
@@ -194,37 +192,38 @@ class Branches:
     async def _take(self, order: Order) -> list[Any] | None:
         """Gives the refusal, if there is one."""
         loop = self.loop
-        operation, arguments = from_order(order)
-        if operation is core.resume:
+        command = from_order(order)
+        if isinstance(command, Resume):
             await loop.meet_host(among_activities=True)
         try:
-            self.inbox.value = await loop.carry_out(self._obey, operation, arguments)
+            self.inbox.value = await loop.execute(Edit(partial(self._obey, command)))
         except Refused as refusal:
             await loop.log_refusal(refusal, "")
             return refusal_json(refusal)
         return None
 
-    def _obey(self, root: Context, operation: Operation, arguments: list[Any]) -> Any:
+    def _obey(self, command: Command, root: Context) -> Work[Any]:
         """One transaction, so that no task comes between the checks and the order."""
         before = leaves(root)
-        is_ticketed = hasattr(operation, "__wrapped__")
-        own = path_of(root, arguments[0]) if is_ticketed else None
+        own = path_of(root, command.ticket) if isinstance(command, ByTicket) else None
         if own in self.tasks and before[own].status == "waiting":
             raise busy()
-        if operation is core.park and any(
+        if isinstance(command, Park) and any(
             path in before and branch_at(root, path).cursor.handed_out
             for path in self.tasks
         ):
             raise busy()
-        value = yield from operation(root, *arguments)
-        loop, after = self.loop, leaves(root)
+        value = yield from apply(cursor_for(root, command) or root, command)
+        loop, after = self.loop, leaves(root) if root.is_forked else {}
         moved = {path for path, entry in after.items() if before.get(path) != entry}
-        if is_only_recorded(arguments):
+        if is_record_only(command):
             loop.idle |= moved
             loop.is_idle = not after
-        elif operation is core.resume:
+        elif isinstance(command, Resume):
             loop.idle.clear()
-        elif is_ticketed:  # as locally, any answer takes up the scripts that are due
+        elif isinstance(
+            command, ByTicket
+        ):  # as locally, any answer takes up the scripts that are due
             waiting = {path for path in after if after[path].status == "waiting"}
             loop.idle &= waiting - moved
         return value
@@ -237,7 +236,7 @@ class Branches:
         length = info.get_current_history_length()
         size = info.get_current_history_size()
         is_put_off = length < self._next_try and not (
-            size > self._next_try_size and self.root.is_in_force("lull-by-size")
+            size > self._next_try_size and self.root.patched("lull-by-size")
         )
         if is_put_off or not self.loop.is_long():
             return False
@@ -262,3 +261,9 @@ class Branches:
             branch = branch_at(self.root, path)
             if not (entry.job or branch.cursor.stop or branch.cursor.handed_out):
                 await self.loop.change(branch, stop)
+
+
+def jobs_of(root: Context, paths: list[str]) -> set[str | None]:
+    """The jobs of these cursors, with None for one that is about to begin."""
+    entries = (each for path, each in leaves(root).items() if path in paths)
+    return {each.job for each in entries if each.status == "running"}

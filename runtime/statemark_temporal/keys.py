@@ -5,20 +5,18 @@ in a workflow of another type, and only a run that has begun is given the id.
 """
 
 import json
-import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from datetime import timedelta
 from hashlib import sha256
-from pathlib import Path
 from typing import Any
 
 from statemark import Refused
-from statemark.driving.host import Host
-from statemark.engine.context import Context
-from statemark.engine.heap import Heap, Key
+from statemark.engine.commands import apply
+from statemark.engine.heap import Heap
 from statemark.engine.state import State
-from statemark.model.workflow import Workflow
-from statemark.project import modules
+from statemark.runner.host import Host
+from statemark.runner.local import Runner
+from statemark.runner.loop import run_to_end
 from statemark.store.starting import require_same_inputs
 from temporalio import workflow
 from temporalio.common import RetryPolicy
@@ -40,29 +38,12 @@ def _digest(value: object) -> str:
     return sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def prepare(host: Host, order: Order, own_files: Sequence[Path]) -> dict[str, Any]:
+def prepare(host: Host, order: Order) -> dict[str, Any]:
     """On a worker: a run that has taken no step, as its workflow's `given` and `memo`."""
-    heap = Heap()
-
-    def load(key: Key) -> Workflow:
-        return modules.load(key, lambda key: modules.to_code(heap.text(key)))
-
-    context = Context(State(), heap, load, host.options())
-    # Past the retention a key gives the same id again, and must not give the same folder.
-    context.state.token = os.urandom(8).hex()
-    operation, arguments = from_order(order)
-    work = operation(context, *arguments)
-    try:
-        query = next(work)
-        while True:
-            try:
-                answer = host.answer(query, own_files)
-            except Refused as refusal:
-                query = work.throw(refusal)
-            else:
-                query = work.send(answer)
-    except StopIteration:
-        pass
+    # Its token is new, as a key gives the same id again past the retention.
+    runner = Runner(host, State(), heap := Heap())
+    context = runner.context
+    run_to_end(runner.answer_queries(apply(context, from_order(order))))
     inputs = memos.inputs_of(context)
     return {
         "given": {

@@ -7,10 +7,11 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from statemark.engine.branches import branch_at, table_of
 from statemark.engine.context import Context
 from statemark.engine.events import cut
+from statemark.engine.forks import branch_at
 from statemark.engine.heap import Key, length
+from statemark.engine.scheduler import branch_table
 from statemark.engine.state import Event
 from statemark.store.finding import LONGEST_INPUT
 from temporalio import workflow
@@ -25,7 +26,7 @@ def first_memo(name: str) -> dict[str, Any]:
 
 def steps_of(root: Context) -> list[str]:
     """The run's own step, and then those of its branches."""
-    paths = table_of(root.state, root.heap)
+    paths = branch_table(root)
     steps = {branch_at(root, path).cursor.step for path in paths}
     return [root.cursor.step, *sorted(steps)]
 

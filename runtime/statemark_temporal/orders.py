@@ -1,53 +1,37 @@
-"""The engine's operations as JSON, from a client to a run."""
+"""The engine's commands as JSON, from a client to a run. Histories hold this form."""
 
 import json
 from collections.abc import Mapping
 from typing import Any
 
 from statemark import Refused
-from statemark.control import resolve
-from statemark.driving.loop import Operation
-from statemark.engine import core, dialogue
-from statemark.engine.context import Context
-from statemark.engine.effects import Work
-from statemark.engine.under import begin_under
-from statemark.model.objects import plain
+from statemark.engine.commands import (
+    Answer,
+    ApplyAnswer,
+    BuildRequest,
+    Command,
+    Park,
+    Resume,
+    Start,
+    StartUnder,
+)
+from statemark.engine.effects import HandlerResult
+from statemark.engine.resolve import Resolve
 from statemark.model.types import JSON
-from statemark.model.values import Typed, conform
+from statemark.model.values import Typed, conform, plain
 
 Order = dict[str, Any]
 
 
-def _talker(context: Context, ticket: int) -> Any:
-    context.require_ticket(ticket)
-    return context.step if context.step.is_function else dialogue
-
-
-@core.ticketed
-def pose(context: Context, ticket: int) -> Work[None]:
-    """Record that a client's handler is about to be asked."""
-    yield from _talker(context, ticket).pose(context, ticket, False)
-
-
-@core.ticketed
-def take(context: Context, ticket: int, answer: str) -> Work[str | None]:
-    """Go on with what that handler gave, which is an `Answer` as JSON."""
-    given = dialogue.Answer(*json.loads(answer))
-    problem: str | None = yield from _talker(context, ticket).take(
-        context, ticket, given
-    )
-    return problem
-
-
-OPERATIONS: dict[str, Operation] = {
-    "start": core.begin,
-    "start-under": begin_under,
-    "next": core.answer,
-    "resolve": resolve.resolve,
-    "resume": core.resume,
-    "park": core.park,
-    "pose": pose,
-    "take": take,
+OPERATIONS: dict[str, type[Command]] = {
+    "start": Start,
+    "start-under": StartUnder,
+    "next": Answer,
+    "resolve": Resolve,
+    "resume": Resume,
+    "park": Park,
+    "pose": BuildRequest,
+    "take": ApplyAnswer,
 }
 
 
@@ -65,22 +49,30 @@ def not_on_temporal(what: str) -> Refused:
     )
 
 
-def to_order(operation: Operation, arguments: tuple[Any, ...]) -> Order:
-    name = next((name for name, each in OPERATIONS.items() if each is operation), None)
-    if name is None:
+def to_order(command: Command) -> Order:
+    name = next((n for n, each in OPERATIONS.items() if isinstance(command, each)), "")
+    if not name:
         raise not_on_temporal("This operation")
-    return {"operation": name, "arguments": [_encode(each) for each in arguments]}
+    arguments = [_encode(each) for each in command]
+    match command:
+        case Resolve():
+            arguments = [command.ticket, arguments[1:]]
+        case ApplyAnswer(ticket, result):
+            result = result._replace(outputs=dict(result.outputs))
+            arguments = [ticket, json.dumps(result, default=str)]
+    return {"operation": name, "arguments": arguments}
 
 
-def from_order(order: Order) -> tuple[Operation, list[Any]]:
-    return OPERATIONS[order["operation"]], [
-        _decode(each) for each in order["arguments"]
-    ]
+def from_order(order: Order) -> Command:
+    name, arguments = order["operation"], order["arguments"]
+    if name == "resolve":
+        arguments = [arguments[0], *arguments[1]]
+    if name == "take":
+        return ApplyAnswer(arguments[0], HandlerResult(*json.loads(arguments[1])))
+    return OPERATIONS[name](*map(_decode, arguments))
 
 
 def _encode(argument: Any) -> Any:
-    if isinstance(argument, resolve.Resolution):
-        return [_encode(each) for each in argument]
     if not isinstance(argument, Mapping):
         return argument
     # Text from a command line is parsed by the run, which knows the types.
@@ -95,8 +87,6 @@ def _encode(argument: Any) -> Any:
 
 
 def _decode(argument: Any) -> Any:
-    if isinstance(argument, list):
-        return resolve.Resolution(*map(_decode, argument))
     if not isinstance(argument, dict):
         return argument
     return {

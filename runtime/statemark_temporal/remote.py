@@ -1,25 +1,31 @@
 """A client's hold on one run: orders go to the workers, and a copy of the state comes back."""
 
-import json
 import secrets
 import time
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from datetime import timedelta
-from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 from statemark import Refused
-from statemark.driving.driver import Driver
-from statemark.driving.host import Host
-from statemark.driving.loop import Operation
-from statemark.engine import core
-from statemark.engine.branches import holder_of, next_wake, path_of
+from statemark.engine.commands import (
+    Abort,
+    BuildRequest,
+    ByTicket,
+    Command,
+    Resume,
+    apply,
+    build_request,
+    is_record_only,
+)
 from statemark.engine.context import Context, Options
-from statemark.engine.effects import Query
-from statemark.engine.forks import is_only_recorded
+from statemark.engine.effects import Now, Query
+from statemark.engine.fork_view import open_places
 from statemark.engine.heap import Heap, Key, LongText, ends, length
-from statemark.engine.queries import Now
+from statemark.engine.scheduler import Task, is_callers_turn, next_wake, path_of
 from statemark.engine.state import Event, State, UnknownFields
+from statemark.runner.dispatch import Dispatcher, Handlers
+from statemark.runner.host import Host
+from statemark.runner.local import Runner
 from temporalio.client import (
     Client,
     WorkflowExecutionStatus,
@@ -27,10 +33,9 @@ from temporalio.client import (
 )
 from temporalio.common import QueryRejectCondition
 
-from . import orders
 from .connection import Address
+from .forks import jobs_of
 from .orders import Order, busy, not_on_temporal, to_order
-from .remote_forks import RemoteForked
 from .workflow import PAGE
 
 _Result = TypeVar("_Result")
@@ -66,7 +71,7 @@ def read_log(query: Callable[..., Any]) -> list[Event]:
     return log
 
 
-class RemoteDriver(Driver):
+class RemoteRunner(Runner):
     """Sends operations to the run as orders, and shows it from a copy of its state."""
 
     def __init__(self, cluster: Connected, run: str) -> None:
@@ -79,19 +84,15 @@ class RemoteDriver(Driver):
         super().__init__(cluster.host, State(), Heap(self), run)
         self._poll_until(lambda: bool(self.context.cursor.call))
 
-    @cached_property
-    def forked(self) -> RemoteForked:
-        return RemoteForked(self, lambda: self._standing.get("at_work", []))
-
     def blob(self, key: Key) -> str | LongText:
-        if key[0] == "j" and self._standing.get("has_entries"):
+        if key[0] == "j":
             self.heap.entries.update(self.query("entries", key))
         return self.heap.entries.get(key) or _Value(self.query, key)
 
     def refresh(self) -> None:
         standing, ending = self._read_standing()
         # A run that has just continued as new knows neither its root nor the workers' handlers.
-        while standing.get("is_starting") and not ending:
+        while standing["is_starting"] and not ending:
             time.sleep(0.05)
             standing, ending = self._read_standing()
         self._standing = standing
@@ -130,7 +131,7 @@ class RemoteDriver(Driver):
         if not context.is_open:
             return
         context.say(message)
-        list(core.abort(context, undo=False))
+        list(apply(context, Abort(undo=False)))
 
     def _poll_until(self, holds: Callable[[], bool]) -> None:
         pause = 0.01
@@ -144,49 +145,58 @@ class RemoteDriver(Driver):
         """Wait for the workers. `issued` tickets were known before, and `own` is the caller's branch."""
 
         def is_settled() -> bool:
-            is_forked = bool(self.context.state.branches)
-            return not self.is_driven() or (
-                is_forked and self.forked.is_callers_turn(own)
+            root = self.context
+            return not self.is_working or (
+                root.is_forked
+                and (root.state.parked or is_callers_turn(root, own, self.with_workers))
             )
 
         self._poll_until(is_settled)
         self.own_ticket = self._standing["own_ticket"]
-        if self.context.state.branches:
-            self.branch_tickets.update(
-                range(issued + 1, self.context.state.tickets + 1)
-            )
-            self.forked.turn_to_a_free_branch(own)
+        if (root := self.context).is_forked:
+            self.branch_tickets.update(range(issued + 1, root.state.tickets + 1))
+            # The run is shown by a step that no worker is answering.
+            places = [*(open_places(root, own) if own else ()), *open_places(root)]
+            free = (each.path for each in places if each.path not in self.with_workers)
+            self.focus = next(free, own) if self.with_workers else own
 
-    def is_driven(self) -> bool:
+    @property
+    def is_working(self) -> bool:
         return bool(self._standing["is_working"])
 
-    def act(self, operation: Operation, *arguments: Any) -> None:
+    @property
+    def with_workers(self) -> list[str]:
+        """The paths of the cursors that the workers are busy with."""
+        branches: list[str] = self._standing["at_work"]
+        return branches if self.context.is_forked else [""] * self.is_working
+
+    def is_active(self, job: str | None) -> bool:
+        return job in jobs_of(self.context, self.with_workers)
+
+    def submit(self, command: Command) -> None:
         """An update goes only to a run that is at rest, not forked, and has no timer.
 
         If one meets an activity's result on a worker that has just taken the run over,
         Temporal's SDK can record the two in an order that it can't replay.
         """
-        order = self.cluster.sendable(to_order(operation, arguments))
-        if operation is core.park and arguments and "can_undo" not in self._standing:
-            message = "The workers are too old to keep a reason for parking."
-            raise Refused("not-on-temporal", message)
+        order = self.cluster.sendable(to_order(command))
         if time.monotonic() - self._read_at > _FRESH_SECONDS:
             self.refresh()
         ticket, issued = self.context.cursor.ticket, self.context.state.tickets
         own = None
-        if self.context.state.branches:
-            if hasattr(operation, "__wrapped__"):
-                own = self.forked.focus = path_of(self.context, arguments[0])
+        if self.context.is_forked:
+            if isinstance(command, ByTicket):
+                own = self.focus = path_of(self.context, command.ticket)
             if self._post(order) is None:
-                return super().act(operation, *arguments)
-            if is_only_recorded(arguments) and self.context.is_open:
+                return super().submit(command)
+            if is_record_only(command) and self.context.is_open:
                 return None
-        elif self.is_driven() and self.context.is_open:
-            if operation is not core.resume:
+        elif self.is_working and self.context.is_open:
+            if not isinstance(command, Resume):
                 raise busy()
         elif not self.context.is_open or not self._send(order):
             # A run that has ended takes no update. The engine knows what to say, and does nothing.
-            return super().act(operation, *arguments)
+            return super().submit(command)
         self.settle(issued, own)
         self.own_ticket = self.own_ticket if self.own_ticket != ticket else -1
 
@@ -220,52 +230,39 @@ class RemoteDriver(Driver):
             hint = "The order was sent, and may yet be taken; see `status`."
             raise Refused(error.code, f"{error.message} {hint}") from None
         if reply and reply["refusal"]:
-            if reply["refusal"][0] == "busy" and order["arguments"]:
+            ticket, *_ = order.get("arguments") or [None]
+            if reply["refusal"][0] == "busy" and isinstance(ticket, int):
                 # It may have lost to an answer that joined the fork, and led to a script.
-                holder_of(self.context, order["arguments"][0])
+                self.place(ticket)
             raise Refused(*reply["refusal"])
         return reply
 
-    async def carry_out(
-        self, operation: Operation, *arguments: Any, has_acted: bool = False
-    ) -> Any:
-        """While the run is open, only `Run.run` comes here, to pose a step or take its answer."""
-        if not self.context.is_open:
-            return await super().carry_out(operation, *arguments, has_acted=has_acted)
-        if "at_work" not in self._standing:
-            message = (
-                "The workers are too old to take answers from a client's handlers."
-            )
-            raise Refused("not-on-temporal", message)
-        ticket, was_forked = arguments[0], bool(self.context.state.branches)
-        issued = self.context.state.tickets
-        if has_acted:
-            answer = json.dumps(
-                arguments[1]._replace(outputs=dict(arguments[1].outputs)), default=str
-            )
-            reply = self._post(
-                self.cluster.sendable(to_order(orders.take, (ticket, answer)))
-            )
-            if not was_forked:  # or else the other branches' handlers would wait too
-                self.settle(issued)
-            return reply and reply["problem"]
-        place = holder_of(self.context, ticket)
-        ask = await self._apply(operation(place, *arguments))
-        if place.step.irreversible or place.step.is_function or ask is None:
-            self._post(to_order(orders.pose, (ticket,)))
-            holder_of(self.context, ticket)  # which refuses if it has stopped instead
-        return ask
+    async def execute(self, command: Command) -> Any:
+        """While the run is open, only a client's handlers come here."""
+        if not (self.context.is_open and isinstance(command, ByTicket)):
+            return await super().execute(command)
+        was_forked, issued = self.context.is_forked, self.context.state.tickets
+        if isinstance(command, BuildRequest):
+            place = self.place(command.ticket)
+            call = await self.answer_queries(build_request(place, *command))
+            if place.step.irreversible or place.step.is_function or call is None:
+                self._post(to_order(BuildRequest(command.ticket)))
+                self.place(command.ticket)  # which refuses if it has stopped instead
+            return call
+        reply = self._post(self.cluster.sendable(to_order(command)))
+        if not was_forked:  # or else the other branches' handlers would wait too
+            self.settle(issued)
+        return reply and reply["problem"]
 
-    def resume(self) -> None:
-        self.act(core.resume)  # a job is the workers' to take up
+    def resume_once(self) -> None:
+        self.submit(Resume())  # a job is the workers' to take up
 
     def abort(self, by: str | None = None, undo: bool = True) -> None:
-        if "can_undo" in self._standing:
-            self._post({"by": by, "undo": undo}, "abort")
-            self.settle()
-        else:  # older workers take no argument
-            self._deliver(self.handle.signal("abort", rpc_timeout=PATIENCE))
-            self._poll_until(lambda: not self.context.is_open)
+        self._post({"by": by, "undo": undo}, "abort")
+        self.settle()
+
+    def dispatcher_for(self, handlers: Handlers) -> Dispatcher:
+        return _ClientDispatcher(self, handlers=handlers)
 
     async def answer(self, query: Query) -> Any:
         """Only the workflow's time counts, so to a client nothing is ever due."""
@@ -296,6 +293,18 @@ class RemoteDriver(Driver):
 
     def remark(self, event: Event) -> None:
         raise not_on_temporal("`blame`")
+
+
+class _ClientDispatcher(Dispatcher):
+    """A client's handlers answer the steps that the workers have none for."""
+
+    runner: RemoteRunner
+
+    def can_perform(self, task: Task) -> bool:
+        return task.kind == "serve" and task.path not in self.runner.with_workers
+
+    def has_more(self) -> bool:
+        return self.runner.is_working and self.may_go_on()
 
 
 def _state_of(standing: dict[str, Any]) -> State:

@@ -15,12 +15,12 @@ from datetime import timedelta
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from statemark.driving.host import Host
-from statemark.driving.threads import in_own_thread
-from statemark.driving.watching import LOGGER, tell
 from statemark.engine.context import Context, Options
 from statemark.engine.heap import Heap
 from statemark.engine.state import Event, State
+from statemark.runner.async_bridge import in_own_thread
+from statemark.runner.host import Host
+from statemark.runner.listeners import LOGGER, tell
 from temporalio import workflow
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import EventType

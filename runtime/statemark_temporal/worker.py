@@ -11,15 +11,20 @@ from tempfile import gettempdir
 from typing import Any
 
 from statemark import Refused
-from statemark.driving import handlers
-from statemark.driving.functions import call_stand_in
-from statemark.driving.host import Host
-from statemark.driving.stand_ins import require_known_scripts
-from statemark.driving.threads import in_own_thread
-from statemark.engine.dialogue import Answer, Ask
-from statemark.engine.effects import Execute, Request, Result
+from statemark.engine.effects import (
+    QUERIES,
+    Execute,
+    HandlerCall,
+    HandlerResult,
+    Request,
+    Result,
+)
 from statemark.engine.heap import ends
-from statemark.engine.queries import QUERIES
+from statemark.runner import handlers
+from statemark.runner.async_bridge import in_own_thread
+from statemark.runner.handlers import call_stand_in
+from statemark.runner.host import Host
+from statemark.runner.stand_ins import require_known_scripts
 from statemark.scripts import commands, jobs, stopping
 from statemark.scripts.launch import Launch
 from statemark.store import announce
@@ -93,7 +98,7 @@ class Activities:
     async def prepare(self, order: Order) -> dict[str, Any]:
         return await self._perform(
             "The workflow with its inputs",
-            lambda: keys.prepare(self.host, order, self.own_files),
+            lambda: keys.prepare(self.host, order),
         )
 
     @activity.defn(name="statemark.notify")
@@ -119,13 +124,15 @@ class Activities:
     @activity.defn(name="statemark.ask")
     async def ask(self, given: list[Any]) -> dict[str, Any]:
         request = Request(*given[0])
-        effect = Ask(request._replace(choices=tuple(request.choices)), *given[1:])
+        effect = HandlerCall(
+            request._replace(choices=tuple(request.choices)), *given[1:]
+        )
         methods = self.answering.get(request.workflow) or self.answering.get("")
 
-        def answer() -> Answer:
+        def answer() -> HandlerResult:
             _require_fit(methods, effect)
             try:
-                found = handlers.ask(getattr(methods, effect.method), effect)
+                found = handlers.call_handler(getattr(methods, effect.method), effect)
                 return found._replace(
                     outputs=json.loads(json.dumps(dict(found.outputs), default=str))
                 )
@@ -203,7 +210,7 @@ class Activities:
             ) from None
 
 
-def _require_fit(methods: object, effect: Ask) -> None:
+def _require_fit(methods: object, effect: HandlerCall) -> None:
     """Found out by calling, this would leave an irreversible step's outcome unknown."""
     function = getattr(methods, effect.method, None)
     if function and effect.keywords is not None:

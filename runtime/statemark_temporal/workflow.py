@@ -4,19 +4,25 @@ from collections.abc import Awaitable
 from typing import Any
 
 from statemark import Refused
-from statemark.driving.conversation import Patience, converse
-from statemark.engine import core
-from statemark.engine.advancing import advance
-from statemark.engine.branches import next_wake
+from statemark.engine import scheduler
+from statemark.engine.commands import (
+    Advance,
+    Complete,
+    Edit,
+    Resume,
+    Wake,
+    apply,
+    is_record_only,
+)
 from statemark.engine.context import Context, Options
 from statemark.engine.effects import Result
-from statemark.engine.fork_view import fork_view, status_of
+from statemark.engine.fork_view import fork_view
 from statemark.engine.heap import Heap, Key
 from statemark.engine.state import Event, State
-from statemark.engine.timing import wake
 from statemark.engine.view import view
 from statemark.model.workflow import Workflow
 from statemark.project import modules
+from statemark.runner.loop import RetryPolicy
 from statemark.store.announce import notice
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
@@ -24,11 +30,10 @@ from temporalio.exceptions import ApplicationError
 from . import carrying, payloads, timers
 from .aborts import abort_as_ordered, refusal_of
 from .effects import ActivityLoop
-from .forks import Branches
+from .forks import Branches, jobs_of
 from .inbox import Inbox
 from .memos import Memo
 from .orders import OPERATIONS, Order, from_order, refusal_json, when_busy
-from .remote_forks import jobs_of
 from .replaying import ReplayedContext
 
 NAME = "statemark"
@@ -73,7 +78,7 @@ class RunWorkflow:
     async def main(self, given: dict[str, Any]) -> dict[str, Any]:
         await self.loop.meet_host()
         if "start" in given:
-            self.refusal = await self._carry_out(given["start"])
+            self.refusal = await self._obey(given["start"])
         elif "events" in given:  # it has a key, and was begun elsewhere
             self.context.events += given["events"]
             self.loop.commit()
@@ -81,17 +86,17 @@ class RunWorkflow:
             self.loop.end_if_cancelled()
             if self.loop.is_aborting and self.context.is_open:
                 await self._abort()
-            elif self.context.state.branches:
+            elif self.context.is_forked:
                 await self._drive(self.branches.play())
-                if self.context.state.branches:
+                if self.context.is_forked:
                     await self._continue_as_new()
             elif self.inbox.orders:
-                self.inbox.reply(await self._carry_out(self.inbox.take()))
+                self.inbox.reply(await self._obey(self.inbox.take()))
             elif self.loop.is_long():
                 await self._continue_as_new()
             elif timers.has_come(self._alarm()):
                 self.loop.is_idle = False
-                await self._drive(self.loop.carry_out(wake))
+                await self._drive(self.loop.execute(Wake()))
             elif (work := self._own_work()) is not None:
                 await self._drive(work)
             else:
@@ -117,7 +122,7 @@ class RunWorkflow:
                 "This worker does not know the operation.", non_retryable=True
             )
         if self.context.cursor.call and not self.context.is_open:
-            return await self._carry_out(order)  # the main loop may be over
+            return await self._obey(order)  # the main loop may be over
         if self._is_busy():
             return when_busy(order)
         return await self.inbox.add_update(order)
@@ -141,7 +146,7 @@ class RunWorkflow:
 
     @workflow.signal
     def abort(self, order: Order | None = None) -> None:
-        """A signal, because it must reach a run that is at work. See `RemoteDriver.act`.
+        """A signal, because it must reach a run that is at work. See `RemoteRunner.act`.
 
         The order may have `by`, `undo` and, as for `post`, an `id`.
         """
@@ -164,19 +169,16 @@ class RunWorkflow:
             "at_work": self.branches.at_work(shown),
             "own_ticket": self.loop.own_ticket,
             "refusal": self.refusal,
-            "can_undo": True,
-            "has_entries": True,
             "is_starting": not self.loop.host,
         }
 
     @workflow.query
     def status(self) -> dict[str, Any]:
         """What `statemark status RUN --json` prints, for Temporal's own tools."""
-        shown = self.loop.committed()
-        if not shown.state.branches:
-            return view(shown, self.is_working, first_showing=False)
-        jobs = jobs_of(shown, self.branches.at_work(shown))
-        return fork_view(shown, jobs.__contains__, None, ())
+        shown, status = self._look()
+        if not shown.is_forked:
+            return view(shown, status, first_showing=False)
+        return fork_view(shown, self._is_active_in(shown), None, ())
 
     @workflow.query
     def value(self, key: Key, start: int) -> str | None:
@@ -199,10 +201,11 @@ class RunWorkflow:
 
     def _look(self) -> tuple[Context, str]:
         shown = self.loop.committed()
-        if not shown.state.branches:
-            return shown, shown.status(self.is_working)
-        jobs = jobs_of(shown, self.branches.at_work(shown))
-        return shown, status_of(shown, jobs.__contains__)
+        return shown, scheduler.status(shown, self._is_active_in(shown))
+
+    def _is_active_in(self, shown: Context) -> scheduler.IsActive:
+        at_work = self.branches.at_work(shown) or [""] * self.is_working
+        return jobs_of(shown, at_work).__contains__
 
     # Driving the engine
 
@@ -218,15 +221,14 @@ class RunWorkflow:
 
     def _alarm(self) -> float | None:
         """When the sleep ends, or the time to answer. Branches have their own."""
-        is_woken = self.context.cursor.status == "running"
-        return None if is_woken else next_wake(self.context)
+        return scheduler.alarms(self.context).get("")
 
     async def _abort(self) -> None:
         """No activity is left. If there is something to undo, that is the run's next work."""
         loop, inbox = self.loop, self.inbox
         while inbox.aborts:
             order, was_idle = inbox.aborts.pop(0), loop.is_idle
-            work = loop.carry_out(abort_as_ordered, order, loop.results)
+            work = loop.execute(abort_as_ordered(self.context, order, loop.results))
             refusal = await self._drive(work)
             loop.is_idle = was_idle and refusal is not None
             inbox.keep(order, refusal)
@@ -235,30 +237,26 @@ class RunWorkflow:
     def _own_work(self) -> Awaitable[Any] | None:
         """What the run can do with no order: automatic steps, or a step that workers can answer."""
         loop, context = self.loop, self.context
-        status = context.status(is_driven=True)
-        if loop.is_idle or status not in ("running", "waiting"):
-            return None
-        if job := context.cursor.job:  # a refusal has undone the fork after its script
-            result = loop.result_kept_for("")
-            return loop.carry_out(core.complete, job, result, has_acted=True)
-        if status == "running":
-            return loop.carry_out(advance)
-        if loop.has_handler(context):
-            return converse(loop, context, loop.put, Patience())
+        for task in () if loop.is_idle else scheduler.tasks(context):
+            if job := task.entry.job:  # a refusal has undone the fork after its script
+                return loop.execute(Complete("", job, loop.result_kept_for("")))
+            if task.kind == "advance":
+                return loop.execute(Advance())
+            if loop.has_handler(context):
+                return loop.serve_step(context, loop.put, RetryPolicy())
         return None
 
-    async def _carry_out(self, order: Order) -> list[Any] | None:
-        operation, arguments = from_order(order)
+    async def _obey(self, order: Order) -> list[Any] | None:
+        command = from_order(order)
         self.context.moves += 1
-        if operation is core.resume and self.context.is_open:
+        if isinstance(command, Resume) and self.context.is_open:
             await self.loop.meet_host()
-        was_idle, self.loop.is_idle = (
-            self.loop.is_idle,
-            any(getattr(each, "record_only", False) for each in arguments),
-        )
+        was_idle, self.loop.is_idle = self.loop.is_idle, is_record_only(command)
 
         async def obey() -> None:
-            self.inbox.value = await self.loop.carry_out(operation, *arguments)
+            # As an `Edit`, since even an order that reports an answer is refused whole.
+            edit = Edit(lambda root: apply(root, command))
+            self.inbox.value = await self.loop.execute(edit)
 
         refusal = await self._drive(obey())
         if refusal and self.loop.is_idle:
@@ -302,7 +300,7 @@ class RunWorkflow:
         await self.loop.meet_host()
         if self.loop.host["has_shared_dir"]:
             return
-        if self.context.state.branches:
+        if self.context.is_forked:
             await self.branches.stop_all(_stop_as_too_large)
         else:
             _stop_as_too_large(self.context)

@@ -8,8 +8,8 @@ import pytest
 from histories import assert_replays, handle_of
 from kit import END, action, eventually, script, var, workflow
 from statemark import Refused
-from statemark.driving.host import Host
-from statemark.engine import core
+from statemark.engine import commands
+from statemark.runner.host import Host
 from statemark_temporal import Address, Cluster, finding
 from statemark_temporal.connection import connect as connect_to
 from statemark_temporal.orders import to_order
@@ -120,7 +120,7 @@ def test_runs_that_began_with_no_memo_are_found(project, deploy, connect):
     deploy()
     cluster = connect()
     for number, n in enumerate((1, 2, 3, 4, "x"), 1):
-        order = to_order(core.begin, ("w", {"n": n}))
+        order = to_order(commands.begin, ("w", {"n": n}))
         cluster.wait(
             cluster.client.start_workflow(
                 "statemark",

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 from kit import END, STATEMARK, action, eventually, gate, script, section, var, workflow
 from mcp import Client, StdioServerParameters
-from statemark.engine import core
+from statemark.engine import commands
 from statemark.project.root import project_at
 from statemark_temporal import Address, Cluster, carrying
 from statemark_temporal.orders import to_order
@@ -68,7 +68,7 @@ def test_nothing_runs_after_temporal_has_ended_a_run(project, cluster, how):
 
 def test_a_run_that_timed_out_has_ended(project, cluster):
     project.add("w", workflow(action("Ask", "end"), END))
-    start = to_order(core.begin, ("w", {}))
+    start = to_order(commands.begin, ("w", {}))
     cluster.wait(
         cluster.client.start_workflow(
             NAME,

@@ -23,7 +23,7 @@ from kit import (
     workflow,
 )
 from statemark import Refused, Store
-from statemark.engine import core
+from statemark.engine import commands
 from statemark.project.root import project_at
 from statemark_temporal import Address, Cluster
 from statemark_temporal.client import project_host
@@ -443,10 +443,10 @@ def play(run, scenario, project):
 
     def answer_late(choice):
         """Who takes the route differs, so the run is looked at only after `resume`."""
-        wake_at, ticket = run.to_json()["wake_at"], run.driver.context.cursor.ticket
+        wake_at, ticket = run.to_json()["wake_at"], run.runner.context.cursor.ticket
         eventually(lambda: time.time() > wake_at)
         with pytest.raises(Refused) as refused:
-            run.driver.act(core.answer, ticket, choice, {})
+            run.runner.submit(commands.Answer(ticket, choice, {}))
         run.resume()
         return refused.value.code
 

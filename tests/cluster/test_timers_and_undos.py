@@ -202,7 +202,7 @@ def test_a_client_with_handlers_waits_for_a_sleep(
     deploy()
     run = connect().start("w")
     ahead = SimpleNamespace(time=lambda: 1e12)  # the client's clock does not count
-    monkeypatch.setattr("statemark.driving.looking.time", ahead)
+    monkeypatch.setattr("statemark.runner.host.time", ahead)
     assert run.run(Handlers()).status == "sleeping"
     assert run.run(Handlers(), wait=True).status == "finished"
     assert "expired" not in events(run)

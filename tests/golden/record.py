@@ -33,7 +33,10 @@ def overflow(project, run):
     """Reach the limit on depth, without filling the store with a thousand calls."""
     with Store(project.root / ".statemark") as store:
         opened = generated(project, "limits").open(store, run["run"])
-        opened.driver.context.state.max_depth = 1
+        runner = (
+            getattr(opened, "runner", None) or opened.driver
+        )  # as it was once called
+        runner.context.state.max_depth = 1
         opened.next("deeper", n=1)
 
 

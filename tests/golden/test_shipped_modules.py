@@ -6,7 +6,7 @@ from dataclasses import fields
 
 import pytest
 from golden_kit import HERE
-from statemark.control.risk import program_risks, substance
+from statemark.migration.risk import program_risks, substance
 from statemark.model.text import Text
 from statemark.project.loading import GeneratedLoader
 from statemark.project.modules import load_text

@@ -16,7 +16,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.sdk.trace.sampling import TraceIdRatioBased
 from random_programs import markdown, new_program, reachable
-from statemark.driving.watching import Heard
+from statemark.runner.listeners import Heard
 from statemark_otel import Spans
 
 TWO = workflow(action("A", "b"), action("B", "a", "end"), END)
@@ -86,8 +86,8 @@ class Traced:
 
 @pytest.fixture(params=["in memory", "in a store"])
 def traced(request, project, clock, monkeypatch, caplog):
-    monkeypatch.setattr("statemark.driving.watching.time", clock)
-    monkeypatch.setattr("statemark.store.driver.time", clock)
+    monkeypatch.setattr("statemark.runner.listeners.time", clock)
+    monkeypatch.setattr("statemark.store.runner.time", clock)
     with sm.Store(project.root / ".statemark") as store:
         yield Traced(
             project, {"store": store} if "store" in request.param else {}, clock

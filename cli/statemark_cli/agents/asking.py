@@ -13,14 +13,14 @@ from pathlib import Path
 from typing import ClassVar
 
 from statemark import Refused, Transient
-from statemark.driving.answers import Handler
-from statemark.driving.handlers import AgentsOnly
-from statemark.engine.branches import branch_at, leaves
 from statemark.engine.context import Context
 from statemark.engine.effects import Request
+from statemark.engine.forks import branch_at
 from statemark.engine.render import printable
+from statemark.engine.scheduler import leaves
 from statemark.model.durations import spelt
-from statemark.model.naming import handler_names
+from statemark.model.names import handler_names
+from statemark.runner.handlers import AgentsOnly, Handler
 
 from ..output.terminal import tell
 from ..service.backend import HeldRun
@@ -91,7 +91,7 @@ class Asking:
             for path, each in leaves(root).items()
             if each.status == "waiting" and each.ticket not in self._seen
         )
-        for place in places if root.state.branches else [root]:
+        for place in places if root.is_forked else [root]:
             if handler_names(place.workflow).get(place.step.id) == method:
                 self._seen.add(place.cursor.ticket)
                 if not (place.step.is_function or place.cursor.handed_out):

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
 from statemark import Refused
-from statemark.driving.sleeping import end_of_sleep
+from statemark.engine.scheduler import end_of_sleep
 from statemark.project.root import Project
 
 from ..output.terminal import tell

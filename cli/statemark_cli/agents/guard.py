@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 
 from statemark import Refused
-from statemark.engine.aborting import would_undo_approved
+from statemark.engine.abort import would_undo_approved
 
 from ..arguments import command_name
 from ..service.settings import Settings

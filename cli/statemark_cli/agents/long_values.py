@@ -9,11 +9,10 @@ from pathlib import Path
 
 from statemark.engine.context import Context
 from statemark.engine.heap import Key, length
-from statemark.engine.live_text import resolved
-from statemark.engine.render import printable, render
+from statemark.engine.render import printable, render, resolved
 from statemark.engine.state import Event, State
-from statemark.kinds.scripted import TAIL
 from statemark.model.text import Value, Var
+from statemark.steps.script import TAIL
 
 # As `render` writes it, with the margin of a fence in a list or a quote.
 _GAP = re.compile(

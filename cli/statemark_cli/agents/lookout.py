@@ -4,9 +4,11 @@ from functools import partial
 from pathlib import Path
 
 from statemark import Store
-from statemark.engine.branches import branch_at, leaves
+from statemark.engine import scheduler
 from statemark.engine.context import Context, Options
+from statemark.engine.forks import branch_at
 from statemark.engine.heap import Heap
+from statemark.engine.scheduler import leaves
 from statemark.scripts import jobs
 from statemark.scripts.stopping import living_script
 from statemark.scripts.supervisor import living_parents
@@ -39,8 +41,7 @@ class Lookout:
         root = self._root(Options(self.run))
         if _waits_at(root, ticket):
             return root.state.parked
-        entries = leaves(root).values()
-        awaited = filter(None, [root.cursor.job, *(each.job for each in entries)])
+        awaited = scheduler.jobs(root).values()
         return not any(self._may_be_run_by(agent, job) for job in awaited)
 
     def _may_be_run_by(self, agent: int, job: str) -> bool:
@@ -59,4 +60,4 @@ class Lookout:
 
 def _waits_at(root: Context, ticket: int) -> bool:
     places = [(each.status, each.ticket) for each in leaves(root).values()]
-    return ("waiting", ticket) in [(root.cursor.status, root.cursor.ticket), *places]
+    return ("waiting", ticket) in places

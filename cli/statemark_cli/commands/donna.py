@@ -27,7 +27,7 @@ def _invoke(other: click.Command, **arguments: Any) -> int:
 def run(settings: Settings, name: str, values: tuple[str, ...]) -> int:
     """`start`, under the one open run if there is one."""
     parent = the_open_run(settings)
-    if parent is not None and parent.whole.state.branches:
+    if parent is not None and parent.whole.is_forked:
         message = f"Run {parent.id} has forked. Name the branch, with `statemark start {name} --under TICKET`."
         raise Refused("several-runs", message)
     under = None if parent is None else parent.ticket or f"{parent.id}.0"

@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 from statemark import Refused, Type
-from statemark.control.resolve import routes
 from statemark.engine.context import Context
 from statemark.engine.render import printable
+from statemark.engine.resolve import routes
 from statemark.engine.view import stop_choices
 from statemark.errors import listing
-from statemark.model.describing import describe
+from statemark.model.types import describe
 from statemark.model.values import Typed, conform
 
 from ..arguments import VALUES_HELP, parse_values

@@ -3,7 +3,7 @@
 from typing import Any
 
 import click
-from statemark.model.statuses import STATUSES
+from statemark.model.workflow import STATUSES
 
 from ..output.listing import print_runs
 from ..output.terminal import print_json, tell

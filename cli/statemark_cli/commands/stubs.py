@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 from statemark import Refused
 from statemark.model.headers import header_of
-from statemark.model.naming import module_parts
+from statemark.model.names import module_parts
 from statemark.project.root import Project
 from statemark.project.writing import write_atomically
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 from statemark import Refused
-from statemark.driving.host import Host, Listener
+from statemark.runner.host import Host, Listener
 
 from ..output.terminal import print_json, tell
 from ..service.hosts import host_for

@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from statemark.engine.branches import is_within
 from statemark.engine.render import printable
+from statemark.engine.scheduler import is_within
 from statemark.engine.view import failures_text
 
 from .waiting import is_due, timing

@@ -5,8 +5,8 @@ from collections import Counter
 from datetime import datetime
 from typing import Any
 
-from statemark.engine.events import sentence
 from statemark.engine.render import printable
+from statemark.engine.sentences import sentence
 from statemark.engine.state import Event
 
 from .spending import print_spending

@@ -7,7 +7,7 @@ from statemark import Type
 from statemark.engine.render import printable
 from statemark.engine.view import failures_text
 from statemark.errors import count
-from statemark.model.describing import describe as describe_type
+from statemark.model.types import describe as describe_type
 
 _ADVICE = {
     "running": "Its script is running. `{program} resume {run}` waits for it.",

@@ -7,13 +7,13 @@ from typing import Any
 from statemark import Fetch, Goto, Text, Var, Workflow
 from statemark.engine.render import placeholder
 from statemark.engine.view import agent_of
-from statemark.kinds.call import Call
-from statemark.kinds.parallel import Parallel
-from statemark.kinds.verified_action import VerifiedAction
-from statemark.kinds.wait import Wait
-from statemark.model.describing import declaration
 from statemark.model.text import Absolute, EndIf, If, Value, Workflows
+from statemark.model.types import declaration
 from statemark.model.workflow import Edge, Step
+from statemark.steps.call import Call
+from statemark.steps.parallel import Parallel
+from statemark.steps.verified_action import VerifiedAction
+from statemark.steps.wait import Wait
 from statemark_compiler.checks import worst_lag
 from statemark_compiler.emit.python.glance import enough
 from statemark_compiler.emit.times import too_late, waiting

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from statemark import Refused, Run
-from statemark.control.inspecting import whole_value
-from statemark.driving.loop import Operation
+from statemark.engine.commands import Command
 from statemark.engine.context import Context
+from statemark.engine.forks import branch_at
+from statemark.engine.scheduler import branch_table, path_of
 from statemark.engine.state import Event
+from statemark.engine.view import whole_value
 
 if TYPE_CHECKING:
     from datetime import timedelta
@@ -29,8 +31,8 @@ class HeldRun(Run[str, Any]):
 
     def turn_to(self, ticket: int) -> None:
         """From here on it is about that ticket's branch, if the run is forked and has one."""
-        if self.whole.state.branches:
-            self.branch = self.driver.forked.turn_to(ticket)
+        if self.whole.is_forked:
+            self.branch = self.runner.focus = path_of(self.whole, ticket)
             self._origin = self.context.cursor.branch
             self.is_astray = self.branch is None
         elif self.whole.ticket != f"{self.id}.{ticket}":
@@ -43,58 +45,53 @@ class HeldRun(Run[str, Any]):
             return super().to_json()
         is_over = not self._is_branch_open()
         if not is_over:
-            self.driver.forked.focus = self.branch  # `resume` forgets it
+            self.runner.focus = self.branch  # `resume` forgets it
         return super().to_json() | {"own": {"path": self.branch, "is_over": is_over}}
 
     def _is_branch_open(self) -> bool:
-        from statemark.engine.branches import branch_at, table_of
-
         root, path = self.whole, self.branch or ""
         return (
-            path in table_of(root.state, root.heap)
-            and branch_at(root, path).origin == self._origin
+            path in branch_table(root) and branch_at(root, path).origin == self._origin
         )
 
     @property
     def id(self) -> str:
-        return self.driver.run
+        return self.runner.run
 
     @property
     def context(self) -> Context:
-        """For reading. Only `act` may change a run."""
-        return self.driver.place()
+        """For reading. Only `submit` may change a run."""
+        return self.runner.place()
 
     def get(self, name: str, field: str | None = None) -> Any:
         """A branch's values take its ticket."""
         context = self.context if self.branch else self.whole
-        return whole_value(context, name, field, self.driver.host.answer)
+        return whole_value(context, name, field, self.runner.host.answer)
 
     @property
     def whole(self) -> Context:
         """The same, but in a forked run the cursor that forked, and not one of its branches."""
-        return self.driver.context
+        return self.runner.context
 
     @property
     def root(self) -> Path:
-        return self.driver.host.project.root
+        return self.runner.host.project.root
 
     def history(self) -> list[Event]:
-        return self.driver.history()
+        return self.runner.history()
 
-    def act(self, operation: Operation, *arguments: Any) -> None:
-        self.driver.act(operation, *arguments)
+    def submit(self, command: Command) -> None:
+        self.runner.submit(command)
 
     def remark(self, event: Event) -> None:
-        self.driver.remark(event)
+        self.runner.remark(event)
 
     def sleep(self) -> bool:
         """Until it is due. False if nothing in it sleeps."""
-        return self.driver.sleep()
+        return self.runner.sleep()
 
     def now(self) -> float:
-        from statemark.engine.queries import Now
-
-        return float(self.driver.host.answer(Now()))
+        return self.runner.now()
 
 
 class Backend(Protocol):

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from statemark.driving.host import Host, Listener
 from statemark.engine.effects import Linked, Listed
 from statemark.model.headers import warnings_in
 from statemark.project.root import Project
+from statemark.runner.host import Host, Listener
 
 from ..output.terminal import tell
 

@@ -58,7 +58,7 @@ def log(settings: Settings, run_id: str) -> dict[str, Any]:
 def open_for_value(settings: Settings, run_id: str) -> HeldRun:
     """A refusal is then about the value, and does not show the run's step."""
     run, settings.run = settings.open(run_id), None
-    if "." in run_id and run.branch is None and run.whole.state.branches:
+    if "." in run_id and run.branch is None and run.whole.is_forked:
         # This refuses it, as another branch's value would be a wrong one.
         run.at(run_id)
     return run

@@ -9,7 +9,7 @@ from statemark.engine.state import Event
 from statemark.model.headers import header_of
 from statemark.project.loading import is_from_present_sources
 from statemark.project.root import Project, project_at
-from statemark.store.driver import StoredDriver
+from statemark.store.runner import StoredRunner
 
 from ..output.terminal import tell
 from .backend import HeldRun
@@ -36,15 +36,15 @@ class LocalBackend:
     def launch(self, run: HeldRun) -> None:
         from statemark.store.starting import launch
 
-        assert isinstance(run.driver, StoredDriver)
-        launch(run.driver)
+        assert isinstance(run.runner, StoredRunner)
+        launch(run.runner)
 
     def open(self, run: str) -> HeldRun:
         row = self.store.row(run)
         is_ours = row.root == str(self.project.root)
         project = self.project if is_ours else project_at(Path(row.root))
         host = host_for(project, self.folder, self.warn)
-        return HeldRun(StoredDriver(host, self.store.database, row.id))
+        return HeldRun(StoredRunner(host, self.store.database, row.id))
 
     def open_runs(self) -> list[str]:
         return [row.id for row in self.store.runs(only_open=True)]
@@ -61,7 +61,7 @@ class LocalBackend:
         return self.store
 
     def due(self) -> Iterable[str]:
-        from statemark.engine.queries import Now
+        from statemark.engine.effects import Now
         from statemark.store.announce import notify_all
         from statemark.store.liveness import due
 

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from statemark import Refused
-from statemark.engine import core
-from statemark.engine.under import begin_under
+from statemark.engine.commands import Answer, StartUnder
 
 from .backend import HeldRun
 from .naming import Ticket, open_ticket, step_id
@@ -28,7 +27,7 @@ def start(
             raise Refused("usage", "A key is for a run, and `under` starts none.")
         run, number = open_ticket(settings, under)
         with claiming(settings, run):
-            run.act(begin_under, number, name, inputs)
+            run.submit(StartUnder(number, name, inputs))
         return run
     run = settings.run = settings.backend.create(name, inputs, key)
     claim(settings, run)
@@ -43,7 +42,7 @@ def answer(
     target = target.rpartition(":")[2]  # Donna writes @/file:step
     target = step_id(target, [*run.context.step.choices, *run.context.step.targets()])
     with claiming(settings, run):
-        run.act(core.answer, ticket.number, target, values)
+        run.submit(Answer(ticket.number, target, values))
     return run
 
 

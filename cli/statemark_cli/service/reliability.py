@@ -7,7 +7,7 @@ from functools import partial
 from math import inf, prod
 from typing import Any
 
-from statemark.engine.branches import is_within
+from statemark.engine.scheduler import is_within
 from statemark.engine.state import Event
 from statemark.model.workflow import Workflow
 

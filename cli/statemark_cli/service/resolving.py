@@ -3,7 +3,7 @@
 from typing import Any
 
 from statemark import Refused
-from statemark.control.resolve import Resolution, resolve
+from statemark.engine.resolve import Resolve
 
 from .backend import HeldRun
 from .naming import Ticket, step_id
@@ -36,7 +36,5 @@ def resolve_stop(
     if goto:  # the step that set a value may be in a caller
         workflows = map(context.workflow_of, context.frames())
         goto = step_id(goto, {name for each in workflows for name in each.steps})
-    run.act(
-        resolve, ticket.number, Resolution(choice, values, by, note, goto, record_only)
-    )
+    run.submit(Resolve(ticket.number, choice, values, by, note, goto, record_only))
     return run

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from statemark.engine.state import Event
-from statemark.kinds.run_script import RunScript
 from statemark.model.workflow import Step, Workflow
+from statemark.steps.run_script import RunScript
 
 from .visits import Return, Visit, returns
 

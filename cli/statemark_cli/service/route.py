@@ -2,10 +2,10 @@
 
 from datetime import UTC, datetime
 
-from statemark.control.travel import timeline
-from statemark.engine.branches import is_within
+from statemark.engine.scheduler import is_within
 from statemark.engine.state import Event
-from statemark.kinds.parallel import Parallel
+from statemark.migration.fit import timeline
+from statemark.steps.parallel import Parallel
 from statemark_compiler.emit.diagram.picture import Standing
 
 from .backend import HeldRun
@@ -77,7 +77,7 @@ def _undos(run: HeldRun) -> dict[str, str]:
 def _branches(run: HeldRun) -> dict[str, Standing]:
     """Each branch at its fork's latest visit, or the items of the call that the run is in."""
     root, standings = run.whole, _ended(run)
-    if not root.state.branches:
+    if not root.is_forked:
         return standings
     document, step, record = run.to_json(), root.step, root.cursor.fork or {}
     if not isinstance(step, Parallel):

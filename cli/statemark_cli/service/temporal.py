@@ -75,13 +75,13 @@ class TemporalBackend:
         )
 
     def create(self, name: str, inputs: dict[str, Any], key: str | None) -> HeldRun:
-        return HeldRun(self.cluster.start(name, inputs, key=key).driver)
+        return HeldRun(self.cluster.start(name, inputs, key=key).runner)
 
     def launch(self, run: HeldRun) -> None:
         """The workers have done so already."""
 
     def open(self, run: str) -> HeldRun:
-        return HeldRun(self.cluster.open(run).driver)
+        return HeldRun(self.cluster.open(run).runner)
 
     def open_runs(self) -> list[str]:
         return list(self.cluster.runs(only_open=True))

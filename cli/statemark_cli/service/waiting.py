@@ -2,7 +2,7 @@
 
 import time
 
-from statemark.engine.branches import is_within, next_wake
+from statemark.engine.scheduler import is_within, next_wake
 
 from .backend import HeldRun
 
@@ -40,7 +40,7 @@ def _wait_for_person(run: HeldRun) -> bool:
 
 def _statuses(run: HeldRun) -> set[str]:
     """Of the run's places, or of those in the caller's own branch. A function is nobody's turn."""
-    if not run.whole.state.branches or run.status == "parked":
+    if not run.whole.is_forked or run.status == "parked":
         return {run.status} if run.branch is None else set()
     document = run.to_json()
     if "own" in document and document["own"]["is_over"]:

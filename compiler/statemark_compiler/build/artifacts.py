@@ -8,7 +8,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from statemark.model.headers import digest, with_header, with_warnings
-from statemark.model.naming import module_parts
+from statemark.model.names import module_parts
 from statemark.project.root import Project
 
 from ..diagnostics import as_line

@@ -5,13 +5,12 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 from itertools import islice
 
-from statemark.control.flow import Bits, Flow, forward_order
-from statemark.kinds.branch import Branch
-from statemark.kinds.gate import Gate
-from statemark.kinds.parallel import Parallel
-from statemark.model.rows import successes
+from statemark.model.flow import Bits, Flow, forward_order
 from statemark.model.types import Type
-from statemark.model.workflow import Edge, Step
+from statemark.model.workflow import Edge, Step, successes
+from statemark.steps.branch import Branch
+from statemark.steps.gate import Gate
+from statemark.steps.parallel import Parallel
 
 from ..model import Document, Expression, Mention
 
@@ -96,7 +95,7 @@ class Analysis:
 
     def checked_from_before(self, step: Step) -> list[Mention]:
         """What the step's `verify` reads, and some answer that it checks does not set."""
-        guarded = [edge for edge in step.exits() if edge.vouches]
+        guarded = [edge for edge in step.exits() if edge.is_checked]
         return [
             each
             for each in self.document.origins[step.id].verified

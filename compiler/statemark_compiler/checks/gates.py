@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from statemark.kinds.gate import Gate, Rule
-from statemark.kinds.scripted import Scripted
+from statemark.model.expressions import Rule
+from statemark.steps.gate import Gate
+from statemark.steps.script import Scripted
 
 from ..diagnostics import has_errors
 from ..model import Document, Expression, Origin, Where

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 
 from statemark.errors import listing
-from statemark.kinds.parallel import Parallel
-from statemark.model.describing import as_text
-from statemark.model.rows import continues_row
-from statemark.model.workflow import Edge, Step
+from statemark.model.types import as_text
+from statemark.model.workflow import Edge, Step, continues_row
+from statemark.steps.parallel import Parallel
 
 from ..model import Mention
 from .analysis import Analysis, entering
@@ -22,7 +21,7 @@ def irreversible_steps(analysis: Analysis) -> None:
         open_ways = [
             (source, edge)
             for source, edge in analysis.ways_into(step)
-            if not (edge.vouches or continues_row(workflow, source, edge))
+            if not (edge.is_checked or continues_row(workflow, source, edge))
         ]
         if open_ways or entering(step)[0] == workflow.start:
             _report_open_way(analysis, step, open_ways[0] if open_ways else None)
@@ -40,7 +39,7 @@ def _cycles(analysis: Analysis) -> Iterator[tuple[str, list[str]]]:
         step.id: [
             source.id
             for source, edge in analysis.incoming[step.id]
-            if not edge.vouches and continues_row(analysis.workflow, source, edge)
+            if not edge.is_checked and continues_row(analysis.workflow, source, edge)
         ]
         for step in analysis.reachable()
         if step.irreversible

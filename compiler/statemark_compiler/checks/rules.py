@@ -1,9 +1,9 @@
 """The checks about paths. Each is a small rule that reads the analysis."""
 
 from statemark.errors import listing
-from statemark.kinds.call import Call
-from statemark.kinds.run_script import RunScript
 from statemark.model.expressions import Expr
+from statemark.steps.call import Call
+from statemark.steps.run_script import RunScript
 
 from .analysis import Analysis, entering, gated_by, is_gate
 from .gates import idle_values

@@ -5,8 +5,8 @@ A sibling could change the file between its check and its use.
 
 from collections.abc import Callable, Iterator
 
-from statemark.kinds.call import Call
 from statemark.model.workflow import Step, Workflow
+from statemark.steps.call import Call
 
 from ..model import Document
 

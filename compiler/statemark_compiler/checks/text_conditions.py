@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from statemark.kinds.call import Call
-from statemark.kinds.finish import Finish
-from statemark.kinds.run_script import RunScript
-from statemark.kinds.set import Set
 from statemark.model.expressions import Expr
 from statemark.model.workflow import Step, Workflow
+from statemark.steps.call import Call
+from statemark.steps.finish import Finish
+from statemark.steps.run_script import RunScript
+from statemark.steps.set import Set
 
 from ..diagnostics import has_errors
 from ..model import Document, Expression

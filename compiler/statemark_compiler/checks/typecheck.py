@@ -7,15 +7,14 @@ from functools import partial
 from typing import NamedTuple
 
 from statemark.errors import Refused
-from statemark.kinds.call import Call, misfits, mismatch
-from statemark.kinds.finish import Finish
-from statemark.kinds.set import Set
 from statemark.model.expressions import Computed, Constant
-from statemark.model.fitting import fits, label
 from statemark.model.text import Var
-from statemark.model.types import JSON, STR, Type
+from statemark.model.types import JSON, STR, Type, fits, label
 from statemark.model.values import conform
 from statemark.model.workflow import Step, Workflow
+from statemark.steps.call import Call, misfits, mismatch
+from statemark.steps.finish import Finish
+from statemark.steps.set import Set
 
 from ..expressions.operators import (
     ExpressionProblem,

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from statemark.kinds.call import Call
-from statemark.kinds.finish import Finish
-from statemark.kinds.parallel import Parallel
 from statemark.model.workflow import Step
+from statemark.steps.call import Call
+from statemark.steps.finish import Finish
+from statemark.steps.parallel import Parallel
 
 from ..model import Mention, Origin
 from .analysis import Analysis, in_order, required_by

@@ -4,19 +4,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from statemark.control.risk import substance
-from statemark.control.risk.forks import is_reordered
-from statemark.control.risk.renames import is_route
-from statemark.kinds.branch import Branch
-from statemark.kinds.gate import Gate
-from statemark.kinds.parallel import Parallel
-from statemark.model.describing import describe
+from statemark.migration.risk import substance
+from statemark.migration.risk.forks import is_reordered
+from statemark.migration.risk.renames import is_route
 from statemark.model.durations import spelt
 from statemark.model.expressions import Constant, Expr
-from statemark.model.fitting import label
 from statemark.model.text import Goto, Text
-from statemark.model.types import Type
+from statemark.model.types import Type, describe, label
 from statemark.model.workflow import Edge, Step, Workflow
+from statemark.steps.branch import Branch
+from statemark.steps.gate import Gate
+from statemark.steps.parallel import Parallel
 
 _COMPARED_APART = (
     "id",
@@ -214,7 +212,7 @@ def _verify_changes(old: Step, new: Step) -> Iterator[Change]:
     # A choice that comes or goes is a change of its own.
     shared = old.choices.keys() & new.choices.keys()
     before, after = (
-        [edge.target for edge in each.exits() if edge.vouches] for each in (old, new)
+        [edge.target for edge in each.exits() if edge.is_checked] for each in (old, new)
     )
     if was and now and shared & {*before} != shared & {*after}:
         detail = f"`verify_on`: {_shown(before)} → {_shown(after)}"

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from statemark.control.risk import Feeding, Risk, risks_in, substance
-from statemark.control.risk.forks import renamed_branch_risks
-from statemark.control.risk.renames import find_renames, renamed
+from statemark.migration.risk import Feeding, Risk, risks_in, substance
+from statemark.migration.risk.forks import renamed_branch_risks
+from statemark.migration.risk.renames import find_renames, renamed
 from statemark.model.workflow import Workflow
 
 from .changes import Change, Comparison, own_steps, workflow_changes

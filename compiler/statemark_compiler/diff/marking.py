@@ -1,7 +1,7 @@
 """Putting each risk on the changes that bring it about."""
 
-from statemark.control.flow import Bits
-from statemark.control.risk import Risk, unpassed
+from statemark.migration.risk import Risk, unpassed
+from statemark.model.flow import Bits
 from statemark.model.workflow import Workflow
 
 from .changes import Change
@@ -53,7 +53,8 @@ def _mark_bypasses(
                 name
                 for name, step in new.steps.items()
                 if name not in old.steps
-                and exposed & {edge.target for edge in step.edges() if not edge.vouches}
+                and exposed
+                & {edge.target for edge in step.edges() if not edge.is_checked}
             }
             - exposed
         ):

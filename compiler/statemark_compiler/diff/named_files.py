@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from statemark.control.risk.feeding import Goal, Version
+from statemark.migration.risk.feeding import Goal, Version
 from statemark.model.text import Absolute, Script
 
 from .mentions import mentions

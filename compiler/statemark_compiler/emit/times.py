@@ -1,8 +1,8 @@
 """Waits and deadlines in words, for diagrams, modules and `show` alike."""
 
-from statemark.kinds.wait import Wait
 from statemark.model.durations import LONG_UNITS
 from statemark.model.workflow import Step
+from statemark.steps.wait import Wait
 
 
 def in_words(seconds: float) -> str:

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import libcst as cst
 from statemark.errors import Refused, listing
-from statemark.model.fitting import label
-from statemark.model.naming import identifier, short_hash
-from statemark.model.types import JSON, STR, Type
+from statemark.model.names import identifier, short_hash
+from statemark.model.types import JSON, STR, Type, label
 from statemark.model.values import conform
 
 from ..diagnostics import suggestion

@@ -2,7 +2,7 @@
 
 import re
 
-from statemark.model.naming import TYPE_NAMES
+from statemark.model.names import TYPE_NAMES
 from statemark.model.types import STR, Type
 
 # Names that generated code uses, and that a workflow's names must therefore not hide.

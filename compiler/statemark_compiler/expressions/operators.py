@@ -7,10 +7,8 @@ is text known to be one of them, as a literal is.
 from collections.abc import Sequence
 
 from statemark.model.expressions import Expr
-from statemark.model.fitting import label
-from statemark.model.naming import identifier, identifiers
-from statemark.model.types import JSON, STR, Type
-from statemark.model.values import TEXT_KINDS
+from statemark.model.names import identifier, identifiers
+from statemark.model.types import JSON, STR, TEXT_KINDS, Type, label
 
 from ..diagnostics import suggestion
 from .literals import RESERVED_IN_METHODS

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from statemark.errors import listing
-from statemark.kinds.parallel import Arm, Parallel
 from statemark.model.text import Goto
 from statemark.model.workflow import DONE, FAIL, Step
+from statemark.steps.parallel import Arm, Parallel
 
 from ..model import WHEN_DONE, Document, Where
 from .body import SCRIPT_SECONDS, Body, Draft, kind_of

@@ -6,11 +6,11 @@ import warnings
 from collections.abc import Collection
 from typing import Any
 
-from statemark.driving.limits import matches
-from statemark.engine.verifying import leaves
+from statemark.engine.references import scalars
 from statemark.errors import Refused, listing
 from statemark.model.types import JSON, Type
 from statemark.model.values import conform
+from statemark.runner.patterns import matches
 
 from ..diagnostics import suggestion
 from ..model import KeyPath
@@ -177,7 +177,7 @@ def _command(keys: Keys) -> tuple[str, ...]:
 def _set_default(keys: Keys, declared: Type, name: str) -> None:
     try:
         declared.default = conform(declared, keys.data["default"], name)
-        for leaf, holder, slot in leaves(declared, [declared.default], 0):
+        for leaf, holder, slot in scalars(declared, [declared.default], 0):
             if leaf.pattern is not None and not matches(leaf.pattern, holder[slot]):
                 raise Refused("bad-value", f"`{name}` must match {leaf.pattern}.")
     except Refused as refusal:

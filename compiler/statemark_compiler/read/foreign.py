@@ -7,9 +7,9 @@ reaches the agent, in a step or in the brief.
 import posixpath
 import re
 
-from statemark.kinds.finish import Finish
-from statemark.kinds.request_action import RequestAction
 from statemark.model.text import Goto, Text
+from statemark.steps.finish import Finish
+from statemark.steps.request_action import RequestAction
 
 from ..diagnostics import Place
 from ..discovery import MARKED_FENCE

@@ -1,12 +1,12 @@
 """What can be said of transitions only once every step is known."""
 
 from statemark.errors import listing
-from statemark.kinds.branch import Branch
-from statemark.kinds.run_script import RunScript
-from statemark.kinds.verified_action import VerifiedAction
-from statemark.kinds.wait import Wait
 from statemark.model.text import Goto, Piece, Text
 from statemark.model.workflow import DONE, Step
+from statemark.steps.branch import Branch
+from statemark.steps.run_script import RunScript
+from statemark.steps.verified_action import VerifiedAction
+from statemark.steps.wait import Wait
 
 from ..diagnostics import suggestion
 from ..model import Document

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from statemark.kinds.function import Function
-from statemark.kinds.undo import Undo, UndoFunction, undo_id
 from statemark.model.text import Script
 from statemark.model.workflow import Step
+from statemark.steps.function import Function
+from statemark.steps.undo import Undo, UndoFunction, undo_id
 
 from ..model import Document, Mention, Origin
 from .body import SCRIPT_SECONDS, Body, a_step

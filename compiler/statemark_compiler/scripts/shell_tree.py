@@ -72,12 +72,14 @@ class Redirect(NamedTuple):
         return self.operator == ">&" or self.word.text in ("/dev/null", "/dev/stderr")
 
 
-Kind = Literal["simple", "[[", "((", "{", "(", "if", "case", "for", "while", "function"]
+Runnable = Literal[
+    "simple", "[[", "((", "{", "(", "if", "case", "for", "while", "function"
+]
 
 
 @dataclass(eq=False)
 class Command:
-    kind: Kind
+    kind: Runnable
     start: int
     end: int = 0
     end_before_redirects: int = 0  # of a compound command

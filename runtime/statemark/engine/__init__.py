@@ -1,7 +1,13 @@
-"""The rules of a run, with no I/O, clock or randomness, and no kind of step by name.
+"""The rules of a run. There is no I/O, clock or randomness here, and no kind of step by name.
 
-An operation (`core.answer`, say) is a generator. It changes the `State` in its `Context`,
-and yields a `Query` whenever it needs to look at the outside world. It never waits for a
-script or a handler: it ends, and a later operation takes the result. So any operation can
-be undone and applied again. Read `state`, `effects`, `context` and `core` first.
+A run is a `State` plus a `Heap` of immutable data, held together by a `Context`. Every change
+is one of the `commands`. Applying one is a generator, which yields a `Query` whenever it must
+look at the outside world. It never waits for a script or a handler: it ends, and a later
+command brings the result. So any command can be rolled back and applied again.
+
+The `scheduler` says what may start next, and the `runner` package does it. To follow one
+answer, read `commands.apply` and then `advance.advance`.
+
+`from . import forks` imports a module that a minimal copy of the runtime may leave out, so
+use such a module only where the workflow needs it.
 """

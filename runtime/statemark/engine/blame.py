@@ -1,17 +1,18 @@
-"""Tracing a value to the step that set it, and going back there."""
+"""Tracing a wrong value to the step that set it, and going back there to retry or correct it."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, cast
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
+from ..errors import Refused, listing
 from ..model.workflow import Step
-from .callers import caller_in
+from . import undo
 from .context import Context
-from .heap import Key
+from .effects import Work
+from .guards import note_approved, note_checked, note_given
+from .heap import Key, read_table
 from .state import Binding, Frame
-from .tables import read_table
-
-if TYPE_CHECKING:
-    from .branches import BranchContext
+from .step import caller_in, current_step
+from .values import carried, require_known_values, validate
 
 
 class Origin(NamedTuple):
@@ -82,10 +83,7 @@ def has_joined(step: Step, origin: Origin) -> bool:
 
 
 def is_before_fork(context: Context, origin: Origin) -> bool:
-    branch = cast("BranchContext", context)
-    return bool(context.path) and not branch.can_go_back_to(
-        origin.frame, origin.binding
-    )
+    return not context.can_go_back_to(origin.frame, origin.binding)
 
 
 def is_gone(context: Context, origin: Origin) -> bool:
@@ -123,3 +121,152 @@ def go_back(context: Context, origin: Origin, feedback: str) -> None:
             "outcomes": join["outcomes"],
             "asked": origin.peers or [step.id],
         }
+
+
+def one_origin(context: Context, names: list[str]) -> Origin:
+    if not names:
+        raise Refused("bad-value", "`correct` needs the right value, as NAME=VALUE.")
+    require_known_values(context, names, context.bindings)
+    origins = [trace(context, name) for name in names]
+    for origin in (each for each in origins if is_before_fork(context, each)):
+        message = f"`{origin.name}` was set before the branches began, and the others have it too."
+        raise Refused(
+            "misfit", f"{message} Answer `fail`, and `rewind` once they have ended."
+        )
+    visits = {
+        (each.frame["call"], each.binding.get("join") or each.binding.get("visit"))
+        for each in origins
+    }
+    if len(visits) > 1:
+        message = "These values come from different steps. Correct the earliest; the rest are set again."
+        raise Refused("bad-value", message)
+    return origins[0]
+
+
+def corrected_values(
+    context: Context, right: Mapping[str, Any], target: str
+) -> Work[dict[str, Binding]]:
+    """All that the erring step set, with the person's values in place of the wrong ones."""
+    origin = one_origin(context, list(right))
+    workflow = context.workflow_of(origin.frame)
+    given = {trace(context, name).name: value for name, value in right.items()}
+    if "step" in origin.binding:
+        step = workflow.steps[origin.binding["step"]]
+        values = _set_together(context, origin)
+        is_choice = step.waits_for and not has_joined(step, origin)
+        declared = step.choices[target] if is_choice else step.declared()
+        needed = [name for name in declared if name not in values] if is_choice else []
+        if dropped := (given.keys() - declared.keys() if is_choice else set()):
+            raise Refused(
+                "bad-value",
+                f"The choice `{target}` sets no {listing(sorted(dropped))}.",
+            )
+        if needed:
+            message = f"The choice `{target}` also needs {listing(needed)}. Use `retry` instead."
+            raise Refused("bad-value", message)
+    else:
+        declared = workflow.inputs
+        inputs = context.heap.get(origin.frame["call"])["inputs"]
+        inputs = with_later_inputs(context, inputs, origin.frame["values"])
+        values = read_table(context.heap, inputs)
+    for name, value in given.items():
+        wanted = declared.get(name) or workflow.types[name]
+        values[name] = yield from validate(
+            context, name, wanted, value, {}, workflow, from_python=True
+        )
+    return values
+
+
+def _set_together(context: Context, origin: Origin) -> dict[str, Binding]:
+    """The values set in the same visit, even those that were overwritten since."""
+    clock, together = origin.binding["clock"], {}
+    for name, binding in context.bindings_of(origin.frame).items():
+        while binding.get("clock", 0) > clock:
+            binding = read_table(context.heap, binding["before"]).get(name, {})
+        if binding.get("clock") == clock:
+            together[name] = binding
+    return together
+
+
+def correct(
+    context: Context,
+    names: list[str],
+    values: dict[str, Binding],
+    target: str,
+    note: str,
+) -> Work[None]:
+    cursor, origin = context.cursor, one_origin(context, names)
+    cause = cause_of(context, names)
+    # An answer that its check has held back has not counted as a success yet.
+    is_new = cursor.answer is not None and origin.binding.get("clock") == cursor.clock
+    given = [trace(context, name).name for name in names]
+    # A `verify` counts as the step after the answer that it checks.
+    lag = None if cause.set_at is None else max(cursor.clock - cause.set_at, 1)
+    context.log("corrected", lag=lag, **cause._asdict())
+    set_by = context.bindings_of(origin.frame)
+    for name in () if is_new else given:
+        if step := set_by[name].get("step"):
+            undo.amend(context, origin.frame, step, {name: values[name]})
+    if "step" not in origin.binding:
+        call = context.heap.get(origin.frame["call"]) | {
+            "inputs": context.heap.put(values)
+        }
+        context.log("back", to=call["id"] + 1, target=target)
+        context.switch(
+            origin.frame | {"call": context.heap.put(call), "values": call["inputs"]}
+        )
+        context.log(
+            "set", values={name: each["value"] for name, each in values.items()}
+        )
+        yield from note_given(context, given)
+        context.go(target, note)
+    elif "join" in origin.binding:
+        yield from _correct_branches(context, origin, values, given, note)
+    else:
+        # The person's answer stands for a new visit of the step, which no retry undoes.
+        go_back(context, origin, "")
+        context.switch(
+            cursor.frame()
+            | {
+                "values": with_later_inputs(
+                    context, origin.binding["before"], cursor.values
+                )
+            }
+        )
+        cursor.clock += 1
+        cursor.barrier = cursor.clock
+        context.log("visit", kind="correction", frame=(cursor.call, cursor.values))
+        # What came from the branches of a fork stays theirs.
+        joined = {name: each for name, each in values.items() if "join" in each}
+        now: Binding = {"clock": cursor.clock, "before": cursor.values}
+        context.bind({n: each for n, each in values.items() if n not in joined}, target)
+        if joined:
+            context.keep({name: each | now for name, each in joined.items()})
+        context.unset_outputs(
+            kept=values
+        )  # if it is a failure's text that is corrected
+        for name in values:  # the others are still the step's own
+            note_files = note_approved if name in given else note_checked
+            yield from note_files(context, [name])
+        current_step(context).leave_by(context, target, note, is_new)
+
+
+def _correct_branches(
+    context: Context,
+    origin: Origin,
+    values: dict[str, Binding],
+    given: list[str],
+    note: str,
+) -> Work[None]:
+    """Open the fork again with these answers, so that each meets its branch's `verify`."""
+    joined = _set_together(context, origin)
+    answers: dict[str, dict[str, Binding]] = {joined[n]["step"]: {} for n in given}
+    for name, binding in joined.items():
+        if binding["step"] in answers:
+            answers[binding["step"]][name] = carried(values[name])
+    context.switch(origin.frame)
+    context.keep({name: values[name] for name in given})
+    yield from note_approved(context, given)
+    go_back(context, origin._replace(peers=tuple(answers)), note)
+    cursor = context.cursor
+    cursor.waived, cursor.fork = ["visits"], (cursor.fork or {}) | {"answers": answers}

@@ -1,4 +1,4 @@
-"""A run's state together with its data, and the small moves that all rules share."""
+"""A run's state together with its heap, and the small changes that all rules share."""
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -8,9 +8,8 @@ from typing import Any, NamedTuple, Unpack
 from ..errors import Refused
 from ..model.workflow import Step, Workflow
 from .effects import Execute
-from .heap import Heap, Key
+from .heap import Heap, Key, read_table, updated
 from .state import ENDED, Activation, Binding, Cursor, Event, Frame, Pin, State, Stop
-from .tables import read_table, updated
 
 
 class Options(NamedTuple):
@@ -49,18 +48,20 @@ class Context:
         self.options = options
         self.events: list[Event] = []
         self.due: Execute | None = None  # the script that the driver is to start
-        self.unheard: Sequence[
-            str
-        ] = ()  # the branches whose script's result is still to come in
+        # The branches whose scripts have ended, and whose results are still to be taken.
+        self.unheard: Sequence[str] = ()
         if self.cursor.call:
             self.switch(self.cursor.frame())
 
-    def is_in_force(self, rule: str) -> bool:
-        """Whether a rule that the first release lacked applies at this point.
+    def patched(self, rule: str) -> bool:
+        """Whether a rule that an earlier release lacked applies at this point.
 
         The engine asks only where the rule changes a run's course or its effects. The
         answer is no only while Temporal replays a history that was recorded without it.
         """
+        return self.root.is_patched(rule, in_branch=bool(self.path))
+
+    def is_patched(self, rule: str, in_branch: bool) -> bool:
         return True
 
     def pause_if_slow(self) -> Iterable[tuple[Any, ...]]:
@@ -80,12 +81,26 @@ class Context:
         """The frame that this call returns to."""
         return self.call["caller"]
 
-    def status(self, is_driven: bool) -> str:
-        """`is_driven` says whether a process is at work on the run or on its script."""
-        status = self.cursor.status
-        if self.state.parked:
-            return "parked"
-        return "interrupted" if status == "running" and not is_driven else status
+    @property
+    def root(self) -> "Context":
+        return self
+
+    @property
+    def is_forked(self) -> bool:
+        return self.state.branches is not None
+
+    @property
+    def is_aborting(self) -> bool:
+        """Whether the run is undoing its steps, and then ends as aborted."""
+        undoing = self.state.cursor.undoing
+        return undoing is not None and undoing["then"] == ["abort"]
+
+    def is_in_failed_fork(self) -> bool:
+        """Whether a fork above this cursor can no longer succeed."""
+        return False
+
+    def can_go_back_to(self, frame: Frame, binding: Binding) -> bool:
+        return True
 
     @property
     def ticket(self) -> str | None:
@@ -257,7 +272,7 @@ class Context:
         message = f"The irreversible step `{self.cursor.step}` may or may not have taken effect: {cause}"
         self.halt(reason="outcome-unknown", message=message)
 
-    def require_ticket(self, ticket: int) -> None:
+    def require_ticket(self, ticket: int, even_if_parked: bool = False) -> None:
         cursor = self.cursor
         if ticket != cursor.ticket or cursor.status not in ("waiting", "needs_person"):
             used = (
@@ -268,7 +283,7 @@ class Context:
             if cursor.status == "aborted":
                 used = "is of a run that was aborted"
             raise Refused("stale-ticket", f"Ticket {self.options.run}.{ticket} {used}.")
-        if self.state.parked:
+        if self.state.parked and not even_if_parked:
             raise Refused("parked", "This run is parked. Resume it first.")
 
     def count(self, name: str, count: int) -> None:

@@ -1,12 +1,12 @@
 """What the engine asks of the outside world.
 
-`Execute` and `dialogue.Ask` change something there, so they happen between two operations, once
-the state is saved. A `Query` is yielded within one: it may be repeated freely, and fails
-by raising `Refused`. Their names and the order of their fields are Temporal's wire format.
+`Execute` and `HandlerCall` change something there, so they happen between two commands, once
+the state is saved. A `Query` is yielded within one: it may be repeated freely, and fails by
+raising `Refused`. The queries' names and the order of all fields are Temporal's wire format.
 """
 
 from collections.abc import Generator, Mapping
-from typing import Any, NamedTuple, NotRequired, TypedDict, TypeVar
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict, TypeVar
 
 from .heap import Key, LongText
 
@@ -77,3 +77,89 @@ Query = tuple[Any, ...]  # a `Link`, a `ListTagged`, or one of those in `queries
 
 _Returned = TypeVar("_Returned")
 Work = Generator[Query, Any, _Returned]
+
+
+class Match(NamedTuple):
+    """Whether the pattern matches the whole text."""
+
+    pattern: str
+    text: str
+
+
+class FindPath(NamedTuple):
+    """Gives the path relative to the root, if it exists in the project."""
+
+    path: str
+
+
+class ComparePaths(NamedTuple):
+    """Refuses a relative path that names another file from `folder` than from the root."""
+
+    path: str
+    folder: str
+
+
+class HashPath(NamedTuple):
+    """Gives a hash of a file's or folder's content."""
+
+    path: str
+
+
+class MakeRunDir(NamedTuple):
+    """Makes the run's folder, unless it is there."""
+
+    path: str
+
+
+class FetchRecord(NamedTuple):
+    """Gives the record behind a `ref`."""
+
+    name: str
+    command: tuple[str, ...]
+    id: str
+
+
+class Now(NamedTuple):
+    """Gives the time, in seconds since 1970."""
+
+
+QUERIES = (
+    Now,
+    Match,
+    FindPath,
+    ComparePaths,
+    HashPath,
+    MakeRunDir,
+    FetchRecord,
+    Link,
+    ListTagged,
+)
+
+
+class HandlerCall(NamedTuple):
+    """Put the waiting step to its handler. Gives an `Answer`."""
+
+    request: Request
+    method: str
+    outputs: dict[str, str]  # the name of each output, by its name in Python
+    delay: float
+    keywords: dict[str, str] | None = (
+        None  # for a function: each value's name in Python
+    )
+
+    def again(self, problem: str, delay: float, attempt: int) -> "HandlerCall":
+        notice, first = f"The last attempt failed: {problem}\n\n", self.request
+        request = first._replace(
+            feedback=(notice + first.feedback).strip(),
+            prompt=notice + first.prompt,
+            attempt=attempt,
+        )
+        return self._replace(request=request, delay=delay)
+
+
+class HandlerResult(NamedTuple):
+    choice: str = ""
+    outputs: Mapping[str, Any] = {}
+    follows_schema: bool = False
+    failure: Literal["malformed", "transient", "raised", "failed"] | None = None
+    problem: str = ""

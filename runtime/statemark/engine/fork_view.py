@@ -1,30 +1,14 @@
 """Where a forked run stands."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
-from .branches import BranchContext, Entry, branch_at, is_within, leaves, next_wake
 from .context import Context
 from .events import brief
+from .forks import BranchContext, branch_at
 from .heap import Key
+from .scheduler import Entry, IsActive, is_within, leaves, next_wake, status
 from .view import brief_of, place_of, view
-
-_FIRST_TO_LAST = ("waiting", "running", "interrupted", "needs_person", "sleeping")
-IsActive = Callable[[str | None], bool]  # whether anything is at work on this job
-
-
-def _status(entry: Entry, is_active: IsActive) -> str:
-    is_idle = entry.status == "running" and not is_active(entry.job)
-    return "interrupted" if is_idle else entry.status
-
-
-def status_of(root: Context, is_active: IsActive) -> str:
-    if root.state.parked:
-        return "parked"
-    entries = leaves(root).values()
-    if any(each.status == "waiting" for each in entries):  # with no look at any job
-        return "waiting"
-    return min((_status(each, is_active) for each in entries), key=_FIRST_TO_LAST.index)
 
 
 def _in_order(root: Context, entries: Mapping[str, Entry]) -> list[BranchContext]:
@@ -88,8 +72,7 @@ def fork_view(
     own = (each for each in places if focus and is_within(each.path, focus))
     place = next(own, places[0] if places else root)
     busy = {path: each for path, each in entries.items() if not each.waits}
-    return view(place, True, place.cursor.ticket in new_tickets) | {
-        "status": status_of(root, is_active),
+    return view(place, status(root, is_active), place.cursor.ticket in new_tickets) | {
         "wake_at": next_wake(root),
         "open": [
             place_of(each, each.cursor.ticket in new_tickets) | _naming(each)
@@ -105,7 +88,7 @@ def fork_view(
             "count": record["count"],
             "ended": record["ended"],
             "at_work": [
-                _naming(each) | {"status": _status(busy[each.path], is_active)}
+                _naming(each) | {"status": busy[each.path].shown_status(is_active)}
                 for each in _in_order(root, busy)
             ],
         },

@@ -1,22 +1,264 @@
-"""Forking and joining, and applying an operation to one branch.
+"""Forks: the cursors of a run's branches, and the rules by which they begin, end and join.
 
-Nothing here runs a script. A branch that needs one is left `running` with no job, as after
-an interruption, and a driver takes it up with `claim`.
+The state holds the root cursor and a table of the others. Nothing here runs a script: a
+branch that needs one is left `running` with no job, and the scheduler has it advanced.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, NotRequired, Protocol, TypedDict, cast
 
-from ..errors import Refused
-from . import tolerated, undoing
-from .advancing import advance
-from .branches import BranchContext, Cursors, Entry, path_of
+from ..model.workflow import DONE, FAIL
+from . import calls, failures, undo
+from .advance import advance
 from .context import Context
-from .effects import Execute, Work
+from .effects import Work
 from .heap import Key
-from .state import Cursor, Frame
+from .scheduler import Entry, branch_table
+from .state import Binding, Cursor, Frame, State
+from .step import step_in
 
 MOST_AT_ONCE = 64
+
+
+class Cursors:
+    """A run's cursors during one operation. Only those that it touches are read."""
+
+    def __init__(self, root: Context) -> None:
+        self.root = root
+        self.table = branch_table(root)
+        self.opened: dict[str, BranchContext] = {}
+
+    def open(self, path: str) -> Context:
+        if path and path not in self.opened:
+            self.opened[path] = BranchContext.of(self.root, path, self.table[path])
+            self.opened[path].cursors = self
+        return self.opened[path] if path else self.root
+
+    def branches_of(self, parent: Context) -> list[Context]:
+        paths = (each for each in self.table if each.rpartition("/")[0] == parent.path)
+        return list(map(self.open, paths))
+
+    def settle(self) -> Work[None]:
+        """Start each branch that has room, and join each fork that is over."""
+        for branch in list(self.opened.values()):
+            self._note(branch)
+        while parent := self._next_to_move():
+            moved = self._start(parent) if _fork_of(parent)["todo"] else join(parent)
+            if isinstance(moved, BranchContext):
+                yield from advance(moved)
+                self._note(moved)
+        self.save()
+
+    def save(self) -> None:
+        table = self.table | {path: each.entry() for path, each in self.opened.items()}
+        self.root.state.branches = self.root.heap.put(table) if table else None
+
+    def _next_to_move(self) -> Context | None:
+        """The innermost first, so that what has begun ends before more begins."""
+        forked = [path for path, each in self.table.items() if each.status == "forked"]
+        # A script that has ended may have failed, so nothing starts until that is known.
+        has_room = len(self.table) - len(forked) < MOST_AT_ONCE and not any(
+            path in self.table and self.table[path].job for path in self.root.unheard
+        )
+        for path in (*reversed(forked), *[""] * (self.root.cursor.status == "forked")):
+            record = _fork_of(self.open(path))
+            can_start = has_room and record["open"] < record["width"]
+            if can_start if record["todo"] else not record["open"]:
+                return self.open(path)
+        return None
+
+    def _start(self, parent: Context) -> "BranchContext":
+        record, above = _fork_of(parent), parent.cursor
+        row, todo = parent.heap.get(record["todo"])
+        start = Start(*row)
+        above.fork = record | {"todo": todo, "open": record["open"] + 1}
+        order = [*(above.branch or {}).get("order", ()), start.position]
+        cursor = Cursor(
+            call=above.call,
+            step=above.step,
+            values=above.values,
+            clock=above.clock,
+            barrier=above.barrier,
+            # The mark tells the branch's own notices from those that it inherits.
+            messages=parent.heap.put([{"fork": above.clock}, above.messages]),
+            branch={
+                "call": above.call,
+                "clock": above.clock,
+                "label": start.label,
+                "order": order,
+                # How many steps with an undo had begun, at each fork on the way here.
+                "undoable": [
+                    _fork_of(each).get("undoable", 0) for each in parent.lineage()
+                ],
+            },
+        )
+        path = f"{parent.path}/{start.label}".lstrip("/")
+        branch = self.opened[path] = BranchContext(self.root, path, cursor)
+        branch.cursors = self
+        cast(Forking, parent.step).start_branch(parent, branch, start)
+        return branch
+
+    def _note(self, branch: "BranchContext") -> None:
+        """Take in where the branch now stands."""
+        cursor, path = branch.cursor, branch.path
+        if branch.is_open:
+            self.table[path] = Entry("", cursor.status, cursor.ticket, cursor.job)
+            return
+        self.table.pop(path, None)
+        del self.opened[path]
+        parent, outcome = self.open(path.rpartition("/")[0]), _outcome(branch)
+        branch.log("branch-ended", succeeded=outcome["succeeded"])
+        undo.hand_up(branch, parent)
+        failures.hand_up(branch, parent, branch.label)
+        record = _fork_of(parent)
+        tolerance = record["tolerance"] - (not outcome["succeeded"])
+        parent.cursor.fork = record | {
+            "tolerance": tolerance,
+            "todo": record["todo"] if tolerance >= 0 else None,
+            "open": record["open"] - 1,
+            "ended": record["ended"] + 1,
+            "outcomes": parent.heap.put([outcome, record["outcomes"]]),
+            "clock": max(record["clock"], cursor.clock),
+            "barrier": max(record["barrier"], cursor.barrier),
+        }
+
+
+class BranchContext(Context):
+    """The run as one branch sees it. Its base is the frame of the step that forked."""
+
+    def __init__(self, root: Context, path: str, cursor: Cursor) -> None:
+        super().__init__(State(cursor), root.heap, root.load, root.options)
+        self._root, self.path = root, path
+        self.state, self.events = root.state, root.events
+        assert cursor.branch is not None
+        self.origin = cursor.branch
+
+    @classmethod
+    def of(cls, root: Context, path: str, entry: Entry) -> "BranchContext":
+        return cls(root, path, State.from_json(root.heap.get(entry.cursor)).cursor)
+
+    @property
+    def root(self) -> Context:
+        return self._root
+
+    def is_in_failed_fork(self) -> bool:
+        forks = self.lineage()[:-1]
+        return any(_cannot_succeed(self.cursors, each) for each in forks)
+
+    @cached_property
+    def cursors(self) -> Cursors:
+        return Cursors(self.root)
+
+    def lineage(self) -> list[Context]:
+        return [*self.cursors.open(self.path.rpartition("/")[0]).lineage(), self]
+
+    def mark_no_return(self) -> None:
+        """It covers this branch, and each cursor above it up to its fork, but no sibling."""
+        state, at_forks = self.state, self.origin.get("undoable")
+        if not (state.undoable and at_forks and self.patched("own-way-back")):
+            super().mark_no_return()
+            return
+        paths = [each.path for each in self.lineage()]
+        marks = dict(zip(paths, [*at_forks, state.undoable], strict=False))
+        state.no_return = max(state.no_return, marks.pop(""))
+        state.no_return_in = state.no_return_in | {
+            path: max(mark, state.no_return_in.get(path, 0))
+            for path, mark in marks.items()
+        }
+
+    def entry(self) -> Entry:
+        cursor = self.cursor
+        key = self.heap.put(State(cursor).to_json())
+        return Entry(key, cursor.status, cursor.ticket, cursor.job, self.wake_at)
+
+    @property
+    def label(self) -> str | int:
+        label: str | int = self.origin["label"]
+        return label
+
+    @property
+    def _is_at_base(self) -> bool:
+        return bool(self.cursor.call == self.origin["call"])
+
+    @property
+    def caller(self) -> Key | None:
+        return None if self._is_at_base else super().caller
+
+    def pause_if_slow(self) -> Iterable[tuple[Any, ...]]:
+        return self.root.pause_if_slow()
+
+    def log(self, event: str, **details: Any) -> None:
+        super().log(event, branch=self.path, **details)
+
+    def go(
+        self, target: str, feedback: str = "", waived: list[str] | None = None
+    ) -> None:
+        if not (self._is_at_base and self.step.branch_of and target in (DONE, FAIL)):
+            super().go(target, feedback, waived)
+        elif target == FAIL:
+            calls.fail(self, feedback, feedback)
+        else:
+            self.cursor.status, self.cursor.stop = "finished", None
+
+    def fail(self, text: str, whole_text: str) -> None:
+        cursor = self.cursor
+        cursor.status, cursor.stop, cursor.feedback = "failed", None, whole_text
+
+    def can_go_back_to(self, frame: Frame, binding: Binding) -> bool:
+        """Not to before the fork, as its siblings have built on that too."""
+        if frame["call"] == self.origin["call"]:
+            return bool(binding.get("clock", 0) > self.origin["clock"])
+        return frame["call"] in self._own_calls()
+
+    def _own_calls(self) -> Iterator[Key]:
+        for frame in self.frames():
+            if frame["call"] == self.origin["call"]:
+                return
+            yield frame["call"]
+
+
+def _cannot_succeed(cursors: Cursors, parent: Context) -> bool:
+    assert parent.cursor.fork is not None
+    failing = (_is_bound_to_fail(cursors, each) for each in cursors.branches_of(parent))
+    return bool(sum(failing) > parent.cursor.fork["tolerance"])
+
+
+def _is_bound_to_fail(cursors: Cursors, branch: Context) -> bool:
+    """Whether it only waits for undos or for branches, and no route will catch its failure."""
+    assert isinstance(branch, BranchContext)
+    cursor, undoing = branch.cursor, branch.cursor.undoing
+    if not undoing and not (
+        cursor.status == "forked" and _cannot_succeed(cursors, branch)
+    ):
+        return False
+    has_ended_call = bool(undoing and undoing["then"][0] == "fail")
+    for depth, frame in enumerate(branch.frames(undoing["frame"] if undoing else None)):
+        step, workflow = step_in(branch, frame), branch.workflow_of(frame)
+        if frame["call"] == branch.origin["call"]:
+            return not step.collects_failures
+        is_caught = step.collects_failures or any(
+            edge.kind == "failure" and not workflow.steps[edge.target].ends_badly
+            for edge in step.edges()
+        )
+        if branch.heap.get(frame["call"])["under"] or (
+            is_caught and (depth or not has_ended_call)
+        ):
+            return False
+    return False
+
+
+def find_branch(root: Context, path: str) -> Context | None:
+    cursors = Cursors(root)
+    return cursors.open(path) if path in cursors.table else None
+
+
+def branch_at(root: Context, path: str) -> BranchContext:
+    return BranchContext.of(root, path, branch_table(root)[path])
+
+
+def all_branches(root: Context) -> list[Context]:
+    return [BranchContext.of(root, *row) for row in branch_table(root).items()]
 
 
 class Start(NamedTuple):
@@ -87,50 +329,18 @@ def fork(
     }
     context.log("forked", count=len(starts))
     if not context.path:  # or else the tree that is advancing this branch sees to it
-        yield from _Tree(context).settle()
+        yield from Cursors(context).settle()
 
 
-def at_branch(
-    root: Context, path: str, operation: Callable[..., Work[Any]], *arguments: Any
-) -> Work[Any]:
-    """Apply the operation to the branch, if it is still there, and go on from a last join."""
-    tree = _Tree(root)
-    if path not in tree.table:
-        return None
-    value = yield from operation(tree.open(path), *arguments)
-    if not root.state.branches:  # a person has answered `abort`
-        return value
-    yield from tree.settle()
-    if not (
-        root.state.parked or is_only_recorded(arguments) or isinstance(value, Refused)
-    ):
-        yield from advance(root)
-    return value
+def settle(branch: Context) -> Work[None]:
+    """After a command has moved the branch: start what has room, and join what is over."""
+    assert isinstance(branch, BranchContext)
+    return branch.cursors.settle()
 
 
-def at_ticket(
-    root: Context, ticket: int, operation: Callable[..., Work[Any]], *arguments: Any
-) -> Work[Any]:
-    path = path_of(root, ticket)
-    if path is None:
-        root.require_ticket(ticket)  # which refuses, as the root does not wait
-    return (yield from at_branch(root, path or "", operation, ticket, *arguments))
-
-
-def is_only_recorded(arguments: Sequence[object]) -> bool:
-    """Whether they hold a person's answer that leaves going on to `resume`."""
-    return any(getattr(each, "record_only", False) for each in arguments)
-
-
-def claim(
-    branch: Context, prepare: Callable[[Execute, Context], str | None]
-) -> Work[Execute | None]:
-    """Go on to the branch's next script, and record the job that `prepare` names for it."""
-    if not branch.state.parked:
-        yield from advance(branch)
-    if branch.due:
-        branch.cursor.job = prepare(branch.due, branch)
-    return branch.due if branch.cursor.job else None
+def save(branch: Context) -> None:
+    assert isinstance(branch, BranchContext)
+    branch.cursors.save()
 
 
 def last_words(outcomes: Sequence[Outcome]) -> str:
@@ -142,92 +352,7 @@ def last_words(outcomes: Sequence[Outcome]) -> str:
     )
 
 
-class _Tree(Cursors):
-    """The cursors, and the rules by which branches begin and end."""
-
-    def settle(self) -> Work[None]:
-        """Start each branch that has room, and join each fork that is over."""
-        for branch in list(self.opened.values()):
-            self._note(branch)
-        while parent := self._next_to_move():
-            moved = self._start(parent) if _record(parent)["todo"] else join(parent)
-            if isinstance(moved, BranchContext):
-                yield from advance(moved)
-                self._note(moved)
-        table = self.table | {path: each.entry() for path, each in self.opened.items()}
-        self.root.state.branches = self.root.heap.put(table) if table else None
-
-    def _next_to_move(self) -> Context | None:
-        """The innermost first, so that what has begun ends before more begins."""
-        forked = [path for path, each in self.table.items() if each.status == "forked"]
-        # A script that has ended may have failed, so nothing starts until that is known.
-        has_room = len(self.table) - len(forked) < MOST_AT_ONCE and not any(
-            path in self.table and self.table[path].job for path in self.root.unheard
-        )
-        for path in (*reversed(forked), *[""] * (self.root.cursor.status == "forked")):
-            record = _record(self.open(path))
-            can_start = has_room and record["open"] < record["width"]
-            if can_start if record["todo"] else not record["open"]:
-                return self.open(path)
-        return None
-
-    def _start(self, parent: Context) -> BranchContext:
-        record, above = _record(parent), parent.cursor
-        row, todo = parent.heap.get(record["todo"])
-        start = Start(*row)
-        above.fork = record | {"todo": todo, "open": record["open"] + 1}
-        order = [*(above.branch or {}).get("order", ()), start.position]
-        cursor = Cursor(
-            call=above.call,
-            step=above.step,
-            values=above.values,
-            clock=above.clock,
-            barrier=above.barrier,
-            # The mark tells the branch's own notices from those that it inherits.
-            messages=parent.heap.put([{"fork": above.clock}, above.messages]),
-            branch={
-                "call": above.call,
-                "clock": above.clock,
-                "label": start.label,
-                "order": order,
-                # How many steps with an undo had begun, at each fork on the way here.
-                "undoable": [
-                    _record(each).get("undoable", 0) for each in parent.lineage()
-                ],
-            },
-        )
-        path = f"{parent.path}/{start.label}".lstrip("/")
-        branch = self.opened[path] = BranchContext(self.root, path, cursor)
-        branch.cursors = self
-        cast(Forking, parent.step).start_branch(parent, branch, start)
-        return branch
-
-    def _note(self, branch: BranchContext) -> None:
-        """Take in where the branch now stands."""
-        cursor, path = branch.cursor, branch.path
-        if branch.is_open:
-            self.table[path] = Entry("", cursor.status, cursor.ticket, cursor.job)
-            return
-        self.table.pop(path, None)
-        del self.opened[path]
-        parent, outcome = self.open(path.rpartition("/")[0]), _outcome(branch)
-        branch.log("branch-ended", succeeded=outcome["succeeded"])
-        undoing.hand_up(branch, parent)
-        tolerated.hand_up(branch, parent, branch.label)
-        record = _record(parent)
-        tolerance = record["tolerance"] - (not outcome["succeeded"])
-        parent.cursor.fork = record | {
-            "tolerance": tolerance,
-            "todo": record["todo"] if tolerance >= 0 else None,
-            "open": record["open"] - 1,
-            "ended": record["ended"] + 1,
-            "outcomes": parent.heap.put([outcome, record["outcomes"]]),
-            "clock": max(record["clock"], cursor.clock),
-            "barrier": max(record["barrier"], cursor.barrier),
-        }
-
-
-def _record(context: Context) -> dict[str, Any]:
+def _fork_of(context: Context) -> dict[str, Any]:
     assert context.cursor.fork is not None
     return context.cursor.fork
 
@@ -257,7 +382,7 @@ def _outcome(branch: BranchContext) -> Outcome:
 
 
 def join(context: Context) -> Context:
-    record, cursor = _record(context), context.cursor
+    record, cursor = _fork_of(context), context.cursor
     outcomes: list[Outcome] = context.unlink(record["outcomes"])
     outcomes.sort(key=lambda each: each["position"])
     cursor.status, cursor.clock = "running", max(cursor.clock, record["clock"])
@@ -269,7 +394,7 @@ def join(context: Context) -> Context:
         context.log("joined", failed=sum(not each["succeeded"] for each in outcomes))
     if outcomes and cursor.undos and not step.is_enough(context, outcomes):
         cursor.fork = record | {"is_undone": True}
-        if undoing.begin(context, min(each["began"] for each in outcomes), ["join"]):
+        if undo.begin(context, min(each["began"] for each in outcomes), ["join"]):
             return context
     step.join(context, outcomes)
     return context

@@ -1,12 +1,13 @@
-"""A step's text with its holes filled."""
+"""Rendering a step's text: filling in its values, commands and conditional parts."""
 
+import json
 import os
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from textwrap import indent
 from typing import Any, assert_never
 
-from ..model.describing import as_text
 from ..model.text import (
     Absolute,
     EndIf,
@@ -14,17 +15,19 @@ from ..model.text import (
     Goto,
     Hole,
     If,
+    Piece,
     Text,
     Value,
     Var,
     Workflows,
 )
-from ..model.types import Type
-from . import tolerated
+from ..model.types import Type, as_text, field_of
+from . import failures
 from .context import Context
-from .fences import filled
+from .effects import FetchRecord, MakeRunDir, Work
 from .heap import LongText, ends, length
-from .kind import present_step
+from .step import current_step
+from .values import ExpressionError, decide, evaluate
 
 _ESCAPE_CODES = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])?"
@@ -99,7 +102,6 @@ def render(
     """`whole` lifts the budget. `reword` replaces the commands, for a reader with no shell."""
     values: dict[str, str] = {}
     if text.is_live():
-        from .live_text import resolved
 
         text, values = resolved(context, text)
     share = None if whole else _share(context, text, values)
@@ -147,7 +149,7 @@ def text_of(context: Context, first_showing: bool, **how: Any) -> str:
         return str(context.heap.get(context.state.result))
     if cursor.stop and cursor.stop["reason"] != "question":
         return cursor.stop["message"]
-    if function := present_step(context).awaited_function(context):
+    if function := current_step(context).awaited_function(context):
         return f"It waits for the application's function `{function}`, which `run` or `arun` calls."
     if cursor.status in ("running", "aborted") or not (step.waits_for or step.ends):
         return ""
@@ -155,9 +157,7 @@ def text_of(context: Context, first_showing: bool, **how: Any) -> str:
     parts = [BEGUN if begun else "", cursor.feedback, render(context, step.text, **how)]
     if cursor.stop:
         printed = [each["output"] for each in context.failures]
-        parts.insert(
-            0, printable(tolerated.listed(context, "\n".join(parts + printed)))
-        )
+        parts.insert(0, printable(failures.listed(context, "\n".join(parts + printed))))
     return "\n\n".join(filter(None, [*parts, step.afterword]))
 
 
@@ -208,3 +208,168 @@ def _tagged(context: Context, tag: str) -> str:
         if tag in each["tags"]
     ]
     return printable("\n".join(lines)) or f"(No workflow has the tag `{tag}`.)"
+
+
+_HOLE = "\0"
+_OPENING = re.compile(r"((?:[ \t>]|[-+*] |\d+[.)] )*)(`{3,}(?!.*`)|~{3,})")
+
+
+def filled(text: Text, filling: Callable[[Hole], str]) -> str:
+    """A fence grows as long as its content needs."""
+    rest = iter([filling(each) for each in text if not isinstance(each, str)])
+    template = "".join(
+        each.replace(_HOLE, "") if isinstance(each, str) else _HOLE for each in text
+    )
+    lines: list[str] = []
+    opened_at, margin, fence = 0, "", ""
+
+    def fill(line: str) -> str:
+        # Without the margin, a second line would end the list item or the quote.
+        return re.sub(_HOLE, lambda _: next(rest).replace("\n", "\n" + margin), line)
+
+    for line in template.split("\n"):
+        bare = line.lstrip(" \t>").rstrip()
+        if fence and bare.startswith(fence) and not bare.strip(fence[0]):
+            inside = "\n".join(lines[opened_at + 1 :])
+            runs = re.findall(rf"(?m)^[ \t>]*({fence}+)[ \t]*$", inside)
+            longer = max(runs, key=len) + fence[0] if runs else fence
+            lines[opened_at] = lines[opened_at].replace(fence, longer, 1)
+            line, margin, fence = line.replace(bare, max(bare, longer)), "", ""
+        elif not fence and (opening := _OPENING.match(line)):
+            opened_at, fence = len(lines), opening[2]
+            margin = re.sub(r"[^\t>]", " ", opening[1])
+        lines.append(fill(line))
+    return "\n".join(lines)
+
+
+def prepare_text(context: Context) -> Work[None]:
+    """Raise now what would go wrong in showing the step, while a person can still mend it."""
+    if context.cursor.answer:  # it was shown, and its check is due
+        return
+    step = context.step
+    kept = list(shown_pieces(context, step.text)) if step.shows_text else []
+    for piece in kept:
+        if isinstance(piece, Value):
+            evaluate(context, piece.expr)
+    if step.waits_for:
+        _renew_brief(context)
+    pieces = (*kept, *context.workflow.brief)
+    if any(isinstance(each, Absolute) and each.in_run_dir for each in pieces):
+        yield MakeRunDir(context.run_dir)
+
+
+def _renew_brief(context: Context) -> None:
+    """A brief whose values have changed is a new one, as for the next item of a `for_each`."""
+    state, name = context.state, context.workflow.name
+    read = (each for each in context.workflow.brief.reads() if each in context.bindings)
+    values = [context.bindings[each]["value"] for each in read]
+    if values != state.briefed_with.get(name, []):
+        state.briefed_with = state.briefed_with | {name: values}
+        state.briefed = state.briefed | {name: 0}
+
+
+def resolved(context: Context, text: Text) -> tuple[Text, dict[str, str]]:
+    """The text whose conditions hold, and what each `value` in it comes to."""
+    pieces: list[Piece] = []
+    values = {}
+    follows_block = False  # a list or a record has its lines to itself
+    try:
+        for piece in shown_pieces(context, text):
+            if follows_block and not (isinstance(piece, str) and piece[:1] == "\n"):
+                pieces.append("\n")
+            follows_block = False
+            if isinstance(piece, Value):
+                value = evaluate(context, piece.expr)
+                values[piece.expr.source] = for_a_reader(value)
+                follows_block = isinstance(value, list | dict) and bool(value)
+                if follows_block and _is_midline(pieces):
+                    pieces.append("\n")
+            pieces.append(piece)
+    except ExpressionError as error:  # a migration may have brought in a new one
+        pieces.append(f"[The rest can't be shown: {error}]")
+    return Text(tuple(pieces)), values
+
+
+def shown_pieces(context: Context, text: Text) -> Iterator[Piece]:
+    holding = [True]
+    for piece in text:
+        if isinstance(piece, If):
+            holding.append(holding[-1] and decide(context, piece.expr))
+        elif isinstance(piece, EndIf):
+            holding.pop()
+        elif holding[-1]:
+            yield piece
+
+
+def _is_midline(pieces: list[Piece]) -> bool:
+    line = "".join(each if isinstance(each, str) else "x" for each in pieces)
+    return bool(line.rpartition("\n")[2].strip())
+
+
+def for_a_reader(value: Any) -> str:
+    if isinstance(value, list | dict) and not value:
+        return "(none)"
+    if isinstance(value, list):
+        return "\n".join(f"- {_nested(item).lstrip()}" for item in value)
+    if isinstance(value, dict):
+        return "\n".join(
+            (
+                f"{name}:\n{_nested(item)}"
+                if item and isinstance(item, list | dict)
+                else f"{name}: {_nested(item).lstrip()}"
+            )
+            for name, item in value.items()
+        )
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _nested(value: Any) -> str:
+    return indent(for_a_reader(value).rstrip("\n"), "  ")
+
+
+def fetches(context: Context, pieces: Iterable[object]) -> Iterator[FetchRecord]:
+    """For the records that go in the place of these pieces' commands."""
+    names = dict.fromkeys(each.name for each in pieces if isinstance(each, Fetch))
+    for name, value in context.read(list(names)).items():
+        yield FetchRecord(name, context.workflow.types[name].fetch, value)
+
+
+def in_words(records: Mapping[str, Any], hole: Goto | Fetch) -> str:
+    if isinstance(hole, Goto):
+        return f'answer "{hole.target}"'
+    if hole.name not in records:
+        return ""
+    record = records[hole.name]
+    if hole.field is not None:
+        record = field_of(hole.name, record, hole.field)
+    return printable(
+        record if isinstance(record, str) else json.dumps(record, ensure_ascii=False)
+    ).strip()
+
+
+def prompt_of(
+    context: Context, first_showing: bool, fetch: Callable[[FetchRecord], Any]
+) -> str:
+    """What `text_of` gives, reworded. Only a record that it shows is fetched."""
+    records: dict[str, Any] = {}
+
+    def reword(hole: Goto | Fetch) -> str:
+        if isinstance(hole, Goto) and context.step.waits_for == "person":
+            return hole.target  # a person picks it from `choices`, and types no answer
+        for query in fetches(context, [hole]):
+            if query.name not in records:
+                records[query.name] = fetch(query)
+        return in_words(records, hole)
+
+    cursor, step = context.cursor, context.step
+    text = text_of(context, first_showing, reword=reword)
+    # A failing finish stored its text with commands. A person who failed the run there
+    # did so because the text could not be made.
+    if (
+        cursor.status == "failed"
+        and step.ends_badly
+        and not text.startswith("Failed by ")
+    ):
+        parts = [cursor.feedback, render(context, step.text, reword=reword)]
+        return "\n\n".join(filter(None, parts))
+    return text

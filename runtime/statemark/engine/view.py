@@ -1,17 +1,17 @@
 """Where a run stands, as the JSON that every front end shows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from textwrap import indent
 from typing import Any
 
-from ..errors import count
-from ..model.describing import declaration
-from ..model.types import Type
+from ..errors import Refused, count, did_you_mean, listing
+from ..model.types import Type, declaration, field_of
 from ..model.workflow import Step
 from .context import Context
-from .kind import present_step
+from .effects import FetchRecord
 from .render import answer_command, render, text_of
 from .state import Frame, State
+from .step import current_step
 
 _MOST_FAILURES = 3
 _REJECTED = ("correct", "retry", "override")
@@ -32,7 +32,7 @@ def brief_of(context: Context, first_showing: bool, **how: Any) -> str:
     is_shown = context.ticket or context.cursor.status == "forked"
     if not is_shown or (first_showing and ticket not in briefed.values()):
         return ""
-    if present_step(context).awaited_function(context):  # nobody would read it
+    if current_step(context).awaited_function(context):  # nobody would read it
         return ""
     names = {name for name, _ in context.call["stack"] if name in briefed}
     names = {name for name in names if not first_showing or briefed[name] == ticket}
@@ -142,12 +142,12 @@ def place_of(context: Context, first_showing: bool) -> dict[str, Any]:
         "step": context.cursor.step,
         "text": text_of(context, first_showing),
         "choices": choices_of(context),
-        "function": present_step(context).awaited_function(context),
+        "function": current_step(context).awaited_function(context),
         "agent": agent_of(step) if is_for_agent else None,
     }
 
 
-def view(context: Context, is_driven: bool, first_showing: bool) -> dict[str, Any]:
+def view(context: Context, status: str, first_showing: bool) -> dict[str, Any]:
     """For a forked run, see `fork_view`."""
     place = place_of(context, first_showing)
     return {
@@ -156,7 +156,7 @@ def view(context: Context, is_driven: bool, first_showing: bool) -> dict[str, An
         "stack": [
             name for name, repeats in context.call["stack"] for _ in range(repeats)
         ],
-        "status": context.status(is_driven),
+        "status": status,
         "step": context.cursor.step,
         "title": context.step.title,
         "progress": context.call["progress"] or None,
@@ -171,3 +171,30 @@ def view(context: Context, is_driven: bool, first_showing: bool) -> dict[str, An
         "park_reason": (context.state.parked and context.state.park_reason) or None,
         "open": [place] if context.ticket else [],
     }
+
+
+def whole_value(
+    context: Context, name: str, field: str | None, fetch: Callable[[FetchRecord], Any]
+) -> Any:
+    key, declared = find_value(context, name)
+    value = context.heap.get(key)
+    if declared.kind == "ref":
+        value = fetch(FetchRecord(name, declared.fetch, value))
+    return value if field is None else field_of(name, value, field)
+
+
+def find_value(context: Context, name: str) -> tuple[str, Type]:
+    """The value of that name in the innermost call that has one."""
+    known: dict[str, None] = {}
+    for frame in context.frames():
+        bindings = context.bindings_of(frame)
+        if name in bindings:
+            return bindings[name]["value"], context.workflow_of(frame).types[name]
+        known |= dict.fromkeys(bindings)
+    if context.cursor.status == "finished" and name in context.workflow.outputs:
+        return (
+            context.heap.get(context.state.result or "")[name],
+            context.workflow.outputs[name],
+        )
+    hint = did_you_mean(name, known) or f" It has: {listing(known)}."
+    raise Refused("unknown-value", f"This run has no value `{name}`.{hint}")

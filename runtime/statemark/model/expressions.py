@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from .types import Type
 
@@ -47,3 +47,10 @@ def reads_of(computed: Mapping[str, Computed]) -> list[str]:
         if isinstance(each, Expr)
         for name in each.names
     ]
+
+
+class Rule(NamedTuple):
+    require: Expr
+    message: str
+    layer: Literal["validation", "business"] = "business"
+    blame: str | None = None

@@ -1,8 +1,11 @@
-"""The declared type of a value."""
+"""The declared type of a value: describing it, and whether one fits another."""
 
+import json
 from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
+
+from ..errors import Refused, count, listing
 
 NO_DEFAULT: Any = ...
 
@@ -43,3 +46,116 @@ class Type:
 
 STR = Type("str")
 JSON = Type("json")
+TEXT_KINDS = frozenset({"str", "enum", "path", "ref", "summary", "workflow"})
+
+_NOUNS = {
+    "str": "text",
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "true or false",
+    "json": "any JSON value",
+    "path": "the path of a file or folder in the project",
+    "ref": "the id of a record",
+}
+
+
+def describe(declared: Type) -> str:
+    """The type in words that fit after "expected"."""
+    match declared.kind:
+        case "enum":
+            words = "one of " + ", ".join(declared.values)
+        case "list":
+            words = f"a JSON list (each item: {describe(declared.items or STR)})"
+        case "record":
+            fields = [
+                f"{key}: {describe(each)}"
+                for key, each in (declared.fields or {}).items()
+            ]
+            words = "a JSON object" + (f" ({'; '.join(fields)})" if fields else "")
+        case "summary":
+            words = f"a summary of {declared.of}"
+        case "workflow" if declared.tag:
+            words = f"the name of a workflow tagged {declared.tag}"
+        case "workflow":
+            words = "a workflow's name or path"
+        case kind:
+            words = _NOUNS[kind]
+    for bound, size in (("least", declared.min), ("most", declared.max)):
+        if size is not None:
+            words += f", at {bound} {count(size, 'item') if declared.kind == 'list' else size}"
+    if declared.pattern is not None:
+        words += f", matching {declared.pattern}"
+    return words + ("" if declared.scripts else ", with no scripts")
+
+
+def declaration(declared: Type) -> dict[str, Any]:
+    """The type as JSON, in the keys that a workflow declares it with."""
+    data: dict[str, Any] = {"type": declared.kind}
+    for key, value in vars(declared).items():
+        if key != "kind" and value != getattr(STR, key):
+            data[key] = list(value) if isinstance(value, tuple) else value
+    if declared.items:
+        data["items"] = declaration(declared.items)
+    if declared.fields:
+        data["fields"] = {
+            key: declaration(each) for key, each in declared.fields.items()
+        }
+    return data
+
+
+def field_of(name: str, record: Any, field: str) -> Any:
+    try:
+        record = json.loads(record) if isinstance(record, str) else record
+    except (ValueError, RecursionError):
+        record = None
+    if not isinstance(record, dict):
+        raise Refused(
+            "bad-value", f"`{name}` is not a JSON object, so it has no fields."
+        )
+    if field not in record:
+        raise Refused(
+            "bad-value", f"`{name}` has no field `{field}`. It has: {listing(record)}."
+        )
+    return record[field]
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def fits(given: Type, wanted: Type) -> bool:
+    """Whether a value of one type may be offered as the other. Arrival checks the rest."""
+    if "json" in (given.kind, wanted.kind) or (given.kind, wanted.kind) == (
+        "int",
+        "float",
+    ):
+        return True
+    # An enum, or text known to be one of a few.
+    if wanted.kind == "enum" and given.values:
+        return set(given.values) <= set(wanted.values)
+    if given.kind in TEXT_KINDS and wanted.kind in TEXT_KINDS:
+        return given.kind in (wanted.kind, "str") or wanted.kind == "str"
+    if given.kind == wanted.kind == "list":
+        return fits(given.items or STR, wanted.items or STR)
+    if given.kind == wanted.kind == "record" and given.fields and wanted.fields:
+        return given.fields.keys() <= wanted.fields.keys() and all(
+            fits(given.fields[key], each) if key in given.fields else not each.required
+            for key, each in wanted.fields.items()
+        )
+    return given.kind == wanted.kind
+
+
+def label(declared: Type) -> str:
+    """The type in short. Two declarations are of one type if their labels are equal."""
+    match declared.kind:
+        case "enum":
+            return f"enum({', '.join(sorted(declared.values))})"
+        case "list":
+            return f"list[{label(declared.items or STR)}]"
+        case "record" if declared.fields is not None:
+            fields = (
+                f"{key}: {label(declared.fields[key])}"
+                for key in sorted(declared.fields)
+            )
+            return f"record({', '.join(fields)})"
+    return declared.kind

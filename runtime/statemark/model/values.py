@@ -4,14 +4,16 @@ import json
 import math
 import os
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from enum import Enum
 from typing import Any
 
 from ..errors import Refused, did_you_mean, listing
-from .types import JSON, STR, Type
+from .types import JSON, STR, TEXT_KINDS, Type, describe
 
 MAX_SIZE = 64 * 1024 * 1024
 MAX_DEPTH = 100
-TEXT_KINDS = frozenset({"str", "enum", "path", "ref", "summary", "workflow"})
 
 _WORDS = {"true": True, "yes": True, "false": False, "no": False}
 
@@ -39,7 +41,7 @@ def complete(
         for name in given
         if name not in declared
     ] + [
-        f"`{name}` is missing: expected {_expected(each)}."
+        f"`{name}` is missing: expected {describe(each)}."
         for name, each in declared.items()
         if each.required and name not in given
     ]
@@ -52,16 +54,10 @@ def bad_value(name: str, problem: str) -> Refused:
     return Refused("bad-value", f"`{name}`: {problem}")
 
 
-def _expected(declared: Type) -> str:
-    from .describing import describe
-
-    return describe(declared)
-
-
 def _mismatch(declared: Type, value: object, name: str) -> Refused:
     shown = ascii(value) if not isinstance(value, str) else repr(value[:200])
     shown = shown if len(shown) <= 80 else shown[:79] + "…"
-    return bad_value(name, f"expected {_expected(declared)}, got {shown}.")
+    return bad_value(name, f"expected {describe(declared)}, got {shown}.")
 
 
 def _parse(declared: Type, text: str, name: str) -> object:
@@ -79,7 +75,7 @@ def _parse(declared: Type, text: str, name: str) -> object:
                 return _WORDS[text.strip().lower()]
         return json.loads(text)
     except json.JSONDecodeError as error:
-        problem = f"expected {_expected(declared)}, but this is not JSON ({error})."
+        problem = f"expected {describe(declared)}, but this is not JSON ({error})."
         raise bad_value(name, problem) from None
     except RecursionError:
         raise bad_value(name, f"nested more than {MAX_DEPTH} levels deep.") from None
@@ -145,3 +141,51 @@ def _is_unicode(text: object) -> bool:
 def _within(declared: Type, size: float) -> bool:
     low, high = declared.min, declared.max
     return (low is None or size >= low) and (high is None or size <= high)
+
+
+def plain(value: Any) -> Any:
+    """As dicts, lists and scalars. What has no such form is left for `conform` to refuse."""
+    try:
+        return _plain(value)
+    except RecursionError:
+        return value
+
+
+def _plain(value: Any) -> Any:
+    match value:
+        case Enum():
+            return _plain(value.value)
+        case str() | int() | float() | None | type():
+            return value
+        case os.PathLike():
+            return os.fspath(value)
+        case list() | tuple():
+            return [_plain(item) for item in value]
+        case Mapping():
+            return {
+                key.value if isinstance(key, Enum) else key: _plain(item)
+                for key, item in value.items()
+            }
+    if is_dataclass(value):
+        return {each.name: _plain(getattr(value, each.name)) for each in fields(value)}
+    # Pydantic raises these for a cycle, and for a field that JSON can't hold.
+    with suppress(ValueError, TypeError):
+        if hasattr(type(value), "__pydantic_serializer__"):
+            return value.model_dump(mode="json")
+        if hasattr(type(value), "__fields__") and hasattr(value, "json"):  # pydantic 1
+            return json.loads(value.json())
+    return value
+
+
+def with_defaults(declared: Type, value: Any) -> Any:
+    """A class can't leave a field out, so None stands for its default. In `json` it is null."""
+    if value is None and not declared.required and declared.kind != "json":
+        return declared.default
+    if isinstance(value, list) and declared.kind == "list":
+        return [with_defaults(declared.items or STR, item) for item in value]
+    if isinstance(value, dict) and declared.fields:
+        return {
+            key: with_defaults(declared.fields.get(key, STR), item)
+            for key, item in value.items()
+        }
+    return value

@@ -8,7 +8,7 @@ part once it is built. Ask a step or an edge what it is, and don't test its clas
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple, get_args
 
 from .expressions import Expr
 from .text import Goto, If, Text
@@ -42,7 +42,7 @@ class Edge(NamedTuple):
     ]
     sets: tuple[str, ...] = ()
     label: str = ""  # the exit code, or the condition
-    vouches: bool = False  # a run that takes it has passed a gate or a person
+    is_checked: bool = False  # a run that takes it has passed a gate or a person
     checks: tuple[str, ...] = ()  # the values that these have seen
     may_set: tuple[str, ...] = ()  # those that a join sets anew, or else unsets
     unsets: tuple[str, ...] = ()  # the outputs of a step that has failed
@@ -246,3 +246,46 @@ class Workflow:
         """The first paragraph of the description, on one line."""
         text = "".join(piece for piece in self.description if isinstance(piece, str))
         return " ".join(text.split("\n\n")[0].split()) or self.title
+
+
+def successes(workflow: Workflow, step: Step) -> list[Edge]:
+    """An agent's step succeeds unless its choice leads straight to a failed end."""
+
+    def is_failed_end(target: str) -> bool:
+        return target == FAIL if step.branch_of else workflow.steps[target].ends_badly
+
+    return [
+        edge
+        for edge in step.exits()
+        if edge.kind == "success"
+        or (edge.kind == "choice" and not is_failed_end(edge.target))
+    ]
+
+
+def continues_row(workflow: Workflow, step: Step, edge: Edge) -> bool:
+    """Whether the guard before the step holds for what this edge leads to as well."""
+    return step.irreversible and edge in successes(workflow, step)
+
+
+def leads_back(workflow: Workflow, step: Step, target: str) -> bool:
+    """Whether a row can come from `target` to the step again, as one with a `verify` may."""
+    row = [] if step.branch_of else [target]
+    for name in row:
+        member = workflow.steps[name]
+        edges = successes(workflow, member) if member.irreversible else ()
+        row += [edge.target for edge in edges if edge.target not in row]
+    return step.id in row
+
+
+Status = Literal[
+    "running",
+    "waiting",
+    "needs_person",
+    "sleeping",
+    "parked",
+    "interrupted",
+    "finished",
+    "failed",
+    "aborted",
+]
+STATUSES: tuple[str, ...] = get_args(Status)

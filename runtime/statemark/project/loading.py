@@ -9,7 +9,7 @@ from pathlib import Path
 from ..engine.effects import Linked, Listed
 from ..errors import Refused, did_you_mean
 from ..model.headers import Header, digest, header_of
-from ..model.naming import module_parts
+from ..model.names import module_parts
 from ..model.workflow import Workflow
 from . import modules
 from .files import read_text

@@ -101,32 +101,39 @@ class Session:
         )
         return self._process
 
-    def start(
-        self,
-        job: str,
-        launch: Launch,
-        cwd: Path,
-        delay: float,
-        on_end: Callable[[], None],
-    ) -> None:
-        """Give the session up to a supervisor that runs this one job. Its lock tells when."""
-        with suppress(
-            KeyError, OSError
-        ):  # it stays, as a sibling may be about to use it
+    def is_cancelled(self) -> bool:
+        return os.path.exists(self.folder / "cancel")
+
+    def start(self, job: str, launch: Launch, cwd: Path, delay: float) -> None:
+        """Hand the job to the supervisor. `wait` tells when it has ended."""
+        # The run's folder stays, as a sibling may be about to use it.
+        with suppress(KeyError, OSError):
             make_run_dir(Path(launch.env[RUN_DIR]))
-        try:
-            process = self._supervising()
-            assert process.stdin and process.stdout
-            with suppress(BrokenPipeError), process.stdin, process.stdout:
-                process.stdin.write(self._order(job, launch, cwd, delay, False))
-        finally:
-            os.close(self._lock)
+        process = self._supervising()
+        assert process.stdin
+        with suppress(BrokenPipeError):
+            process.stdin.write(self._order(job, launch, cwd, delay, False))
+            process.stdin.flush()
+
+    def wait(self) -> bool:
+        """False if the supervisor has ended instead."""
+        assert self._process and self._process.stdout
+        return bool(self._process.stdout.readline())
+
+    def detach(self) -> None:
+        """Leave the job that is running to the supervisor, whose lock then tells when it ends."""
+        process = self._process
+        os.close(self._lock)
 
         def reap() -> None:
-            process.wait()
-            on_end()
+            assert process
+            with suppress(OSError), process:
+                process.wait()
 
-        Thread(target=reap, daemon=True).start()
+        if process and process.stdin:
+            with suppress(OSError):
+                process.stdin.close()
+            Thread(target=reap, daemon=True).start()
 
     def run(
         self,

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from ..engine.context import Context
 from ..engine.effects import Execute
-from ..kinds.scripted import Scripted
-from ..model.describing import as_text
+from ..model.types import as_text
+from ..steps.script import Scripted
 from .source import script_source
 
 RUN_DIR = "STATEMARK_RUN_DIR"

@@ -7,9 +7,9 @@ import shlex
 import sys
 from collections.abc import Mapping, Sequence
 
-from ..engine.readings import as_word
-from ..model.describing import as_text
+from ..model.readings import as_word
 from ..model.text import Absolute, Fetch, Piece, Script, Var
+from ..model.types import as_text
 
 # Shares a line with the script's own code, so that line numbers stay the author's.
 LOAD_VALUES = '. "$STATEMARK_VALUES" || exit; '

@@ -12,17 +12,17 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from ..engine.branches import branch_at
 from ..engine.context import Context
-from ..engine.events import sentence
+from ..engine.forks import branch_at
 from ..engine.render import render
+from ..engine.sentences import sentence
 from ..engine.state import Event
 from ..engine.view import view
 from ..errors import Refused
-from ..kinds.gate import RULE, Gate
 from ..model.text import Piece, Text, Value, Var
 from ..project.root import Project, project_at
 from ..scripts.commands import call
+from ..steps.gate import RULE, Gate
 from .database import Database
 from .workers import lock_if_free
 
@@ -42,7 +42,11 @@ def new_stops(root: Context, events: Sequence[Event]) -> list[Context]:
 
 def notice(context: Context) -> dict[str, Any]:
     """What `notify` gets for a stop: the run's JSON, less what scripts may have printed."""
-    run, stop, step = view(context, False, True), context.cursor.stop, context.step
+    run, stop, step = (
+        view(context, "needs_person", True),
+        context.cursor.stop,
+        context.step,
+    )
     assert stop is not None
     text = f"`{step.id}` needs a person. `statemark status {context.ticket}` says why."
     if stop["reason"] == "question":

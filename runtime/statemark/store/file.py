@@ -9,9 +9,9 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ..driving.loop import Conflict
 from ..errors import Refused
 from ..project.state_folder import make_state_folder
+from ..runner.loop import Conflict
 from .creating import create_database
 from .schema import APPLICATION_ID, FORMAT, upgrade
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ..engine.events import cut
 from ..engine.heap import Key, length
 from ..errors import Refused, did_you_mean, listing
-from ..model.statuses import STATUSES
+from ..model.workflow import STATUSES
 from .database import Database, run_number, unknown_run
 
 LONGEST_INPUT = 8_192

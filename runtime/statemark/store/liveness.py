@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
-from ..engine import fork_view
-from ..engine.branches import branch_at, leaves, table_of
+from ..engine import scheduler
 from ..engine.context import Context, Options
+from ..engine.forks import all_branches
 from ..engine.heap import Heap
 from ..errors import Refused
 from ..scripts import jobs, stopping
@@ -23,16 +23,12 @@ def status_and_steps(database: Database, run: str) -> tuple[str, list[str]]:
         return job is not None and jobs.is_active(database.jobs_folder, job)
 
     revision, root = _head(database, run)
-    state = root.state
-    steps = [branch_at(root, path).cursor.step for path in table_of(state, root.heap)]
-    if state.branches:
-        status = fork_view.status_of(root, is_active)
-    else:
-        status = root.status(is_active(state.cursor.job))
+    cursors = [root, *all_branches(root)]
+    status = scheduler.status(root, is_active)
     # Its command may have gone on and finished since the state was read.
     if status == "interrupted" and database.head(run)[0] != revision:
         return status_and_steps(database, run)
-    return status, [state.cursor.step, *steps]
+    return status, [each.cursor.step for each in cursors]
 
 
 def due(database: Database, now: float) -> Iterator[RunRow]:
@@ -49,13 +45,10 @@ def due(database: Database, now: float) -> Iterator[RunRow]:
 def _is_due(database: Database, root: Context, now: float) -> bool:
     """Whether `resume` can move the run, and no process is doing so."""
 
-    def can_move(status: str, job: str | None, wake_at: float | None) -> bool:
-        if status != "running":
-            return wake_at is not None and wake_at <= now
-        folder = database.jobs_folder
-        is_at_work = job and jobs.is_active(folder, job)
-        return not is_at_work or bool(job and stopping.overdue_orphan(folder / job))
+    def can_move(task: scheduler.Task) -> bool:
+        job, folder = task.entry.job, database.jobs_folder
+        if job and jobs.is_active(folder, job):
+            return stopping.overdue_orphan(folder / job) is not None
+        return task.kind != "serve"
 
-    places = [(each.status, each.job, each.wake_at) for each in leaves(root).values()]
-    places.append((root.cursor.status, root.cursor.job, root.wake_at))
-    return not root.state.parked and any(can_move(*each) for each in places)
+    return any(map(can_move, scheduler.tasks(root, now)))

@@ -5,20 +5,20 @@ from copy import copy
 from functools import partial
 from typing import Any
 
-from ..driving.configuring import configured, scripts_of
-from ..driving.host import Host
-from ..driving.stand_ins import keys_of, require_functions
 from ..engine.context import Context, Options
 from ..engine.heap import Heap
 from ..errors import Refused
 from ..model.workflow import Workflow
+from ..runner.host import Host
+from ..runner.options import configured, scripts_of
+from ..runner.stand_ins import keys_of, require_functions
 from .database import Database
-from .driver import StoredDriver
+from .runner import StoredRunner
 
 
 def open_run(
     machine: Any, database: Database, run: str, root: object, options: Mapping[str, Any]
-) -> StoredDriver:
+) -> StoredRunner:
     """`machine` is a generated class or an instance of one."""
     row, name = database.row(run), machine.workflow.name
     if row.workflow != name:
@@ -37,7 +37,7 @@ def open_run(
         # A copy, since the machine's other runs share the host.
         host = copy(configured(machine, options, without=kept)._host(root))
         host.scripts = {**host.scripts, **kept}
-    return StoredDriver(host, database, run)
+    return StoredRunner(host, database, run)
 
 
 def _kept(database: Database, run: str) -> Iterator[Workflow]:

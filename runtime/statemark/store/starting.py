@@ -6,14 +6,14 @@ from copy import copy
 from pathlib import Path
 from typing import Any
 
-from ..driving.host import Host
-from ..engine.advancing import advance
+from ..engine.commands import Advance
 from ..engine.heap import Heap, Key
 from ..errors import Refused, listing
 from ..model.values import complete, conform
 from ..project.root import project_at
+from ..runner.host import Host
 from .database import Database, KeyInUse
-from .driver import StoredDriver
+from .runner import StoredRunner
 
 LONGEST_KEY = 500
 
@@ -36,7 +36,7 @@ def create(
     reference: str,
     inputs: dict[str, Any],
     key: str | None,
-) -> StoredDriver:
+) -> StoredRunner:
     """The run that has this key, which is new if there was none. It has yet to be launched."""
     if key is not None:
         require_key(key)
@@ -44,63 +44,63 @@ def create(
         message = "A key is looked up in a store, and this run has none. Pass `store=`."
         raise Refused("usage", message)
     try:
-        return StoredDriver.start(host, database, reference, inputs, key)
+        return StoredRunner.start(host, database, reference, inputs, key)
     except KeyInUse as taken:
-        driver = _found(host, database, taken.run)
-        if not _is_repeated(driver, inputs):
+        runner = _found(host, database, taken.run)
+        if not _is_repeated(runner, inputs):
             new = _read(taken.inputs, taken.heap)
-            require_same_inputs(taken.run, str(key), _inputs_of(driver), new, inputs)
-        return driver
+            require_same_inputs(taken.run, str(key), _inputs_of(runner), new, inputs)
+        return runner
     except Refused as refusal:
         # The run itself may have used up a file that was its input.
         if key is not None and refusal.code == "bad-value":
             run = database.with_key(host.loader.link(reference)["name"], key)
-            if run and _is_repeated(driver := _found(host, database, run), inputs):
-                return driver
+            if run and _is_repeated(runner := _found(host, database, run), inputs):
+                return runner
         raise
 
 
-def _found(host: Host, database: Database, run: str) -> StoredDriver:
+def _found(host: Host, database: Database, run: str) -> StoredRunner:
     """In its own project, if that is another one that shares the store."""
     root = Path(database.row(run).root)
     if root != host.project.root and root.is_dir():
         host = copy(host)
         host.project = project_at(root)
-    driver = StoredDriver(host, database, run)
-    driver.was_keyed = True
-    return driver
+    runner = StoredRunner(host, database, run)
+    runner.was_keyed = True
+    return runner
 
 
-def _inputs_of(driver: StoredDriver) -> dict[str, Any]:
-    driver.refresh()  # which refuses if it has just been cleaned
-    return _read(driver.database.history(driver.run, last=1)[0]["values"], driver.heap)
+def _inputs_of(runner: StoredRunner) -> dict[str, Any]:
+    runner.refresh()  # which refuses if it has just been cleaned
+    return _read(runner.database.history(runner.run, last=1)[0]["values"], runner.heap)
 
 
-def _is_repeated(driver: StoredDriver, inputs: dict[str, Any]) -> bool:
+def _is_repeated(runner: StoredRunner, inputs: dict[str, Any]) -> bool:
     """Whether these are the run's inputs by its own version, and so with the defaults of its day."""
-    *_, bottom = driver.context.frames()
-    declared = driver.context.workflow_of(bottom).inputs
+    *_, bottom = runner.context.frames()
+    declared = runner.context.workflow_of(bottom).inputs
     try:
         whole = complete(declared, inputs, "").items()
         given = {name: conform(declared[name], each, name) for name, each in whole}
     except Refused:
         return False
-    return _spelt(given) == _spelt(_inputs_of(driver))
+    return _spelt(given) == _spelt(_inputs_of(runner))
 
 
 def _spelt(value: object) -> str:
     return json.dumps(value, sort_keys=True)  # to Python, `True` is 1
 
 
-def launch(driver: StoredDriver) -> StoredDriver:
+def launch(runner: StoredRunner) -> StoredRunner:
     """Whoever comes first takes the first steps, as the one who made the run may have died."""
     try:
-        if driver.revision == 1:
-            driver.act(advance)
+        if runner.revision == 1:
+            runner.submit(Advance())
     except Refused as refusal:
         if refusal.code != "busy":
             raise
-    return driver
+    return runner
 
 
 def require_same_inputs(

@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
-from ..driving.functions import may_go_on
 from ..errors import Refused
+from ..runner.handlers import may_go_on
 from ..scripts import locks
 
 _POLL_SECONDS = 0.05

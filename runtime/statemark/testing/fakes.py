@@ -2,32 +2,43 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from ..driving.answers import ScriptFunction, ScriptResult
-from ..driving.driver import Driver
-from ..driving.forked import Forked
-from ..driving.functions import call_stand_in
-from ..driving.handlers import ask
-from ..driving.host import Host
-from ..driving.loop import Operation
-from ..driving.performer import IN_THIS_PROCESS
-from ..engine import core
-from ..engine.advancing import advance
-from ..engine.branches import BranchContext, leaves
+from ..engine.advance import advance, wake
+from ..engine.commands import (
+    Advance,
+    ApplyAnswer,
+    BuildRequest,
+    Command,
+    Complete,
+    Edit,
+)
 from ..engine.context import Context
-from ..engine.effects import Execute, Query, Result, Work
-from ..engine.forks import at_branch, claim
+from ..engine.effects import (
+    Execute,
+    FetchRecord,
+    FindPath,
+    MakeRunDir,
+    Now,
+    Query,
+    Result,
+    Work,
+)
+from ..engine.forks import BranchContext
 from ..engine.heap import Heap, Key
-from ..engine.queries import FetchRecord, FindPath, MakeRunDir, Now
+from ..engine.scheduler import leaves
 from ..engine.state import State
-from ..engine.timing import wake
-from ..kinds.function import Function
-from ..kinds.wait import Wait
 from ..model.workflow import Workflow
+from ..runner.dispatch import Dispatcher
+from ..runner.handlers import ScriptFunction, ScriptResult, call_handler, call_stand_in
+from ..runner.host import Host
+from ..runner.jobs import IN_THIS_PROCESS
+from ..runner.local import Runner
+from ..steps.function import Function
+from ..steps.wait import Wait
 from .clock import LATE, Clock
 
 # The name of the run's folder, so that a text is the same in every simulation.
@@ -116,24 +127,27 @@ class FakeHost(Host):
         return super().answer(query)
 
 
-class FakeDriver(Driver):
+class FakeRunner(Runner):
     def __init__(self, host: FakeHost) -> None:
         super().__init__(host, State(token=RUN_FOLDER), Heap())
         host.load = self.load
         self.clock, self._is_late = host.clock, host.is_late
         # While `simulate` is at work, it says when a branch's script has its turn.
-        self.is_led = True
+        self.is_simulating = True
         self.last_asked: str | None = None  # the step, if it is in a fork
         self._orders: dict[Key, list[int]] = {}
 
-    @cached_property
-    def forked(self) -> Forked:
-        return _InTurn(self)
+    def dispatch(self, dispatcher: Dispatcher) -> None:
+        """The scripts of branches run one after another."""
+        if dispatcher.handlers or not self.context.is_forked:
+            return super().dispatch(dispatcher)
+        while not self.is_simulating and any(map(self.run_script, self.places())):
+            pass
 
     def places(self) -> Iterator[Context]:
         """The cursors that may move, in the order of the source and of the items."""
         root = self.context
-        if not root.state.branches:
+        if not root.is_forked:
             yield root
             return
         entries, known = leaves(root), self._orders
@@ -151,18 +165,18 @@ class FakeDriver(Driver):
             return False
         result = Result(None)  # that of a job whose fake raised
         if not place.cursor.job:
-            due = self._at(place, claim, lambda due, branch: IN_THIS_PROCESS)
+            due = self._execute(Advance(place.path))
             if due is None:
                 return True
             result = self._result(due, place)
-        self._at(place, core.complete, IN_THIS_PROCESS, result, has_acted=True)
+        self._execute(Complete(place.path, IN_THIS_PROCESS, result))
         return True
 
     def sleep(self) -> bool:
         """No time passes but the clock's, and only the place that is due first moves."""
         place = self.clock.jump(self.places())
         if place is not None:
-            self._at(place, _wake)
+            self._execute(Edit(_wake, place.path))
         return place is not None
 
     def call(self, place: Context, functions: Turns) -> bool:
@@ -179,24 +193,20 @@ class FakeDriver(Driver):
                 raise fake
             return fake(request, **values) if callable(fake) else fake
 
-        if asked := self._at(place, step.pose, ticket, True):
+        if asked := self._execute(BuildRequest(ticket, True)):
             request = asked.request._replace(attempt=place.cursor.attempt + 1)
-            given = ask(function, asked._replace(request=request))
-            self._at(place, step.take, ticket, given, has_acted=True)
+            given = call_handler(function, asked._replace(request=request))
+            self._execute(ApplyAnswer(ticket, given))
         return True
 
-    def _at(
-        self, place: Context, operation: Operation, *given: Any, has_acted: bool = False
-    ) -> Any:
-        if place.path:
-            operation, given = at_branch, (place.path, operation, *given)
-        return self.drive(self.carry_out(operation, *given, has_acted=has_acted))
+    def _execute(self, command: Command) -> Any:
+        return self.run_now(self.execute(command))
 
-    async def prepare(self, due: Execute) -> str:
+    async def prepare(self, due: Execute, place: Context) -> str:
         return IN_THIS_PROCESS
 
-    async def result_of(self, job: str, due: Execute) -> Result:
-        return self._result(due, self.context)
+    async def result_of(self, job: str, due: Execute, place: Context) -> Result:
+        return self._result(due, place)
 
     def _result(self, due: Execute, place: Context) -> Result:
         fake, step = self.host.stand_in(due), self.load(due.module).steps[due.step]
@@ -212,14 +222,3 @@ class FakeDriver(Driver):
 def _wake(place: Context) -> Work[None]:
     yield from wake(place)
     yield from advance(place)
-
-
-class _InTurn(Forked):
-    """Runs the scripts of branches one after another."""
-
-    driver: FakeDriver
-
-    def go_on(self, own: str | None = None) -> None:
-        driver = self.driver
-        while not driver.is_led and any(map(driver.run_script, driver.places())):
-            pass

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from ..engine.forks import MOST_AT_ONCE
-from ..kinds.call import Call
-from ..kinds.parallel import Parallel
 from ..model.workflow import DONE, FAIL, Step
+from ..steps.call import Call
+from ..steps.parallel import Parallel
 from .transitions import Transition, leaving
 
 

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from ..kinds.branch import Branch
-from ..kinds.call import Call
-from ..kinds.parallel import Parallel
 from ..model.workflow import Workflow
+from ..steps.branch import Branch
+from ..steps.call import Call
+from ..steps.parallel import Parallel
 from .fork_plans import moves_within, route_after
 from .transitions import MachineClass, Transition, leaving
 

@@ -5,16 +5,16 @@ from collections.abc import Collection, Iterator, Mapping
 from itertools import count, zip_longest
 from typing import Any
 
-from ..driving.answers import ScriptResult
 from ..engine.effects import Result
 from ..errors import Failed
-from ..kinds.function import Function
-from ..kinds.run_script import RunScript
-from ..kinds.scripted import is_transient
-from ..kinds.verified_action import VerifiedAction
-from ..kinds.wait import Wait
 from ..machine import Root
 from ..model.workflow import DONE, FAIL
+from ..runner.handlers import ScriptResult
+from ..steps.function import Function
+from ..steps.run_script import RunScript
+from ..steps.script import is_transient
+from ..steps.verified_action import VerifiedAction
+from ..steps.wait import Wait
 from .clock import LATE
 from .planning import Path
 from .simulation import Answer, Answers, Functions, Records, Scripts, simulate

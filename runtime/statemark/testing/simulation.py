@@ -3,19 +3,17 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
-from ..driving.answers import Choice, Outputs, ScriptFunction, ScriptResult
-from ..driving.handlers import as_answer
-from ..engine import core
-from ..engine.advancing import advance
+from ..engine.commands import Advance, Start
 from ..engine.context import Context
 from ..errors import Refused, did_you_mean
-from ..kinds.request_action import RequestAction
 from ..machine import Root
-from ..model.naming import output_names
+from ..model.names import output_names
 from ..model.workflow import Step, Workflow
 from ..run import AnyRun, Run
+from ..runner.handlers import Choice, Outputs, ScriptFunction, ScriptResult, as_answer
+from ..steps.request_action import RequestAction
 from .clock import LATE, Late
-from .fakes import FakeDriver, FakeHost, NoFake, Turns
+from .fakes import FakeHost, FakeRunner, NoFake, Turns
 from .transitions import MachineClass
 from .trial import Trial
 
@@ -83,25 +81,25 @@ def simulate(
     agent, person = Turns(answers), Turns(people)
     code = Turns(functions, for_none={})
     fakes = Turns(scripts)
-    driver = FakeDriver(FakeHost(machine()._host(root), fakes, records or {}, files))
-    driver.act(core.begin, machine.workflow.name, inputs or {})
-    program = driver.context.program(driver.context.call["workflow"])
+    runner = FakeRunner(FakeHost(machine()._host(root), fakes, records or {}, files))
+    runner.submit(Start(machine.workflow.name, inputs or {}))
+    program = runner.context.program(runner.context.call["workflow"])
     _check_keys("answers", agent, program, lambda step: isinstance(step, RequestAction))
     _check_keys("scripts", fakes, program, lambda step: hasattr(step, "script"))
     _check_keys("functions", code, program, lambda step: step.is_function)
     _check_keys("people", person, program, lambda step: True)
-    run: AnyRun = Run(driver)
+    run: AnyRun = Run(runner)
     trial = Trial(run, machine.workflow.name)
     try:
-        driver.act(advance)
-        if not (problem := _play(driver, agent, person, code)):
-            driver.is_led = False
+        runner.submit(Advance())
+        if not (problem := _play(runner, agent, person, code)):
+            runner.is_simulating = False
             return trial
     except NoFake as error:
         problem = str(error)
     except Refused as refusal:
         problem = (
-            f"Refused at `{driver.last_asked or run.step}` ({refusal.code}): {refusal}"
+            f"Refused at `{runner.last_asked or run.step}` ({refusal.code}): {refusal}"
         )
     raise trial.failure(problem)
 
@@ -132,7 +130,7 @@ def _check_keys(
             raise AssertionError(f"`{key}` is no step that takes `{what}`.{hint}")
 
 
-def _play(driver: FakeDriver, agent: Turns, person: Turns, code: Turns) -> str:
+def _play(runner: FakeRunner, agent: Turns, person: Turns, code: Turns) -> str:
     """Until the run rests, or else say why it does not. The first branch that can move does, as far as it can.
 
     So the items of a call take their turns of a list just as they would one by one.
@@ -140,23 +138,23 @@ def _play(driver: FakeDriver, agent: Turns, person: Turns, code: Turns) -> str:
     unanswered: set[int] = set()  # tickets, which must not take a sibling's turn
     answers = sleeps = 0
     while answers < MAX_ANSWERS and sleeps < MAX_SLEEPS:
-        for place in driver.places():
+        for place in runner.places():
             status, ticket = place.cursor.status, place.cursor.ticket
-            if driver.run_script(place):
+            if runner.run_script(place):
                 break
             if ticket in unanswered or status not in ("waiting", "needs_person"):
                 continue
-            driver.last_asked = place.cursor.step if place.path else None
+            runner.last_asked = place.cursor.step if place.path else None
             if (
-                driver.call(place, code)
+                runner.call(place, code)
                 if status == "waiting" and place.step.is_function
-                else _answer(driver, place, agent if status == "waiting" else person)
+                else _answer(runner, place, agent if status == "waiting" else person)
             ):
                 answers += 1
                 break
             unanswered.add(ticket)
         else:
-            if not driver.sleep():
+            if not runner.sleep():
                 return ""
             sleeps += 1
     if answers < MAX_ANSWERS:
@@ -164,16 +162,16 @@ def _play(driver: FakeDriver, agent: Turns, person: Turns, code: Turns) -> str:
     return f"The run still goes on after {MAX_ANSWERS:,} answers."
 
 
-def _answer(driver: FakeDriver, place: Context, turns: Turns) -> bool:
+def _answer(runner: FakeRunner, place: Context, turns: Turns) -> bool:
     given = turns.take(place.workflow.name, place.cursor.step)
     if given is None:
         return False
     if given is LATE:
         if place.wake_at is None:
             raise NoFake(f"`{place.cursor.step}` has no deadline here to be LATE for.")
-        driver.clock.give_up_on(place)
+        runner.clock.give_up_on(place)
         return False
-    run: AnyRun = Run(driver, place.cursor.ticket if place.path else None)
+    run: AnyRun = Run(runner, place.cursor.ticket if place.path else None)
     if not isinstance(given, Answer):
         names = output_names(place.step.outputs)
         read = as_answer(given, {python: name for name, python in names.items()})

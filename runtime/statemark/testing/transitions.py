@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ..engine.state import Event
-from ..kinds.call import Call
 from ..machine import Machine
 from ..model.workflow import DONE, FAIL, Step
+from ..steps.call import Call
 
 MachineClass = type[Machine[Any, Any]]
 

@@ -4,10 +4,8 @@ from collections.abc import Iterable, Sequence
 from types import EllipsisType
 from typing import Self
 
-from ..driving.forked import Place
-from ..engine.queries import Now
 from ..errors import listing
-from ..run import AnyRun
+from ..run import AnyRun, Place
 from .clock import START
 from .transitions import MachineClass, Transition, by_branch, taken, transitions
 
@@ -35,18 +33,18 @@ class Trial:
         return [
             ("" if each["workflow"] == self._workflow else f"{each['workflow']}:")
             + each["step"]
-            for each in by_branch(self.run.driver.history())
+            for each in by_branch(self.run.runner.history())
             if each["event"] == "visit"
         ]
 
     @property
     def elapsed(self) -> float:
         """The seconds that its sleeps and deadlines would have taken."""
-        return float(self.run.driver.host.answer(Now())) - START
+        return self.run.runner.now() - START
 
     def taken(self, workflow: str | None = None) -> list[Transition]:
         """The transitions taken, in order: in the tested workflow, or in a callee."""
-        moves = taken(self.run.driver.history())
+        moves = taken(self.run.runner.history())
         return [move for name, move in moves if name == (workflow or self._workflow)]
 
     def assert_path(self, *steps: str | EllipsisType) -> Self:
@@ -69,7 +67,7 @@ class Trial:
     def assert_not_visited(self, *steps: str) -> Self:
         """The run visited none of these steps."""
         __tracebackhide__ = True
-        context = self.run.driver.context
+        context = self.run.runner.context
         *_, bottom = context.frames()
         known = context.workflow_of(bottom).steps
         for step in steps:
@@ -93,7 +91,7 @@ class Trial:
         return self
 
     def _branches(self) -> list[Place]:
-        return self.run.open if self.run.driver.context.state.branches else []
+        return self.run.open if self.run.runner.context.is_forked else []
 
     def failure(self, problem: str) -> AssertionError:
         """An error that says the problem, the path so far and where the run stands."""
@@ -104,7 +102,7 @@ class Trial:
             lines += _wait(f"The branch `{each['path']}`", run.at(each.ticket))
         if not branches:
             lines += _wait("It", run)
-        if not run.driver.context.is_open:
+        if not run.runner.context.is_open:
             lines.append(f"It ended at `{run.step}`: {run.status}.")
         lines += [
             f"`{each['step']}` said: {each['text']}" for each in run.messages[-3:]

@@ -18,7 +18,7 @@ from kit import (
     workflow,
 )
 from statemark import Store
-from statemark.store.driver import StoredDriver
+from statemark.store.runner import StoredRunner
 
 HOUR = 3600
 
@@ -104,7 +104,7 @@ def test_wait_leaves_a_run_that_was_parked_meanwhile(project, monkeypatch):
     project.add("w", workflow(nap(), END))
     project.json("start", "w")
     monkeypatch.setattr(
-        "statemark.driving.sleeping.may_go_on", lambda _: project.json("park", "r1")
+        "statemark.runner.local.may_go_on", lambda _: project.json("park", "r1")
     )
     assert project.json("resume", "r1", "--wait")["status"] == "parked"
 
@@ -147,10 +147,10 @@ def test_due_is_quiet_until_a_run_is_due_and_keeps_its_owner(
 
 
 def test_a_run_that_cant_be_served_holds_up_no_other(project, clock, monkeypatch):
-    def resume(driver, real=StoredDriver.resume):
-        if driver.run == "r1":
+    def resume(runner, wait, real=StoredRunner.resume):
+        if runner.run == "r1":
             raise RuntimeError("out of luck")
-        real(driver)
+        real(runner, wait)
 
     project.add("w", workflow(nap("fail"), FAIL))
     project.json("start", "w")
@@ -158,7 +158,7 @@ def test_a_run_that_cant_be_served_holds_up_no_other(project, clock, monkeypatch
     project.json("start", "w")
     clock.now += 3 * HOUR
     monkeypatch.delenv("STATEMARK_DEBUG")
-    monkeypatch.setattr(StoredDriver, "resume", resume)
+    monkeypatch.setattr(StoredRunner, "resume", resume)
     broken, served = project.json("resume", "--due", code=1)["runs"]
     assert (broken["run"], broken["error"]["code"]) == ("r1", "internal")
     assert (served["run"], served["status"]) == ("r2", "failed")

@@ -7,22 +7,22 @@ from concurrent.futures import ProcessPoolExecutor
 from xml.etree import ElementTree
 
 import pytest
-from statemark.kinds.ask_human import AskHuman
-from statemark.kinds.branch import Branch, When
-from statemark.kinds.call import Call
-from statemark.kinds.finish import Finish
-from statemark.kinds.function import Function
-from statemark.kinds.gate import Gate, Rule
-from statemark.kinds.output import Output
-from statemark.kinds.parallel import Arm, Parallel
-from statemark.kinds.request_action import RequestAction
-from statemark.kinds.run_script import RunScript
-from statemark.kinds.set import Set
-from statemark.kinds.verified_action import VerifiedAction
-from statemark.kinds.wait import Wait
-from statemark.model.expressions import Expr
+from statemark.model.expressions import Expr, Rule
 from statemark.model.text import Goto, Script, Text
 from statemark.model.workflow import Workflow
+from statemark.steps.ask_human import AskHuman
+from statemark.steps.branch import Branch, When
+from statemark.steps.call import Call
+from statemark.steps.finish import Finish
+from statemark.steps.function import Function
+from statemark.steps.gate import Gate
+from statemark.steps.output import Output
+from statemark.steps.parallel import Arm, Parallel
+from statemark.steps.request_action import RequestAction
+from statemark.steps.run_script import RunScript
+from statemark.steps.set import Set
+from statemark.steps.verified_action import VerifiedAction
+from statemark.steps.wait import Wait
 from statemark_compiler.emit.diagram import svg
 from statemark_compiler.emit.diagram.dot import LOOKS, to_dot
 from statemark_compiler.emit.diagram.picture import CAPTIONS, NOTES, START, picture

@@ -6,8 +6,8 @@ import sys
 
 import kit
 import pytest
-from statemark.kinds.branch import Branch, When
 from statemark.model.expressions import Expr
+from statemark.steps.branch import Branch, When
 from statemark_compiler.emit.diagram.mermaid import changed_part, to_mermaid
 from test_diagrams import AWKWARD, ask, end, every_kind, looping, texts, workflow
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from statemark import Text, Var
-from statemark.engine.fences import filled
+from statemark.engine.render import filled
 
 HOLE = Var("v")
 LINES = ["```", "````", "~~~", "~~~~~ ", "  ```", "```bash", "x", "", "> ```", "- a"]

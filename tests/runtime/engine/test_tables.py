@@ -3,8 +3,7 @@
 import random
 
 from kit import END, action, gate, section, var, workflow
-from statemark.engine.heap import Heap
-from statemark.engine.tables import read_table, updated
+from statemark.engine.heap import Heap, read_table, updated
 
 
 def grown(changes):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from kit import END, FAIL, action, script, section, var, workflow
-from statemark.driving import limits
+from statemark.runner import patterns
 
 POINT = {"type": "record", "fields": {"x": "float", "y": {"type": "int", "default": 0}}}
 SMALL = {"type": "int", "min": 1, "max": 3}
@@ -66,7 +66,7 @@ def test_a_value_is_refused(project, declared, texts):
 
 
 def test_a_slow_pattern_is_cut_off(project, monkeypatch):
-    monkeypatch.setattr(limits, "PATTERN_SECONDS", 0.05)
+    monkeypatch.setattr(patterns, "PATTERN_SECONDS", 0.05)
     echo(project, {"type": "str", "pattern": "(a+)+"})
     refusal = project.json("start", "a", f"v={'a' * 50}b", code=1)
     assert "took over" in refusal["error"]["message"]

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
-from statemark.kinds.parallel import Parallel
 from statemark.model.workflow import Edge, Step, Workflow
+from statemark.steps.parallel import Parallel
 
 from .labels import join_of, key_of
 

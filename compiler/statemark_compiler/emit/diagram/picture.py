@@ -9,15 +9,15 @@ from itertools import pairwise
 from types import MappingProxyType
 from typing import Literal, NamedTuple
 
-from statemark.kinds.call import Call
-from statemark.kinds.finish import Finish
-from statemark.kinds.function import Function
-from statemark.kinds.gate import Gate
-from statemark.kinds.parallel import Parallel
-from statemark.kinds.set import Set
-from statemark.kinds.verified_action import VerifiedAction
-from statemark.kinds.wait import Wait
 from statemark.model.workflow import Edge, Step, Workflow
+from statemark.steps.call import Call
+from statemark.steps.finish import Finish
+from statemark.steps.function import Function
+from statemark.steps.gate import Gate
+from statemark.steps.parallel import Parallel
+from statemark.steps.set import Set
+from statemark.steps.verified_action import VerifiedAction
+from statemark.steps.wait import Wait
 
 from ..times import in_words, too_late
 from .choice_words import words_of
@@ -309,7 +309,7 @@ def _reasons(step: Step, edges: list[Edge], words: list[str]) -> list[str]:
                 continue  # alone it needs no words; beside another it must not vanish
             case "choice":
                 reason = "if chosen"
-            case "next" if edge.vouches:
+            case "next" if edge.is_checked:
                 reason = "passed"
             case "code":
                 reason = f"exit {codes}"

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from statemark.errors import count
-from statemark.kinds.call import Call
-from statemark.kinds.parallel import Parallel
-from statemark.kinds.verified_action import VerifiedAction
-from statemark.kinds.wait import Wait
 from statemark.model.workflow import DONE, Edge, Step, Workflow
+from statemark.steps.call import Call
+from statemark.steps.parallel import Parallel
+from statemark.steps.verified_action import VerifiedAction
+from statemark.steps.wait import Wait
 
 from ...expressions.literals import escaped, literal
 from ..diagram.choice_words import words_of
@@ -114,7 +114,7 @@ def _label(step: Step, edge: Edge) -> Iterator[str]:
             yield f"with {', '.join(edge.sets)}" if edge.sets else ""
             if isinstance(step, VerifiedAction):
                 yield "verified" if edge.target in step.verify_on else "not verified"
-        case "next" if edge.vouches:
+        case "next" if edge.is_checked:
             checked = f" on {', '.join(edge.checks)}" if edge.checks else ""
             yield f"if it passes its checks{checked}"
         case "next" if isinstance(step, Wait) and step.duration is not None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from statemark.model.naming import (
+from statemark.model.names import (
     handler_names,
     identifier,
     output_names,

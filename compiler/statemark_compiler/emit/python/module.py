@@ -4,11 +4,8 @@ from collections.abc import Mapping
 from dataclasses import MISSING, fields, replace
 from typing import Any
 
-from statemark.kinds.branch import When
-from statemark.kinds.gate import Rule
-from statemark.kinds.parallel import Arm
-from statemark.model.expressions import Constant
-from statemark.model.naming import identifier, identifiers, short_hash
+from statemark.model.expressions import Constant, Rule
+from statemark.model.names import identifier, identifiers, short_hash
 from statemark.model.text import (
     Absolute,
     EndIf,
@@ -23,6 +20,8 @@ from statemark.model.text import (
 from statemark.model.types import JSON, Type
 from statemark.model.workflow import Step, Workflow
 from statemark.project import modules
+from statemark.steps.branch import When
+from statemark.steps.parallel import Arm
 
 from ...expressions.literals import (
     RESERVED_STEPS,

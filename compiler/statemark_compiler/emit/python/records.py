@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from statemark.model.naming import TYPE_NAMES, identifier, short_hash
+from statemark.model.names import TYPE_NAMES, identifier, short_hash
 from statemark.model.types import STR, Type
 
 from ...expressions.literals import RESERVED_CLASSES, annotation, literal

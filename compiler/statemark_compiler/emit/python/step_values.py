@@ -1,6 +1,6 @@
 """The type of `step.values` at each step, in text that grows with the workflow and no faster."""
 
-from statemark.control.flow import Bits, Flow
+from statemark.model.flow import Bits, Flow
 from statemark.model.workflow import Edge, Step, Workflow
 
 from .layout import call

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import libcst as cst
 from statemark import Refused
 from statemark.errors import listing
-from statemark.model.naming import TYPE_NAMES
+from statemark.model.names import TYPE_NAMES
 from statemark.model.workflow import Workflow
 
 from ...expressions.literals import docstring, literal

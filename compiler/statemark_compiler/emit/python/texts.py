@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import chain, count
 from typing import assert_never
 
-from statemark.model.naming import identifier
+from statemark.model.names import identifier
 from statemark.model.text import (
     HOLE_NAME,
     Absolute,

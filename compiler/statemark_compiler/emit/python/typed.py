@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from statemark.model.naming import identifiers
+from statemark.model.names import identifiers
 from statemark.model.workflow import Workflow
 
 from ...expressions.literals import RESERVED_INPUTS, literal

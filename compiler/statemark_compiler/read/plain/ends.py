@@ -1,6 +1,6 @@
 """The ends that a plain workflow uses without writing them, and falls into the wrong step."""
 
-from statemark.kinds.finish import Finish
+from statemark.steps.finish import Finish
 
 from ...model import Document, Origin
 from .routes import PlainStep

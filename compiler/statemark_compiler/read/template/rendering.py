@@ -1,6 +1,9 @@
 """Running a file that has real Jinja in it."""
 
-from collections.abc import MutableMapping
+import signal
+import threading
+from collections.abc import Iterator, MutableMapping
+from contextlib import contextmanager
 from typing import Any
 
 from jinja2 import (
@@ -12,7 +15,6 @@ from jinja2 import (
     TemplateSyntaxError,
     nodes,
 )
-from statemark.driving.limits import cpu_limit
 
 from ...diagnostics import Place
 from .budget import too_much
@@ -41,7 +43,7 @@ class Rendering(BaseLoader):
 
     def render(self, source: Source, spans: list[Span]) -> Traced | None:
         try:
-            with cpu_limit(_SECONDS):
+            with _cpu_limit(_SECONDS):
                 text = self._compile(
                     source, spans, self.sandbox.make_globals(None)
                 ).render()
@@ -171,3 +173,24 @@ def _as_problem(error: Exception) -> TemplateProblem:
     return TemplateProblem(
         f"The template raised {type(error).__name__}: {str(error)[:200]}."
     )
+
+
+@contextmanager
+def _cpu_limit(seconds: float) -> Iterator[None]:
+    """Raise TimeoutError after this much processor time, where signals can be had."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not (is_main and hasattr(signal, "setitimer")):
+        yield
+        return
+
+    def expire(*_: object) -> None:
+        raise TimeoutError
+
+    # The virtual timer, because applications and test runners use the alarm.
+    previous = signal.signal(signal.SIGVTALRM, expire)
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)

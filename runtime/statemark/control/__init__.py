@@ -1,1 +1,0 @@
-"""What people do to a run, other than answer its steps."""

@@ -1,0 +1,233 @@
+"""A person's answer to a run that has stopped for one."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ..errors import Refused, bad_target, listing
+from . import blame, calls, guards
+from .abort import abort
+from .advance import advance
+from .context import Context
+from .effects import Work
+from .state import MAX_DEPTH, Binding, Stop
+from .step import current_step
+from .values import require_known_values, validate, validate_all
+from .view import stop_choices
+
+
+class Resolve(NamedTuple):
+    """A person's answer."""
+
+    ticket: int
+    choice: str
+    values: Mapping[str, Any]
+    by: str
+    note: str = ""
+    goto: str | None = None  # for `correct` and `done`, if there are several routes
+    record_only: bool = False
+
+
+def routes(context: Context, choice: str, names: list[str]) -> list[str]:
+    """Where a `correct` of these values, or a `done`, can go on to."""
+    step = context.step
+    if choice == "correct":
+        origin = blame.one_origin(context, names)
+        if "step" not in origin.binding:
+            return [context.workflow_of(origin.frame).start]
+        if blame.is_gone(context, origin):
+            message = f"The step `{origin.binding['step']}` that set it is no longer in the workflow, or its fork has changed."
+            raise Refused("misfit", f"{message} Use `rewind` instead.")
+        step = context.workflow_of(origin.frame).steps[origin.binding["step"]]
+        if blame.has_joined(step, origin):
+            step = context.workflow_of(origin.frame).steps[step.branch_of or ""]
+        if not step.waits_for:
+            # A migration may have led the step elsewhere, such as into a new gate.
+            onward = [edge.target for edge in step.exits() if edge.kind != "branch"]
+            went = origin.binding["to"]
+            return [went] if went in onward else list(dict.fromkeys(onward))
+    return [edge.target for edge in step.exits() if edge.kind in ("choice", "success")]
+
+
+def resolve(context: Context, answer: Resolve) -> Work[Refused | None]:
+    context.require_ticket(answer.ticket)
+    cursor, stop = context.cursor, context.cursor.stop
+    if stop is None:
+        whom = "the agent: answer it with `next`"
+        whom = "the application's function" if context.step.is_function else whom
+        raise Refused("not-stopped", f"This step waits for {whom}.")
+    offered = stop_choices(context)
+    if answer.choice not in offered:
+        raise bad_target(answer.choice, list(offered))
+
+    # First all that can be refused, then the changes.
+    is_routed = stop["reason"] != "question" and answer.choice in ("correct", "done")
+    if answer.goto is not None and not is_routed:
+        raise Refused("bad-target", "--goto goes only with `correct` and `done`.")
+    target = answer.choice
+    values: dict[str, Binding] = {}
+    if stop["reason"] == "question":
+        values = yield from validate_all(
+            context, offered[target], answer.values, f"`{target}`"
+        )
+        if refusal := (yield from _ask_again_if_changed(context, stop, target)):
+            return refusal
+    elif answer.choice == "done" and not cursor.undoing:
+        target, step = _route(context, answer), context.step
+        declared = step.choices[target] if step.waits_for else offered["done"]
+        values = yield from validate_all(context, declared, answer.values, "`done`")
+    elif answer.choice == "correct":
+        target = _route(context, answer)
+        values = yield from blame.corrected_values(context, answer.values, target)
+    elif (stop["reason"], answer.choice) == ("error", "retry"):
+        require_known_values(context, list(answer.values), context.workflow.types)
+        for name, value in answer.values.items():
+            values[name] = yield from validate(
+                context, name, context.workflow.types[name], value, {}, from_python=True
+            )
+    elif answer.values:
+        raise Refused("bad-value", f"`{answer.choice}` takes no values.")
+
+    context.log(
+        "resolved",
+        reason=stop["reason"],
+        choice=answer.choice,
+        by=answer.by,
+        note=answer.note,
+    )
+    cursor.messages, cursor.streak, cursor.barrier = None, 0, cursor.clock
+    context.state.had_person = True
+    note = f"A note from {answer.by}: {answer.note}" if answer.note else ""
+    if stop["reason"] == "question":
+        cursor.tolerated = None
+        context.bind(values, target)
+        context.log(
+            "passed", call=context.call["id"], checked=[*context.step.reads(), *values]
+        )
+        yield from guards.note_approved(context, list(values))
+        context.go(target, note, waived=["repeat", "row"])
+    else:
+        yield from _apply_choice(context, stop, answer, target, values, note)
+    if note and answer.choice not in ("fail", "abort"):
+        _keep_note(context, note)
+    if not answer.record_only:
+        yield from advance(context)
+    return None
+
+
+def _ask_again_if_changed(
+    context: Context, stop: Stop, target: str
+) -> Work[Refused | None]:
+    """Put the question anew if a file that it shows has changed. Giving up needs no second look.
+
+    The refusal is returned and not raised, so that the new question is saved first.
+    """
+    if context.workflow.steps[target].ends_badly:
+        return None
+    changed = yield from guards.changed_since(context, stop.get("files", {}))
+    if not changed:
+        return None
+    news = f"{listing(changed)} changed while the question waited."
+    context.cursor.feedback = f"{news} Look again before you answer."
+    yield from current_step(context).run(context)
+    return Refused("stale-ticket", f"The answer was not taken: {news}")
+
+
+def _keep_note(context: Context, note: str) -> None:
+    """Feedback is lost at a step that runs by itself, so there the note is a message."""
+    is_shown = context.step.waits_for or context.step.ends
+    if not (is_shown and note in context.cursor.feedback):
+        context.say(note)
+
+
+def _apply_choice(
+    context: Context,
+    stop: Stop,
+    answer: Resolve,
+    target: str,
+    values: dict[str, Binding],
+    note: str,
+) -> Work[None]:
+    cursor = context.cursor
+    match answer.choice:
+        case "abort":
+            yield from abort(context, answer.by, not cursor.undoing)
+        case "fail":
+            text = "\n".join(
+                filter(None, [f"Failed by {answer.by}: {stop['message']}", note])
+            )
+            calls.fail(context, text, text)
+        case "done":
+            context.bind(values, target)
+            yield from guards.note_given(context, list(values))
+            current_step(context).leave_by(context, target, note)
+        case "correct":
+            yield from blame.correct(context, list(answer.values), values, target, note)
+        case "override":
+            _go_on(context, [*(cursor.waived or []), stop["check"]])
+        case _ if stop["reason"] == "changed" and context.patched("new-approval"):
+            # The word is for the files as they are now, and not for any later content.
+            yield from guards.note_approved(
+                context, context.workflow.acted_on(context.step)
+            )
+            once_more = _once_more(context) if cursor.entered else cursor.waived
+            once_more = (
+                [*(once_more or ()), stop["check"]] if "check" in stop else once_more
+            )
+            context.go(cursor.step, note, waived=once_more)
+        case _:
+            _retry(context, stop, values, note)
+            if values and any(
+                each.holds("path") for each in context.workflow.types.values()
+            ):
+                yield from guards.note_given(context, list(values))
+
+
+def _once_more(context: Context) -> list[str]:
+    """What is waived for another try at the step. Its row keeps the approval that it had."""
+    return ["repeat", "visits", *["row"] * ("row" in (context.cursor.waived or ()))]
+
+
+def _go_on(context: Context, waived: list[str] | None) -> None:
+    """Take up the present visit where it stopped."""
+    cursor = context.cursor
+    cursor.status, cursor.stop, cursor.attempt, cursor.waived = (
+        "running",
+        None,
+        0,
+        waived,
+    )
+
+
+def _retry(context: Context, stop: Stop, values: dict[str, Binding], note: str) -> None:
+    cursor = context.cursor
+    match stop["reason"]:
+        case "rejected" | "retries-used":
+            current_step(context).retry_rejected(context, stop, note)
+        case "outcome-unknown" | "undo-failed":
+            context.go(cursor.step, note, waived=_once_more(context))
+        case "repeat" | "changed":
+            context.go(
+                cursor.step, note, waived=[*(cursor.waived or []), stop["reason"]]
+            )
+        case _:
+            if stop.get("check") == "visits":
+                context.count(cursor.step, 0)
+            elif stop.get("check") == "deadline":
+                cursor.since = None
+            elif stop.get("check") == "depth":
+                context.state.max_depth += MAX_DEPTH
+            context.bind(values, cursor.step)
+            cursor.feedback = note or cursor.feedback
+            _go_on(context, cursor.waived)
+
+
+def _route(context: Context, answer: Resolve) -> str:
+    possible = routes(context, answer.choice, list(answer.values))
+    if answer.goto is None and len(possible) > 1:
+        message = (
+            f"That step has several choices. Name one with --goto: {listing(possible)}."
+        )
+        raise Refused("bad-target", message)
+    if answer.goto is not None and answer.goto not in possible:
+        raise bad_target(answer.goto, possible)
+    return answer.goto or possible[0]

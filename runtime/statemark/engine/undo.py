@@ -1,0 +1,250 @@
+"""The list of what can be undone, and working through it.
+
+An undo is a step of the workflow that no transition leads to. It runs in the frame that its
+step left behind, and the cursor's own place is put aside meanwhile.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NotRequired, TypedDict
+
+from ..model.workflow import leads_back, successes
+from .context import Context
+from .events import item_of
+from .heap import Key
+from .state import Binding, Frame
+
+
+class Done(TypedDict):
+    """A step that has an undo, and has begun to act."""
+
+    number: int  # its place among those of the whole run, whatever their branches
+    clock: int
+    step: str
+    frame: Frame  # at its undo, with the values just after the step
+    was_approved: bool
+    is_unfinished: NotRequired[bool]  # it has not succeeded, so it is only named
+    is_closed: NotRequired[bool]  # it lies before its branch's point of no return
+    was_cut_off: NotRequired[bool]  # its undo has begun before
+
+
+def note_beginning(context: Context) -> None:
+    """The step may act from now on. Unless it succeeds or says that it failed, it is named as left."""
+    cursor = context.cursor
+    if context.step.undo is None:
+        return
+    last = cursor.undos and context.heap.get(cursor.undos)[0]
+    # An agent that is asked again goes on with the same work.
+    if not (
+        last
+        and _is_own_beginning(context, last)
+        and (last["clock"] == cursor.clock or context.step.waits_for)
+    ):
+        _add(context, is_unfinished=True)
+
+
+def note_failure(context: Context) -> None:
+    """The step says that it did nothing. That holds only if this was its first try."""
+    cursor = context.cursor
+    was_rejected = cursor.counts.get(f"retries of {cursor.step}")
+    if context.step.undo and not (cursor.attempt or cursor.losses or was_rejected):
+        _forget_beginning(context)
+
+
+def note_leaving(context: Context, target: str) -> None:
+    """A step has succeeded, unless it is an agent's choice that leads straight to a failed end."""
+    step = context.step
+    if all(edge.target != target for edge in successes(context.workflow, step)):
+        note_failure(context)
+    elif step.undo is None:
+        context.close_way_back()
+    else:
+        _forget_beginning(context)
+        _add(context, is_unfinished=False)
+
+
+def _add(context: Context, is_unfinished: bool) -> None:
+    cursor, state, step = context.cursor, context.state, context.step
+    assert step.undo is not None
+    state.undoable += 1
+    frame = Frame(
+        call=cursor.call, step=step.undo, values=cursor.values, counts={}, loop=None
+    )
+    done = Done(
+        number=state.undoable,
+        clock=cursor.clock,
+        step=step.id,
+        frame=frame,
+        was_approved=step.irreversible and state.had_person,
+    )
+    if is_unfinished:
+        done["is_unfinished"] = True
+    cursor.undos = context.link([done], cursor.undos)
+
+
+def _is_own_beginning(context: Context, done: Done) -> bool:
+    return (
+        done.get("is_unfinished", False)
+        and done["step"] == context.cursor.step
+        and context.heap.get(done["frame"]["call"])["id"] == context.call["id"]
+    )
+
+
+def _forget_beginning(context: Context) -> None:
+    """It is the newest entry, unless a workflow was started under the step."""
+    cursor, newer = context.cursor, list[Done]()
+    key = cursor.undos
+    while key is not None:
+        done, key = context.heap.get(key)
+        if _is_own_beginning(context, done):
+            cursor.undos = context.link(reversed(newer), key)
+            return
+        newer.append(done)
+
+
+def entries_of(context: Context, key: Key | None) -> list[Done]:
+    """A cursor's list, in a form that is right outside its branch too."""
+    mark = context.state.no_return_in.get(context.path, 0)
+    entries: list[Done] = context.unlink(key)
+    return [e | {"is_closed": True} if e["number"] <= mark else e for e in entries]
+
+
+def hand_up(branch: Context, parent: Context) -> None:
+    """Give the list of a branch that has ended to its parent."""
+    state, entries = branch.state, entries_of(branch, branch.cursor.undos)
+    parent.cursor.undos = parent.link(entries, parent.cursor.undos)
+    marks = state.no_return_in.items()
+    state.no_return_in = {path: mark for path, mark in marks if path != branch.path}
+
+
+def amend(
+    context: Context, frame: Frame, step: str, right: Mapping[str, Binding]
+) -> None:
+    """A person has corrected what the step set in that call, so its latest undo gets that too."""
+    heap, entries = context.heap, context.unlink(context.cursor.undos)
+    call = heap.get(frame["call"])["id"]
+    for at, done in reversed(list(enumerate(entries))):
+        if done.get("is_unfinished"):
+            continue
+        if done["step"] == step and heap.get(done["frame"]["call"])["id"] == call:
+            bindings = context.bindings_of(done["frame"])
+            own = {name: bindings.get(name, {}) | each for name, each in right.items()}
+            entries[at] = done | {
+                "frame": done["frame"] | {"values": heap.put(bindings | own)}
+            }
+            context.cursor.undos = context.link(entries)
+            return
+
+
+def waived_in_row(context: Context, target: str) -> list[str] | None:
+    """A person's approval holds for each step of a row of irreversible ones, but only once."""
+    step = context.step
+    if step.irreversible and "row" in (context.cursor.waived or ()):
+        return None if leads_back(context.workflow, step, target) else ["repeat", "row"]
+    return None
+
+
+def _is_closed(context: Context, done: Done) -> bool:
+    state = context.state
+    mark = max(state.no_return, state.no_return_in.get(context.path, 0))
+    return done.get("is_closed", False) or done["number"] <= mark
+
+
+def still_open(context: Context, entries: Iterable[Done]) -> list[Done]:
+    """Those that succeeded and lie past the last point of no return, oldest first."""
+    live = (
+        each
+        for each in entries
+        if not (each.get("is_unfinished") or _is_closed(context, each))
+    )
+    return sorted(live, key=lambda each: each["number"])
+
+
+def name_of(context: Context, done: Done) -> str:
+    """The step, with the item of each `for_each` that it was in."""
+    loops = (frame["loop"] for frame in context.frames(done["frame"]))
+    items = [item_of(context.heap, loop) for loop in loops if loop]
+    return f"`{done['step']}`" + (f" ({', '.join(reversed(items))})" if items else "")
+
+
+def names_of(context: Context, entries: Iterable[Done]) -> str:
+    return ", ".join(dict.fromkeys(name_of(context, each) for each in entries))
+
+
+def tell_of_left(context: Context, entries: Sequence[Done]) -> None:
+    """Name the steps that may have acted, and whose undo will not run."""
+    unfinished = [each for each in entries if each.get("is_unfinished")]
+    closed = (
+        each
+        for each in entries
+        if _is_closed(context, each) and not each.get("is_unfinished")
+    )
+    for name in dict.fromkeys(name_of(context, each) for each in unfinished):
+        leave(
+            context,
+            f"{name} began but did not succeed, so it is not undone. See what it did.",
+        )
+    if names := names_of(context, closed):
+        leave(
+            context, f"Not undone, as a later irreversible step has no undo: {names}."
+        )
+
+
+def leave(context: Context, remark: str) -> None:
+    """Say what stays as it is."""
+    context.say(remark)
+    context.log("left", message=remark)
+
+
+def begin(context: Context, since: int, then: list[Any]) -> bool:
+    """Undo what has succeeded after that clock. False if there is nothing.
+
+    `then` says how the cursor goes on afterwards: see `kinds.undo`.
+    """
+    cursor = context.cursor
+    entries, cursor.undos = context.split(cursor.undos, after=since)
+    tell_of_left(context, entries)
+    todo = context.link(still_open(context, entries))
+    if todo:
+        place = {
+            "frame": cursor.frame(),
+            "fork": cursor.fork,
+            "feedback": cursor.feedback,
+        }
+        cursor.undoing = {"todo": todo, "then": then, **place}
+        go_to_next(context)
+    return bool(todo)
+
+
+def go_to_next(context: Context) -> bool:
+    """False if none is left. The cursor is then where it was when it began to undo."""
+    cursor = context.cursor
+    assert cursor.undoing is not None
+    todo = cursor.undoing["todo"]
+    done: Done | None = todo and context.heap.get(todo)[0]
+    if done is None or not still_open(context, [done]):
+        put_back(context)
+        return False
+    context.switch(done["frame"])
+    context.go(cursor.step)
+    cursor.streak = 0
+    if done.get("was_cut_off"):
+        stop(context, "was cut off, or has failed before.")
+    return True
+
+
+def put_back(context: Context) -> None:
+    cursor, place = context.cursor, context.cursor.undoing
+    assert place is not None
+    context.go(cursor.step, place["feedback"])
+    context.switch(place["frame"])
+    cursor.undoing, cursor.fork, cursor.entered = None, place["fork"], True
+
+
+def stop(context: Context, what_happened: str) -> None:
+    assert context.cursor.undoing is not None
+    done = context.heap.get(context.cursor.undoing["todo"])[0]
+    message = (
+        f"The undo of {name_of(context, done)} {what_happened}\n"
+        "`retry` runs it again, `done` says that it is undone, and `abort` leaves the rest as it is."
+    )
+    context.halt(reason="undo-failed", message=message)

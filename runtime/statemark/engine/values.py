@@ -1,0 +1,229 @@
+"""A run's values: evaluating expressions over them, and validating those that come in."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ..errors import Refused, did_you_mean, listing
+from ..model.expressions import Computed, Constant, Expr
+from ..model.readings import readings
+from ..model.types import Type
+from ..model.values import (
+    MAX_SIZE,
+    Typed,
+    bad_value,
+    complete,
+    conform,
+    plain,
+    with_defaults,
+)
+from ..model.workflow import Workflow
+from . import references
+from .context import Context
+from .effects import Work
+from .heap import length
+from .state import Binding, Pin
+
+
+class ExpressionError(Exception):
+    """An expression raised, or gave a value that does not fit."""
+
+
+def evaluate(context: Context, computed: Computed) -> Any:
+    if isinstance(computed, Constant):
+        return computed.value
+    value = _call_method(computed, _arguments(context, computed))
+    is_verdict = isinstance(value, bool) and not computed.is_name
+    return decide(context, computed) if is_verdict else value
+
+
+def decide(context: Context, condition: Expr) -> bool:
+    """Whether the condition holds for the values as a script would get them."""
+    return bool(_call_method(condition, readings_of(context, condition)[0]))
+
+
+def always_holds(context: Context, rule: Expr) -> bool:
+    """Whether the rule holds in every form in which a script may get its values."""
+    return all(_call_method(rule, values) for values in readings_of(context, rule))
+
+
+def readings_of(context: Context, expr: Expr) -> list[dict[str, Any]]:
+    stored = _arguments(context, expr)
+    if not any(map(context.workflow.uses.get, stored)):  # no script gets them
+        return [stored]
+    found = readings(context.workflow, stored)
+    return found if found == [stored] or context.patched("readings") else [stored]
+
+
+def _arguments(context: Context, expr: Expr) -> dict[str, Any]:
+    arguments, bindings = {}, context.bindings
+    for name in expr.reads:
+        if name in bindings:
+            arguments[name] = for_an_expression(context, name)
+        elif name in expr.tests:  # the compiler has seen that `is_set` guards each read
+            arguments[name] = None
+        else:
+            raise ExpressionError(f"`{expr.source}` reads `{name}`, which is not set.")
+    return arguments | {f"is_set({name})": name in bindings for name in expr.tests}
+
+
+def for_a_script(context: Context, name: str) -> Any:
+    """The value. Saved output of one line comes without its line end."""
+    binding = context.bindings[name]
+    value = context.heap.get(binding["value"])
+    if binding.get("raw") and context.workflow.strict_values:
+        line = value.rstrip("\r\n")
+        return value if "\n" in line else line
+    return value
+
+
+def for_an_expression(context: Context, name: str) -> Any:
+    """The value. Saved output of any length comes without its final line ends."""
+    value = for_a_script(context, name)
+    return value.rstrip("\n") if context.bindings[name].get("raw") else value
+
+
+def _call_method(expr: Expr, values: Mapping[str, Any]) -> Any:
+    try:
+        return expr.method(*values.values()) if expr.method else values[expr.reads[0]]
+    except (ArithmeticError, LookupError, MemoryError, TypeError, ValueError) as error:
+        cause = f"{type(error).__name__}: {str(error)[:200]}"
+        raise ExpressionError(f"`{expr.source}` raised {cause}") from None
+
+
+_OF_THE_WORLD = ("path", "ref", "workflow")
+
+
+def validate_all(
+    context: Context,
+    declared: Mapping[str, Type],
+    given: Mapping[str, Any],
+    owner: str,
+    into: Workflow | None = None,
+    from_python: bool = True,
+) -> Work[dict[str, Binding]]:
+    """Every declared value, or a refusal. `into` is the workflow that will hold them."""
+    admitted = {}
+    for name, value in complete(declared, given, owner).items():
+        admitted[name] = yield from validate(
+            context, name, declared[name], value, {}, into, from_python
+        )
+    return admitted
+
+
+def validate(
+    context: Context,
+    name: str,
+    declared: Type,
+    value: object,
+    known: Mapping[str, Pin],
+    into: Workflow | None = None,
+    from_python: bool = False,
+) -> Work[Binding]:
+    """`known` are the `workflow` values that were accepted before, and keep their text."""
+    try:
+        box = [conform(declared, value, name)]
+    except Refused:
+        if not from_python:
+            raise
+        box = [conform(declared, with_defaults(declared, plain(value)), name)]
+        if not context.patched("none-is-the-default"):
+            raise
+    pins: dict[str, Pin] = {}
+    if any(
+        each.kind in _OF_THE_WORLD or each.pattern is not None
+        for each in declared.walk()
+    ):
+        folder = value.folder if isinstance(value, Typed) else "."
+        pins = yield from references.verify(
+            context, name, declared, box, folder, known, into
+        )
+    key = context.heap.put(box[0])
+    if length(key) > MAX_SIZE:
+        del context.heap.entries[key]
+        raise bad_value(name, f"larger than the limit of {MAX_SIZE >> 20} MB.")
+    return {"value": key, "pins": pins} if pins else {"value": key}
+
+
+def compute(
+    context: Context,
+    name: str,
+    declared: Type,
+    computed: Computed,
+    into: Workflow | None = None,
+) -> Work[Binding]:
+    """Evaluate an expression or take a constant, as a value of the declared type."""
+    reads = computed.reads if isinstance(computed, Expr) else ()
+    if isinstance(computed, Expr) and computed.is_name and reads[0] in context.bindings:
+        source = context.bindings[reads[0]]
+        is_as_stored = not source.get("raw") or _stays_whole(context, reads[0])
+        if is_as_stored and _always_fits(context.workflow, reads[0], declared):
+            return carried(source)
+    try:
+        value = evaluate(context, computed)
+        return (
+            yield from validate(
+                context, name, declared, value, pins_of(context, reads), into
+            )
+        )
+    except Refused as refusal:
+        origin = f"`{computed.source}`" if isinstance(computed, Expr) else "A constant"
+        raise ExpressionError(f"{origin} does not fit. {refusal}") from None
+
+
+def _stays_whole(context: Context, name: str) -> bool:
+    """Saved output of several lines, such as a patch, keeps its last line end for later scripts."""
+    leaves_the_run = context.step.ends and context.caller is None
+    if leaves_the_run or not context.workflow.strict_values:
+        return False
+    return "\n" in for_a_script(context, name)
+
+
+def _always_fits(workflow: Workflow, name: str, declared: Type) -> bool:
+    """A name has one type, but each place that sets it may put other limits on it."""
+    if not is_same(workflow.types[name], declared):
+        return False
+    if all(
+        (each.min, each.max, each.pattern) == (None, None, None)
+        and not each.tag
+        and each.scripts
+        for each in declared.walk()
+    ):
+        return True
+    tables = [workflow.inputs, *(step.outputs for step in workflow.steps.values())]
+    return all(is_same(table[name], declared) for table in tables if name in table)
+
+
+def is_same(one: Type, other: Type) -> bool:
+    """Whether a value that was admitted as one needs no second look as the other."""
+    return replace(one, default=None, help="") == replace(other, default=None, help="")
+
+
+def carried(binding: Binding) -> Binding:
+    """The value without its history, to be passed on."""
+    value: Binding = {"value": binding["value"]}
+    if "pins" in binding:
+        value["pins"] = binding["pins"]
+    if "raw" in binding:
+        value["raw"] = True
+    return value
+
+
+def pins_of(context: Context, names: tuple[str, ...]) -> dict[str, Pin]:
+    bindings = (context.bindings[name] for name in names if name in context.bindings)
+    return {
+        text: pin
+        for binding in bindings
+        for text, pin in binding.get("pins", {}).items()
+    }
+
+
+def require_known_values(
+    context: Context, names: list[str], known: Mapping[str, object]
+) -> None:
+    for name in names:
+        if name not in known:
+            hint = did_you_mean(name, known) or f" It has: {listing(known)}."
+            raise Refused(
+                "bad-value", f"`{context.workflow.name}` has no value `{name}`.{hint}"
+            )

@@ -1,0 +1,191 @@
+"""What `rewind` and `migrate` share: whether a call stack fits other versions, and moving it."""
+
+from collections.abc import Iterator, Sequence
+
+from ..engine.context import Context
+from ..engine.effects import Work
+from ..engine.state import Binding, Event, Frame, Pin
+from ..engine.values import is_same, validate
+from ..errors import Refused
+from ..model.types import Type, label
+from ..model.workflow import Workflow
+from ..steps.call import Call
+
+
+def timeline(history: Sequence[Event]) -> Iterator[Event]:
+    """The events that still count, newest first. Going back has undone the others.
+
+    Those of branches are left out, as each branch has a clock of its own.
+    """
+    undone_from = None
+    for event in (each for each in reversed(history) if "branch" not in each):
+        if undone_from is not None and event["clock"] >= undone_from:
+            continue
+        undone_from = event["to"] if event["event"] == "back" else None
+        yield event
+
+
+def require_no_fork(context: Context) -> None:
+    if context.cursor.undoing:
+        raise Refused("busy", "This run is undoing its steps. See that through first.")
+    if context.is_forked:
+        raise Refused(
+            "busy", "This run has open branches. Try again once they have joined."
+        )
+
+
+def with_new_inputs(context: Context, frame: Frame, pin: Pin) -> Work[Frame]:
+    """The frame, with the default of each input that the new version adds."""
+    workflow = context.load(context.module(pin))
+    bindings: dict[str, Binding] = context.bindings_of(frame)
+    old = context.workflow_of(frame)
+    for name, declared in workflow.inputs.items():
+        # An input that a failed step has unset stays so.
+        if name not in bindings and name not in old.inputs:
+            bindings[name] = yield from validate(
+                context, name, declared, declared.default, {}, workflow
+            )
+    for name, binding in bindings.items():
+        # A branch is asked again alone only beside the siblings that it had.
+        if "join" in binding and _arms(old, binding) != _arms(workflow, binding):
+            bindings[name] = binding.copy()
+            del bindings[name]["join"]
+    return frame | {"values": context.heap.put(bindings)}
+
+
+def _arms(workflow: Workflow, binding: Binding) -> object:
+    """What each branch sets and when it runs, in the fork that the value came from."""
+    step = workflow.steps.get(binding["step"])
+    fork = workflow.steps.get(step.branch_of or "") if step else None
+    return {
+        arm.step: (arm.sets, arm.condition and arm.condition.source)
+        for arm in getattr(fork, "branches", ())
+    }
+
+
+def call_id(context: Context, frame: Frame) -> int:
+    return int(context.heap.get(frame["call"])["id"])
+
+
+def require_person(obstacles: list[str], by: str | None, what: str) -> None:
+    if obstacles and by is None:
+        reasons = "; ".join(list(dict.fromkeys(obstacles))[:8])
+        raise Refused("needs-person", f"{what} takes a person, because {reasons}.")
+
+
+def check_move(
+    context: Context, history: Sequence[Event], frames: list[Frame], pins: list[Pin]
+) -> Work[list[str]]:
+    """Refuse a move that does not fit. Gives the reasons why it takes a person, if any."""
+    problems, obstacles = [], []
+    passes = [event for event in timeline(history) if event["event"] == "passed"]
+    for frame, pin in zip(frames, pins, strict=True):
+        old = context.workflow_of(frame)
+        if pin["name"] not in context.heap.get(pin["program"]):
+            problems.append(f"`{old.name}` is no longer called")
+            continue
+        new = context.load(context.module(pin))
+        if new is old:
+            continue
+        bindings: dict[str, Binding] = context.bindings_of(frame)
+        misfits = list(_misfits(old, new, frame["step"], bindings))
+        if not misfits:
+            misfits = yield from _forbidden_values(context, old, new, frame)
+        problems += [f"in `{old.name}`, {misfit}" for misfit in misfits]
+        own = [event for event in passes if event["call"] == call_id(context, frame)]
+        if not misfits and _skips_a_guard(old, new, frame["step"], bindings, own):
+            obstacles.append(
+                f"`{frame['step']}` in `{new.name}` now lies past a gate that this run has not passed"
+            )
+    if problems:
+        reasons = "; ".join(dict.fromkeys(problems))
+        raise Refused("misfit", f"The run does not fit the present version: {reasons}.")
+    return obstacles
+
+
+def _forbidden_values(
+    context: Context, old: Workflow, new: Workflow, frame: Frame
+) -> Work[list[str]]:
+    """What the call holds, and the new version would not have taken."""
+    problems = []
+    for name, binding in context.bindings_of(frame).items():
+        was, declared = (_declaration(each, name, binding) for each in (old, new))
+        if declared is None or (was is not None and is_same(was, declared)):
+            continue
+        value = context.heap.get(binding["value"])
+        try:
+            yield from validate(
+                context, name, declared, value, binding.get("pins", {}), new
+            )
+        except Refused as refusal:
+            problems.append(f"a value no longer fits: {refusal.message.rstrip('.')}")
+    return problems
+
+
+def _declaration(workflow: Workflow, name: str, binding: Binding) -> Type | None:
+    """The type at the place that set the value."""
+    step = workflow.steps.get(binding.get("step", ""))
+    table = step.declared() if step else workflow.inputs
+    return table.get(name) or workflow.types.get(name)
+
+
+def _misfits(
+    old: Workflow, new: Workflow, at: str, bindings: dict[str, Binding]
+) -> Iterator[str]:
+    was, step = old.steps[at], new.steps.get(at)
+    if step is None:
+        yield f"the step `{at}` is gone"
+    elif step.branch_of:
+        yield f"the step `{at}` is now a branch of `{step.branch_of}`"
+    elif step.kind != was.kind:
+        yield f"the step `{at}` was a {was.kind} and is now a {step.kind}"
+    elif isinstance(step, Call) and isinstance(was, Call):
+        if (step.workflow, step.workflow_from) != (was.workflow, was.workflow_from):
+            yield f"the step `{at}` now calls another workflow"
+        elif (step.for_each or was.for_each) and (step.for_each, step.save) != (
+            was.for_each,
+            was.save,
+        ):
+            yield f"the `for_each` of `{at}` has changed while it runs"
+    for name in bindings:
+        if name not in new.types:
+            yield f"the value `{name}` is gone"
+        elif label(new.types[name]) != label(old.types[name]):
+            yield f"`{name}` was {label(old.types[name])} and is now {label(new.types[name])}"
+    for name in new.inputs.keys() - bindings.keys() - old.inputs.keys():
+        if new.inputs[name].required:
+            yield f"there is a new input `{name}`, which has no default"
+
+
+def _skips_a_guard(
+    old: Workflow,
+    new: Workflow,
+    at: str,
+    bindings: dict[str, Binding],
+    passes: list[Event],
+) -> bool:
+    """Whether only a gate or approval that the call has not passed leads to its step."""
+    passed = {event["step"] for event in passes}
+    # A pass vouches for the values of its time, not for those that were set later.
+    current = {
+        event["step"]
+        for event in passes
+        if all(
+            bindings.get(name, {}).get("clock", 0) <= event["clock"]
+            for name in event["checked"]
+        )
+    }
+    allowed = current if _reaches(old, at, current) else passed
+    return not _reaches(new, at, allowed) and _reaches(new, at, set(new.steps))
+
+
+def _reaches(workflow: Workflow, goal: str, open_guards: set[str]) -> bool:
+    seen, pending = {workflow.start}, [workflow.start]
+    while pending:
+        step = workflow.steps[pending.pop()]
+        is_shut = step.id not in open_guards
+        for edge in step.edges():
+            if edge.target not in seen and not (edge.is_checked and is_shut):
+                seen.add(edge.target)
+                pending.append(edge.target)
+    return goal in seen

@@ -1,0 +1,102 @@
+"""Moving a run back to an earlier visit."""
+
+from collections.abc import Sequence
+
+from ..engine.advance import advance
+from ..engine.context import Context
+from ..engine.effects import Work
+from ..engine.state import Activation, Event, Frame
+from ..errors import Refused, did_you_mean
+from .fit import (
+    call_id,
+    check_move,
+    require_no_fork,
+    require_person,
+    timeline,
+    with_new_inputs,
+)
+from .versions import pins_for, restack
+
+
+def rewind(
+    context: Context, history: Sequence[Event], step: str, by: str | None
+) -> Work[None]:
+    """Go back to the latest visit of `step`, or of `workflow:step`."""
+    cursor = context.cursor
+    if cursor.status == "aborted":
+        raise Refused("ended", "This run was aborted. Start a new one.")
+    require_no_fork(context)
+    visits = [event for event in timeline(history) if event["event"] == "visit"]
+    visits = [each for each in visits if each["kind"] != "undo"]
+    visit = next(
+        (v for v in visits if step in (v["step"], f"{v['workflow']}:{v['step']}")), None
+    )
+    if visit is None:
+        hint = did_you_mean(step, {each["step"] for each in visits})
+        if any("branch" in each and each["step"] == step for each in history):
+            message = f"`{step}` ran in a branch. Rewind to the step that forked."
+            raise Refused("bad-target", message)
+        raise Refused(
+            "bad-target", f"This run has not come through a step `{step}`.{hint}"
+        )
+
+    now = {call_id(context, frame): frame for frame in context.frames()}
+    call, values = visit["frame"]
+    top: Frame = {
+        "call": call,
+        "step": visit["step"],
+        "values": values,
+        "counts": {},
+        "loop": None,
+    }
+    frames = list(context.frames(top))
+    for frame in frames:  # counts don't roll back
+        left = (
+            e["counts"]
+            for e in reversed(history)
+            if e.get("left") == call_id(context, frame) and "branch" not in e
+        )
+        present = now.get(call_id(context, frame))
+        frame["counts"] = present["counts"] if present else next(left, frame["counts"])
+
+    obstacles = []
+    if cursor.stop is not None:
+        obstacles.append("the run has stopped for a person")
+    elif visit["clock"] <= cursor.barrier:
+        obstacles.append(
+            "that goes back onto or past an irreversible step or a person's answer"
+        )
+    obstacles += (
+        f"`{each['undid']}` has been undone since, and would not be done again"
+        for each in history[history.index(visit) :]
+        if each["event"] == "undone" and each["done_at"] < visit["clock"]
+    )
+    calls: list[Activation] = [
+        context.heap.get(frame["call"]) for frame in now.values()
+    ]
+    if any(each["under"] and each["id"] >= visit["clock"] for each in calls):
+        obstacles.append("that leaves a workflow that was started under a step")
+
+    # The run may have been migrated since, and must not slip back onto the old version.
+    versions = {each["id"]: each["workflow"] for each in calls}
+    pins = pins_for(context, frames, versions)
+    obstacles += yield from check_move(
+        context, history[: history.index(visit)], frames, pins
+    )
+    require_person(obstacles, by, "Rewinding")
+
+    for index, pin in enumerate(pins):
+        frames[index] = yield from with_new_inputs(context, frames[index], pin)
+    context.log("back", to=visit["clock"], target=visit["step"], by=by, rewind=True)
+    context.switch(restack(context, frames, pins))
+    cursor.messages, context.state.result, cursor.streak, context.state.parked = (
+        None,
+        None,
+        0,
+        False,
+    )
+    if obstacles:
+        cursor.barrier = cursor.clock
+    # A person who goes back onto an irreversible step has given the word to repeat it.
+    context.go(visit["step"], waived=["repeat"] if obstacles else None)
+    yield from advance(context)

@@ -1,0 +1,145 @@
+"""Telling a renamed step from one step removed and another added."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import fields, replace
+from typing import Any
+
+from ...model.text import Goto, Text
+from ...model.workflow import Step, Workflow
+from ...steps.branch import Branch, When
+from ...steps.parallel import Parallel
+from ...steps.run_script import RunScript
+from ...steps.undo import undo_id
+from ...steps.verified_action import VerifiedAction
+from ...steps.wait import Wait
+from ..versions import substance
+
+
+def find_renames(old: Workflow, new: Workflow) -> dict[str, str]:
+    """Pairs a step that went with one that came, where one clue singles out both."""
+    renames: dict[str, str] = {}
+    for clue in (_content, _wording, _title, _neighbours):
+        before = renamed(old, renames)
+        gone = _group(
+            before, [name for name in before.steps if name not in new.steps], clue
+        )
+        came = _group(
+            new, [name for name in new.steps if name not in before.steps], clue
+        )
+        renames |= {
+            names[0]: came[key][0]
+            for key, names in gone.items()
+            if len(names) == len(came.get(key, ())) == 1
+        }
+    return renames
+
+
+def _group(
+    workflow: Workflow, names: list[str], clue: Callable[[Workflow, Step], Hashable]
+) -> dict[Hashable, list[str]]:
+    groups: dict[Hashable, list[str]] = {}
+    for name in names:
+        step = workflow.steps[name]
+        # A function step's name says which code runs, so another name is another step.
+        # An undo goes with its step.
+        if not (step.is_function or step.undoes) and (key := clue(workflow, step)):
+            groups.setdefault((step.kind, key), []).append(name)
+    return groups
+
+
+def _content(_: Workflow, step: Step) -> Hashable:
+    """All but its name and where it leads."""
+    anonymous = _retarget(replace(step, undo=None), lambda _: "")
+    return repr([substance(anonymous), substance(anonymous.text)])
+
+
+def _wording(workflow: Workflow, step: Step) -> Hashable:
+    return _content(workflow, step), *step.targets()
+
+
+def _title(_: Workflow, step: Step) -> Hashable:
+    return step.title
+
+
+def _neighbours(workflow: Workflow, step: Step) -> Hashable:
+    """Its place in the graph, which counts only along with a shared first line."""
+    lines = (getattr(step, "script", None) or step.text).lines
+    if step.branch_of:  # its siblings begin with the same text
+        shared = workflow.steps[step.branch_of].text.lines
+        lines = tuple(line for line in lines if line and line not in shared)
+    first_line = lines[:1]
+    sources = frozenset(
+        name
+        for name, other in workflow.steps.items()
+        if name != step.id and step.id in other.targets()
+    )
+    return first_line and (
+        repr(first_line),
+        sources,
+        frozenset(step.targets()) - {step.id},
+    )
+
+
+def renamed(workflow: Workflow, renames: Mapping[str, str]) -> Workflow:
+    """The workflow as it would be if only these steps had been renamed."""
+    if not renames:
+        return workflow
+    undos = ((workflow.steps[was].undo, now) for was, now in renames.items())
+    renames = {**renames, **{undo: undo_id(now) for undo, now in undos if undo}}
+    steps = [
+        _retarget(step, lambda name: renames.get(name, name))
+        for step in workflow.steps.values()
+    ]
+    return replace(
+        workflow,
+        start=renames.get(workflow.start, workflow.start),
+        steps={step.id: step for step in steps},
+    )
+
+
+def is_route(key: str) -> bool:
+    """Whether a step's field names another step."""
+    return key in ("next", "otherwise", "when") or key.startswith("goto_on_")
+
+
+def _retarget(step: Step, rename: Callable[[str], str]) -> Step:
+    step = replace(
+        step,
+        undo=step.undo and rename(step.undo),
+        undoes=step.undoes and rename(step.undoes),
+    )
+    if step.branch_of:  # its exits are no steps, whichever have those names
+        return replace(step, id=rename(step.id), branch_of=rename(step.branch_of))
+
+    def piece(each: Any) -> Any:
+        if isinstance(each, tuple):
+            return tuple(map(piece, each))
+        return (
+            replace(each, target=rename(each.target))
+            if isinstance(each, Goto)
+            else each
+        )
+
+    values = {each.name: getattr(step, each.name) for each in fields(step)}
+    changes: dict[str, Any] = {
+        key: rename(value)
+        for key, value in values.items()
+        if is_route(key) and isinstance(value, str)
+    }
+    if isinstance(step, Branch):
+        changes["when"] = tuple(
+            When(arm.condition, rename(arm.goto)) for arm in step.when
+        )
+    if isinstance(step, Parallel):
+        changes["branches"] = tuple(
+            arm._replace(step=rename(arm.step)) for arm in step.branches
+        )
+    if isinstance(step, VerifiedAction):
+        changes["verify_on"] = tuple(map(rename, step.verify_on))
+    if isinstance(step, RunScript | Wait):
+        changes["goto_on_code"] = {
+            code: rename(target) for code, target in step.goto_on_code.items()
+        }
+    return replace(
+        step, id=rename(step.id), text=Text(*map(piece, step.text.lines)), **changes
+    )

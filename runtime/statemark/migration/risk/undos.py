@@ -1,0 +1,213 @@
+"""New ways to a failure that runs the undo of an irreversible step."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
+
+from ...model.flow import Bits, Flow
+from ...model.workflow import Edge, Step, successes
+from ...steps.branch import Branch
+from ...steps.call import Call
+from ...steps.parallel import Parallel
+from .content import differs
+from .feeding import FAILS, SUCCEEDS, Feeding, Goal, Version
+from .guards import Risk
+from .renames import is_route
+
+Way = tuple[str, str, str]  # the occasion, an exit code, and the next step that decides
+_FAILURE = ("failure", "", FAILS)
+# Not the step's own doing: a failure is certain after it, or possible after its success.
+_ALWAYS, _ONWARD = ("always", "", FAILS), ("onward", "", FAILS)
+_GOOD = ("success", "next")
+_NO_BEARING = ("title", "text", "retry_delay", "every", "undo", "model", "tools")
+
+
+def undo_risks(feeding: Feeding) -> Iterator[tuple[str, Risk]]:
+    """Each risk, with the name of its workflow."""
+    bits = Bits()
+    old, new = (_Undos(program, bits) for program in feeding.programs)
+    if not new.names:
+        return
+    inherited = new.inherited()
+    for name in (each for each in new.program if each in old.program):
+        # A call answers for what its callee newly inherits, so both versions get the same.
+        before, after = (each.ways(name, inherited[name]) for each in (old, new))
+        were, steps = (each.program[name].workflow.steps for each in (old, new))
+        for step in (steps[each] for each in after):
+            known, was = before.get(step.id, {}), were.get(step.id)
+            changed = _changed_keys(was, step) if was else ()
+            for way, undos in after[step.id].items():
+                if way in (_ALWAYS, _ONWARD):
+                    is_rerouted = was and was.targets() != step.targets()
+                    undos *= bool(
+                        was
+                        and (is_rerouted or changed)
+                        and not {way, _ALWAYS} & {*known}
+                    )
+                elif new.cannot_fail(name, step) and way[0] == "failure":
+                    continue
+                elif not changed:
+                    undos &= ~(known.get(way, 0) | known.get((*way[:2], FAILS), 0))
+                if undos:
+                    undone = new.first_of(undos).seen_from(name)
+                    reason = (
+                        f"`{step.id}` has a new way to a failure that undoes {undone}"
+                    )
+                    causes = _causes(old.program[name], new.program[name], step.id)
+                    yield name, Risk(step.id, reason, causes=(*changed, *causes))
+                    break
+
+
+def _changed_keys(old: Step, new: Step) -> tuple[str, ...]:
+    """Those, apart from its routes, that bear on which way the step takes."""
+    if type(old) is not type(new):
+        return ("kind",)
+    if isinstance(old, Branch) and isinstance(new, Branch):
+        tests = ([arm.condition for arm in each.when] for each in (old, new))
+        if differs(*tests):
+            return ("order", *(f"to {arm.goto}" for arm in new.when))
+    keys = (each.name for each in fields(new) if each.name not in _NO_BEARING)
+    return tuple(
+        key
+        for key in keys
+        if not is_route(key) and differs(getattr(old, key), getattr(new, key))
+    )
+
+
+def _causes(old: Version, new: Version, step: str) -> list[str]:
+    before = old.ways.get(step, {})
+    ways = new.ways[step].items() if before else ()
+    return [f"to {to}" for occasion, to in ways if before.get(occasion) != to]
+
+
+class _Undos:
+    """In one version of a program, which irreversible steps a failure would undo, as bit sets."""
+
+    def __init__(self, program: Mapping[str, Version], bits: Bits) -> None:
+        self.program, self.names = program, dict[int, Goal]()
+        # What each step leaves to be undone, with its callees and branches.
+        self.left: dict[str, dict[str, int]] = {}
+        for name, version in program.items():
+            self.left[name] = dict.fromkeys(version.workflow.steps, 0)
+            for step in version.workflow.steps.values():
+                if step.undo and (
+                    step.irreversible or "whole" in version.feeders.holds
+                ):
+                    bit = self.left[name][step.id] = bits.of([f"{name} {step.id}"])
+                    self.names[bit] = Goal(name, f"the irreversible step `{step.id}`")
+        while self.names and self._gather():
+            pass
+
+    def _gather(self) -> bool:
+        """Hand each callee's and branch's undos one level up. False once nothing is new."""
+        grew = False
+        for name, version in self.program.items():
+            own = self.left[name]
+            for step in version.workflow.steps.values():
+                owner = step.branch_of or step.id
+                parts = [own[step.id]]
+                for callee in version.callees.get(step.id, ()):
+                    parts += self.left[callee.name].values()
+                for each in parts:
+                    grew |= bool(each & ~(own[step.id] & own[owner]))
+                    own[step.id] |= each
+                    own[owner] |= each
+        return grew
+
+    def first_of(self, undos: int) -> Goal:
+        return next(goal for bit, goal in self.names.items() if bit & undos)
+
+    def cannot_fail(self, name: str, step: Step) -> bool:
+        callees = self.program[name].callees.get(step.id, ()) if step.callee else ()
+        return any(
+            each.workflow.start not in each.leading_to([FAILS]) for each in callees
+        )
+
+    def inherited(self) -> dict[str, int]:
+        """For each workflow, what its failure would undo in its callers."""
+        found, pending = dict.fromkeys(self.program, 0), list(self.program)
+        while pending:
+            name = pending.pop()
+            for step, ways in self.ways(name, found[name]).items():
+                for callee in self.program[name].callees.get(step, ()):
+                    for (kind, _, _), undos in ways.items():
+                        if kind == "failure" and undos & ~found[callee.name]:
+                            found[callee.name] |= undos
+                            pending.append(callee.name)
+        return found
+
+    def ways(self, name: str, inherited: int) -> dict[str, dict[Way, int]]:
+        """For each step, its ways towards a failure, and what each of them would undo."""
+        version, left = self.program[name], self.left[name]
+        workflow = version.workflow
+
+        def carry(step: Step, edge: Edge, undos: int) -> int:
+            if not (left[step.id] or step.irreversible):
+                return undos
+            if edge not in successes(workflow, step):
+                return undos
+            is_final = step.irreversible and not (step.undo or left[step.id])
+            return 0 if is_final else undos | left[step.id]
+
+        pending = Flow(workflow, inherited, carry).facts
+        succeeding = version.leading_to([SUCCEEDS])
+        doomed = version.leading_to([FAILS]).keys() - succeeding.keys()
+        found: dict[str, dict[Way, int]] = {}
+        for step in (workflow.steps[each] for each in pending):
+            undos = pending[step.id]
+            if step.branch_of or not (undos or left[step.id]):
+                continue
+            if step.id in doomed:
+                found[step.id] = {_ALWAYS: undos | left[step.id]}
+                continue
+            ways = found[step.id] = {}
+            for way in _ways_down(version, step.id, doomed):
+                is_done = way[0] in ("success", "choice") and way[2] != FAILS
+                ways[way] = undos | (left[step.id] if is_done else 0)
+            has_parts = isinstance(step, Parallel) or (
+                isinstance(step, Call) and step.for_each
+            )
+            if has_parts and ("failure", "") in version.ways[step.id]:
+                # One part's failure undoes the parts that succeeded, whatever the route.
+                ways[_FAILURE] = ways.get(_FAILURE, 0) | left[step.id]
+            for arm in step.branches if isinstance(step, Parallel) else ():
+                found[arm.step] = {
+                    way: each for way, each in ways.items() if way[0] == "failure"
+                }
+        ahead = version.leading_to(
+            each
+            for each, ways in found.items()
+            if ways and not self.cannot_fail(name, workflow.steps[each])
+        )
+        for each, ways in found.items():
+            routes = version.ways[each].items()
+            if any(kind in _GOOD and to in ahead for (kind, _), to in routes):
+                ways[_ONWARD] = pending[each] | left[each]
+        return found
+
+
+def _ways_down(version: Version, step: str, doomed: set[str]) -> Iterator[Way]:
+    """The ways that can end in a failure without coming back to the step or its success."""
+
+    def deciding(target: str) -> str:
+        seen = set()
+        while target not in doomed and target not in seen:
+            seen.add(target)
+            onward = {*version.ways.get(target, {}).values()}
+            target = onward.pop() if len(onward) == 1 else target
+        return FAILS if target in doomed else target
+
+    ways = {occasion: deciding(to) for occasion, to in version.ways[step].items()}
+    if len({*ways.values()}) < 2:
+        return
+    avoided = {
+        step,
+        *(to for (kind, _), to in ways.items() if kind in _GOOD),
+    }
+    for (kind, label), target in ways.items():
+        pending, seen = [target], avoided - {FAILS}
+        while pending and FAILS not in seen:
+            if (here := pending.pop()) not in seen:
+                seen.add(here)
+                pending += version.ways.get(here, {}).values()
+        if FAILS in seen:
+            yield kind, label if kind == "code" else "", target

@@ -1,0 +1,262 @@
+"""Performing the scheduler's tasks on this machine.
+
+Only the dispatcher's own thread changes the run. In a fork, scripts run side by side under
+supervisors, and an application's functions in threads. An unforked run has nothing to
+overlap with, so its work is done in the caller's thread.
+"""
+
+from collections.abc import Callable, Coroutine, Generator, Mapping
+from contextlib import suppress
+from contextvars import copy_context
+from queue import Empty, SimpleQueue
+from threading import Thread
+from types import coroutine
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..engine import scheduler
+from ..engine.commands import Advance, Complete, Wake
+from ..engine.context import Context
+from ..engine.effects import Execute, HandlerCall, HandlerResult
+from ..engine.scheduler import TASK_ORDER, Task, TaskKind
+from ..errors import Refused
+from .handlers import Handler, call_handler, handler_for, may_go_on, raised
+from .loop import RetryPolicy
+
+if TYPE_CHECKING:
+    from .local import Runner
+
+_POLL_SECONDS = 0.05
+# It yields each function that may block, and is sent what that returned.
+_Worker = Coroutine[Any, Any, None]
+
+
+class Handlers(NamedTuple):
+    """An application's handlers, and how they are to be used."""
+
+    own: object
+    callees: Mapping[str, object]
+    policy: RetryPolicy
+    most_at_once: int | None
+
+
+@coroutine
+def _blocking(work: Callable[[], Any]) -> Generator[Callable[[], Any], Any, Any]:
+    """In a worker: do this while the other branches go on."""
+    return (yield work)
+
+
+class Dispatcher:
+    """`own` is the branch that the caller has answered, and so waits for."""
+
+    def __init__(
+        self,
+        runner: "Runner",
+        own: str | None = None,
+        handlers: Handlers | None = None,
+        until_joined: bool = False,
+    ) -> None:
+        self.runner, self.own, self.handlers = runner, own, handlers
+        self.until_joined = until_joined
+        self.workers: dict[_Worker, Task] = {}
+        self.errors: list[BaseException] = []  # after the first, nothing new begins
+        self.unserved: dict[int, Refused] = {}  # by ticket: these hold up no sibling
+        self._news: SimpleQueue[Callable[[], None]] = SimpleQueue()
+
+    def run(self) -> None:
+        try:
+            while (pause := self._take_turn()) is not None:
+                with suppress(Empty):
+                    self._news.get(timeout=pause)()
+                    while True:
+                        self._news.get_nowait()()
+        except KeyboardInterrupt:
+            self.runner.jobs.interrupt()
+            raise
+        finally:
+            for worker in self.workers:
+                worker.close()
+        waiting = {each.entry.ticket for each in scheduler.tasks(self.runner.context)}
+        unserved = [why for ticket, why in self.unserved.items() if ticket in waiting]
+        for error in (*self.errors, *unserved):
+            raise error
+
+    def _take_turn(self) -> float | None:
+        """Gives how long to wait for news before the next turn, or None if this was the last."""
+        with self.runner.lock:
+            self.runner.refresh()
+            try:
+                has_served = [self.perform(kind) for kind in TASK_ORDER][-1]
+            except Exception as error:  # noqa: BLE001 - `run` raises it
+                self.errors.append(error)
+                has_served = False
+            if has_served:
+                return 0
+            return _POLL_SECONDS if self.workers or self.has_more() else None
+
+    def can_perform(self, task: Task) -> bool:
+        return True
+
+    def has_more(self) -> bool:
+        """Whether the caller is to wait for a cursor that is running."""
+        root = self.runner.context
+        running = [each.path for each in scheduler.tasks(root) if each.kind != "serve"]
+        return bool(running and self.may_go_on()) and (
+            self.handlers is not None
+            or not scheduler.is_callers_turn(root, self.own, running)
+        )
+
+    def may_go_on(self) -> bool:
+        root = self.runner.context
+        is_over = not root.is_forked and (self.until_joined or self.workers)
+        return not (is_over or self.errors or root.state.parked) and may_go_on()
+
+    def perform(self, kind: TaskKind) -> bool:
+        """Do or begin each task of this kind. Says whether there was one to serve."""
+        tried: set[Task] = set()
+        has_served = False
+        while self.may_go_on() and (task := self._next(kind, tried)):
+            match kind:
+                case "collect":
+                    self._collect(task)
+                case "wake":
+                    self._execute(Wake(task.path))
+                case "advance":
+                    self._advance(task)
+                case "serve":
+                    has_served |= self._serve(task)
+        return has_served
+
+    def _next(self, kind: TaskKind, tried: set[Task]) -> Task | None:
+        """The scheduler is asked anew each time, as a task may have moved any branch."""
+        runner, busy = self.runner, {each.path for each in self.workers.values()}
+        if kind == "serve" and not self._has_room_to_serve():
+            return None
+        now = runner.now() if kind in ("wake", "serve") else None
+        for task in scheduler.tasks(runner.context, now):
+            if task.kind != kind or task in tried or not self.can_perform(task):
+                continue
+            tried.add(task)
+            if kind == "collect" and runner.is_active(task.entry.job):
+                runner.jobs.enforce_timeout(task.entry.job or "")
+            elif kind == "wake" or task.path not in busy:
+                return task
+        return None
+
+    def _execute(self, command: Advance | Complete | Wake) -> Any:
+        return self.runner.run_now(self.runner.execute(command))
+
+    # Scripts
+
+    def _collect(self, task: Task) -> None:
+        job = task.entry.job or ""
+        result = self.runner.jobs.collect(job, self.runner.cursor_at(task.path))
+        # A long output is read only now, and another command may have been quicker.
+        with suppress(FileNotFoundError):
+            self._execute(Complete(task.path, job, result))
+
+    def _advance(self, task: Task) -> None:
+        due = self._execute(Advance(task.path))
+        if not (task.path and due):
+            return
+        place = self.runner.cursor_at(task.path)
+        job = place.cursor.job or ""
+        if self.runner.host.stand_in(due):
+            self._begin(self._call_stand_in(job, due, place), task)
+        else:
+            self.runner.jobs.start(job, due, lambda: self._news.put(lambda: None))
+
+    async def _call_stand_in(self, job: str, due: Execute, place: Context) -> None:
+        runner = self.runner
+        runner.at_work.add(place.path)
+        try:
+            result, error = await _blocking(
+                lambda: runner.jobs.perform(job, due, place)
+            )
+        finally:
+            runner.at_work.discard(place.path)
+        self.errors += filter(None, [error])
+        if result is not None:
+            await runner.execute(Complete(place.path, job, result))
+
+    # Handlers
+
+    def _has_room_to_serve(self) -> bool:
+        serving = sum(each.kind == "serve" for each in self.workers.values())
+        return self.handlers is not None and serving != self.handlers.most_at_once
+
+    def _serve(self, task: Task) -> bool:
+        if task.entry.ticket in self.unserved:
+            return False
+        place = self.runner.cursor_at(task.path)
+        try:
+            handler = self.handler_at(place)
+        except Refused as refusal:
+            self.unserved[task.entry.ticket] = refusal
+            return False
+        self._begin(self._serve_step(place, handler), task)
+        return True
+
+    def handler_at(self, place: Context) -> Handler:
+        assert self.handlers is not None
+        own = self.handlers.callees.get(place.workflow.name, self.handlers.own)
+        return handler_for(own, place.workflow, place.cursor.step)
+
+    async def _serve_step(self, place: Context, handler: Handler) -> None:
+        async def call_once(call: HandlerCall) -> HandlerResult | None:
+            self.runner.at_work.add(place.path)
+            try:
+                result: HandlerResult | None = await _blocking(
+                    lambda: (
+                        call_handler(handler, call) if may_go_on(call.delay) else None
+                    )
+                )
+            except Exception as error:  # noqa: BLE001 - `run` raises it
+                if place.path:
+                    error.add_note(f"statemark: in the branch `{place.path}`.")
+                self.errors.append(error)
+                return raised(error)
+            finally:
+                self.runner.at_work.discard(place.path)
+            return result
+
+        assert self.handlers is not None
+        await self.runner.serve_step(place, call_once, self.handlers.policy)
+
+    # Workers
+
+    def _begin(self, worker: _Worker, task: Task) -> None:
+        self.workers[worker] = task
+        self._resume(worker, None, None)
+
+    def _resume(self, worker: _Worker, value: Any, error: BaseException | None) -> None:
+        """Take a worker to its next blocking call, or to its end."""
+
+        async def step() -> Any:
+            with suppress(StopIteration):
+                return worker.throw(error) if error else worker.send(value)
+            return None
+
+        with self.runner.lock:
+            try:
+                work = self.runner.run_now(step())
+            except Exception as failure:  # noqa: BLE001 - `run` raises it
+                work = None
+                # These two mean that someone else has moved the run, which is no fault.
+                code = failure.code if isinstance(failure, Refused) else None
+                if code not in ("stale-ticket", "parked"):
+                    self.errors.append(failure)
+        if work is None:
+            del self.workers[worker]
+        elif self.workers[worker].path:
+            arguments = self._block, worker, work
+            Thread(target=copy_context().run, args=arguments, daemon=True).start()
+        else:
+            self._block(worker, work)
+
+    def _block(self, worker: _Worker, work: Callable[[], Any]) -> None:
+        value, error = None, None
+        try:
+            value = work()
+        except BaseException as failure:  # noqa: BLE001 - the worker gets it
+            error = failure
+        self._news.put(lambda: self._resume(worker, value, error))

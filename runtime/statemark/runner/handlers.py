@@ -1,0 +1,264 @@
+"""Calling an application's code: its handlers, and its functions in place of scripts."""
+
+import json
+import time
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
+from contextvars import ContextVar
+from copy import deepcopy
+from inspect import getattr_static, iscoroutinefunction, signature
+from threading import Event
+from typing import (
+    Any,
+    ClassVar,
+    NamedTuple,
+    Protocol,
+    TypeAlias,
+    TypeVar,
+    dataclass_transform,
+)
+
+from ..engine.effects import Execute, HandlerCall, HandlerResult, Request, Result
+from ..errors import Failed, NeedsArun, Refused, Transient
+from ..model.names import handler_names, parameter_names
+from ..model.values import plain
+from ..model.workflow import Workflow
+
+_Answer = TypeVar("_Answer")
+# What a handler returns. Only `arun` can wait for an answer.
+Reply: TypeAlias = _Answer | Awaitable[_Answer]
+Handler = Callable[[Request], Any]
+
+
+@dataclass_transform(kw_only_default=True)
+class Outputs:
+    """What a function step gives back. A generated module has a subclass for each."""
+
+    def __init__(self, **outputs: object) -> None:
+        vars(self).update(outputs)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+
+
+class Choice(Outputs):
+    """An answer that carries outputs. A generated module has a subclass for each."""
+
+    choice: ClassVar[str]
+
+    def __init_subclass__(cls, choice: str | None = None) -> None:
+        if choice is not None:
+            cls.choice = choice
+
+
+class ScriptResult(NamedTuple):
+    """What a function gives back in place of a script. None stands for `ScriptResult()`."""
+
+    code: int = 0
+    stdout: str = ""
+    stderr: str = ""
+    outputs: Mapping[str, Any] | None = None
+
+
+ScriptFunction = Callable[[Mapping[str, Any]], Reply[ScriptResult | int | None]]
+FetchFunction = Callable[[str], object]
+
+
+class Task(Protocol):
+    """The task that awaits `arun`, as the run's own thread sees it."""
+
+    cancelled: Event
+
+    def wait_for(self, awaitable: Awaitable[Any]) -> Any: ...
+
+
+arun_task: ContextVar[Task | None] = ContextVar("arun_task", default=None)
+
+
+def may_go_on(after: float = 0) -> bool:
+    """Wait that many seconds. False, at once, if the run's task is cancelled."""
+    if task := arun_task.get():
+        return not task.cancelled.wait(after)
+    if after:
+        time.sleep(after)
+    return True
+
+
+def require_callable_here(function: Callable[..., object]) -> None:
+    """Refuse an `async` function outside `arun`, before the run records that it was called."""
+    if arun_task.get() is None and any(
+        map(iscoroutinefunction, (function, type(function).__call__))
+    ):
+        raise NeedsArun
+
+
+def settle(returned: Any) -> Any:
+    """The result of an application's function, which may have been a coroutine."""
+    if not isinstance(returned, Awaitable):
+        return returned
+    if task := arun_task.get():
+        return task.wait_for(returned)
+    getattr(returned, "close", lambda: None)()
+    raise NeedsArun
+
+
+def call_stand_in(
+    function: ScriptFunction, effect: Execute, irreversible: bool
+) -> Result:
+    try:
+        given = settle(function(effect.values))
+    except Transient as error:
+        # Nobody knows how far an irreversible one came before it gave up.
+        return Result(None) if irreversible else Result(75, stderr=str(error))
+    if not isinstance(given, ScriptResult | int | None):
+        raise TypeError(
+            f"The function in place of `{effect.step}` must return a ScriptResult,"
+            f" an exit code, a bool or None. It returned {given!r:.200}."
+        )
+    result = given if isinstance(given, ScriptResult) else ScriptResult(given or 0)
+    if isinstance(given, bool):
+        # A gate that returned False would otherwise pass, as exit 0.
+        result = ScriptResult(0 if given else 1)
+    return Result(
+        result.code,
+        result.stdout,
+        result.stderr,
+        json.dumps(plain(dict(result.outputs or {}))),
+    )
+
+
+def as_answer(returned: object, outputs: Mapping[str, str]) -> HandlerResult:
+    """What a handler returned: a choice's name, a `Choice`, or JSON in the step's schema."""
+    if isinstance(returned, str) and returned.lstrip().startswith("{"):
+        with suppress(ValueError, RecursionError):
+            returned = json.loads(returned)
+    match plain(returned):
+        case str(choice):
+            return HandlerResult(choice)
+        case Choice(choice=choice):
+            return HandlerResult(
+                choice,
+                {
+                    outputs.get(key, key): plain(each)
+                    for key, each in vars(returned).items()
+                },
+            )
+        case {"choice": str(choice), **rest} if rest.keys() <= {
+            "outputs"
+        } and isinstance(given := rest.get("outputs") or {}, Mapping):
+            return HandlerResult(choice, given, follows_schema=True)
+    problem = f'The answer must be a choice, or {{"choice": …, "outputs": {{…}}}}. It was {returned!r:.200}.'
+    return HandlerResult(failure="malformed", problem=problem)
+
+
+def as_result(returned: object, outputs: Mapping[str, str]) -> HandlerResult:
+    """What a function step's handler returned: its `Outputs`, a mapping of them, or None."""
+    if isinstance(returned, Outputs) and not isinstance(returned, Choice):
+        returned = {outputs.get(key, key): each for key, each in vars(returned).items()}
+    if isinstance(given := plain(returned), Mapping | None):
+        return HandlerResult(outputs=dict(given or {}))
+    wanted = "its outputs, as the step's result class or a dict" if outputs else "None"
+    problem = (
+        f"It must return {wanted}, or raise `Failed`. It returned {returned!r:.200}."
+    )
+    return HandlerResult(failure="malformed", problem=problem)
+
+
+def _call(function: Callable[..., object], effect: HandlerCall) -> HandlerResult:
+    request, keywords = effect.request, effect.keywords or {}
+    # A copy, so that a function that changes a list is given the same one when tried again.
+    values = deepcopy(request.values)
+    given = {keywords[name]: value for name, value in values.items()}
+    try:
+        returned = settle(function(request._replace(values=values), **given))
+    except Failed as error:
+        return HandlerResult(
+            failure="failed", problem=str(error) or "no reason was given."
+        )
+    return as_result(returned, effect.outputs)
+
+
+def call_handler(handler: Handler, effect: HandlerCall) -> HandlerResult:
+    """What the handler raises is left to the caller, but for `Transient` and a function's `Failed`."""
+    try:
+        if effect.keywords is not None:
+            return _call(handler, effect)
+        return as_answer(settle(handler(effect.request)), effect.outputs)
+    except Transient as error:
+        return HandlerResult(
+            failure="transient", problem=str(error) or "a transient failure."
+        )
+
+
+def raised(error: Exception) -> HandlerResult:
+    return HandlerResult(
+        failure="raised", problem=f"its handler raised {error!r:.300}."
+    )
+
+
+def _is_declaration(method: object) -> bool:
+    """Whether it is a method of a generated `Protocol`, as a subclass inherits it.
+
+    Such a method does nothing and returns None, which a function step takes for success.
+    """
+    machine = getattr(method, "__globals__", {}).get("MACHINE")
+    if not isinstance(machine, type):
+        return False
+    owner = getattr(method, "__qualname__", "").partition(".")[0]
+    return (
+        owner == f"{machine.__name__}Handlers"
+        and method.__module__ == machine.__module__
+    )
+
+
+def methods_of(handlers: object) -> list[str]:
+    """The names under which it may have a handler."""
+    return [
+        name
+        for name in dir(handlers)
+        if not name.startswith("_")
+        and not _is_declaration(getattr_static(handlers, name, None))
+    ]
+
+
+def mismatch(function: Callable[..., object], keywords: Iterable[str]) -> str | None:
+    """Why it can't be called with a request and these keywords."""
+    try:
+        # A decorator may supply some of the parameters of what it wraps.
+        parameters = signature(function, follow_wrapped=False)
+    except (TypeError, ValueError):  # a built-in may have no signature
+        return None
+    try:
+        parameters.bind(None, **dict.fromkeys(keywords))
+    except TypeError as error:
+        return str(error)
+    return None
+
+
+class AgentsOnly:
+    """Handlers that have a method of any name, none of which is an application's function."""
+
+
+def handler_for(handlers: object, workflow: Workflow, step: str) -> Handler:
+    method = handler_names(workflow)[step]
+    handler: Handler | None = getattr(handlers, method, None)
+    needs = f"Step `{step}` of `{workflow.name}` needs a handler method"
+    is_impostor = isinstance(handlers, AgentsOnly) and workflow.steps[step].is_function
+    if is_impostor or not callable(handler) or _is_declaration(handler):
+        raise Refused("no-handler", f"{needs} `{method}`.")
+    if workflow.steps[step].is_function:
+        # Found out by calling, this would leave an irreversible step's outcome unknown.
+        keywords = list(parameter_names(workflow.steps[step].reads()).values())
+        if problem := mismatch(handler, keywords):
+            wanted = ", ".join(
+                ["self", "step", *(["*"] if keywords else []), *keywords]
+            )
+            message = (
+                f"{needs} `{method}({wanted})`. The one given does not fit: {problem}."
+            )
+            raise Refused("no-handler", message)
+    require_callable_here(handler)
+    return handler

@@ -1,0 +1,116 @@
+"""The outside world of a run: a project on this machine, and what it can be asked."""
+
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..engine.context import Options
+from ..engine.effects import (
+    ComparePaths,
+    Execute,
+    FetchRecord,
+    FindPath,
+    HashPath,
+    Link,
+    ListTagged,
+    MakeRunDir,
+    Match,
+    Now,
+    Query,
+)
+from ..errors import NeedsArun, Refused, Transient
+from ..model.types import as_text
+from ..model.values import plain
+from ..project import paths
+from ..project.modules import Loader
+from ..project.root import Project
+from ..project.state_folder import make_run_dir
+from .handlers import FetchFunction, ScriptFunction, settle
+
+FETCH_SECONDS = 30
+Listener = Callable[[Any], object]
+
+
+class Host:
+    """`scripts` are keyed by `step` or `workflow:step`, and `fetches` by a value's name."""
+
+    def __init__(
+        self,
+        project: Project,
+        loader: Loader,
+        scripts: Mapping[str, ScriptFunction] | None = None,
+        fetches: Mapping[str, FetchFunction] | None = None,
+        tell: Callable[[str], None] | None = None,
+        on_event: Listener | None = None,
+    ) -> None:
+        self.project = project
+        self.loader = loader
+        self.scripts = scripts or {}
+        self.fetches = fetches or {}
+        # It is given a line for each thing that would otherwise go unseen.
+        self.tell = tell
+        self.on_event = on_event
+        self._is_logged: Callable[[], bool] | None = None
+
+    def is_watched(self) -> bool:
+        """Nobody can have asked for log records without importing `logging`."""
+        if self._is_logged is None and (logging := sys.modules.get("logging")):
+            logger = logging.getLogger("statemark")  # once, as this takes a lock
+            self._is_logged = lambda: logger.isEnabledFor(logging.INFO)
+        return bool(self.on_event or (self._is_logged and self._is_logged()))
+
+    def options(self, run: str = "") -> Options:
+        project = self.project
+        limits = project.max_shown, project.max_automatic_steps
+        return Options(run, str(project.root), *limits, state_dir=project.state_dir)
+
+    def answer(self, query: Query, own_files: Sequence[Path] = ()) -> Any:
+        root = self.project.root
+        match query:
+            case Now():
+                return time.time()
+            case Link(reference):
+                return self.loader.link(reference)
+            case ListTagged():
+                return self.loader.tagged()
+            case FindPath(path):
+                return paths.find_path(root, path)
+            case ComparePaths(path, folder):
+                return paths.compare_paths(root, path, folder)
+            case HashPath(path):
+                skipped = root / self.project.state_dir, *own_files
+                return paths.hash_path(root / path, skipped)
+            case MakeRunDir(path):
+                try:
+                    return make_run_dir(Path(path))
+                except OSError as error:
+                    message = f"Can't make the run's folder: {error}."
+                    raise Refused("system", message) from None
+            case FetchRecord(name):
+                return _fetch(query, self.fetches.get(name), root)
+            case Match(pattern, text):
+                from .patterns import matches  # it loads `subprocess`
+
+                return matches(pattern, text)
+        raise TypeError(f"{query!r} is no query.")
+
+    def stand_in(self, effect: Execute) -> ScriptFunction | None:
+        return self.scripts.get(f"{effect.workflow}:{effect.step}") or self.scripts.get(
+            effect.step
+        )
+
+
+def _fetch(query: FetchRecord, function: FetchFunction | None, root: Path) -> str:
+    if function is None:
+        from ..scripts.commands import call
+    try:
+        if function is not None:
+            return as_text(plain(settle(function(query.id))))
+        return call([*query.command, query.id], root, FETCH_SECONDS)
+    except NeedsArun:
+        raise
+    except (Refused, LookupError, Transient) as error:
+        message = f"the record {query.id[:80]!r} can't be fetched: {error}"
+        raise Refused("bad-value", message) from None

@@ -1,0 +1,346 @@
+"""The back end for this machine. It keeps a run in memory, and the store adds the saving."""
+
+import os
+import time
+from collections.abc import Coroutine, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from threading import Lock, RLock
+from typing import Any
+
+from ..engine import fork_view, forks, scheduler
+from ..engine.commands import (
+    Abort,
+    Advance,
+    ByTicket,
+    Command,
+    Report,
+    Resume,
+    Wake,
+    is_record_only,
+)
+from ..engine.context import Checkpoint, Context
+from ..engine.effects import Execute, Now, Query, Result
+from ..engine.events import public
+from ..engine.heap import Heap, Key
+from ..engine.state import Event, State
+from ..engine.view import view
+from ..errors import Refused
+from ..model.workflow import Workflow
+from ..project import modules
+from .dispatch import Dispatcher, Handlers
+from .handlers import may_go_on
+from .host import Host
+from .jobs import IN_THIS_PROCESS, Jobs
+from .loop import Loop, run_to_end
+
+_POLL_SECONDS = 0.05
+_SLEEP_SECONDS = 1  # at a time, since another process may abort the run or answer it
+# How long `abort` waits for another process to stop. `drive` gives its agent five seconds.
+_ABORT_SECONDS = 7
+
+
+class Runner(Loop):
+    was_keyed = False  # it comes from a start with a key
+
+    def __init__(
+        self,
+        host: Host,
+        state: State,
+        heap: Heap,
+        run: str = "",
+        jobs_folder: Path | None = None,
+    ) -> None:
+        # A new run gets a token: ids repeat between stores, and one in memory has none.
+        self.is_new = not (run or state.token)
+        if self.is_new:
+            state.token = os.urandom(8).hex()
+        self.host, self.run, self.heap = host, run, heap
+        super().__init__(Context(state, heap, self.load, host.options(run)))
+        self.jobs = Jobs(host, jobs_folder)
+        self.awaited: dict[str, str] = {}  # the jobs of the last commit, by path
+        # The paths for which this process is in a script, a function or a handler.
+        self.at_work: set[str] = set()
+        self.focus: str | None = None  # the branch that was last named by its ticket
+        self.lock = RLock()  # in a fork, handlers and their callers share the runner
+        self._serving = Lock()
+        self._dispatchers = 0
+        self._raised: Exception | None = None  # by a stand-in, until its step is saved
+        self._checkpoint: Checkpoint | None = None
+
+    def load(self, key: Key) -> Workflow:
+        return modules.load(key, lambda key: modules.to_code(self.heap.text(key)))
+
+    # Moving the run
+
+    def submit(self, command: Command) -> None:
+        """Apply a caller's command, and go on for as long as that caller should wait."""
+        was_forked, own = self.context.is_forked, None
+        if was_forked:
+            own = self._submit_to_fork(command)
+        else:
+            self.run_now(self.execute(command))
+        if not (was_forked or self.context.is_forked) or is_record_only(command):
+            return
+        if self.context.is_forked:
+            self.dispatch(Dispatcher(self, own, until_joined=True))
+        elif self.context.is_aborting:
+            self._begin_undoing()
+
+    def _submit_to_fork(self, command: Command) -> str | None:
+        with self.lock:
+            self.refresh()
+            self.focus = None
+            if isinstance(command, ByTicket):
+                self.focus = scheduler.path_of(self.context, command.ticket)
+            # A sibling may have failed, which bears on what the answer leads to.
+            if own := self.focus:
+                Dispatcher(self).perform("collect")
+            self.run_now(self.execute(command))
+        return own
+
+    def resume(self, wait: bool = False) -> None:
+        """With `wait`, it sleeps too, until a step waits for an agent or nothing sleeps."""
+        self.resume_once()
+        while wait and self.status() != "waiting" and self.sleep():
+            self.resume_once()
+
+    def resume_once(self) -> None:
+        self.focus = None
+        with self.lock if self.context.is_forked else nullcontext():
+            self.run_now(self.execute(Resume()))
+        self.dispatch(Dispatcher(self))
+
+    def serve(self, handlers: Handlers, wait: bool) -> None:
+        """Have handlers answer steps, until the run ends, sleeps or needs a person."""
+        if not self._serving.acquire(blocking=False):
+            raise Refused("busy", "Handlers are at work on this `Run` already.")
+        try:
+            while may_go_on():
+                self.resume_once()
+                with self.sole_worker():
+                    self.dispatch(self.dispatcher_for(handlers))
+                if not (wait and self.sleep()):
+                    break
+        except Exception as error:
+            run, step = self.run or "in memory", self.context.cursor.step
+            error.add_note(f"statemark: run {run} is left at step `{step}`.")
+            raise
+        finally:
+            self._serving.release()
+
+    def dispatcher_for(self, handlers: Handlers) -> Dispatcher:
+        return Dispatcher(self, handlers=handlers)
+
+    def abort(self, by: str | None = None, undo: bool = True) -> None:
+        """It takes two commands, so that scripts and agents have ended before the first undo."""
+        self.refresh()
+        results = {}
+        for path, job in self.awaited.items():
+            place = self.cursor_at(path)
+            step = place.step
+            # A script that succeeded while no command was there is undone, or told of.
+            if (step.undo or step.undoes or step.irreversible) and not self.is_active(
+                job
+            ):
+                results[job] = self.jobs.collect(job, place)
+        with self.lock if self.context.is_forked else nullcontext():
+            self.run_now(self.execute(Abort(by, undo, results)))
+        self._begin_undoing()
+
+    def _begin_undoing(self) -> None:
+        if self.context.is_open and not self.at_work:
+            until = time.monotonic() + _ABORT_SECONDS
+            while self.has_other_worker() and time.monotonic() < until:
+                time.sleep(_POLL_SECONDS)
+            self.refresh()
+            self.submit(Advance())
+
+    def sleep(self) -> bool:
+        """Until the run is due, or has moved. False if nothing in it sleeps, or it is parked."""
+        due, state = scheduler.end_of_sleep(self.context), self.context.state.to_json()
+        if due is None:
+            return False
+        while (left := due - self.now()) > 0:
+            if not may_go_on(min(left, _SLEEP_SECONDS)):
+                return False
+            self.refresh()
+            if self.context.state.to_json() != state:
+                break
+        return not self.context.state.parked
+
+    def now(self) -> float:
+        return float(self.host.answer(Now()))
+
+    def dispatch(self, dispatcher: Dispatcher) -> None:
+        self._dispatchers += 1
+        try:
+            dispatcher.run()
+        finally:
+            self._dispatchers -= 1
+            self._close_jobs()
+
+    def run_now(self, work: Coroutine[Any, Any, Any]) -> Any:
+        """Run a coroutine of the loop. What a stand-in raised meanwhile is raised at its end."""
+        try:
+            value = run_to_end(work)
+        except Refused as refusal:
+            self.record_refusal(refusal)
+            raise
+        finally:
+            error, self._raised = self._raised, None
+            if self.jobs.is_open:
+                self._close_jobs()
+        if error is not None:
+            raise error
+        return value
+
+    def _close_jobs(self) -> None:
+        if self.jobs.is_open and not (self._dispatchers or self.at_work):
+            self.close_jobs()
+
+    def close_jobs(self) -> None:
+        """Only a branch's script outlives the call that began it."""
+        self.jobs.close(keep=[job for path, job in self.awaited.items() if path])
+
+    # Showing the run
+
+    def is_active(self, job: str | None) -> bool:
+        """Whether any process is at work on the job."""
+        if job == IN_THIS_PROCESS:
+            return bool(self.at_work)
+        return job is not None and self.jobs.is_active(job)
+
+    def status(self) -> str:
+        return scheduler.status(self.context, self.is_active)
+
+    def cursor_at(self, path: str) -> Context:
+        return forks.branch_at(self.context, path) if path else self.context
+
+    def place(self, ticket: int | None = None) -> Context:
+        """The cursor that has this ticket, or else the one that the run is shown by."""
+        root = self.context
+        if ticket is None:
+            return fork_view.shown(root, self.focus) if root.is_forked else root
+        place = self.cursor_at(scheduler.path_of(root, ticket) or "")
+        place.require_ticket(ticket, even_if_parked=True)
+        return place
+
+    def view(self, ticket: int | None = None) -> dict[str, Any]:
+        status, root = self.status(), self.context
+        if not root.is_forked:
+            is_first = self.is_first_showing(self.place(ticket).cursor.ticket)
+            return view(root, status, is_first)
+        focus = self.focus if ticket is None else self.place(ticket).path
+        return fork_view.fork_view(root, self.is_active, focus, self.branch_tickets)
+
+    def history(self) -> list[Event]:
+        return self.context.events
+
+    def log(self) -> list[Event]:
+        return [public(event, self.heap) for event in self.history()]
+
+    def remark(self, event: Event) -> None:
+        """Add to the log without changing the run."""
+        self.context.events.append(event)
+        self._tell_from(len(self.context.events) - 1)
+
+    def _tell_from(self, position: int) -> None:
+        if self.host.is_watched():
+            from .listeners import tell  # it loads `logging`
+
+            tell(
+                self.host,
+                self.context,
+                self.context.events,
+                time.time(),
+                None,
+                position,
+            )
+
+    # What a store replaces
+
+    def refresh(self) -> None:
+        """Nobody else can have moved a run in memory."""
+
+    def sole_worker(self) -> AbstractContextManager[object]:
+        """Be the only process whose handlers answer the run."""
+        return nullcontext()
+
+    def has_other_worker(self) -> bool:
+        return False
+
+    def own_files(self) -> Sequence[Path]:
+        """Where the run is kept, which is no part of a folder's content."""
+        return ()
+
+    def record_refusal(self, refusal: Refused) -> None:
+        """A run in memory has its caller at hand, and logs none."""
+
+    # What the loop asks for
+
+    def begin(self, command: Command) -> None:
+        self.require_idle(command)
+        self._checkpoint = Checkpoint(self.context)
+
+    def commit(self) -> None:
+        begun, self._checkpoint = self._checkpoint, None
+        self.release_jobs()
+        if begun:
+            self._tell_from(begun.logged)
+
+    def roll_back(self) -> bool:
+        if self._checkpoint:
+            self._checkpoint.restore()
+        self._checkpoint = None
+        self.jobs.roll_back()
+        return False
+
+    async def answer(self, query: Query) -> Any:
+        return self.host.answer(query, self.own_files())
+
+    async def prepare(self, due: Execute, place: Context) -> str | None:
+        return self.jobs.prepare(due, place)
+
+    async def result_of(self, job: str, due: Execute, place: Context) -> Result | None:
+        self.at_work.add(place.path)
+        try:
+            result, self._raised = self.jobs.perform(job, due, place)
+        finally:
+            self.at_work.discard(place.path)
+        return result
+
+    def require_idle(self, command: Command) -> None:
+        """Refuse a command as `busy` if it would get in the way of work that is under way."""
+        root = self.context
+        if not (self.awaited or root.is_forked or root.cursor.handed_out):
+            return
+        ended = (row for row in self.awaited.items() if row[1] != IN_THIS_PROCESS)
+        root.unheard = [path for path, job in ended if path and not self.is_active(job)]
+        if isinstance(command, Abort):
+            self.jobs.require_reachable(self.awaited.values())
+        if isinstance(command, Report | Abort | Advance | Wake):
+            return
+        if isinstance(command, Resume) and "" not in self.at_work:
+            return
+        if self.is_active(root.cursor.job):
+            message = "A script is running. `resume` waits for it; `abort` ends it."
+            raise Refused("busy", message)
+        paths = list(scheduler.leaves(root))
+        if root.is_forked and isinstance(command, ByTicket):  # a sibling may go on
+            paths = [*filter(None, [scheduler.path_of(root, command.ticket)])]
+        if any(map(self.is_being_performed, paths)):
+            message = "A handler is performing an irreversible step."
+            raise Refused("busy", f"{message} `resume` waits for it.")
+
+    def is_being_performed(self, path: str) -> bool:
+        return self.cursor_at(path).cursor.handed_out and (
+            path in self.at_work or self.has_other_worker()
+        )
+
+    def release_jobs(self) -> None:
+        """After a commit, end and remove the jobs that the run no longer waits for."""
+        root = self.context
+        if self.awaited or root.cursor.job or root.is_forked:
+            before, self.awaited = self.awaited, scheduler.jobs(root)
+            self.jobs.release({*before.values()} - {*self.awaited.values()})
