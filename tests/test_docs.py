@@ -9,8 +9,8 @@ from urllib.parse import unquote, urlsplit
 import pytest
 from kit import REPOSITORY
 from markdown_it import MarkdownIt
-from statemark_compiler.read.kinds import COMMON_KEYS, KINDS
-from statemark_compiler.read.outline import default_id
+from statemark_compiler.read.sections import default_id
+from statemark_compiler.read.steps import COMMON_KEYS, KINDS
 
 PAGES = ["README.md"] + sorted(
     path.relative_to(REPOSITORY).as_posix() for path in REPOSITORY.glob("docs/**/*.md")

@@ -176,7 +176,7 @@ class Workspace:
     def checked(self, entry: Entry) -> "Document":
         document = self._check_alone(entry)
         if (entry.file, entry.steps) not in self._checked:
-            from .checks.shared_files import shared_files
+            from .checks.irreversible import shared_files
 
             self._checked.add((entry.file, entry.steps))
             shared_files(document, self._typed_callee)

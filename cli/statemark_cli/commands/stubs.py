@@ -28,7 +28,7 @@ def stubs(settings: Settings, name: str, file: Path, chosen: str | None) -> None
     after the workflow changes: it adds the missing methods and imports, and names the
     handlers that are unused or no longer fit. It deletes nothing, and never runs FILE.
     """
-    from statemark_compiler.emit.python.stubs import update
+    from statemark_compiler.emit.stubs import update
     from statemark_compiler.workspace import Workspace
 
     if file.suffix != ".py" or (file.exists() and not file.is_file()):

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from statemark import Workflow
-from statemark_compiler.emit.diagram.dot import to_dot
-from statemark_compiler.emit.diagram.mermaid import to_mermaid
-from statemark_compiler.emit.diagram.picture import NO_STANDINGS, Standings
-from statemark_compiler.emit.diagram.svg import to_svg
+from statemark_compiler.emit.dot import to_dot
+from statemark_compiler.emit.mermaid import to_mermaid
+from statemark_compiler.emit.picture import NO_STANDINGS, Standings
+from statemark_compiler.emit.svg import to_svg
 
 from .terminal import print_json
 

@@ -15,8 +15,8 @@ from statemark.steps.parallel import Parallel
 from statemark.steps.verified_action import VerifiedAction
 from statemark.steps.wait import Wait
 from statemark_compiler.checks import worst_lag
-from statemark_compiler.emit.python.glance import enough
-from statemark_compiler.emit.times import too_late, waiting
+from statemark_compiler.emit.labels import too_late, waiting
+from statemark_compiler.emit.module import enough
 
 from .agent_settings import agent_line
 from .runs import describe_value, framed_brief

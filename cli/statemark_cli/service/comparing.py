@@ -3,7 +3,7 @@
 from statemark import Refused, Workflow
 from statemark_compiler.diagnostics import has_errors
 from statemark_compiler.diff.changes import Comparison
-from statemark_compiler.diff.comparing import compare
+from statemark_compiler.diff.compare import compare
 from statemark_compiler.diff.revision import RevisionFiles
 from statemark_compiler.workspace import Workspace, invalid
 

@@ -6,7 +6,7 @@ from statemark.engine.scheduler import is_within
 from statemark.engine.state import Event
 from statemark.migration.fit import timeline
 from statemark.steps.parallel import Parallel
-from statemark_compiler.emit.diagram.picture import Standing
+from statemark_compiler.emit.picture import Standing
 
 from .backend import HeldRun
 

@@ -12,10 +12,9 @@ from statemark.model.names import module_parts
 from statemark.project.root import Project
 
 from ..diagnostics import as_line
-from ..emit import index
-from ..emit.diagram import dot, svg
-from ..emit.python.layout import with_methods_wrapped
-from ..emit.python.module import module_body
+from ..emit import dot, index, svg
+from ..emit.layout import with_methods_wrapped
+from ..emit.module import module_body
 from ..model import Document
 from .vendoring import PACKAGE_MARK
 

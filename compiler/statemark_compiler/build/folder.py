@@ -64,7 +64,7 @@ def build(
     if has_errors(diagnostics):
         return Outcome(reported, {})
 
-    from ..emit.diagram.svg import is_current
+    from ..emit.svg import is_current
     from . import artifacts
 
     documents = [workspace.checked(entry) for entry in entries]

@@ -3,13 +3,10 @@
 from statemark.errors import listing
 
 from ..model import Document
-from .analysis import Analysis
+from .analysis import Analysis, renew_visits
 from .gates import constant_rules
-from .loops import renew_visits
-from .rules import GRAPH_RULES, VALUE_RULES
-from .script_values import values_in_scripts
-from .text_conditions import text_conditions
-from .typecheck import Callees, TypeCheck
+from .paths import GRAPH_RULES, VALUE_RULES
+from .typecheck import Callees, TypeCheck, text_conditions, values_in_scripts
 
 
 def check(document: Document, callee_of: Callees) -> None:

@@ -1,6 +1,11 @@
 """Checks of a gate or a `verify` that checks less than it seems to."""
 
-from collections.abc import Iterator
+import ast
+import operator
+import warnings
+from collections.abc import Callable, Iterator
+from itertools import combinations, pairwise
+from typing import Any
 
 from statemark.model.expressions import Rule
 from statemark.steps.gate import Gate
@@ -10,7 +15,6 @@ from ..diagnostics import has_errors
 from ..model import Document, Expression, Origin, Where
 from ..scripts.value_uses import Use, uses_in
 from .analysis import Analysis
-from .constant_rules import constant_part
 
 _IDLE = {
     Use.NONE: "has it only in a comment, or in a variable of `env` that it never reads",
@@ -95,3 +99,163 @@ def idle_values(analysis: Analysis) -> None:
                     hint = "Exit with 1 where the gate should refuse."
                 origin = document.origins[step.id]
                 document.report("idle-value", origin, where, message, hint)
+
+
+_COMPARE: dict[type[ast.cmpop], Callable[[Any, Any], bool]] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+_UNKNOWN = object()
+
+
+def constant_part(source: str, reads_values: bool) -> tuple[str, str] | None:
+    """What is wrong with a rule, and a hint."""
+    hint = "Compare a value with what it must be, or remove the rule."
+    if not reads_values:
+        return f"`{source}` reads no value, so its result is always the same.", hint
+    with warnings.catch_warnings(action="ignore"):
+        tree = ast.parse(f"({source}\n)", mode="eval").body
+    for node in ast.walk(tree):
+        if isinstance(node, ast.BoolOp) and all(
+            isinstance(_literal(each), str) for each in node.values
+        ):
+            message = f"`{ast.unparse(node)}` is always just one of those texts."
+            return message, "For several values, write x in ['a', 'b']."
+    for part in _required_parts(tree):
+        code = ast.unparse(part)
+        if isinstance(part, ast.ListComp | ast.GeneratorExp) and _is_test(part.elt):
+            message = f"`{code}` holds even if an item fails its test."
+            return message, "Put it in `all(...)`."
+        result = _result(part)
+        if result is not None and not (result and _is_harmless(part, tree)):
+            verdict = "always holds" if result else "never holds"
+            return f"`{code}` {verdict}, whatever the values.", _hint(part) or hint
+    return None
+
+
+def _is_harmless(part: ast.expr, rule: ast.expr) -> bool:
+    """Whether a part that holds, such as `len(xs) >= 0`, has only values that other parts read."""
+    if part is rule or isinstance(part, ast.BoolOp):
+        return False
+    own = {each for each in ast.walk(part) if isinstance(each, ast.Name)}
+    others = {x.id for x in ast.walk(rule) if isinstance(x, ast.Name) and x not in own}
+    return {each.id for each in own} <= {*others, "len", "abs"}
+
+
+def _hint(node: ast.expr) -> str | None:
+    if not isinstance(node, ast.BoolOp):
+        return None
+    if any(isinstance(_literal(each), bool) for each in node.values):
+        return "Remove the `True` or `False`."
+    if any(_literal(each) is not _UNKNOWN for each in node.values):
+        return "To allow several values, write x in ['a', 'b']."
+    return (
+        "Did you mean `and`?" if isinstance(node.op, ast.Or) else "Did you mean `or`?"
+    )
+
+
+def _is_test(node: ast.expr) -> bool:
+    match node:
+        case ast.Compare() | ast.BoolOp() | ast.UnaryOp(ast.Not()):
+            return True
+    return False
+
+
+def _required_parts(node: ast.expr) -> Iterator[ast.expr]:
+    """A rule's own conditions first, and then the whole."""
+    match node:
+        case ast.BoolOp(ast.And(), values):
+            for value in values:
+                yield from _required_parts(value)
+        case ast.Call(
+            ast.Name("all" | "any"), [ast.ListComp(item) | ast.GeneratorExp(item)]
+        ) if not isinstance(item, ast.Constant):
+            yield from _required_parts(item)
+    yield node
+
+
+def _literal(node: ast.expr) -> Any:
+    try:
+        return ast.literal_eval(node)
+    except (ValueError, TypeError):
+        return _UNKNOWN
+
+
+def _result(node: ast.expr) -> bool | None:
+    """The truth that it has for all values, or None."""
+    if (value := _literal(node)) is not _UNKNOWN:
+        return bool(value)
+    match node:
+        case ast.List() | ast.Tuple():
+            return True
+        case ast.UnaryOp(ast.Not(), operand):
+            result = _result(operand)
+            return None if result is None else not result
+        case ast.BoolOp(joiner, values):
+            decisive = isinstance(joiner, ast.Or)
+            results = set(map(_result, values))
+            if decisive in results or any(
+                _are_opposite(*pair) or _one_gives(decisive, *pair)
+                for pair in combinations(values, 2)
+            ):
+                return decisive
+            return None if None in results else not decisive
+        case ast.Compare(left, [how], [right]) if type(how) in _COMPARE:
+            if ast.dump(left) == ast.dump(right):
+                return _COMPARE[type(how)](0, 0)
+            return next((x for x in (True, False) if _one_gives(x, node)), None)
+        case ast.Call(
+            ast.Name("all"), [ast.ListComp(item) | ast.GeneratorExp(item)]
+        ) if _result(item):
+            return True
+    return None
+
+
+def _are_opposite(one: ast.expr, other: ast.expr) -> bool:
+    """As `x` and `not x`, or `a in b` and `a not in b`."""
+
+    def signed(node: ast.expr) -> tuple[str, bool]:
+        match node:
+            case ast.UnaryOp(ast.Not(), operand):
+                return ast.dump(operand), False
+            case ast.Compare(left, [ast.NotIn() | ast.NotEq() as how], rest):
+                plain = ast.In() if isinstance(how, ast.NotIn) else ast.Eq()
+                return ast.dump(ast.Compare(left, [plain], rest)), False
+        return ast.dump(node), True
+
+    (first, sign), (second, other_sign) = signed(one), signed(other)
+    return first == second and sign != other_sign
+
+
+def _one_gives(result: bool, *tests: ast.expr) -> bool:
+    """Whether they compare one thing with literals, and one of them has this result whatever it is."""
+    subjects, bounds = set(), []
+    for test in tests:
+        match test:
+            case ast.Compare(left, [how], [right]) if type(how) in _COMPARE:
+                subjects.add(ast.unparse(left))
+                bounds.append((_COMPARE[type(how)], _literal(right)))
+            case _:
+                return False
+    samples = _around([limit for _, limit in bounds]) if len(subjects) == 1 else []
+    if isinstance(left, ast.Call) and ast.unparse(left.func) in ("len", "abs"):
+        samples = [x for x in samples if not isinstance(x, str) and x >= 0]
+    return bool(samples) and all(
+        any(compare(each, limit) == result for compare, limit in bounds)
+        for each in samples
+    )
+
+
+def _around(literals: list[Any]) -> list[Any]:
+    """The literals, and a value below, between and above them, if all are texts or all numbers."""
+    if all(isinstance(each, str) for each in literals):
+        return ["", *literals, *(each + "\0" for each in literals)]
+    if not all(type(each) in (int, float) and abs(each) < 1e12 for each in literals):
+        return []
+    points = sorted({0, *literals})
+    between = [(low + high) / 2 for low, high in pairwise(points)]
+    return [points[0] - 1, *points, *between, points[-1] + 1]

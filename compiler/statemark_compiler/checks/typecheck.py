@@ -1,30 +1,37 @@
 """Gives each value one type, and holds expressions, calls and directives to those types."""
 
 import json
+import re
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from statemark.errors import Refused
-from statemark.model.expressions import Computed, Constant
+from statemark.model.expressions import Computed, Constant, Expr
 from statemark.model.text import Var
 from statemark.model.types import JSON, STR, Type, fits, label
 from statemark.model.values import conform
 from statemark.model.workflow import Step, Workflow
 from statemark.steps.call import Call, misfits, mismatch
 from statemark.steps.finish import Finish
+from statemark.steps.run_script import RunScript
 from statemark.steps.set import Set
 
-from ..expressions.operators import (
+from ..diagnostics import has_errors
+from ..expressions.types import (
     ExpressionProblem,
     family,
     join,
     list_of,
     parameters_of,
+    plain,
+    type_of_data,
+    without_tuples,
 )
-from ..expressions.shapes import plain, type_of_data, without_tuples
 from ..model import Document, Expression, KeyPath, Mention, Origin, Where
+from ..scripts.mistakes import values_as_variables
+from ..scripts.values_as_code import values_as_code
 
 Callees = Callable[[Call], Workflow | None]
 
@@ -385,3 +392,117 @@ def _parsed(default: object) -> object:
 
 def _same(of: Type) -> Type:
     return of
+
+
+if TYPE_CHECKING:
+    from ..expressions.conditions import Operand
+
+
+def text_conditions(document: Document, callee_of: Callees) -> None:
+    """No text is a condition in an `if` or a `require`. What a script printed is none anywhere."""
+    printed = _printed(document.workflow, callee_of)
+    for step in document.workflow.steps.values():
+        origin = document.origins[step.id]
+        for expression in origin.expressions:
+            decides = not step.shows_text and _is_condition(step, expression)
+            texts = (
+                each.code
+                for each in _operands(step, expression)
+                if each.is_text and (decides or each.value in printed)
+            )
+            if not (code := next(texts, None)):
+                continue
+            place = origin.at(expression.key)
+            if not has_errors(x for x in document.diagnostics if x.place == place):
+                message = f"`{code}` is text, so as a condition it is true unless it is empty, even for `false` or `0`."
+                document.report(
+                    "text-as-condition", origin, place, message, _hint(code)
+                )
+        if isinstance(step, Call) and (callee := callee_of(step)):
+            _check_call(document, step, callee, printed)
+
+
+def _check_call(
+    document: Document, call: Call, callee: Workflow, printed: set[str]
+) -> None:
+    """By itself, the callee may take the truth of a text in a `when`."""
+    for name, given in call.values.items():
+        declared = callee.inputs.get(name)
+        if not (isinstance(given, Expression) and printed.intersection(given.reads)):
+            continue
+        names = _derived(callee, {name})
+        testers = (
+            step.id
+            for step in callee.steps.values()
+            for condition in (step.conditions() if step.shows_text else ())
+            if any(each.code in names for each in _operands(step, condition))
+        )
+        if declared and declared.kind == "str" and (tester := next(testers, None)):
+            message = f"`{given.source}` is text from a script, and `{tester}` in `{callee.name}` takes it for true unless it is empty."
+            origin = document.origins[call.id]
+            hint = f"Compare it there. {_hint(name)}"
+            document.report("text-as-condition", origin, given.key, message, hint)
+
+
+def _hint(code: str) -> str:
+    return f"Write `{code} == 'true'`, or `{code} != ''` to ask whether there is any."
+
+
+def _is_condition(step: Step, expression: Expr) -> bool:
+    return any(expression is each for each in step.conditions())
+
+
+def _operands(step: Step, expression: Expr) -> Iterator["Operand"]:
+    if isinstance(expression, Expression) and expression.tree:
+        from ..expressions.conditions import operands
+
+        yield from operands(expression, _is_condition(step, expression))
+
+
+def _printed(workflow: Workflow, callee_of: Callees | None) -> set[str]:
+    """The values that come from the workflow's scripts, or from those of a callee."""
+    names: set[str] = set()
+    for step in workflow.steps.values():
+        if isinstance(step, RunScript):
+            names.update(step.declared())
+        elif isinstance(step, Call) and step.save and callee_of:
+            callee = callee_of(step)
+            given = _printed(callee, None) if callee else set()
+            names.update(name for name, of in step.save.items() if of in given)
+    return _derived(workflow, names)
+
+
+def _derived(workflow: Workflow, names: set[str]) -> set[str]:
+    """These values, and those that are computed from them."""
+    readers: dict[str, list[str]] = {}
+    for step in workflow.steps.values():
+        values = step.values if isinstance(step, Set | Finish) else {}
+        for name, computed in values.items():
+            for source in computed.reads if isinstance(computed, Expr) else ():
+                readers.setdefault(source, []).append(name)
+    found = list(names)
+    for name in found:
+        found += readers.pop(name, [])
+    return set(found)
+
+
+def values_in_scripts(document: Document, types: Mapping[str, Type]) -> None:
+    texts = {name for name, of in types.items() if not _is_plain(of)}
+    for name, origin in document.origins.items():
+        if source := origin.script:
+            env = getattr(document.workflow.steps.get(name), "env", {})
+            findings = [
+                *values_as_code(source, texts, env),
+                *values_as_variables(source, types, env),
+            ]
+            for code, at, message, hint in findings:
+                document.report(code, origin, source.place_at(at), message, hint)
+
+
+def _is_plain(of: Type) -> bool:
+    """Whether every value of the type means itself, however often it is read."""
+    if of.values:
+        return all(re.fullmatch(r"[\w./-]+", each) for each in of.values)
+    if of.kind == "list" and of.items:
+        return _is_plain(of.items)
+    return of.kind in ("int", "float", "bool")

@@ -2,8 +2,8 @@
 
 import re
 
-from ..emit.diagram.mermaid import changed_part
 from ..emit.index import markdown_text
+from ..emit.mermaid import changed_part
 from .changes import Change, Comparison
 
 MARK = "<!-- statemark diff -->"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import libcst as cst
 
 from ..model import Expression
-from .operators import family
+from .types import family
 
 
 class Operand(NamedTuple):

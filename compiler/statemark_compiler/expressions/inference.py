@@ -11,11 +11,10 @@ from statemark.model.types import JSON, STR, Type, label
 from statemark.model.values import conform
 
 from ..diagnostics import suggestion
-from . import operators
+from . import types
 from .conditions import deciding, set_if
 from .literals import literal
-from .methods import instead_of
-from .operators import (
+from .types import (
     BOOL,
     FUNCTIONS,
     INT,
@@ -151,7 +150,7 @@ class Inference:
                     node.expression
                 )
                 return Typed(
-                    symbol + operand.code, operators.arithmetic("-", INT, operand.type)
+                    symbol + operand.code, types.arithmetic("-", INT, operand.type)
                 )
             case cst.BinaryOperation():
                 left, symbol, right = (
@@ -161,7 +160,7 @@ class Inference:
                 )
                 return Typed(
                     f"{left.code} {symbol} {right.code}",
-                    operators.arithmetic(symbol, left.type, right.type),
+                    types.arithmetic(symbol, left.type, right.type),
                 )
             case cst.BooleanOperation():
                 return self._logic(node)
@@ -275,7 +274,7 @@ class Inference:
                 )
             if right.code == "None" and left.type.kind != "json":
                 raise mismatch(f"A value of type {label(left.type)} is never None.")
-            operators.compare(
+            types.compare(
                 "==" if symbol.startswith("is") else symbol, left.type, right.type
             )
             code, left = f"{code} {symbol} {right.code}", right
@@ -308,7 +307,7 @@ class Inference:
         ):
             raise mismatch(f"Can't index {label(whole.type)} with {label(key.type)}.")
         if whole.type.kind == "record":
-            operators.compare("in", key.type, whole.type)
+            types.compare("in", key.type, whole.type)
             item = (
                 fields.get(key.type.values[0], JSON)
                 if len(key.type.values) == 1
@@ -407,7 +406,7 @@ class Inference:
         if name in ("min", "max"):
             arguments = self._alike(*arguments)
         code = f"{name}({', '.join(each.code for each in arguments)})"
-        of = operators.result_of(name, [each.type for each in arguments])
+        of = types.result_of(name, [each.type for each in arguments])
         return Typed(f"list({code})" if name == "zip" else code, of)
 
     def _is_set(self, node: cst.BaseExpression) -> Typed:
@@ -417,3 +416,46 @@ class Inference:
             raise ExpressionProblem("bad-expression", message, hint)
         self.tests.append(node.value)
         return Typed(self.parameters.get(flag_of(node.value), "is_set"), BOOL)
+
+
+_LENGTHS = ("length", "len", "size", "count")
+# By a method's name and its number of arguments. {0} is its owner.
+_INSTEAD = {
+    **{(name, 0): "Write `len({0})`." for name in _LENGTHS},
+    ("count", 1): "For a list's items or a text's single characters write"
+    " `sum(each == {1} for each in {0})`. Count longer pieces of text in a script.",
+    ("startswith", 1): "Compare a slice: `{0}[:len({1})] == {1}`.",
+    ("endswith", 1): "Compare a slice: `{0}[len({0}) - len({1}):] == {1}`.",
+    ("contains", 1): "Write `{1} in {0}`.",
+    ("includes", 1): "Write `{1} in {0}`.",
+    ("append", 1): "Write `{0} + [{1}]`.",
+    ("extend", 1): "Write `{0} + {1}`.",
+    ("get", 1): "Write `{0}[{1}]`.",
+    ("get", 2): "Write `{0}[{1}] if {1} in {0} else {2}`.",
+    ("keys", 0): "Write `[key for key in {0}]`.",
+    ("values", 0): "Write `[{0}[key] for key in {0}]`.",
+}
+
+
+def _operand(node: cst.BaseExpression) -> str:
+    code = cst.Module([]).code_for_node(node).strip()
+    is_whole = isinstance(
+        node,
+        cst.Name | cst.BaseString | cst.BaseNumber | cst.Subscript | cst.Call,
+    )
+    return code if is_whole or node.lpar else f"({code})"
+
+
+def instead_of(node: cst.Attribute, call: cst.Call | None = None) -> str:
+    name, owner = node.attr.value, _operand(node.value)
+    if call is None and owner in ("inputs", "outputs"):
+        return f"Write a value's bare name: `{name}`."
+    if call is None:
+        field = f"For a field of a record write `{owner}[{name!r}]`."
+        length = f"For a length write `len({owner})`."
+        return f"{length} {field}" if name in _LENGTHS else field
+    arguments = [each.value for each in call.args]
+    hint = _INSTEAD.get((name, len(arguments)))
+    if hint is None or any(isinstance(each, cst.Tuple) for each in arguments):
+        return "Do this in a script."
+    return hint.format(owner, *map(_operand, arguments))

@@ -10,7 +10,7 @@ from statemark.steps.parallel import Arm, Parallel
 from ..model import WHEN_DONE, Document, Where
 from .body import SCRIPT_SECONDS, Body, Draft, kind_of
 from .keys import Keys
-from .outline import default_id, unnumbered_id
+from .sections import default_id, unnumbered_id
 from .steps import StepReader
 from .template.directives import Planted
 

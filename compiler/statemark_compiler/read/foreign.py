@@ -14,9 +14,9 @@ from statemark.steps.request_action import RequestAction
 from ..diagnostics import Place
 from ..discovery import MARKED_FENCE
 from ..model import WHEN_DONE, Document, Origin
-from .dropped_fences import meant_role
 from .markdown import blocks
-from .outline import (
+from .section_reader import meant_role
+from .sections import (
     Heading,
     headings_in,
     steps_among,

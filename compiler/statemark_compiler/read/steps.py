@@ -1,6 +1,9 @@
 """Reading the fields that are particular to each kind of step."""
 
 import re
+from collections.abc import Callable
+from dataclasses import replace
+from difflib import get_close_matches
 from typing import Any
 
 import statemark as sm
@@ -10,12 +13,15 @@ from statemark.model.text import Script
 from statemark.model.types import JSON
 from statemark.model.values import conform
 from statemark.model.workflow import DONE, FAIL, Step
+from statemark.project.models import SIZES, is_model_name
+from statemark.steps.function import Function
+from statemark.steps.undo import Undo, UndoFunction, undo_id
 
 from ..diagnostics import suggestion
-from ..model import Expression, KeyPath, Mention
-from .body import Body
-from .keys import Keys, is_name, normal
-from .script_body import Role, read_script
+from ..model import Document, Expression, KeyPath, Mention, Origin
+from .body import SCRIPT_SECONDS, Body, Role, a_step, read_script
+from .keys import Keys, is_name, normal, read_declarations
+from .sections import Section
 
 ROUTES = ("goto_on_success", "goto_on_failure")
 
@@ -41,7 +47,7 @@ class StepReader:
         return target or ""
 
     def expression(self, source: str, path: KeyPath) -> Expression:
-        from ..expressions.parsing import ExpressionProblem, parse
+        from ..expressions.parser import ExpressionProblem, parse
 
         try:
             expression = parse(source, path)
@@ -346,3 +352,285 @@ class StepReader:
             )
         self.document.has_gaps |= not self.keys.is_whole or "failed" in self.keys.unread
         return {"outcome": outcome, "values": self.computed("with")}
+
+
+TOOLS = ("read", "edit", "shell", "web")
+# The field of a step for each key.
+_FIELDS = {"model": "model", "tools": "tools", "timeout": "agent_timeout"}
+AGENT_KEYS = (*_FIELDS, "agent")
+
+
+def read_agent_table(keys: Keys) -> dict[str, Any]:
+    table = keys.table("agent")
+    return _read(keys.inner(table, tuple(_FIELDS), "`[agent]`", keys.path("agent")))
+
+
+def read_agent(keys: Keys, is_verified: bool) -> dict[str, Any]:
+    """A step's own settings over its workflow's. Beside a `verify`, `timeout` is the check's."""
+    own, table = _read(keys, has_timeout=not is_verified), read_agent_table(keys)
+    for key, field in _FIELDS.items():
+        if field in own and field in table:
+            keys.wrong(key, "given once, but `agent` has it too")
+    return keys.document.agent | table | own
+
+
+def _read(keys: Keys, has_timeout: bool = True) -> dict[str, Any]:
+    fields = {
+        "model": _model(keys),
+        "tools": _tools(keys),
+        "agent_timeout": keys.seconds("timeout", None) if has_timeout else None,
+    }
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _model(keys: Keys) -> str | None:
+    wanted = f"one of {listing(SIZES)}, or an agent's own name for a model"
+    name: str | None = keys.get("model", is_model_name, wanted, None)
+    if name and name not in SIZES:
+        for size in get_close_matches(name.lower(), SIZES, n=1, cutoff=0.8):
+            keys.wrong("model", wanted, f"Did you mean `{size}`?")
+    return name
+
+
+def _tools(keys: Keys) -> tuple[str, ...] | None:
+    if "tools" not in keys.data:
+        return None
+    given = keys.texts("tools")
+    for name in (each for each in given if each not in TOOLS):
+        hint = suggestion(name, TOOLS, f"`{name}` is none of them.")
+        keys.wrong("tools", f"some of {listing(TOOLS)}", hint)
+    return tuple(each for each in TOOLS if each in given)
+
+
+_OF_A_POLL = ("every", "deadline", "goto_on_deadline", "goto_on_code", "timeout", "env")
+
+
+def read_deadline(reader: StepReader) -> dict[str, Any]:
+    keys = reader.keys
+    if keys.is_guess("goto_on_deadline"):
+        reader.document.is_sound = False
+    elif "goto_on_deadline" in keys.data and "duration" not in keys.data:
+        keys.require("deadline")
+    if "deadline" in keys.data and keys.data.get("irreversible") is True:
+        hint = "When its time is up, nobody would know whether it has been done."
+        keys.wrong("deadline", "left out of an irreversible step", hint)
+    return {
+        "deadline": keys.seconds("deadline", None),
+        "goto_on_deadline": reader.target(keys, "goto_on_deadline") or None,
+    }
+
+
+def read_wait(reader: StepReader) -> dict[str, Any]:
+    keys = reader.keys
+    way_on = {"next": reader.target(keys, "next", True)}
+    if reader.body.section.script is None:
+        if "duration" not in keys.data and keys.is_whole:
+            message = "A `wait` step needs a `duration`, or a script to wait for."
+            hint = 'Add duration = "10m", or a fence marked `bash statemark script` and a `deadline`.'
+            reader.document.report("missing-key", reader.origin, (), message, hint)
+        for key in [
+            each for each in _OF_A_POLL if each in keys.data and "duration" in keys.data
+        ][:1]:
+            keys.wrong(key, "left out of a `wait` that has no script")
+        return way_on | {"duration": keys.seconds("duration", 0, may_be_zero=True)}
+    if "duration" in keys.data:
+        hint = (
+            "`every` is the pause between its tries, and `deadline` how long it tries."
+        )
+        keys.wrong("duration", "left out of a `wait` that has a script", hint)
+    elif "goto_on_deadline" not in keys.data:
+        keys.require("deadline")
+    fields = reader.script_fields("poll", retries=0)
+    routes = reader.routes_by_code()
+    reader.document.is_sound &= keys.is_whole
+    return (
+        way_on
+        | {key: fields[key] for key in ("script", "env", "timeout")}
+        | {"every": keys.seconds("every", 30), "goto_on_code": routes}
+    )
+
+
+COMMON_KEYS = ("id", "kind", "allow", "max_visits", "goto_on_exhausted", "fsm_mode")
+_DEADLINE = ("deadline", "goto_on_deadline")
+_SCRIPT_KEYS = ("timeout", "retries", "retry_delay", "env")
+
+# A kind's class, its own keys, and the reader of its own fields.
+KindReader = tuple[type[Step], tuple[str, ...], Callable[[StepReader], dict[str, Any]]]
+KINDS: dict[str, KindReader] = {
+    "request_action": (
+        sm.RequestAction,
+        ("outputs", "irreversible", *_DEADLINE, *AGENT_KEYS),
+        StepReader.waiting,
+    ),
+    "ask_human": (sm.AskHuman, ("outputs", *_DEADLINE), StepReader.waiting),
+    "run_script": (
+        sm.RunScript,
+        (
+            *ROUTES,
+            "goto_on_code",
+            "save_stdout_to",
+            "save_stderr_to",
+            "outputs",
+            *_SCRIPT_KEYS,
+            "irreversible",
+        ),
+        StepReader.run_script,
+    ),
+    "function": (
+        sm.Function,
+        (
+            *ROUTES,
+            "reads",
+            "outputs",
+            "save_error_to",
+            "retries",
+            "retry_delay",
+            "undo",
+            "irreversible",
+        ),
+        StepReader.function,
+    ),
+    "wait": (
+        sm.Wait,
+        ("next", "duration", "every", *_DEADLINE, "goto_on_code", "timeout", "env"),
+        read_wait,
+    ),
+    "output": (sm.Output, ("next",), StepReader.output),
+    "branch": (sm.Branch, ("when", "otherwise"), StepReader.branch),
+    "set": (sm.Set, ("with", "next"), StepReader.assign),
+    "gate": (sm.Gate, ("next", "rules", *_SCRIPT_KEYS), StepReader.gate),
+    "call": (
+        sm.Call,
+        (
+            "workflow",
+            "workflow_from",
+            "with",
+            "save",
+            "for_each",
+            "parallel",
+            "save_failed_to",
+            "save_error_to",
+            "outputs",
+            *ROUTES,
+        ),
+        StepReader.call,
+    ),
+    "parallel": (
+        sm.Parallel,
+        ("limit", "need", "save_failed_to", *ROUTES),
+        StepReader.parallel,
+    ),
+    "finish": (sm.Finish, ("outcome", "with"), StepReader.finish),
+}
+
+
+def kind_for(kind: str, section: Section) -> KindReader:
+    if kind == "request_action" and section.verify:
+        keys = (*KINDS[kind][1], "verify_on", "retries", "env")
+        return sm.VerifiedAction, keys, StepReader.verified_action
+    return KINDS[kind]
+
+
+def read_step(keys: Keys, body: Body, kind: str, step_id: str) -> Step:
+    reader = StepReader(keys, body)
+    step_class, own_keys, read_fields = kind_for(kind, body.section)
+    outputs = read_declarations(keys, "outputs", (*own_keys, *COMMON_KEYS))
+    if keys.is_guess("goto_on_exhausted"):
+        keys.document.is_sound = False
+    elif "goto_on_exhausted" in keys.data:
+        keys.require("max_visits")
+    if body.section.script and kind not in ("run_script", "gate", "wait"):
+        body.refuse_script(a_step(kind))
+    if body.section.verify and kind != "request_action":
+        body.refuse_verify(a_step(kind))
+    waits = step_class.waits_for is not None
+    step = step_class(
+        id=step_id,
+        title=body.title,
+        text=body.text(kind, waits, step_class.shows_text, reader.expression),
+        outputs=outputs,
+        irreversible=keys.flag("irreversible"),
+        max_visits=keys.whole("max_visits", 1, None),
+        goto_on_exhausted=reader.target(keys, "goto_on_exhausted") or None,
+        **read_deadline(reader),
+        **(
+            read_agent(keys, bool(body.section.verify))
+            if kind == "request_action"
+            else {}
+        ),
+        **read_fields(reader),
+    )
+    if waits:
+        reader.check_choices(step)
+    return step
+
+
+_WHO_MAY = "Only a `run_script`, a `request_action` or a `function` step is undone."
+
+
+def refuse_undo(body: Body, owner: str) -> None:
+    if body.section.undo:
+        body.report(
+            "bad-structure",
+            body.section.undo.place,
+            f"{owner} can't have an undo.",
+            _WHO_MAY,
+        )
+
+
+def read_undo(step: Step, keys: Keys, body: Body) -> tuple[Step, Origin] | None:
+    fence, name = body.section.undo, undo_id(step.id)
+    title = f"Undo: {step.title}"
+    if isinstance(step, Function):
+        if fence:
+            hint = f"Set undo = true, and give the handlers a method `{name}`."
+            body.report(
+                "bad-structure",
+                fence.place,
+                "A function is undone by a function.",
+                hint,
+            )
+        if not keys.flag("undo"):
+            return None
+        origin = Origin(keys.origin.at(keys.path("undo")), allow=keys.origin.allow)
+        takes = tuple(dict.fromkeys([*step.takes, *step.outputs]))
+        origin.mentions += [
+            Mention(each, "expression", origin.heading) for each in takes
+        ]
+        return UndoFunction(id=name, title=title, undoes=step.id, takes=takes), origin
+    if fence is None or step.kind not in ("run_script", "request_action"):
+        refuse_undo(body, a_step(step.kind))
+        return None
+    origin = Origin(fence.place, allow=keys.origin.allow)
+    own = Body(replace(body.section, title=""), body.directives, body.document, origin)
+    script = read_script(own, fence, "undo") or Script()
+    body.is_broken |= own.is_broken
+    env = getattr(step, "env", {})
+    origin.mentions += [Mention(each, "script", fence.place) for each in env.values()]
+    timeout = getattr(step, "timeout", SCRIPT_SECONDS)
+    undo = Undo(
+        id=name, title=title, undoes=step.id, script=script, env=env, timeout=timeout
+    )
+    return undo, origin
+
+
+def add_undos(document: Document) -> None:
+    """Each stands right after its step. They come last, so that no real step loses its id."""
+    workflow, steps = document.workflow, {}
+    for name, step in workflow.steps.items():
+        steps[name] = step
+        if name not in document.undos:
+            continue
+        undo, origin = document.undos[name]
+        if undo.id in workflow.steps:
+            message = f"`{undo.id}` is the id of the undo of `{name}`."
+            document.report(
+                "duplicate-id",
+                document.origins[undo.id],
+                ("id",),
+                message,
+                "Give this step another `id`.",
+            )
+        else:
+            step.undo, steps[undo.id], document.origins[undo.id] = undo.id, undo, origin
+    workflow.steps = steps

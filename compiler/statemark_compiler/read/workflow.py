@@ -2,26 +2,28 @@
 
 from collections.abc import Callable
 
-from statemark.model.text import Piece, Text
-from statemark.model.workflow import Workflow
+from statemark.errors import listing
+from statemark.model.text import Goto, Piece, Text
+from statemark.model.workflow import DONE, Step, Workflow
 from statemark.project.files import Unreadable
+from statemark.steps.branch import Branch
+from statemark.steps.run_script import RunScript
+from statemark.steps.verified_action import VerifiedAction
+from statemark.steps.wait import Wait
 
-from ..diagnostics import Diagnostic, Place
+from ..diagnostics import Diagnostic, Place, suggestion
 from ..model import Document, Origin
+from ..spelling import as_typed, meant
 from .body import Draft, lines_of
 from .branches import check_forks
 from .foreign import read_foreign
-from .headings import report_accidental_headings
-from .plain.ends import add_ends, report_falls
-from .plain.page import PlainPage, declared_way
-from .plain.routes import Router
-from .section import draft_of, read_section
-from .sections import Page
-from .targets import choose_verified, respell_targets
-from .template.expand import expand
-from .template.expansion import Expansion
-from .template.tracing import Source
-from .undos import add_undos
+from .plain import PlainPage, Router, add_ends, declared_way, report_falls
+from .section_reader import draft_of, read_section
+from .sections import RULE_HINT, Page, Section
+from .steps import add_undos
+from .template import expand
+from .template.directives import Source
+from .template.scanner import Expansion
 
 MAX_STEPS = 10_000
 
@@ -168,3 +170,122 @@ def _brief(page: Page, drafts: list[Draft]) -> Text:
                 own = [f"{mark} {body.title}", *(["\n\n", *own] if own else [])]
             pieces += ["\n\n", *own] if pieces and own else own
     return Text(*lines_of(pieces))
+
+
+_TRANSITIONS = (
+    "next",
+    "otherwise",
+    "goto_on_success",
+    "goto_on_failure",
+    "goto_on_exhausted",
+    "goto_on_deadline",
+)
+
+
+def respell_targets(document: Document) -> None:
+    """Give each transition its step's own spelling of the id.
+
+    The id itself stays, as runs, snapshots and handlers know the step by it."""
+    workflow = document.workflow
+    origins = (document.head, *document.origins.values())
+    ids = {*workflow.steps, *document.unread, *document.notes}
+    typed = set(map(as_typed, ids))
+    right = {
+        target: meant(target, ids)
+        for origin in origins
+        for target, _ in origin.jumps
+        if target not in ids and as_typed(target) in typed
+    }
+    if not right:
+        return
+    workflow.start = right.get(workflow.start, workflow.start)
+    for origin in origins:
+        origin.jumps = [(right.get(to, to), where) for to, where in origin.jumps]
+    for step in workflow.steps.values():
+        _respell(step, right)
+
+
+def _respell(step: Step, right: dict[str, str]) -> None:
+    def respelt(piece: Piece) -> Piece:
+        if isinstance(piece, Goto) and piece.target in right:
+            return Goto(right[piece.target], piece.outputs)
+        return piece
+
+    step.text = Text(
+        *(
+            tuple(map(respelt, line)) if isinstance(line, tuple) else respelt(line)
+            for line in step.text.lines
+        )
+    )
+    for key in _TRANSITIONS:
+        if (target := getattr(step, key, "")) in right:
+            setattr(step, key, right[target])
+    if isinstance(step, Branch):
+        step.when = tuple(
+            arm._replace(goto=right.get(arm.goto, arm.goto)) for arm in step.when
+        )
+    elif isinstance(step, RunScript | Wait):
+        routes = step.goto_on_code.items()
+        step.goto_on_code = {code: right.get(to, to) for code, to in routes}
+
+
+def choose_verified(document: Document) -> None:
+    """A `verify` guards each choice that is no failed end, unless `verify_on` names them."""
+    steps = document.workflow.steps
+    for step in steps.values():
+        if not isinstance(step, VerifiedAction):
+            continue
+        if step.branch_of:
+            step.verify_on = (DONE,)
+            continue
+        origin = document.origins[step.id]
+        named = [meant(each, step.choices) for each in step.verify_on]
+        for target in (each for each in named if each not in step.choices):
+            hint = suggestion(
+                target, step.choices, f"They are: {listing(step.choices)}."
+            )
+            message = f"`{target}` is none of this step's choices."
+            document.report("unknown-target", origin, ("verify_on",), message, hint)
+        step.verify_on = tuple(
+            target
+            for target in step.choices
+            if target in named
+            or not (named or (target in steps and steps[target].ends_badly))
+        )
+        if document.is_sound and not (step.verify_on or named):
+            message = (
+                "This check never runs: each choice leads straight to a failed end."
+            )
+            hint = "Add a way on, such as `- Otherwise → next`, or name a choice in `verify_on`."
+            document.report("bad-structure", origin, (), message, hint)
+
+
+def report_accidental_headings(document: Document, drafts: list[Draft]) -> None:
+    cut: tuple[Section, Origin] | None = None  # the section that the sentence is in
+    for section, origin, _, _ in drafts:
+        if section.rule is None or cut is None:
+            cut = section, origin
+            continue
+        above, its_origin = cut
+        message = "This rule makes a heading of the text above it"
+        if section.is_step and not section.config:
+            message += ", and so a step."
+            document.report(
+                "accidental-heading", origin, section.rule, message, RULE_HINT
+            )
+        elif section.config:
+            if not above.config and not above.is_head:
+                message += (
+                    ", which becomes the step's title in place of the heading before."
+                )
+                document.report(
+                    "accidental-heading", origin, section.rule, message, RULE_HINT
+                )
+            cut = section, origin
+        elif (above.config or above.is_step or above.fork) and not above.is_head:
+            message += (
+                ". That ends the step, so no run shows that text or what follows."
+            )
+            document.report(
+                "accidental-heading", its_origin, section.rule, message, RULE_HINT
+            )

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from kit import END, FAIL, action, gate, script, section, toml, var, workflow
 from statemark_compiler.diagnostics import has_errors
-from statemark_compiler.emit.python.layout import with_methods_wrapped
-from statemark_compiler.emit.python.module import module_body
-from test_flow_properties import checked
+from statemark_compiler.emit.layout import with_methods_wrapped
+from statemark_compiler.emit.module import module_body
+from test_path_properties import checked
 
 TEMPLATES = """\
 {% set names = ["one", "two"] %}{% macro item(name) %}- {{ name | upper }}{% endmacro %}

@@ -6,7 +6,7 @@ import subprocess
 import kit
 import pytest
 from statemark.model.text import Goto, Text, Var
-from statemark_compiler.emit.diagram.choice_words import choice_words
+from statemark_compiler.emit.labels import choice_words
 from test_diagrams import AWKWARD, texts
 
 HEAD = '# Sample\n\n```toml statemark\nsteps = "##"\n```\n\n'

@@ -23,9 +23,9 @@ from statemark.steps.run_script import RunScript
 from statemark.steps.set import Set
 from statemark.steps.verified_action import VerifiedAction
 from statemark.steps.wait import Wait
-from statemark_compiler.emit.diagram import svg
-from statemark_compiler.emit.diagram.dot import LOOKS, to_dot
-from statemark_compiler.emit.diagram.picture import CAPTIONS, NOTES, START, picture
+from statemark_compiler.emit import svg
+from statemark_compiler.emit.dot import LOOKS, to_dot
+from statemark_compiler.emit.picture import CAPTIONS, NOTES, START, picture
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -274,7 +274,7 @@ def test_the_stamp_notices_new_sources_and_edits():
 
 def test_graphviz_loads_only_to_draw_and_says_nothing():
     code = (
-        "import sys; from statemark_compiler.emit.diagram import svg; svg.is_current('', '');"
+        "import sys; from statemark_compiler.emit import svg; svg.is_current('', '');"
         "assert 'pygraphviz' not in sys.modules; svg.to_svg('digraph { a [shape=no] }');"
         "sys.stderr.write('restored')"
     )

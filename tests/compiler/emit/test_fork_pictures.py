@@ -3,8 +3,8 @@
 import pygraphviz
 import pytest
 from kit import END, FAIL, action, config, gate, section, workflow
-from statemark_compiler.emit.diagram.dot import BLUE
-from statemark_compiler.emit.diagram.mermaid import changed_part
+from statemark_compiler.emit.dot import BLUE
+from statemark_compiler.emit.mermaid import changed_part
 
 
 def panel(*after, more=0, **keys):

@@ -8,7 +8,7 @@ import kit
 import pytest
 from statemark.model.expressions import Expr
 from statemark.steps.branch import Branch, When
-from statemark_compiler.emit.diagram.mermaid import changed_part, to_mermaid
+from statemark_compiler.emit.mermaid import changed_part, to_mermaid
 from test_diagrams import AWKWARD, ask, end, every_kind, looping, texts, workflow
 
 SYNTAX = ["end", "```", "`a`", "%%{init: {}}%%", "#35; |x|", "- a", "1. _a_ *b*"]

@@ -3,10 +3,10 @@
 import pygraphviz
 import pytest
 from kit import END, FAIL, action, branch, fork, script, section, undo, workflow
-from statemark_compiler.emit.diagram.dot import BLUE
-from statemark_compiler.emit.diagram.mermaid import changed_part
-from statemark_compiler.emit.diagram.picture import NO_RETURN_NOTE, UNDO_NOTE
-from statemark_compiler.emit.times import in_words
+from statemark_compiler.emit.dot import BLUE
+from statemark_compiler.emit.labels import in_words
+from statemark_compiler.emit.mermaid import changed_part
+from statemark_compiler.emit.picture import NO_RETURN_NOTE, UNDO_NOTE
 
 
 def order(taking_back="test -e can_undo", deadline="48h"):

@@ -1,7 +1,7 @@
 """Anchors of headings. The expected ones are those of github-slugger 2.0.0."""
 
 import pytest
-from statemark_compiler.read.outline import Heading, anchors
+from statemark_compiler.read.sections import Heading, anchors
 
 
 @pytest.mark.parametrize(

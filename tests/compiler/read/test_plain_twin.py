@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from kit import config
 from statemark_compiler.checks import check
-from statemark_compiler.emit.python.module import module_body
+from statemark_compiler.emit.module import module_body
 from statemark_compiler.read.workflow import read_workflow
 
 # A title, GitHub's anchor for it, and its step's id.

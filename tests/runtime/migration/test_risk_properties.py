@@ -21,8 +21,8 @@ from statemark.project.modules import link_with
 from statemark.project.root import Project
 from statemark.runner.host import Host
 from statemark.runner.local import Runner
-from statemark_compiler.diff.comparing import compare
-from statemark_compiler.emit.python.module import module_body
+from statemark_compiler.diff.compare import compare
+from statemark_compiler.emit.module import module_body
 from statemark_compiler.workspace import Workspace
 
 # The inputs `a` and `b` (None: left out), the number that agents and scripts give, and luck.

@@ -1,19 +1,167 @@
-"""Jinja, made to trace its output, stay within a budget and keep run-time values opaque."""
+"""Bounds on a template's work. Jinja's sandbox limits what it touches, not how much."""
 
-from collections.abc import Callable, Iterator, Mapping, MappingView
+import re
+import signal
+import threading
+from collections.abc import (
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    MappingView,
+    MutableMapping,
+    Sequence,
+    Sized,
+)
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any, NamedTuple
 
-from jinja2 import StrictUndefined, TemplateError, Undefined, nodes, pass_context
+from jinja2 import (
+    BaseLoader,
+    Environment,
+    StrictUndefined,
+    Template,
+    TemplateError,
+    TemplateNotFound,
+    TemplateSyntaxError,
+    Undefined,
+    nodes,
+    pass_context,
+)
 from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 from jinja2.visitor import NodeTransformer
+from statemark.project.files import MAX_FILE_SIZE
 
-from ...diagnostics import suggestion
+from ...diagnostics import Place, suggestion
 from . import tags
-from .budget import Budget, steering
-from .directives import CALLED_NAMES, NAMES, RUN_TIME, Verbatim
-from .tracing import TemplateProblem, Traced, join
+from .directives import (
+    CALLED_NAMES,
+    NAMES,
+    RUN_TIME,
+    Source,
+    TemplateProblem,
+    Traced,
+    Verbatim,
+    join,
+    project_path,
+)
+from .scanner import Expansion, Span
+from .tags import opens_or_closes
+
+_TOTAL = 150_000_000  # in characters handled
+_PER_OPERATION = 150
+_PER_ITEM = 30
+_LARGEST_NUMBER_BITS = 4096
+_PADDING = {"center", "ljust", "rjust", "zfill", "batch", "slice", "to_bytes"}
+_PER_PART = {
+    "indent",
+    "expandtabs",
+    "wordwrap",
+    "tojson",
+    "join",
+    "translate",
+    "urlize",
+}
+_FORMATTING = {"format", "format_map", "%"}
+
+
+def too_much() -> TemplateProblem:
+    message = "The template does more work than the limit allows (about a million operations, or 10 MB in one value)."
+    return TemplateProblem(message, code="too-large")
+
+
+def steering() -> TemplateProblem:
+    message = "A run-time value can be inserted, but can't steer a template or pass through a filter."
+    hint = "Templates run once, in the compiler. Decide with a `branch` step, or compute with a `set` step."
+    return TemplateProblem(message, hint, "runtime-template")
+
+
+class Budget:
+    def __init__(self) -> None:
+        self.left = _TOTAL
+
+    def spend(self, amount: int = _PER_OPERATION) -> None:
+        self.left -= amount
+        if self.left < 0:
+            raise too_much()
+
+    def each(self, items: Iterable[Any]) -> Iterator[Any]:
+        for item in items:
+            self.spend()
+            yield item
+
+    def weigh(self, value: object, *, inspects: bool = False) -> int:
+        """Pay for a value's size. `inspects` says that its content will matter."""
+        size, pending = 0, [value]
+        while pending:
+            match item := pending.pop():
+                case str() if inspects and RUN_TIME in item:
+                    raise steering()
+                case str() | bytes():
+                    size += len(item)
+                case int() if item.bit_length() > _LARGEST_NUMBER_BITS:
+                    raise too_much()
+                case Mapping():
+                    pending += item.items()
+                case Sequence() | MappingView() | set():
+                    size += _PER_ITEM * len(item)
+                    pending += item if size <= MAX_FILE_SIZE else ()  # type: ignore[arg-type]
+            if size > MAX_FILE_SIZE:
+                raise too_much()
+        self.spend(size)
+        return size
+
+    def foresee(self, operation: str, operands: Sequence[Any]) -> None:
+        """Refuse beforehand an operation whose result would be far larger than its operands."""
+        numbers = [abs(each) for each in operands if isinstance(each, int)]
+        sizes = [len(each) for each in operands if isinstance(each, Sized)]
+        expected = 0
+        if operation == "**" and len(numbers) == 2 and numbers[0] > 1:
+            expected = (
+                numbers[0].bit_length()
+                * numbers[1]
+                * MAX_FILE_SIZE
+                // _LARGEST_NUMBER_BITS
+            )
+        elif operation == "round":
+            expected = max(numbers[-1:], default=0) * 10_000 * (len(operands) > 1)
+        elif operation == "*" and sizes and numbers:
+            expected = sizes[0] * numbers[0]
+        elif operation in _PADDING:
+            expected = max(numbers, default=0) * _PER_ITEM
+        elif operation == "replace" and len(sizes) >= 3:
+            expected = str(operands[0]).count(str(operands[1])) * sizes[2]
+        elif operation in _PER_PART and len(operands) > 1:
+            first = operands[0]
+            parts = (
+                first.count("\n") + 1
+                if operation == "indent" and isinstance(first, str)
+                else self.weigh(first)
+            )
+            others = [self.weigh(each) for each in operands[1:]]
+            if operation == "join":
+                parts, others = sizes[0] if sizes else 1, sizes[1:]
+            expected = parts * max(
+                [*others, *(numbers if operation != "wordwrap" else ()), 1]
+            )
+        elif operation in _FORMATTING and isinstance(operands[0], str):
+            fields = re.findall(r"%[^a-zA-Z%]*|\{[^}]*", operands[0])
+            widths = [
+                int(each[:12])
+                for field in fields
+                for each in re.findall("[0-9]+", field)
+            ]
+            # A width from an argument.
+            if any("*" in field or "{" in field[1:] for field in fields):
+                widths += map(int, re.findall("[0-9]{1,12}", repr(operands[1:])))
+            expected = sum(widths) + len(fields) * max(
+                [self.weigh(operands[1:]), *widths]
+            )
+        if expected > MAX_FILE_SIZE:
+            raise too_much()
+
 
 _LOOK_AT_NO_CONTENT = {
     "length",
@@ -239,3 +387,174 @@ class Instrument(NodeTransformer):
             case nodes.Extends():
                 raise TemplateError("`extends` is not offered. Use `include` or macros")
         return node
+
+
+_SECONDS = 12  # a backstop for work that the budget can't see
+
+
+class Rendering(BaseLoader):
+    """Jinja sees only the tags, each on lines of its own, and a number for each stretch between."""
+
+    def __init__(self, expansion: Expansion) -> None:
+        self.expansion = expansion
+        self.positions: list[tuple[Source, int]] = []
+        self.position_of_line: dict[str, dict[int, int]] = {}
+        self.stretches: list[tuple[Source, list[Span]]] = []
+        hooks = Hooks(self._directive, self._printed, self._recover, self._stretch)
+        self.sandbox = Sandbox(hooks, expansion.names)
+        self.sandbox.loader = self
+        self.sandbox.join_path = self._join_path  # type: ignore[method-assign]
+
+    def render(self, source: Source, spans: list[Span]) -> Traced | None:
+        try:
+            with _cpu_limit(_SECONDS):
+                text = self._compile(
+                    source, spans, self.sandbox.make_globals(None)
+                ).render()
+        except Exception as error:  # noqa: BLE001 - a template can raise anything
+            self.expansion.report(
+                _as_problem(error), self._place_of(error) or Place(source.file)
+            )
+            return None
+        assert isinstance(text, Traced)
+        return text
+
+    def _place(self, position: int) -> Place:
+        source, offset = self.positions[position]
+        return source.place(offset)
+
+    def _directive(self, name: str, at: int, /, *arguments: Any, **options: Any) -> str:
+        return self.expansion.call(name, self._place(at), *arguments, **options)
+
+    def _printed(self, text: str, at: int) -> Traced:
+        return self.expansion.printed(text, *self.positions[at])
+
+    def _recover(self, problem: TemplateProblem, at: int) -> str:
+        return self.expansion.recover(problem, self._place(at))
+
+    def _stretch(self, index: int) -> Traced:
+        source, spans = self.stretches[index]
+        text = self.expansion.stretch(source, spans)
+        self.sandbox.budget.spend(len(text) + 150 * len(spans))
+        return text
+
+    def _join_path(self, template: str, parent: str) -> str:
+        return "@/" + project_path(template, parent.removeprefix("@/"))
+
+    def load(
+        self,
+        environment: Environment,
+        name: str,
+        globals: MutableMapping[str, Any] | None = None,
+    ) -> Template:
+        try:
+            source = Source(*self.expansion.directives.read(name, Place("")))
+        except TemplateProblem as problem:
+            # For `ignore missing`.
+            if isinstance(problem.__context__, FileNotFoundError):
+                raise TemplateNotFound(name, problem.message) from None
+            raise
+        # Like Jinja, drop an included file's last line end.
+        return self._compile(
+            source,
+            self.expansion.scan(Source(source.file, source.text.removesuffix("\n"))),
+            globals or {},
+        )
+
+    def _compile(
+        self, source: Source, spans: list[Span], globals: MutableMapping[str, Any]
+    ) -> Template:
+        name = "@/" + source.file
+        lines: list[str] = []
+        position_of_line = self.position_of_line[name] = {}
+
+        def add(line: str, offset: int) -> None:
+            lines.append(line)
+            position_of_line[len(lines)] = len(self.positions)
+            self.positions.append((source, offset))
+
+        stretch: list[Span] = []
+        for span in [*spans, None]:
+            if span is not None and span.kind != "tag":
+                stretch.append(span)
+                continue
+            if stretch:
+                add(
+                    f"{'#}' if lines else ''}{{{{ {len(self.stretches)}|_stretch }}}}{{#",
+                    stretch[0].start,
+                )
+                self.stretches.append((source, stretch))
+                stretch = []
+            if span is not None:
+                offset = span.start
+                for line in f"#}}{source.text[span.start : span.end]}{{#".split("\n"):
+                    add(line, offset)
+                    offset = source.text.find("\n", offset) + 1
+        tree = self.sandbox.parse("\n".join(lines) + "#}", name, name)
+        tree = Instrument(position_of_line).visit(tree)
+        assert isinstance(tree, nodes.Template)
+        tree.set_lineno(1).set_environment(self.sandbox)
+        return Template.from_code(
+            self.sandbox, self.sandbox.compile(tree, name, name), globals
+        )
+
+    def _place_of(self, error: Exception) -> Place | None:
+        """Jinja rewrites a traceback so that it names template files and lines."""
+        file, line, entry = None, 0, error.__traceback__
+        while entry is not None:
+            if entry.tb_frame.f_code.co_filename in self.position_of_line:
+                file, line = entry.tb_frame.f_code.co_filename, entry.tb_lineno
+            entry = entry.tb_next
+        if isinstance(error, TemplateSyntaxError) and error.name:
+            file, line = error.name, error.lineno
+            if "end of template" in str(error.message):
+                line = self._unclosed_line(file) or line
+        position = self.position_of_line.get(file or "", {}).get(line)
+        return None if position is None else self._place(position)
+
+    def _unclosed_line(self, file: str) -> int | None:
+        opened: list[int] = []
+        for line, position in self.position_of_line[file].items():
+            source, offset = self.positions[position]
+            depth = opens_or_closes(
+                source.text[offset : offset + 200].partition("%}")[0]
+            )
+            opened = [*opened, line] if depth > 0 else opened[: len(opened) + depth]
+        return opened[-1] if opened else None
+
+
+def _as_problem(error: Exception) -> TemplateProblem:
+    match error:
+        case TemplateProblem():
+            return error
+        case RecursionError():
+            message = "Templates nest past the limit: a file includes itself, or a macro calls itself without end."
+            return TemplateProblem(message)
+        case MemoryError() | OverflowError() | TimeoutError():
+            return too_much()
+        case TemplateError(message=str(message)):
+            return TemplateProblem(message[:1].upper() + message[1:].rstrip(".") + ".")
+    return TemplateProblem(
+        f"The template raised {type(error).__name__}: {str(error)[:200]}."
+    )
+
+
+@contextmanager
+def _cpu_limit(seconds: float) -> Iterator[None]:
+    """Raise TimeoutError after this much processor time, where signals can be had."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not (is_main and hasattr(signal, "setitimer")):
+        yield
+        return
+
+    def expire(*_: object) -> None:
+        raise TimeoutError
+
+    # The virtual timer, because applications and test runners use the alarm.
+    previous = signal.signal(signal.SIGVTALRM, expire)
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)

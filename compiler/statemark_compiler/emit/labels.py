@@ -1,0 +1,126 @@
+"""Waits and deadlines in words, for diagrams, modules and `show` alike."""
+
+import re
+from collections.abc import Iterator
+from weakref import WeakKeyDictionary
+
+from markdown_it.token import Token
+from statemark.model.durations import LONG_UNITS
+from statemark.model.text import EndIf, Goto, If, Text, Value, Var
+from statemark.model.workflow import Step
+from statemark.steps.wait import Wait
+
+from ..model import TO_APPROVE, WHEN_DONE
+from ..read.markdown import inline_tokens
+
+
+def in_words(seconds: float) -> str:
+    """Such as "1 hour 30 minutes"."""
+    sizes: dict[str, float] = {}
+    for unit, size in LONG_UNITS.items():
+        sizes[unit], seconds = divmod(seconds, size)
+    sizes["second"] = round(seconds, 6)
+    parts = (f"{n:.12g} {unit}{'s' * (n != 1)}" for unit, n in sizes.items() if n)
+    return " ".join(parts) or "0 seconds"
+
+
+def waiting(step: Wait) -> str:
+    """What follows "waits"."""
+    if step.duration is not None:
+        return in_words(step.duration)
+    every, most = in_words(step.every), in_words(step.deadline or 0)
+    return f"until its script succeeds, trying every {every} for up to {most}"
+
+
+def too_late(step: Step) -> str:
+    """When the step's deadline has passed."""
+    what = "no answer" if step.waits_for else "no success"
+    return f"{what} in {in_words(step.deadline or 0)}"
+
+
+# Without an arrow, more than this is an instruction and not the name of a choice.
+LONGEST_WITHOUT_ARROW = 100
+
+# No file can hold a surrogate, so none can imitate this stand-in for a `goto`.
+_GOTO = re.compile("\ud802([0-9]+)\ud801")
+_ARROW_AT_END = re.compile(r"(?:→|->)\s*\Z")
+_SENTENCE_THEN_LINE = re.compile(r"(?<=[.!?])\n(?=.*\w)")
+_LEAD_IN = re.compile(
+    r"(?:\A| )(?:(?:and|then|do|run|use|call|(?:go|proceed|return)(?: back)? to) ?){1,3}\Z",
+    re.IGNORECASE,
+)
+_PUNCTUATION = " ,;:.–—"
+_known: WeakKeyDictionary[Step, dict[str, list[str]]] = WeakKeyDictionary()
+
+
+def words_of(step: Step) -> dict[str, list[str]]:
+    """Remembered, as the diagram and the module both ask, and reading Markdown is slow."""
+    if step not in _known:
+        _known[step] = choice_words(step.text)
+    return _known[step]
+
+
+def choice_words(text: Text) -> dict[str, list[str]]:
+    """By target. A choice has none where it is unclear which words are its own."""
+    targets = [piece.target for piece in text if isinstance(piece, Goto)]
+    found: dict[str, list[str]] = {}
+    for inline in inline_tokens(_marked(text)) if targets else ():
+        for number, words in _choices_in(_as_read(inline)):
+            if words:
+                found.setdefault(targets[number], []).append(words)
+    return found
+
+
+def _marked(text: Text) -> str:
+    parts, gotos = [], 0
+    for piece in text:
+        match piece:
+            case str():
+                parts.append(piece)
+            case Goto():
+                parts.append(f"\ud802{gotos}\ud801")
+                gotos += 1
+            case Var(name):
+                parts.append(f"‹{name}›")
+            case Value(expr):
+                parts.append(f"‹{expr.source}›")
+            case If() | EndIf():
+                continue
+            case _:
+                parts.append("…")
+    return "".join(parts)
+
+
+def _as_read(inline: Token) -> str:
+    """Without emphasis, backticks and the addresses of links."""
+    return "".join(
+        "\n" if child.type.endswith("break") else child.content
+        for child in inline.children or ()
+    )
+
+
+def _choices_in(paragraph: str) -> Iterator[tuple[int, str]]:
+    before = ""
+    for line in paragraph.split("\n"):
+        first, *rest = _GOTO.split(line)
+        before += first
+        if len(rest) == 2:  # two choices on a line may have their words on either side
+            yield int(rest[0]), _words(before, after=rest[1])
+        before = "" if rest else f"{before}\n"
+
+
+def _words(before: str, after: str) -> str:
+    if arrow := _ARROW_AT_END.search(before):
+        return " ".join(before[: arrow.start()].split()).rstrip(",:")
+    before = " ".join(_SENTENCE_THEN_LINE.split(before)[-1].split())
+    after = after.strip(_PUNCTUATION)
+    if max(len(before), len(after)) > LONGEST_WITHOUT_ARROW:
+        return ""
+    is_set_off = before.endswith((":", ","))
+    if not is_set_off:
+        before = _LEAD_IN.sub("", before)
+        is_set_off = before.endswith((":", ","))
+    before = before.strip(_PUNCTUATION)
+    if before in (WHEN_DONE, TO_APPROVE) or (before and after and not is_set_off):
+        return ""
+    return before or after

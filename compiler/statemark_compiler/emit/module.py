@@ -1,0 +1,372 @@
+"""A workflow as a Python module that a reviewer can read."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import MISSING, fields, replace
+from typing import Any
+
+from statemark.errors import count
+from statemark.model.expressions import Constant, Rule
+from statemark.model.names import identifier, identifiers, short_hash
+from statemark.model.text import (
+    Absolute,
+    EndIf,
+    Fetch,
+    Goto,
+    If,
+    Text,
+    Value,
+    Var,
+    Workflows,
+)
+from statemark.model.types import JSON, Type
+from statemark.model.workflow import DONE, Edge, Step, Workflow
+from statemark.project import modules
+from statemark.steps.branch import When
+from statemark.steps.call import Call
+from statemark.steps.parallel import Arm, Parallel
+from statemark.steps.verified_action import VerifiedAction
+from statemark.steps.wait import Wait
+
+from ..expressions.literals import RESERVED_STEPS, annotation, escaped, literal
+from ..expressions.types import BOOL, LOOSEN, flag_of, parameters_of
+from ..model import Expression
+from .labels import in_words, too_late, words_of
+from .layout import LEAVE_ALONE, block, call, indented, text_code
+from .picture import NOTES, undo_notes
+from .typed import class_name, typed_parts
+
+# What these modules need of the runtime.
+_INTERFACE = 4
+# An older runtime would trip over a name that it lacks before it got to the class's `interface`.
+_GUARD = f"""\
+if getattr(sm, "INTERFACE", 2) < {_INTERFACE}:
+    raise sm.Refused("runtime-too-old", "This module needs a newer statemark. Upgrade it.")
+"""
+_METHOD_ROLES = {"rules": "rule", "with": "value", "for_each": "each"}
+_LONG_FIELDS = ("text", "script", "brief")
+_LATE_FIELDS = ("deadline", "goto_on_deadline", "undo")
+_DURATIONS = (
+    "duration",
+    "every",
+    "deadline",
+    "timeout",
+    "agent_timeout",
+    "retry_delay",
+)
+
+
+def module_body(
+    workflow: Workflow, runtime_depth: int | None = None, max_shown: int | None = None
+) -> str:
+    """All of the module but its header. Each expression is on one line, however long.
+
+    `runtime_depth` says how many packages up a vendored runtime is, 1 being the module's own.
+    """
+    return _Module(replace(workflow, max_shown=max_shown)).body(runtime_depth)
+
+
+class _Module:
+    def __init__(self, workflow: Workflow) -> None:
+        self.workflow = workflow
+        self.name = class_name(workflow)
+        self.typing_names = {"Literal"}
+        self.members = identifiers(
+            workflow.steps, RESERVED_STEPS | {f"{self.name}Step", f"{self.name}Run"}
+        )
+        self.method_names: set[str] = set()
+        self.methods: list[str] = []  # those of the step being written
+        self.step: Step | None = None
+
+    def body(self, runtime_depth: int | None) -> str:
+        workflow, name = self.workflow, self.name
+        members = [
+            class_docstring(workflow),
+            f"workflow = {self._built('Workflow', workflow)}",
+        ]
+        for step in workflow.steps.values():
+            self.step, self.methods = step, []
+            member = (
+                f"{self.members[step.id]} = {self._built(type(step).__name__, step)}"
+            )
+            members += [*self.methods, choices_comment(step) + member]
+        typed = typed_parts(workflow, self.typing_names)
+        members += typed.members
+        machine = f"class {name}({typed.base}, interface={_INTERFACE}):\n"
+        machine += "\n\n".join(map(indented, members))
+
+        runtime = (
+            "import statemark"
+            if runtime_depth is None
+            else f"from {'.' * runtime_depth} import _statemark"
+        )
+        imported = sorted(
+            self.typing_names, key=lambda name: (not name.isupper(), name)
+        )
+        parts = [
+            LEAVE_ALONE,
+            f"from typing import {', '.join(imported)}\n",
+            f"{runtime} as sm\n",
+            _GUARD,
+            f"{typed.before}\n\n",
+            f"{machine}\n\n",
+            f"MACHINE = {name}\n\n{modules.HANDLERS_MARK}\n",
+            typed.after,
+        ]
+        return "\n".join(parts)
+
+    def _built(self, kind: str, part: Step | Workflow) -> str:
+        """A call that builds the part, one line to each field that is not at its default."""
+        given = [
+            key
+            for key, default in _defaults(part).items()
+            if key != "steps" and getattr(part, key) != default
+        ]
+        given.sort(key=lambda key: (key in _LONG_FIELDS, key in _LATE_FIELDS))
+        lines = "\n".join(self._field(key, getattr(part, key)) for key in given)
+        return f"sm.{kind}(\n{indented(lines)}\n)"
+
+    def _field(self, key: str, value: Any) -> str:
+        remark = f"  # {in_words(value)}" if key in _DURATIONS else ""
+        return f"{key}={self._value(value)},{remark}"
+
+    def _value(self, value: Any) -> str:
+        match value:
+            case Text():
+                return text_code(value, self._value)
+            case Type() | Goto() | Var() | Fetch() | Absolute() | Workflows():
+                (first, _), *rest = _defaults(value).items()
+                options = [
+                    key for key, default in rest if getattr(value, key) != default
+                ]
+                spelt = (
+                    literal if key == "default" else self._value for key in options
+                )
+                arguments = [
+                    f"{key}={spell(getattr(value, key))}"
+                    for key, spell in zip(options, spelt, strict=True)
+                ]
+                name = f"sm.{type(value).__name__}"
+                return call(name, [literal(getattr(value, first)), *arguments])
+            case Value(expr) | If(expr):
+                return call(f"sm.{type(value).__name__}", [self._value(expr)])
+            case EndIf():
+                return "sm.EndIf()"
+            case Expression():
+                return self._expression(value)
+            case Constant():
+                return f"sm.Constant({literal(value.value)})"
+            case When():
+                goto = f"goto={literal(value.goto)}"
+                return call("sm.When", [self._value(value.condition), goto])
+            case Arm(step, sets, condition):
+                options = [f"sets={self._value(sets)}"] * bool(sets)
+                options += [f"condition={self._value(condition)}"] if condition else []
+                return call("sm.Arm", [literal(step), *options])
+            case Rule():
+                given = [
+                    key for key in value._fields[1:] if getattr(value, key) is not None
+                ]
+                return "sm.Rule" + block(
+                    "()",
+                    [
+                        self._value(value.require),
+                        *(f"{key}={literal(getattr(value, key))}" for key in given),
+                    ],
+                )
+            case tuple() if value and not isinstance(value[0], str):
+                return block("()", list(map(self._value, value)))
+            case tuple() if len(literal(value)) > 60:
+                return block("()", list(map(literal, value)))
+            case Mapping():
+                return block(
+                    "{}",
+                    [
+                        f"{literal(key)}: {self._value(item)}"
+                        for key, item in value.items()
+                    ],
+                )
+        return literal(value)
+
+    def _expression(self, expression: Expression) -> str:
+        assert self.step is not None and expression.type is not None
+        arguments = [literal(expression.source), literal(expression.reads)]
+        if not expression.is_name:
+            arguments.append(self._method(self.step, expression))
+        if expression.tests:
+            arguments.append(f"tests={literal(expression.tests)}")
+        if self.step.callee_from:
+            arguments.append(f"type={self._value(expression.type)}")
+        return call("sm.Expr", arguments)
+
+    def _method(self, step: Step, expression: Expression) -> str:
+        key, *entries = expression.key[:2]
+        role = _METHOD_ROLES.get(str(key), str(key))
+        words = [str(x + 1) if isinstance(x, int) else identifier(x) for x in entries]
+        name = "_".join(["", self.members[step.id].rstrip("_"), role, *words])
+        if name in self.method_names:
+            name += f"_{short_hash(' '.join(map(str, [step.id, *entries])))}"
+        self.method_names.add(name)
+
+        def spelt(of: Type) -> str:
+            return annotation(of, self.typing_names, exact_enums=False)
+
+        types = self.workflow.types | dict.fromkeys(
+            map(flag_of, expression.tests), BOOL
+        )
+        signature = ", ".join(
+            f"{python}: {spelt(types[value])}"
+            for value, python in parameters_of(expression).items()
+        )
+        if LOOSEN in expression.code:
+            self.typing_names |= {"Any", "cast"}
+        returns = "object" if expression.is_dynamic else spelt(expression.type or JSON)
+        self.methods.append(
+            f"@staticmethod\ndef {name}({signature}) -> {returns}:\n    return {expression.code}"
+        )
+        return name
+
+
+def _defaults(part: Any) -> dict[str, Any]:
+    return {
+        each.name: (
+            each.default if each.default_factory is MISSING else each.default_factory()
+        )
+        for each in fields(part)
+    }
+
+
+# One long name must not push every line of a long machine to the right.
+_WIDEST_COLUMN = 24
+_LONGEST_LABEL = 100
+_KINDS = {
+    "request_action": "agent",
+    "ask_human": "person",
+    "run_script": "script",
+    "output": "message",
+}
+
+
+def class_docstring(workflow: Workflow) -> str:
+    rows = [row for step in workflow.steps.values() for row in _rows(step)]
+    widths = [
+        max((len(cell) for cell in column if len(cell) <= _WIDEST_COLUMN), default=0)
+        for column in zip(*rows, strict=True)
+    ]
+    table = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    lines = [workflow.title.strip(), "", f"It starts at {workflow.start}.", "", *table]
+    of_kinds = sorted(set(filter(None, map(_note, workflow.steps.values()))))
+    if notes := [*of_kinds, *undo_notes(workflow)]:
+        lines += ["", *notes]
+    text = "\n".join(map(escaped, lines)).replace('"""', '\\"\\"\\"')
+    return f'"""{text}\n"""'
+
+
+def choices_comment(step: Step) -> str:
+    """Nothing for a step that has no choices and is no branch."""
+    lines = []
+    if step.branch_of:
+        fork = literal(step.branch_of)
+        lines.append(
+            f'# A branch of {fork}. "done" and "fail" end it, and name no steps.'
+        )
+    if step.waits_for:
+        who = "A person" if step.waits_for == "person" else "The agent"
+        lines.append(f"# {who} chooses:")
+        for target, outputs in step.choices.items():
+            given = f" with {escaped(', '.join(outputs))}" if outputs else ""
+            lines.append(f"#   {literal(target)}{given}")
+    return "".join(f"{line}\n" for line in lines)
+
+
+def enough(step: Parallel) -> str:
+    """When its join succeeds."""
+    if step.need:
+        return f"at least {step.need} of {len(step.branches)} succeeded"
+    return "all that ran succeeded" if step.conditions() else "all succeeded"
+
+
+def _note(step: Step) -> str | None:
+    """What a step does besides its transitions."""
+    return NOTES.get("verified" if isinstance(step, VerifiedAction) else step.kind)
+
+
+def _rows(step: Step) -> Iterator[tuple[str, str, str, str]]:
+    kind = _KINDS.get(step.kind, step.kind)
+    if step.irreversible:
+        kind += ", IRREVERSIBLE"
+    if step.ends:
+        yield step.id, kind, "fails" if step.ends_badly else "ends", ""
+    if step.undoes:
+        doer = "function" if step.is_function else "script"
+        yield step.id, doer, f"undoes {step.undoes}", ""
+    if step.branch_of:
+        label = "; ".join(filter(None, _branch_label(step)))
+        yield step.id, kind, f"joins {step.branch_of}", label
+    for edge in step.edges():
+        label = "; ".join(filter(None, _label(step, edge)))
+        yield step.id, kind, f"-> {edge.target}", label
+        kind = ""  # said once, which also sets the steps apart
+    if step.deadline and not step.goto_on_deadline:
+        yield step.id, "", "stops", f"for a person, if {too_late(step)}"
+
+
+def _calling(step: Call) -> str:
+    each = "".join(f" for each {item}" for item in step.for_each)
+    width = f", {step.parallel} at once" if step.parallel else ""
+    return f"calls {step.callee or f'the one in {step.callee_from}'}{each}{width}"
+
+
+def _branch_label(step: Step) -> Iterator[str]:
+    if isinstance(step, Call):
+        yield _calling(step)
+    sets = next(edge.sets for edge in step.exits() if edge.target == DONE)
+    yield f"with {', '.join(sets)}" if sets else ""
+    yield "verified" * isinstance(step, VerifiedAction)
+
+
+def _label(step: Step, edge: Edge) -> Iterator[str]:
+    if isinstance(step, Call) and edge.kind == "success":
+        yield _calling(step)
+    if step.max_visits and not step.goto_on_exhausted:
+        yield f"at most {_visits(step)}"
+    match edge.kind:
+        case "choice":
+            yield from map(_clipped, words_of(step).get(edge.target, ()))
+            yield f"with {', '.join(edge.sets)}" if edge.sets else ""
+            if isinstance(step, VerifiedAction):
+                yield "verified" if edge.target in step.verify_on else "not verified"
+        case "next" if edge.is_checked:
+            checked = f" on {', '.join(edge.checks)}" if edge.checks else ""
+            yield f"if it passes its checks{checked}"
+        case "next" if isinstance(step, Wait) and step.duration is not None:
+            yield f"after {in_words(step.duration)}"
+        case "next" if isinstance(step, Wait):
+            yield f"once its script succeeds, tried every {in_words(step.every)}"
+        case "deadline":
+            yield f"if {too_late(step)}"
+        case "branch" if isinstance(step, Parallel):
+            yield "as a branch" + (f", if {_clipped(edge.label)}" if edge.label else "")
+            yield f"at most {step.limit} at once" if step.limit else ""
+        case "success" if isinstance(step, Parallel):
+            yield f"after the join, if {enough(step)}"
+        case "failure" if isinstance(step, Parallel):
+            yield "after the join, otherwise"
+        case "success" | "failure":
+            yield f"on {edge.kind}"
+        case "code":
+            yield f"on exit {edge.label}"
+        case "when":
+            yield f"if {_clipped(edge.label)}"
+        case "otherwise":
+            yield "otherwise"
+        case "exhausted":
+            yield f"after {_visits(step)}"
+
+
+def _visits(step: Step) -> str:
+    return count(step.max_visits or 0, "visit")
+
+
+def _clipped(text: str) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= _LONGEST_LABEL else f"{line[:_LONGEST_LABEL]}…"

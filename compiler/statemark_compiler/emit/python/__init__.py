@@ -1,1 +1,0 @@
-"""A workflow as Python: its module, and an application's handlers class."""
