@@ -46,10 +46,9 @@ class Handlers:
 """
 # A worker whose runs continue as new early.
 BRIEF = """
-import statemark_temporal.effects as effects
-from temporalio import workflow
+from statemark_temporal import serve
 
-effects.ActivityLoop.is_long = lambda self: workflow.info().get_current_history_length() > 120
+serve.__kwdefaults__["most_history"] = 120
 
 class Handlers:
     def work(self, step):

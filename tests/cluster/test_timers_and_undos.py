@@ -178,8 +178,8 @@ def test_polling_outgrows_neither_history_nor_log(project, deploy, connect, is_f
     )
     project.write(
         "app.py",
-        "from statemark_temporal.effects import ActivityLoop, workflow\n"
-        "ActivityLoop.is_long = lambda _: workflow.info().get_current_history_length() > 60\n"
+        "from statemark_temporal import serve\n"
+        "serve.__kwdefaults__['most_history'] = 60\n"
         "class App: pass\n",
     )
     deploy("--handlers", "app:App")
