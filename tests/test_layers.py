@@ -20,7 +20,7 @@ LAYERS = [
     *("runner", "store", "run", "machine", "typed", "", "testing"),
 ]
 CLI_LAYERS = [
-    *("", "arguments", "output", "service", "agents", "scaffold", "commands"),
+    *("", "arguments", "output", "service", "agents", "drive", "scaffold", "commands"),
     *("completion", "main", "__main__"),
 ]
 COMPILER_LIBRARIES = {
@@ -229,4 +229,4 @@ def test_a_command_imports_no_other_command(project):
     )
     loaded = python(project, code).splitlines()[-1].split()
     commands = {name.rpartition(".")[2] for name in loaded if "cli.commands." in name}
-    assert commands == {"common", "next"}
+    assert commands == {"common", "run"}

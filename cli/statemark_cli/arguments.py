@@ -1,10 +1,12 @@
 """Reading the words of a command line: the command's name, and NAME=VALUE."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from unicodedata import normalize
 
 import click
 from statemark.engine.render import placeholder
+from statemark.model.durations import WANTED, seconds_in
 from statemark.model.values import MAX_SIZE, Typed, bad_value
 from statemark.project.files import text_from
 
@@ -84,3 +86,20 @@ def _read(name: str, text: str) -> str:
         ) from None
     except UnicodeDecodeError:
         raise bad_value(name, f"{text[1:]!r} is not UTF-8 text.") from None
+
+
+def duration(text: str) -> timedelta:
+    seconds = seconds_in(text if text[-1:].isalpha() else f"{text}s")
+    if seconds is None or seconds > timedelta.max.days * 86_400:
+        raise click.BadParameter(f"{text!r} is no duration. Give {WANTED}.")
+    return timedelta(seconds=seconds)
+
+
+def duration_with_unit(text: str) -> timedelta:
+    """For deleting, where 14 seconds in place of 14 days would take nearly all."""
+    length = duration(text)
+    if length and not text[-1].isalpha():
+        raise click.BadParameter(
+            f'Give the unit, as in "{text}d", "{text}h" or "{text}s".'
+        )
+    return length

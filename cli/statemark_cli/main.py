@@ -11,10 +11,9 @@ from statemark.errors import did_you_mean
 from .arguments import command_name
 from .commands.common import cluster_options, report_refusal
 from .output.terminal import print_json, tell
-from .service.refusals import as_refusal
-from .service.settings import Settings
+from .service.settings import Settings, as_refusal
 
-# The sections of the help. Each command is in the file of its name, in `commands/`.
+# The sections of the help.
 SECTIONS = {
     "Build": ("init", "compile", "check", "list", "show", "diff", "stubs"),
     "Run": (
@@ -33,19 +32,19 @@ SECTIONS = {
     "Inspect": ("runs", "get", "log", "why", "blame", "report"),
     "Agents": ("guide", "drive", "mcp", "hook"),
 }
-_DONNAS = (
-    "run",
-    "continue",
-    "details",
-    "complete-action-request",
-    "validate",
-    "render",
-    "new-session",
-    "skill",
-    "version",
-)
-_MODULES = {name: name for section in SECTIONS.values() for name in section}
-_MODULES |= dict.fromkeys(_DONNAS, "donna")
+# The commands that each module in `commands/` defines.
+_MODULES = {
+    "run": "start next status resume park abort rewind migrate",
+    "history": "runs get log clean",
+    "reports": "why blame report",
+    "workflows": "check list show stubs",
+    "agents": "guide drive mcp",
+    "donna": "run continue details complete-action-request validate render new-session skill version",
+    **{name: name for name in ("init", "compile", "diff", "resolve", "worker", "hook")},
+}
+_MODULE_OF = {
+    name: module for module, names in _MODULES.items() for name in names.split()
+}
 
 
 class Commands(click.Group):
@@ -53,18 +52,16 @@ class Commands(click.Group):
         return [name for section in SECTIONS.values() for name in section]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
+        if cmd_name not in _MODULE_OF:
             if not ctx.resilient_parsing:
                 ctx.fail(
                     f"There is no command `{cmd_name}`.{did_you_mean(cmd_name, self.list_commands(ctx))}"
                 )
             return None
-        members = vars(
-            import_module(f".commands.{_MODULES[cmd_name]}", __package__)
-        ).values()
+        module = import_module(f".commands.{_MODULE_OF[cmd_name]}", __package__)
         command = next(
             each
-            for each in members
+            for each in vars(module).values()
             if isinstance(each, click.Command) and each.name == cmd_name
         )
         if ctx.resilient_parsing:  # a shell is asking for completions

@@ -1,20 +1,330 @@
-"""Answers to an agent's hook events."""
+"""A hook's event and its reply, in the dialect of the agent that sent it.
 
+Cursor and Copilot CLI load Claude Code's settings too, so the installed command can't say
+whose hook it is.
+"""
+
+import json
 import os
+import re
 import shlex
-from contextlib import suppress
+import time
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, chdir, suppress
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 from statemark import Refused
+from statemark.engine.abort import would_undo_approved
 from statemark.errors import count
+from statemark.project.state_folder import make_state_folder
+from statemark.project.writing import write_atomically
 
+from ..arguments import command_name
 from ..output.runs import bare, brief_of, describe, framed_brief, one_line
-from ..service.ownership import SESSION_VARIABLE
+from ..service.ownership import SESSION_VARIABLE, mcp_owner, server_and_session
 from ..service.settings import Settings
-from .guard import before_tool
-from .hook_event import HookEvent
-from .session import Session
-from .transcript import moves_a_run
+from .shell import calls_in
+
+# Claude Code shows a preview in place of 10,000 UTF-16 units, and Codex in place of
+# 2,500 tokens, which it reckons at four bytes each.
+_MAX_REPLY = 9_500
+_UNATTENDED_MODES = ("bypassPermissions", "dontAsk")
+_SHELL_TOOLS = ("bash", "monitor", "powershell", "shell")
+
+
+class HookEvent:
+    def __init__(self, fields: dict[str, Any]) -> None:
+        self.fields = fields
+        given = fields["hook_event_name"]
+        self.name = given[:1].upper() + given[1:]
+        self.session: str | None = fields.get("conversation_id") or fields.get(
+            "session_id"
+        )
+        self.root_here: Path | None = None  # of the agent's folder; `projects` finds it
+        # Codex's SessionStart has no mark of its own, and takes Claude Code's reply.
+        self.agent = "claude"
+        if "turn_id" in fields:
+            self.agent = "codex"
+        elif "cursor_version" in fields or given != self.name:
+            self.agent = "cursor"
+        elif "timestamp" in fields:
+            self.agent = "copilot"
+
+    def projects(self, settings: Settings) -> Iterator[Settings]:
+        """That of the agent's folder, then those that it began in and may have left."""
+        here, began_in = self.fields.get("cwd") or ".", os.getenv("CLAUDE_PROJECT_DIR")
+        folders = [here, began_in, *(self.fields.get("workspace_roots") or ())]
+        seen = set()
+        for folder in filter(None, folders):
+            each = Settings()
+            each.config = settings.config and settings.config.absolute()
+            each.cluster_options = settings.cluster_options
+            with ExitStack() as stack:
+                # A folder that is gone, or its bad settings, must not hide the next.
+                with suppress(OSError, Refused), chdir(folder):
+                    stack.callback(each.backend.close)
+                if "backend" in vars(each) and each.project.root not in seen:
+                    seen.add(each.project.root)
+                    if folder == here:
+                        self.root_here = each.project.root
+                    yield each
+
+    def statemark_calls(self) -> list[list[str]]:
+        """In the shell command that is about to run."""
+        tool = str(self.fields.get("tool_name")).lower()
+        if tool not in _SHELL_TOOLS:
+            return []
+        script = script_of(self.fields.get("tool_input"))
+        if tool == "powershell":
+            return calls_in(script, is_powershell=True)
+        # The others have one name for every shell. PowerShell has no `<<`.
+        is_posix = (self.agent == "claude" and tool != "shell") or "<<" in script
+        return calls_in(script) + (
+            [] if is_posix else calls_in(script, is_powershell=True)
+        )
+
+    def fits(self, text: str) -> bool:
+        encoded = _json(text)
+        if self.session and self.session == os.getenv("CLAUDE_CODE_SESSION_ID"):
+            return len(encoded.encode("utf-16-le", "replace")) // 2 <= _MAX_REPLY
+        return len(encoded.encode(errors="replace")) <= _MAX_REPLY
+
+    # Replies. Codex refuses one with a key that it does not know.
+
+    def keep_working(self, reason: str) -> str:
+        # Claude Code's gentler `additionalContext` holds no other agent.
+        return _json({"decision": "block", "reason": reason})
+
+    def tell_user(self, text: str) -> str:
+        return _json({"systemMessage": text})
+
+    def tell_agent(self, text: str) -> str:
+        keys = {"cursor": "additional_context", "copilot": "additionalContext"}
+        return _json({keys[self.agent]: text}) if self.agent in keys else text
+
+    def guard(self, reason: str) -> str:
+        """Codex and Cursor run a command after `ask`. Copilot never says if anyone is there."""
+        can_ask = (
+            self.agent == "claude"
+            and self.fields["tool_name"] in ("Bash", "Monitor", "PowerShell")
+            and self.fields.get("permission_mode") not in _UNATTENDED_MODES
+        )
+        decision = {
+            "permissionDecision": "ask" if can_ask else "deny",
+            "permissionDecisionReason": reason,
+        }
+        reply = {"hookSpecificOutput": {"hookEventName": self.name, **decision}}
+        return _json({**reply, **decision} if self.agent == "copilot" else reply)
+
+
+def script_of(tool_input: object) -> str:
+    if isinstance(tool_input, str):
+        with suppress(ValueError):
+            tool_input = json.loads(tool_input)
+    command = tool_input.get("command") if isinstance(tool_input, dict) else tool_input
+    if isinstance(command, list):
+        return shlex.join(map(str, command))
+    return command if isinstance(command, str) else ""
+
+
+def _json(reply: object) -> str:
+    return json.dumps(reply, ensure_ascii=False)
+
+
+_MOVES = {"start", "next", "resume", "run", "continue", "complete-action-request"}
+_MCP_MOVE = re.compile(r"mcp__.*statemark.*_(start|next|resume)(_[a-z]+)?")
+_TICKET = re.compile(r"\br\d+\.\d+\b")
+_RUN = re.compile(r"\br\d+\b")
+_REFUSAL = re.compile(r'Refused \([a-z-]+\):|"error": ?\{')
+_RUNNING = re.compile(r'"status": ?"running"|\(r\d+, running\)')
+
+
+def moves_a_run(script: str) -> bool:
+    calls = calls_in(script) + calls_in(script, is_powershell=True)
+    return not _MOVES.isdisjoint(map(command_name, calls))
+
+
+def received(transcript: str | None) -> set[str]:
+    """The tickets that the agent got by moving a run, and the runs that it left running.
+
+    Looking at a run does not count.
+    """
+    moves, names = set(), set[str]()
+    for block in _content_blocks(transcript):
+        if block.get("type") == "tool_use":
+            is_move = _MCP_MOVE.fullmatch(str(block.get("name")))
+            if is_move or moves_a_run(script_of(block.get("input"))):
+                moves.add(block.get("id"))
+        elif block.get("tool_use_id") in moves:
+            result = str(block.get("content"))
+            # A refusal shows the present step, whoever's it is.
+            if not _REFUSAL.search(result):
+                names.update(_TICKET.findall(result))
+                runs = set(_RUN.findall(result)[:1])
+                names = names | runs if _RUNNING.search(result) else names - runs
+    return names
+
+
+def _content_blocks(transcript: str | None) -> Iterator[dict[str, Any]]:
+    if not transcript:
+        return
+    with suppress(OSError), open(os.path.expanduser(transcript), "rb") as lines:
+        for line in lines:
+            if b"statemark" in line or b"tool_result" in line:
+                with suppress(ValueError, KeyError, TypeError):
+                    blocks = json.loads(line)["message"]["content"]
+                    yield from (each for each in blocks if isinstance(each, dict))
+
+
+_KEPT_SECONDS = 30 * 86_400
+# From a hook up to its agent: a shell, and perhaps a launcher. An agent that was started
+# in another's shell is further from that one.
+_MOST_ANCESTORS = 3
+
+
+class Session:
+    def __init__(self, settings: Settings, event: HookEvent) -> None:
+        self.settings, self.event = settings, event
+        self.state_folder = settings.project.root / settings.project.state_dir
+        name = sha256(ascii(event.session).encode()).hexdigest()[:32]
+        self.file = self.state_folder / "sessions" / f"{name}.json"
+        self.over_mcp: set[str] = set()  # among the runs that `runs` gave
+
+    @cached_property
+    def notes(self) -> dict[str, Any]:
+        with suppress(OSError, ValueError, TypeError):
+            return dict(json.loads(self.file.read_bytes()))
+        return {}
+
+    def remember(self, **notes: object) -> bool:
+        """False if they can't be saved."""
+        if all(self.notes.get(key) == value for key, value in notes.items()):
+            return True
+        self.notes.update(notes)
+        try:
+            make_state_folder(self.state_folder)
+            write_atomically({self.file: json.dumps(self.notes).encode()})
+        except OSError:
+            return False
+        with suppress(OSError):
+            for other in self.file.parent.iterdir():
+                if other.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                    other.unlink()
+        return True
+
+    def note_clear(self) -> None:
+        """A hook in the user's own settings also runs where there is no project."""
+        project = self.settings.project
+        marks = (project.settings_file, project.state_dir, *project.workflow_dirs)
+        if any((project.root / mark).exists() for mark in marks if mark):
+            self.remember(is_cleared=True)
+
+    def runs(self, statuses: Collection[str]) -> list[dict[str, Any]]:
+        """Its own with one of these statuses, newest first."""
+        runs, owners = [], {}
+        with suppress(Refused):
+            owners = self.settings.backend.owners(only_open=True)
+        for run_id, owner in reversed(owners.items()):
+            server, session = server_and_session(owner)
+            if session not in (None, self.event.session) and not server:
+                continue
+            with suppress(Refused):  # one unreadable run must not hide the others
+                run = self.settings.open(run_id)
+                if run.status in statuses:
+                    document = run.to_json()
+                    if self._owns(document, server, session):
+                        runs.append(document)
+                        self.over_mcp.update(() if server is None else [run_id])
+        return runs
+
+    def _owns(
+        self, run: dict[str, Any], server: str | None, session: str | None
+    ) -> bool:
+        if session and session == self.event.session:
+            return True
+        # Two windows can be given one ticket. It is then the last one's.
+        if server and session and self._serves_another_process(server):
+            return False
+        was_given = any(each["ticket"] in self._received for each in run["open"])
+        if server and (was_given or self._has_inherited(server)):
+            # From here on, the session that the server began in is not held for it.
+            with suppress(Refused):
+                owner = mcp_owner(server, self.event.session)
+                self.settings.backend.set_owner(run["run"], owner)
+            return True
+        return was_given or (server is not None and run["run"] in self._received)
+
+    @cached_property
+    def _received(self) -> set[str]:
+        return received(self.event.fields.get("transcript_path"))
+
+    def _has_inherited(self, server: str) -> bool:
+        """Whether `/clear` began this session in the process that started that MCP server."""
+        if not self.notes.get("is_cleared"):
+            return False
+        return self._parents.get(_pid_of(server)) in self._ancestors(os.getpid())
+
+    def _serves_another_process(self, server: str) -> bool:
+        """A launcher such as `uv run` may stand between a server and its client."""
+        clients = self._ancestors(_pid_of(server))[:2]
+        return bool(clients) and set(clients).isdisjoint(self._ancestors(os.getpid()))
+
+    def _ancestors(self, pid: int) -> list[int]:
+        found: list[int] = []
+        while len(found) < _MOST_ANCESTORS and pid in self._parents:
+            found.append(pid := self._parents[pid])
+        return found
+
+    @cached_property
+    def _parents(self) -> dict[int, int]:
+        from statemark.scripts.supervisor import living_parents
+
+        return living_parents()
+
+
+def _pid_of(server: str) -> int:
+    return int(server.partition(".")[0])
+
+
+_RUN_OR_TICKET = re.compile(r"(r\d+)(\.\d+)?")
+
+
+def before_tool(settings: Settings, event: HookEvent) -> str:
+    calls = event.statemark_calls()
+    aborts = [
+        each
+        for each in calls
+        if command_name(each) in ("abort", "new-session") and "--no-undo" not in each
+    ]
+    if "resolve" in map(command_name, calls):
+        reason = "`statemark resolve` records a person's decision."
+    elif aborts and any(
+        _undoes_approved(project, call)
+        for project in event.projects(settings)
+        for call in aborts
+    ):
+        reason = "This `statemark abort` would undo what a person approved."
+    else:
+        return ""
+    return event.guard(
+        f"{reason} The agent should ask a person to run it in their own terminal."
+    )
+
+
+def _undoes_approved(settings: Settings, call: list[str]) -> bool:
+    """For the run that the call names, or for any if it names none."""
+    named = {match[1] for match in map(_RUN_OR_TICKET.fullmatch, call) if match}
+    with suppress(Refused):
+        for run in settings.backend.owners(only_open=True):
+            with suppress(Refused):  # one unreadable run must not hide the others
+                is_meant = run in named or not named
+                if is_meant and would_undo_approved(settings.open(run).whole):
+                    return True
+    return False
+
 
 _MOST_BLOCKS = 3
 

@@ -11,8 +11,7 @@ from statemark import Refused
 
 from ..output.runs import describe, describe_refusal, list_entry
 from ..output.terminal import print_json, tell
-from ..service.refusals import refusal_json
-from ..service.settings import Settings
+from ..service.settings import Settings, refusal_json
 
 EXIT_CODES = {"needs_person": 3, "failed": 4, "aborted": 4, "interrupted": 1}
 

@@ -12,13 +12,16 @@ from statemark import Refused
 from statemark.errors import count
 from statemark_compiler.build.folder import Outcome, build
 
-from ..output import findings
+from ..output.diagnostics import (
+    annotation,
+    repository_path,
+    tally,
+)
 from ..output.terminal import visible
-from ..service.refusals import as_refusal
-from ..service.settings import Settings
+from ..service.settings import Settings, as_refusal
 from ..service.untracked import untracked_files
-from .check import FORMAT_OPTION, fails, print_diagnostics
 from .common import command, report_refusal
+from .workflows import FORMAT_OPTION, fails, print_diagnostics
 
 _SECONDS_BETWEEN_LOOKS = 0.3
 
@@ -129,9 +132,9 @@ def _report(
 def _print_untracked(settings: Settings, files: list[str], style: str) -> None:
     root = settings.project.root
     for file in files if style == "github" else ():
-        path = findings.repository_path(root, file)
+        path = repository_path(root, file)
         message = f"{path} is not tracked by git."
-        print(findings.annotation("error", message, file=path, title="untracked"))
+        print(annotation("error", message, file=path, title="untracked"))
     paths = [os.path.relpath(root / file) for file in files]
     dashes = ["--"] * any(path.startswith("-") for path in paths)
     print(f"A commit would leave out {count(len(files), 'untracked file')}. Run:")
@@ -144,7 +147,7 @@ def _print_outcome(
 ) -> None:
     workflows = count(outcome.workflows, "workflow")
     if fails(outcome.diagnostics):
-        print(f"Nothing was written: {findings.tally(outcome.diagnostics)}.")
+        print(f"Nothing was written: {tally(outcome.diagnostics)}.")
     elif not outcome.drift:
         print(f"Up to date: {workflows}.")
     elif not check_only:
@@ -153,10 +156,10 @@ def _print_outcome(
         )
     else:
         for file, state in outcome.drift.items():
-            path = findings.repository_path(settings.project.root, file)
+            path = repository_path(settings.project.root, file)
             message = f"{path} is {state}. Run `statemark compile`."
             print(
-                findings.annotation("error", message, file=path, title="drift")
+                annotation("error", message, file=path, title="drift")
                 if style == "github"
                 else f"{state}: {file}"
             )

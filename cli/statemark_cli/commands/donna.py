@@ -7,14 +7,11 @@ from statemark import Refused, __version__
 from statemark.errors import count
 
 from ..output.terminal import print_json
-from ..service import moving
-from ..service.naming import the_open_run
+from ..service import operations
+from ..service.operations import the_open_run
 from ..service.settings import Settings
 from .common import command
-from .next import next_step
-from .resume import resume
-from .start import start
-from .status import status
+from .run import next_step, resume, start, status
 
 
 def _invoke(other: click.Command, **arguments: Any) -> int:
@@ -62,8 +59,8 @@ def complete_action_request(_: Settings, **arguments: Any) -> int:
 @click.option("--all", "everything", is_flag=True, help="Check every workflow.")
 def validate(settings: Settings, names: tuple[str, ...], everything: bool) -> int:
     """`check`. To Donna, the workflows in the session's folder are among all."""
-    from ..service.checking import diagnose
-    from .check import report_check
+    from ..service.workflows import diagnose
+    from .workflows import report_check
 
     names = () if everything else names
     return report_check(settings, *diagnose(settings, names, with_session=not names))
@@ -76,7 +73,7 @@ def validate(settings: Settings, names: tuple[str, ...], everything: bool) -> in
 )
 def render(_: Settings, name: str) -> int:
     """`show`."""
-    from .show import show
+    from .workflows import show
 
     return _invoke(show, name=name)
 
@@ -84,7 +81,9 @@ def render(_: Settings, name: str) -> int:
 @command("new-session", hidden=True)
 def new_session(settings: Settings) -> None:
     """`abort` every open run."""
-    aborted = [moving.abort(settings, each).id for each in settings.backend.open_runs()]
+    aborted = [
+        operations.abort(settings, each).id for each in settings.backend.open_runs()
+    ]
     if settings.as_json:
         print_json({"aborted": aborted})
     else:
@@ -95,7 +94,7 @@ def new_session(settings: Settings) -> None:
 @click.argument("topic", required=False)
 def skill(_: Settings, topic: str | None) -> int:
     """`guide`. Donna's topic `workflows` is `writing`."""
-    from .guide import guide
+    from .agents import guide
 
     is_writing = topic in ("workflows", "writing")
     return _invoke(guide, topic="writing" if is_writing else "running")

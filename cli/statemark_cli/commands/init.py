@@ -11,11 +11,8 @@ from statemark.project.root import SETTINGS_FILES, Project, find_project
 
 from ..output.terminal import print_json
 from ..scaffold.agents import SKILL_FOLDERS, add_agents
-from ..scaffold.attributes import add_attributes
-from ..scaffold.github import ACTION, add_job
-from ..scaffold.makefile import add_targets
-from ..scaffold.plan import Plan, render
-from ..scaffold.shipped import SHIPPED, add_workflows
+from ..scaffold.plan import SHIPPED, Plan, add_workflows, render
+from ..scaffold.repository import ACTION, add_attributes, add_job, add_targets
 from ..service.settings import Settings
 from .common import command
 

@@ -14,12 +14,11 @@ from statemark.model.types import describe
 from statemark.model.values import Typed, conform
 
 from ..arguments import VALUES_HELP, parse_values
-from ..output.briefing import briefing
+from ..output.stops import briefing
 from ..output.terminal import tell
-from ..service import resolving
-from ..service.naming import open_ticket, step_id
+from ..service import operations
+from ..service.operations import has_come, open_ticket, step_id
 from ..service.settings import Settings
-from ..service.waiting import has_come
 from .common import command, person, show_run
 
 
@@ -57,7 +56,7 @@ def resolve(
     This needs a terminal. With no CHOICE it shows what happened and the values, and asks.
     """
     opened = open_ticket(settings, ticket)
-    run, by = opened.run, resolving.require_person(opened, person())
+    run, by = opened.run, operations.require_person(opened, person())
     given: dict[str, Any] = parse_values(values, settings.folder, opened.enum_words)
     # Past its deadline there is nothing to ask, as any answer is refused.
     if (
@@ -70,7 +69,7 @@ def resolve(
         note = note or click.prompt(
             "Note (optional)", default="", show_default=False, err=True
         )
-    resolving.resolve_stop(
+    operations.resolve_stop(
         opened,
         choice or "",
         given,

@@ -9,7 +9,7 @@ from statemark import Refused
 from statemark.runner.host import Host, Listener
 
 from ..output.terminal import print_json, tell
-from ..service.hosts import host_for
+from ..service.backend import host_for
 from ..service.settings import Settings
 from ..service.temporal import address_of
 from .common import command

@@ -1,13 +1,20 @@
 """A run's JSON as the text that an agent or a person reads."""
 
 import json
+import time
+from collections.abc import Mapping
 from typing import Any
 
 from statemark import Type
 from statemark.engine.render import printable
+from statemark.engine.scheduler import is_within
 from statemark.engine.view import failures_text
 from statemark.errors import count
+from statemark.model.durations import spelt
 from statemark.model.types import describe as describe_type
+
+from .terminal import print_table
+from .times import is_due, span, timing
 
 _ADVICE = {
     "running": "Its script is running. `{program} resume {run}` waits for it.",
@@ -27,7 +34,6 @@ def describe(run: dict[str, Any], program: str = "statemark") -> str:
         )
         return f"{old}\n\n{describe(run | {'is_new': None}, program)}"
     if "own" in run or "fork" in run:
-        from .forks import describe_fork, own_place
 
         if own_place(run) is None:
             brief = "" if run["status"] == "parked" else brief_of(run)
@@ -56,7 +62,7 @@ def describe(run: dict[str, Any], program: str = "statemark") -> str:
     awaited = run["ticket" if "own" in run else "run"]
     advice = _ADVICE.get(status, "").format(program=program, awaited=awaited, **run)
     if run.get("wake_at"):
-        from .waiting import timed_advice
+        from .times import timed_advice
 
         advice = timed_advice(run, f"{program} resume {run['run']}", advice)
     parts.append(advice)
@@ -79,7 +85,6 @@ def as_own_step(run: dict[str, Any]) -> dict[str, Any]:
     """With the status and the name of the caller's branch, if it gave the ticket of one."""
     if "own" not in run:
         return run
-    from .forks import own_place, place_name
 
     if (place := own_place(run)) is None:
         return run
@@ -110,7 +115,7 @@ def list_entry(run: dict[str, Any]) -> str:
     line = f"{run['run']}  {one_line(run)}"
     if not run.get("wake_at") or ("fork" in run and run["status"] != "sleeping"):
         return line
-    from .waiting import timing
+    from .times import timing
 
     return f"{line}  {timing(run)}".rstrip()
 
@@ -118,7 +123,6 @@ def list_entry(run: dict[str, Any]) -> str:
 def one_line(run: dict[str, Any]) -> str:
     if "fork" not in run:
         return heading(run)
-    from .forks import fork_heading
 
     return fork_heading(run)
 
@@ -165,7 +169,6 @@ def _stop(stop: dict[str, Any] | None) -> str:
 def _agent_settings(agent: dict[str, Any]) -> str:
     if all(each is None for each in agent.values()):
         return ""
-    from .agent_settings import agent_line
 
     return agent_line(agent)
 
@@ -202,3 +205,219 @@ def _short(value: object) -> str:
     return (
         text if len(text) <= 500 else f"{text[:500]}… (`statemark get` has all of it)"
     )
+
+
+def agent_line(agent: Mapping[str, Any]) -> str:
+    """Empty if it asks nothing."""
+    model, tools, timeout = agent["model"], agent["tools"], agent["timeout"]
+    parts = []
+    if model:
+        parts.append(f"model {printable(model)}, if you can choose")
+    if tools is not None:
+        allowed = f"only the tools {', '.join(tools)}" if tools else "no tools"
+        parts.append(f"{allowed}, besides statemark's own commands")
+    if timeout:
+        parts.append(f"at most {spelt(timeout)}")
+    return f"For this step: {'; '.join(parts)}." if parts else ""
+
+
+_DOING = {
+    "needs_person": "needs a person",
+    "running": "its script is running",
+    "interrupted": "its script has ended or was cut off",
+}
+# What whoever leads the run does next, by the run's status.
+_FOR_THE_LEAD = {
+    "waiting": "`{program} status {run}` shows what waits now.",
+    "running": "a script is running, and `{program} resume {run}` waits for it.",
+    "interrupted": "go on with `{program} resume {run}`.",
+    "sleeping": "it sleeps, and `{program} resume {run} --wait` waits for that.",
+    "parked": "it is set aside. Go on with `{program} resume {run}`.",
+    "needs_person": "it has stopped for a person. `{program} status {run}` says why.",
+    "finished": "it has finished. `{program} status {run}` shows the result.",
+    "failed": "it has failed. `{program} status {run}` says why.",
+    "aborted": "it was aborted.",
+}
+
+
+def own_place(run: dict[str, Any]) -> dict[str, Any] | None:
+    """The caller's own branch, if it waits at one step."""
+    places = _own(run, run["open"]) if "own" in run else []
+    return next((each for each in places if each["path"] == run["own"]["path"]), None)
+
+
+def _own(run: dict[str, Any], places: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Those in the caller's branch. A caller with no ticket has them all."""
+    own = run.get("own")
+    if own is None:
+        return places
+    if own["is_over"]:
+        return []
+    return [each for each in places if is_within(each["path"], own["path"])]
+
+
+def without_siblings(run: dict[str, Any], text: str) -> dict[str, Any]:
+    """The JSON, for a ticket's holder who reads that in place of `text`."""
+    if own_place(run):
+        kept = {key: value for key, value in run.items() if key != "fork"}
+    else:
+        keys = ("run", "status", "own", "error", "diagnostics")
+        kept = {key: run[key] for key in keys if key in run} | {"text": text}
+    return kept | {"open": _own(run, run["open"])}
+
+
+def describe_fork(run: dict[str, Any], program: str, brief: str) -> str:
+    """For a caller who has no one step to be shown."""
+    own = run.get("own")
+    if own and own["is_over"]:
+        return _farewell(run, program)
+    fork = run["fork"]
+    places = _own(run, [*run["open"], *fork["at_work"]])
+    # A branch's holder was shown these with its first step.
+    before = [each["text"] for each in fork["messages"]]
+    before += [brief, failures_text(fork["failures"])]
+    parts = [
+        *([] if own else before),
+        f"The branch `{own['path']}`   ({run['run']})" if own else fork_heading(run),
+        _table(places),
+        _advice(run, places, program),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _farewell(run: dict[str, Any], program: str) -> str:
+    path = run["own"]["path"]
+    if path is None:
+        first = "If that ticket was handed to you, stop here and say so."
+    else:
+        what = "Item" if path.isdigit() else "The branch"
+        first = f"{what} `{path}` has ended. If it was handed to you, stop here."
+    then = _FOR_THE_LEAD.get(run["status"], _FOR_THE_LEAD["waiting"])
+    return f"{first}\nIf you lead the run: {then.format(program=program, **run)}"
+
+
+def fork_heading(run: dict[str, Any]) -> str:
+    fork = run["fork"]
+    places = (*run["open"], *fork["at_work"])
+    begun = fork["ended"] + len({each["path"].partition("/")[0] for each in places})
+    notes = [run["run"], f"{fork['ended']} of {fork['count']} ended"]
+    if begun < fork["count"]:
+        notes.append(f"{fork['count'] - begun} not begun")
+    if run["status"] != "waiting":
+        notes.append(run["status"].replace("_", " a "))
+    return printable(f"{fork['workflow']} › {fork['title']}   ({', '.join(notes)})")
+
+
+def place_name(place: dict[str, Any]) -> str:
+    """Such as `Style`, or `item 3 ("a.py") › Measure`."""
+    labels = place["path"].split("/")
+    if labels[-1] == place["step"]:  # the title says the same
+        labels.pop()
+    items = [index for index, label in enumerate(labels) if label.isdigit()]
+    for index in items:
+        labels[index] = f"item {labels[index]}"
+    if items:
+        labels[items[-1]] += f" ({json.dumps(place['item'], ensure_ascii=False)})"
+    return printable(" › ".join([*labels, place["title"]]))
+
+
+def _table(places: list[dict[str, Any]]) -> str:
+    width = max((len(each.get("ticket", "")) for each in places), default=0)
+    lines = []
+    for place in places:
+        doing = _DOING.get(place["status"], "")
+        if place.get("function"):
+            doing = f"waits for the application's function `{place['function']}`"
+        if place.get("wake_at"):
+            doing = "; ".join(filter(None, [doing, timing(place)]))
+        name = f"{place_name(place)}{doing and f': {doing}'}"
+        lines.append(f"  {place.get('ticket', ''):{width}}{'  ' * bool(width)}{name}")
+    return "\n".join(lines)
+
+
+def _advice(run: dict[str, Any], places: list[dict[str, Any]], program: str) -> str:
+    resume = f"{program} resume {run['run']}"
+    if run["status"] == "parked":
+        return f"It is set aside. Go on with `{resume}`."
+    first = {
+        each["status"]: each.get("ticket")
+        for each in reversed(places)
+        if not each.get("function")
+    }
+    lines = []
+    if ticket := first.get("waiting"):
+        lines += [
+            "Give each ticket that waits to a sub-agent of its own, or take them in turn.",
+            f"`{program} status {ticket}` prints that ticket's step, which is all that its agent needs.",
+            f"Afterwards, go on with `{resume}`.",
+        ]
+    elif first.keys() & {"running", "interrupted"}:
+        lines.append(f"`{resume}` waits for the scripts, and takes up their results.")
+    elif any(map(is_due, places)):
+        return f"A branch's time has come. Go on with `{resume}`."
+    elif "sleeping" in first and "own" in run:
+        lines.append(
+            "There is nothing to do while it sleeps. If it was handed to you, stop here and say so.\n"
+            f"If you lead the run: `{program} status {run['run']}` shows what waits now."
+        )
+    elif "sleeping" in first:
+        lines.append(f"`{resume} --wait` waits out the sleep. Or run `{resume}` later.")
+    if ticket := first.get("needs_person"):
+        lines.append(
+            f"Only a person can answer a stop. Ask one to run `{program} resolve {ticket}` in a terminal."
+        )
+        if "waiting" not in first:
+            lines.append(f"`{resume} --wait` waits for their answer.")
+    return (
+        "\n".join(lines) or "No agent can do these. The application goes on from here."
+    )
+
+
+_MAIN_INPUTS, _LONGEST = 3, 40
+
+
+def print_runs(runs: list[dict[str, Any]]) -> None:
+    has_keys = any(run["key"] for run in runs)
+    rows = [
+        (
+            *(run[name] for name in ("run", "workflow", "status", "step")),
+            *[run["key"]] * has_keys,
+            _ago(run["started"]),
+            _ago(run["updated"]),
+            _main_inputs(run["inputs"]),
+        )
+        for run in runs
+    ]
+    first = ("run", "workflow", "status", "step", *["key"] * has_keys)
+    print_table((*first, "started", "changed", "inputs"), rows)
+
+
+def describe_all(runs: list[dict[str, Any]]) -> str:
+    entries = (f"{list_entry(run)}\n    {_details(run)}" for run in runs)
+    return "\n".join(entries) or "No run is open."
+
+
+def _details(run: dict[str, Any]) -> str:
+    parts = (
+        f"started {_ago(run['started'])}",
+        run["key"] and f"key {run['key']}",
+        _main_inputs(run["inputs"]),
+        run.get("park_reason") and f"parked: {_line(run['park_reason'], 200)}",
+    )
+    return printable("; ".join(filter(None, parts)))
+
+
+def _ago(at: float) -> str:
+    return f"{span(max(time.time() - at, 0))} ago"
+
+
+def _main_inputs(inputs: dict[str, Any]) -> str:
+    """The first that the workflow declares, of those that hold anything."""
+    held = [(name, each) for name, each in inputs.items() if each not in ("", [], None)]
+    shown = [f"{name}={_line(value_as_text(each), _LONGEST)}" for name, each in held]
+    return ", ".join(shown[:_MAIN_INPUTS]) + ", …" * (len(shown) > _MAIN_INPUTS)
+
+
+def _line(text: str, longest: int) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"

@@ -3,7 +3,10 @@
 import json
 import re
 import sys
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+
+from statemark.engine.render import printable
 
 
 def visible(text: str) -> str:
@@ -24,3 +27,31 @@ def print_json(document: object) -> None:
     text = json.dumps(document, ensure_ascii=False)
     # JSON lets these controls stand as they are, but a terminal acts on them.
     print(re.sub(r"[\x7f-\x9f]", lambda control: f"\\u{ord(control[0]):04x}", text))
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    cells = [
+        [
+            " ".join(printable("-" if each is None else str(each)).split())
+            for each in row
+        ]
+        for row in rows
+    ]
+    if sys.stdout.isatty():
+        from rich import box
+        from rich.console import Console
+        from rich.table import Table
+        from rich.text import Text
+
+        table = Table(*headers, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+        for row in cells:
+            table.add_row(*map(Text, row))
+        Console().print(table)
+        return
+    widths = [max(map(len, column)) for column in zip(headers, *cells, strict=True)]
+    for line in (headers, *cells):
+        print(
+            "  ".join(
+                cell.ljust(width) for cell, width in zip(line, widths, strict=True)
+            ).rstrip()
+        )

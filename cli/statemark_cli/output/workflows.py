@@ -18,8 +18,7 @@ from statemark_compiler.checks import worst_lag
 from statemark_compiler.emit.labels import too_late, waiting
 from statemark_compiler.emit.module import enough
 
-from .agent_settings import agent_line
-from .runs import describe_value, framed_brief
+from .runs import agent_line, describe_value, framed_brief
 
 
 def outline(workflow: Workflow) -> dict[str, Any]:

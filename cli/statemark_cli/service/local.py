@@ -12,8 +12,7 @@ from statemark.project.root import Project, project_at
 from statemark.store.runner import StoredRunner
 
 from ..output.terminal import tell
-from .backend import HeldRun
-from .hosts import Warn, host_for
+from .backend import HeldRun, Warn, host_for
 
 if TYPE_CHECKING:
     from statemark.store.finding import Found

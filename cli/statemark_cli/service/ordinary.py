@@ -1,13 +1,10 @@
 """Ordinary Markdown in the place of a workflow: how it is named, and what is said of it."""
 
-import os
-import shlex
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from statemark import Refused
-from statemark.project.files import decode
 from statemark.project.root import Project
 
 from .settings import Settings
@@ -73,28 +70,3 @@ def notes_on(workspace: "Workspace", entry: "Entry") -> list[str]:
 
     text = workspace.read(entry).sources[entry.file]
     return [f"Note: {entry.file} {each}" for each in remarks(text, entry.steps)]
-
-
-def passed_over(workspace: "Workspace") -> list[str]:
-    """A note for each file in a workflow folder that is no workflow, and looks like one."""
-    from statemark_compiler.read.foreign import mistyped_block, numbered_steps
-
-    notes = []
-    for entry in workspace.ordinary_files():
-        try:
-            text = decode(workspace.files.read(entry.file))
-        except (Refused, OSError):
-            continue
-        path = shlex.quote(os.path.relpath(workspace.project.root / entry.file))
-        if mistyped := mistyped_block(text):
-            notes.append(
-                f"Note: {entry.file} is not compiled. Line {mistyped[0]} looks like a"
-                f" config block, but {mistyped[1]}."
-            )
-        elif numbered_steps(text):
-            notes.append(
-                f"Note: {entry.file} has numbered steps and no title block, so it is not"
-                f" compiled. `statemark start {path}` runs it as it is; a fence marked"
-                ' `toml statemark` with `steps = "numbered"` makes it a workflow.'
-            )
-    return notes

@@ -1,4 +1,4 @@
-"""Where a value came from, and who is at fault if it is wrong."""
+"""The operations about mistakes: where a value came from, whose fault it was, and how often."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeGuard
@@ -12,7 +12,35 @@ from statemark.errors import did_you_mean
 from statemark.model.expressions import Computed
 from statemark.model.workflow import Step
 
-from .reliability import is_in_line
+from .log import is_in_line
+from .operations import open_for_value
+from .settings import Settings
+
+
+def why(settings: Settings, run_id: str, name: str) -> dict[str, Any]:
+    settings.backend.require("why")
+    run = open_for_value(settings, run_id)
+    return {
+        "run": run.id,
+        "name": name,
+        "values": lineage(
+            run.context if run.branch else run.whole, run.history(), name
+        ),
+    }
+
+
+def record_blame(
+    settings: Settings, run_id: str, name: str, reason: str
+) -> dict[str, Any]:
+    settings.backend.require("blame")
+    run = open_for_value(settings, run_id)
+    # With no ticket, a branch is meant only if the run stands at its stop.
+    place = run.context if run.branch or run.context.cursor.stop else run.whole
+    event = accusation(place, run.history(), name, reason)
+    run.remark(event)
+    cause = {key: event[key] for key in ("value", "set_by", "lag")}
+    return {"run": run.id, **cause, "escaped": event["amends"] is None}
+
 
 Held = tuple[Frame, str]  # a value, by its name in a frame
 

@@ -1,25 +1,82 @@
-"""Reliability figures, worked out from the logs of runs."""
+"""The operations about mistakes: where a value came from, whose fault it was, and how often."""
 
-from bisect import bisect_left
+import math
+import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, lru_cache, partial
 from math import inf, prod
-from typing import Any
+from typing import Any, NamedTuple
 
-from statemark.engine.scheduler import is_within
+from statemark import Refused
 from statemark.engine.state import Event
-from statemark.model.workflow import Workflow
+from statemark.model.workflow import Step, Workflow
+from statemark.project.modules import load_text
+from statemark.steps.run_script import RunScript
 
-from .rework import Rework, reworks
+from .backend import host_for
+from .log import Return, Visit, is_in_line, returns, undone_visits
+from .settings import Settings
+
+
+class Rework(NamedTuple):
+    visits: list[Visit]  # those whose results did not stand
+    sent_by: str | None  # a step, or None for a rewind
+    why: str  # failure, choice, retry or rewind
+
+
+def report(settings: Settings, name: str | None) -> dict[str, Any]:
+    logs = settings.backend.logs()
+    chosen = logs if name is None else _of_workflow(settings, logs, name)
+    figures = summarise(chosen, _workflow_finder(settings))
+    return figures | {"spending": spending(chosen.values())}
+
+
+def _workflow_finder(settings: Settings) -> Callable[[str, Event], Workflow | None]:
+    """The version that the run had. A log from Temporal names none, and gets the present one."""
+    open_run = lru_cache(maxsize=1)(settings.backend.open)
+
+    @cache
+    def present(name: str) -> Workflow | None:
+        try:
+            linked = host_for(settings.project, settings.folder).loader.link(name)
+        except Refused:
+            return None
+        return load_text(linked["modules"][linked["name"]])
+
+    def workflow_of(run: str, visit: Event) -> Workflow | None:
+        if "frame" not in visit:
+            return present(visit["workflow"])
+        try:
+            context = open_run(run).whole
+            pin = context.heap.get(visit["frame"][0])["workflow"]
+            return context.load(context.module(pin))
+        except Refused:  # one run that can't be opened must not cost the report
+            return None
+
+    return workflow_of
+
+
+def _of_workflow(
+    settings: Settings, logs: dict[str, list[Event]], name: str
+) -> dict[str, list[Event]]:
+    """The runs that started or called the workflow."""
+
+    def runs_of(wanted: str) -> dict[str, list[Event]]:
+        return {
+            run: log
+            for run, log in logs.items()
+            if any(
+                each["event"] == "called" and each["workflow"] == wanted for each in log
+            )
+        }
+
+    loader = host_for(settings.project, settings.folder).loader
+    # With none, it may be a path or a slip of the pen.
+    return runs_of(name) or runs_of(loader.link(name)["name"])
+
 
 _CAUSE = ("value", "set_by", "set_in", "set_at", "lag")
-
-
-def is_in_line(event: Event, path: str) -> bool:
-    """Whether it happened in that branch, above it or below it, and not in a sibling."""
-    other = event.get("branch")
-    return not (other and path) or is_within(path, other) or is_within(other, path)
 
 
 def errors_of(run: str, log: Sequence[Event]) -> list[dict[str, Any]]:
@@ -73,46 +130,6 @@ def errors_of(run: str, log: Sequence[Event]) -> list[dict[str, Any]]:
 def thrown_away(log: Sequence[Event]) -> int:
     """How many steps were run and then undone by going back."""
     return len(undone_visits(log))
-
-
-def undone_visits(log: Sequence[Event]) -> list[tuple[str, int]]:
-    """The branch and the clock of each of those."""
-    undone: list[tuple[str, int]] = []
-    standing: dict[str, list[int]] = {}  # the clocks of each branch's visits
-    forked: dict[str, int] = {}  # by the path that forked: when it last did
-    began: dict[str, int] = {}  # when each branch that has ended last began
-    joins: set[tuple[str, int]] = set()
-    reopened: dict[str, int] = {}  # the join that a path has gone back to
-
-    def drop(path: str, first: int, end: float = inf) -> None:
-        paths = [path] if path not in forked else list(standing)
-        for each in (each for each in paths if not path or is_within(each, path)):
-            clocks = standing.get(each, [])
-            start, stop = bisect_left(clocks, first), bisect_left(clocks, end)
-            undone.extend((each, clock) for clock in clocks[start:stop])
-            del clocks[start:stop]
-
-    for event in log:
-        path, clock = event.get("branch", ""), event["clock"]
-        match event:
-            case {"event": "visit", "kind": kind} if kind != "correction":
-                standing.setdefault(path, []).append(clock)
-            case {"event": "forked"}:
-                forked[path] = clock
-            case {"event": "joined"}:
-                joins.add((path, clock + 1))
-                reopened.pop(path, None)
-            case {"event": "back", "to": to}:
-                drop(path, to)
-                branch = f"{path}/{event.get('target')}".lstrip("/")
-                if (path, to) in joins and branch in began:
-                    reopened[path] = to
-            case {"event": "branch-ended"}:
-                parent = path.rpartition("/")[0]
-                if parent in reopened and path in began:  # its siblings' work stands
-                    drop(path, began[path], reopened[parent])
-                began[path] = forked[parent] + 1
-    return undone
 
 
 def summarise(
@@ -239,3 +256,225 @@ def _lags(errors: list[dict[str, Any]]) -> list[dict[str, Any]]:
             }
         )
     return rows
+
+
+# The workflow of a visit, if it can be had. The log does not say what else a step could choose.
+WorkflowOf = Callable[[Event], Workflow | None]
+_UNCHOSEN = ("exhausted", "deadline", "branch")
+_SLEEP = re.compile(r"(#.*\n)*\s*sleep\b[^;&|\n]*\s*")
+
+
+def reworks(log: Sequence[Event], workflow_of: WorkflowOf) -> Iterator[Rework]:
+    """Not what a gate or a person has traced to one step, which is a mistake already."""
+    traced = set(_traced_returns(log))
+    for back in returns(log):
+        event = back.event
+        if event["event"] != "back":
+            found = _of_loop(back.lap, workflow_of)
+        elif event.get("rewind"):
+            found = Rework(_work_in(back.lap), None, "rewind")
+        else:
+            found = None if id(event) in traced else _of_retry(back)
+        if found and found.visits:
+            yield found
+
+
+def _traced_returns(log: Sequence[Event]) -> Iterator[int]:
+    is_traced: dict[str, bool] = {}
+    for event in log:
+        path = event.get("branch", "")
+        if event["event"] in ("rejected", "corrected"):
+            is_traced[path] = event["event"] == "corrected" or bool(event.get("set_by"))
+        elif event["event"] == "back" and is_traced.get(path):
+            yield id(event)
+
+
+def _of_retry(back: Return) -> Rework:
+    first, target = back.lap[0], back.event["target"]
+    own = [first] if first.step == target else first.with_inner()
+    asked = [each for each in own if each.step == target]
+    return Rework(asked, back.event["step"], "retry")
+
+
+def _work_in(visits: Iterable[Visit], *, only_failed: bool = False) -> list[Visit]:
+    return list(
+        dict.fromkeys(
+            each
+            for visit in visits
+            for each in visit.with_inner(only_failed=only_failed)
+            if each.has_worked
+        )
+    )
+
+
+def _of_loop(lap: list[Visit], workflow_of: WorkflowOf) -> Rework | None:
+    """What a failure or a choice in the lap sent back: the work in it, or else that before it."""
+    workflow = workflow_of(lap[0].event)
+    if workflow and not all(each.step in workflow.steps for each in lap):
+        workflow = None  # the run was migrated on the way
+    for index in reversed(range(len(lap))):
+        if lap[index].has_failed and _took_failure_route(lap, index, workflow):
+            is_repaired = _has_repair(lap[index + 1 :], workflow_of)
+            return _of_failure(lap, index, is_repaired)
+    for index in reversed(range(len(lap))):
+        judges = _judges(lap, index, workflow)
+        if judges and _chose_to_return(lap, index, workflow):
+            judged = [
+                each for each in lap[: lap.index(judges[-1])] if each not in judges
+            ]
+            visits = _work_in(judged)
+            # With no work before the loop was entered, it is a loop over tasks.
+            is_review = any(each.is_work for each in lap[0].way()[:-1])
+            if not visits and is_review and _has_repair(lap[index + 1 :], workflow_of):
+                visits = _work_in(filter(None, [lap[0].latest_work]))
+            return Rework(visits, judges[-1].step, "choice")
+    return None
+
+
+def _has_repair(visits: list[Visit], workflow_of: WorkflowOf) -> bool:
+    """Whether any is work, or a script that does more than sleep."""
+    for visit in (each for outer in visits for each in outer.with_inner()):
+        if visit.has_worked:
+            return True
+        if visit.kind == "run_script":
+            workflow = workflow_of(visit.event)
+            step = workflow.steps.get(visit.step) if workflow else None
+            pieces = step.script.pieces() if isinstance(step, RunScript) else []
+            code = "".join(each for each in pieces if isinstance(each, str))
+            if not _SLEEP.fullmatch(code):
+                return True
+    return False
+
+
+def _of_failure(lap: list[Visit], index: int, is_repaired: bool) -> Rework | None:
+    failed, after = lap[index], lap[index + 1 :]
+    if not is_repaired and any(each.kind == "wait" for each in after):
+        return None  # a poll
+    visits = _work_in(lap[:index])
+    if any(each is not failed for each in _work_in([failed], only_failed=True)):
+        visits += _work_in([failed], only_failed=True)
+    if not visits and is_repaired:
+        visits = _work_in([failed.latest_work]) if failed.latest_work else [failed]
+    return Rework(visits, failed.step, "failure")
+
+
+def _took_failure_route(
+    lap: list[Visit], index: int, workflow: Workflow | None
+) -> bool:
+    """Not if the failure was let pass, and the run went on as after a success."""
+    if workflow is None:
+        return True
+    later = [each.step for each in lap[index + 1 :]]
+    step = _straight_on(workflow.steps[lap[index].step])
+    if not later:
+        return step != lap[0].step
+    passed = {lap[0].step, lap[index].step}
+    while step in workflow.steps and step not in passed:
+        if step in later:
+            return False
+        passed.add(step)
+        step = _straight_on(workflow.steps[step])
+    return True
+
+
+def _straight_on(step: Step) -> str:
+    """Where it goes if all is well, or nothing if that depends."""
+    kinds = ("success", "next", "choice")
+    targets = {edge.target for edge in step.edges() if edge.kind in kinds}
+    return targets.pop() if len(targets) == 1 else ""
+
+
+def _judges(lap: list[Visit], index: int, workflow: Workflow | None) -> list[Visit]:
+    """Who decided at this visit: its own answer, or the answers that a `branch` reads."""
+    visit = lap[index]
+    if visit.kind != "branch" or workflow is None:
+        return [visit] * visit.is_answered
+    reads = workflow.steps[visit.step].reads()
+    return [
+        each
+        for each in lap[:index]
+        if each.values.intersection(reads)
+        and any(inner.is_answered for inner in each.with_inner())
+    ]
+
+
+def _chose_to_return(lap: list[Visit], index: int, workflow: Workflow | None) -> bool:
+    """Whether another choice could have finished without the lap's first step, and this can't."""
+    if workflow is None:
+        return lap[index].kind == "ask_human" and 0 < index == len(lap) - 1
+    first, taken = lap[0].step, lap[(index + 1) % len(lap)].step
+    step = workflow.steps[lap[index].step]
+    avoided = {first, step.id}
+    return not _can_finish(workflow, [taken], avoided) and _can_finish(
+        workflow, _targets(step), avoided
+    )
+
+
+def _targets(step: Step) -> list[str]:
+    return [edge.target for edge in step.edges() if edge.kind not in _UNCHOSEN]
+
+
+def _can_finish(workflow: Workflow, starts: list[str], avoided: set[str]) -> bool:
+    pending, seen = list(starts), set(avoided)
+    while pending:
+        name = pending.pop()
+        if name in seen or name not in workflow.steps:
+            continue
+        seen.add(name)
+        step = workflow.steps[name]
+        if step.ends and not step.ends_badly:
+            return True
+        pending += _targets(step)
+    return False
+
+
+_FIGURES = ("input_tokens", "output_tokens", "cost_usd")
+
+
+def spending(logs: Iterable[Sequence[Event]]) -> list[dict[str, Any]]:
+    """A row for each step that `drive` has logged an attempt at."""
+    steps: dict[tuple[str, str], list[tuple[Event, bool]]] = {}
+    for log in logs:
+        for event, stood in _attempts(log):
+            step = event["workflow"], event["step"]
+            steps.setdefault(step, []).append((event, stood))
+    return [
+        {
+            "workflow": workflow,
+            "step": step,
+            **_sums([event for event, _ in attempts]),
+            "thrown_away": _sums([event for event, stood in attempts if not stood]),
+        }
+        for (workflow, step), attempts in steps.items()
+    ]
+
+
+def _attempts(log: Sequence[Event]) -> Iterator[tuple[Event, bool]]:
+    """Each with whether its answer was taken, and the run has not gone back on it."""
+    spent = [each for each in log if each["event"] == "spent"]
+    if not spent:
+        return
+    undone, answered = set(undone_visits(log)), set()
+    latest: dict[tuple[str, int], Event] = {}
+    for event in log:
+        if event["event"] == "spent":
+            latest[_visit(event)] = event
+        elif event["event"] == "answer" and _visit(event) in latest:
+            answered.add(id(latest.pop(_visit(event))))
+    for event in spent:
+        is_taken = id(event) in answered and event["has_answer"]
+        yield event, is_taken and _visit(event) not in undone
+
+
+def _visit(event: Event) -> tuple[str, int]:
+    return event.get("branch", ""), event["clock"]
+
+
+def _sums(attempts: list[Event]) -> dict[str, Any]:
+    """A figure is None if there were attempts, and none of them reported it."""
+    sums: dict[str, Any] = {"attempts": len(attempts)}
+    for name in _FIGURES:
+        known = [each[name] for each in attempts if each.get(name) is not None]
+        total = round(math.fsum(known), 9) if name == "cost_usd" else sum(known)
+        sums[name] = total if known or not attempts else None
+    return sums | {"unpriced": sum(each.get("cost_usd") is None for each in attempts)}

@@ -7,7 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from statemark import Refused
 from statemark.project.root import Project, find_project, read_settings
+from statemark.run import AnyRun
 
 from ..output.terminal import tell
 from .backend import Backend, HeldRun
@@ -97,3 +99,29 @@ class Settings:
     def close(self) -> None:
         if "backend" in vars(self):
             self.backend.close()
+
+
+def as_refusal(error: Exception) -> Refused:
+    if isinstance(error, Refused):
+        return error
+    if isinstance(error, OSError):
+        return Refused("system", f"{error}.")
+    if isinstance(error, MemoryError):
+        return Refused("too-large", "There is not enough memory for this.")
+    if os.environ.get("STATEMARK_DEBUG"):
+        raise error
+    message = f"statemark has a fault: {error!r:.300}. Please report it; STATEMARK_DEBUG=1 shows where it is."
+    return Refused("internal", message)
+
+
+def refusal_json(refusal: Refused, run: AnyRun | None) -> dict[str, Any]:
+    """The refusal, and where its run stands if that can be read."""
+    document: dict[str, Any] = {}
+    try:
+        document = run.to_json() | {"brief": ""} if run else {}
+    except Refused:
+        pass
+    document["error"] = {"code": refusal.code, "message": refusal.message}
+    return document | (
+        {"diagnostics": refusal.diagnostics} if refusal.diagnostics else {}
+    )

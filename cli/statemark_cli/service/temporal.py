@@ -9,8 +9,7 @@ from statemark.engine.state import Event
 from statemark.errors import count
 from statemark.project.root import Project
 
-from .backend import HeldRun
-from .hosts import host_for
+from .backend import HeldRun, host_for
 
 if TYPE_CHECKING:
     from statemark.store.finding import Found

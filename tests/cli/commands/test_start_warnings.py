@@ -2,7 +2,7 @@
 
 import pytest
 from kit import END, action, section, workflow
-from statemark_cli.agents.mcp_results import perform
+from statemark_cli.agents.mcp_server import perform
 from statemark_cli.service.settings import Settings
 
 WARNING = "workflows/inner.md:15:1: warning[unreachable-step]"

@@ -32,9 +32,9 @@ def clock(clock, monkeypatch):
         clock.meanwhile()
 
     clock.meanwhile = lambda: None
-    monkeypatch.setattr("statemark_cli.output.waiting.time", clock)
+    monkeypatch.setattr("statemark_cli.output.times.time", clock)
     monkeypatch.setattr(
-        "statemark_cli.service.waiting.time", SimpleNamespace(sleep=sleep)
+        "statemark_cli.service.operations.time", SimpleNamespace(sleep=sleep)
     )
     return clock
 

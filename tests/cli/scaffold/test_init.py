@@ -38,7 +38,8 @@ def make(project, *goals):
 def installed_from(monkeypatch, origin):
     distribution = SimpleNamespace(read_text=lambda _: json.dumps(origin))
     monkeypatch.setattr(
-        "statemark_cli.scaffold.origin.metadata.distribution", lambda _: distribution
+        "statemark_cli.scaffold.repository.metadata.distribution",
+        lambda _: distribution,
     )
 
 

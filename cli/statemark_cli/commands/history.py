@@ -1,0 +1,136 @@
+"""`statemark runs`."""
+
+import sys
+from datetime import timedelta
+from typing import Any
+
+import click
+from statemark.engine.render import printable
+from statemark.errors import count
+from statemark.model.workflow import STATUSES
+
+from ..arguments import duration, duration_with_unit
+from ..output.reports import print_log
+from ..output.runs import print_runs, value_as_text
+from ..output.terminal import print_json, tell
+from ..service import operations
+from ..service.settings import Settings
+from .common import command
+
+
+@command("runs")
+@click.option(
+    "--status", type=click.Choice(STATUSES), help="Only runs with this status."
+)
+@click.option("--workflow", metavar="NAME", help="Only runs of this workflow.")
+@click.option("--step", metavar="ID", help="Only runs that stand at this step.")
+@click.option("--key", help="Only runs with this key.")
+@click.option(
+    "--since",
+    type=duration,
+    help="Only runs that have changed in this long, such as 2d.",
+)
+@click.option(
+    "--limit",
+    type=click.IntRange(min=1),
+    metavar="N",
+    default=50,
+    help="At most this many; by default 50.",
+)
+def runs(settings: Settings, **wanted: Any) -> None:
+    """List runs, ended ones too, newest first."""
+    document = operations.runs(settings, **wanted)
+    if settings.as_json:
+        print_json(document)
+    elif not document["runs"]:
+        print("No run was found.")
+    else:
+        print_runs(document["runs"])
+        if document["has_more"]:
+            tell(f"There are more than these {wanted['limit']}. `--limit` shows them.")
+
+
+@command("get")
+@click.argument("run")
+@click.argument("name")
+@click.option("--field", metavar="FIELD", help="Print one field of a JSON record.")
+def get(settings: Settings, run: str, name: str, field: str | None) -> None:
+    """Print one value, whole. For a ref, print its record fresh from the source."""
+    document = operations.get(settings, run, name, field)
+    if settings.as_json:
+        print_json(document)
+        return
+    text = value_as_text(document["value"])
+    print(
+        printable(text) if sys.stdout.isatty() else text,
+        end="" if text.endswith("\n") else "\n",
+    )
+
+
+@command("log")
+@click.argument("run")
+def log(settings: Settings, run: str) -> None:
+    """Show what has happened in a run."""
+    document = operations.log(settings, run)
+    if settings.as_json:
+        print_json(document)
+    else:
+        print_log(document["events"])
+
+
+_MOST_NAMED = 50
+
+
+@command("clean")
+@click.argument("runs", nargs=-1, metavar="[RUN]...")
+@click.option(
+    "--older-than",
+    type=duration_with_unit,
+    metavar="DURATION",
+    help="In place of RUN: every run that ended at least this long ago, such as 14d.",
+)
+@click.option("--dry-run", is_flag=True, help="Say what would go, and delete nothing.")
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Also delete a run whose folder holds git work that is saved nowhere else.",
+)
+def clean(
+    settings: Settings,
+    runs: tuple[str, ...],
+    older_than: timedelta | None,
+    dry_run: bool,
+    force: bool,
+) -> int:
+    """Delete ended runs for good, with their values and folders.
+
+    An open run is never touched, and no id is used again.
+    """
+    if bool(runs) == (older_than is not None):
+        raise click.UsageError("Give either runs or --older-than.")
+    store = settings.backend.store_to_clean()
+    kept: list[str] = []
+    if older_than is None:
+        gone = store.delete(*runs, dry_run=dry_run, force=force)
+    else:
+        old = store.prune(older_than=older_than, dry_run=True, force=True)
+        gone = store.prune(older_than=older_than, dry_run=dry_run, force=force)
+        # Asked before and after, as another command may clean or reopen one meanwhile.
+        left = set(store.prune(older_than=older_than, dry_run=True, force=True))
+        left.difference_update(gone)
+        kept = [run for run in old if run in left]
+    if settings.as_json:
+        print_json({"runs": gone, "kept": kept, "dry_run": dry_run})
+    elif gone:
+        names = ", ".join(gone[:_MOST_NAMED]) + ", …" * (len(gone) > _MOST_NAMED)
+        print(
+            f"{'Would delete' if dry_run else 'Deleted'} {count(len(gone), 'run')}: {names}"
+        )
+    elif not kept:
+        print("No run ended that long ago.")
+    for run in () if settings.as_json else kept:
+        tell(
+            f"Kept {run}: its folder holds git work that is saved nowhere else."
+            f" `{settings.program} clean {run} --dry-run` says where, and --force deletes it."
+        )
+    return int(bool(kept))

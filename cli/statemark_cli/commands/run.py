@@ -1,0 +1,199 @@
+"""`statemark start`."""
+
+import click
+from statemark.engine.view import brief_of
+
+from ..arguments import VALUES_HELP, parse_inputs, parse_values
+from ..output.runs import describe_all
+from ..output.terminal import print_json
+from ..service import operations
+from ..service.operations import migrate_all, open_ticket, resume_due
+from ..service.ordinary import settle_root
+from ..service.settings import Settings
+from .common import STEPS_OPTION, command, person, show_each, show_run
+
+
+@command("start", epilog=VALUES_HELP)
+@click.argument("name")
+@click.argument("values", nargs=-1, metavar="[NAME=VALUE]...")
+@click.option(
+    "--under",
+    metavar="TICKET",
+    help="Run it on top of a waiting step, which is shown again when it ends.",
+)
+@click.option(
+    "--key",
+    help="Your own name for the run. If the workflow has a run with it, that one is shown instead.",
+)
+@STEPS_OPTION
+def start(
+    settings: Settings,
+    name: str,
+    values: tuple[str, ...],
+    under: str | None,
+    key: str | None,
+    steps: str | None,
+) -> int:
+    """Start a run of a workflow, by its name or path.
+
+    The run goes as far as it can by itself, and then prints the step that waits for you.
+    The path may be that of any Markdown file in the project, such as a SKILL.md.
+    """
+    if under is None:
+        settle_root(settings, name)
+    inputs = parse_inputs(values, settings.folder)
+    run = operations.start(settings, name, inputs, under, steps, key)
+    return show_run(settings, run.to_json())
+
+
+@command("next", epilog=VALUES_HELP, context_settings={"ignore_unknown_options": True})
+@click.argument("ticket")
+@click.argument("target")
+@click.argument("values", nargs=-1, metavar="[NAME=VALUE]...")
+def next_step(
+    settings: Settings, ticket: str, target: str, values: tuple[str, ...]
+) -> int:
+    """Answer the waiting step with one of its choices.
+
+    Paste the command from the step's text. A ticket is good for one answer; an answer
+    that is refused changes nothing.
+    """
+    opened = open_ticket(settings, ticket)
+    given = parse_values(values, settings.folder, opened.enum_words)
+    return show_run(
+        settings, operations.answer(settings, opened, target, given).to_json()
+    )
+
+
+@command("status")
+@click.argument("run", required=False)
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "mermaid", "dot", "svg"]),
+    default="text",
+    help="Print text (the default) or a diagram of the path that RUN has taken.",
+)
+def status(settings: Settings, run: str | None, form: str) -> None:
+    """Show a run's present step again, or list the open runs.
+
+    For a run that has forked it lists the branches. Give a branch's ticket as RUN for its step.
+    """
+    if form != "text":
+        if run is None:
+            raise click.UsageError(f"`--format {form}` draws one run. Give its id.")
+        _draw(settings, run, form)
+    elif run is not None:
+        show_run(settings, operations.status(settings, run))
+    elif settings.as_json:
+        print_json(operations.open_runs(settings))
+    else:
+        print(describe_all(operations.open_runs(settings)["runs"]))
+
+
+def _draw(settings: Settings, run_id: str, form: str) -> None:
+    settings.backend.require(f"status --format {form}")
+    from ..output.diagrams import print_diagram
+    from ..service.route import path_taken, standings_of
+
+    run = settings.open(run_id)
+    taken = path_taken(run)
+    document = run.to_json() | {"path": taken}
+    workflow, branches = run.whole.workflow, standings_of(run)
+    print_diagram(document, workflow, form, taken, branches, as_json=settings.as_json)
+
+
+@command("resume")
+@click.argument("run", required=False)
+@click.option(
+    "--wait",
+    is_flag=True,
+    help="If the run sleeps or needs a person, wait for that too.",
+)
+@click.option(
+    "--due",
+    is_flag=True,
+    help="In place of RUN: every run that can move by itself. For cron.",
+)
+def resume(settings: Settings, run: str | None, wait: bool, due: bool) -> int:
+    """Go on after an interruption, a park or a sleep.
+
+    If the run's script is still going, this waits for it and takes its result. With a
+    branch's ticket as RUN, --wait waits for that branch alone.
+
+    --due serves sleeps and deadlines that are over, interrupted runs and scripts that have
+    ended, and tries a failed `notify` again. It prints a line for each run, and exits 1 if
+    one could not be served.
+    """
+    if due == (run is not None):
+        raise click.UsageError("Give either a RUN or --due.")
+    if run is not None:
+        return show_run(settings, operations.resume(settings, run, wait).to_json())
+    if wait:
+        raise click.UsageError("--wait takes one RUN, and does not go with --due.")
+    return show_each(settings, resume_due(settings))
+
+
+@command("park")
+@click.argument("run")
+@click.option("--reason", default="", help="Why, for whoever finds it in `status`.")
+def park(settings: Settings, run: str, reason: str) -> None:
+    """Set a run aside until it is resumed."""
+    show_run(settings, operations.park(settings, run, reason).to_json())
+
+
+@command("abort")
+@click.argument("run")
+@click.option("--no-undo", is_flag=True, help="Undo nothing, and list what is left.")
+def abort(settings: Settings, run: str, no_undo: bool) -> int:
+    """End a run and its script, and undo the steps that have an undo.
+
+    Undoing what a person approved needs a terminal. If an undo fails, the run stops for a
+    person, and this exits 3.
+    """
+    aborted = operations.abort(settings, run, person(), undo=not no_undo).to_json()
+    code = show_run(settings, aborted)
+    return code if aborted["status"] == "needs_person" else 0
+
+
+@command("rewind")
+@click.argument("run")
+@click.argument("step")
+def rewind(settings: Settings, run: str, step: str) -> int:
+    """Go back to the latest visit of a step, with the values of that time.
+
+    Gates passed since must pass again. Going back past an irreversible step or a person's
+    answer, or out of a stop, takes a person at a terminal. STEP may be WORKFLOW:STEP.
+    """
+    return show_run(
+        settings, operations.rewind(settings, run, step, person()).to_json()
+    )
+
+
+@command("migrate")
+@click.argument("run", required=False)
+@click.option(
+    "--all",
+    "is_all",
+    is_flag=True,
+    help="In place of RUN: every open run whose workflow has changed.",
+)
+def migrate(settings: Settings, run: str | None, is_all: bool) -> int:
+    """Move a run onto the present version of its workflows.
+
+    A run keeps the version that it started with until this is asked. A change to a gate,
+    an approval or an irreversible step takes a person at a terminal.
+
+    --all prints a line for each run, and exits 1 if one could not be moved.
+    """
+    if is_all == (run is not None):
+        raise click.UsageError("Give either a RUN or --all.")
+    if run is None:
+        moved_runs = migrate_all(settings, person())
+        return show_each(
+            settings, moved_runs, "No open run has a workflow that has changed."
+        )
+    moved = operations.migrate(settings, run, person())
+    # The brief may have changed too.
+    brief = brief_of(moved.context, first_showing=False)
+    return show_run(settings, moved.to_json() | {"brief": brief})

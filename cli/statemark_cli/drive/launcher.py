@@ -1,0 +1,132 @@
+"""Agents' processes: starting them, and ending them with their children."""
+
+import os
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Literal
+
+from statemark import Refused, Transient
+from statemark.scripts.supervisor import end_tree
+
+from .adapters import Agent, Task
+from .watchdog import POLL_SECONDS, RunReader, sole_agent, watched
+
+Ending = int | Literal["late", "withdrawn"]  # an exit code, or why it was ended
+
+
+class Launcher:
+    def __init__(self, agent: Agent, lookout: RunReader) -> None:
+        self.agent, self.lookout = agent, lookout
+        self._is_closed = False
+        self._at_work = 0  # the branches of a fork ask in threads
+        self._changed = threading.Condition()
+        # By ticket, the last agent that exited with 0.
+        self._exited: dict[int, int] = {}
+
+    def close(self) -> None:
+        """End every process that is at work. An interrupt reaches only the main thread."""
+        self._is_closed = True
+        while self._at_work:
+            # A second Ctrl-C would leave them running. Ending one takes seconds at most.
+            with suppress(KeyboardInterrupt), self._changed:
+                self._changed.wait_for(lambda: not self._at_work)
+        for ticket in list(self._exited):
+            self.end_leftovers(ticket)
+
+    def end_leftovers(self, ticket: int) -> None:
+        """End what an agent left running, unless its step is answered: that may be a server."""
+        if (pid := self._exited.pop(ticket, None)) is not None:
+            with suppress(Refused):  # the run is gone
+                if self.lookout.is_unanswered(ticket):
+                    end_tree(pid)
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """`close` waits for what is done in here."""
+        if threading.current_thread() is threading.main_thread():
+            yield  # an interrupt ends its process, and could upset the count
+            return
+        with self._changed:
+            self._at_work += 1
+        try:
+            self._require_open()
+            yield
+        finally:
+            with self._changed:
+                self._at_work -= 1
+                self._changed.notify_all()
+
+    def _require_open(self) -> None:
+        if self._is_closed:
+            raise Transient(f"`{self.agent.name}` was interrupted.")
+
+    def run(self, task: Task, ticket: int, seconds: float) -> Ending:
+        self.end_leftovers(ticket)  # of an attempt whose answer did not fit
+        deadline = time.monotonic() + seconds
+        with (
+            sole_agent(self.lookout, ticket) as lock,
+            watched(self.lookout, ticket, lock, seconds) as introduce,
+        ):
+            process = self._start(task, lock)
+            try:
+                introduce(process.pid)
+                while (left := deadline - time.monotonic()) > 0:
+                    self._require_open()
+                    with suppress(subprocess.TimeoutExpired):
+                        return process.wait(min(left, POLL_SECONDS))
+                    if self.lookout.is_withdrawn(ticket, process.pid):
+                        return "withdrawn"
+                return "late"
+            finally:
+                if process.returncode == 0:
+                    self._exited[ticket] = process.pid
+                else:
+                    end_tree(process.pid, partial(_wait_a_little, process))
+                    process.wait()
+
+    def _start(self, task: Task, lock: int) -> "subprocess.Popen[bytes]":
+        argv, prompt = self.agent.command(task)
+        folder = task.folder
+        (folder / "schema.json").write_text(task.schema, "utf-8")
+        (folder / "prompt").write_text(prompt and f"{prompt}\n", "utf-8", "replace")
+        # Files and not pipes, so that a child left in the background holds nothing up.
+        with (
+            (folder / "prompt").open("rb") as given,
+            (folder / "stdout").open("wb") as out,
+            (folder / "stderr").open("wb") as err,
+        ):
+            try:
+                return subprocess.Popen(
+                    argv,
+                    cwd=task.root,
+                    env=_environment(task),
+                    stdin=given,
+                    stdout=out,
+                    stderr=err,
+                    pass_fds=[lock],
+                    start_new_session=True,
+                )
+            except OSError as error:
+                name = self.agent.name
+                raise Transient(f"`{name}` can't be started: {error}.") from None
+
+
+def _environment(task: Task) -> dict[str, str]:
+    """What the step does not set is unset, as an outer `drive` may have set it."""
+    own = {
+        "STATEMARK_SCHEMA": str(task.folder / "schema.json"),
+        "STATEMARK_STEP": task.step,
+        "STATEMARK_MODEL": task.model,
+        "STATEMARK_TOOLS": None if task.tools is None else ",".join(task.tools),
+    }
+    merged = {**os.environ, **own}
+    return {name: value for name, value in merged.items() if value is not None}
+
+
+def _wait_a_little(process: "subprocess.Popen[bytes]", seconds: float) -> None:
+    time.sleep(seconds)
+    process.poll()

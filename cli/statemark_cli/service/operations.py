@@ -1,0 +1,297 @@
+"""What a caller's words name: a ticket's run, and a step."""
+
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from statemark import Refused
+from statemark.engine.commands import Answer, StartUnder
+from statemark.engine.resolve import Resolve
+from statemark.engine.scheduler import is_within, next_wake
+
+from .backend import HeldRun, host_for
+from .ordinary import reference_for
+from .ownership import claim, claiming
+from .settings import Settings, as_refusal, refusal_json
+
+
+class Ticket(NamedTuple):
+    run: HeldRun
+    number: int
+
+    @property
+    def enum_words(self) -> list[str]:
+        """All that the step's enums allow."""
+        outputs = self.run.context.step.outputs.values()
+        return [word for declared in outputs for word in declared.values]
+
+
+def open_ticket(settings: Settings, ticket: str) -> Ticket:
+    run, number = settings.open(ticket), ticket.partition(".")[2]
+    if not (number.isascii() and number.isdigit() and len(number) < 18):
+        raise Refused(
+            "stale-ticket",
+            f"`{ticket}` is not a ticket. A ticket looks like {run.id}.1.",
+        )
+    return Ticket(run, int(number))
+
+
+def the_open_run(settings: Settings) -> HeldRun | None:
+    runs = settings.backend.open_runs()
+    if len(runs) > 1:
+        names = ", ".join(runs[:20])
+        message = f"Several runs are open ({names}). Name one, as in `statemark resume {runs[-1]}`."
+        raise Refused("several-runs", message)
+    return settings.open(runs[0]) if runs else None
+
+
+def step_id(word: str, ids: Collection[str]) -> str:
+    """The id that a typed word spells. One that is right as it is needs no compiler."""
+    if word in ids:
+        return word
+    from statemark_compiler.spelling import meant
+
+    return meant(word, ids)
+
+
+def start(
+    settings: Settings,
+    name: str,
+    inputs: dict[str, Any],
+    under: str | None = None,
+    steps: str | None = None,
+    key: str | None = None,
+) -> HeldRun:
+    name = reference_for(settings, name, steps)
+    if under is not None:
+        if key is not None:
+            raise Refused("usage", "A key is for a run, and `under` starts none.")
+        run, number = open_ticket(settings, under)
+        with claiming(settings, run):
+            run.submit(StartUnder(number, name, inputs))
+        return run
+    run = settings.run = settings.backend.create(name, inputs, key)
+    claim(settings, run)
+    settings.backend.launch(run)
+    return run
+
+
+def answer(
+    settings: Settings, ticket: Ticket, target: str, values: Mapping[str, Any]
+) -> HeldRun:
+    run = ticket.run
+    target = target.rpartition(":")[2]  # Donna writes @/file:step
+    target = step_id(target, [*run.context.step.choices, *run.context.step.targets()])
+    with claiming(settings, run):
+        run.submit(Answer(ticket.number, target, values))
+    return run
+
+
+def resume(settings: Settings, run_id: str, wait: bool = False) -> HeldRun:
+    """With `wait`, a sleep and a person's answer are waited for too."""
+    run = settings.open(run_id)
+    with claiming(settings, run):
+        run.resume()
+    if wait:
+
+        wait_out(run)
+    return run
+
+
+def park(settings: Settings, run_id: str, reason: str = "") -> HeldRun:
+    return settings.open(run_id).park(reason=reason)
+
+
+def abort(
+    settings: Settings, run_id: str, by: str | None = None, undo: bool = True
+) -> HeldRun:
+    return settings.open(run_id).abort(by=by, undo=undo)
+
+
+def migrate(settings: Settings, run_id: str, by: str | None) -> HeldRun:
+    settings.backend.require("migrate")
+    return settings.open(run_id).migrate(by=by)
+
+
+def rewind(settings: Settings, run_id: str, step: str, by: str | None) -> HeldRun:
+    settings.backend.require("rewind")
+    run = settings.open(run_id)
+    visited = {
+        name
+        for event in run.history()
+        if event["event"] == "visit"
+        for name in (event["step"], f"{event['workflow']}:{event['step']}")
+    }
+    return run.rewind(step_id(step, visited), by=by)
+
+
+def require_person(ticket: Ticket, by: str | None) -> str:
+    """Refuse before anything is asked, if no answer could be taken."""
+    ticket.run.context.require_ticket(ticket.number)
+    if by is None:
+        raise Refused(
+            "needs-person",
+            "`resolve` is for a person at a terminal. If you are an agent, fetch one.",
+        )
+    return by
+
+
+def resolve_stop(
+    ticket: Ticket,
+    choice: str,
+    values: dict[str, Any],
+    *,
+    by: str,
+    note: str,
+    goto: str | None,
+    record_only: bool,
+) -> HeldRun:
+    run, context = ticket.run, ticket.run.context
+    if run.stop is not None:
+        choice = step_id(choice, run.choices)
+    if goto:  # the step that set a value may be in a caller
+        workflows = map(context.workflow_of, context.frames())
+        goto = step_id(goto, {name for each in workflows for name in each.steps})
+    run.submit(Resolve(ticket.number, choice, values, by, note, goto, record_only))
+    return run
+
+
+_POLL_SECONDS = 0.2
+
+
+def has_come(run: HeldRun, moment: float | None) -> bool:
+    return moment is not None and moment <= run.now()
+
+
+def wait_out(run: HeldRun) -> None:
+    """Through any sleeps and one answer of a person, until the caller has something to do."""
+    is_answered = False
+    while "waiting" not in (statuses := _statuses(run)):
+        if "sleeping" in statuses:
+            run.sleep()
+        elif statuses & {"running", "interrupted"}:  # in a fork, `resume` may not wait
+            time.sleep(_POLL_SECONDS)
+        elif "needs_person" in statuses and not is_answered:
+            is_answered = _wait_for_person(run)
+        else:
+            return
+        if run.refresh().status != "parked":
+            run.resume()
+
+
+def _wait_for_person(run: HeldRun) -> bool:
+    """False if a deadline comes first."""
+    while _statuses(run.refresh()) == {"needs_person"}:
+        if has_come(run, next_wake(run.whole)):
+            return False
+        time.sleep(_POLL_SECONDS)
+    return True
+
+
+def _statuses(run: HeldRun) -> set[str]:
+    """Of the run's places, or of those in the caller's own branch. A function is nobody's turn."""
+    if not run.whole.is_forked or run.status == "parked":
+        return {run.status} if run.branch is None else set()
+    document = run.to_json()
+    if "own" in document and document["own"]["is_over"]:
+        return set()
+    return {
+        each["status"]
+        for each in (*document["open"], *document["fork"]["at_work"])
+        if not each.get("function")
+        and (run.branch is None or is_within(each["path"], run.branch))
+    }
+
+
+Swept = Iterator[dict[str, Any]]
+
+
+def resume_due(settings: Settings) -> Swept:
+    """Each run stays with its agent's session."""
+    return _sweep(settings, settings.backend.due(), lambda _: True, HeldRun.resume)
+
+
+def migrate_all(settings: Settings, by: str | None) -> Swept:
+    """The others keep their tickets, which a migration would replace."""
+    backend = settings.backend
+    backend.require("migrate")
+
+    def is_outdated(run: HeldRun) -> bool:
+        """One whose source was renamed can't move, and its refusal says so."""
+        *_, bottom = run.whole.frames()
+        file = run.whole.heap.get(bottom["call"])["workflow"]["file"]
+        is_gone = run.whole.is_open and not (run.root / file).exists()
+        return is_gone or backend.has_source_changed(run)
+
+    runs = backend.open_runs()
+    return _sweep(settings, runs, is_outdated, lambda run: run.migrate(by=by))
+
+
+def _sweep(
+    settings: Settings,
+    runs: Iterable[str],
+    is_wanted: Callable[[HeldRun], bool],
+    operation: Callable[[HeldRun], HeldRun],
+) -> Swept:
+    for run_id in runs:
+        try:
+            run = settings.backend.open(run_id)
+            if is_wanted(run):
+                yield operation(run).to_json()
+        except Exception as error:  # noqa: BLE001 - the others must still be served
+            yield {"run": run_id} | refusal_json(as_refusal(error), None)
+
+
+def status(settings: Settings, run_id: str) -> dict[str, Any]:
+    run = settings.open(run_id)
+    if run.is_astray:
+        run.whole.require_ticket(int(run_id.partition(".")[2]))
+    has_changed = settings.backend.has_source_changed(run)
+    return run.to_json() | {"source_changed": has_changed}
+
+
+def open_runs(settings: Settings) -> dict[str, Any]:
+    documents = []
+    for run_id in settings.backend.open_runs():
+        try:
+            found, run = settings.backend.summary(run_id), settings.open(run_id)
+        except Refused as refusal:
+            if refusal.code != "unknown-run":  # as when it has ended and been cleaned
+                raise
+            continue
+        more = ("key", "started", "updated", "inputs")
+        documents.append(run.to_json() | {name: getattr(found, name) for name in more})
+    return {"runs": documents}
+
+
+def runs(settings: Settings, limit: int, **wanted: Any) -> dict[str, Any]:
+    if (wanted["workflow"] or "").lower().endswith(".md"):
+        loader = host_for(settings.project, settings.folder).loader
+        wanted["workflow"] = loader.link(wanted["workflow"])["name"]
+    found = settings.backend.find(limit=limit + 1, **wanted)
+    rows = (each._asdict() for each in found[:limit])
+    return {
+        "runs": [{"run": row.pop("id")} | row for row in rows],
+        "has_more": len(found) > limit,
+    }
+
+
+def get(
+    settings: Settings, run_id: str, name: str, field: str | None
+) -> dict[str, Any]:
+    run = open_for_value(settings, run_id)
+    return {"run": run.id, "name": name, "value": run.get(name, field)}
+
+
+def log(settings: Settings, run_id: str) -> dict[str, Any]:
+    run = settings.open(run_id)
+    return {"run": run.id, "events": run.log()}
+
+
+def open_for_value(settings: Settings, run_id: str) -> HeldRun:
+    """A refusal is then about the value, and does not show the run's step."""
+    run, settings.run = settings.open(run_id), None
+    if "." in run_id and run.branch is None and run.whole.is_forked:
+        # This refuses it, as another branch's value would be a wrong one.
+        run.at(run_id)
+    return run

@@ -1,0 +1,143 @@
+"""The operations that find workflows and show them."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+from statemark import Refused, Store, Workflow
+from statemark.engine.effects import Listed
+from statemark.project import modules
+from statemark.project.files import decode
+from statemark.project.root import Project
+from statemark_compiler.checks import worst_lag
+from statemark_compiler.loader import ProjectLoader
+from statemark_compiler.workspace import Workspace
+
+from ..output.workflows import outline
+from .ordinary import find_entry, notes_on, reference_for, settle_root
+from .settings import Settings
+
+
+def list_workflows(settings: Settings, tag: str | None) -> dict[str, Any]:
+    listing = ProjectLoader(settings.project).listing()
+    listing = [each for each in listing if tag is None or tag in each["tags"]]
+    spent = _of_ended_runs(settings.project, listing)
+    return {"workflows": [each for each in listing if each["file"] not in spent]}
+
+
+def _of_ended_runs(project: Project, listing: list[Listed]) -> set[str]:
+    """The files under `state_dir` that lie in such a run's folder, or that only such runs called."""
+    own = [each for each in listing if each["file"].startswith(f"{project.state_dir}/")]
+    if not own:
+        return set()
+    try:
+        with Store(project.root / project.state_dir) as store:
+            from statemark.store.spent import only_called_by_ended_runs
+
+            ended = {row.id for row in store.runs()}
+            ended -= {row.id for row in store.runs(only_open=True)}
+            called = only_called_by_ended_runs(
+                store.database, [each["name"] for each in own]
+            )
+    except Refused:  # listing workflows needs no store
+        return set()
+    folders = tuple(f"{project.state_dir}/runs/{run}-" for run in ended)
+    return {
+        each["file"]
+        for each in own
+        if each["name"] in called or each["file"].startswith(folders)
+    }
+
+
+def show_workflow(
+    settings: Settings, name: str, steps: str | None = None
+) -> tuple[Workflow, dict[str, Any]]:
+    settle_root(settings, name)
+    reference = reference_for(settings, name, steps)
+    linked = ProjectLoader(settings.project, settings.folder).link(reference)
+    program = {
+        name: modules.load_text(text) for name, text in linked["modules"].items()
+    }
+    workflow = program[linked["name"]]
+    document = outline(workflow) | {
+        "file": linked["file"],
+        "worst_lags": worst_lag.worst_lags(workflow, program),
+    }
+    return workflow, document
+
+
+def diagnose(
+    settings: Settings,
+    names: tuple[str, ...],
+    with_session: bool = False,
+    steps: str | None = None,
+) -> tuple[list[dict[str, Any]], int]:
+    """The diagnostics of the named workflows, or of all; and how many were looked at."""
+    if steps and not names:
+        raise Refused("usage", "`--steps` needs the path of a Markdown file.")
+    try:
+        if names:
+            settle_root(settings, names[0])
+        workspace = Workspace(settings.project)
+        named = (find_entry(workspace, name, settings.folder, steps) for name in names)
+        entries = list(dict.fromkeys(named)) or workspace.entries()
+        if with_session and (folder := settings.project.session_dir):
+            entries += [
+                each
+                for each in workspace.entries(scratch=True)
+                if each.file.startswith(f"{folder}/")
+            ]
+    except Refused as refusal:
+        if not refusal.diagnostics:
+            raise
+        return refusal.diagnostics, 0
+    notes = [note for entry in entries for note in notes_on(workspace, entry)]
+    for note in notes if names else passed_over(workspace):
+        settings.note(note)
+    return [each.to_json() for each in workspace.diagnostics(entries)], len(entries)
+
+
+def root_of_diagnostics(settings: Settings) -> Path:
+    """The folder from which diagnostics name their files."""
+    try:
+        return settings.project.root
+    except Refused as refusal:  # the settings themselves are at fault
+        folders = (
+            [settings.config.absolute().parent]
+            if settings.config
+            else [Path.cwd(), *Path.cwd().parents]
+        )
+        return next(
+            (
+                each
+                for each in folders
+                if (each / refusal.diagnostics[0]["file"]).exists()
+            ),
+            folders[0],
+        )
+
+
+def passed_over(workspace: "Workspace") -> list[str]:
+    """A note for each file in a workflow folder that is no workflow, and looks like one."""
+    from statemark_compiler.read.foreign import mistyped_block, numbered_steps
+
+    notes = []
+    for entry in workspace.ordinary_files():
+        try:
+            text = decode(workspace.files.read(entry.file))
+        except (Refused, OSError):
+            continue
+        path = shlex.quote(os.path.relpath(workspace.project.root / entry.file))
+        if mistyped := mistyped_block(text):
+            notes.append(
+                f"Note: {entry.file} is not compiled. Line {mistyped[0]} looks like a"
+                f" config block, but {mistyped[1]}."
+            )
+        elif numbered_steps(text):
+            notes.append(
+                f"Note: {entry.file} has numbered steps and no title block, so it is not"
+                f" compiled. `statemark start {path}` runs it as it is; a fence marked"
+                ' `toml statemark` with `steps = "numbered"` makes it a workflow.'
+            )
+    return notes
