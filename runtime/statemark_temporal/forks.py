@@ -91,6 +91,8 @@ class Branches:
 
     def at_work(self, shown: Context) -> list[str]:
         """The branches that the workers are busy with, or are about to take up."""
+        if not shown.is_forked:  # it may not even have begun
+            return []
         paths = {*self.tasks, *self._ready(shown)}
         return [path for path in leaves(shown) if path in paths]
 

@@ -225,7 +225,7 @@ def test_a_refused_abort_cancels_nothing(project, deploy, connect):
         ["tag", "undo tag"],
         f"{pid}\n",
     )
-    assert any("`slow` was cut off" in each["text"] for each in run.messages)
+    assert any("`slow` began but did not" in each["text"] for each in run.messages)
     assert_replays(cluster, run.id)
 
 
