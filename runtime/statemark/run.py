@@ -171,7 +171,6 @@ class Run(Generic[StepId, Handlers]):
         """Answer the waiting step, and go on as far as the run can by itself."""
         context = self._place
         if isinstance(target, Choice):
-
             target, outputs = _unpack(context, target, outputs, by_person=False)
         self.runner.submit(Answer(context.cursor.ticket, target, outputs))
         return type(self)(self.runner) if self._at else self
@@ -196,7 +195,6 @@ class Run(Generic[StepId, Handlers]):
         The branches of a fork are answered in threads, at most `jobs` at once.
         It returns when the run sleeps, unless it is to `wait`.
         """
-
         if attempts < 1 or retry_delay < 0:
             raise ValueError(
                 "`attempts` must be 1 or more, and `retry_delay` 0 or more."
@@ -240,7 +238,6 @@ class Run(Generic[StepId, Handlers]):
         **more_values: object,
     ) -> Self:
         """Give a person's answer. `by` is who gave it."""
-
         if not by:
             raise Refused("needs-person", "Say who answered, with `by`.")
         place, given = self._place, {**(values or {}), **more_values}

@@ -22,8 +22,8 @@ from statemark.engine.effects import (
 from statemark.engine.heap import ends
 from statemark.runner import handlers
 from statemark.runner.async_bridge import in_own_thread
-from statemark.runner.handlers import call_stand_in
 from statemark.runner.host import Host
+from statemark.runner.jobs import call_stand_in
 from statemark.runner.stand_ins import require_known_scripts
 from statemark.scripts import commands, jobs, stopping
 from statemark.scripts.launch import Launch

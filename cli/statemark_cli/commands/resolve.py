@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 from statemark import Refused, Type
+from statemark.engine.blame import routes
 from statemark.engine.context import Context
 from statemark.engine.render import printable
-from statemark.engine.resolve import routes
 from statemark.engine.view import stop_choices
 from statemark.errors import listing
 from statemark.model.types import describe

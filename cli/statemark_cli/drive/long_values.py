@@ -9,7 +9,8 @@ from pathlib import Path
 
 from statemark.engine.context import Context
 from statemark.engine.heap import Key, length
-from statemark.engine.render import printable, render, resolved
+from statemark.engine.live_text import resolved
+from statemark.engine.render import printable, render
 from statemark.engine.state import Event, State
 from statemark.model.text import Value, Var
 from statemark.steps.script import TAIL

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from statemark.errors import listing
 from statemark.model.flow import Bits, Flow, forward_order
+from statemark.model.rows import successes
 from statemark.model.types import Type
-from statemark.model.workflow import Edge, Step, successes
+from statemark.model.workflow import Edge, Step
 from statemark.steps.branch import Branch
 from statemark.steps.gate import Gate
 from statemark.steps.parallel import Parallel

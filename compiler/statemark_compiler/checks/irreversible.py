@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from graphlib import CycleError, TopologicalSorter
 
 from statemark.errors import listing
+from statemark.model.rows import continues_row
 from statemark.model.types import as_text
-from statemark.model.workflow import Edge, Step, Workflow, continues_row
+from statemark.model.workflow import Edge, Step, Workflow
 from statemark.steps.call import Call
 from statemark.steps.parallel import Parallel
 

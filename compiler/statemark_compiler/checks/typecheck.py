@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from statemark.errors import Refused
 from statemark.model.expressions import Computed, Constant, Expr
+from statemark.model.subtyping import fits, label
 from statemark.model.text import Var
-from statemark.model.types import JSON, STR, Type, fits, label
+from statemark.model.types import JSON, STR, Type
 from statemark.model.values import conform
 from statemark.model.workflow import Step, Workflow
 from statemark.steps.call import Call, misfits, mismatch

@@ -9,8 +9,9 @@ from statemark.migration.risk.forks import is_reordered
 from statemark.migration.risk.renames import is_route
 from statemark.model.durations import spelt
 from statemark.model.expressions import Constant, Expr
+from statemark.model.subtyping import label
 from statemark.model.text import Goto, Text
-from statemark.model.types import Type, describe, label
+from statemark.model.types import Type, describe
 from statemark.model.workflow import Edge, Step, Workflow
 from statemark.steps.branch import Branch
 from statemark.steps.gate import Gate

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import libcst as cst
 from statemark.errors import Refused, listing
 from statemark.model.names import identifier, short_hash
-from statemark.model.types import JSON, STR, Type, label
+from statemark.model.subtyping import label
+from statemark.model.types import JSON, STR, Type
 from statemark.model.values import conform
 
 from ..diagnostics import suggestion

@@ -9,7 +9,8 @@ from dataclasses import replace
 
 from statemark.model.expressions import Expr
 from statemark.model.names import identifier, identifiers
-from statemark.model.types import JSON, STR, TEXT_KINDS, Type, label
+from statemark.model.subtyping import label
+from statemark.model.types import JSON, STR, TEXT_KINDS, Type
 
 from ..diagnostics import suggestion
 from .literals import RESERVED_IN_METHODS

@@ -1,4 +1,4 @@
-"""Aborting a run: what is undone first, and what it says of the steps that it leaves."""
+"""Aborting a run that may have acted: what is undone first, and what it says of the rest."""
 
 from collections.abc import Iterator, Mapping
 
@@ -13,7 +13,7 @@ def cursors_of(root: Context) -> list[Context]:
     return [root, *(forks.all_branches(root) if root.is_forked else ())]
 
 
-def _begin_undoing(
+def undo_first(
     context: Context, by: str | None, with_undo: bool, results: Mapping[str, Result]
 ) -> Work[bool]:
     """True if the run now undoes, and ends after that. `results` are of scripts that have ended."""
@@ -90,26 +90,3 @@ def _entries(context: Context) -> Iterator["undo.Done"]:
         *rest, present = context.unlink(cursor.undoing["todo"])
         yield from rest
         yield present | {"was_cut_off": _is_at_work(context) or bool(cursor.stop)}
-
-
-def abort(
-    context: Context,
-    by: str | None = None,
-    with_undo: bool = True,
-    results: Mapping[str, Result] = {},
-) -> Work[None]:
-    """If there is something to undo, the run is left ready for `advance` to do that first."""
-    if not context.is_open:
-        return
-    state, step = context.state, context.step
-    has_acted = state.undoable or context.is_forked or step.undo or step.irreversible
-    if has_acted and (yield from _begin_undoing(context, by, with_undo, results)):
-        return
-    end_as_aborted(context)
-
-
-def end_as_aborted(context: Context) -> None:
-    state, root = context.state, context.state.cursor  # whichever branch asks
-    root.status, root.stop, root.job, root.fork = "aborted", None, None, None
-    state.branches, state.parked = None, False
-    context.log("aborted")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..errors import Refused, listing
+from ..errors import Refused, bad_target, listing
 from ..model.workflow import Step
 from . import undo
 from .context import Context
@@ -270,3 +270,38 @@ def _correct_branches(
     go_back(context, origin._replace(peers=tuple(answers)), note)
     cursor = context.cursor
     cursor.waived, cursor.fork = ["visits"], (cursor.fork or {}) | {"answers": answers}
+
+
+def routes(context: Context, choice: str, names: list[str]) -> list[str]:
+    """Where a `correct` of these values, or a `done`, can go on to."""
+    step = context.step
+    if choice == "correct":
+        origin = one_origin(context, names)
+        if "step" not in origin.binding:
+            return [context.workflow_of(origin.frame).start]
+        if is_gone(context, origin):
+            message = f"The step `{origin.binding['step']}` that set it is no longer in the workflow, or its fork has changed."
+            raise Refused("misfit", f"{message} Use `rewind` instead.")
+        step = context.workflow_of(origin.frame).steps[origin.binding["step"]]
+        if has_joined(step, origin):
+            step = context.workflow_of(origin.frame).steps[step.branch_of or ""]
+        if not step.waits_for:
+            # A migration may have led the step elsewhere, such as into a new gate.
+            onward = [edge.target for edge in step.exits() if edge.kind != "branch"]
+            went = origin.binding["to"]
+            return [went] if went in onward else list(dict.fromkeys(onward))
+    return [edge.target for edge in step.exits() if edge.kind in ("choice", "success")]
+
+
+def chosen_route(
+    context: Context, choice: str, values: Mapping[str, Any], goto: str | None
+) -> str:
+    possible = routes(context, choice, list(values))
+    if goto is None and len(possible) > 1:
+        message = (
+            f"That step has several choices. Name one with --goto: {listing(possible)}."
+        )
+        raise Refused("bad-target", message)
+    if goto is not None and goto not in possible:
+        raise bad_target(goto, possible)
+    return goto or possible[0]

@@ -7,13 +7,12 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, assert_never
 
 from ..errors import Refused, bad_target
-from . import calls, forks, guards, requests
-from .abort import abort
-from .advance import advance, refusal_if_late, wake
+from . import calls, forks, guards, requests, timers
+from .advance import advance
 from .context import Context
 from .effects import HandlerCall, HandlerResult, Result, Work
 from .linker import link
-from .resolve import Resolve, resolve
+from .resolve import Resolve, abort_run, resolve
 from .scheduler import path_of
 from .state import Binding, Pin
 from .step import current_step
@@ -129,7 +128,7 @@ def apply(context: Context, command: Command) -> Work[Any]:
     """
     value: Any = None
     if context.cursor.since is not None and isinstance(command, ByTicket):
-        value = yield from refusal_if_late(context, command.ticket)
+        value = yield from timers.refusal_if_late(context, command.ticket)
     match command:
         case _ if value:
             pass
@@ -151,7 +150,7 @@ def apply(context: Context, command: Command) -> Work[Any]:
         case StartUnder():
             yield from _start_under(context, *command)
         case Wake():
-            yield from wake(context)
+            yield from timers.wake(context)
         case Edit(change=change):
             value = yield from change(context)
         case Resume():
@@ -159,7 +158,7 @@ def apply(context: Context, command: Command) -> Work[Any]:
         case Park(reason=reason):
             _park(context, reason)
         case Abort():
-            yield from abort(context, *command)
+            yield from abort_run(context, *command)
         case _:
             assert_never(command)
     if context.path and context.is_forked:  # unless a person has answered `abort`
@@ -272,7 +271,8 @@ def _resume(context: Context) -> Work[None]:
     if context.state.parked:
         context.state.parked, context.state.park_reason = False, ""
         context.log("resumed")
-    yield from wake(context)
+    if context.wake_at is not None:
+        yield from timers.wake(context)
     yield from advance(context)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Unpack
 
 from ..errors import Refused
 from ..model.workflow import Step, Workflow
-from .effects import Execute
+from .effects import Execute, Query
 from .heap import Heap, Key, read_table, updated
 from .state import ENDED, Activation, Binding, Cursor, Event, Frame, Pin, State, Stop
 
@@ -33,6 +33,8 @@ class Context:
     workflow: Workflow
     bindings: dict[str, Binding]
     path = ""  # of a branch
+    # For a back end that limits the time without a query: those to yield between two steps.
+    pause_if_slow: Callable[[], Iterable[Query]] | None = None
 
     def __init__(
         self,
@@ -63,10 +65,6 @@ class Context:
 
     def is_patched(self, rule: str, in_branch: bool) -> bool:
         return True
-
-    def pause_if_slow(self) -> Iterable[tuple[Any, ...]]:
-        """The queries to yield between two steps, for a back end that limits the time without one."""
-        return ()
 
     @property
     def step(self) -> Step:
@@ -218,20 +216,25 @@ class Context:
         self, target: str, feedback: str = "", waived: list[str] | None = None
     ) -> None:
         cursor = self.cursor
-        cursor.status, cursor.step, cursor.entered = "running", target, False
-        cursor.loop = cursor.stop = cursor.job = cursor.answer = cursor.unanswered = (
-            None
-        )
+        cursor.status, cursor.step = "running", target
         cursor.feedback, cursor.waived = feedback, waived
         cursor.attempt = cursor.losses = 0
-        cursor.shown_before, cursor.handed_out, cursor.fork = False, False, None
-        cursor.since, cursor.in_call = None, False
+        cursor.loop = cursor.fork = cursor.stop = cursor.job = cursor.since = None
+        cursor.answer = cursor.unanswered = None
+        cursor.entered = cursor.shown_before = False
+        cursor.handed_out = cursor.in_call = False
 
     def fail(self, text: str, whole_text: str) -> None:
         """End as failed, with no caller left to take a route for that."""
         self.cursor.status, self.cursor.stop = "failed", None
         self.state.result = self.heap.put(text)
         self.log("failed")
+
+    def end_as_aborted(self) -> None:
+        state, root = self.state, self.state.cursor  # whichever branch asks
+        root.status, root.stop, root.job, root.fork = "aborted", None, None, None
+        state.branches, state.parked = None, False
+        self.log("aborted")
 
     def issue_ticket(self) -> None:
         self.state.tickets += 1
@@ -241,14 +244,15 @@ class Context:
 
     def note_briefs(self) -> None:
         """The step that now waits is the first for any workflow that has had none."""
-        for name, _ in self.call["stack"] if self.state.briefed else ():
+        for name, _ in self.call["stack"]:
             if self.state.briefed.get(name) == 0:
                 self.state.briefed = self.state.briefed | {name: self.cursor.ticket}
 
     def wait(self) -> None:
         self.cursor.status = "waiting"
         self.issue_ticket()
-        self.note_briefs()
+        if self.state.briefed:
+            self.note_briefs()
 
     def halt(self, **stop: Unpack[Stop]) -> None:
         """Stop for a person."""
@@ -275,11 +279,8 @@ class Context:
     def require_ticket(self, ticket: int, even_if_parked: bool = False) -> None:
         cursor = self.cursor
         if ticket != cursor.ticket or cursor.status not in ("waiting", "needs_person"):
-            used = (
-                "has been used"
-                if 0 < ticket <= self.state.tickets
-                else "was never issued"
-            )
+            was_issued = 0 < ticket <= self.state.tickets
+            used = "has been used" if was_issued else "was never issued"
             if cursor.status == "aborted":
                 used = "is of a run that was aborted"
             raise Refused("stale-ticket", f"Ticket {self.options.run}.{ticket} {used}.")
@@ -333,7 +334,7 @@ _of_state, _of_cursor = attrgetter(*State.__slots__), attrgetter(*Cursor.__slots
 
 
 class Checkpoint:
-    """Where a run stood, so that an operation can be undone."""
+    """Where a run stood, so that a command can be rolled back."""
 
     def __init__(self, context: Context) -> None:
         self.context, self.logged = context, len(context.events)

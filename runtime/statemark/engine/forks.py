@@ -4,7 +4,7 @@ The state holds the root cursor and a table of the others. Nothing here runs a s
 branch that needs one is left `running` with no job, and the scheduler has it advanced.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, NotRequired, Protocol, TypedDict, cast
 
@@ -131,6 +131,7 @@ class BranchContext(Context):
         super().__init__(State(cursor), root.heap, root.load, root.options)
         self._root, self.path = root, path
         self.state, self.events = root.state, root.events
+        self.pause_if_slow = root.pause_if_slow
         assert cursor.branch is not None
         self.origin = cursor.branch
 
@@ -184,9 +185,6 @@ class BranchContext(Context):
     @property
     def caller(self) -> Key | None:
         return None if self._is_at_base else super().caller
-
-    def pause_if_slow(self) -> Iterable[tuple[Any, ...]]:
-        return self.root.pause_if_slow()
 
     def log(self, event: str, **details: Any) -> None:
         super().log(event, branch=self.path, **details)

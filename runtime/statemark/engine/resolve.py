@@ -1,14 +1,13 @@
-"""A person's answer to a run that has stopped for one."""
+"""A person's answer to a run that has stopped for one, and aborting a run."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, cast
 
-from ..errors import Refused, bad_target, listing
-from . import blame, calls, guards
-from .abort import abort
+from ..errors import Refused, bad_target
+from . import abort, blame, calls, guards
 from .advance import advance
 from .context import Context
-from .effects import Work
+from .effects import Result, Work
 from .state import MAX_DEPTH, Binding, Stop
 from .step import current_step
 from .values import require_known_values, validate, validate_all
@@ -27,25 +26,16 @@ class Resolve(NamedTuple):
     record_only: bool = False
 
 
-def routes(context: Context, choice: str, names: list[str]) -> list[str]:
-    """Where a `correct` of these values, or a `done`, can go on to."""
-    step = context.step
-    if choice == "correct":
-        origin = blame.one_origin(context, names)
-        if "step" not in origin.binding:
-            return [context.workflow_of(origin.frame).start]
-        if blame.is_gone(context, origin):
-            message = f"The step `{origin.binding['step']}` that set it is no longer in the workflow, or its fork has changed."
-            raise Refused("misfit", f"{message} Use `rewind` instead.")
-        step = context.workflow_of(origin.frame).steps[origin.binding["step"]]
-        if blame.has_joined(step, origin):
-            step = context.workflow_of(origin.frame).steps[step.branch_of or ""]
-        if not step.waits_for:
-            # A migration may have led the step elsewhere, such as into a new gate.
-            onward = [edge.target for edge in step.exits() if edge.kind != "branch"]
-            went = origin.binding["to"]
-            return [went] if went in onward else list(dict.fromkeys(onward))
-    return [edge.target for edge in step.exits() if edge.kind in ("choice", "success")]
+class Question(Protocol):
+    """A kind of step that stops the run to ask a person."""
+
+    def ask_again_if_changed(
+        self, context: Context, stop: Stop, target: str
+    ) -> Work[Refused | None]: ...
+
+    def take_choice(
+        self, context: Context, target: str, values: dict[str, Binding], note: str
+    ) -> Work[None]: ...
 
 
 def resolve(context: Context, answer: Resolve) -> Work[Refused | None]:
@@ -63,20 +53,23 @@ def resolve(context: Context, answer: Resolve) -> Work[Refused | None]:
     is_routed = stop["reason"] != "question" and answer.choice in ("correct", "done")
     if answer.goto is not None and not is_routed:
         raise Refused("bad-target", "--goto goes only with `correct` and `done`.")
-    target = answer.choice
+    target, question = answer.choice, cast(Question, context.step)
     values: dict[str, Binding] = {}
     if stop["reason"] == "question":
         values = yield from validate_all(
             context, offered[target], answer.values, f"`{target}`"
         )
-        if refusal := (yield from _ask_again_if_changed(context, stop, target)):
+        if refusal := (yield from question.ask_again_if_changed(context, stop, target)):
             return refusal
     elif answer.choice == "done" and not cursor.undoing:
-        target, step = _route(context, answer), context.step
+        target, step = (
+            blame.chosen_route(context, answer.choice, answer.values, answer.goto),
+            context.step,
+        )
         declared = step.choices[target] if step.waits_for else offered["done"]
         values = yield from validate_all(context, declared, answer.values, "`done`")
     elif answer.choice == "correct":
-        target = _route(context, answer)
+        target = blame.chosen_route(context, answer.choice, answer.values, answer.goto)
         values = yield from blame.corrected_values(context, answer.values, target)
     elif (stop["reason"], answer.choice) == ("error", "retry"):
         require_known_values(context, list(answer.values), context.workflow.types)
@@ -98,13 +91,7 @@ def resolve(context: Context, answer: Resolve) -> Work[Refused | None]:
     context.state.had_person = True
     note = f"A note from {answer.by}: {answer.note}" if answer.note else ""
     if stop["reason"] == "question":
-        cursor.tolerated = None
-        context.bind(values, target)
-        context.log(
-            "passed", call=context.call["id"], checked=[*context.step.reads(), *values]
-        )
-        yield from guards.note_approved(context, list(values))
-        context.go(target, note, waived=["repeat", "row"])
+        yield from question.take_choice(context, target, values, note)
     else:
         yield from _apply_choice(context, stop, answer, target, values, note)
     if note and answer.choice not in ("fail", "abort"):
@@ -112,24 +99,6 @@ def resolve(context: Context, answer: Resolve) -> Work[Refused | None]:
     if not answer.record_only:
         yield from advance(context)
     return None
-
-
-def _ask_again_if_changed(
-    context: Context, stop: Stop, target: str
-) -> Work[Refused | None]:
-    """Put the question anew if a file that it shows has changed. Giving up needs no second look.
-
-    The refusal is returned and not raised, so that the new question is saved first.
-    """
-    if context.workflow.steps[target].ends_badly:
-        return None
-    changed = yield from guards.changed_since(context, stop.get("files", {}))
-    if not changed:
-        return None
-    news = f"{listing(changed)} changed while the question waited."
-    context.cursor.feedback = f"{news} Look again before you answer."
-    yield from current_step(context).run(context)
-    return Refused("stale-ticket", f"The answer was not taken: {news}")
 
 
 def _keep_note(context: Context, note: str) -> None:
@@ -150,7 +119,7 @@ def _apply_choice(
     cursor = context.cursor
     match answer.choice:
         case "abort":
-            yield from abort(context, answer.by, not cursor.undoing)
+            yield from abort_run(context, answer.by, not cursor.undoing)
         case "fail":
             text = "\n".join(
                 filter(None, [f"Failed by {answer.by}: {stop['message']}", note])
@@ -176,9 +145,7 @@ def _apply_choice(
             context.go(cursor.step, note, waived=once_more)
         case _:
             _retry(context, stop, values, note)
-            if values and any(
-                each.holds("path") for each in context.workflow.types.values()
-            ):
+            if any(context.workflow.types[name].holds("path") for name in values):
                 yield from guards.note_given(context, list(values))
 
 
@@ -190,12 +157,8 @@ def _once_more(context: Context) -> list[str]:
 def _go_on(context: Context, waived: list[str] | None) -> None:
     """Take up the present visit where it stopped."""
     cursor = context.cursor
-    cursor.status, cursor.stop, cursor.attempt, cursor.waived = (
-        "running",
-        None,
-        0,
-        waived,
-    )
+    cursor.status, cursor.stop = "running", None
+    cursor.attempt, cursor.waived = 0, waived
 
 
 def _retry(context: Context, stop: Stop, values: dict[str, Binding], note: str) -> None:
@@ -221,13 +184,17 @@ def _retry(context: Context, stop: Stop, values: dict[str, Binding], note: str) 
             _go_on(context, cursor.waived)
 
 
-def _route(context: Context, answer: Resolve) -> str:
-    possible = routes(context, answer.choice, list(answer.values))
-    if answer.goto is None and len(possible) > 1:
-        message = (
-            f"That step has several choices. Name one with --goto: {listing(possible)}."
-        )
-        raise Refused("bad-target", message)
-    if answer.goto is not None and answer.goto not in possible:
-        raise bad_target(answer.goto, possible)
-    return answer.goto or possible[0]
+def abort_run(
+    context: Context,
+    by: str | None = None,
+    with_undo: bool = True,
+    results: Mapping[str, Result] = {},
+) -> Work[None]:
+    """If there is something to undo, the run is left ready for `advance` to do that first."""
+    if not context.is_open:
+        return
+    state, step = context.state, context.step
+    has_acted = state.undoable or context.is_forked or step.undo or step.irreversible
+    if has_acted and (yield from abort.undo_first(context, by, with_undo, results)):
+        return
+    context.end_as_aborted()

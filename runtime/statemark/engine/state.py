@@ -4,6 +4,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from typing import Any, Literal, NotRequired, Self, TypedDict
 
 from ..errors import listing
@@ -182,11 +183,11 @@ class State:
     token: str = _stored("token", "")  # tells its folder from that of a like-named run
 
     def to_json(self) -> dict[str, Any]:
+        values = (*_values_of_cursor(self.cursor), *_values_of_run(self))
         return {
             name: value
-            for part, names in ((self.cursor, _OF_CURSOR), (self, _OF_RUN))
-            for name, (attribute, blank) in names.items()
-            if (value := getattr(part, attribute)) != blank
+            for (name, blank), value in zip(_BLANKS, values, strict=True)
+            if value != blank
         }
 
     @classmethod
@@ -214,3 +215,8 @@ def _stored_names(part: Cursor | State) -> dict[str, tuple[str, Any]]:
 
 
 _OF_CURSOR, _OF_RUN = _stored_names(Cursor()), _stored_names(State())
+_BLANKS = [(name, blank) for name, (_, blank) in (_OF_CURSOR | _OF_RUN).items()]
+_values_of_cursor, _values_of_run = (
+    attrgetter(*(attribute for attribute, _ in names.values()))
+    for names in (_OF_CURSOR, _OF_RUN)
+)

@@ -7,7 +7,7 @@ step left behind, and the cursor's own place is put aside meanwhile.
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NotRequired, TypedDict
 
-from ..model.workflow import leads_back, successes
+from ..model.rows import leads_back, successes
 from .context import Context
 from .events import item_of
 from .heap import Key

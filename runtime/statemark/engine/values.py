@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from ..errors import Refused, did_you_mean, listing
+from ..model import readings
 from ..model.expressions import Computed, Constant, Expr
-from ..model.readings import readings
 from ..model.types import Type
 from ..model.values import (
     MAX_SIZE,
@@ -51,7 +51,7 @@ def readings_of(context: Context, expr: Expr) -> list[dict[str, Any]]:
     stored = _arguments(context, expr)
     if not any(map(context.workflow.uses.get, stored)):  # no script gets them
         return [stored]
-    found = readings(context.workflow, stored)
+    found = readings.readings(context.workflow, stored)
     return found if found == [stored] or context.patched("readings") else [stored]
 
 
@@ -103,12 +103,12 @@ def validate_all(
     from_python: bool = True,
 ) -> Work[dict[str, Binding]]:
     """Every declared value, or a refusal. `into` is the workflow that will hold them."""
-    admitted = {}
+    valid = {}
     for name, value in complete(declared, given, owner).items():
-        admitted[name] = yield from validate(
+        valid[name] = yield from validate(
             context, name, declared[name], value, {}, into, from_python
         )
-    return admitted
+    return valid
 
 
 def validate(
@@ -195,7 +195,7 @@ def _always_fits(workflow: Workflow, name: str, declared: Type) -> bool:
 
 
 def is_same(one: Type, other: Type) -> bool:
-    """Whether a value that was admitted as one needs no second look as the other."""
+    """Whether a value that was valid as one needs no second look as the other."""
     return replace(one, default=None, help="") == replace(other, default=None, help="")
 
 

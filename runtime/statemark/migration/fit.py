@@ -7,7 +7,8 @@ from ..engine.effects import Work
 from ..engine.state import Binding, Event, Frame, Pin
 from ..engine.values import is_same, validate
 from ..errors import Refused
-from ..model.types import Type, label
+from ..model.subtyping import label
+from ..model.types import Type
 from ..model.workflow import Workflow
 from ..steps.call import Call
 

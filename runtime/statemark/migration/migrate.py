@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from ..engine.advance import time_in_step
 from ..engine.context import Context
 from ..engine.effects import Work
 from ..engine.linker import link
 from ..engine.references import can_run_commands
 from ..engine.state import Activation, Event, Frame, Pin
+from ..engine.timers import time_in_step
 from ..engine.undo import still_open
 from ..errors import Refused, listing
 from ..model.workflow import Workflow

@@ -70,7 +70,8 @@ class Dispatcher:
                     while True:
                         self._news.get_nowait()()
         except KeyboardInterrupt:
-            self.runner.jobs.interrupt()
+            if self.runner.has_begun_jobs:
+                self.runner.jobs.interrupt()
             raise
         finally:
             for worker in self.workers:

@@ -18,7 +18,7 @@ from typing import (
     dataclass_transform,
 )
 
-from ..engine.effects import Execute, HandlerCall, HandlerResult, Request, Result
+from ..engine.effects import HandlerCall, HandlerResult, Request
 from ..errors import Failed, NeedsArun, Refused, Transient
 from ..model.names import handler_names, parameter_names
 from ..model.values import plain
@@ -103,31 +103,6 @@ def settle(returned: Any) -> Any:
         return task.wait_for(returned)
     getattr(returned, "close", lambda: None)()
     raise NeedsArun
-
-
-def call_stand_in(
-    function: ScriptFunction, effect: Execute, irreversible: bool
-) -> Result:
-    try:
-        given = settle(function(effect.values))
-    except Transient as error:
-        # Nobody knows how far an irreversible one came before it gave up.
-        return Result(None) if irreversible else Result(75, stderr=str(error))
-    if not isinstance(given, ScriptResult | int | None):
-        raise TypeError(
-            f"The function in place of `{effect.step}` must return a ScriptResult,"
-            f" an exit code, a bool or None. It returned {given!r:.200}."
-        )
-    result = given if isinstance(given, ScriptResult) else ScriptResult(given or 0)
-    if isinstance(given, bool):
-        # A gate that returned False would otherwise pass, as exit 0.
-        result = ScriptResult(0 if given else 1)
-    return Result(
-        result.code,
-        result.stdout,
-        result.stderr,
-        json.dumps(plain(dict(result.outputs or {}))),
-    )
 
 
 def as_answer(returned: object, outputs: Mapping[str, str]) -> HandlerResult:

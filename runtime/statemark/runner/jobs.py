@@ -1,13 +1,24 @@
 """A runner's jobs: each is a step's script, or the function that stands in for it."""
 
+import json
 from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import (
+    TYPE_CHECKING,
+)
 
 from ..engine.context import Context
 from ..engine.effects import Execute, Result
-from .handlers import call_stand_in, may_go_on, require_callable_here
+from ..errors import Transient
+from ..model.values import plain
+from .handlers import (
+    ScriptFunction,
+    ScriptResult,
+    may_go_on,
+    require_callable_here,
+    settle,
+)
 from .host import Host
 
 if TYPE_CHECKING:
@@ -98,5 +109,31 @@ class Jobs:
             self.pool.interrupt()
 
     def close(self, keep: Collection[str]) -> None:
-        self.is_open = False
-        self.pool.close(keep)
+        if self.is_open:
+            self.is_open = False
+            self.pool.close(keep)
+
+
+def call_stand_in(
+    function: ScriptFunction, effect: Execute, irreversible: bool
+) -> Result:
+    try:
+        given = settle(function(effect.values))
+    except Transient as error:
+        # Nobody knows how far an irreversible one came before it gave up.
+        return Result(None) if irreversible else Result(75, stderr=str(error))
+    if not isinstance(given, ScriptResult | int | None):
+        raise TypeError(
+            f"The function in place of `{effect.step}` must return a ScriptResult,"
+            f" an exit code, a bool or None. It returned {given!r:.200}."
+        )
+    result = given if isinstance(given, ScriptResult) else ScriptResult(given or 0)
+    if isinstance(given, bool):
+        # A gate that returned False would otherwise pass, as exit 0.
+        result = ScriptResult(0 if given else 1)
+    return Result(
+        result.code,
+        result.stdout,
+        result.stderr,
+        json.dumps(plain(dict(result.outputs or {}))),
+    )

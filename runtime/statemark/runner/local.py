@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Coroutine, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 from pathlib import Path
 from threading import Lock, RLock
 from typing import Any
@@ -28,10 +29,10 @@ from ..engine.view import view
 from ..errors import Refused
 from ..model.workflow import Workflow
 from ..project import modules
+from . import jobs
 from .dispatch import Dispatcher, Handlers
 from .handlers import may_go_on
 from .host import Host
-from .jobs import IN_THIS_PROCESS, Jobs
 from .loop import Loop, run_to_end
 
 _POLL_SECONDS = 0.05
@@ -57,7 +58,8 @@ class Runner(Loop):
             state.token = os.urandom(8).hex()
         self.host, self.run, self.heap = host, run, heap
         super().__init__(Context(state, heap, self.load, host.options(run)))
-        self.jobs = Jobs(host, jobs_folder)
+        self.jobs_folder = jobs_folder
+        self.has_begun_jobs = False  # since they were last closed
         self.awaited: dict[str, str] = {}  # the jobs of the last commit, by path
         # The paths for which this process is in a script, a function or a handler.
         self.at_work: set[str] = set()
@@ -68,6 +70,10 @@ class Runner(Loop):
         self._raised: Exception | None = None  # by a stand-in, until its step is saved
         self._checkpoint: Checkpoint | None = None
 
+    @cached_property
+    def jobs(self) -> "jobs.Jobs":
+        return jobs.Jobs(self.host, self.jobs_folder)
+
     def load(self, key: Key) -> Workflow:
         return modules.load(key, lambda key: modules.to_code(self.heap.text(key)))
 
@@ -75,17 +81,15 @@ class Runner(Loop):
 
     def submit(self, command: Command) -> None:
         """Apply a caller's command, and go on for as long as that caller should wait."""
-        was_forked, own = self.context.is_forked, None
-        if was_forked:
+        own = None
+        if self.context.is_forked:
             own = self._submit_to_fork(command)
+            if self.context.is_aborting and not is_record_only(command):
+                self._begin_undoing()
         else:
             self.run_now(self.execute(command))
-        if not (was_forked or self.context.is_forked) or is_record_only(command):
-            return
-        if self.context.is_forked:
+        if self.context.is_forked and not is_record_only(command):
             self.dispatch(Dispatcher(self, own, until_joined=True))
-        elif self.context.is_aborting:
-            self._begin_undoing()
 
     def _submit_to_fork(self, command: Command) -> str | None:
         with self.lock:
@@ -189,14 +193,15 @@ class Runner(Loop):
             raise
         finally:
             error, self._raised = self._raised, None
-            if self.jobs.is_open:
+            if self.has_begun_jobs:
                 self._close_jobs()
         if error is not None:
             raise error
         return value
 
     def _close_jobs(self) -> None:
-        if self.jobs.is_open and not (self._dispatchers or self.at_work):
+        if self.has_begun_jobs and not (self._dispatchers or self.at_work):
+            self.has_begun_jobs = False
             self.close_jobs()
 
     def close_jobs(self) -> None:
@@ -207,7 +212,7 @@ class Runner(Loop):
 
     def is_active(self, job: str | None) -> bool:
         """Whether any process is at work on the job."""
-        if job == IN_THIS_PROCESS:
+        if job == jobs.IN_THIS_PROCESS:
             return bool(self.at_work)
         return job is not None and self.jobs.is_active(job)
 
@@ -293,13 +298,15 @@ class Runner(Loop):
         if self._checkpoint:
             self._checkpoint.restore()
         self._checkpoint = None
-        self.jobs.roll_back()
+        if self.has_begun_jobs:
+            self.jobs.roll_back()
         return False
 
     async def answer(self, query: Query) -> Any:
         return self.host.answer(query, self.own_files())
 
     async def prepare(self, due: Execute, place: Context) -> str | None:
+        self.has_begun_jobs = True
         return self.jobs.prepare(due, place)
 
     async def result_of(self, job: str, due: Execute, place: Context) -> Result | None:
@@ -315,7 +322,7 @@ class Runner(Loop):
         root = self.context
         if not (self.awaited or root.is_forked or root.cursor.handed_out):
             return
-        ended = (row for row in self.awaited.items() if row[1] != IN_THIS_PROCESS)
+        ended = (row for row in self.awaited.items() if row[1] != jobs.IN_THIS_PROCESS)
         root.unheard = [path for path, job in ended if path and not self.is_active(job)]
         if isinstance(command, Abort):
             self.jobs.require_reachable(self.awaited.values())

@@ -24,7 +24,8 @@ from ..engine.values import (
 )
 from ..errors import Refused, did_you_mean, listing
 from ..model.expressions import Computed, Constant, Expr, reads_of
-from ..model.types import JSON, STR, Type, fits, label
+from ..model.subtyping import fits, label
+from ..model.types import JSON, STR, Type
 from ..model.values import complete, conform
 from ..model.workflow import Edge, Use, Workflow, in_any_form
 

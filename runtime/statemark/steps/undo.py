@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from textwrap import indent
 
-from ..engine import abort, calls, undo
+from ..engine import calls, undo
 from ..engine.advance import advance
 from ..engine.context import Context
 from ..engine.effects import HandlerCall, HandlerResult, Result, Work
@@ -35,7 +35,7 @@ def _go_on(context: Context) -> None:
         case ["join"]:
             join(context)
         case _:
-            abort.end_as_aborted(context)
+            context.end_as_aborted()
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

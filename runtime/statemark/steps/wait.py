@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from textwrap import indent
 
-from ..engine.advance import expire, sleep, time_in_step
 from ..engine.context import Context
 from ..engine.effects import Result, Work
+from ..engine.timers import expire, sleep, time_in_step
 from ..model.text import Script
 from ..model.workflow import Edge
 from .script import TAIL, Scripted, how_it_ended, last_words

@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from ..engine.advance import advance, wake
+from ..engine.advance import advance
 from ..engine.commands import (
     Advance,
     ApplyAnswer,
@@ -31,11 +31,12 @@ from ..engine.forks import BranchContext
 from ..engine.heap import Heap, Key
 from ..engine.scheduler import leaves
 from ..engine.state import State
+from ..engine.timers import wake
 from ..model.workflow import Workflow
 from ..runner.dispatch import Dispatcher
-from ..runner.handlers import ScriptFunction, ScriptResult, call_handler, call_stand_in
+from ..runner.handlers import ScriptFunction, ScriptResult, call_handler
 from ..runner.host import Host
-from ..runner.jobs import IN_THIS_PROCESS
+from ..runner.jobs import IN_THIS_PROCESS, call_stand_in
 from ..runner.local import Runner
 from ..steps.function import Function
 from ..steps.wait import Wait

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import fields
 
 from ...model.flow import Bits, Flow
-from ...model.workflow import Edge, Step, successes
+from ...model.rows import successes
+from ...model.workflow import Edge, Step
 from ...steps.branch import Branch
 from ...steps.call import Call
 from ...steps.parallel import Parallel

@@ -1,0 +1,103 @@
+"""The parts of a text that depend on expressions, or that name the run's folder."""
+
+import json
+from collections.abc import Iterator
+from textwrap import indent
+from typing import Any
+
+from ..model.text import (
+    Absolute,
+    EndIf,
+    If,
+    Piece,
+    Text,
+    Value,
+)
+from .context import Context
+from .effects import MakeRunDir, Work
+from .values import ExpressionError, decide, evaluate
+
+
+def prepare_text(context: Context) -> Work[None]:
+    """Raise now what would go wrong in showing the step, while a person can still mend it."""
+    if context.cursor.answer:  # it was shown, and its check is due
+        return
+    step = context.step
+    kept = list(shown_pieces(context, step.text)) if step.shows_text else []
+    for piece in kept:
+        if isinstance(piece, Value):
+            evaluate(context, piece.expr)
+    if step.waits_for:
+        _renew_brief(context)
+    pieces = (*kept, *context.workflow.brief)
+    if any(isinstance(each, Absolute) and each.in_run_dir for each in pieces):
+        yield MakeRunDir(context.run_dir)
+
+
+def _renew_brief(context: Context) -> None:
+    """A brief whose values have changed is a new one, as for the next item of a `for_each`."""
+    state, name = context.state, context.workflow.name
+    read = (each for each in context.workflow.brief.reads() if each in context.bindings)
+    values = [context.bindings[each]["value"] for each in read]
+    if values != state.briefed_with.get(name, []):
+        state.briefed_with = state.briefed_with | {name: values}
+        state.briefed = state.briefed | {name: 0}
+
+
+def resolved(context: Context, text: Text) -> tuple[Text, dict[str, str]]:
+    """The text whose conditions hold, and what each `value` in it comes to."""
+    pieces: list[Piece] = []
+    values = {}
+    follows_block = False  # a list or a record has its lines to itself
+    try:
+        for piece in shown_pieces(context, text):
+            if follows_block and not (isinstance(piece, str) and piece[:1] == "\n"):
+                pieces.append("\n")
+            follows_block = False
+            if isinstance(piece, Value):
+                value = evaluate(context, piece.expr)
+                values[piece.expr.source] = for_a_reader(value)
+                follows_block = isinstance(value, list | dict) and bool(value)
+                if follows_block and _is_midline(pieces):
+                    pieces.append("\n")
+            pieces.append(piece)
+    except ExpressionError as error:  # a migration may have brought in a new one
+        pieces.append(f"[The rest can't be shown: {error}]")
+    return Text(tuple(pieces)), values
+
+
+def shown_pieces(context: Context, text: Text) -> Iterator[Piece]:
+    holding = [True]
+    for piece in text:
+        if isinstance(piece, If):
+            holding.append(holding[-1] and decide(context, piece.expr))
+        elif isinstance(piece, EndIf):
+            holding.pop()
+        elif holding[-1]:
+            yield piece
+
+
+def _is_midline(pieces: list[Piece]) -> bool:
+    line = "".join(each if isinstance(each, str) else "x" for each in pieces)
+    return bool(line.rpartition("\n")[2].strip())
+
+
+def for_a_reader(value: Any) -> str:
+    if isinstance(value, list | dict) and not value:
+        return "(none)"
+    if isinstance(value, list):
+        return "\n".join(f"- {_nested(item).lstrip()}" for item in value)
+    if isinstance(value, dict):
+        return "\n".join(
+            (
+                f"{name}:\n{_nested(item)}"
+                if item and isinstance(item, list | dict)
+                else f"{name}: {_nested(item).lstrip()}"
+            )
+            for name, item in value.items()
+        )
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _nested(value: Any) -> str:
+    return indent(for_a_reader(value).rstrip("\n"), "  ")
