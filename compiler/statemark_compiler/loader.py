@@ -4,7 +4,7 @@ from statemark.engine.effects import Linked, Listed
 from statemark.errors import Refused
 from statemark.model.headers import header_of, with_header, with_warnings
 from statemark.project import modules
-from statemark.project.loading import GeneratedLoader, is_from_present_sources, listed
+from statemark.project.loaders import GeneratedLoader, is_from_present_sources, listed
 from statemark.project.modules import link_with
 from statemark.project.root import Project
 

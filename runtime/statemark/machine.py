@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from builtins import classmethod as _on_class_or_instance
     from importlib.resources.abc import Traversable
 
-    from .project.loading import DefaultLoader
+    from .project.loaders import DefaultLoader
     from .store import Store
 else:
 
@@ -115,7 +115,7 @@ class Machine(Generic[StepId, Handlers]):
         cls, store: "Store", run: str, *, root: Root | None = None, **options: Any
     ) -> Run[StepId, Handlers]:
         """A run in a store, whoever began it. `options` are those of the constructor."""
-        from .store.opening import open_run
+        from .store.runs import open_run
 
         return Run(open_run(cls, store.database, run, root, options))
 
@@ -130,7 +130,7 @@ class Machine(Generic[StepId, Handlers]):
         host, name = self._host(root), self.workflow.name
         inputs = {key: value for key, value in inputs.items() if value is not ...}
         if store is not None or key is not None:
-            from .store.starting import create, launch
+            from .store.runs import create, launch
 
             database = store.database if store else None
             return Run(launch(create(host, database, name, inputs, key)))
@@ -172,7 +172,7 @@ class _OwnFirst:
 
     @cached_property
     def beside(self) -> "DefaultLoader":
-        from .project.loading import DefaultLoader
+        from .project.loaders import DefaultLoader
 
         return DefaultLoader(self.folder, self.project, {self.name: self.text})
 

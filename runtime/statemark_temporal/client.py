@@ -12,12 +12,12 @@ from typing import Any, Self, TypeVar
 from statemark import Refused, Run
 from statemark.engine.commands import Start
 from statemark.engine.state import Event
-from statemark.project.loading import DefaultLoader
+from statemark.project.loaders import DefaultLoader
 from statemark.project.root import find_project
 from statemark.runner.host import Host
 from statemark.store.database import run_number
-from statemark.store.finding import Found
-from statemark.store.starting import require_key
+from statemark.store.runs import require_key
+from statemark.store.search import Found
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import (
@@ -35,7 +35,7 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from . import carrying, finding, keys, memos, payloads
+from . import carry_over, keys, memos, payloads, search
 from .connection import Address, connect, unreachable
 from .orders import Order, to_order, unwrapped
 from .remote import PATIENCE, RemoteRunner, read_log
@@ -210,7 +210,7 @@ class Cluster:
         order = self.sendable(to_order(Start(name, inputs)))
         if key is None:
             run = f"r{secrets.randbelow(9 * 10**14) + 10**14}"
-            given = {"format": carrying.FORMAT, "start": order}
+            given = {"format": carry_over.FORMAT, "start": order}
             self._start_workflow(run, given, memos.first_memo(name))
             return run, True
         require_key(key)
@@ -275,7 +275,7 @@ class Cluster:
         limit: int | None = 50,
     ) -> list[Found]:
         """As `Store.find`. Temporal's listing can lag by a moment."""
-        return finding.find(self, status, workflow, step, key, since, limit)
+        return search.find(self, status, workflow, step, key, since, limit)
 
     def retention(self) -> timedelta | None:
         """How long the namespace keeps a run that has ended, if the server will tell."""
@@ -292,9 +292,7 @@ class Cluster:
         status = "= 'Running'" if only_open else "IN ('Running', 'Completed')"
 
         async def listing() -> list[Any]:
-            query = (
-                f"{finding.of_task_queue(self.address)} AND ExecutionStatus {status}"
-            )
+            query = f"{search.of_task_queue(self.address)} AND ExecutionStatus {status}"
             return [
                 each
                 async for each in self.client.list_workflows(

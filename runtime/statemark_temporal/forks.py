@@ -32,9 +32,8 @@ from statemark.runner.loop import RetryPolicy
 from temporalio import workflow
 
 from . import timers
-from .effects import ActivityLoop
-from .inbox import Inbox
-from .orders import Order, busy, from_order, refusal_json
+from .loop import ActivityLoop
+from .orders import Inbox, Order, busy, from_order, refusal_json
 
 # Continuing as new needs every activity to end first, and holds up the other branches
 # meanwhile. So a run gives up after this long, and tries again some events later.

@@ -17,11 +17,11 @@ from statemark.engine.state import State
 from statemark.runner.host import Host
 from statemark.runner.local import Runner
 from statemark.runner.loop import run_to_end
-from statemark.store.starting import require_same_inputs
+from statemark.store.runs import require_same_inputs
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from . import carrying, memos
+from . import carry_over, memos
 from .orders import Order, from_order
 
 NAME = "statemark.prepare"
@@ -47,7 +47,7 @@ def prepare(host: Host, order: Order) -> dict[str, Any]:
     inputs = memos.inputs_of(context)
     return {
         "given": {
-            "format": carrying.FORMAT,
+            "format": carry_over.FORMAT,
             "state": context.state.to_json(),
             "heap": heap.entries,
             "events": context.events,

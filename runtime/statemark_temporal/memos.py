@@ -13,7 +13,7 @@ from statemark.engine.forks import branch_at
 from statemark.engine.heap import Key, length
 from statemark.engine.scheduler import branch_table
 from statemark.engine.state import Event
-from statemark.store.finding import LONGEST_INPUT
+from statemark.store.search import LONGEST_INPUT
 from temporalio import workflow
 
 _INPUT_BYTES = 20_000  # Temporal Cloud allows a whole memo 40 KB

@@ -9,7 +9,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from statemark import Refused
-from statemark.project.writing import write_atomically
+from statemark.project.atomic_write import write_atomically
 from temporalio.api.common.v1 import Payload
 from temporalio.converter import PayloadCodec
 

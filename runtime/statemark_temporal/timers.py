@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 from temporalio import workflow
 
@@ -31,3 +32,18 @@ async def wait_for(condition: Callable[[], bool], until: float | None) -> None:
     timeout = None if until is None else seconds_until(until)
     with suppress(TimeoutError):
         await workflow.wait_condition(condition, timeout=timeout)
+
+
+class EndTask(NamedTuple):
+    """A query that is answered in the next workflow task."""
+
+
+def present_task() -> int:
+    """A number for the workflow task, which a replay gives too."""
+    return workflow.info().get_current_history_length()
+
+
+def recorded(question: str, answer: bool) -> bool:
+    """An answer that may differ between workers or releases. A replay takes it from the history."""
+    may_be_yes = answer or workflow.unsafe.is_replaying()
+    return may_be_yes and workflow.patched(f"{question}-{present_task()}")

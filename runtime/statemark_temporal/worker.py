@@ -25,17 +25,17 @@ from statemark.runner.async_bridge import in_own_thread
 from statemark.runner.host import Host
 from statemark.runner.jobs import call_stand_in
 from statemark.runner.stand_ins import require_known_scripts
-from statemark.scripts import commands, jobs, stopping
-from statemark.scripts.launch import Launch
-from statemark.store import announce
+from statemark.scripts import commands, jobs
+from statemark.scripts.source import Launch
+from statemark.store import notifications
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from . import keys, payloads
 from .connection import Address, connect
+from .listeners import Teller
 from .orders import Order, refusal_json
-from .telling import Teller
 from .workflow import RunWorkflow
 
 _QUERIES = {query.__name__: query for query in QUERIES}
@@ -108,7 +108,7 @@ class Activities:
             "",
             lambda: bool(
                 commands.call(
-                    project.notify, project.root, announce.SECONDS, json.dumps(run)
+                    project.notify, project.root, notifications.SECONDS, json.dumps(run)
                 )
             ),
         )
@@ -173,7 +173,7 @@ class Activities:
                 )
                 return result._replace(stdout=out, stderr=err)
             except jobs.SupervisorGone:
-                stopping.cancel(folder, name, started_here=True)
+                jobs.cancel(folder, name, started_here=True)
                 return Result(None)
             finally:
                 session.close(keep_files=False)
@@ -184,9 +184,7 @@ class Activities:
             # A worker that merely counts as lost must not leave an irreversible step half done.
             why = activity.cancellation_details()
             if not job["irreversible"] or (why and why.cancel_requested):
-                await asyncio.to_thread(
-                    stopping.cancel, folder, name, started_here=True
-                )
+                await asyncio.to_thread(jobs.cancel, folder, name, started_here=True)
             raise
         if self.host.tell and "result" in outcome:
             self.host.tell(

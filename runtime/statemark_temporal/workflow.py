@@ -5,7 +5,9 @@ from typing import Any
 
 from statemark import Refused
 from statemark.engine import scheduler
+from statemark.engine.abort import cursors_of
 from statemark.engine.commands import (
+    Abort,
     Advance,
     Complete,
     Edit,
@@ -23,18 +25,16 @@ from statemark.engine.view import view
 from statemark.model.workflow import Workflow
 from statemark.project import modules
 from statemark.runner.loop import RetryPolicy
-from statemark.store.announce import notice
+from statemark.store.notifications import notice
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
-from . import carrying, payloads, timers
-from .aborts import abort_as_ordered, refusal_of
-from .effects import ActivityLoop
+from . import carry_over, payloads, timers
 from .forks import Branches, jobs_of
-from .inbox import Inbox
+from .loop import ActivityLoop
 from .memos import Memo
-from .orders import OPERATIONS, Order, from_order, refusal_json, when_busy
-from .replaying import ReplayedContext
+from .orders import OPERATIONS, Inbox, Order, from_order, refusal_json, when_busy
+from .patches import ReplayedContext
 
 NAME = "statemark"
 PAGE = 250_000  # characters of a value, or a hundredth as many events, in one query
@@ -45,12 +45,12 @@ class RunWorkflow:
     @workflow.init
     def __init__(self, given: dict[str, Any]) -> None:
         # Fails only this task, so a newer worker can take it.
-        if given["format"] > carrying.FORMAT:
+        if given["format"] > carry_over.FORMAT:
             raise RuntimeError(
                 "This run was made by a newer statemark. Upgrade this worker."
             )
         self.run: str = given["run"]
-        self.heap = Heap(carrying.Forgotten())
+        self.heap = Heap(carry_over.Forgotten())
         self.heap.entries.update(given.get("heap", {}))
         self.context = ReplayedContext(
             State.from_json(given.get("state", {})),
@@ -110,7 +110,7 @@ class RunWorkflow:
         else:
             self._write_memo()
         await workflow.wait_condition(workflow.all_handlers_finished)
-        return {"refusal": self.refusal, "log": carrying.trimmed(self.log)}
+        return {"refusal": self.refusal, "log": carry_over.trimmed(self.log)}
 
     # What clients call
 
@@ -163,7 +163,7 @@ class RunWorkflow:
         shown = self.loop.committed()
         return {
             "state": shown.state.to_json(),
-            "heap": carrying.small_entries(shown.state, self.heap),
+            "heap": carry_over.small_entries(shown.state, self.heap),
             "options": self.context.options,
             "is_working": self._is_at_work() or bool(self.inbox.orders),
             "at_work": self.branches.at_work(shown),
@@ -190,7 +190,7 @@ class RunWorkflow:
 
     @workflow.query
     def entries(self, key: Key) -> dict[Key, str]:
-        return carrying.entries_from(key, self.heap, 4 * PAGE)
+        return carry_over.entries_from(key, self.heap, 4 * PAGE)
 
     @workflow.query
     def events(self, start: int) -> list[Event]:
@@ -291,7 +291,7 @@ class RunWorkflow:
         )
         if self._is_called_on():
             return
-        carried = carrying.carried(
+        carried = carry_over.carried(
             self.run, self.context.state, self.heap, self.log, self.loop.is_idle
         )
         carried |= self._carried_for_forks()
@@ -321,3 +321,28 @@ class RunWorkflow:
 def _stop_as_too_large(place: Context) -> None:
     message = payloads.too_large("All that this run holds").message
     place.halt(reason="limit", message=message)
+
+
+def abort_as_ordered(context: Context, order: Order, kept: dict[str, Result]) -> Abort:
+    """`kept` has results by path. A script that succeeded while the run was parked is undone too."""
+    results = {
+        each.cursor.job: kept[each.path]
+        for each in cursors_of(context)
+        if each.cursor.job
+        and each.path in kept
+        and (
+            each.step.undo or each.step.undoes or (each.path and each.step.irreversible)
+        )
+    }
+    return Abort(order.get("by"), order.get("undo", True), results)
+
+
+def refusal_of(order: Order, loop: ActivityLoop) -> Refused | None:
+    """Found on a copy of the run, as an abort that is refused must cancel nothing."""
+    copy = loop.committed()
+    if copy.state.undoable:
+        try:
+            list(apply(copy, abort_as_ordered(copy, order, {})))
+        except Refused as refusal:
+            return refusal
+    return None

@@ -9,7 +9,7 @@ from kit import END, STATEMARK, action, eventually, gate, script, section, var, 
 from mcp import Client, StdioServerParameters
 from statemark.engine import commands
 from statemark.project.root import project_at
-from statemark_temporal import Address, Cluster, carrying
+from statemark_temporal import Address, Cluster, carry_over
 from statemark_temporal.orders import to_order
 from statemark_temporal.workflow import NAME
 
@@ -72,7 +72,7 @@ def test_a_run_that_timed_out_has_ended(project, cluster):
     cluster.wait(
         cluster.client.start_workflow(
             NAME,
-            {"format": carrying.FORMAT, "run": "r1", "start": start},
+            {"format": carry_over.FORMAT, "run": "r1", "start": start},
             id=cluster.address.workflow_id("r1"),
             task_queue=cluster.address.task_queue,
             execution_timeout=timedelta(seconds=4),
@@ -232,9 +232,9 @@ def test_the_shared_folder_is_no_change_to_a_checked_project(project, deploy):
 
 
 FIRST_RELEASE = """
-from statemark_temporal.replaying import ReplayedContext
+from statemark_temporal.patches import ReplayedContext
 
-ReplayedContext.is_in_force = lambda self, rule: False
+ReplayedContext.is_patched = lambda self, rule, in_branch: False
 Handlers = object
 """
 

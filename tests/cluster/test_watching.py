@@ -47,7 +47,7 @@ class Flaky:
 
 class Brief:
     def __init__(self):
-        from statemark_temporal.effects import ActivityLoop
+        from statemark_temporal.loop import ActivityLoop
         from temporalio import workflow
         ActivityLoop.is_long = lambda _: workflow.info().get_current_history_length() > 25
 """

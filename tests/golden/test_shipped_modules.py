@@ -8,7 +8,7 @@ import pytest
 from golden_kit import HERE
 from statemark.migration.risk import program_risks, substance
 from statemark.model.text import Text
-from statemark.project.loading import GeneratedLoader
+from statemark.project.loaders import GeneratedLoader
 from statemark.project.modules import load_text
 
 ARCHIVES = sorted((HERE / "shipped").glob("*.zip"))

@@ -19,8 +19,8 @@ from typing import Any
 from statemark import Refused
 from statemark.engine.abort import would_undo_approved
 from statemark.errors import count
-from statemark.project.state_folder import make_state_folder
-from statemark.project.writing import write_atomically
+from statemark.project.atomic_write import write_atomically
+from statemark.project.root import make_state_folder
 
 from ..arguments import command_name
 from ..output.runs import bare, brief_of, describe, framed_brief, one_line

@@ -11,8 +11,8 @@ from statemark import Refused
 from statemark.engine.render import printable
 from statemark.model.headers import header_of
 from statemark.model.names import module_parts
+from statemark.project.atomic_write import write_atomically
 from statemark.project.root import Project
-from statemark.project.writing import write_atomically
 
 from ..output.diagnostics import as_annotations, check_summary, describe_diagnostics
 from ..output.terminal import print_json, print_table, visible

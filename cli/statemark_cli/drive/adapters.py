@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from statemark import Refused, Transient
 from statemark.model.values import MAX_SIZE
-from statemark.project.models import SIZES
+from statemark.project.settings import SIZES
 
 _PROMPT_WORD = re.compile(r"(--?[\w-]+=)?\{prompt\}")
 _LONGEST_ARGUMENT = 120_000  # bytes; Linux takes 131,072

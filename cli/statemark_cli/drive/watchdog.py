@@ -17,9 +17,9 @@ from statemark.engine.forks import branch_at
 from statemark.engine.heap import Heap
 from statemark.engine.scheduler import leaves
 from statemark.scripts import jobs
-from statemark.scripts.stopping import living_script
+from statemark.scripts.jobs import living_script
 from statemark.scripts.supervisor import end_tree, living_parents
-from statemark.store.workers import lock_if_free
+from statemark.store.worker_locks import lock_if_free
 
 
 class RunReader:

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from statemark import Refused
+from statemark.project.atomic_write import write_atomically
 from statemark.project.root import Project
-from statemark.project.writing import write_atomically
 
 TEMPLATES = Path(__file__).with_name("templates")
 

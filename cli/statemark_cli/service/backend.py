@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from datetime import timedelta
 
     from statemark import Store
-    from statemark.store.finding import Found
+    from statemark.store.search import Found
 
 
 class HeldRun(Run[str, Any]):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from statemark import Store
 from statemark.engine.state import Event
 from statemark.model.headers import header_of
-from statemark.project.loading import is_from_present_sources
+from statemark.project.loaders import is_from_present_sources
 from statemark.project.root import Project, project_at
 from statemark.store.runner import StoredRunner
 
@@ -15,7 +15,7 @@ from ..output.terminal import tell
 from .backend import HeldRun, Warn, host_for
 
 if TYPE_CHECKING:
-    from statemark.store.finding import Found
+    from statemark.store.search import Found
 
 
 class LocalBackend:
@@ -27,13 +27,13 @@ class LocalBackend:
         """Every operation is offered."""
 
     def create(self, name: str, inputs: dict[str, Any], key: str | None) -> HeldRun:
-        from statemark.store.starting import create
+        from statemark.store.runs import create
 
         host = host_for(self.project, self.folder, self.warn)
         return HeldRun(create(host, self.store.database, name, inputs, key))
 
     def launch(self, run: HeldRun) -> None:
-        from statemark.store.starting import launch
+        from statemark.store.runs import launch
 
         assert isinstance(run.runner, StoredRunner)
         launch(run.runner)
@@ -52,7 +52,7 @@ class LocalBackend:
         return self.store.find(**wanted)
 
     def summary(self, run: str) -> "Found":
-        from statemark.store.finding import find_one
+        from statemark.store.search import find_one
 
         return find_one(self.store.database, run)
 
@@ -61,8 +61,8 @@ class LocalBackend:
 
     def due(self) -> Iterable[str]:
         from statemark.engine.effects import Now
-        from statemark.store.announce import notify_all
-        from statemark.store.liveness import due
+        from statemark.store.notifications import notify_all
+        from statemark.store.search import due
 
         notify_all(self.store.database, tell)
         now = host_for(self.project, self.folder, self.warn).answer(Now())

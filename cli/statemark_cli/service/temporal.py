@@ -12,7 +12,7 @@ from statemark.project.root import Project
 from .backend import HeldRun, host_for
 
 if TYPE_CHECKING:
-    from statemark.store.finding import Found
+    from statemark.store.search import Found
     from statemark_temporal import Address, Cluster
 
 
@@ -89,7 +89,7 @@ class TemporalBackend:
         return self.cluster.find(**wanted)
 
     def summary(self, run: str) -> "Found":
-        from statemark_temporal.finding import find_one
+        from statemark_temporal.search import find_one
 
         return find_one(self.cluster, run)
 

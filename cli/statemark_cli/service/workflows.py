@@ -33,7 +33,7 @@ def _of_ended_runs(project: Project, listing: list[Listed]) -> set[str]:
         return set()
     try:
         with Store(project.root / project.state_dir) as store:
-            from statemark.store.spent import only_called_by_ended_runs
+            from statemark.store.search import only_called_by_ended_runs
 
             ended = {row.id for row in store.runs()}
             ended -= {row.id for row in store.runs(only_open=True)}

@@ -10,8 +10,7 @@ import statemark
 from statemark.errors import Refused
 from statemark.model.headers import digest
 from statemark.project.files import is_inside, read_text
-from statemark.project.root import Project
-from statemark.project.state_folder import make_state_folder
+from statemark.project.root import Project, make_state_folder
 
 from ..discovery import LocalFiles, candidates
 

@@ -7,9 +7,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from statemark.errors import Refused
+from statemark.project.atomic_write import DRAFTS, write_atomically
 from statemark.project.files import is_inside
 from statemark.project.root import Project
-from statemark.project.writing import DRAFTS, write_atomically
 
 
 @contextmanager

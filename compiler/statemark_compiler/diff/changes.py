@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from statemark.migration.risk import substance
-from statemark.migration.risk.forks import is_reordered
+from statemark.migration.risk.edits import is_reordered
 from statemark.migration.risk.renames import is_route
 from statemark.model.durations import spelt
 from statemark.model.expressions import Constant, Expr

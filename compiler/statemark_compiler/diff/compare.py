@@ -10,8 +10,8 @@ from functools import cache
 from typing import NamedTuple
 
 from statemark.migration.risk import Feeding, Risk, risks_in, substance, unpassed
-from statemark.migration.risk.feeding import Goal, Version
-from statemark.migration.risk.forks import renamed_branch_risks
+from statemark.migration.risk.dependencies import Goal, Version
+from statemark.migration.risk.edits import renamed_branch_risks
 from statemark.migration.risk.renames import find_renames, renamed
 from statemark.model.flow import Bits
 from statemark.model.text import Absolute, Script

@@ -13,7 +13,7 @@ from statemark.model.text import Script
 from statemark.model.types import JSON
 from statemark.model.values import conform
 from statemark.model.workflow import DONE, FAIL, Step
-from statemark.project.models import SIZES, is_model_name
+from statemark.project.settings import SIZES, is_model_name
 from statemark.steps.function import Function
 from statemark.steps.undo import Undo, UndoFunction, undo_id
 

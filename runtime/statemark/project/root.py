@@ -4,6 +4,8 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from . import settings
+
 SETTINGS_FILES = ("statemark.toml", "pyproject.toml", "donna.toml")
 
 
@@ -68,7 +70,20 @@ def _configured(folder: Path) -> Project | None:
 
 def read_settings(path: Path) -> Project | None:
     """None for a pyproject.toml that says nothing about statemark."""
-    from .settings import settings_in
+    found = settings.settings_in(path)
+    return None if found is None else Project(path.parent, path.name, **found)
 
-    settings = settings_in(path)
-    return None if settings is None else Project(path.parent, path.name, **settings)
+
+def make_state_folder(folder: Path) -> None:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not os.path.lexists(folder / ".gitignore"):
+        (folder / ".gitignore").write_text("*\n", encoding="utf-8")
+
+
+def make_run_dir(folder: Path) -> bool:
+    """`folder` is STATE_DIR/runs/NAME. Says whether it is new."""
+    if folder.is_dir():
+        return False
+    make_state_folder(folder.parents[1])
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return True

@@ -2,16 +2,19 @@
 
 import posixpath
 import shlex
-import tomllib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from .files import Unreadable, decode, read_bytes, url_scheme
 
+SIZES = ("small", "medium", "large")
+
 
 def settings_in(path: Path) -> dict[str, Any] | None:
     """Fields of a `Project`. None for a pyproject.toml that has nothing for statemark."""
+    import tomllib  # slow to load, and many projects have no settings
+
     is_shared, text = path.name == "pyproject.toml", ""
     try:
         data = read_bytes(path.parent, path.name)
@@ -31,9 +34,8 @@ def settings_in(path: Path) -> dict[str, Any] | None:
 
     known, defaults = _SETTINGS, dict[str, str]()
     if path.name == "donna.toml":
-        from . import donna
 
-        known, defaults = known | donna.settings(_text, _own_folder), donna.DEFAULTS
+        known, defaults = known | _DONNA_SETTINGS, _DONNA_DEFAULTS
     settings, wanted = _converted(table, known, defaults)
     if wanted:
         from .settings_errors import misfits
@@ -73,6 +75,16 @@ def _flatten(table: dict[str, Any], known: Iterable[str]) -> Iterator[tuple[str,
             yield from ((f"{key}.{inner}", each) for inner, each in value.items())
         else:
             yield key, value
+
+
+def is_model_name(name: object) -> bool:
+    """It becomes one argument of an agent's command, and must not pass for a flag."""
+    return (
+        isinstance(name, str)
+        and name.isprintable()
+        and name.split() == [name]
+        and not name.startswith("-")
+    )
 
 
 # Each of these gives a setting's value, or raises a ValueError that says what it must be.
@@ -136,17 +148,36 @@ def _command(value: Any) -> tuple[str, ...]:
         raise ValueError(wanted) from None
 
 
-def _models(value: Any) -> dict[str, dict[str, str]]:
-    from .models import read_models
-
-    return read_models(value)
-
-
 def _products(value: Any) -> tuple[str, ...]:
     is_list = isinstance(value, list) and value
     if not is_list or any(each not in ("python", "diagrams") for each in value):
         raise ValueError('["python"], ["diagrams"] or ["python", "diagrams"]')
     return tuple(value)
+
+
+def _version(value: Any) -> None:
+    if value != 1:
+        raise ValueError("1")
+
+
+def _models(value: Any) -> dict[str, dict[str, str]]:
+    if not isinstance(value, dict) or not all(
+        isinstance(each, dict) for each in value.values()
+    ):
+        raise ValueError(
+            'a table for each agent, such as [models.claude] with small = "haiku"'
+        )
+    for agent, names in value.items():
+        for size, name in names.items():
+            if size not in SIZES:
+                raise ValueError(
+                    f"about small, medium and large, but [models.{agent}] has `{size}`"
+                )
+            if not is_model_name(name):
+                raise ValueError(
+                    f"names of models in quotes, and `{size}` in [models.{agent}] is none"
+                )
+    return value
 
 
 _SETTINGS: dict[str, Callable[[Any], Any]] = {
@@ -169,4 +200,16 @@ _SETTINGS: dict[str, Callable[[Any], Any]] = {
     "temporal.tls_cert": _text,
     "temporal.tls_key": _text,
     "temporal.shared_dir": _path,
+}
+# Only a donna.toml has these.
+_DONNA_SETTINGS: dict[str, Callable[[Any], Any]] = {
+    "version": _version,
+    "session_dir": _own_folder,
+    "defaults.tail_section_kind": _text,
+    "defaults.primary_section_kind": lambda _: None,
+    "defaults.primary_section_id": lambda _: None,
+}
+_DONNA_DEFAULTS = {
+    "session_dir": ".session/donna",
+    "defaults_tail_section_kind": "text",
 }

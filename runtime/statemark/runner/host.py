@@ -25,8 +25,7 @@ from ..model.types import as_text
 from ..model.values import plain
 from ..project import paths
 from ..project.modules import Loader
-from ..project.root import Project
-from ..project.state_folder import make_run_dir
+from ..project.root import Project, make_run_dir
 from .handlers import FetchFunction, ScriptFunction, settle
 
 FETCH_SECONDS = 30

@@ -10,9 +10,9 @@ from threading import Thread
 from ..engine.context import Context
 from ..engine.effects import Execute, Result
 from ..errors import Refused
-from . import jobs, stopping
+from . import jobs
 from .jobs import Session
-from .launch import Launch, launch_for
+from .source import Launch, launch_for
 
 
 class Pool:
@@ -92,7 +92,7 @@ class Pool:
 
     def interrupt(self) -> None:
         for job in list(self._running):
-            stopping.cancel(self.folder, job, started_here=True)
+            jobs.cancel(self.folder, job, started_here=True)
 
     def close(self, keep: Collection[str]) -> None:
         """Scripts that still run are left to their supervisors. `keep` are jobs whose files stay."""
@@ -123,10 +123,10 @@ class Pool:
 
     def enforce_timeout(self, job: str) -> None:
         if not self._is_own(job):
-            stopping.enforce_timeout(self.folder, job)
+            jobs.enforce_timeout(self.folder, job)
 
     def require_reachable(self, job: str) -> None:
-        stopping.require_reachable(self.folder, job)
+        jobs.require_reachable(self.folder, job)
 
     def release(self, released: Collection[str]) -> None:
         self._unsaved = None
@@ -141,7 +141,7 @@ class Pool:
         from concurrent.futures import ThreadPoolExecutor  # it loads `logging`
 
         with ThreadPoolExecutor(len(active)) as threads:
-            ended = list(threads.map(partial(stopping.cancel, self.folder), active))
+            ended = list(threads.map(partial(jobs.cancel, self.folder), active))
         if not all(ended):
             message = "The run is aborted, but its script could not be ended and may still be running."
             raise Refused("busy", message)

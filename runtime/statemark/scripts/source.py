@@ -6,10 +6,14 @@ import re
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
+from ..engine.context import Context
+from ..engine.effects import Execute
 from ..model.readings import as_word
 from ..model.text import Absolute, Fetch, Piece, Script, Var
 from ..model.types import as_text
+from ..steps.script import Scripted
 
 # Shares a line with the script's own code, so that line numbers stay the author's.
 LOAD_VALUES = '. "$STATEMARK_VALUES" || exit; '
@@ -228,3 +232,28 @@ def _python_literal(value: object) -> str:
     if value is None or isinstance(value, int | float):
         return repr(value)
     raise TypeError(f"A {type(value).__name__} can't be written into a script.")
+
+
+RUN_DIR = "STATEMARK_RUN_DIR"
+
+
+class Launch(NamedTuple):
+    """A script, ready to be run."""
+
+    argv: list[str]
+    source: str
+    values: str
+    env: dict[str, str]
+    timeout: float
+
+
+def launch_for(effect: Execute, context: Context) -> Launch:
+    workflow, root = context.workflow, context.options.root
+    step = workflow.steps[effect.step]
+    assert isinstance(step, Scripted) and step.script
+    fetchers = {name: of.fetch for name, of in workflow.types.items()}
+    env = {key: as_text(effect.values.get(name, "")) for key, name in step.env.items()}
+    source = script_source(step.script, effect.values, root, fetchers, context.run_dir)
+    return Launch(
+        *source, env | {RUN_DIR: context.run_dir}, effect.timeout or step.timeout
+    )

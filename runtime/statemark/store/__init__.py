@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from datetime import datetime, timedelta
 
     from .database import RunRow
-    from .finding import Found
+    from .search import Found
 
 
 class Store:
@@ -52,7 +52,7 @@ class Store:
         limit: int | None = 50,
     ) -> "list[Found]":
         """The runs that match all that is given, newest first. `since` is about their last change."""
-        from .finding import find
+        from .search import find
 
         return find(self.database, status, workflow, step, key, since, limit)
 
@@ -63,7 +63,7 @@ class Store:
 
         It takes `force` to remove a run whose folder has git work that is saved nowhere else.
         """
-        from .cleaning import delete
+        from .cleanup import delete
 
         return delete(self.database, runs, dry_run, force)
 
@@ -71,14 +71,14 @@ class Store:
         self, *, older_than: "timedelta", dry_run: bool = False, force: bool = False
     ) -> list[str]:
         """Remove the runs that ended that long ago and that `delete` would not refuse. Gives their ids."""
-        from .cleaning import prune
+        from .cleanup import prune
 
         moment = time.time() - older_than.total_seconds()
         return prune(self.database, moment, dry_run, force)
 
     def due(self) -> "list[RunRow]":
         """The runs that can move without an agent or a person. `resume` moves each on."""
-        from .liveness import due
+        from .search import due
 
         return list(due(self.database, time.time()))
 

@@ -9,21 +9,20 @@ import marshal
 import os
 import sqlite3
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from hashlib import blake2b
 from pathlib import Path
 from types import CodeType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..engine.heap import Heap, Key, LongText, length
+from ..engine.heap import DIGEST_SIZE, Heap, Key, LongText, length
 from ..engine.state import Event, State, UnknownFields
 from ..errors import Refused
 from ..model.workflow import Workflow
 from ..project import modules
-from .blobs import Blob, seal, unseal
-from .file import StoreFile
-from .worktrees import first_run_number
+from .connection import StoreFile
 
 _CHUNK = 1 << 20
 _REVISIONS_AT_ONCE = 8
@@ -319,3 +318,86 @@ def run_number(run: str) -> int:
             f"`{run}` is not a run. A run looks like r7, a ticket like r7.1.",
         )
     return int(digits)
+
+
+def seal(data: bytes) -> bytes:
+    return data + blake2b(data, digest_size=DIGEST_SIZE).digest()
+
+
+def unseal(sealed: bytes | None) -> bytes | None:
+    """The data, unless it has changed since it was sealed."""
+    data = (sealed or b"")[:-DIGEST_SIZE]
+    return data if seal(data) == sealed else None
+
+
+class Blob:
+    """Text in numbered parts. Whenever all of it is read, it must match its key."""
+
+    def __init__(
+        self,
+        key: Key,
+        query: Callable[..., list[Any]],
+        damaged: Callable[[str], Refused],
+    ) -> None:
+        self.key, self._query, self._damaged = key, query, damaged
+
+    def _parts(self, order: Sequence[int]) -> Iterator[str]:
+        sql = "SELECT text FROM blobs WHERE key = ? AND part = ?"
+        for part in order:
+            rows = self._query(sql, self.key, part)
+            if not rows or not isinstance(rows[0][0], str):
+                raise self._damaged("part of a value is missing")
+            yield rows[0][0]
+
+    def _count(self) -> int:
+        sql = "SELECT count(*), max(part) FROM blobs WHERE key = ?"
+        rows = self._query(sql, self.key)
+        if not rows or rows[0][1] != rows[0][0] - 1:
+            raise self._damaged("a value is missing")
+        return int(rows[0][0])
+
+    def chunks(self) -> Iterator[str]:
+        digest = blake2b(digest_size=DIGEST_SIZE)
+        for chunk in self._parts(range(self._count())):
+            digest.update(chunk.encode())
+            yield chunk
+        if not self.key.endswith(digest.hexdigest()):
+            raise self._damaged("a value is not what was saved")
+
+    def ends(self, size: int) -> tuple[str, str]:
+        head = tail = ""
+        parts = range(self._count())
+        if len(parts) == 1:
+            head = tail = "".join(self.chunks())
+        else:
+            forward, backward = self._parts(parts), self._parts(parts[::-1])
+            while len(head) < size and (chunk := next(forward, None)) is not None:
+                head += chunk
+            while len(tail) < size and (chunk := next(backward, None)) is not None:
+                tail = chunk + tail
+        return head[:size], tail[max(len(tail) - size, 0) :]
+
+
+_LOWEST, _HIGHEST = 10_000_000, 89_999_999
+
+
+def first_run_number(folder: Path) -> int:
+    """1, but random in a linked worktree: a sandbox may not let them share a counter."""
+    if not _is_in_linked_worktree(folder.resolve()):
+        return 1
+    return _LOWEST + int.from_bytes(os.urandom(8)) % (_HIGHEST - _LOWEST)
+
+
+def _is_in_linked_worktree(folder: Path) -> bool:
+    for each in (folder, *folder.parents):
+        try:
+            pointer = os.fsdecode((each / ".git").read_bytes())
+        except IsADirectoryError:
+            return False
+        except OSError:
+            continue
+        # A submodule has such a file too, but no `commondir`. It goes by its superproject.
+        git_folder = each / pointer.removeprefix("gitdir:").strip()
+        if os.path.exists(git_folder / "commondir"):
+            return True
+    return False

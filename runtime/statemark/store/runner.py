@@ -20,7 +20,7 @@ from ..runner.handlers import may_go_on
 from ..runner.host import Host
 from ..runner.local import Runner
 from .database import Database, Standing, ValuesOfRun
-from .workers import has_other_worker, sole_worker
+from .worker_locks import has_other_worker, sole_worker
 
 _POLL_SECONDS = 0.05
 
@@ -188,14 +188,14 @@ class StoredRunner(Runner):
     def _notices(self) -> dict[int, str]:
         if not self.host.project.notify:
             return {}
-        from .announce import notices
+        from .notifications import notices
 
         return notices(self.context)
 
     def _announce(self, events: Sequence[Event], has_notices: bool) -> None:
         project, warn = self.host.project, self.host.tell
         if project.journal_cmd or project.notify:
-            from .announce import journal, notify
+            from .notifications import journal, notify
 
             if project.journal_cmd and self._journal_works:
                 self._journal_works = journal(project, self.run, events, warn)

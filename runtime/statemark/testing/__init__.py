@@ -18,12 +18,10 @@
 `uncovered` and `assert_covered` tell which transitions a set of trials has missed.
 """
 
-from .clock import LATE
-from .planning import Path, paths
-from .replaying import replay
-from .simulation import Answer, answer, simulate
+from .fakes import LATE
+from .generated_paths import Path, paths, replay
+from .simulation import Answer, Trial, answer, assert_covered, simulate, uncovered
 from .transitions import Transition, transitions
-from .trial import Trial, assert_covered, uncovered
 
 __all__ = [
     "LATE",

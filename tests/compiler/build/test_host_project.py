@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from kit import END, Scratch, action, gate, section, var, workflow
-from statemark.project.loading import DefaultLoader
+from statemark.project.loaders import DefaultLoader
 from statemark.project.root import find_project
 
 SHOW = workflow(

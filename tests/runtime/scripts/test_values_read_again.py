@@ -9,8 +9,7 @@ import pytest
 from kit import END, config, var, workflow
 from statemark.model.text import Script, Var
 from statemark.scripts.jobs import Session
-from statemark.scripts.launch import Launch
-from statemark.scripts.source import LONGEST_LITERAL, script_source
+from statemark.scripts.source import LONGEST_LITERAL, Launch, script_source
 from statemark_compiler.checks import check
 from statemark_compiler.read.workflow import read_workflow
 from test_script_values import place_in_shell

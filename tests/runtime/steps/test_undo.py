@@ -334,7 +334,7 @@ def test_no_undo_begins_beside_a_script_that_a_killed_abort_left(
             eventually(lambda: "begun" in effects(project))
             command.kill()
         with monkeypatch.context() as patch, pytest.raises(Killed):
-            patch.setattr("statemark.scripts.stopping.cancel", die)
+            patch.setattr("statemark.scripts.jobs.cancel", die)
             project.cli("abort", "r1")
         assert project.json("resume", "r1", code=4)["status"] == "aborted"
         assert effects(project) == ["a", "begun", "ended", "undo a-1"]

@@ -4,7 +4,6 @@ import json
 
 import pytest
 from kit import END, action, gate, script, section, var, workflow
-from statemark.store import announce
 
 ASK = action("Ask", "ask", "end", kind="ask_human")
 LEAK = "echo hunter2; echo hunter2 >&2; exit {}"
@@ -59,7 +58,7 @@ def test_a_notice_that_always_fails_holds_up_no_other(project, told):
 def test_a_kill_between_saving_and_notifying_loses_nothing(project, told, monkeypatch):
     project.add("w", workflow(ASK, END))
     with monkeypatch.context() as patch:
-        patch.setattr(announce, "notify", lambda *_: None)
+        patch.setattr("statemark.store.notifications.notify", lambda *_: None)
         project.json("start", "w", code=3)
     assert project.json("resume", "--due") == {"runs": []}
     assert tickets(told()) == ["r1.1"]

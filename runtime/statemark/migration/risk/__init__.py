@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from ...model.workflow import Workflow
 from ..versions import substance
-from .edits import feeder_risks
-from .feeding import Feeding, Program
-from .forks import renamed_branch_risks
+from .dependencies import Feeding, Program
+from .edits import feeder_risks, renamed_branch_risks
 from .guards import Risk, guard_risks, guarded_workflows, is_altered, unpassed
 from .renames import find_renames, renamed
 from .tools import tool_risks

@@ -1,19 +1,18 @@
 """Risks in what feeds a guard or an irreversible step: values, conditions, scripts and calls."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields
 
 from ...model.text import Text
-from ...model.types import Type
-from ...model.workflow import Step
+from ...model.types import STR, Type
+from ...model.workflow import Step, Workflow
 from ...steps.branch import Branch
 from ...steps.call import Call
 from ...steps.finish import Finish
 from ...steps.parallel import Parallel
 from ...steps.run_script import RunScript
 from ...steps.set import Set
-from .content import differs, meaning
-from .feeding import (
+from .dependencies import (
     ERROR_TEXT,
     Feeders,
     Goal,
@@ -22,9 +21,7 @@ from .feeding import (
     only_guards,
     returned,
 )
-from .forks import fork_risks
-from .guards import Risk
-from .loosening import loosening
+from .guards import Risk, differs, meaning
 from .renames import is_route
 from .routes import Routes
 
@@ -291,3 +288,71 @@ class _Edits:
                 name, how = min(now ^ known[0]), "comes with other choices"
                 goal = self.found.values[name]
                 yield self._feeds(new.id, name, how, goal, f"to {target}")
+
+
+def fork_risks(
+    old: Parallel, new: Parallel, found: Feeders, role: Callable[[str], str]
+) -> Iterator[Risk]:
+    """For a step that matters. A branch that is gone or has moved is a risk of its own."""
+    before = {arm.step: arm for arm in old.branches}
+    for arm in new.branches:
+        # With `need`, each branch that runs is one more chance of success.
+        subject = arm.step if arm.step in found.steps else new.need and new.id
+        if not subject:
+            continue
+        why = f"`{subject}` {role(subject)}"
+        if arm.step not in before:
+            yield Risk(arm.step, f"`{new.id}` has a new branch, and {why}")
+        elif differs(before[arm.step].condition, arm.condition):
+            reason = f"the `if` of `{arm.step}` has changed, and {why}"
+            yield Risk(new.id, reason, causes=(f"to {arm.step}",))
+    if new.limit and is_reordered(old, new):  # a failure stops those that wait
+        reason = f"its branches start in another order, and `{new.id}` {role(new.id)}"
+        yield Risk(new.id, reason, causes=("order",))
+
+
+def is_reordered(old: Parallel, new: Parallel) -> bool:
+    before, after = ([arm.step for arm in each.branches] for each in (old, new))
+    return [x for x in before if x in after] != [x for x in after if x in before]
+
+
+def renamed_branch_risks(
+    workflow: Workflow, renamed: Iterable[str], found: Feeders
+) -> Iterator[Risk]:
+    """A branch's id is more than wording if it goes into `save_failed_to`."""
+    for name in renamed:
+        fork = workflow.steps.get(workflow.steps[name].branch_of or "")
+        for value in fork.declared() if fork else ():
+            if goal := found.values.get(value):
+                fed = goal.seen_from(workflow.name)
+                yield Risk(name, f"`{value}` lists it by its id, and feeds {fed}")
+
+
+def loosening(old: Type, new: Type) -> str | None:
+    """How it does so, in words that follow the value's name. None if it does not."""
+    if not new.required and repr(old.default) != repr(new.default):
+        return "has a new default"
+    if old.kind == new.kind and old.fetch != new.fetch:
+        return "is fetched by another command"
+    if _admits_more(old, new):
+        return "has a looser type"
+    inner = [(old.items or STR, new.items or STR)] if old.kind == "list" else []
+    if old.fields and new.fields:
+        inner += [(each, new.fields[key]) for key, each in old.fields.items()]
+    return next(filter(None, (loosening(*pair) for pair in inner)), None)
+
+
+def _admits_more(old: Type, new: Type) -> bool:
+    if old.kind != new.kind and (old.kind, new.kind) != ("str", "enum"):
+        return True
+    return (
+        (old.kind == "enum" and not {*new.values} <= {*old.values})
+        or (old.min is not None and (new.min is None or new.min < old.min))
+        or (old.max is not None and (new.max is None or new.max > old.max))
+        # Whether one pattern is narrower than another is not worked out.
+        or old.pattern not in (None, new.pattern)
+        or old.tag not in (None, new.tag)
+        or old.of != new.of
+        or (new.scripts and not old.scripts)
+        or (old.fields is not None and old.fields.keys() != (new.fields or {}).keys())
+    )

@@ -1,7 +1,8 @@
 """Risks at the guards and irreversible steps themselves: changed, gone or led round."""
 
+import ast
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...model.flow import Bits, Flow
 from ...model.workflow import Edge, Step, Workflow
@@ -9,8 +10,8 @@ from ...steps.call import Call
 from ...steps.finish import Finish
 from ...steps.parallel import Parallel
 from ...steps.verified_action import VerifiedAction
-from .content import differs
-from .feeding import Program, guard_noun, only_guards
+from ..versions import as_data
+from .dependencies import Program, guard_noun, only_guards
 
 
 class Risk(NamedTuple):
@@ -170,3 +171,26 @@ def _joined(step: Step, edge: Edge) -> list[str]:
     if isinstance(step, Parallel) and edge.kind == "success":
         return [arm.step for arm in step.branches]
     return []
+
+
+def meaning(part: Any) -> Any:
+    """Its substance, whatever the spacing, quotes and brackets of its expressions."""
+    return as_data(part, _syntax)
+
+
+def _syntax(source: str) -> str:
+    try:
+        return ast.dump(ast.parse(f"({source}\n)", mode="eval"))
+    except (SyntaxError, RecursionError):
+        return source
+
+
+def differs(old: Any, new: Any) -> bool:
+    # By `repr`, as 1, 1.0 and True are equal and yet reach a script as different text.
+    return repr(_sorted(meaning(old))) != repr(_sorted(meaning(new)))
+
+
+def _sorted(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _sorted(data[key]) for key in sorted(data)}
+    return [*map(_sorted, data)] if isinstance(data, list) else data

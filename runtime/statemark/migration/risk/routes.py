@@ -7,9 +7,8 @@ from functools import cached_property
 from ...model.flow import Bits, Flow
 from ...model.workflow import Step
 from ...steps.branch import Branch
-from .content import differs
-from .feeding import FAILS, SUCCEEDS, Version, only_guards
-from .guards import Risk
+from .dependencies import FAILS, SUCCEEDS, Version, only_guards
+from .guards import Risk, differs
 
 _FAILURE = ("failure", "")
 _LIMITS = ("exhausted", "deadline")

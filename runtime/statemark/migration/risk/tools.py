@@ -7,7 +7,7 @@ from itertools import chain
 from ...errors import listing
 from ...model.workflow import Step
 from ...steps.request_action import RequestAction
-from .feeding import Program
+from .dependencies import Program
 from .guards import Risk
 
 Limit = frozenset[str] | None  # None is no limit

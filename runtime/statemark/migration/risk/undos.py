@@ -9,9 +9,8 @@ from ...model.workflow import Edge, Step
 from ...steps.branch import Branch
 from ...steps.call import Call
 from ...steps.parallel import Parallel
-from .content import differs
-from .feeding import FAILS, SUCCEEDS, Feeding, Goal, Version
-from .guards import Risk
+from .dependencies import FAILS, SUCCEEDS, Feeding, Goal, Version
+from .guards import Risk, differs
 from .renames import is_route
 
 Way = tuple[str, str, str]  # the occasion, an exit code, and the next step that decides

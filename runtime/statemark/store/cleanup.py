@@ -1,25 +1,45 @@
-"""Deleting ended runs, so that nothing of them is left in the store's files.
-
-One transaction removes the rows, and notes each run in `cleaned`. The folders and the
-freed pages are wiped after it, so a kill leaves that work for the next cleaning.
-"""
+"""What the runs that are kept still use: values in the heap, and other runs' folders."""
 
 import json
 import os
+import re
 import shutil
+import subprocess
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 from ..engine.context import Options
+from ..engine.heap import DIGEST_SIZE, Key, length
 from ..errors import Refused
 from ..project.root import project_at
 from ..scripts import jobs
-from .checkouts import unsaved_work
 from .database import Database, run_number
-from .marking import InUse, folders_in_use
-from .workers import sole_worker
+from .worker_locks import sole_worker
+
+
+class InUse:
+    """The heap's keys that runs refer to, however indirectly.
+
+    Most are found before the store is locked. Asked again, it reads only newer commits.
+    """
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.keys: set[Key] = set()
+        self._read_up_to: dict[int, int] = {}
+
+    def mark_all_but(self, runs: Collection[str]) -> None:
+        query, left_out = self.database.query, set(map(run_number, runs))
+        sql = "SELECT id, (SELECT max(revision) FROM commits WHERE run = id) FROM runs"
+        for number, last in query(sql):
+            read = self._read_up_to.get(number, 0)
+            if number not in left_out and last != read:
+                for (text,) in query(_COMMITS, number, read):
+                    list(_reached(self.database, text, self.keys))
+                self._read_up_to[number] = last
+
 
 _LAST_COMMIT = "FROM commits WHERE run = id ORDER BY revision DESC LIMIT 1"
 
@@ -185,3 +205,90 @@ def _make_writable(folder: str) -> None:
 def _unfinished(cause: object) -> Refused:
     message = f"The runs are deleted, but not all of their data is wiped: {cause}."
     return Refused("store-failed", f"{message} The next `clean` goes on with that.")
+
+
+_KEY = re.compile(rf"[tj][0-9]+:[0-9a-f]{{{2 * DIGEST_SIZE}}}")
+_FOLDER = re.compile(r"runs/(r[0-9]+)-[0-9a-f]{8}")
+_LONGEST_PATH = 4_096
+_COMMITS = "SELECT state || events FROM commits WHERE run = ? AND revision > ?"
+
+
+def folders_in_use(database: Database) -> dict[str, str]:
+    """For each run whose folder an open run's present values name, that open run."""
+    sql = "SELECT state FROM commits WHERE run = ? ORDER BY revision DESC LIMIT 1"
+    users: dict[str, str] = {}
+    seen: set[Key] = set()
+    for row in database.runs(only_open=True):
+        for (state,) in database.query(sql, run_number(row.id)):
+            for text in _reached(database, state, seen, with_paths=True):
+                users |= dict.fromkeys(_FOLDER.findall(text), row.id)
+    return users
+
+
+def _reached(
+    database: Database, start: str, seen: set[Key], with_paths: bool = False
+) -> Iterator[str]:
+    """That text, and those that it leads to. Their keys join `seen`."""
+    sql = "SELECT text FROM blobs WHERE key = ? ORDER BY part"
+    yield start
+    pending = _KEY.findall(start)
+    while pending:
+        key = pending.pop()
+        has_keys = key[0] == "j"  # plain text holds none
+        may_be_path = with_paths and length(key) <= _LONGEST_PATH
+        if key not in seen and (has_keys or may_be_path):
+            text = "".join(part for (part,) in database.query(sql, key))
+            if not text:
+                continue  # a value that only looks like a key, which one may yet become
+            pending += _KEY.findall(text) if has_keys else ()
+            yield text
+        seen.add(key)
+
+
+# A hook's, which would point git at another repository.
+_LOCAL_VARIABLES = ("GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
+
+
+def unsaved_work(folder: str) -> str | None:
+    """Describe the first such work below the folder. Links are not followed."""
+    for place, folders, files in () if os.path.islink(folder) else os.walk(folder):
+        marker = Path(place, ".git")
+        if ".git" in folders:
+            folders.remove(".git")
+        # Some caches hold an empty `.git`, to keep git from looking further up.
+        elif ".git" not in files or not marker.exists() or not marker.stat().st_size:
+            continue
+        try:
+            problem = _unsaved_in(Path(place), Path(folder))
+        except (OSError, subprocess.CalledProcessError):
+            problem = "that git can't read"
+        if problem:
+            return f"a git checkout {problem} ({place})"
+    return None
+
+
+def _unsaved_in(checkout: Path, folder: Path) -> str | None:
+    if _git(checkout, "status", "--porcelain", "--untracked-files=normal"):
+        return "with uncommitted work"
+    repository = checkout / _git(checkout, "rev-parse", "--git-common-dir")
+    if repository.resolve().is_relative_to(folder.resolve()):
+        refs = ["--branches", "--glob=refs/stash*", "--not", "--remotes"]
+    else:  # a linked worktree, whose branches outlast it
+        refs = ["--not", "--branches", "--tags", "--remotes"]
+    if _git(checkout, "rev-list", "-1", "--ignore-missing", "HEAD", *refs, "--"):
+        return "with commits that exist nowhere else"
+    return None
+
+
+def _git(checkout: Path, *arguments: str) -> str:
+    env = {key: each for key, each in os.environ.items() if key not in _LOCAL_VARIABLES}
+    command = ["git", "--no-optional-locks", "--git-dir=.git", "--work-tree=."]
+    done = subprocess.run(
+        [*command, "-c", "core.fsmonitor=", *arguments],
+        cwd=checkout,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        check=True,
+    )
+    return os.fsdecode(done.stdout).strip()

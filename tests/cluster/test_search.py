@@ -10,7 +10,7 @@ from kit import END, action, eventually, script, var, workflow
 from statemark import Refused
 from statemark.engine import commands
 from statemark.runner.host import Host
-from statemark_temporal import Address, Cluster, finding
+from statemark_temporal import Address, Cluster, search
 from statemark_temporal.connection import connect as connect_to
 from statemark_temporal.orders import to_order
 from temporalio.client import Client
@@ -79,7 +79,7 @@ def test_runs_are_found_by_each_filter_with_no_worker(
     project.add("other", workflow(action("Read", "end"), END, inputs={"text": "str"}))
     worker = deploy()
     cluster = connect()
-    monkeypatch.setattr(finding, "_PAGE", 2)
+    monkeypatch.setattr(search, "_PAGE", 2)
     waiting = cluster.start("w", {"n": 1}).id
     ends_last = cluster.start("w", {"n": 2})
     finished = cluster.start("w", {"n": 3}, key="k").next("end").id

@@ -24,7 +24,7 @@ from ..project.root import Project, project_at
 from ..scripts.commands import call
 from ..steps.gate import RULE, Gate
 from .database import Database
-from .workers import lock_if_free
+from .worker_locks import lock_if_free
 
 SECONDS = 10
 LEFT_OUT = "[left out]"

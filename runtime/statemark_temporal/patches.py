@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 from statemark.engine.context import Context, Options
 from statemark.engine.effects import Query
@@ -10,6 +9,8 @@ from statemark.engine.heap import Heap, Key
 from statemark.engine.state import State
 from statemark.model.workflow import Workflow
 from temporalio import workflow
+
+from .timers import EndTask, present_task, recorded
 
 # The SDK fails a workflow task after 2 seconds, and a replay may be slower than the run was.
 _SECONDS_IN_A_TASK = 0.4
@@ -30,21 +31,6 @@ _OLDER_THAN_FORKS = {
     "trimmed-repeats",
     "undelivered-answer",
 }
-
-
-class EndTask(NamedTuple):
-    """A query that is answered in the next workflow task."""
-
-
-def present_task() -> int:
-    """A number for the workflow task, which a replay gives too."""
-    return workflow.info().get_current_history_length()
-
-
-def recorded(question: str, answer: bool) -> bool:
-    """An answer that may differ between workers or releases. A replay takes it from the history."""
-    may_be_yes = answer or workflow.unsafe.is_replaying()
-    return may_be_yes and workflow.patched(f"{question}-{present_task()}")
 
 
 class ReplayedContext(Context):

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, Protocol
 
 from statemark import Refused, Run
-from statemark.store.finding import Found, moment, require_status
+from statemark.store.search import Found, moment, require_status
 from temporalio.client import WorkflowExecution, WorkflowExecutionStatus
 
 from . import keys, memos

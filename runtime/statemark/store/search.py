@@ -4,16 +4,21 @@ import json
 import re
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
+from ..engine import scheduler
+from ..engine.context import Context, Options
 from ..engine.events import cut
-from ..engine.heap import Key, length
+from ..engine.forks import all_branches
+from ..engine.heap import Heap, Key, length
 from ..errors import Refused, did_you_mean, listing
 from ..model.workflow import STATUSES
-from .database import Database, run_number, unknown_run
+from ..scripts import jobs
+from .database import Database, RunRow, run_number, unknown_run
 
 LONGEST_INPUT = 8_192
 _PAGE = 500
@@ -107,7 +112,6 @@ def _candidates(
         for number, workflow, status, step, *rest, events, is_forked in rows:
             run, steps = f"r{number}", [step]
             if status == "running" or is_forked:
-                from .liveness import status_and_steps
 
                 status, steps = status_and_steps(database, run)
             inputs = json.loads(events)[0]["values"]
@@ -134,3 +138,53 @@ def _with_inputs(database: Database, runs: list[Found]) -> list[Found]:
         run._replace(inputs={name: value(key) for name, key in run.inputs.items()})
         for run in runs
     ]
+
+
+def _head(database: Database, run: str) -> tuple[int, Context]:
+    heap, (revision, state) = Heap(database), database.head(run)
+    load = partial(database.workflow, heap=heap)
+    return revision, Context(state, heap, load, Options(run))
+
+
+def status_and_steps(database: Database, run: str) -> tuple[str, list[str]]:
+    def is_active(job: str | None) -> bool:
+        return job is not None and jobs.is_active(database.jobs_folder, job)
+
+    revision, root = _head(database, run)
+    cursors = [root, *all_branches(root)]
+    status = scheduler.status(root, is_active)
+    # Its command may have gone on and finished since the state was read.
+    if status == "interrupted" and database.head(run)[0] != revision:
+        return status_and_steps(database, run)
+    return status, [each.cursor.step for each in cursors]
+
+
+def due(database: Database, now: float) -> Iterator[RunRow]:
+    """Each is looked at only when it is asked for, as serving the others takes time."""
+    for row in database.maybe_due(now):
+        try:
+            is_due = _is_due(database, _head(database, row.id)[1], now)
+        except Refused as refusal:  # whoever opens it is told what is wrong
+            is_due = refusal.code != "unknown-run"
+        if is_due:
+            yield row
+
+
+def _is_due(database: Database, root: Context, now: float) -> bool:
+    """Whether `resume` can move the run, and no process is doing so."""
+
+    def can_move(task: scheduler.Task) -> bool:
+        job, folder = task.entry.job, database.jobs_folder
+        if job and jobs.is_active(folder, job):
+            return jobs.overdue_orphan(folder / job) is not None
+        return task.kind != "serve"
+
+    return any(map(can_move, scheduler.tasks(root, now)))
+
+
+def only_called_by_ended_runs(database: Database, names: Collection[str]) -> set[str]:
+    sql = """SELECT json_extract(event.value, '$.workflow') AS name
+        FROM runs JOIN commits ON run = runs.id, json_each(events) AS event
+        WHERE name IN (SELECT value FROM json_each(?))
+        GROUP BY name HAVING NOT max(is_open OR name = runs.workflow)"""
+    return {name for (name,) in database.query(sql, json.dumps([*names]))}

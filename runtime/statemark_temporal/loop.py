@@ -29,16 +29,16 @@ from statemark.engine.scheduler import leaves
 from statemark.engine.state import Event, State
 from statemark.model.names import handler_names
 from statemark.runner.loop import Loop
-from statemark.scripts.launch import launch_for
-from statemark.store.announce import new_stops, notice
+from statemark.scripts.source import launch_for
+from statemark.store.notifications import new_stops, notice
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
 from . import payloads, timers
-from .inbox import Inbox
-from .orders import unwrapped
-from .replaying import EndTask, ReplayedContext, present_task, recorded
+from .orders import Inbox, unwrapped
+from .patches import ReplayedContext
+from .timers import EndTask, present_task, recorded
 
 _A_FEW_TIMES = RetryPolicy(maximum_attempts=6)
 _UNTIL_IT_WORKS = RetryPolicy(maximum_interval=timedelta(minutes=5))
