@@ -4,9 +4,6 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from statemark.errors import nearest
-from statemark.project.toml_errors import (
-    first_lookalike as first_lookalike,  # noqa: PLC0414 - the readers take it from here
-)
 from statemark.project.warnings import ALLOWABLE, WARNINGS
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 from unicodedata import normalize
 
-from statemark.project.files import Unreadable, decode, is_inside, read_bytes
+from statemark.project.files import Unreadable, is_inside, read_bytes, text_from
 from statemark.project.root import Project
 
 MAX_LINES = 1_000_000
@@ -74,12 +74,8 @@ class LocalFiles:
 class Entry(NamedTuple):
     name: str
     file: str
-    is_scratch: bool = (
-        False  # it can be run, but is not compiled into the output folder
-    )
-    steps: str | None = (
-        None  # for ordinary Markdown: how to cut it, or "" to let it say
-    )
+    is_scratch: bool = False  # it can be run, but has no module in the output folder
+    steps: str | None = None  # how to cut ordinary Markdown, or "" to let it say
 
 
 def without_suffix(file: str) -> str:
@@ -121,11 +117,9 @@ def is_workflow(file: str, files: Files) -> bool:
         data = files.read(file)
     except (OSError, Unreadable):
         return True
-    try:
-        text = decode(data)
-    except Unreadable:
-        text = data.replace(b"\0", b"").replace(b"\r", b"\n").decode("latin-1")
-        return bool(MARKED_FENCE.search(text))
+    # Leniently, so that a workflow in a wrong encoding is found and gets its diagnostic.
+    text = text_from(data, errors="replace").lstrip("\ufeff").replace("\0", "")
+    text = re.sub(r"\r\n?", "\n", text)
     if all(
         {"script", "verify", "undo"} & {*match[0].lower().split()}
         for match in MARKED_FENCE.finditer(text)
@@ -133,7 +127,7 @@ def is_workflow(file: str, files: Files) -> bool:
         return False
     if not _MAY_HIDE.search(text) or text.count("\n") > MAX_LINES:
         return True
-    from .read.markdown import blocks
+    from .read.markdown import blocks  # slow to import, and `start` seldom needs it
 
     return any(
         MARKED_FENCE.match(f"```{token.info}") for token in blocks(text, "fence")

@@ -87,7 +87,7 @@ class _Stale(Exception):
 
 
 def _compiled(workspace: Workspace, entry: Entry) -> str:
-    from .emit.module import module_body
+    from .emit.module import module_body  # an up-to-date workflow needs no emitter
 
     document = workspace.valid(entry)
     body = module_body(document.workflow, max_shown=workspace.project.max_shown)

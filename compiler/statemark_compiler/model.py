@@ -1,6 +1,6 @@
 """A workflow as it was read: the runtime's own parts, and where each was written."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -25,6 +25,31 @@ _TOLERATED_BY_DONNA = (
 WHEN_DONE, TO_APPROVE = "When it is done", "To approve"
 
 
+# The kinds of edge that are taken when something has gone wrong.
+FAILURE_KINDS = ("failure", "code", "exhausted", "deadline")
+
+
+def reachable(
+    starts: Iterable[str], successors: Callable[[str], Iterable[str]]
+) -> set[str]:
+    """The starts, and every node of a graph that some path from them leads to."""
+    found = set(starts)
+    pending = list(found)
+    while pending:
+        new = set(successors(pending.pop())) - found
+        found |= new
+        pending += new
+    return found
+
+
+class Operand(NamedTuple):
+    """A part of an expression that is used as true or false."""
+
+    code: str
+    type: Type
+    value: str | None  # the value that it is, or is an item or field of
+
+
 @dataclass
 class Expression(Expr):
     """An expression with its syntax tree, and its Python once the types are known."""
@@ -36,9 +61,9 @@ class Expression(Expr):
     # The values that `is_set` shows to be set, by its outcome as a condition.
     set_if_true: frozenset[str] = frozenset()
     set_if_false: frozenset[str] = frozenset()
-    # The nodes inside `tree` whose truth it takes, and each node's type.
-    conditions: list[Any] = field(default_factory=list, compare=False, repr=False)
-    types: dict[Any, Type] = field(default_factory=dict, compare=False, repr=False)
+    # Its parts that are always used as true or false, and those that are if the whole is.
+    inner_operands: list[Operand] = field(default_factory=list, compare=False)
+    outer_operands: list[Operand] = field(default_factory=list, compare=False)
 
 
 class Mention(NamedTuple):
@@ -92,9 +117,8 @@ class Document:
     workflow: Workflow
     head: Origin
     origins: dict[str, Origin] = field(default_factory=dict)
-    undos: dict[str, tuple[Step, Origin]] = field(
-        default_factory=dict
-    )  # by their steps
+    # By the id of the step that each undoes.
+    undos: dict[str, tuple[Step, Origin]] = field(default_factory=dict)
     notes: set[str] = field(default_factory=set)
     unread: set[str] = field(default_factory=set)  # ids of steps too broken to read
     unread_words: set[str] = field(default_factory=set)  # the names under unknown keys
@@ -126,6 +150,12 @@ class Document:
             self.diagnostics.append(
                 Diagnostic(origin.at(where), code, message, hint, path, is_tolerated)
             )
+
+    def all_origins(self) -> list[Origin]:
+        return [self.head, *self.origins.values()]
+
+    def has_error_at(self, place: Place) -> bool:
+        return any(each.is_error and each.place == place for each in self.diagnostics)
 
     def suggest(self, word: str, known: Any, otherwise: str) -> str | None:
         """A near name. Past a budget it is not looked for, as that is quadratic."""

@@ -250,30 +250,19 @@ class Workspace:
         ]
 
     def name_clashes(self, entries: Iterable[Entry]) -> list[Diagnostic]:
-        first: dict[tuple[str, ...], Entry] = {}
+        first: dict[str, Entry] = {}
         clashes = []
-        for entry in entries:
-            other = (
-                entry
-                if entry.is_scratch
-                else first.setdefault(tuple(module_parts(entry.name)), entry)
-            )
-            if other != entry:
-                shared = (
-                    f"name `{entry.name}`"
-                    if other.name == entry.name
-                    else f"module `{'.'.join(module_parts(entry.name))}`"
-                )
+        for entry in (each for each in entries if not each.is_scratch):
+            module = ".".join(module_parts(entry.name))
+            if (other := first.setdefault(module, entry)) != entry:
+                is_namesake = other.name == entry.name
+                shared = f"name `{entry.name}`" if is_namesake else f"module `{module}`"
                 message = (
                     f"This workflow and {other.file} would both have the {shared}."
                 )
+                hint = "Rename one of the files."
                 clashes.append(
-                    Diagnostic(
-                        Place(entry.file),
-                        "name-clash",
-                        message,
-                        "Rename one of the files.",
-                    )
+                    Diagnostic(Place(entry.file), "name-clash", message, hint)
                 )
         return clashes
 

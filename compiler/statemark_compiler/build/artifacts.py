@@ -4,6 +4,9 @@ import os
 import posixpath
 import signal
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import parent_process
+from threading import Thread
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -87,9 +90,6 @@ def finish(job: Job) -> str:
 
 
 def _become_worker() -> None:
-    from multiprocessing import parent_process
-    from threading import Thread
-
     def end_with_parent() -> None:
         if parent := parent_process():
             parent.join()
@@ -114,8 +114,6 @@ def finish_all(jobs: list[Job], progress: Progress | None) -> Mapping[str, str]:
     if cores < 2 or sum(job.draft.count("\n") for job in jobs) < _LINES_WORTH_A_POOL:
         collect(map(finish, jobs))
     else:
-        from concurrent.futures import ProcessPoolExecutor
-
         with ProcessPoolExecutor(cores, initializer=_become_worker) as pool:
             try:
                 collect(pool.map(finish, jobs))

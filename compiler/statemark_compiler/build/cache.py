@@ -3,6 +3,7 @@
 import json
 import os
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ def inputs_hash(project: Project, includes: list[str], vendor: bool = False) -> 
         *includes,
     ]:
         try:
-            texts += [name, files.read(name).decode("latin-1")]
+            texts += [name, sha256(files.read(name)).hexdigest()]
         except (OSError, Refused):
             texts.append(name)
     return digest(*texts)

@@ -4,15 +4,17 @@ from statemark.errors import listing
 
 from ..model import Document
 from .analysis import Analysis, renew_visits
+from .conditions import text_conditions
 from .gates import constant_rules
 from .paths import GRAPH_RULES, VALUE_RULES
-from .typecheck import Callees, TypeCheck, text_conditions, values_in_scripts
+from .typecheck import Callees, TypeCheck, values_in_scripts
 
 
 def check(document: Document, callee_of: Callees) -> None:
     """Add to the document's diagnostics, and fill in the types that were left to infer."""
     _allow_for_unknown_keys(document)
     _check_transitions(document)
+    _check_start_label(document)
     types = TypeCheck(document, callee_of).run()
     constant_rules(document)
     values_in_scripts(document, types)
@@ -35,8 +37,10 @@ def _allow_for_unknown_keys(document: Document) -> None:
 
 def _check_transitions(document: Document) -> None:
     workflow = document.workflow
-    known = f"The steps: {listing(list(workflow.steps)[:12])}{', …' if len(workflow.steps) > 12 else '.'}"
-    for origin in (document.head, *document.origins.values()):
+    known = listing(list(workflow.steps)[:12])
+    known += ", …" if len(workflow.steps) > 12 else "."
+    about_ids = f"A step's id is its `id`, or else its heading in lower_case. The steps: {known}"
+    for origin in document.all_origins():
         for target, where in origin.jumps:
             if fork := getattr(workflow.steps.get(target), "branch_of", None):
                 message = (
@@ -50,24 +54,16 @@ def _check_transitions(document: Document) -> None:
                 continue
             document.is_sound = False
             if target in document.notes:
-                message, hint = (
-                    f"`{target}` is a note, not a step.",
-                    "Give its section a config block with a `kind`.",
-                )
-                document.report("unknown-target", origin, where, message, hint)
+                message = f"`{target}` is a note, not a step."
+                hint: str | None = "Give its section a config block with a `kind`."
             else:
-                nearest = document.suggest(
-                    target,
-                    workflow.steps,
-                    f"A step's id is its `id`, or else its heading in lower_case. {known}",
-                )
-                document.report(
-                    "unknown-target",
-                    origin,
-                    where,
-                    f"There is no step `{target}`.",
-                    nearest,
-                )
+                message = f"There is no step `{target}`."
+                hint = document.suggest(target, workflow.steps, about_ids)
+            document.report("unknown-target", origin, where, message, hint)
+
+
+def _check_start_label(document: Document) -> None:
+    workflow = document.workflow
     for name, origin in document.origins.items():
         if (
             origin.is_labelled_start

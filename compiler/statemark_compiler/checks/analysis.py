@@ -15,7 +15,7 @@ from statemark.steps.branch import Branch
 from statemark.steps.gate import Gate
 from statemark.steps.parallel import Parallel
 
-from ..model import Document, Expression, Mention
+from ..model import Document, Expression, Mention, reachable
 
 _LONGEST_PATH = 12
 
@@ -138,7 +138,7 @@ class Analysis:
         """Every value that is set or read anywhere."""
         mentions = (
             each.name
-            for origin in (self.document.head, *self.document.origins.values())
+            for origin in self.document.all_origins()
             for each in (*origin.mentions, *origin.verified)
         )
         return self.bits.of([*self.types, *self.workflow.outputs, *mentions])
@@ -232,14 +232,10 @@ class Analysis:
     @cached_property
     def traps(self) -> list[list[str]]:
         """The loops from which no path ends the run, each with its steps in source order."""
-        can_end = [step.id for step in self.reachable() if step.ends]
+        ends = (step.id for step in self.reachable() if step.ends)
+        can_end = reachable(ends, lambda to: (step.id for step, _ in self.incoming[to]))
         branches = {step.id for step in self.reachable() if step.branch_of}
         trapped = self.parent.keys() - can_end - branches
-        for name in can_end:
-            for step, _ in self.incoming[name]:
-                if step.id in trapped:
-                    trapped.remove(step.id)
-                    can_end.append(step.id)
         return self.loops_among(trapped) if trapped else []
 
     def loops_among(self, steps: Collection[str]) -> list[list[str]]:
@@ -283,7 +279,11 @@ def renew_visits(analysis: Analysis) -> None:
         own = {name for name in bounds if innermost[name] is loop}
         was_bound = own != bounds and _is_bound(analysis, loop, bounds)
         if was_bound and not _is_bound(analysis, loop, own):
-            _warn(analysis, min(loop.heads), sorted(bounds - own))
+            head, inner = min(loop.heads), listing(sorted(bounds - own))
+            message = f"The loop through `{head}` has no bound: each round gives {inner} its `max_visits` anew."
+            hint = f"Put `max_visits` on `{head}`, if that loop is to have a bound too."
+            origin = analysis.document.origins[head]
+            analysis.document.report("unbounded-loop", origin, (), message, hint)
 
 
 def _nested_loops(analysis: Analysis, limited: set[str]) -> Iterator[Loop]:
@@ -310,14 +310,3 @@ def _is_bound(analysis: Analysis, loop: Loop, by: Collection[str]) -> bool:
     """Whether each way round the loop passes one of these steps."""
     rest = analysis.loops_among(loop.members.difference(by))
     return all(loop.heads.isdisjoint(members) for members in rest)
-
-
-def _warn(analysis: Analysis, head: str, inner: list[str]) -> None:
-    document = analysis.document
-    document.report(
-        "unbounded-loop",
-        document.origins[head],
-        (),
-        f"The loop through `{head}` has no bound: each round gives {listing(inner)} its `max_visits` anew.",
-        f"Put `max_visits` on `{head}`, if that loop is to have a bound too.",
-    )

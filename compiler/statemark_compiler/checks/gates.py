@@ -11,7 +11,6 @@ from statemark.model.expressions import Rule
 from statemark.steps.gate import Gate
 from statemark.steps.script import Scripted
 
-from ..diagnostics import has_errors
 from ..model import Document, Expression, Origin, Where
 from ..scripts.value_uses import Use, uses_in
 from .analysis import Analysis
@@ -43,7 +42,7 @@ def constant_rules(document: Document) -> None:
                 continue
             if found := constant_part(require.source, bool(require.names)):
                 place = origin.at(require.key)
-                if not has_errors(d for d in document.diagnostics if d.place == place):
+                if not document.has_error_at(place):
                     document.report("constant-rule", origin, place, *found)
 
 

@@ -77,10 +77,8 @@ def _report_open_way(
     hint = f"Put {_GUARD} right before {place} on every path."
     if way:
         source, edge = way
-        path, how = (
-            *analysis.path_to(source.id),
-            *path,
-        ), f"straight from `{source.id}`"
+        path = (*analysis.path_to(source.id), *path)
+        how = f"straight from `{source.id}`"
         if edge.kind == "deadline":
             message = f"The deadline of `{source.id}` leads straight to the irreversible step `{step.id}`, with no check."
             hint = f"Time that runs out vouches for nothing. Lead it to a failed end, or to {_GUARD}."

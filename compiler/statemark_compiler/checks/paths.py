@@ -182,14 +182,8 @@ def loops_with_no_exit(analysis: Analysis) -> None:
         members = listing([first, *rest[:7]]) + (", …" if rest[7:] else "")
         message = f"A run that comes here can never end: no path leads from the loop {members} to a finish."
         hint = "Add a way out, such as `max_visits` with `goto_on_exhausted`."
-        analysis.document.report(
-            "no-exit",
-            analysis.document.origins[first],
-            (),
-            message,
-            hint,
-            analysis.path_to(first),
-        )
+        origin, path = analysis.document.origins[first], analysis.path_to(first)
+        analysis.document.report("no-exit", origin, (), message, hint, path)
 
 
 def stale_outputs(analysis: Analysis) -> None:
@@ -208,11 +202,9 @@ def stale_outputs(analysis: Analysis) -> None:
         failing = [
             script
             for script, edge in analysis.ways_into(step)
-            if isinstance(script, RunScript)
-            and edge.kind in ("failure", "code")
-            and script.goto_on_success
-            != entered.id  # then it is what comes next, and no repair step
-            and not read & set(script.saved)
+            if isinstance(script, RunScript) and edge.kind in ("failure", "code")
+            # A step that also follows success is no repair step.
+            and script.goto_on_success != entered.id and not read & set(script.saved)
         ]
         if shown and failing:
             script, name = failing[0], list(shown)[-1]
@@ -249,54 +241,33 @@ def late_detection(analysis: Analysis) -> None:
             ):
                 message = f"`{step.id}` builds on the agent's `{name}` before any gate has read it, so a mistake there is noticed late."
                 hint = f"Check `{name}` in a `verify` of the step that sets it, or in a gate right after that step."
-                document.report(
-                    "late-detection",
-                    origin,
-                    where,
-                    message,
-                    hint,
-                    analysis.path_to(step.id, flow, name),
-                )
+                path = analysis.path_to(step.id, flow, name)
+                document.report("late-detection", origin, where, message, hint, path)
 
 
 def summaries_as_data(analysis: Analysis) -> None:
+    """Warn of a summary that goes into a script, or into a call without its source."""
     document = analysis.document
     sources = {name: of.of for name, of in analysis.types.items() if of.of}
     for step in analysis.steps.values() if sources else ():
         origin = document.origins[step.id]
         if isinstance(step, Call):
-            arguments = [
-                each
-                for each in (*step.values.values(), *step.for_each.values())
-                if isinstance(each, Expr)
-            ]
-            passed = {name for each in arguments for name in each.reads}
-            suspect = [
-                each
-                for each in origin.mentions
-                if each.name in passed and sources.get(each.name) not in passed
-            ]
+            arguments = (*step.values.values(), *step.for_each.values())
+            passed = {n for x in arguments if isinstance(x, Expr) for n in x.reads}
+            alone = {name for name in passed if sources.get(name) not in passed}
+            suspect = [each for each in origin.mentions if each.name in alone]
+            goes = "a call without its source"
         else:
-            suspect = [
-                each
-                for each in (*origin.mentions, *origin.verified)
-                if each.use == "script"
-            ]
+            mentions = (*origin.mentions, *origin.verified)
+            suspect = [each for each in mentions if each.use == "script"]
+            goes = "a script"
         for name, _, where in suspect:
-            if name in sources:
-                goes = (
-                    "a call without its source"
-                    if isinstance(step, Call)
-                    else "a script"
+            if source := sources.get(name):
+                message = (
+                    f"`{name}` is only a summary of `{source}`, and goes into {goes}."
                 )
-                message = f"`{name}` is only a summary of `{sources[name]}`, and goes into {goes}."
-                document.report(
-                    "summary-as-data",
-                    origin,
-                    where,
-                    message,
-                    f"Pass `{sources[name]}` itself.",
-                )
+                hint = f"Pass `{source}` itself."
+                document.report("summary-as-data", origin, where, message, hint)
 
 
 GRAPH_RULES = (unreachable_steps, loops_with_no_exit)

@@ -4,11 +4,10 @@ import json
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from statemark.errors import Refused
-from statemark.model.expressions import Computed, Constant, Expr
+from statemark.model.expressions import Computed, Constant
 from statemark.model.subtyping import fits, label
 from statemark.model.text import Var
 from statemark.model.types import JSON, STR, Type
@@ -16,21 +15,17 @@ from statemark.model.values import conform
 from statemark.model.workflow import Step, Workflow
 from statemark.steps.call import Call, misfits, mismatch
 from statemark.steps.finish import Finish
-from statemark.steps.run_script import RunScript
 from statemark.steps.set import Set
 
-from ..diagnostics import has_errors
 from ..expressions.types import (
     ExpressionProblem,
     family,
     join,
     list_of,
-    parameters_of,
     plain,
     type_of_data,
-    without_tuples,
 )
-from ..model import Document, Expression, KeyPath, Mention, Origin, Where
+from ..model import Document, Expression, KeyPath, Mention, Origin, Where, reachable
 from ..scripts.mistakes import values_as_variables
 from ..scripts.values_as_code import values_as_code
 
@@ -51,11 +46,8 @@ class TypeCheck:
     """`callee_of` gives None for a callee that is unknown until a run, or broken."""
 
     def __init__(self, document: Document, callee_of: Callees) -> None:
-        self.document, self.workflow, self.callee_of = (
-            document,
-            document.workflow,
-            callee_of,
-        )
+        self.document, self.workflow = document, document.workflow
+        self.callee_of = callee_of
         self.types: dict[str, Type] = {}
         self.settable = set(self.workflow.inputs)
         self.hidden: set[str] = set()  # a mistake, already reported, hides their types
@@ -63,24 +55,19 @@ class TypeCheck:
     def run(self) -> dict[str, Type]:
         """Gives the type of each value that something sets."""
         self._declarations()
-        self._derive(
-            [
-                each
-                for step in self.workflow.steps.values()
-                for each in self._derived(step)
-            ]
-        )
+        steps = self.workflow.steps.values()
+        self._derive([each for step in steps for each in self._derived(step)])
         self.types = {
             name: of for name, of in self.types.items() if name in self.settable
         }
-        for step in self.workflow.steps.values():
+        for step in steps:
             origin = self.document.origins[step.id]
             for expression in origin.expressions:
                 self._check_expression(expression, origin)
             self._check_mentions(origin)
             self._check_uses(step, origin)
         self._check_mentions(self.document.head)
-        for origin in (self.document.head, *self.document.origins.values()):
+        for origin in self.document.all_origins():
             for hole, mention in origin.defaults:
                 self._check_default(hole, mention, origin)
         self._check_summaries()
@@ -124,55 +111,37 @@ class TypeCheck:
             first = self.types.setdefault(name, declared)
             if declared is JSON:
                 self.hidden.add(name)
-            is_broken = first is JSON or declared is JSON
-            if not is_broken and (label(first), first.fetch) != (
-                label(declared),
-                declared.fetch,
-            ):
-                other = (
-                    label(first)
-                    if label(first) != label(declared)
-                    else "fetched by another command"
-                )
+            if first is JSON or declared is JSON:
+                continue
+            is_other_type = label(first) != label(declared)
+            if is_other_type or first.fetch != declared.fetch:
+                other = label(first) if is_other_type else "fetched by another command"
                 message = f"`{name}` is {label(declared)} here, but {other} elsewhere in this workflow."
                 self._mismatch(
                     origin, key, message, "A name has one type. Use another name."
                 )
 
     def _derived(self, step: Step) -> Iterator[Derived]:
-        def reads(computed: Computed) -> tuple[str, ...]:
-            return () if isinstance(computed, Constant) else computed.reads
+        def computed(name: str, key: KeyPath, source: Computed) -> Derived:
+            reads = () if isinstance(source, Constant) else source.reads
+            return Derived(step, name, key, reads, lambda: self._type_of(source))
+
+        def saved(name: str, of: Type) -> Derived:
+            return Derived(step, name, ("save", name), (), lambda: of)
 
         if isinstance(step, Set):
-            for name, computed in step.values.items():
-                yield Derived(
-                    step,
-                    name,
-                    ("with", name),
-                    reads(computed),
-                    partial(self._type_of, computed),
-                )
+            for name, source in step.values.items():
+                yield computed(name, ("with", name), source)
         elif isinstance(step, Call):
             callee = self.callee_of(step)
             for name, output in step.save.items():
                 of = callee.outputs.get(output, JSON) if callee else JSON
                 if of is JSON and not step.workflow_from:
                     self.hidden.add(name)
-                yield Derived(
-                    step,
-                    name,
-                    ("save", name),
-                    (),
-                    partial(_same, list_of(of) if step.for_each else of),
-                )
-            for source in step.for_each.values() if step.save_failed_to else ():
-                yield Derived(
-                    step,
-                    step.save_failed_to or "",
-                    ("save_failed_to",),
-                    reads(source),
-                    partial(self._type_of, source),
-                )
+                yield saved(name, list_of(of) if step.for_each else of)
+            if step.save_failed_to:
+                for source in step.for_each.values():
+                    yield computed(step.save_failed_to, ("save_failed_to",), source)
 
     def _derive(self, derived: list[Derived]) -> None:
         declared = set(self.types)
@@ -195,11 +164,9 @@ class TypeCheck:
                 pending += readers.get(each.name, ())
 
         self.hidden |= {each.name for each in derived if each.infer() is None}
-        spreading = list(self.hidden)
-        while spreading:
-            more = {each.name for each in readers.get(spreading.pop(), ())}
-            spreading += more - self.hidden
-            self.hidden |= more
+        self.hidden = reachable(
+            self.hidden, lambda name: (each.name for each in readers.get(name, ()))
+        )
 
         for step, name, key, _, infer in derived:
             wanted, found = self.types.setdefault(name, JSON), infer()
@@ -228,16 +195,10 @@ class TypeCheck:
         return computed.type
 
     def _infer(self, expression: Expression) -> None:
-        from ..expressions.inference import Inference
+        # libcst is slow to import, and many workflows have no expression.
+        from ..expressions.parser import infer
 
-        inference = Inference(self.types.__getitem__, parameters_of(expression))
-        expression.type = None
-        expression.code, of = inference.visit(expression.tree)
-        expression.type, expression.is_dynamic = (
-            without_tuples(of),
-            inference.is_dynamic,
-        )
-        expression.types, expression.conditions = inference.types, inference.conditions
+        infer(expression, self.types)
 
     def _check_expression(self, expression: Expression, origin: Origin) -> None:
         try:
@@ -278,13 +239,8 @@ class TypeCheck:
             elif of is None or self._is_hidden(name):
                 continue
             elif use.endswith("fetch") and of.kind != "ref":
-                document.report(
-                    "type-mismatch",
-                    origin,
-                    where,
-                    f"`fetch` takes a ref, but `{name}` is {label(of)}.",
-                    "Use `var`.",
-                )
+                message = f"`fetch` takes a ref, but `{name}` is {label(of)}."
+                document.report("type-mismatch", origin, where, message, "Use `var`.")
             elif use == "arithmetic" and of.kind not in ("int", "float"):
                 message = f"`{name}` is {label(of)}, and only numbers may stand in shell arithmetic, which can run text as code."
                 document.report(
@@ -389,102 +345,6 @@ def _parsed(default: object) -> object:
         return json.loads(default) if isinstance(default, str) else default
     except ValueError:
         return default
-
-
-def _same(of: Type) -> Type:
-    return of
-
-
-if TYPE_CHECKING:
-    from ..expressions.conditions import Operand
-
-
-def text_conditions(document: Document, callee_of: Callees) -> None:
-    """No text is a condition in an `if` or a `require`. What a script printed is none anywhere."""
-    printed = _printed(document.workflow, callee_of)
-    for step in document.workflow.steps.values():
-        origin = document.origins[step.id]
-        for expression in origin.expressions:
-            decides = not step.shows_text and _is_condition(step, expression)
-            texts = (
-                each.code
-                for each in _operands(step, expression)
-                if each.is_text and (decides or each.value in printed)
-            )
-            if not (code := next(texts, None)):
-                continue
-            place = origin.at(expression.key)
-            if not has_errors(x for x in document.diagnostics if x.place == place):
-                message = f"`{code}` is text, so as a condition it is true unless it is empty, even for `false` or `0`."
-                document.report(
-                    "text-as-condition", origin, place, message, _hint(code)
-                )
-        if isinstance(step, Call) and (callee := callee_of(step)):
-            _check_call(document, step, callee, printed)
-
-
-def _check_call(
-    document: Document, call: Call, callee: Workflow, printed: set[str]
-) -> None:
-    """By itself, the callee may take the truth of a text in a `when`."""
-    for name, given in call.values.items():
-        declared = callee.inputs.get(name)
-        if not (isinstance(given, Expression) and printed.intersection(given.reads)):
-            continue
-        names = _derived(callee, {name})
-        testers = (
-            step.id
-            for step in callee.steps.values()
-            for condition in (step.conditions() if step.shows_text else ())
-            if any(each.code in names for each in _operands(step, condition))
-        )
-        if declared and declared.kind == "str" and (tester := next(testers, None)):
-            message = f"`{given.source}` is text from a script, and `{tester}` in `{callee.name}` takes it for true unless it is empty."
-            origin = document.origins[call.id]
-            hint = f"Compare it there. {_hint(name)}"
-            document.report("text-as-condition", origin, given.key, message, hint)
-
-
-def _hint(code: str) -> str:
-    return f"Write `{code} == 'true'`, or `{code} != ''` to ask whether there is any."
-
-
-def _is_condition(step: Step, expression: Expr) -> bool:
-    return any(expression is each for each in step.conditions())
-
-
-def _operands(step: Step, expression: Expr) -> Iterator["Operand"]:
-    if isinstance(expression, Expression) and expression.tree:
-        from ..expressions.conditions import operands
-
-        yield from operands(expression, _is_condition(step, expression))
-
-
-def _printed(workflow: Workflow, callee_of: Callees | None) -> set[str]:
-    """The values that come from the workflow's scripts, or from those of a callee."""
-    names: set[str] = set()
-    for step in workflow.steps.values():
-        if isinstance(step, RunScript):
-            names.update(step.declared())
-        elif isinstance(step, Call) and step.save and callee_of:
-            callee = callee_of(step)
-            given = _printed(callee, None) if callee else set()
-            names.update(name for name, of in step.save.items() if of in given)
-    return _derived(workflow, names)
-
-
-def _derived(workflow: Workflow, names: set[str]) -> set[str]:
-    """These values, and those that are computed from them."""
-    readers: dict[str, list[str]] = {}
-    for step in workflow.steps.values():
-        values = step.values if isinstance(step, Set | Finish) else {}
-        for name, computed in values.items():
-            for source in computed.reads if isinstance(computed, Expr) else ():
-                readers.setdefault(source, []).append(name)
-    found = list(names)
-    for name in found:
-        found += readers.pop(name, [])
-    return set(found)
 
 
 def values_in_scripts(document: Document, types: Mapping[str, Type]) -> None:

@@ -9,6 +9,7 @@ from statemark import Call, Workflow
 from statemark.errors import count
 from statemark.model.workflow import Edge, Step
 
+from ..model import reachable
 from .analysis import gated_by, is_gate
 
 
@@ -106,18 +107,12 @@ def _longest(
     lengths: Mapping[str, float],
 ) -> tuple[float, set[str]]:
     """The most steps on a path from a start to a goal (0 if there is none), and all steps in reach."""
-    earlier: dict[str, list[str]] = {name: [] for name in starts}
-    pending = list(earlier)
-    for at in pending:
+    earlier: dict[str, list[str]] = {name: [] for name in reachable(starts, following)}
+    for at in earlier:
         for target in following(at):
-            pending += [target] * (target not in earlier)
-            earlier.setdefault(target, []).append(at)
-    on_the_way = {name: earlier[name] for name in earlier if name in goals}
-    pending = list(on_the_way)
-    for at in pending:
-        new = [name for name in dict.fromkeys(earlier[at]) if name not in on_the_way]
-        on_the_way |= {name: earlier[name] for name in new}
-        pending += new
+            earlier[target].append(at)
+    to_a_goal = reachable(goals & earlier.keys(), earlier.__getitem__)
+    on_the_way = {name: earlier[name] for name in to_a_goal}
     distance: dict[str, float] = {}
     try:
         for at in TopologicalSorter(on_the_way).static_order():

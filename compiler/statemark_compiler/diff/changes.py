@@ -147,9 +147,8 @@ def _value_changes(
 
 
 def _declared(of: Type) -> str:
-    extras = [f"fetched by {' '.join(of.fetch)}"] * bool(of.fetch) + [
-        f"default {of.default!r}"
-    ] * (not of.required)
+    extras = [f"fetched by {' '.join(of.fetch)}"] if of.fetch else []
+    extras += [] if of.required else [f"default {of.default!r}"]
     return ", ".join([describe(of), *extras])
 
 
@@ -224,9 +223,8 @@ def _rule_changes(old: Gate, new: Gate) -> Iterator[Change]:
     before, after = (
         {rule.require.source: rule for rule in each.rules} for each in (old, new)
     )
-    removed, added = [each for each in before if each not in after], [
-        each for each in after if each not in before
-    ]
+    removed = [each for each in before if each not in after]
+    added = [each for each in after if each not in before]
     if len(removed) == len(added) == 1:
         yield Change("rule-changed", f"`{removed.pop()}` → `{added.pop()}`", new.id)
     yield from (Change("rule-removed", f"`{source}`", new.id) for source in removed)
@@ -308,22 +306,10 @@ def _transition_changes(
         ]
         part = f"to {target}"
         if not was or not now:
-            yield Change(
-                "transition-added" if now else "transition-removed",
-                now or was,
-                name,
-                target,
-                part=part,
-            )
-        elif was != now:
-            yield Change(
-                "transition-changed", f"{now}; it was {was}", name, target, part=part
-            )
-        elif given[0] != given[1]:
-            yield Change(
-                "transition-changed",
-                f"its outputs are now {_shown(sorted(given[1]))}",
-                name,
-                target,
-                part=part,
-            )
+            kind = "transition-added" if now else "transition-removed"
+            yield Change(kind, now or was, name, target, part=part)
+        elif was != now or given[0] != given[1]:
+            detail = f"{now}; it was {was}"
+            if was == now:
+                detail = f"its outputs are now {_shown(sorted(given[1]))}"
+            yield Change("transition-changed", detail, name, target, part=part)

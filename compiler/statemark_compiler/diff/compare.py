@@ -17,6 +17,7 @@ from statemark.model.flow import Bits
 from statemark.model.text import Absolute, Script
 from statemark.model.workflow import Workflow
 
+from ..model import reachable
 from .changes import Change, Comparison, own_steps, workflow_changes
 from .revision import RevisionFiles
 
@@ -124,20 +125,15 @@ def _mark_bypasses(
 ) -> None:
     bits = Bits()
     flow = unpassed(new, bits, list(bypasses))
+    # A way round a guard may lead through steps that are new.
+    new_before: dict[str, list[str]] = {}
+    for name in new.steps.keys() - old.steps.keys():
+        for edge in new.steps[name].edges():
+            if not edge.is_checked:
+                new_before.setdefault(edge.target, []).append(name)
     for guard, found in bypasses.items():
-        exposed = {risk.step for risk in found}
-        # A way round may lead through steps that are new.
-        while (
-            leading := {
-                name
-                for name, step in new.steps.items()
-                if name not in old.steps
-                and exposed
-                & {edge.target for edge in step.edges() if not edge.is_checked}
-            }
-            - exposed
-        ):
-            exposed |= leading
+        steps = (risk.step for risk in found)
+        exposed = reachable(steps, lambda name: new_before.get(name, ()))
         ways = [
             each
             for each in changes
@@ -328,7 +324,7 @@ def _in_commands(text: str, folder: str) -> Iterator[str]:
         if tree := _parse(statement):
             yield from _in_python(tree, folder)
     if _MAKE.search(text):
-        yield from ("GNUmakefile", "makefile", "Makefile")
+        yield from _MAKEFILES
 
 
 def _in_python(tree: ast.Module, folder: str) -> Iterator[str]:

@@ -72,12 +72,8 @@ class RevisionFiles:
         self.blobs: dict[str, tuple[str, str, int]] = {}  # mode, hash and size
         self._read: dict[str, bytes] = {}
         # From the current folder, ls-tree lists only what is below it.
-        for line in filter(
-            None,
-            _output(root, "ls-tree", "-r", "-z", "-l", _tree_of(root, revision)).split(
-                b"\0"
-            ),
-        ):
+        tree = _output(root, "ls-tree", "-r", "-z", "-l", _tree_of(root, revision))
+        for line in filter(None, tree.split(b"\0")):
             details, _, name = line.partition(b"\t")
             mode, kind, blob, size = details.decode().split()
             if kind == "blob":

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from weakref import WeakKeyDictionary
 
 from markdown_it.token import Token
+from statemark.errors import count
 from statemark.model.durations import LONG_UNITS
 from statemark.model.text import EndIf, Goto, If, Text, Value, Var
 from statemark.model.workflow import Step
+from statemark.steps.call import Call
 from statemark.steps.wait import Wait
 
 from ..model import TO_APPROVE, WHEN_DONE
@@ -30,6 +32,14 @@ def waiting(step: Wait) -> str:
         return in_words(step.duration)
     every, most = in_words(step.every), in_words(step.deadline or 0)
     return f"until its script succeeds, trying every {every} for up to {most}"
+
+
+def visits(step: Step) -> str:
+    return count(step.max_visits or 0, "visit")
+
+
+def calls(step: Call) -> str:
+    return f"calls {step.workflow or f'the one in {step.workflow_from}'}"
 
 
 def too_late(step: Step) -> str:

@@ -61,10 +61,10 @@ def call(function: str, arguments: list[str]) -> str:
     return line if fits else function + block("()", arguments)
 
 
-def formatted(code: str) -> str:
-    import black
+def formatted(code: str, *, keep_quotes: bool = False) -> str:
+    import black  # slow to import, and most modules have no long expression
 
-    return black.format_str(code, mode=black.Mode())
+    return black.format_str(code, mode=black.Mode(string_normalization=not keep_quotes))
 
 
 def with_methods_wrapped(module: str) -> str:
@@ -73,11 +73,8 @@ def with_methods_wrapped(module: str) -> str:
     def wrapped(method: re.Match[str]) -> str:
         if max(map(len, method[0].split("\n"))) <= LINE_LENGTH:
             return method[0]
-        import black
-
         # The quotes stay as they are in the short ones.
-        mode = black.Mode(string_normalization=False)
-        return black.format_str(f"class A:\n{method[0]}", mode=mode).partition("\n")[2]
+        return formatted(f"class A:\n{method[0]}", keep_quotes=True).partition("\n")[2]
 
     return _METHOD.sub(wrapped, module)
 

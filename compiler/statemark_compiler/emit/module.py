@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import MISSING, fields, replace
 from typing import Any
 
-from statemark.errors import count
 from statemark.model.expressions import Constant, Rule
 from statemark.model.names import identifier, identifiers, short_hash
 from statemark.model.text import (
@@ -30,7 +29,7 @@ from statemark.steps.wait import Wait
 from ..expressions.literals import RESERVED_STEPS, annotation, escaped, literal
 from ..expressions.types import BOOL, LOOSEN, flag_of, parameters_of
 from ..model import Expression
-from .labels import in_words, too_late, words_of
+from .labels import calls, in_words, too_late, visits, words_of
 from .layout import LEAVE_ALONE, block, call, indented, text_code
 from .picture import NOTES, undo_notes
 from .typed import class_name, typed_parts
@@ -163,28 +162,16 @@ class _Module:
                 options += [f"condition={self._value(condition)}"] if condition else []
                 return call("sm.Arm", [literal(step), *options])
             case Rule():
-                given = [
-                    key for key in value._fields[1:] if getattr(value, key) is not None
-                ]
-                return "sm.Rule" + block(
-                    "()",
-                    [
-                        self._value(value.require),
-                        *(f"{key}={literal(getattr(value, key))}" for key in given),
-                    ],
-                )
+                _, *given = value._asdict().items()
+                options = [f"{key}={literal(x)}" for key, x in given if x is not None]
+                return "sm.Rule" + block("()", [self._value(value.require), *options])
             case tuple() if value and not isinstance(value[0], str):
                 return block("()", list(map(self._value, value)))
             case tuple() if len(literal(value)) > 60:
                 return block("()", list(map(literal, value)))
             case Mapping():
-                return block(
-                    "{}",
-                    [
-                        f"{literal(key)}: {self._value(item)}"
-                        for key, item in value.items()
-                    ],
-                )
+                entries = [f"{literal(k)}: {self._value(x)}" for k, x in value.items()]
+                return block("{}", entries)
         return literal(value)
 
     def _expression(self, expression: Expression) -> str:
@@ -313,7 +300,7 @@ def _rows(step: Step) -> Iterator[tuple[str, str, str, str]]:
 def _calling(step: Call) -> str:
     each = "".join(f" for each {item}" for item in step.for_each)
     width = f", {step.parallel} at once" if step.parallel else ""
-    return f"calls {step.callee or f'the one in {step.callee_from}'}{each}{width}"
+    return calls(step) + each + width
 
 
 def _branch_label(step: Step) -> Iterator[str]:
@@ -328,7 +315,7 @@ def _label(step: Step, edge: Edge) -> Iterator[str]:
     if isinstance(step, Call) and edge.kind == "success":
         yield _calling(step)
     if step.max_visits and not step.goto_on_exhausted:
-        yield f"at most {_visits(step)}"
+        yield f"at most {visits(step)}"
     match edge.kind:
         case "choice":
             yield from map(_clipped, words_of(step).get(edge.target, ()))
@@ -360,11 +347,7 @@ def _label(step: Step, edge: Edge) -> Iterator[str]:
         case "otherwise":
             yield "otherwise"
         case "exhausted":
-            yield f"after {_visits(step)}"
-
-
-def _visits(step: Step) -> str:
-    return count(step.max_visits or 0, "visit")
+            yield f"after {visits(step)}"
 
 
 def _clipped(text: str) -> str:

@@ -11,7 +11,6 @@ from typing import Literal, NamedTuple
 
 from statemark.model.workflow import Edge, Step, Workflow
 from statemark.steps.call import Call
-from statemark.steps.finish import Finish
 from statemark.steps.function import Function
 from statemark.steps.gate import Gate
 from statemark.steps.parallel import Parallel
@@ -19,7 +18,8 @@ from statemark.steps.set import Set
 from statemark.steps.verified_action import VerifiedAction
 from statemark.steps.wait import Wait
 
-from .labels import in_words, too_late, words_of
+from ..model import FAILURE_KINDS
+from .labels import calls, in_words, too_late, visits, words_of
 
 Lines = tuple[str, ...]
 
@@ -107,13 +107,8 @@ class Flow:
                 best_next[name] = max(ways, key=ways.__getitem__)
                 score[name] = ways[best_next[name]]
             else:
-                score[name] = (
-                    name in self.steps
-                    and self.steps[name].ends
-                    and name not in self.failed_ends,
-                    0,
-                    0,
-                )
+                ends = name in self.steps and self.steps[name].ends
+                score[name] = (ends and name not in self.failed_ends, 0, 0)
         path = [key_of(workflow.start)]
         while path[-1] in best_next:
             path.append(best_next[path[-1]])
@@ -171,8 +166,7 @@ def _flow_order(start: str, exits: Exits) -> list[str]:
 
 
 def is_failure(edges: list[Edge]) -> bool:
-    kinds = ("failure", "code", "exhausted", "deadline")
-    return all(edge.kind in kinds for edge in edges)
+    return all(edge.kind in FAILURE_KINDS for edge in edges)
 
 
 # A step's look is its kind, except for a verified one and a failed finish. In the legend's order.
@@ -336,8 +330,7 @@ def _look(step: Step) -> str:
         raise NotImplementedError(f"The kind `{step.kind}` has no look in diagrams.")
     if isinstance(step, VerifiedAction):
         return "verified"
-    failed = isinstance(step, Finish) and step.outcome == "failed"
-    return "failed" if failed else step.kind
+    return "failed" if step.ends_badly else step.kind
 
 
 def _node(step: Step, *, show_id: bool) -> Node:
@@ -384,7 +377,7 @@ def _has_own_retries(step: Gate | VerifiedAction) -> bool:
 def _details(step: Step) -> Iterator[str]:
     match step:
         case Call():
-            yield f"calls {step.workflow or f'the one in {step.workflow_from}'}"
+            yield calls(step)
             yield from (f"for each {item}" for item in step.for_each)
             if step.parallel:
                 yield f"{step.parallel} at once"
@@ -399,7 +392,7 @@ def _details(step: Step) -> Iterator[str]:
     if isinstance(step, Gate | VerifiedAction) and _has_own_retries(step):
         yield f"retries up to {step.retries}×" if step.retries else "no retry"
     if step.max_visits is not None and step.goto_on_exhausted is None:
-        yield f"at most {_visits(step)}"
+        yield f"at most {visits(step)}"
     if step.model:
         yield f"model: {step.model}"
     if step.tools is not None:
@@ -471,7 +464,7 @@ def _reasons(step: Step, edges: list[Edge], words: list[str]) -> list[str]:
             case "when":
                 reason = edge.label
             case "exhausted":
-                reason = f"after {_visits(step)}"
+                reason = f"after {visits(step)}"
             case "deadline":
                 reason = too_late(step)
             case _:
@@ -486,7 +479,3 @@ def _label(reasons: list[str]) -> Lines:
         shown[3:] = [f"{len(shown) - 3} more"]
     shown[1:] = [f"or {reason}" for reason in shown[1:]]
     return tuple(line for reason in shown for line in wrap(reason, width=26, most=4))
-
-
-def _visits(step: Step) -> str:
-    return "1 visit" if step.max_visits == 1 else f"{step.max_visits} visits"

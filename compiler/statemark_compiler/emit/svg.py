@@ -15,6 +15,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from html import escape, unescape
+from typing import Any
 
 # Sizes are in lines of DOT, which has one for each node and each arrow.
 MOST_LINES_IN_PROCESS = 130
@@ -77,15 +78,21 @@ def _draw_in_child(dot: str, options: str) -> str | None:
     return child.stdout.decode()
 
 
-def _draw(dot: str, options: str) -> str:
-    import pygraphviz
+@contextmanager
+def _graph(dot: str) -> Iterator[Any]:
+    import pygraphviz  # slow to import, and `compile --check` draws nothing
 
     with _graphviz_lock, _stderr_discarded():
         graph = pygraphviz.AGraph(string=dot)
         try:
-            svg: str = graph.draw(format="svg", prog="dot", args=options).decode()
+            yield graph
         finally:
             graph.close()
+
+
+def _draw(dot: str, options: str) -> str:
+    with _graph(dot) as graph:
+        svg: str = graph.draw(format="svg", prog="dot", args=options).decode()
     # The stamp replaces the prologue. Comments and serial numbers only swell diffs.
     svg = re.sub(r"<!--.*?-->\n", "", svg[svg.index("<svg") :])
     svg = re.sub(r'<g id="[^"]*"', "<g", svg)
@@ -120,10 +127,7 @@ def _listing(dot: str) -> str:
 
 
 def _rows(dot: str) -> list[str]:
-    import pygraphviz
-
-    with _graphviz_lock:
-        graph = pygraphviz.AGraph(string=dot)
+    with _graph(dot) as graph:
         title = _plain(graph.graph_attr.get("label") or "")
         rows = [title, "This workflow is too large to draw. Its steps are:"]
         for node in graph:
@@ -138,7 +142,7 @@ def _rows(dot: str) -> list[str]:
                     target = _plain(target.attr["label"])
                 reason = _plain(edge.attr.get("label") or "")
                 rows.append(f"→ {target} ({reason})" if reason else f"→ {target}")
-        graph.close()
+
     return rows
 
 

@@ -387,9 +387,8 @@ def _for_checkers(checked: str, run: str) -> str:
 
 
 def _union(classes: list[str]) -> str:
-    if (
-        len(classes) > 100
-    ):  # a chain of thousands of `|` is too deep for Python's parser
+    # A chain of thousands of `|` is too deep for Python's parser.
+    if len(classes) > 100:
         middle = len(classes) // 2
         halves = (
             indented(_union(each)) for each in (classes[:middle], classes[middle:])

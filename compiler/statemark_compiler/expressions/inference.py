@@ -1,7 +1,7 @@
 """One walk over an expression: it keeps to the subset, finds the type and writes the Python."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import libcst as cst
@@ -13,7 +13,6 @@ from statemark.model.values import conform
 
 from ..diagnostics import suggestion
 from . import types
-from .conditions import deciding, set_if
 from .literals import literal
 from .types import (
     BOOL,
@@ -60,13 +59,44 @@ class Typed(NamedTuple):
     type: Type
 
 
+def set_if(node: cst.BaseExpression | None, outcome: bool) -> frozenset[str]:
+    """The values that `is_set` shows to be set, if the condition has this outcome."""
+    match node:
+        case cst.Call(
+            func=cst.Name(value="is_set"), args=[cst.Arg(value=cst.Name(value=name))]
+        ) if outcome:
+            return frozenset([name])
+        case cst.UnaryOperation(operator=cst.Not()):
+            return set_if(node.expression, not outcome)
+        case cst.BooleanOperation():
+            left, right = set_if(node.left, outcome), set_if(node.right, outcome)
+            takes_both = isinstance(node.operator, cst.And) == outcome
+            return left | right if takes_both else left & right
+        case cst.IfExp():
+            then = set_if(node.test, True) | set_if(node.body, outcome)
+            return then & (set_if(node.test, False) | set_if(node.orelse, outcome))
+    return frozenset()
+
+
+def deciding(node: cst.BaseExpression) -> Iterator[cst.BaseExpression]:
+    """The operands whose truth is taken, where that of the whole is."""
+    match node:
+        case cst.BooleanOperation(left=first, right=second) | cst.IfExp(
+            body=first, orelse=second
+        ):
+            yield from deciding(first)
+            yield from deciding(second)
+        case _:
+            yield node
+
+
+def code_of(node: cst.CSTNode) -> str:
+    return cst.Module([]).code_for_node(node).strip()
+
+
 def _outside(node: cst.CSTNode, hint: str = _SUBSET) -> ExpressionProblem:
-    code = cst.Module([]).code_for_node(node).strip()
-    return ExpressionProblem(
-        "bad-expression",
-        f"`{code}` is outside the subset of Python that expressions use.",
-        hint,
-    )
+    message = f"`{code_of(node)}` is outside the subset of Python that expressions use."
+    return ExpressionProblem("bad-expression", message, hint)
 
 
 def _is_mixed(parts: Iterable[Typed]) -> bool:
@@ -241,9 +271,7 @@ class Inference:
 
     def _list(self, elements: Sequence[cst.BaseElement]) -> Typed:
         items = [self.visit(each.value if isinstance(each, cst.Element) else each) for each in elements]  # type: ignore[arg-type]
-        of = items[0].type if items else JSON
-        for item in items[1:]:
-            of = join(of, item.type) or JSON
+        of = types.common_type([item.type for item in items])
         whole = Typed(f"[{', '.join(item.code for item in items)}]", list_of(of))
         return self._loose(whole) if _is_mixed(items) else whole
 
@@ -439,7 +467,7 @@ _INSTEAD = {
 
 
 def _operand(node: cst.BaseExpression) -> str:
-    code = cst.Module([]).code_for_node(node).strip()
+    code = code_of(node)
     is_whole = isinstance(
         node,
         cst.Name | cst.BaseString | cst.BaseNumber | cst.Subscript | cst.Call,

@@ -3,18 +3,16 @@
 import ast
 import re
 import warnings
+from collections.abc import Mapping
 from keyword import iskeyword
 
 import libcst
-from statemark.model.types import JSON
+from statemark.model.types import JSON, Type
+from statemark.project.toml_errors import first_lookalike
 
-from ..diagnostics import first_lookalike
-from ..model import Expression, KeyPath
-from .conditions import set_if
-from .inference import Inference
-from .types import ExpressionProblem
-
-__all__ = ["ExpressionProblem", "parse"]
+from ..model import Expression, KeyPath, Operand
+from .inference import Inference, code_of, deciding, set_if
+from .types import ExpressionProblem, parameters_of, without_tuples
 
 _LONGEST = 20_000
 _DEEPEST = 40
@@ -52,11 +50,8 @@ def parse(source: str, key: KeyPath) -> Expression:
         raise ExpressionProblem(
             "bad-expression", f"`{source}` is not a valid expression."
         ) from None
-    tree = (
-        tree.with_changes(lpar=tree.lpar[1:], rpar=tree.rpar[:-1])
-        if len(tree.lpar) > 1
-        else _bare(tree)
-    )
+    if len(tree.lpar) > 1 or not isinstance(tree, libcst.GeneratorExp | libcst.Tuple):
+        tree = tree.with_changes(lpar=tree.lpar[1:], rpar=tree.rpar[:-1])
     reads: dict[str, None] = {}
     inference = Inference(lambda name: reads.setdefault(name) or JSON, {})
     inference.visit(tree)
@@ -65,7 +60,7 @@ def parse(source: str, key: KeyPath) -> Expression:
         message = f"`{source}` reads `{name}` where `is_set({name})` may be false."
         hint = f"Write `is_set({name}) and …`, or `not is_set({name}) or …`."
         raise ExpressionProblem("unset-in-expression", message, hint)
-    return Expression(
+    expression = Expression(
         source,
         tuple(reads),
         tests=tests,
@@ -73,16 +68,30 @@ def parse(source: str, key: KeyPath) -> Expression:
         tree=tree,
         set_if_true=set_if(tree, True),
         set_if_false=set_if(tree, False),
-        conditions=inference.conditions,
     )
+    _record_operands(expression, inference)
+    return expression
 
 
-def _bare(tree: libcst.BaseExpression) -> libcst.BaseExpression:
-    return (
-        tree
-        if isinstance(tree, libcst.GeneratorExp | libcst.Tuple)
-        else tree.with_changes(lpar=(), rpar=())
-    )
+def infer(expression: Expression, types: Mapping[str, Type]) -> None:
+    """Fill in the expression's type and its Python, given the types of the values."""
+    inference = Inference(types.__getitem__, parameters_of(expression))
+    expression.type = None
+    expression.code, of = inference.visit(expression.tree)
+    expression.type, expression.is_dynamic = without_tuples(of), inference.is_dynamic
+    _record_operands(expression, inference)
+
+
+def _record_operands(expression: Expression, inference: Inference) -> None:
+    def operand(node: libcst.BaseExpression) -> Operand:
+        root = node
+        while isinstance(root, libcst.Subscript):
+            root = root.value
+        value = root.value if isinstance(root, libcst.Name) else None
+        return Operand(code_of(node), inference.types[node], value)
+
+    expression.inner_operands = list(map(operand, inference.conditions))
+    expression.outer_operands = list(map(operand, deciding(expression.tree)))
 
 
 def _syntax_hint(source: str) -> str:

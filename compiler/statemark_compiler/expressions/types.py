@@ -6,6 +6,7 @@ is text known to be one of them, as a literal is.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 
 from statemark.model.expressions import Expr
 from statemark.model.names import identifier, identifiers
@@ -92,6 +93,11 @@ def join(one: Type, other: Type) -> Type | None:
     return {"number": FLOAT, "text": STR, "record": Type("record")}.get(
         family(one), JSON
     )
+
+
+def common_type(items: Sequence[Type]) -> Type:
+    """The narrowest type that holds them all, or else `json`."""
+    return reduce(lambda one, other: join(one, other) or JSON, items or [JSON])
 
 
 def item_of(container: Type, doing: str) -> Type:
@@ -228,11 +234,7 @@ def without_tuples(of: Type) -> Type:
 
 def type_of_data(value: object) -> Type:
     if isinstance(value, list):
-        items = [type_of_data(each) for each in value] or [JSON]
-        of = items[0]
-        for item in items:
-            of = join(of, item) or JSON
-        return list_of(of)
+        return list_of(common_type([type_of_data(each) for each in value]))
     if isinstance(value, dict):
         return Type(
             "record",

@@ -85,21 +85,22 @@ class Config:
         return data
 
     def _given_twice(self, key: str) -> BadConfig:
-        lines, seen, place = Lines(self.content), set(), (0, 0)
+        seen, place = set(), (0, 0)
         for path, offset in _key_offsets(self.content):
             if path in seen and path[-1:] == (key,):
-                line = lines.line_of(offset)
-                place = (line, offset - lines.starts[line])
+                place = Lines(self.content).position(offset)
                 break
             seen.add(path)
         return self._error(*place, f"The key `{key}` is given twice.")
 
     def _yaml(self) -> Any:
-        import yaml
+        import yaml  # slow to import, and most config blocks are TOML
 
         try:
             # First, as it bounds what aliases expand to.
-            self._places = self._yaml_places()
+            self._places = self._yaml_places(
+                yaml.compose(self.content, yaml.SafeLoader)
+            )
             return yaml.safe_load(self.content) or {}
         except yaml.YAMLError as error:
             mark = getattr(error, "problem_mark", None)
@@ -110,20 +111,16 @@ class Config:
         except (LookupError, AttributeError, TypeError):  # from a tag such as !!bool
             raise ValueError("a YAML tag does not fit its value") from None
 
-    def _yaml_places(self) -> dict[KeyPath, tuple[int, int]]:
-        import yaml
-
+    def _yaml_places(self, root: Any) -> dict[KeyPath, tuple[int, int]]:
         places: dict[KeyPath, tuple[int, int]] = {}
-        pending: list[tuple[KeyPath, Any]] = [
-            ((), yaml.compose(self.content, yaml.SafeLoader))
-        ]
+        pending: list[tuple[KeyPath, Any]] = [((), root)] if root else []
         while pending:
             path, node = pending.pop()
-            children = []
-            if isinstance(node, yaml.MappingNode):
+            children: list[tuple[str | int, Any, Any]] = []
+            if node.id == "mapping":
                 children = [(str(key.value), key, value) for key, value in node.value]
-            elif isinstance(node, yaml.SequenceNode):
-                children = [(index, item, item) for index, item in enumerate(node.value)]  # type: ignore[misc]
+            elif node.id == "sequence":
+                children = [(at, item, item) for at, item in enumerate(node.value)]
             for name, key, value in children:
                 line, column = key.start_mark.line, key.start_mark.column
                 if len(places) > 10 * len(self.content) or len(path) > _DEEPEST:
@@ -137,7 +134,7 @@ class Config:
                 plain = [
                     each.value
                     for each in (key, value)
-                    if isinstance(each, yaml.ScalarNode) and not each.style
+                    if each.id == "scalar" and not each.style
                 ]
                 if (*path, name) in places or any(
                     first_lookalike(text[:1] + text[-1:]) for text in plain
@@ -152,9 +149,8 @@ class Config:
         lines = Lines(self.content)
         places: dict[KeyPath, tuple[int, int]] = {}
         for path, offset in _key_offsets(self.content):
-            line = lines.line_of(offset)
             for size in range(1, len(path) + 1):
-                places.setdefault(path[:size], (line, offset - lines.starts[line]))
+                places.setdefault(path[:size], lines.position(offset))
         return places
 
     def locate(self, path: KeyPath) -> Place | None:

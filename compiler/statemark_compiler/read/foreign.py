@@ -109,17 +109,11 @@ def read_foreign(document: Document, text: str, way: str) -> None:
         document.report("bad-structure", document.head, (), message, hint)
     elif not text.strip():
         document.report("bad-structure", document.head, (), "The file has no text.")
-    elif not way and (mistyped := mistyped_block(text)):
-        message = f"This looks like a config block, but {mistyped[1]}."
-        hint = f"{TITLE_BLOCK_HINT} To run the file as mere text, give `--steps`."
-        place = Place(document.file, mistyped[0])
-        document.report("bad-structure", document.head, place, message, hint)
-    elif not way and (line := _first_script(source)):
-        message = "This fence would never run, because the file has no title block."
+    elif not way and (found := _intended_as_workflow(text)):
+        line, message = found
         hint = f"{TITLE_BLOCK_HINT} To run the file as mere text, give `--steps`."
         place = Place(document.file, line)
         document.report("bad-structure", document.head, place, message, hint)
-
     sections, brief = _sections(lines, headings, steps)
     if not steps:
         sections, brief = [(Heading(0, 0, 0, workflow.title), lines)], []
@@ -138,11 +132,15 @@ def read_foreign(document: Document, text: str, way: str) -> None:
     workflow.start, document.origins["finish"] = ids[0], Origin(Place(document.file))
 
 
-def _first_script(text: str) -> int | None:
-    """The line, from 1, of a fence that is marked as a script, a check or an undo."""
-    fences = blocks(text, "fence")
-    marked = (each for each in fences if MARKED_FENCE.match(f"```{each.info}"))
-    return next((each.map[0] + 1 for each in marked if each.map), None)
+def _intended_as_workflow(text: str) -> tuple[int, str] | None:
+    """The line, from 1, that shows the file to be meant as a workflow, and a message."""
+    if mistyped := mistyped_block(text):
+        return mistyped[0], f"This looks like a config block, but {mistyped[1]}."
+    for fence in blocks(without_front_matter(text), "fence"):
+        if fence.map and MARKED_FENCE.match(f"```{fence.info}"):
+            message = "This fence would never run, because the file has no title block."
+            return fence.map[0] + 1, message
+    return None
 
 
 def _title_by_name(file: str) -> str:

@@ -97,6 +97,10 @@ def _words(value: Any) -> list[str]:
     return [value] if isinstance(value, str) else []
 
 
+def _is_list_of(kind: type) -> Callable[[Any], bool]:
+    return lambda x: isinstance(x, list) and all(isinstance(each, kind) for each in x)
+
+
 def _waits(known: Sequence[str]) -> bool:
     """Only a waiting step has outputs and no key for a transition."""
     return {"max_visits", "outputs"} <= {*known} and "goto_on_success" not in known
@@ -114,12 +118,8 @@ class Keys:
         owner: str,
         path: KeyPath = (),
     ) -> None:
-        self.document, self.origin, self.owner, self.base = (
-            document,
-            origin,
-            owner,
-            path,
-        )
+        self.document, self.origin = document, origin
+        self.owner, self.base = owner, path
         self.data: dict[str, Any] = {}
         self.spelling: dict[str, str] = {}
         self.known = known
@@ -280,12 +280,8 @@ class Keys:
         return default
 
     def texts(self, key: str) -> tuple[str, ...]:
-        def holds(value: Any) -> bool:
-            return isinstance(value, list) and all(
-                isinstance(each, str) for each in value
-            )
-
-        return tuple(self.get(key, holds, 'a list of texts, such as ["a", "b"]', ()))
+        wanted = 'a list of texts, such as ["a", "b"]'
+        return tuple(self.get(key, _is_list_of(str), wanted, ()))
 
     def table(self, key: str) -> dict[str, Any]:
         return dict(
@@ -310,13 +306,8 @@ class Keys:
         }
 
     def tables(self, key: str, known: Sequence[str], owner: str) -> list["Keys"]:
-        def holds(value: Any) -> bool:
-            return isinstance(value, list) and all(
-                isinstance(each, dict) for each in value
-            )
-
-        tables = []
-        for index, item in enumerate(self.get(key, holds, "a list of tables", [])):
+        tables, items = [], self.get(key, _is_list_of(dict), "a list of tables", [])
+        for index, item in enumerate(items):
             strays = [
                 name
                 for name in item

@@ -47,8 +47,10 @@ class Lines:
         self.lines = text.split("\n")
         self.starts = [0, *accumulate(len(line) + 1 for line in self.lines)]
 
-    def line_of(self, offset: int) -> int:
-        return min(bisect_right(self.starts, offset), len(self.lines)) - 1
+    def position(self, offset: int) -> tuple[int, int]:
+        """The line and the column of an offset."""
+        line = min(bisect_right(self.starts, offset), len(self.lines)) - 1
+        return line, offset - self.starts[line]
 
 
 class CodeRegions:

@@ -12,7 +12,7 @@ from statemark.project.warnings import ALLOWABLE
 from statemark.steps.finish import Finish
 
 from ..diagnostics import Place
-from ..model import TO_APPROVE, WHEN_DONE, Document, Origin
+from ..model import FAILURE_KINDS, TO_APPROVE, WHEN_DONE, Document, Origin, reachable
 from .arrows import Arrow, Paragraph, Targets, arrow_in, near_miss, paragraphs
 from .body import SCRIPT_SECONDS, Draft, a_step, kind_of
 from .branches import refuse_transition
@@ -379,7 +379,7 @@ class Router:
         way_on = _WAY_ON.get(step.kind)
         if way_on and way_on not in data and "next_operation_id" not in data:
             data[way_on], step.goes_on_by_default = step.following, True
-        if step.kind in ("run_script", "function", "call", "parallel"):
+        if way_on == "goto_on_success":
             data.setdefault("goto_on_failure", "fail")
 
     def _key_for(self, step: PlainStep, arrow: Arrow) -> tuple[str, ...] | None:
@@ -419,23 +419,17 @@ class Router:
             return ("goto_on_code", code[1])
         else:
             right = "`success` or `failure`"
-            right = (
-                "`success`, `failure` or `exit 2`"
-                if step.kind == "run_script"
-                else right
-            )
+            if step.kind == "run_script":
+                right = "`success`, `failure` or `exit 2`"
             message = f"{a_step(step.kind)} reads no words, so it can't go by “{arrow.words}”."
             hint = f"Before its arrow write {right}."
         self._report("bad-structure", step, arrow.paragraph, message, hint)
         return None
 
 
-_FAILURES = ("failure", "code", "exhausted", "deadline")
-
-
 def add_ends(document: Document) -> None:
     steps, origins = document.workflow.steps, document.origins
-    named = {to for each in (document.head, *origins.values()) for to, _ in each.jumps}
+    named = {to for each in document.all_origins() for to, _ in each.jumps}
     for end in (
         Finish(id="finish", title="Finish"),
         Finish(id="fail", title="Fail", outcome="failed"),
@@ -451,7 +445,7 @@ def report_falls(document: Document, plain: list[PlainStep]) -> None:
     for step in steps.values():
         for edge in step.edges():
             if edge.target != step.id:
-                is_failure = edge.kind in _FAILURES
+                is_failure = edge.kind in FAILURE_KINDS
                 by_failure[edge.target] = (
                     by_failure.get(edge.target, True) and is_failure
                 )
@@ -459,7 +453,7 @@ def report_falls(document: Document, plain: list[PlainStep]) -> None:
     failing: dict[str, str] = {}  # each failure so far, in words, by where it leads
     for each in plain:
         for edge in steps[each.id].edges():
-            if edge.kind in _FAILURES:
+            if edge.kind in FAILURE_KINDS:
                 noun = "the deadline" if edge.kind == "deadline" else "a failure"
                 failing.setdefault(edge.target, f"{noun} of `{each.id}`")
         following = steps.get(each.following)
@@ -476,11 +470,8 @@ def report_falls(document: Document, plain: list[PlainStep]) -> None:
             message = f"Only a {'deadline' if is_late else 'failure'} leads to `{each.id}`, and it does not say how the run goes on."
         else:
             continue
-        lead = (
-            "- success"
-            if each.kind in ("run_script", "function", "call", "parallel") or each.polls
-            else "- Then"
-        )
+        may_fail = _WAY_ON.get(each.kind) == "goto_on_success" or each.polls
+        lead = "- success" if may_fail else "- Then"
         hint = f"Add `{lead} → finish`, `{lead} → fail`, `{lead} → next`, or such an arrow with a link."
         if each.kind == "branch":
             hint = "Give it `otherwise`."
@@ -494,14 +485,17 @@ def _report_next_into_repair(document: Document, step: PlainStep) -> None:
     by_next = next((each for each in arrows if each.keyword == "next"), None)
     if not (by_next and any(each.anchor for each in arrows)):
         return
-    steps, reached = document.workflow.steps, [step.following]
-    for name in reached:
-        if name == step.id or name not in steps:
-            continue
-        if steps[name].ends and not steps[name].ends_badly:
-            return  # it may be a report, which is wanted either way
-        edges = (each for each in steps[name].edges() if each.kind not in _FAILURES)
-        reached += {each.target for each in edges}.difference(reached)
+    steps = {
+        key: each for key, each in document.workflow.steps.items() if key != step.id
+    }
+
+    def onward(name: str) -> list[str]:
+        edges = steps[name].edges() if name in steps else ()
+        return [each.target for each in edges if each.kind not in FAILURE_KINDS]
+
+    reached = reachable([step.following], onward) & steps.keys()
+    if any(steps[name].ends and not steps[name].ends_badly for name in reached):
+        return  # it may be a report, which is wanted either way
     message = f"`next` is `{step.following}`, where another arrow of `{step.id}` leads, and which only goes back or fails."
     hint = f"Write `- {by_next.words} → finish`, or a link to the step that is meant."
     document.report("falls-into", step.draft.origin, (), message, hint)

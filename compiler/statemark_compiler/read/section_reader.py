@@ -203,25 +203,13 @@ def _read_step(
     if kind == "text":
         return _read_note(document, data, body)
     if kind not in KINDS:
+        kinds = f"The kinds: {listing(KINDS)}."
         if spelling is None:
-            document.report(
-                "missing-key",
-                origin,
-                (),
-                "A step needs `kind`.",
-                f"The kinds: {listing(KINDS)}.",
-            )
+            document.report("missing-key", origin, (), "A step needs `kind`.", kinds)
         else:
-            hint = suggestion(
-                _KIND_FOR.get(kind, kind), KINDS, f"The kinds: {listing(KINDS)}."
-            )
-            document.report(
-                "unknown-kind",
-                origin,
-                ("kind",),
-                f"There is no kind `{spelling}`.",
-                hint,
-            )
+            message = f"There is no kind `{spelling}`."
+            hint = suggestion(_KIND_FOR.get(kind, kind), KINDS, kinds)
+            document.report("unknown-kind", origin, ("kind",), message, hint)
         document.unread.add(normal(str(data.get("id") or default_id(body.title))))
         document.has_gaps = True
         return None

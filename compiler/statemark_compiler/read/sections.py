@@ -66,9 +66,8 @@ class Section:
     taken: list[tuple[int, int]] = field(default_factory=list)
     end: int = 0  # the line after its last
     fenced: list[tuple[int, int]] = field(default_factory=list)  # marked or not
-    plain_fences: list[tuple[Fence, str]] = field(
-        default_factory=list
-    )  # with their info
+    # The unmarked fences, each with its info string.
+    plain_fences: list[tuple[Fence, str]] = field(default_factory=list)
 
 
 def _is_sentence(title: str, underline: str, has_hashes: bool) -> bool:

@@ -18,12 +18,16 @@ from statemark.steps.function import Function
 from statemark.steps.undo import Undo, UndoFunction, undo_id
 
 from ..diagnostics import suggestion
-from ..model import Document, Expression, KeyPath, Mention, Origin
+from ..expressions.types import ExpressionProblem
+from ..model import Document, Expression, KeyPath, Mention, Origin, Where
 from .body import SCRIPT_SECONDS, Body, Role, a_step, read_script
 from .keys import Keys, is_name, normal, read_declarations
 from .sections import Section
 
 ROUTES = ("goto_on_success", "goto_on_failure")
+
+
+_OF_A_POLL = ("every", "deadline", "goto_on_deadline", "goto_on_code", "timeout", "env")
 
 
 class StepReader:
@@ -32,6 +36,9 @@ class StepReader:
     def __init__(self, keys: Keys, body: Body) -> None:
         self.keys, self.body = keys, body
         self.document, self.origin = keys.document, keys.origin
+
+    def report(self, code: str, where: Where, message: str, hint: str | None) -> None:
+        self.document.report(code, self.origin, where, message, hint)
 
     def target(self, keys: Keys, key: str, required: bool = False) -> str:
         if self.body.section.fork and key in ROUTES:
@@ -46,15 +53,25 @@ class StepReader:
             self.document.is_sound = False
         return target or ""
 
+    def routes(self) -> dict[str, str | None]:
+        return {
+            "goto_on_success": self.target(self.keys, "goto_on_success", True),
+            "goto_on_failure": self.target(self.keys, "goto_on_failure") or None,
+        }
+
+    def refuse_retries_if_irreversible(self, retries: int) -> None:
+        if retries and self.keys.data.get("irreversible") is True:
+            hint = "Only a person may repeat such a step."
+            self.keys.wrong("retries", "0 on an irreversible step", hint)
+
     def expression(self, source: str, path: KeyPath) -> Expression:
-        from ..expressions.parser import ExpressionProblem, parse
+        # libcst is slow to import, and many workflows have no expression.
+        from ..expressions.parser import parse
 
         try:
             expression = parse(source, path)
         except ExpressionProblem as problem:
-            self.document.report(
-                problem.code, self.origin, path, problem.message, problem.hint
-            )
+            self.report(problem.code, path, problem.message, problem.hint)
             self.document.has_gaps = True
             return Expression(source, key=path, type=JSON)
         self.origin.expressions.append(expression)
@@ -97,18 +114,16 @@ class StepReader:
             listed = set(step.outputs if goto.outputs is None else goto.outputs)
             for name in sorted(listed - step.outputs.keys()):
                 hint = suggestion(name, step.outputs, "Declare it under [outputs].")
-                self.document.report(
+                self.report(
                     "bad-template",
-                    self.origin,
                     place,
                     f"This step has no output `{name}`.",
                     hint,
                 )
             if first.setdefault(goto.target, listed) != listed:
                 message = f"An earlier `goto` to `{goto.target}` lists other outputs."
-                self.document.report(
+                self.report(
                     "bad-template",
-                    self.origin,
                     place,
                     message,
                     "Give both the same `outputs`.",
@@ -118,9 +133,8 @@ class StepReader:
             if "goto" in self.keys.advised:
                 return
             hint = 'Add a choice such as {{ goto("next_step") }} to its text, or make it a `finish`.'
-            self.document.report(
+            self.report(
                 "dead-end",
-                self.origin,
                 (),
                 f"Step `{step.id}` waits for an answer, but offers no `goto`.",
                 hint,
@@ -184,20 +198,14 @@ class StepReader:
         keys, fields = self.keys, self.script_fields("step", retries=0)
         if fields["script"] is None and "env" not in keys.advised:
             hint = "Add a fence marked `bash statemark script`. One marked only `bash` is text."
-            self.document.report(
+            self.report(
                 "missing-script",
-                self.origin,
                 (),
                 "A `run_script` step needs a script.",
                 hint,
             )
         fields["script"] = fields["script"] or Script()
-        if fields["retries"] and keys.data.get("irreversible") is True:
-            keys.wrong(
-                "retries",
-                "0 on an irreversible step",
-                "Only a person may repeat such a step.",
-            )
+        self.refuse_retries_if_irreversible(fields["retries"])
         routes = self.routes_by_code()
         self.document.is_sound &= keys.is_whole
         saves = {key: keys.name(key) for key in ("save_stdout_to", "save_stderr_to")}
@@ -209,6 +217,46 @@ class StepReader:
                 "goto_on_code": routes,
                 "tells_failure": self.document.is_plain and not self.body.section.fork,
             }
+        )
+
+    def deadline(self) -> dict[str, Any]:
+        keys = self.keys
+        if keys.is_guess("goto_on_deadline"):
+            self.document.is_sound = False
+        elif "goto_on_deadline" in keys.data and "duration" not in keys.data:
+            keys.require("deadline")
+        if "deadline" in keys.data and keys.data.get("irreversible") is True:
+            hint = "When its time is up, nobody would know whether it has been done."
+            keys.wrong("deadline", "left out of an irreversible step", hint)
+        return {
+            "deadline": keys.seconds("deadline", None),
+            "goto_on_deadline": self.target(keys, "goto_on_deadline") or None,
+        }
+
+    def wait(self) -> dict[str, Any]:
+        keys = self.keys
+        way_on = {"next": self.target(keys, "next", True)}
+        if self.body.section.script is None:
+            if "duration" not in keys.data and keys.is_whole:
+                message = "A `wait` step needs a `duration`, or a script to wait for."
+                hint = 'Add duration = "10m", or a fence marked `bash statemark script` and a `deadline`.'
+                self.report("missing-key", (), message, hint)
+            extra = [each for each in _OF_A_POLL if each in keys.data]
+            if extra and "duration" in keys.data:
+                keys.wrong(extra[0], "left out of a `wait` that has no script")
+            return way_on | {"duration": keys.seconds("duration", 0, may_be_zero=True)}
+        if "duration" in keys.data:
+            hint = "`every` is the pause between its tries, and `deadline` how long it tries."
+            keys.wrong("duration", "left out of a `wait` that has a script", hint)
+        elif "goto_on_deadline" not in keys.data:
+            keys.require("deadline")
+        fields = self.script_fields("poll", retries=0)
+        routes = self.routes_by_code()
+        self.document.is_sound &= keys.is_whole
+        return (
+            way_on
+            | {key: fields[key] for key in ("script", "env", "timeout")}
+            | {"every": keys.seconds("every", 30), "goto_on_code": routes}
         )
 
     def output(self) -> dict[str, Any]:
@@ -259,9 +307,7 @@ class StepReader:
             keys.is_whole = False  # that may be its rules
         if not rules and fields["script"] is None and keys.is_whole:
             hint = "Add [[rules]] with a `require`, or a fence marked `bash statemark script`."
-            self.document.report(
-                "missing-key", self.origin, (), "A gate needs a rule or a script.", hint
-            )
+            self.report("missing-key", (), "A gate needs a rule or a script.", hint)
             self.document.has_gaps = True
         return fields | {"rules": tuple(rules), "next": self.target(keys, "next", True)}
 
@@ -306,8 +352,7 @@ class StepReader:
             "for_each": for_each,
             "parallel": keys.whole("parallel", 1, None),
             "save": save,
-            "goto_on_success": self.target(keys, "goto_on_success", True),
-            "goto_on_failure": self.target(keys, "goto_on_failure") or None,
+            **self.routes(),
         }
 
     def function(self) -> dict[str, Any]:
@@ -318,9 +363,7 @@ class StepReader:
         ]
         is_irreversible = keys.data.get("irreversible") is True
         retries = keys.whole("retries", 0, 0 if is_irreversible else 2)
-        if retries and is_irreversible:
-            hint = "Only a person may repeat such a step."
-            keys.wrong("retries", "0 on an irreversible step", hint)
+        self.refuse_retries_if_irreversible(retries)
         if "save_error_to" in keys.data:
             keys.require("goto_on_failure")
         return {
@@ -328,8 +371,7 @@ class StepReader:
             "retries": retries,
             "retry_delay": keys.seconds("retry_delay", None, may_be_zero=True),
             "save_error_to": keys.name("save_error_to"),
-            "goto_on_success": self.target(keys, "goto_on_success", True),
-            "goto_on_failure": self.target(keys, "goto_on_failure") or None,
+            **self.routes(),
         }
 
     def parallel(self) -> dict[str, Any]:
@@ -340,8 +382,7 @@ class StepReader:
             "limit": keys.whole("limit", 1, None),
             "need": keys.whole("need", 1, None),
             "save_failed_to": keys.name("save_failed_to"),
-            "goto_on_success": self.target(keys, "goto_on_success", True),
-            "goto_on_failure": self.target(keys, "goto_on_failure") or None,
+            **self.routes(),
         }
 
     def finish(self) -> dict[str, Any]:
@@ -402,54 +443,6 @@ def _tools(keys: Keys) -> tuple[str, ...] | None:
     return tuple(each for each in TOOLS if each in given)
 
 
-_OF_A_POLL = ("every", "deadline", "goto_on_deadline", "goto_on_code", "timeout", "env")
-
-
-def read_deadline(reader: StepReader) -> dict[str, Any]:
-    keys = reader.keys
-    if keys.is_guess("goto_on_deadline"):
-        reader.document.is_sound = False
-    elif "goto_on_deadline" in keys.data and "duration" not in keys.data:
-        keys.require("deadline")
-    if "deadline" in keys.data and keys.data.get("irreversible") is True:
-        hint = "When its time is up, nobody would know whether it has been done."
-        keys.wrong("deadline", "left out of an irreversible step", hint)
-    return {
-        "deadline": keys.seconds("deadline", None),
-        "goto_on_deadline": reader.target(keys, "goto_on_deadline") or None,
-    }
-
-
-def read_wait(reader: StepReader) -> dict[str, Any]:
-    keys = reader.keys
-    way_on = {"next": reader.target(keys, "next", True)}
-    if reader.body.section.script is None:
-        if "duration" not in keys.data and keys.is_whole:
-            message = "A `wait` step needs a `duration`, or a script to wait for."
-            hint = 'Add duration = "10m", or a fence marked `bash statemark script` and a `deadline`.'
-            reader.document.report("missing-key", reader.origin, (), message, hint)
-        for key in [
-            each for each in _OF_A_POLL if each in keys.data and "duration" in keys.data
-        ][:1]:
-            keys.wrong(key, "left out of a `wait` that has no script")
-        return way_on | {"duration": keys.seconds("duration", 0, may_be_zero=True)}
-    if "duration" in keys.data:
-        hint = (
-            "`every` is the pause between its tries, and `deadline` how long it tries."
-        )
-        keys.wrong("duration", "left out of a `wait` that has a script", hint)
-    elif "goto_on_deadline" not in keys.data:
-        keys.require("deadline")
-    fields = reader.script_fields("poll", retries=0)
-    routes = reader.routes_by_code()
-    reader.document.is_sound &= keys.is_whole
-    return (
-        way_on
-        | {key: fields[key] for key in ("script", "env", "timeout")}
-        | {"every": keys.seconds("every", 30), "goto_on_code": routes}
-    )
-
-
 COMMON_KEYS = ("id", "kind", "allow", "max_visits", "goto_on_exhausted", "fsm_mode")
 _DEADLINE = ("deadline", "goto_on_deadline")
 _SCRIPT_KEYS = ("timeout", "retries", "retry_delay", "env")
@@ -493,7 +486,7 @@ KINDS: dict[str, KindReader] = {
     "wait": (
         sm.Wait,
         ("next", "duration", "every", *_DEADLINE, "goto_on_code", "timeout", "env"),
-        read_wait,
+        StepReader.wait,
     ),
     "output": (sm.Output, ("next",), StepReader.output),
     "branch": (sm.Branch, ("when", "otherwise"), StepReader.branch),
@@ -552,7 +545,7 @@ def read_step(keys: Keys, body: Body, kind: str, step_id: str) -> Step:
         irreversible=keys.flag("irreversible"),
         max_visits=keys.whole("max_visits", 1, None),
         goto_on_exhausted=reader.target(keys, "goto_on_exhausted") or None,
-        **read_deadline(reader),
+        **reader.deadline(),
         **(
             read_agent(keys, bool(body.section.verify))
             if kind == "request_action"

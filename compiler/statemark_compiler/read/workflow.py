@@ -44,23 +44,14 @@ def read_workflow(
     try:
         text = read(file)
     except Unreadable as error:
-        code = (
-            error.code
-            if error.code in ("too-large", "bad-encoding")
-            else "bad-structure"
-        )
+        is_about_content = error.code in ("too-large", "bad-encoding")
+        code = error.code if is_about_content else "bad-structure"
         hint = "Save it as UTF-8." if code == "bad-encoding" else None
-        return _give_up(
-            document, Diagnostic(Place(file, error.line), code, error.message, hint)
-        )
+        place = Place(file, error.line)
+        return _give_up(document, Diagnostic(place, code, error.message, hint))
     except OSError as error:
-        return _give_up(
-            document,
-            Diagnostic(
-                Place(file), "bad-encoding", f"Can't read the file: {error.strerror}."
-            ),
-        )
-
+        message = f"Can't read the file: {error.strerror}."
+        return _give_up(document, Diagnostic(Place(file), "bad-encoding", message))
     if foreign_steps is not None:
         document.sources = {file: text}
         read_foreign(document, text, foreign_steps)
@@ -134,7 +125,7 @@ def _read_page(
     report_accidental_headings(document, drafts)
     if is_cut_short:  # what is missing may only be hidden
         document.is_sound, document.has_gaps = False, True
-        for origin in (document.head, *document.origins.values()):
+        for origin in document.all_origins():
             origin.jumps.clear()
         document.diagnostics = [
             each for each in document.diagnostics if each.code != "dead-end"
@@ -187,7 +178,7 @@ def respell_targets(document: Document) -> None:
 
     The id itself stays, as runs, snapshots and handlers know the step by it."""
     workflow = document.workflow
-    origins = (document.head, *document.origins.values())
+    origins = document.all_origins()
     ids = {*workflow.steps, *document.unread, *document.notes}
     typed = set(map(as_typed, ids))
     right = {
@@ -261,31 +252,26 @@ def choose_verified(document: Document) -> None:
 
 
 def report_accidental_headings(document: Document, drafts: list[Draft]) -> None:
+    """Report each `---` that makes a heading of the sentence above it, to some effect."""
     cut: tuple[Section, Origin] | None = None  # the section that the sentence is in
     for section, origin, _, _ in drafts:
         if section.rule is None or cut is None:
             cut = section, origin
             continue
-        above, its_origin = cut
-        message = "This rule makes a heading of the text above it"
-        if section.is_step and not section.config:
-            message += ", and so a step."
-            document.report(
-                "accidental-heading", origin, section.rule, message, RULE_HINT
-            )
-        elif section.config:
+        (above, its_origin), effect = cut, ""
+        if section.config:
             if not above.config and not above.is_head:
-                message += (
+                effect = (
                     ", which becomes the step's title in place of the heading before."
                 )
-                document.report(
-                    "accidental-heading", origin, section.rule, message, RULE_HINT
-                )
             cut = section, origin
+        elif section.is_step:
+            effect = ", and so a step."
         elif (above.config or above.is_step or above.fork) and not above.is_head:
-            message += (
-                ". That ends the step, so no run shows that text or what follows."
-            )
+            effect = ". That ends the step, so no run shows that text or what follows."
+            origin = its_origin
+        if effect:
+            message = f"This rule makes a heading of the text above it{effect}"
             document.report(
-                "accidental-heading", its_origin, section.rule, message, RULE_HINT
+                "accidental-heading", origin, section.rule, message, RULE_HINT
             )

@@ -30,9 +30,8 @@ def _render(expansion: Expansion, source: Source) -> Traced | None:
     if any(span.kind == "broken" and span.end > span.start for span in spans):
         return None  # a statement is lost, so its block would only add noise
     if not any(span.kind == "tag" for span in spans):
-        # As in most files, so Jinja need not load.
         return expansion.stretch(source, spans)
-    from .sandbox import Rendering
+    from .sandbox import Rendering  # Jinja is slow to import, and most files need none
 
     return Rendering(expansion).render(source, spans)
 

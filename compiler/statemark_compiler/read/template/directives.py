@@ -47,8 +47,8 @@ class Source:
         return Lines(self.text)
 
     def place(self, offset: int) -> Place:
-        line = self._lines.line_of(offset)
-        return Place(self.file, line + 1, offset - self._lines.starts[line] + 1)
+        line, column = self._lines.position(offset)
+        return Place(self.file, line + 1, column + 1)
 
 
 class Mark(NamedTuple):

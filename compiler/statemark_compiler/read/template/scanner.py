@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from ...diagnostics import Diagnostic, Place, first_lookalike
+from statemark.project.toml_errors import first_lookalike
+
+from ...diagnostics import Diagnostic, Place
 from ...discovery import MAX_LINES
 from ..markdown import CodeRegions
 from .directives import Directives, Source, TemplateProblem, Traced, Verbatim, join
@@ -55,7 +57,7 @@ class Scanner:
         for match in re.finditer(
             r"\{%[-+]?\s*(?:set|for|macro|import|from|with|call)\b", self.text
         ):
-            from . import tags
+            from . import tags  # Jinja loads only for a file that has real tags
 
             if end := self._end_of_tag(match.start(), len(self.text)):
                 names |= tags.names_bound_by(self.text[match.start() : end])
@@ -143,7 +145,7 @@ class Scanner:
         return start + 2
 
     def _tag(self, start: int) -> tuple[list[Span], int] | int:
-        from . import tags
+        from . import tags  # as above
 
         code_end = self.regions.end_of_code(start)
         end = self._end_of_tag(start, code_end or len(self.text))
