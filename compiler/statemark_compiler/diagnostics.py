@@ -1,4 +1,4 @@
-"""Findings, as data."""
+"""Errors and warnings, as data."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -48,6 +48,7 @@ def has_errors(diagnostics: Iterable[Diagnostic]) -> bool:
 def suggestion(
     word: str, known: Iterable[str], otherwise: str | None = None
 ) -> str | None:
+    """A "Did you mean" hint for the nearest known word, or else `otherwise`."""
     match = nearest(word, known)
     return f"Did you mean `{match}`?" if match else otherwise
 
@@ -59,5 +60,6 @@ def unknown_allow(code: str) -> tuple[str, str | None]:
 
 
 def as_line(diagnostic: dict[str, Any]) -> str:
+    """Format a diagnostic's JSON as `file:line:column: …`."""
     line = "{file}:{line}:{column}: {severity}[{code}]: {message}".format(**diagnostic)
     return f"{line} {diagnostic['hint'] or ''}".rstrip()

@@ -1,4 +1,4 @@
-"""Which files of a project are workflows, and what they are called."""
+"""Find a project's workflow files, and name them."""
 
 import os
 import posixpath
@@ -35,12 +35,14 @@ class Files(Protocol):
     def exists(self, name: str) -> bool: ...
 
 
-def is_passed_over(name: str) -> bool:
-    """Whether a file or folder below a workflow folder is hidden, or holds others' packages."""
+def is_ignored(name: str) -> bool:
+    """Whether a name below a workflow folder is hidden, or a folder of third-party packages."""
     return name.startswith(".") or name in ("node_modules", "site-packages")
 
 
 class LocalFiles:
+    """The files on disk. Links are followed only inside the project."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
 
@@ -57,7 +59,7 @@ class LocalFiles:
                     os.scandir(real), key=lambda each: each.is_symlink(), reverse=True
                 ):
                     name = posixpath.normpath(f"{here}/{entry.name}")
-                    if is_passed_over(entry.name):
+                    if is_ignored(entry.name):
                         continue
                     if entry.is_dir():
                         pending.append(name)
@@ -72,6 +74,8 @@ class LocalFiles:
 
 
 class Entry(NamedTuple):
+    """A workflow's name and file, before it is read."""
+
     name: str
     file: str
     is_scratch: bool = False  # it can be run, but has no module in the output folder
@@ -110,7 +114,7 @@ def candidates(project: Project, files: Files) -> list[Entry]:
 
 
 def is_workflow(file: str, files: Files) -> bool:
-    """A file that can't be read counts as one, so that it gets a diagnostic."""
+    """Whether the file has a config block, or can't be opened and so needs a diagnostic."""
     if file.lower().endswith(".donna.md"):
         return True
     try:

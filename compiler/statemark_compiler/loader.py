@@ -1,4 +1,4 @@
-"""Gives a run its workflows: from the output folder if that is current, or else compiled in memory."""
+"""Load workflows for a run: from the output folder if it is up to date, or else compiled in memory."""
 
 from statemark.engine.effects import Linked, Listed
 from statemark.errors import Refused
@@ -14,13 +14,14 @@ from .workspace import Workspace
 
 
 class ProjectLoader:
-    """`folder` is where relative paths start, from the project's root."""
+    """Loads from a project's sources. `folder` is where relative paths start."""
 
     def __init__(self, project: Project, folder: str | None = None) -> None:
         self.project, self.folder = project, folder
         self.generated = GeneratedLoader(project.root / project.output_dir)
 
     def link(self, reference: str) -> Linked:
+        """The modules of a workflow and of all that it calls."""
         # A new one each time, as files change during a run.
         workspace = Workspace(self.project)
         try:
@@ -51,6 +52,7 @@ class ProjectLoader:
             )
 
     def _current(self, entry: Entry) -> str:
+        """The generated module's text. Raises `_Stale` if it must be compiled again."""
         text = None if entry.is_scratch else self.generated.by_name(entry.name)
         header = header_of(text or "")
         if not (

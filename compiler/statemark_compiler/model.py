@@ -1,4 +1,4 @@
-"""A workflow as it was read: the runtime's own parts, and where each was written."""
+"""The compiler's view of a workflow: the runtime's model, with source positions and diagnostics."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -78,7 +78,7 @@ class Mention(NamedTuple):
 
 @dataclass
 class Origin:
-    """Where the parts of one section are, and what they refer to."""
+    """The source positions of one section, and the steps and values that it refers to."""
 
     heading: Place
     locate: Callable[[KeyPath], Place | None] = lambda _: None
@@ -104,6 +104,7 @@ class Origin:
             self.defaults.append((hole, mention))
 
     def at(self, where: Where = ()) -> Place:
+        """The position of a key, or else of the section's heading."""
         if isinstance(where, Place):
             return where
         found = self.places.get(where) or (self.locate(where) if where else None)
@@ -112,6 +113,12 @@ class Origin:
 
 @dataclass
 class Document:
+    """One workflow file, as the reader leaves it and the checks complete it.
+
+    Reading goes on after a mistake. The flags say what the mistake made unknown, so that
+    later checks don't report its consequences as further mistakes.
+    """
+
     file: str
     sources: dict[str, str]  # the text of this file, and of each that it includes
     workflow: Workflow
@@ -127,8 +134,8 @@ class Document:
     is_donna: bool = False  # its fences are marked `donna`, so it runs as Donna runs it
     has_brief: bool = False
     agent: dict[str, Any] = field(default_factory=dict)  # its agent steps' defaults
-    is_sound: bool = True  # every kind and transition is known, so paths mean something
-    has_gaps: bool = False  # something broken may have set values
+    has_graph: bool = True  # every kind and transition is known
+    has_lost_values: bool = False  # something broken may have set values
     has_signature: bool = True  # its inputs and outputs were read
     diagnostics: list[Diagnostic] = field(default_factory=list)
     _comparisons: int = 0
@@ -143,6 +150,7 @@ class Document:
         path: tuple[str, ...] = (),
         is_tolerated: bool = False,
     ) -> None:
+        """Add a diagnostic, unless `allow` lifts it or it is about a key that was guessed."""
         if where in origin.guessed:
             return
         if code not in origin.allow and code not in self.head.allow:
@@ -158,7 +166,7 @@ class Document:
         return any(each.is_error and each.place == place for each in self.diagnostics)
 
     def suggest(self, word: str, known: Any, otherwise: str) -> str | None:
-        """A near name. Past a budget it is not looked for, as that is quadratic."""
+        """A "Did you mean" hint. The search is quadratic, so it stops after a budget."""
         self._comparisons += len(known)
         return (
             suggestion(word, known, otherwise)

@@ -10,7 +10,7 @@ def as_typed(name: str) -> str:
 
 
 def meant(word: str, ids: Collection[str]) -> str:
-    """The one id that the word spells, or else the word."""
+    """The one id that the word matches in either spelling, or else the word itself."""
     word = normalize("NFC", word)
     if word in ids:
         return word

@@ -32,6 +32,12 @@ if TYPE_CHECKING:
 
 
 class Workspace:
+    """Finds workflows by name or path, and caches their documents.
+
+    It imports the reader and the checks only when it first uses them, because `start`
+    of an up-to-date workflow needs only `find`.
+    """
+
     def __init__(self, project: Project, files: Files | None = None) -> None:
         self.project = project
         self.files = files or LocalFiles(project.root)
@@ -95,7 +101,7 @@ class Workspace:
             return named[0] if named else self._outside[name]
         for file in self._paths(reference, folder):
             if file in self._by_file or self.files.exists(file):
-                return self._by_file.get(file) or self._adopt(file)
+                return self._by_file.get(file) or self._name_outside_file(file)
         hint = self._hint_for(reference, folder)
         raise Refused("unknown-workflow", f"There is no workflow `{reference}`.{hint}")
 
@@ -130,8 +136,8 @@ class Workspace:
         ]
         return [path for path in paths if path.split("/")[0] not in ("..", "")]
 
-    def _adopt(self, file: str) -> Entry:
-        """A file outside the workflow folders."""
+    def _name_outside_file(self, file: str) -> Entry:
+        """Give a name to a file outside the workflow folders."""
         name = without_suffix(file)
         is_taken = name in self._by_name or (
             name in self._outside and self._outside[name].file != file
@@ -140,6 +146,7 @@ class Workspace:
         return self._outside.setdefault(name, Entry(name, file, is_scratch=True))
 
     def read(self, entry: Entry) -> "Document":
+        """The parsed document, not yet checked."""
         key = entry.file, entry.steps
         if key not in self._read:
             from .read.workflow import read_workflow
@@ -154,7 +161,7 @@ class Workspace:
         return self._read[key]
 
     def _check_alone(self, entry: Entry) -> "Document":
-        """The checks that need no more of a callee than its text."""
+        """Run the checks that need a callee's declarations, but not its inferred types."""
         document = self.read(entry)
         if (entry.file, entry.steps) not in self._checked_alone:
             from .checks import check
@@ -174,6 +181,7 @@ class Workspace:
         return self._check_alone(entry).workflow if entry else None
 
     def checked(self, entry: Entry) -> "Document":
+        """The document with all its diagnostics, in order and without repeats."""
         document = self._check_alone(entry)
         if (entry.file, entry.steps) not in self._checked:
             from .checks.irreversible import shared_files
@@ -196,6 +204,7 @@ class Workspace:
     def _callee(
         self, caller: Entry, document: "Document", call: Call
     ) -> Workflow | None:
+        """Resolve a call's `workflow`. None if it is unknown, broken or chosen at run time."""
         if call.workflow is None:
             return None
         origin = document.origins[call.id]
@@ -268,6 +277,7 @@ class Workspace:
 
 
 def invalid(diagnostics: list[Diagnostic]) -> Refused:
+    """The refusal to run a workflow that has errors."""
     errors = [each.to_json() for each in diagnostics if each.is_error]
     return Refused(
         "invalid-workflow",

@@ -40,7 +40,10 @@ class Job(NamedTuple):
 def plan(
     project: Project, documents: list[Document], vendor: bool
 ) -> tuple[dict[str, str], list[Job]]:
-    """The files that are ready, and the jobs that give the rest. Paths start at the output folder."""
+    """List the output files: those whose text is ready, and a job for each of the rest.
+
+    Paths start at the output folder.
+    """
     stems = {
         each.workflow.name: "/".join(module_parts(each.workflow.name))
         for each in documents
@@ -84,12 +87,13 @@ def plan(
 
 
 def finish(job: Job) -> str:
+    """Do a job, and return its file's text."""
     if job.path.endswith(".svg"):
         return svg.to_svg(job.draft)
     return with_header("\n" + with_methods_wrapped(job.draft), job.sources)
 
 
-def _become_worker() -> None:
+def _init_worker() -> None:
     def end_with_parent() -> None:
         if parent := parent_process():
             parent.join()
@@ -102,6 +106,7 @@ def _become_worker() -> None:
 
 
 def finish_all(jobs: list[Job], progress: Progress | None) -> Mapping[str, str]:
+    """Do the jobs, in several processes if there is enough work to pay for them."""
     done: dict[str, str] = {}
 
     def collect(texts: Iterator[str]) -> None:
@@ -114,7 +119,7 @@ def finish_all(jobs: list[Job], progress: Progress | None) -> Mapping[str, str]:
     if cores < 2 or sum(job.draft.count("\n") for job in jobs) < _LINES_WORTH_A_POOL:
         collect(map(finish, jobs))
     else:
-        with ProcessPoolExecutor(cores, initializer=_become_worker) as pool:
+        with ProcessPoolExecutor(cores, initializer=_init_worker) as pool:
             try:
                 collect(pool.map(finish, jobs))
             finally:

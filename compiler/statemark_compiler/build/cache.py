@@ -1,4 +1,4 @@
-"""What the last compile read and wrote, so that one with nothing to do loads no library."""
+"""Hashes of what the last compile read and wrote, so that an unchanged project is skipped."""
 
 import json
 import os
@@ -44,7 +44,7 @@ def outputs_hash(present: dict[str, str]) -> str:
 
 
 def compiler_hash() -> str:
-    """Changes when statemark is upgraded or, in a checkout, edited."""
+    """A hash that changes when statemark is upgraded or, in a checkout, edited."""
     stamps = [
         f"{name} {os.stat(os.path.join(parent, name)).st_mtime_ns}"
         for package in (Path(__file__).parents[1], Path(statemark.__file__).parent)

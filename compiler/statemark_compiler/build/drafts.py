@@ -1,4 +1,4 @@
-"""Writing the output folder's files: aside first, and then all into place."""
+"""Replace the output folder's files atomically, by way of temporary drafts."""
 
 import os
 import signal
@@ -13,8 +13,8 @@ from statemark.project.root import Project
 
 
 @contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
-    """No other compile has drafts in the folder meanwhile, where folders can be locked."""
+def _locked(folder: Path) -> Iterator[None]:
+    """Lock the folder against other compiles, where the system has such locks."""
     with ExitStack() as stack:
         with suppress(OSError, ImportError):
             import fcntl  # Windows has none
@@ -26,8 +26,8 @@ def _alone_in(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _undisturbed() -> Iterator[None]:
-    """A request to end waits until the folder is whole, where signals can be held back."""
+def _signals_held() -> Iterator[None]:
+    """Hold back SIGTERM and SIGHUP, where the system can, so that no write is left half done."""
     if not hasattr(signal, "pthread_sigmask"):
         yield
         return
@@ -40,7 +40,7 @@ def _undisturbed() -> Iterator[None]:
 
 def remove_abandoned(folder: Path) -> None:
     """Remove the drafts of a compile that was killed outright."""
-    with _alone_in(folder), suppress(OSError):
+    with _locked(folder), suppress(OSError):
         for draft in list(folder.rglob(DRAFTS)):
             draft.unlink()
 
@@ -48,12 +48,12 @@ def remove_abandoned(folder: Path) -> None:
 def write(project: Project, folder: Path, changes: dict[str, str | None]) -> None:
     with suppress(OSError):  # writing says why
         folder.mkdir(parents=True)
-    with _alone_in(folder), _undisturbed():
+    with _locked(folder), _signals_held():
         _write(project, folder, changes)
 
 
 def _write(project: Project, folder: Path, changes: dict[str, str | None]) -> None:
-    """A full disk changes nothing. None removes a file."""
+    """Write all the changes or, on a full disk, none. A text of None removes the file."""
     files: dict[Path, bytes] = {}
     try:
         for path, text in changes.items():
@@ -66,10 +66,10 @@ def _write(project: Project, folder: Path, changes: dict[str, str | None]) -> No
                 files[target] = text.encode(errors="replace")
         write_atomically(files)
         for target in files:
-            _forget_bytecode(target)
+            _remove_bytecode(target)
         for path in [path for path, text in changes.items() if text is None]:
             (folder / path).unlink()
-            _forget_bytecode(folder / path)
+            _remove_bytecode(folder / path)
             with suppress(OSError):
                 os.removedirs((folder / path).parent)
     except OSError as error:
@@ -78,8 +78,8 @@ def _write(project: Project, folder: Path, changes: dict[str, str | None]) -> No
         ) from None
 
 
-def _forget_bytecode(module: Path) -> None:
-    """Python trusts bytecode if the size and the second agree, and a quick edit can keep both."""
+def _remove_bytecode(module: Path) -> None:
+    """Remove a module's `.pyc`, which Python would trust after a quick edit of the same size."""
     cache = module.parent / "__pycache__"
     if module.suffix == ".py" and not cache.is_symlink():
         with suppress(OSError):

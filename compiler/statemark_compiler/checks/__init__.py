@@ -1,4 +1,9 @@
-"""Checking a document: its transitions, then its types, then the paths through it."""
+"""Check a document, and infer the types that it leaves out.
+
+`check` first tests that each transition has a target, and then types the values and
+expressions. If the graph is whole, one `Analysis` works out what holds on its paths, and the
+rules listed in `paths` read that. Each check reports through `Document.report`.
+"""
 
 from statemark.errors import listing
 
@@ -19,20 +24,20 @@ def check(document: Document, callee_of: Callees) -> None:
     constant_rules(document)
     values_in_scripts(document, types)
     text_conditions(document, callee_of)
-    if document.is_sound:
+    if document.has_graph:
         analysis = Analysis(document, types)
         renew_visits(analysis)
-        for rule in GRAPH_RULES + (() if document.has_gaps else VALUE_RULES):
+        for rule in GRAPH_RULES + (() if document.has_lost_values else VALUE_RULES):
             rule(analysis)
 
 
 def _allow_for_unknown_keys(document: Document) -> None:
-    """A key that was not read may be meant to set a value, or lead to a step, that it names."""
+    """Turn off the checks that an unknown key could mislead, if it names a value or a step."""
     workflow, words = document.workflow, document.unread_words
     origins = document.origins.values()
     read = (each.name for origin in origins for each in origin.mentions)
-    document.has_gaps |= not words.isdisjoint([*read, *workflow.outputs])
-    document.is_sound &= words.isdisjoint(workflow.steps)
+    document.has_lost_values |= not words.isdisjoint([*read, *workflow.outputs])
+    document.has_graph &= words.isdisjoint(workflow.steps)
 
 
 def _check_transitions(document: Document) -> None:
@@ -49,10 +54,10 @@ def _check_transitions(document: Document) -> None:
                 document.report(
                     "unknown-target", origin, where, message, f"Go to `{fork}`."
                 )
-                document.is_sound = False
+                document.has_graph = False
             if target in workflow.steps or target in document.unread:
                 continue
-            document.is_sound = False
+            document.has_graph = False
             if target in document.notes:
                 message = f"`{target}` is a note, not a step."
                 hint: str | None = "Give its section a config block with a `kind`."

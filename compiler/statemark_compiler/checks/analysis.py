@@ -1,4 +1,4 @@
-"""The one analysis of a sound workflow: its graph, and what holds on the paths through it."""
+"""A workflow's graph, its loops, and the data-flow facts that the path checks share."""
 
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -31,13 +31,13 @@ def gated_by(step: Step) -> set[str]:
     return {name for edge in edges for name in edge.checks}
 
 
-def entering(step: Step) -> tuple[str, ...]:
-    """The end of a path to the step."""
+def entry_path(step: Step) -> tuple[str, ...]:
+    """The last steps of any path to the step: a branch comes after its `parallel` step."""
     return (step.branch_of, step.id) if step.branch_of else (step.id,)
 
 
-def in_order(step: Step) -> Iterator[tuple[Expression, frozenset[str]]]:
-    """Each condition of a branch or gate, with what those before it show to be set."""
+def ordered_conditions(step: Step) -> Iterator[tuple[Expression, frozenset[str]]]:
+    """Each condition of a branch or gate, with the values that earlier ones show to be set."""
     known: frozenset[str] = frozenset()
     conditions = step.conditions() if isinstance(step, Branch) else []
     if isinstance(step, Gate):
@@ -50,14 +50,14 @@ def in_order(step: Step) -> Iterator[tuple[Expression, frozenset[str]]]:
 
 def required_by(step: Step) -> frozenset[str]:
     """The values that a gate's rules show to be set."""
-    rules = in_order(step) if isinstance(step, Gate) else ()
+    rules = ordered_conditions(step) if isinstance(step, Gate) else ()
     return frozenset(name for rule, _ in rules for name in rule.set_if_true)
 
 
 def _tested(step: Step) -> dict[tuple[str, str], frozenset[str]]:
     """By an edge's kind and label, the values that `is_set` shows to be set on it."""
     found = {("next", ""): required_by(step)}
-    for each, known in in_order(step) if isinstance(step, Branch) else ():
+    for each, known in ordered_conditions(step) if isinstance(step, Branch) else ():
         found.setdefault(("when", each.source), known | each.set_if_true)
         found["otherwise", ""] = known | each.set_if_false
     for condition in step.conditions() if isinstance(step, Parallel) else ():
@@ -67,6 +67,8 @@ def _tested(step: Step) -> dict[tuple[str, str], frozenset[str]]:
 
 
 class Analysis:
+    """Each fact is a `Flow` of bit sets, computed when a rule first asks for it."""
+
     def __init__(self, document: Document, types: dict[str, Type]) -> None:
         self.document, self.workflow, self.types = document, document.workflow, types
         self.steps = self.workflow.steps
@@ -89,7 +91,7 @@ class Analysis:
         return (step for step in self.steps.values() if step.id in self.parent)
 
     def ways_into(self, step: Step) -> list[tuple[Step, Edge]]:
-        """A branch is entered by the ways into its `parallel` step."""
+        """The edges into a step. For a branch, they are those into its `parallel` step."""
         return self.incoming[step.branch_of or step.id]
 
     def branches_of(self, step: Step) -> list[Step]:
@@ -97,7 +99,7 @@ class Analysis:
         return [self.steps[edge.target] for edge in edges]
 
     def checked_from_before(self, step: Step) -> list[Mention]:
-        """What the step's `verify` reads, and some answer that it checks does not set."""
+        """The reads of the step's `verify` that some checked answer does not set."""
         guarded = [edge for edge in step.exits() if edge.is_checked]
         return [
             each
@@ -106,10 +108,11 @@ class Analysis:
         ]
 
     def holds(self, flow: Flow, step: Step, name: str) -> bool:
+        """Whether the flow's fact is true of the value on entry to the step."""
         return bool(flow.facts[step.id] & self.bits.of([name]))
 
     def holds_at_undo(self, flow: Flow, step: Step, name: str) -> bool:
-        """Whether it holds after some success of the step, for a value that this did not set."""
+        """Whether the flow's fact is still true of the value when the step's undo reads it."""
         return self.holds(flow, step, name) and any(
             name not in edge.sets for edge in successes(self.workflow, step)
         )
@@ -171,7 +174,7 @@ class Analysis:
         return self.unchecked_without({})
 
     def unchecked_without(self, idle: Mapping[str, Collection[str]]) -> Flow:
-        """The same, if each of these steps is taken not to see these values."""
+        """Like `unchecked`, but each step in `idle` is taken not to check the values listed for it."""
 
         def carry(step: Step, edge: Edge, facts: int) -> int:
             seen = set(edge.checks).difference(idle.get(step.id, ()))
@@ -256,6 +259,8 @@ class Analysis:
 
 
 class Loop(NamedTuple):
+    """A strongly connected set of steps, possibly inside another."""
+
     members: set[str]
     heads: set[str]  # the members at which it is entered
     entrances: set[str]  # the steps outside it that lead there
@@ -287,7 +292,7 @@ def renew_visits(analysis: Analysis) -> None:
 
 
 def _nested_loops(analysis: Analysis, limited: set[str]) -> Iterator[Loop]:
-    """Those that hold a limited step, each before the loops inside it."""
+    """The loops that hold a step with `max_visits`, each before the loops inside it."""
     pending: list[tuple[set[str], Loop | None]] = [(set(analysis.parent), None)]
     while limited and pending:
         steps, outer = pending.pop()

@@ -13,11 +13,11 @@ from .typecheck import Callees
 
 
 def text_conditions(document: Document, callee_of: Callees) -> None:
-    """No text is a condition in an `if` or a `require`. What a script printed is none anywhere."""
-    printed = _printed(document.workflow, callee_of)
+    """Report any text as a condition in an `if` or a `require`, and a script's text as one anywhere."""
+    printed = _script_outputs(document.workflow, callee_of)
     for step in document.workflow.steps.values():
         origin = document.origins[step.id]
-        for expression in origin.expressions:
+        for expression in (each for each in origin.expressions if each.type):
             decides = not step.shows_text and _is_condition(step, expression)
             texts = (
                 each.code
@@ -39,12 +39,12 @@ def text_conditions(document: Document, callee_of: Callees) -> None:
 def _check_call(
     document: Document, call: Call, callee: Workflow, printed: set[str]
 ) -> None:
-    """By itself, the callee may take the truth of a text in a `when`."""
+    """Report a script's text that is passed to a callee which uses it as a `when` condition."""
     for name, given in call.values.items():
         declared = callee.inputs.get(name)
         if not (isinstance(given, Expression) and printed.intersection(given.reads)):
             continue
-        names = _derived(callee, {name})
+        names = _with_derived(callee, {name})
         testers = (
             step.id
             for step in callee.steps.values()
@@ -72,7 +72,7 @@ def _operands(step: Step, expression: Expr) -> list[Operand]:
     return outer + expression.inner_operands
 
 
-def _printed(workflow: Workflow, callee_of: Callees | None) -> set[str]:
+def _script_outputs(workflow: Workflow, callee_of: Callees | None) -> set[str]:
     """The values that come from the workflow's scripts, or from those of a callee."""
     names: set[str] = set()
     for step in workflow.steps.values():
@@ -80,12 +80,12 @@ def _printed(workflow: Workflow, callee_of: Callees | None) -> set[str]:
             names.update(step.declared())
         elif isinstance(step, Call) and step.save and callee_of:
             callee = callee_of(step)
-            given = _printed(callee, None) if callee else set()
+            given = _script_outputs(callee, None) if callee else set()
             names.update(name for name, of in step.save.items() if of in given)
-    return _derived(workflow, names)
+    return _with_derived(workflow, names)
 
 
-def _derived(workflow: Workflow, names: set[str]) -> set[str]:
+def _with_derived(workflow: Workflow, names: set[str]) -> set[str]:
     """These values, and those that are computed from them."""
     readers: dict[str, list[str]] = {}
     for step in workflow.steps.values():

@@ -1,4 +1,4 @@
-"""Checks of a gate or a `verify` that checks less than it seems to."""
+"""Find gates and `verify` scripts that check less than they seem to."""
 
 import ast
 import operator
@@ -35,6 +35,7 @@ def _rules(gate: Scripted) -> tuple[Rule, ...]:
 
 
 def constant_rules(document: Document) -> None:
+    """Report each rule whose result can't depend on its values."""
     for gate, origin in _gates(document):
         for rule in _rules(gate):
             require = rule.require
@@ -66,6 +67,7 @@ def _idle_values(gate: Scripted, origin: Origin) -> dict[str, tuple[Use, Where]]
 
 
 def idle_values(analysis: Analysis) -> None:
+    """Report each value that counts as checked, though the script never tests it."""
     document = analysis.document
     idle = {gate.id: _idle_values(gate, origin) for gate, origin in _gates(document)}
     if not any(idle.values()):
@@ -112,7 +114,7 @@ _UNKNOWN = object()
 
 
 def constant_part(source: str, reads_values: bool) -> tuple[str, str] | None:
-    """What is wrong with a rule, and a hint."""
+    """A message and a hint if some part of the rule is constant."""
     hint = "Compare a value with what it must be, or remove the rule."
     if not reads_values:
         return f"`{source}` reads no value, so its result is always the same.", hint
@@ -137,7 +139,7 @@ def constant_part(source: str, reads_values: bool) -> tuple[str, str] | None:
 
 
 def _is_harmless(part: ast.expr, rule: ast.expr) -> bool:
-    """Whether a part that holds, such as `len(xs) >= 0`, has only values that other parts read."""
+    """Whether an always-true part, such as `len(xs) >= 0`, reads only what other parts test."""
     if part is rule or isinstance(part, ast.BoolOp):
         return False
     own = {each for each in ast.walk(part) if isinstance(each, ast.Name)}
@@ -185,7 +187,7 @@ def _literal(node: ast.expr) -> Any:
 
 
 def _result(node: ast.expr) -> bool | None:
-    """The truth that it has for all values, or None."""
+    """True or False if the expression has that result for all values, and else None."""
     if (value := _literal(node)) is not _UNKNOWN:
         return bool(value)
     match node:
@@ -198,7 +200,7 @@ def _result(node: ast.expr) -> bool | None:
             decisive = isinstance(joiner, ast.Or)
             results = set(map(_result, values))
             if decisive in results or any(
-                _are_opposite(*pair) or _one_gives(decisive, *pair)
+                _are_opposite(*pair) or _some_test_gives(decisive, *pair)
                 for pair in combinations(values, 2)
             ):
                 return decisive
@@ -206,7 +208,7 @@ def _result(node: ast.expr) -> bool | None:
         case ast.Compare(left, [how], [right]) if type(how) in _COMPARE:
             if ast.dump(left) == ast.dump(right):
                 return _COMPARE[type(how)](0, 0)
-            return next((x for x in (True, False) if _one_gives(x, node)), None)
+            return next((x for x in (True, False) if _some_test_gives(x, node)), None)
         case ast.Call(
             ast.Name("all"), [ast.ListComp(item) | ast.GeneratorExp(item)]
         ) if _result(item):
@@ -215,7 +217,7 @@ def _result(node: ast.expr) -> bool | None:
 
 
 def _are_opposite(one: ast.expr, other: ast.expr) -> bool:
-    """As `x` and `not x`, or `a in b` and `a not in b`."""
+    """Whether one negates the other, as `a in b` and `a not in b` do."""
 
     def signed(node: ast.expr) -> tuple[str, bool]:
         match node:
@@ -230,8 +232,8 @@ def _are_opposite(one: ast.expr, other: ast.expr) -> bool:
     return first == second and sign != other_sign
 
 
-def _one_gives(result: bool, *tests: ast.expr) -> bool:
-    """Whether they compare one thing with literals, and one of them has this result whatever it is."""
+def _some_test_gives(result: bool, *tests: ast.expr) -> bool:
+    """Whether, for any value of the thing that they compare with literals, some test has this result."""
     subjects, bounds = set(), []
     for test in tests:
         match test:
@@ -240,7 +242,7 @@ def _one_gives(result: bool, *tests: ast.expr) -> bool:
                 bounds.append((_COMPARE[type(how)], _literal(right)))
             case _:
                 return False
-    samples = _around([limit for _, limit in bounds]) if len(subjects) == 1 else []
+    samples = _samples([limit for _, limit in bounds]) if len(subjects) == 1 else []
     if isinstance(left, ast.Call) and ast.unparse(left.func) in ("len", "abs"):
         samples = [x for x in samples if not isinstance(x, str) and x >= 0]
     return bool(samples) and all(
@@ -249,8 +251,8 @@ def _one_gives(result: bool, *tests: ast.expr) -> bool:
     )
 
 
-def _around(literals: list[Any]) -> list[Any]:
-    """The literals, and a value below, between and above them, if all are texts or all numbers."""
+def _samples(literals: list[Any]) -> list[Any]:
+    """Sample values: the literals, and one below, between and above them."""
     if all(isinstance(each, str) for each in literals):
         return ["", *literals, *(each + "\0" for each in literals)]
     if not all(type(each) in (int, float) and abs(each) < 1e12 for each in literals):

@@ -1,4 +1,7 @@
-"""The proof that a guard comes before each irreversible step, and has seen what it reads."""
+"""Prove that a guard comes before each irreversible step, and has seen what the step reads.
+
+A row is a chain of irreversible steps that share one guard.
+"""
 
 from collections.abc import Callable, Iterator
 from graphlib import CycleError, TopologicalSorter
@@ -11,12 +14,13 @@ from statemark.steps.call import Call
 from statemark.steps.parallel import Parallel
 
 from ..model import Document, Mention
-from .analysis import Analysis, entering
+from .analysis import Analysis, entry_path
 
 _GUARD = "a `gate`, an `ask_human` or a step with a `verify`"
 
 
 def irreversible_steps(analysis: Analysis) -> None:
+    """Report each irreversible step that can run without a guard, or on unchecked values."""
     workflow, cycles = analysis.workflow, dict(_cycles(analysis))
     for step in (each for each in analysis.reachable() if each.irreversible):
         open_ways = [
@@ -24,7 +28,7 @@ def irreversible_steps(analysis: Analysis) -> None:
             for source, edge in analysis.ways_into(step)
             if not (edge.is_checked or continues_row(workflow, source, edge))
         ]
-        if open_ways or entering(step)[0] == workflow.start:
+        if open_ways or entry_path(step)[0] == workflow.start:
             _report_open_way(analysis, step, open_ways[0] if open_ways else None)
         elif step.id in cycles:
             _report_cycle(analysis, step, cycles[step.id])
@@ -70,8 +74,8 @@ def _report_cycle(analysis: Analysis, step: Step, cycle: list[str]) -> None:
 def _report_open_way(
     analysis: Analysis, step: Step, way: tuple[Step, Edge] | None
 ) -> None:
-    """With no way given, the run starts there."""
-    document, path = analysis.document, entering(step)
+    """Report an unguarded edge into the step, or with no edge, that the run starts there."""
+    document, path = analysis.document, entry_path(step)
     origin, entered, how = document.origins[step.id], path[0], "at the start"
     place = f"its `parallel` step, `{entered}`," if step.branch_of else "it"
     hint = f"Put {_GUARD} right before {place} on every path."
@@ -127,7 +131,7 @@ def _check_values(analysis: Analysis, step: Step) -> None:
 
 
 def _check_defaults(analysis: Analysis, step: Step) -> None:
-    """A guard that saw one default has not seen another. An empty one only stands for none."""
+    """Report a default that differs from the one that the guard saw. An empty one means none."""
     origins = analysis.document.origins
     for hole, (name, _, where) in origins[step.id].defaults:
         is_used = hole.default not in ("", []) and analysis.holds(
@@ -170,11 +174,13 @@ CalleeOf = Callable[[Step], Workflow | None]
 
 
 def files_acted_on(workflow: Workflow, step: Step) -> list[str]:
+    """The `path` values that an irreversible step reads."""
     reads = workflow.acted_on(step) if step.irreversible else ()
     return [name for name in reads if name in workflow.guarded_paths]
 
 
 def shared_files(document: Document, callee_of: CalleeOf) -> None:
+    """Report a branch or parallel item that can reach an irreversible step which reads a `path`."""
     workflow = document.workflow
     for step in workflow.steps.values():
         has_items = isinstance(step, Call) and step.for_each and step.parallel
@@ -210,7 +216,10 @@ def shared_files(document: Document, callee_of: CalleeOf) -> None:
 def _actions(
     first: Workflow | None, callee_of: CalleeOf
 ) -> Iterator[tuple[str, str, str]]:
-    """Nearest first: the workflow in words, its irreversible step and the path's name."""
+    """The irreversible steps with a `path` in a callee and its callees, nearest first.
+
+    Each is the workflow in words, the step's id and the value's name.
+    """
     pending = [first] if first else []
     seen = {each.name for each in pending}
     for workflow in pending:

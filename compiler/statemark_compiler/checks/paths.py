@@ -1,4 +1,4 @@
-"""Reads of a value that some path leaves unset."""
+"""The rules about paths through a workflow. Each reads the `Analysis`; all are listed at the end."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -12,7 +12,14 @@ from statemark.steps.parallel import Parallel
 from statemark.steps.run_script import RunScript
 
 from ..model import Mention, Origin
-from .analysis import Analysis, entering, gated_by, in_order, is_gate, required_by
+from .analysis import (
+    Analysis,
+    entry_path,
+    gated_by,
+    is_gate,
+    ordered_conditions,
+    required_by,
+)
 from .gates import idle_values
 from .irreversible import irreversible_steps
 
@@ -20,6 +27,7 @@ _IN_TEXT = ("text", "fetch")
 
 
 def unset_values(analysis: Analysis) -> None:
+    """Report each read of a value that some path leaves unset."""
     for step in analysis.reachable():
         origin = analysis.document.origins[step.id]
         reads = [*origin.mentions, *analysis.checked_from_before(step)]
@@ -36,7 +44,7 @@ def unset_values(analysis: Analysis) -> None:
                 noun = f"`{name}`" if is_read else f"the output `{name}`"
                 message = f"{paths} path to `{step.id}` leaves {noun} unset."
                 _report(analysis, step, origin, mention, message)
-                _let_start_without(analysis, step, mention)
+                _allow_unset(analysis, step, mention)
         if step.undo:
             _check_undo(analysis, step, analysis.steps[step.undo])
     _check_brief(analysis)
@@ -48,7 +56,7 @@ def _check_undo(analysis: Analysis, step: Step, undo: Step) -> None:
         name = mention.name
         if not analysis.holds_at_undo(analysis.unset, step, name):
             continue
-        _let_start_without(analysis, undo, mention)
+        _allow_unset(analysis, undo, mention)
         # What the step itself can't do without is reported there.
         own = analysis.document.origins[step.id]
         needed = _unguarded(analysis, own, own.mentions, step)
@@ -75,11 +83,14 @@ def _unguarded(
     reads: Iterable[Mention],
     step: Step | None = None,
 ) -> Iterator[Mention]:
-    """The reads with no default and no `is_set` before them. A name that nothing sets is a slip, even with a default."""
+    """The reads with no default and no `is_set` before them.
+
+    A default does not excuse a name that nothing sets, which is likely misspelt.
+    """
     # Counted, since a macro makes several mentions in one place.
     guarded = Counter(origin.guarded)
     guarded.update(each for _, each in origin.defaults if each.name in analysis.types)
-    for condition, known in in_order(step) if step else ():
+    for condition, known in ordered_conditions(step) if step else ():
         guarded.update(Mention(name, "expression", condition.key) for name in known)
     required = required_by(step) if step else frozenset()
     for each in Counter(reads) - guarded:
@@ -102,8 +113,8 @@ def _is_never_set(analysis: Analysis, step: Step, name: str) -> bool:
     return not analysis.holds(analysis.ever_set, step, name)
 
 
-def _let_start_without(analysis: Analysis, step: Step, mention: Mention) -> None:
-    """If the workflow compiles all the same, its author has allowed this hole in a script."""
+def _allow_unset(analysis: Analysis, step: Step, mention: Mention) -> None:
+    """Let the script run with this value unset, for an author who has allowed `unset-value`."""
     is_in_script = mention.use not in (*_IN_TEXT, "expression")
     if is_in_script and analysis.workflow.strict_values:
         step.may_lack = tuple(sorted({*step.may_lack, mention.name}))
@@ -115,7 +126,7 @@ def _report(
     name, use, where = mention
     code = "unset-in-expression" if use == "expression" else "unset-value"
     if name in analysis.types:
-        hint = f"{_cause(analysis, step, name)} {_way_out(mention)}".strip()
+        hint = f"{_cause(analysis, step, name)} {_unset_hint(mention)}".strip()
     else:
         hint = _near_name(analysis, name)
     path = analysis.path_to(step.id, analysis.unset, name)
@@ -138,7 +149,7 @@ def _cause(analysis: Analysis, step: Step, name: str) -> str:
     return ""
 
 
-def _way_out(mention: Mention) -> str:
+def _unset_hint(mention: Mention) -> str:
     name, use, where = mention
     key = where[0] if where else None
     if key is None:
@@ -187,6 +198,7 @@ def loops_with_no_exit(analysis: Analysis) -> None:
 
 
 def stale_outputs(analysis: Analysis) -> None:
+    """Warn of a repair step that shows another script's output, and not that of the one that failed."""
     scripts = [step for step in analysis.steps.values() if isinstance(step, RunScript)]
     saved_by = {name: step.id for step in scripts for name in step.saved}
     for step in analysis.reachable():
@@ -214,13 +226,14 @@ def stale_outputs(analysis: Analysis) -> None:
                 if script.saved
                 else f"Give `{script.id}` a `save_stdout_to`, and show that."
             )
-            path = (*analysis.path_to(script.id), *entering(step))
+            path = (*analysis.path_to(script.id), *entry_path(step))
             analysis.document.report(
                 "stale-output", origin, shown[name], message, hint, path
             )
 
 
 def late_detection(analysis: Analysis) -> None:
+    """Warn of a step that builds on an agent's answer before any gate has read it."""
     # A `verify` that reads no value, such as a test run, is no sign that values are gated.
     gates = filter(is_gate, analysis.steps.values())
     if not any(gated_by(step) or not step.waits_for for step in gates):

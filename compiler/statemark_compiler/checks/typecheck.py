@@ -1,4 +1,4 @@
-"""Gives each value one type, and holds expressions, calls and directives to those types."""
+"""Give each value one type, and check expressions, calls and directives against those types."""
 
 import json
 import re
@@ -43,7 +43,7 @@ class Derived(NamedTuple):
 
 
 class TypeCheck:
-    """`callee_of` gives None for a callee that is unknown until a run, or broken."""
+    """Checks one document. `callee_of` gives None for a callee that is broken or chosen at run time."""
 
     def __init__(self, document: Document, callee_of: Callees) -> None:
         self.document, self.workflow = document, document.workflow
@@ -53,7 +53,7 @@ class TypeCheck:
         self.hidden: set[str] = set()  # a mistake, already reported, hides their types
 
     def run(self) -> dict[str, Type]:
-        """Gives the type of each value that something sets."""
+        """Check everything, and return the type of each value that something sets."""
         self._declarations()
         steps = self.workflow.steps.values()
         self._derive([each for step in steps for each in self._derived(step)])
@@ -80,7 +80,7 @@ class TypeCheck:
             self.document.report("type-mismatch", origin, key, message, hint)
 
     def _is_hidden(self, name: str) -> bool:
-        is_suspect = name in self.hidden or self.document.has_gaps
+        is_suspect = name in self.hidden or self.document.has_lost_values
         return is_suspect and self.types[name] is JSON
 
     def _declared(self) -> Iterator[tuple[Origin, KeyPath, str, Type]]:
@@ -144,6 +144,7 @@ class TypeCheck:
                     yield computed(step.save_failed_to, ("save_failed_to",), source)
 
     def _derive(self, derived: list[Derived]) -> None:
+        """Infer the undeclared types, widening each until none changes."""
         declared = set(self.types)
         readers: dict[str, list[Derived]] = {}
         for each in derived:
@@ -183,7 +184,7 @@ class TypeCheck:
                 step.outputs = {**step.outputs, step.save_error_to: STR}
 
     def _type_of(self, computed: Computed) -> Type | None:
-        """None while that is not known."""
+        """The type of a constant or an expression, or None while that is unknown."""
         if isinstance(computed, Constant):
             return type_of_data(computed.value)
         assert isinstance(computed, Expression)
@@ -217,7 +218,11 @@ class TypeCheck:
         document = self.document
         for name, use, where in (*origin.mentions, *origin.verified):
             of = self.types.get(name)
-            if of is None and use in ("expression", "is-set") and not document.has_gaps:
+            if (
+                of is None
+                and use in ("expression", "is-set")
+                and not document.has_lost_values
+            ):
                 known = {*self.types, "True", "False"}
                 advice = (
                     f'To call a workflow by its name, write workflow = "{name}".'
@@ -252,7 +257,7 @@ class TypeCheck:
                 )
 
     def _check_default(self, hole: Var, mention: Mention, origin: Origin) -> None:
-        """Any text will do where the value is shown as text. Other defaults are of its type."""
+        """Check a `var`'s default against its type. Any text will do where the value is shown as text."""
         of = self.types.get(hole.name)
         if of is None or self._is_hidden(hole.name):
             return
@@ -297,7 +302,7 @@ class TypeCheck:
                     f"The workflow has no output `{name}`.",
                     hint,
                 )
-                self.document.has_gaps = True
+                self.document.has_lost_values = True
             elif problem := mismatch(computed, outputs[name], name):
                 self._mismatch(origin, ("with", name), problem)
 
@@ -330,7 +335,7 @@ class TypeCheck:
             if (
                 declared.of
                 and (declared.of not in self.types or declared.of == name)
-                and not self.document.has_gaps
+                and not self.document.has_lost_values
             ):
                 hint = self.document.suggest(
                     declared.of, self.types, "Name the value that it was made from."
@@ -340,7 +345,7 @@ class TypeCheck:
 
 
 def _parsed(default: object) -> object:
-    """`default="0"` is as good as `default=0` for a number."""
+    """Parse a quoted default, so that `default="0"` is as good as `default=0`."""
     try:
         return json.loads(default) if isinstance(default, str) else default
     except ValueError:
@@ -348,6 +353,7 @@ def _parsed(default: object) -> object:
 
 
 def values_in_scripts(document: Document, types: Mapping[str, Type]) -> None:
+    """Report values that a script would run as code, or mistakes for shell variables."""
     texts = {name for name, of in types.items() if not _is_plain(of)}
     for name, origin in document.origins.items():
         if source := origin.script:
@@ -361,7 +367,7 @@ def values_in_scripts(document: Document, types: Mapping[str, Type]) -> None:
 
 
 def _is_plain(of: Type) -> bool:
-    """Whether every value of the type means itself, however often it is read."""
+    """Whether no value of the type can hold a character that is special to a shell."""
     if of.values:
         return all(re.fullmatch(r"[\w./-]+", each) for each in of.values)
     if of.kind == "list" and of.items:

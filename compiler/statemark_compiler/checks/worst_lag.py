@@ -1,4 +1,4 @@
-"""How late a wrong answer could be noticed, worked out before anything has run."""
+"""Compute the most steps that can pass between an agent's answer and the gate that checks it."""
 
 from collections.abc import Callable, Mapping
 from graphlib import CycleError, TopologicalSorter
@@ -70,6 +70,7 @@ def _lengths(program: Mapping[str, Workflow]) -> dict[str, float]:
 def _worst(
     workflow: Workflow, setter: Step, name: str, lengths: Mapping[str, float]
 ) -> tuple[float, bool]:
+    """The most steps from the setter to a check of the value, and whether the run can end first."""
     steps = workflow.steps
 
     def is_checked(step: Step, edge: Edge) -> bool:

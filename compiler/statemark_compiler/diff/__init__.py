@@ -1,1 +1,5 @@
-"""Comparing the machines of two revisions."""
+"""Compare the workflows of two revisions.
+
+`revision` reads the old files from git. `compare` pairs the workflows, lists their `changes`, and
+attaches the risks that the runtime's `migration.risk` finds. `comment` formats the result.
+"""

@@ -64,7 +64,7 @@ class Comparison:
 def workflow_changes(
     old: Workflow, new: Workflow, renames: Mapping[str, str]
 ) -> list[Change]:
-    """In `old`, renamed steps have their new names already."""
+    """List the changes. In `old`, renamed steps have their new names already."""
     changes = list(_head_changes(old, new))
     changes += [
         Change("step-renamed", f"was `{was}`", step) for was, step in renames.items()
@@ -91,7 +91,7 @@ def workflow_changes(
 
 
 def own_steps(workflow: Workflow) -> dict[str, Step]:
-    """To a reader, an undo is a part of its step."""
+    """The steps without the undos, which a reader takes as parts of their steps."""
     return {name: step for name, step in workflow.steps.items() if not step.undoes}
 
 
@@ -272,7 +272,7 @@ def _shown(value: Any) -> str:
 
 
 def occasion(edge: Edge) -> str:
-    """When a transition is taken."""
+    """Words for when a transition is taken."""
     words = {
         "code": f"on exit {edge.label}",
         "when": f"if `{edge.label}`",

@@ -13,7 +13,7 @@ _LONGEST_LINE = 400
 
 
 def sentence(change: Change) -> str:
-    """Names and code stand between backticks."""
+    """Describe a change in one line, with names and code between backticks."""
     subject = " → ".join(f"`{each}`" for each in (change.step, change.target) if each)
     what = " ".join(
         filter(None, (change.change.replace("-", " ") + ":" * bool(subject), subject))
@@ -45,7 +45,7 @@ def as_text(comparisons: list[Comparison], revision: str) -> str:
 
 
 def _inline(text: str) -> str:
-    """Backticks make code spans; everything else is only text."""
+    """Escape a line for Markdown, keeping only its code spans."""
     text = text if len(text) <= _LONGEST_LINE else text[:_LONGEST_LINE] + "…"
     parts = re.split(r"`([^`]+)`", text)
     return "".join(
@@ -62,7 +62,7 @@ def _plain(text: str) -> str:
 
 
 def as_markdown(comparisons: list[Comparison], revision: str) -> str:
-    """Risks get room first, then the other changes, then the diagrams."""
+    """Write a comment that fits GitHub's limit. Risks get room first, then other changes, then diagrams."""
     head = f"{MARK}\n## Workflow changes\n\n{markdown_text(summary(comparisons, revision))}\n"
     titles = [f"\n### {markdown_text(each.name)}\n\n" for each in comparisons]
     wanted: list[tuple[int, int, str]] = []

@@ -1,25 +1,17 @@
-"""Two versions of a project: their changes, with the risks marked."""
+"""Compare two versions of a project, and attach each risk to the changes that cause it."""
 
-import ast
-import fnmatch
-import posixpath
-import re
-import shlex
-from collections.abc import Iterator, Mapping
-from functools import cache
-from typing import NamedTuple
+from collections.abc import Mapping
 
 from statemark.migration.risk import Feeding, Risk, risks_in, substance, unpassed
-from statemark.migration.risk.dependencies import Goal, Version
 from statemark.migration.risk.edits import renamed_branch_risks
 from statemark.migration.risk.renames import find_renames, renamed
 from statemark.model.flow import Bits
-from statemark.model.text import Absolute, Script
 from statemark.model.workflow import Workflow
 
 from ..model import reachable
 from .changes import Change, Comparison, own_steps, workflow_changes
 from .revision import RevisionFiles
+from .script_files import NamedFiles
 
 
 def compare(
@@ -59,6 +51,7 @@ def compare(
 def _pair(
     before: Mapping[str, Workflow], after: Mapping[str, Workflow]
 ) -> list[Comparison]:
+    """Match old and new workflows by name, or by content if one was renamed."""
     gone = {
         repr(substance(each)): name
         for name, each in before.items()
@@ -90,6 +83,7 @@ def _compare(name: str, old: Workflow | None, new: Workflow | None) -> Compariso
 def mark_risks(
     old: Workflow, new: Workflow, changes: list[Change], risks: list[Risk]
 ) -> None:
+    """Add each risk's reason to the changes that cause it."""
     by_step: dict[str, list[Change]] = {}
     for change in changes:
         if change.change != "step-renamed":
@@ -99,20 +93,20 @@ def mark_risks(
         if risk.bypassed:
             bypasses.setdefault(risk.bypassed, []).append(risk)
         elif not risk.causes:
-            _blame(_weightiest(by_step.get(risk.step, [])), risk, changes)
+            _blame(_most_significant(by_step.get(risk.step, [])), risk, changes)
     _mark_bypasses(old, new, changes, bypasses)
 
     for risk in (each for each in risks if each.causes):
         own = by_step.get(risk.step, [])
         causes = [each for each in own if each.part in risk.causes]
-        causes = causes or _weightiest(own if risk.step else [])
+        causes = causes or _most_significant(own if risk.step else [])
         # One reason is enough for a change.
         unmarked = [each for each in causes if not each.risks]
         if unmarked or not causes:
             _blame(unmarked, risk, changes)
 
 
-def _weightiest(changes: list[Change]) -> list[Change]:
+def _most_significant(changes: list[Change]) -> list[Change]:
     return (
         [each for each in changes if each.change in ("step-added", "step-removed")]
         or [each for each in changes if each.change != "wording-changed"]
@@ -123,6 +117,7 @@ def _weightiest(changes: list[Change]) -> list[Change]:
 def _mark_bypasses(
     old: Workflow, new: Workflow, changes: list[Change], bypasses: dict[str, list[Risk]]
 ) -> None:
+    """Mark the changes that open a way round a guard."""
     bits = Bits()
     flow = unpassed(new, bits, list(bypasses))
     # A way round a guard may lead through steps that are new.
@@ -166,222 +161,3 @@ def _blame(causes: list[Change], risk: Risk, changes: list[Change]) -> None:
         changes += causes
     for change in causes:
         change.risks.append(risk.reason)
-
-
-_DOCUMENT = re.compile(
-    r"(?i:.*\.(md|markdown|rst|adoc))"
-    r"|(README|CHANGELOG|CHANGES|HISTORY|NEWS|LICEN[CS]E|AUTHORS)(\.txt)?"
-)
-_SHELL_SUFFIXES = (".sh", ".bash", ".zsh", ".mk")
-_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
-
-
-class FileChange(NamedTuple):
-    path: str
-    is_removed: bool
-    reason: str
-
-
-class NamedFiles:
-    """Names are followed in the old revision: a script that names a new file has changed."""
-
-    def __init__(self, files: RevisionFiles) -> None:
-        self.files = files
-        self._named_by = cache(self._read_names)
-        self._has_changed = cache(files.has_changed)
-
-    def changes(self, version: Version) -> Iterator[FileChange]:
-        seen: set[str] = set()
-        for user, paths, goal in _commands(version):
-            pending = [(path, "") for path in self._existing(paths)]
-            for path, through in pending:
-                if path in seen:
-                    continue
-                seen.add(path)
-                pending += [(each, through or path) for each in self._named_by(path)]
-                if self._has_changed(path):
-                    words = goal.seen_from(version.name)
-                    reason = f"{words} uses it" if user in words else f"{user} uses it"
-                    reason += f" through `{through}`" * bool(through)
-                    reason += f", and feeds {words}" * (user not in words)
-                    is_removed = not (self.files.root / path).is_file()
-                    yield FileChange(path, is_removed, reason)
-
-    def _existing(self, paths: list[str]) -> list[str]:
-        return [
-            path
-            for pattern in paths
-            for path in self._matches(pattern)
-            if self.files.exists(path)
-            and not _DOCUMENT.fullmatch(posixpath.basename(path))
-        ]
-
-    def _matches(self, pattern: str) -> list[str]:
-        """A glob counts if it names a folder: `*.py` alone would take in the project."""
-        folder, name = posixpath.split(pattern)
-        if "*" not in name or not folder:
-            return [pattern]
-        inside = (
-            each for each in self.files.blobs if posixpath.dirname(each) == folder
-        )
-        return fnmatch.filter(inside, pattern)
-
-    def _read_names(self, path: str) -> list[str]:
-        """What a script file names in its turn. A file of data names nothing."""
-        text = self.files.read(path).decode("utf-8-sig", errors="replace")
-        folder, name = posixpath.split(path)
-        first_line = text.partition("\n")[0] if text.startswith("#!") else ""
-        is_python = name.endswith(".py") or "python" in first_line
-        is_shell = name.endswith(_SHELL_SUFFIXES) or name in _MAKEFILES
-        if not (is_python or is_shell or first_line):
-            return []
-        return self._existing(mentions(text, is_python, folder))
-
-
-def _commands(version: Version) -> Iterator[tuple[str, list[str], Goal]]:
-    """Each script and fetch command that matters: whose it is, what it names, what it feeds."""
-    workflow, found = version.workflow, version.feeders
-    tables = [(workflow.inputs, found.values), (workflow.outputs, found.outputs)]
-    for step in workflow.steps.values():
-        if step.id in found.working:
-            tables.append((step.outputs, found.values))
-            if script := getattr(step, "script", None):
-                yield f"`{step.id}`", _named_in(script), found.working[step.id]
-        if step.undoes and (script := getattr(step, "script", None)):
-            words = f"the undo of `{step.undoes}`"
-            yield words, _named_in(script), Goal(version.name, words)
-    for table, feeding in tables:
-        for name in (each for each in table if each in feeding):
-            for inner in table[name].walk():
-                if inner.fetch:
-                    paths = mentions(shlex.join(inner.fetch), is_python=False)
-                    yield f"the `fetch` of `{name}`", paths, feeding[name]
-
-
-def _named_in(script: Script) -> list[str]:
-    def spelt(piece: object) -> str:
-        if not isinstance(piece, Absolute):
-            return piece if isinstance(piece, str) else "_"
-        return repr(piece.path) if piece.form in ("word", "value") else piece.path
-
-    text = "".join(map(spelt, script))
-    interpreter = text.partition("\n")[0] if text[:2] == "#!" else script.interpreter
-    return mentions(text, is_python="python" in interpreter)
-
-
-_WORD = r"""(?:"[^"\n]*"|'[^'\n]*'|[^\s;&|()<>"'])+"""
-# Quoted text is matched first, so that a `#` or `>` inside it is passed over.
-_NOT_READ = re.compile(
-    rf"""(?P<quoted>"[^"\n]*"|'[^'\n]*')
-    | (?<!\S)\#.*
-    | >[>|]?[ \t]*{_WORD}
-    | (?:^|(?<=[;&|({{]))[ \t]*(?:echo|printf|tee|touch|rm|git[ ]add)
-      (?:[ \t]+(?:"[^"`(\n]*"|'[^'\n]*'|[^\s;&|()<>"'`])+)*
-      (?=[ \t]*(?:$|[;&)>\#]|\|\|))""",
-    re.VERBOSE | re.MULTILINE,
-)
-_QUOTED = re.compile(r""""([^"\n]+)"|'([^'\n]+)'""")
-_PATH = re.compile(r"(?:[\w$@./+*-]|\\ )+")
-_ROOT = re.compile(r"^(?:@|\$\w+|\$\{\w+\})?/")
-_FOLDER = re.compile(rf"(?:(?:\b(?:cd|pushd)|\s-C)[ \t]+|\b\w+=)({_WORD})")
-_MODULE = re.compile(r"\s-m\s*([\w.]+)")
-_INLINE_IMPORT = re.compile(r"\bfrom +[\w.]+ +import +[\w, ]+|\bimport +[\w., ]+")
-_MAKE = re.compile(r"(?<![\w./-])make(?![\w./-])")
-_WRITERS = ("write_text", "write_bytes", "touch", "unlink", "print")
-
-
-def mentions(text: str, is_python: bool, folder: str = "") -> list[str]:
-    """Paths from the project's root, most of which will not exist. `folder` holds the script."""
-    tree = _parse(text) if is_python else None
-    folders = ["", folder]
-    if tree:
-        names = list(_in_python(tree, folder))
-    else:
-        text = _NOT_READ.sub(lambda found: found["quoted"] or " ", text)
-        names = list(_in_commands(text, folder))
-        folders += [_ROOT.sub("", each.strip("\"'")) for each in _FOLDER.findall(text)]
-    paths = (
-        posixpath.normpath(posixpath.join(base, _ROOT.sub("", name)))
-        for name in dict.fromkeys(names)
-        for base in dict.fromkeys(folders)
-    )
-    return list(dict.fromkeys(paths))
-
-
-def _parse(text: str) -> ast.Module | None:
-    try:
-        return ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError):
-        return None
-
-
-def _in_commands(text: str, folder: str) -> Iterator[str]:
-    yield from (double or single for double, single in _QUOTED.findall(text))
-    yield from (word.replace("\\ ", " ") for word in _PATH.findall(text))
-    for module in _MODULE.findall(text):
-        yield from _module_files(f"{module}.__main__")
-    for statement in _INLINE_IMPORT.findall(text):
-        if tree := _parse(statement):
-            yield from _in_python(tree, folder)
-    if _MAKE.search(text):
-        yield from _MAKEFILES
-
-
-def _in_python(tree: ast.Module, folder: str) -> Iterator[str]:
-    pending: list[ast.AST] = [tree]
-    for node in pending:
-        match node:
-            case ast.Import(names):
-                for alias in names:
-                    yield from _module_files(alias.name)
-            case ast.ImportFrom(module, names, level):
-                base = posixpath.join(folder, *[".."] * (level - 1)) if level else None
-                for alias in names:
-                    dotted = ".".join(filter(None, (module, alias.name)))
-                    yield from _module_files(dotted, base)
-            case ast.Expr(ast.Constant()):
-                pass  # a docstring
-            case ast.Call() if _only_writes(node):
-                # What is written may have been read on the spot.
-                pending += [each for each in node.args if isinstance(each, ast.Call)]
-            case ast.Constant(str(text)):
-                yield text
-                yield from _PATH.findall(text)
-            case _:
-                if len(parts := _path_parts(node)) > 1:
-                    yield posixpath.join(*parts)
-                pending += ast.iter_child_nodes(node)
-
-
-def _path_parts(node: ast.AST) -> list[str]:
-    """The fixed parts of `Path("a") / "b"` or of `os.path.join("a", "b")`."""
-    parts, pending = [], [node]
-    while pending:
-        match pending.pop():
-            case ast.Constant(str(text)):
-                parts.append(text)
-            case ast.BinOp(left, ast.Div(), right):
-                pending += [right, left]
-            case ast.Call(_, arguments):
-                pending += reversed(arguments)
-    return parts
-
-
-def _only_writes(call: ast.Call) -> bool:
-    name = getattr(call.func, "attr", None) or getattr(call.func, "id", None)
-    if name != "open":
-        return name in _WRITERS
-    given = [*call.args, *(each.value for each in call.keywords if each.arg == "mode")]
-    return any(
-        isinstance(each, ast.Constant) and re.fullmatch("[wax][bt]?", str(each.value))
-        for each in given
-    )
-
-
-def _module_files(dotted: str, base: str | None = None) -> Iterator[str]:
-    """The files of the module and of the packages above it."""
-    parts = dotted.split(".")
-    for root in ("", "src") if base is None else (base,):
-        for size in range(1, len(parts) + 1):
-            path = posixpath.join(root, *parts[:size])
-            yield from (f"{path}.py", f"{path}/__init__.py")

@@ -12,7 +12,7 @@ from statemark.errors import Refused
 from statemark.project.files import MAX_FILE_SIZE, Unreadable, read_bytes
 from statemark.project.root import SETTINGS_FILES, Project, read_settings
 
-from ..discovery import is_passed_over
+from ..discovery import is_ignored
 
 _LINK = "120000"
 _MOST_LINKS = 20
@@ -67,6 +67,8 @@ def _tree_of(root: Path, revision: str) -> str:
 
 
 class RevisionFiles:
+    """The `Files` of a git revision."""
+
     def __init__(self, root: Path, revision: str) -> None:
         self.root = root
         self.blobs: dict[str, tuple[str, str, int]] = {}  # mode, hash and size
@@ -121,7 +123,7 @@ class RevisionFiles:
             for name, (mode, *_) in self.blobs.items():
                 rest = name.removeprefix(prefix)
                 if name.startswith(prefix) and not any(
-                    map(is_passed_over, rest.split("/"))
+                    map(is_ignored, rest.split("/"))
                 ):
                     path = posixpath.normpath(f"{here}/{rest}")
                     pending += [path] * (mode == _LINK)
@@ -139,7 +141,7 @@ class RevisionFiles:
         return self._real(name) in self.blobs
 
     def has_changed(self, name: str) -> bool:
-        """Whether a file of the revision is another on the disk, line ends aside."""
+        """Whether the file on disk differs from the revision's, line ends aside."""
         try:
             now = read_bytes(self.root, name)
         except (OSError, Unreadable):
@@ -150,7 +152,7 @@ class RevisionFiles:
         return now.replace(b"\r\n", b"\n") != self.read(name).replace(b"\r\n", b"\n")
 
     def project(self) -> Project:
-        """The settings of that time."""
+        """The project with the settings that it had at the revision."""
         with tempfile.TemporaryDirectory() as folder:
             for name in filter(self.exists, SETTINGS_FILES):
                 Path(folder, name).write_bytes(self.read(name))

@@ -1,4 +1,4 @@
-"""The page that shows every diagram."""
+"""The output folder's README, which shows every diagram."""
 
 import re
 from collections.abc import Iterable
@@ -49,11 +49,11 @@ def index_page(listings: Iterable[Listing]) -> str:
 
 
 def stamped(page: str) -> str:
-    """With its hash. Where there are no modules, nothing else tells a stale page from an edited one."""
+    """Append the page's hash, which tells a stale page from an edited one where there are no modules."""
     return f"{page}{_STAMP}{digest(page)} -->\n"
 
 
 def is_intact(text: str) -> bool | None:
-    """None for a page with no stamp."""
+    """Whether the page matches its hash. None if it has no hash."""
     page, stamp, _ = text.rpartition(_STAMP)
     return text == stamped(page) if stamp else None

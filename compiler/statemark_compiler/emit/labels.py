@@ -1,4 +1,4 @@
-"""Waits and deadlines in words, for diagrams, modules and `show` alike."""
+"""The words for durations, deadlines and choices, shared by diagrams, modules and `show`."""
 
 import re
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from ..read.markdown import inline_tokens
 
 
 def in_words(seconds: float) -> str:
-    """Such as "1 hour 30 minutes"."""
+    """Spell out a duration, such as "1 hour 30 minutes"."""
     sizes: dict[str, float] = {}
     for unit, size in LONG_UNITS.items():
         sizes[unit], seconds = divmod(seconds, size)
@@ -27,7 +27,7 @@ def in_words(seconds: float) -> str:
 
 
 def waiting(step: Wait) -> str:
-    """What follows "waits"."""
+    """Describe a `wait` step, in words that follow "waits"."""
     if step.duration is not None:
         return in_words(step.duration)
     every, most = in_words(step.every), in_words(step.deadline or 0)
@@ -43,7 +43,7 @@ def calls(step: Call) -> str:
 
 
 def too_late(step: Step) -> str:
-    """When the step's deadline has passed."""
+    """Describe a missed deadline, such as "no answer in 1 hour"."""
     what = "no answer" if step.waits_for else "no success"
     return f"{what} in {in_words(step.deadline or 0)}"
 
@@ -64,14 +64,14 @@ _known: WeakKeyDictionary[Step, dict[str, list[str]]] = WeakKeyDictionary()
 
 
 def words_of(step: Step) -> dict[str, list[str]]:
-    """Remembered, as the diagram and the module both ask, and reading Markdown is slow."""
+    """The step's `choice_words`, cached because parsing Markdown is slow."""
     if step not in _known:
         _known[step] = choice_words(step.text)
     return _known[step]
 
 
 def choice_words(text: Text) -> dict[str, list[str]]:
-    """By target. A choice has none where it is unclear which words are its own."""
+    """The author's words for each choice, by target. They are left out where it is unclear whose they are."""
     targets = [piece.target for piece in text if isinstance(piece, Goto)]
     found: dict[str, list[str]] = {}
     for inline in inline_tokens(_marked(text)) if targets else ():
@@ -102,7 +102,7 @@ def _marked(text: Text) -> str:
 
 
 def _as_read(inline: Token) -> str:
-    """Without emphasis, backticks and the addresses of links."""
+    """A paragraph's text without emphasis, backticks and the addresses of links."""
     return "".join(
         "\n" if child.type.endswith("break") else child.content
         for child in inline.children or ()

@@ -1,4 +1,7 @@
-"""Laying out generated Python. Black would take ten times as long, so it gets only long expressions."""
+"""Format generated Python: calls, blocks, and strings that read as the author typed them.
+
+Black would take ten times as long, so it gets only the long expressions.
+"""
 
 import re
 from collections.abc import Callable
@@ -49,13 +52,13 @@ def indented(code: str) -> str:
 
 
 def block(brackets: str, items: list[str]) -> str:
-    """One item to a line."""
+    """Put the items between brackets, one to a line."""
     lines = "".join(f"{indented(item)},\n" for item in items)
     return f"{brackets[0]}\n{lines}{brackets[1]}" if items else brackets
 
 
 def call(function: str, arguments: list[str]) -> str:
-    """On one line if it is short, and otherwise an argument to a line."""
+    """Write a call on one line if it is short, and otherwise with an argument to a line."""
     line = f"{function}({', '.join(arguments)})"
     fits = len(line) <= _ROOM and "\n" not in line
     return line if fits else function + block("()", arguments)
@@ -147,7 +150,7 @@ def _quoted(text: str) -> str:
 
 
 def _escaped_line(line: str) -> str:
-    """Space at the end is spelt out, since editors and hooks strip it."""
+    """Escape a line, and its trailing space too, which editors and hooks would strip."""
     line = "\t".join(map(escaped, line.split("\t")))
     ending = {" ": "\\x20", "\t": "\\t"}.get(line[-1:])
     return line[:-1] + ending if ending else line

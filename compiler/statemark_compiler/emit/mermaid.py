@@ -94,7 +94,7 @@ _Links = dict[tuple[str, str, Lines], _Link]
 def to_mermaid(
     workflow: Workflow, taken: Sequence[str] = (), branches: Standings = NO_STANDINGS
 ) -> str:
-    """`taken` is the path of a run, which ends at its current step."""
+    """The whole flowchart. `taken` is the path of a run, which ends at its current step."""
     nodes, links = _parts(workflow, taken, branches)
     boxes = [_Box(node, _styles(node)) for node in nodes.values()]
     if taken:  # Should it be cut down, where the run is matters most.
@@ -239,7 +239,7 @@ def _flowchart(boxes: list[_Box], links: list[_Link], left_out: int) -> str:
 
 
 def _painted(styles: tuple[str, ...]) -> tuple[str, ...]:
-    """What is risky is never green as well. What is gone keeps its own look."""
+    """The styles that give a box its colour: `removed` wins, and then `risky`."""
     if "risky" not in styles:
         return styles
     return ("removed",) if "removed" in styles else ("risky",)

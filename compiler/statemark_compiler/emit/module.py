@@ -27,7 +27,7 @@ from statemark.steps.verified_action import VerifiedAction
 from statemark.steps.wait import Wait
 
 from ..expressions.literals import RESERVED_STEPS, annotation, escaped, literal
-from ..expressions.types import BOOL, LOOSEN, flag_of, parameters_of
+from ..expressions.types import BOOL, CAST_TO_ANY, flag_of, parameters_of
 from ..model import Expression
 from .labels import calls, in_words, too_late, visits, words_of
 from .layout import LEAVE_ALONE, block, call, indented, text_code
@@ -204,7 +204,7 @@ class _Module:
             f"{python}: {spelt(types[value])}"
             for value, python in parameters_of(expression).items()
         )
-        if LOOSEN in expression.code:
+        if CAST_TO_ANY in expression.code:
             self.typing_names |= {"Any", "cast"}
         returns = "object" if expression.is_dynamic else spelt(expression.type or JSON)
         self.methods.append(
@@ -234,6 +234,7 @@ _KINDS = {
 
 
 def class_docstring(workflow: Workflow) -> str:
+    """The machine's docstring: a table of its steps and transitions."""
     rows = [row for step in workflow.steps.values() for row in _rows(step)]
     widths = [
         max((len(cell) for cell in column if len(cell) <= _WIDEST_COLUMN), default=0)
@@ -249,7 +250,7 @@ def class_docstring(workflow: Workflow) -> str:
 
 
 def choices_comment(step: Step) -> str:
-    """Nothing for a step that has no choices and is no branch."""
+    """The comment above a step, which lists its choices or names its fork. It may be empty."""
     lines = []
     if step.branch_of:
         fork = literal(step.branch_of)
@@ -266,7 +267,7 @@ def choices_comment(step: Step) -> str:
 
 
 def enough(step: Parallel) -> str:
-    """When its join succeeds."""
+    """Words for when a `parallel` step's join succeeds."""
     if step.need:
         return f"at least {step.need} of {len(step.branches)} succeeded"
     return "all that ran succeeded" if step.conditions() else "all succeeded"

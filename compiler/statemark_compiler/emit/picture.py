@@ -1,4 +1,4 @@
-"""Keys and lines of text that every diagram format can take."""
+"""Decide what a workflow's diagram shows, in no particular format."""
 
 import re
 import textwrap
@@ -63,7 +63,7 @@ MOST_ROWS_PASSED = 12
 Exits = dict[str, dict[str, list[Edge]]]  # by source, then by target
 
 
-class Flow:
+class Graph:
     """Which transitions loop back, which are the happy path and which are stubs."""
 
     def __init__(self, workflow: Workflow, *, stubs: bool) -> None:
@@ -78,7 +78,7 @@ class Flow:
             for source, target, edge in _arrows(step):
                 self.exits.setdefault(source, {}).setdefault(target, []).append(edge)
         # Each step's place in an order where only loops lead to an earlier place.
-        order = _flow_order(key_of(workflow.start), self.exits)
+        order = _reverse_postorder(key_of(workflow.start), self.exits)
         self.place = {name: place for place, name in enumerate(order)}
         self.failed_ends = {key for key, step in steps.items() if step.ends_badly}
         self.happy = set(pairwise(self._happy_path(workflow)))
@@ -100,9 +100,9 @@ class Flow:
         for name in reversed(self.place):
             ways = {}
             for target in self._onward(name):
-                ends_well, luck, length = score[target]
+                ends_well, rating, length = score[target]
                 fails = is_failure(self.exits[name][target])
-                ways[target] = (ends_well, luck - fails, length + 1)
+                ways[target] = (ends_well, rating - fails, length + 1)
             if ways:
                 best_next[name] = max(ways, key=ways.__getitem__)
                 score[name] = ways[best_next[name]]
@@ -146,7 +146,7 @@ def _arrows(step: Step) -> Iterator[tuple[str, str, Edge]]:
         yield (join_of if is_joined else key_of)(step.id), key_of(edge.target), edge
 
 
-def _flow_order(start: str, exits: Exits) -> list[str]:
+def _reverse_postorder(start: str, exits: Exits) -> list[str]:
     """Reverse postorder, without recursion: workflows can be very long."""
     seen: set[str] = set()
     done: list[str] = []
@@ -250,21 +250,23 @@ def picture(
     branches: Standings = NO_STANDINGS,
     stubs: bool = True,
 ) -> Picture:
-    """`taken` is the path of a run, which ends at its current step.
+    """Build the diagram's nodes, arrows and legend.
+
+    `taken` is the path of a run, which ends at its current step.
 
     `branches` says how that run's branches stand, and the items of a call that it is in.
     An undo is drawn as a mark on its step.
     """
-    flow, owners = Flow(workflow, stubs=stubs), owners_of_undos(workflow)
+    graph, owners = Graph(workflow, stubs=stubs), owners_of_undos(workflow)
     here = owners.get(taken[-1], taken[-1]) if taken else None
     taken = [name for name in taken if name not in owners]
     moves = set(_moves(workflow, taken, branches))
     visited = {target for _, target in moves} | set(map(key_of, taken))
-    named_by_stubs = {target for _, target in flow.stubs} & flow.namesakes
+    named_by_stubs = {target for _, target in graph.stubs} & graph.namesakes
 
     start = Node(START, "start", ("start",))
     nodes = [(start, [Arrow(key_of(workflow.start), "main", taken=bool(taken))])]
-    for key, step in flow.steps.items():
+    for key, step in graph.steps.items():
         node = _node(step, show_id=key in named_by_stubs)
         if standing := branches.get(step.id):
             lines = (*node.lines, *standing.lines)
@@ -273,8 +275,8 @@ def picture(
             node = replace(node, lines=(*node.lines, "▶ NOW HERE"), current=True)
         for each in [node, _join(step)] if isinstance(step, Parallel) else [node]:
             arrows = [
-                _arrow(flow, step, each.key, target, taken=(each.key, target) in moves)
-                for target in flow.exits[each.key]
+                _arrow(graph, step, each.key, target, taken=(each.key, target) in moves)
+                for target in graph.exits[each.key]
             ]
             nodes.append((replace(each, visited=each.key in visited), arrows))
 
@@ -405,41 +407,41 @@ def _details(step: Step) -> Iterator[str]:
         yield "if late, it stops for a person"
 
 
-def _arrow(flow: Flow, step: Step, source: str, target: str, *, taken: bool) -> Arrow:
-    """`source` is the step's key, or that of its join."""
-    edges = flow.exits[source][target]
-    following, back = edges[0].target, flow.loops_back(source, target)
+def _arrow(graph: Graph, step: Step, source: str, target: str, *, taken: bool) -> Arrow:
+    """The arrow to a target. `source` is the step's key, or that of its join."""
+    edges = graph.exits[source][target]
+    following, back = edges[0].target, graph.loops_back(source, target)
     tone: Tone = "plain"
-    if flow.is_in_fork(source, target):
+    if graph.is_in_fork(source, target):
         tone = "fork"
-    elif (source, target) in flow.happy:
+    elif (source, target) in graph.happy:
         tone = "main"
     elif back:
         tone = "back"
-    elif is_failure(edges) or target in flow.failed_ends:
+    elif is_failure(edges) or target in graph.failed_ends:
         tone = "failure"
     lines = _label(_reasons(step, edges, words_of(step).get(following, [])))
     if isinstance(step, VerifiedAction) and following in step.choices:
         lines += ("(verified)" if following in step.verify_on else "(not verified)",)
     occasions = tuple(_reasons(step, edges, []))
     arrow = Arrow(target, tone, lines, taken, occasions=occasions)
-    if (source, target) not in flow.stubs:
+    if (source, target) not in graph.stubs:
         return arrow
-    text = wrap(_way_to(flow, target, back), width=36, most=3)
+    text = wrap(_way_to(graph, target, back), width=36, most=3)
     stub = Node(f"{source} to {target}", "stub", text, visited=taken)
     return replace(arrow, target=stub.key, stub=stub)
 
 
-def _way_to(flow: Flow, target: str, back: bool) -> str:
-    way = "fail at" if target in flow.failed_ends else "back to" if back else "go to"
-    title = flow.titles[target]
-    if target in flow.namesakes:
-        return f"{way} “{title}” ({flow.steps[target].id})"
+def _way_to(graph: Graph, target: str, back: bool) -> str:
+    way = "fail at" if target in graph.failed_ends else "back to" if back else "go to"
+    title = graph.titles[target]
+    if target in graph.namesakes:
+        return f"{way} “{title}” ({graph.steps[target].id})"
     return "fail" if (way, title) == ("fail at", "Fail") else f"{way} “{title}”"
 
 
 def _reasons(step: Step, edges: list[Edge], words: list[str]) -> list[str]:
-    """`words` are the author's, for the choice among these edges."""
+    """Words for when these edges are taken. `words` are the author's, for a choice among them."""
     codes = ", ".join(edge.label for edge in edges if edge.kind == "code")
     reasons: list[str] = []
     for edge in edges:

@@ -1,4 +1,4 @@
-"""The imports of a handlers file: those it has, and those that new methods need."""
+"""Write an application's handlers class, or add to it what a changed workflow needs."""
 
 import ast
 import sys
@@ -19,7 +19,10 @@ _Statement = cst.SimpleStatementLine | cst.BaseCompoundStatement
 
 
 class Imports:
-    """`module` is the generated module. `generated` is what the file takes from it."""
+    """The imports that a handlers file has, and those that new methods need.
+
+    `module` is the generated module. `generated` is what the file takes from it.
+    """
 
     def __init__(self, tree: ast.Module, module: str) -> None:
         self.module = module
@@ -67,7 +70,7 @@ class Imports:
         return name
 
     def need(self, origin: str, name: str, alias: str | None = None) -> str:
-        """What the file calls this. With no `origin`, `name` is a module."""
+        """Import the name if need be, and return what the file calls it. With no `origin` it is a module."""
         if (origin, name) not in self._local:
             local = self._local[origin, name] = self.free_name(alias or name)
             spelt = name if local == name else f"{name} as {local}"
@@ -95,7 +98,7 @@ class Imports:
         return False
 
     def _insert(self, body: list[_Statement], new: _Statement) -> None:
-        """Among the imports at the top, in the usual groups."""
+        """Insert an import among those at the top, in the usual groups."""
         first = int(bool(body) and _is_docstring(body[0]))
         place, at = self._place(new), first
         while (
@@ -304,7 +307,7 @@ def _handles(node: ast.AST | None, loosely: bool = False) -> bool:
 
 
 def _differs(method: _Method, signature: Signature, imports: Imports) -> bool:
-    """A return type that names no choice, such as `str`, says nothing either way."""
+    """Whether the method's return type names other choices than the step has. `str` names none."""
     named = set(_choices(method.returns, imports))
     return bool(named) and named != {
         *map(literal, signature.plain),

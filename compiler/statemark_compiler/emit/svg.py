@@ -101,7 +101,7 @@ def _draw(dot: str, options: str) -> str:
 
 @contextmanager
 def _stderr_discarded() -> Iterator[None]:
-    """Fontconfig and Pango write to the descriptor, not through `sys.stderr`."""
+    """Silence file descriptor 2, to which Fontconfig and Pango write directly."""
     with open(os.devnull, "wb") as nowhere:
         original = os.dup(2)
         try:
@@ -153,8 +153,8 @@ def _plain(label: str) -> str:
 
 
 @contextmanager
-def _while_wanted() -> Iterator[None]:
-    """Have the system end this child if its parent is killed: no Python runs during a layout.
+def _exit_with_parent() -> Iterator[None]:
+    """Have the system end this child if its parent is killed, since no Python runs during a layout.
 
     Linux sends SIGIO when the reader of the output goes. Elsewhere there is the alarm.
     """
@@ -175,6 +175,6 @@ def _while_wanted() -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    with _while_wanted():
+    with _exit_with_parent():
         picture = _draw(sys.stdin.buffer.read().decode(), sys.argv[1])
     sys.stdout.buffer.write(picture.encode())

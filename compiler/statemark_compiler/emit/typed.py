@@ -1,4 +1,4 @@
-"""Names for a module's types, and a `TypedDict` for each record with `fields`."""
+"""The parts of a module that serve an application's type checker: records, choices and handlers."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -148,7 +148,7 @@ def class_name(workflow: Workflow) -> str:
 
 
 def default_of(of: Type) -> str:
-    """What follows an annotation. A list or record can't be a default in Python."""
+    """The ` = …` after an annotation. A list or record can't be a default in Python."""
     if of.required:
         return ""
     return " = " + (
@@ -263,7 +263,9 @@ _WIDTH = 16  # the most fields, or the most bases, of one class
 
 
 class StepValues:
-    """A few values are listed in one class. Many make a tree of classes over their order.
+    """Defines the `TypedDict` of `step.values` at each step, in text that grows linearly.
+
+    A few values are listed in one class. Many make a tree of classes over their order.
 
     Steps share each part in which they agree, so a step adds only what differs at it.
     """
@@ -345,7 +347,7 @@ class TypedParts(NamedTuple):
 
 
 def typed_parts(workflow: Workflow, typing_names: set[str]) -> TypedParts:
-    """Adds what it uses from `typing` to `typing_names`."""
+    """Write all of a module's typed parts, adding what they use from `typing` to `typing_names`."""
     interface = Interface(workflow, typing_names)
     name, names = interface.machine, interface.names
     typing_names |= {"Literal", "TYPE_CHECKING"}
@@ -399,7 +401,7 @@ def _union(classes: list[str]) -> str:
 
 
 def _run_values(interface: Interface) -> str:
-    """Only the inputs are set wherever the run stands, unless a join or a failure may unset them."""
+    """Define the type of `run.values`. Only inputs that nothing may unset are required."""
     workflow, names = interface.workflow, interface.names
     fields = {key: names.read(key, of) for key, of in workflow.types.items()}
     edges = (edge for step in workflow.steps.values() for edge in step.edges())
@@ -430,7 +432,7 @@ def _free(option: str, inputs: Collection[str]) -> str:
 
 
 def _entry_points(interface: Interface) -> list[str]:
-    """Their annotations name what follows the mark, and so stand in quotes."""
+    """Write `start`, `run` and `arun`. Their annotations name later classes, and so are quoted."""
     inputs, machine = interface.workflow.inputs, interface.machine
     names = identifiers(inputs, RESERVED_INPUTS)
     typed = []

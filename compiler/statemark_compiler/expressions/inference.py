@@ -1,4 +1,4 @@
-"""One walk over an expression: it keeps to the subset, finds the type and writes the Python."""
+"""Walk an expression: refuse what is outside the subset, infer its type and write its Python."""
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -16,9 +16,9 @@ from . import types
 from .literals import literal
 from .types import (
     BOOL,
+    CAST_TO_ANY,
     FUNCTIONS,
     INT,
-    LOOSEN,
     RESERVED,
     ExpressionProblem,
     family,
@@ -78,14 +78,14 @@ def set_if(node: cst.BaseExpression | None, outcome: bool) -> frozenset[str]:
     return frozenset()
 
 
-def deciding(node: cst.BaseExpression) -> Iterator[cst.BaseExpression]:
-    """The operands whose truth is taken, where that of the whole is."""
+def truth_operands(node: cst.BaseExpression) -> Iterator[cst.BaseExpression]:
+    """The parts of a condition that are themselves used as true or false."""
     match node:
         case cst.BooleanOperation(left=first, right=second) | cst.IfExp(
             body=first, orelse=second
         ):
-            yield from deciding(first)
-            yield from deciding(second)
+            yield from truth_operands(first)
+            yield from truth_operands(second)
         case _:
             yield node
 
@@ -111,21 +111,23 @@ def _items(node: cst.BaseExpression) -> list[cst.BaseExpression]:
     """What `all` or `any` takes the truth of, as far as the expression spells it out."""
     match node:
         case cst.ListComp() | cst.GeneratorExp():
-            return [*deciding(node.elt)]
+            return [*truth_operands(node.elt)]
         case cst.List() | cst.Tuple():
-            return [part for each in node.elements for part in deciding(each.value)]
+            return [
+                part for each in node.elements for part in truth_operands(each.value)
+            ]
     return []
 
 
 def _no_attribute(
     node: cst.Attribute, call: cst.Call | None = None
 ) -> ExpressionProblem:
-    hint = f"There are no attributes or methods. {instead_of(node, call)}"
+    hint = f"There are no attributes or methods. {attribute_hint(node, call)}"
     return _outside(node, hint)
 
 
 class Inference:
-    """`type_of` gives a value's type, and `parameters` its name in Python."""
+    """One walk. `type_of` gives a value's type, and `parameters` its name in Python."""
 
     def __init__(
         self, type_of: Callable[[str], Type], parameters: Mapping[str, str]
@@ -142,7 +144,7 @@ class Inference:
     def visit(
         self, node: cst.BaseExpression, known: frozenset[str] = frozenset()
     ) -> Typed:
-        """`known` are further values that are set wherever this part is evaluated."""
+        """Type a node. `known` are further values that are set wherever it is evaluated."""
         outer, self._known = self._known, self._known | known
         code, of = self._visit(node)
         self._known, self.types[node] = outer, of
@@ -222,7 +224,7 @@ class Inference:
         raise _outside(node)
 
     def _condition(self, node: cst.BaseExpression) -> Typed:
-        self.conditions += deciding(node)
+        self.conditions += truth_operands(node)
         return self.visit(node)
 
     def _logic(self, node: cst.BooleanOperation) -> Typed:
@@ -234,17 +236,17 @@ class Inference:
         both = join(left.type, right.type)
         # As a value, `out or 'none'` only gives a default.
         if is_and or not both:
-            self.conditions += deciding(node.left if both else node)
+            self.conditions += truth_operands(node.left if both else node)
         return Typed(code, both) if both else Typed(f"bool({code})", BOOL)
 
-    def _loose(self, typed: Typed) -> Typed:
+    def _cast_to_any(self, typed: Typed) -> Typed:
         self.is_dynamic = True
-        return Typed(f"{LOOSEN}{typed.code})", typed.type)
+        return Typed(f"{CAST_TO_ANY}{typed.code})", typed.type)
 
     def _alike(self, *parts: Typed) -> list[Typed]:
-        """Alternatives that mypy can join, as it can't a list[int] and a list[float]."""
+        """Cast lists of different item types to `Any`, since mypy can't join them."""
         if _is_mixed(parts) and all(each.type.kind == "list" for each in parts):
-            return [self._loose(each) for each in parts]
+            return [self._cast_to_any(each) for each in parts]
         return list(parts)
 
     def _symbol(self, operator: cst.CSTNode) -> str:
@@ -273,7 +275,7 @@ class Inference:
         items = [self.visit(each.value if isinstance(each, cst.Element) else each) for each in elements]  # type: ignore[arg-type]
         of = types.common_type([item.type for item in items])
         whole = Typed(f"[{', '.join(item.code for item in items)}]", list_of(of))
-        return self._loose(whole) if _is_mixed(items) else whole
+        return self._cast_to_any(whole) if _is_mixed(items) else whole
 
     def _record(self, node: cst.Dict) -> Typed:
         fields = {}
@@ -290,7 +292,7 @@ class Inference:
             f"{{{code}}}",
             Type("record", fields={key: value.type for key, value in fields.items()}),
         )
-        return self._loose(whole) if _is_mixed(fields.values()) else whole
+        return self._cast_to_any(whole) if _is_mixed(fields.values()) else whole
 
     def _comparison(self, node: cst.Comparison) -> Typed:
         left = self.visit(node.left)
@@ -354,7 +356,7 @@ class Inference:
                 raise _outside(loop)
             source = self.visit(loop.iter)
             if source.code.strip("()") == "[]":  # mypy can't type its items
-                source = self._loose(source)
+                source = self._cast_to_any(source)
             target = self._bind(loop.target, item_of(source.type, "loop over"))
             clauses.append(f"for {target} in {source.code}")
             for each in loop.ifs:
@@ -475,7 +477,8 @@ def _operand(node: cst.BaseExpression) -> str:
     return code if is_whole or node.lpar else f"({code})"
 
 
-def instead_of(node: cst.Attribute, call: cst.Call | None = None) -> str:
+def attribute_hint(node: cst.Attribute, call: cst.Call | None = None) -> str:
+    """A hint on what to write in place of an attribute or a method, which expressions lack."""
     name, owner = node.attr.value, _operand(node.value)
     if call is None and owner in ("inputs", "outputs"):
         return f"Write a value's bare name: `{name}`."

@@ -42,7 +42,7 @@ def escaped(text: str) -> str:
 
 
 def literal(value: object) -> str:
-    """A JSON value or a tuple of them."""
+    """Python source for a JSON value, or for a tuple of them."""
     match value:
         case str():
             quote = "'" if value.count('"') > value.count("'") else '"'
@@ -67,7 +67,7 @@ def docstring(text: str) -> str:
 
 
 def annotation(of: Type, typing_names: set[str], *, exact_enums: bool = True) -> str:
-    """Adds what it uses from `typing` to `typing_names`."""
+    """A type's annotation. What it uses from `typing` is added to `typing_names`."""
     match of.kind:
         case "int" | "float" | "bool":
             return of.kind

@@ -11,7 +11,7 @@ from statemark.model.types import JSON, Type
 from statemark.project.toml_errors import first_lookalike
 
 from ..model import Expression, KeyPath, Operand
-from .inference import Inference, code_of, deciding, set_if
+from .inference import Inference, code_of, set_if, truth_operands
 from .types import ExpressionProblem, parameters_of, without_tuples
 
 _LONGEST = 20_000
@@ -41,6 +41,7 @@ _HABITS = {
 
 
 def parse(source: str, key: KeyPath) -> Expression:
+    """Parse an expression, and find the values that it reads. Raises `ExpressionProblem`."""
     source = source.strip()
     _check_size(source)
     try:
@@ -91,7 +92,7 @@ def _record_operands(expression: Expression, inference: Inference) -> None:
         return Operand(code_of(node), inference.types[node], value)
 
     expression.inner_operands = list(map(operand, inference.conditions))
-    expression.outer_operands = list(map(operand, deciding(expression.tree)))
+    expression.outer_operands = list(map(operand, truth_operands(expression.tree)))
 
 
 def _syntax_hint(source: str) -> str:
@@ -111,7 +112,7 @@ def _syntax_hint(source: str) -> str:
 
 
 def _check_size(source: str) -> None:
-    """libcst's parser has no limit on depth, so Python's own goes first."""
+    """Check the syntax and the depth with Python's own parser, since libcst's has no limit."""
     too_large = ExpressionProblem(
         "too-large",
         f"An expression has at most {_LONGEST:,} characters and {_DEEPEST} levels.",

@@ -17,7 +17,7 @@ from ..diagnostics import suggestion
 from .literals import RESERVED_IN_METHODS
 
 # Put around mixed data, which mypy would take for `object` and refuse to use.
-LOOSEN = 'cast("Any", '
+CAST_TO_ANY = 'cast("Any", '
 RESERVED = RESERVED_IN_METHODS | {"cast", "Any"}
 BOOL, INT, FLOAT = Type("bool"), Type("int"), Type("float")
 # The least and most arguments of each function.

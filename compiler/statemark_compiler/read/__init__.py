@@ -1,4 +1,8 @@
-"""Text to expanded templates, to sections, to a `Document`.
+"""Read a Markdown file into a `Document`.
 
-Only this package knows how a workflow is spelt, in our words or in Donna's.
+`workflow.read_workflow` runs the stages. `template` expands Jinja, `sections` cuts the text at
+its headings, and `config` parses each config block. `plain` then fills in the keys that a plain
+workflow leaves out, so that `section_reader` and `steps` read both forms alike.
+
+A mistake is reported and reading goes on, so that each mistake gives one diagnostic.
 """

@@ -1,4 +1,4 @@
-"""Finding the arrows of a plain workflow, and the lines that only nearly are one."""
+"""Find the arrows of a plain workflow, and the lines that were meant as one."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -56,6 +56,8 @@ class Paragraph(NamedTuple):
 
 
 class Arrow(NamedTuple):
+    """A transition written as a list item: `- words → target`."""
+
     paragraph: Paragraph
     words: str  # before the arrow
     anchor: str | None
@@ -76,6 +78,8 @@ class Arrow(NamedTuple):
 
 
 class NearMiss(NamedTuple):
+    """A line that looks like a transition, but is only text."""
+
     line: int
     words: str
     target: str | None  # as an arrow would name it, if it is known

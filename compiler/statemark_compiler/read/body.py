@@ -1,4 +1,4 @@
-"""A section's text, with the holes that its directives left."""
+"""Read a section's text and its script, with the holes that directives left in them."""
 
 import re
 from bisect import bisect_right
@@ -27,7 +27,7 @@ from ..scripts.mistakes import own_folder, unknown_interpreter
 from ..scripts.shell_text import ShellText
 from ..scripts.source import SHELLS, Finding, ScriptSource, language_of, spell
 from .sections import Fence, Section
-from .template.directives import Directives, Planted
+from .template.directives import Directives, Placeholder
 
 SCRIPT_SECONDS = 30 * 60  # the default `timeout` in a plain workflow
 _LINE_OF_ITS_OWN = re.compile(r"^[ \t]*(?:\ud802[0-9]+\ud801)+[ \t]*\n", re.MULTILINE)
@@ -42,6 +42,8 @@ def kind_of(spelling: object) -> str:
 
 
 class Body:
+    """Reads a section's text, and reports each directive that can't stand where it is."""
+
     def __init__(
         self,
         section: Section,
@@ -63,7 +65,7 @@ class Body:
 
     def parts(self, text: str) -> Iterator[tuple[Piece, Place]]:
         for part in self.directives.split(text):
-            if not isinstance(part, Planted):
+            if not isinstance(part, Placeholder):
                 yield part, self.section.place
             elif part.piece is None:
                 self.is_broken = True
@@ -71,7 +73,7 @@ class Body:
                 yield part.piece, part.place
 
     def fixed(self, text: str, what: str) -> str:
-        """Text that must be known before any run."""
+        """The text as a constant. Any run-time hole in it is reported."""
         kept = []
         for piece, place in self.parts(text):
             if isinstance(piece, str):
@@ -110,7 +112,7 @@ class Body:
         return Text(*lines_of(pieces))
 
     def report_idle_transition(self, noun: str, place: Place, hint: str) -> None:
-        """An error where a run would have come to the section, had it been a step."""
+        """Report a transition in a note. It is an error if a run would have come to that section."""
         document, workflow = self.document, self.document.workflow
         is_skipped = document.is_plain or not (workflow.start or workflow.steps)
         message = f"This {noun} does nothing, because its section is not a step."
@@ -122,7 +124,7 @@ class Body:
         )
 
     def brief(self) -> list[Piece]:
-        """The same text, for a run to show."""
+        """The text of the title's section or of a note, as the brief shows it."""
         pieces: list[Piece] = []
         for piece, place in self.parts(self.section.text):
             if isinstance(piece, Value | If):
@@ -146,6 +148,7 @@ class Body:
         is_shown: bool,
         parse: Callable[[str, KeyPath], Expression],
     ) -> Text:
+        """A step's text, with its choices and reads recorded in the origin."""
         pieces: list[Piece] = []
         # Each open `when`, and the values that it shows to be set.
         conditions: list[tuple[Place, frozenset[str]]] = []
@@ -186,7 +189,7 @@ class Body:
                     f"{a_step(kind)} does not wait, so nothing can take this `goto`.",
                     hint,
                 )
-                self.document.is_sound = False
+                self.document.has_graph = False
                 self.has_misplaced_goto = True
                 continue
             if isinstance(piece, Goto):
@@ -209,10 +212,10 @@ class Body:
         return Text(*lines_of(pieces))
 
     def _joined(self, line: re.Match[str]) -> str:
-        """A `when` tag on a line of its own leaves no blank line behind."""
+        """Drop the line end after a `when` tag that stands on a line of its own."""
         parts = list(self.directives.split(line[0].strip()))
         is_tag = all(
-            isinstance(each, Planted) and isinstance(each.piece, If | EndIf)
+            isinstance(each, Placeholder) and isinstance(each.piece, If | EndIf)
             for each in parts
         )
         return line[0].strip() if is_tag else line[0]
@@ -278,6 +281,7 @@ def _in_words(piece: Piece) -> str:
 
 
 def lines_of(pieces: Iterable[Piece]) -> list[Line]:
+    """Group pieces into the lines of a `Text`."""
     lines: list[list[Piece]] = [[]]
     for piece in pieces:
         if not isinstance(piece, str):
@@ -321,6 +325,7 @@ _CANT_STAND = {
 
 
 def read_script(body: Body, fence: Fence | None, role: Role) -> Script | None:
+    """Read a script: quote its values for its language, make it strict and report its mistakes."""
     if fence is None:
         return None
     interpreter = _INTERPRETERS.get(fence.language, fence.language)
@@ -387,7 +392,7 @@ def _read_source(
     places: dict[int, Place] = {}  # of the holes
     line_starts, length = [0] * line, 0  # of the fence's lines after its first
     for part in body.directives.split(content):
-        if not isinstance(part, Planted):
+        if not isinstance(part, Placeholder):
             ends = (at for at, char in enumerate(part, 1) if char == "\n")
             line_starts += [length + at for at in ends]
             piece: Piece = part
@@ -407,7 +412,7 @@ def _read_source(
     return pieces, ScriptSource(*spell(pieces), language, is_check, place_at)
 
 
-def _can_stand(body: Body, part: Planted, language: str) -> bool:
+def _can_stand(body: Body, part: Placeholder, language: str) -> bool:
     piece, place = part.piece, part.place
     if isinstance(piece, Goto):
         hint = "Its exit code chooses: see `goto_on_code`."

@@ -1,4 +1,4 @@
-"""The branches of a `parallel` step: what they leave out, and what they may not have."""
+"""Read the branches of a `parallel` step: fill in their defaults, and refuse their transitions."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from .body import SCRIPT_SECONDS, Body, Draft, kind_of
 from .keys import Keys
 from .sections import default_id, unnumbered_id
 from .steps import StepReader
-from .template.directives import Planted
+from .template.directives import Placeholder
 
 BRANCH_KINDS = ("request_action", "run_script", "function", "call")
 _OWN_KEYS = {"workflow": "call", "workflow_from": "call", "reads": "function"}
@@ -41,7 +41,7 @@ def refuse_transition(branch: Draft, where: Where) -> None:
     if not branch.body.has_misplaced_goto:  # once for a branch is enough
         document.report("bad-structure", branch.origin, where, message, hint)
     # Its target may be meant for the `parallel` step.
-    branch.body.has_misplaced_goto, document.is_sound = True, False
+    branch.body.has_misplaced_goto, document.has_graph = True, False
 
 
 def complete_branch(document: Document, draft: Draft) -> bool:
@@ -85,11 +85,11 @@ def complete_branch(document: Document, draft: Draft) -> bool:
             refuse_transition(draft, place)
     parts = [_without_gotos(body, section.text)]
     if kind == "request_action":
-        plant = body.directives.plant
+        placeholder = body.directives.placeholder
         no_outputs = () if data.get("outputs") else None
         choices = (
-            f"{WHEN_DONE}: `{plant(Goto(DONE), section.place)}`\n"
-            f"If it can't be done: `{plant(Goto(FAIL, no_outputs), section.place)}`"
+            f"{WHEN_DONE}: `{placeholder(Goto(DONE), section.place)}`\n"
+            f"If it can't be done: `{placeholder(Goto(FAIL, no_outputs), section.place)}`"
         )
         parts = [_without_gotos(body, section.fork.text), *parts, choices]
     section.text = "\n\n".join(filter(None, parts))
@@ -100,11 +100,11 @@ def _without_gotos(body: Body, text: str) -> str:
     return "".join(
         (
             each
-            if not isinstance(each, Planted)
-            else body.directives.plant(each.piece, each.place)
+            if not isinstance(each, Placeholder)
+            else body.directives.placeholder(each.piece, each.place)
         )
         for each in body.directives.split(text)
-        if not (isinstance(each, Planted) and isinstance(each.piece, Goto))
+        if not (isinstance(each, Placeholder) and isinstance(each.piece, Goto))
     )
 
 
@@ -152,7 +152,7 @@ def attach(document: Document, step: Step, keys: Keys, body: Body) -> None:
 
 
 def check_forks(document: Document, drafts: Sequence[Draft]) -> None:
-    """What can be said once every branch is read."""
+    """Report a `parallel` step that has no branch, or fewer than it needs."""
     for section, origin, _, _ in drafts:
         fork = document.workflow.steps.get(section.step_id or "")
         if not isinstance(fork, Parallel):
@@ -174,4 +174,4 @@ def check_forks(document: Document, drafts: Sequence[Draft]) -> None:
                 message,
                 "Leave it out to need them all.",
             )
-            document.has_gaps = True  # nobody knows which values are certain
+            document.has_lost_values = True  # nobody knows which values are certain

@@ -35,6 +35,8 @@ class BadConfig(Exception):
 
 
 class Config:
+    """A parsed TOML, JSON or YAML block. Raises `BadConfig`."""
+
     def __init__(self, fence: Fence, content: str) -> None:
         self.fence, self.content = fence, content
         parse = {"toml": self._toml, "json": self._json}.get(fence.language, self._yaml)
@@ -181,7 +183,7 @@ def _plain(value: Any, depth: int) -> Any:
 
 
 def _key_offsets(content: str) -> Iterator[tuple[KeyPath, int]]:
-    """Each key and list item of TOML or JSON that is known to be valid."""
+    """The path and offset of each key and list item, in TOML or JSON that is known to be valid."""
     table: KeyPath = ()
     counts: dict[KeyPath, int] = {}
     # Each open bracket: its path, and for a list the index of the present item.

@@ -1,4 +1,4 @@
-"""Ordinary Markdown, such as a skill or a runbook, as a row of steps.
+"""Read ordinary Markdown, such as a skill or a runbook, as a sequence of agent steps.
 
 It is only text: no Jinja, no arrows, and no fence is run. Every line but the front matter
 reaches the agent, in a step or in the brief.
@@ -15,7 +15,7 @@ from ..diagnostics import Place
 from ..discovery import MARKED_FENCE
 from ..model import WHEN_DONE, Document, Origin
 from .markdown import blocks
-from .section_reader import meant_role
+from .section_reader import intended_role
 from .sections import (
     Heading,
     headings_in,
@@ -43,7 +43,7 @@ def mistyped_block(text: str) -> tuple[int, str] | None:
     for fence in (each for each in tokens if each.type == "fence" and not each.level):
         assert fence.map
         is_unmarked = fence.info.strip() in ("", "toml", "yaml") and fence.map[0] < top
-        if meant_role(fence.info) == "config block" or (
+        if intended_role(fence.info) == "config block" or (
             is_unmarked and _STEPS_KEY.match(fence.content)
         ):
             return fence.map[0] + 1, "its fence is not marked `toml statemark`"
@@ -68,8 +68,8 @@ def numbered_steps(text: str) -> list[Heading]:
     return found if len(found) > 1 else []
 
 
-def remarks(text: str, way: str) -> list[str]:
-    """What may surprise someone who runs the file. Each follows the file's name."""
+def remarks(text: str, style: str) -> list[str]:
+    """Warnings for someone who runs the file. Each is worded to follow the file's name."""
     source, found = without_front_matter(text), []
     unread = (
         number
@@ -82,7 +82,7 @@ def remarks(text: str, way: str) -> list[str]:
         )
     if not source.strip():
         found.append("has nothing but front matter, so its one step is empty.")
-    elif not way and not numbered_steps(text):
+    elif not style and not numbered_steps(text):
         headings = _headings(source)
         ways = (each for each in ("##", "###") if len(steps_among(headings, each)) > 1)
         if better := next(ways, "##" if steps_among(headings, "##") else ""):
@@ -96,20 +96,20 @@ def _headings(text: str) -> list[Heading]:
     return headings_in(blocks(text, "heading_open"))
 
 
-def read_foreign(document: Document, text: str, way: str) -> None:
-    """With no `way`, it takes the numbered headings or else the whole text."""
+def read_foreign(document: Document, text: str, style: str) -> None:
+    """Fill in the document. With no `style`, the steps are the numbered headings, or else the whole text."""
     workflow, source = document.workflow, without_front_matter(text)
     lines, headings = source.split("\n"), _headings(source)
-    steps = steps_among(headings, way) if way else numbered_steps(text)
+    steps = steps_among(headings, style) if style else numbered_steps(text)
     titles = (each.title for each in headings if each.level == 1 and each not in steps)
     workflow.title = next(titles, "") or _title_by_name(document.file)
-    if way and not steps:
+    if style and not steps:
         hint = "Leave `--steps` out to take the whole text as one step."
-        message = f"The file has no heading of the kind `{way}`."
+        message = f"The file has no heading of the kind `{style}`."
         document.report("bad-structure", document.head, (), message, hint)
     elif not text.strip():
         document.report("bad-structure", document.head, (), "The file has no text.")
-    elif not way and (found := _intended_as_workflow(text)):
+    elif not style and (found := _intended_as_workflow(text)):
         line, message = found
         hint = f"{TITLE_BLOCK_HINT} To run the file as mere text, give `--steps`."
         place = Place(document.file, line)
@@ -170,7 +170,7 @@ def _trimmed(lines: list[str]) -> list[str]:
 
 
 def _ids(titles: list[str]) -> list[str]:
-    """A repeated one gets a number."""
+    """An id for each title. A repeated one gets a number."""
     taken = {"finish": 1}
     for title in titles:
         name = stem = unnumbered_id(title) or "step"

@@ -1,4 +1,4 @@
-"""Taking checked values out of a config table, and reporting each key that is wrong."""
+"""Read checked values and type declarations from a config table, and report each wrong key."""
 
 import math
 import re
@@ -80,7 +80,7 @@ def normal(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-def _meant(key: str, free: Sequence[str]) -> str | None:
+def _intended_key(key: str, free: Sequence[str]) -> str | None:
     guesses = (
         *_SYNONYMS.get(key, ()),
         nearest(key, free),
@@ -102,12 +102,15 @@ def _is_list_of(kind: type) -> Callable[[Any], bool]:
 
 
 def _waits(known: Sequence[str]) -> bool:
-    """Only a waiting step has outputs and no key for a transition."""
+    """Whether these are a waiting step's keys: it has outputs, and no key for a transition."""
     return {"max_visits", "outputs"} <= {*known} and "goto_on_success" not in known
 
 
 class Keys:
-    """A misspelt key is reported and then read as the key that was meant."""
+    """Typed access to one config table.
+
+    A misspelt key is reported and then read as the key that was meant.
+    """
 
     def __init__(
         self,
@@ -126,7 +129,7 @@ class Keys:
         self.advised: set[str] = set()  # what a hint has already explained
         self.unread: list[Any] = []  # the values of unknown keys that resemble no key
         self._unread_at = 0  # the first one's index among the diagnostics
-        self.is_whole = True  # nothing that was asked for is missing or unreadable
+        self.is_valid = True  # nothing that was asked for is missing or unreadable
         for key, value in data.items():
             name = _DONNA.get(key, key)
             if name in known and name in self.data:
@@ -138,7 +141,7 @@ class Keys:
                 )
                 continue
             if name not in known:
-                match = _meant(key, [each for each in known if each not in data])
+                match = _intended_key(key, [each for each in known if each not in data])
                 hint = (
                     f"Did you mean `{match}`?"
                     if match
@@ -146,7 +149,7 @@ class Keys:
                 )
                 beside, advice = _ADVICE.get(key, ("", ""))
                 if beside in known and match not in _SYNONYMS.get(key, ()):
-                    match, hint, self.is_whole = None, advice, False
+                    match, hint, self.is_valid = None, advice, False
                     self.advised.add(beside)
                 elif key in ("next", "goto") and _waits(known):
                     hint = f'A waiting step offers its choices in its text: {{{{ goto("{value}") }}}}.'
@@ -181,7 +184,8 @@ class Keys:
     def wrong(
         self, key: str, wanted: str, hint: str | None = None, *inner: str | int
     ) -> None:
-        self.is_whole = False
+        """Report that the key's value must be `wanted`."""
+        self.is_valid = False
         # A guess at a misspelt key proves nothing.
         if not self.is_guess(key):
             name = ".".join(map(str, (key, *inner)))
@@ -195,7 +199,7 @@ class Keys:
     def require(self, *keys: str) -> None:
         for key in keys:
             if key not in self.data:
-                self.is_whole = False
+                self.is_valid = False
                 if self.unread and not self.advised:
                     self._mention_with_unknown_key(key)
                     continue
@@ -210,7 +214,7 @@ class Keys:
                 )
 
     def _mention_with_unknown_key(self, missing: str) -> None:
-        """One wrong name makes a key both unknown and missing."""
+        """Add a missing key to the hint of an unknown one, as both are likely one mistake."""
         first = self.document.diagnostics[self._unread_at]
         hint = f"It needs `{missing}`. {first.hint}"
         self.document.diagnostics[self._unread_at] = first._replace(hint=hint)
@@ -245,7 +249,7 @@ class Keys:
             )
         )
 
-    def whole(self, key: str, least: int, default: _Value) -> int | _Value:
+    def integer(self, key: str, least: int, default: _Value) -> int | _Value:
         wanted = f"a whole number, {least} or more"
         return self.get(
             key,
@@ -306,8 +310,9 @@ class Keys:
         }
 
     def tables(self, key: str, known: Sequence[str], owner: str) -> list["Keys"]:
-        tables, items = [], self.get(key, _is_list_of(dict), "a list of tables", [])
-        for index, item in enumerate(items):
+        tables = []
+        holds = _is_list_of(dict)
+        for index, item in enumerate(self.get(key, holds, "a list of tables", [])):
             strays = [
                 name
                 for name in item
@@ -370,7 +375,7 @@ _DEEPEST = 30
 def read_declarations(
     keys: Keys, key: str, step_keys: Collection[str] = ()
 ) -> dict[str, Type]:
-    """A declaration that is wrong is reported and stands as `json`, which fits anything."""
+    """Read `[inputs]` or `[outputs]`. A wrong type is reported and becomes `json`, which fits anything."""
     declared = {}
     for name, data in keys.table(key).items():
         path = keys.path(key, name)
@@ -386,7 +391,7 @@ def read_declarations(
                 "Use letters, digits, `_`, `-` and `.`.",
             )
         else:
-            declared[name] = _read(keys, data, path, name)
+            declared[name] = _read_type(keys, data, path, name)
     return declared
 
 
@@ -401,7 +406,7 @@ def _report(keys: Keys, path: KeyPath, message: str, hint: str | None = None) ->
     return JSON
 
 
-def _read(outer: Keys, data: Any, path: KeyPath, name: str) -> Type:
+def _read_type(outer: Keys, data: Any, path: KeyPath, name: str) -> Type:
     if len(path) > _DEEPEST:
         return _report(outer, path, f"The type of `{name}` is nested too deeply.")
     if not isinstance(data, dict):
@@ -456,14 +461,14 @@ def _read(outer: Keys, data: Any, path: KeyPath, name: str) -> Type:
         help=keys.text("help") or "",
     )
     if "items" in keys.data:
-        declared.items = _read(keys, keys.data["items"], keys.path("items"), name)
+        declared.items = _read_type(keys, keys.data["items"], keys.path("items"), name)
     if "fields" in keys.data:
         fields = keys.table("fields").items()
         declared.fields = {
-            key: _read(keys, each, keys.path("fields", key), key)
+            key: _read_type(keys, each, keys.path("fields", key), key)
             for key, each in fields
         }
-    if kind == "enum" and not declared.values and keys.is_whole:
+    if kind == "enum" and not declared.values and keys.is_valid:
         keys.wrong("values", "a list of at least one text")
     if (
         declared.min is not None
@@ -471,9 +476,9 @@ def _read(outer: Keys, data: Any, path: KeyPath, name: str) -> Type:
         and declared.min > declared.max
     ):
         keys.wrong("min", "no more than `max`")
-    if "default" in keys.data and keys.is_whole:
+    if "default" in keys.data and keys.is_valid:
         _set_default(keys, declared, name)
-    return declared if keys.is_whole else JSON
+    return declared if keys.is_valid else JSON
 
 
 def _pattern(keys: Keys) -> str | None:

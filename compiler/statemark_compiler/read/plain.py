@@ -1,4 +1,8 @@
-"""Cutting a plain workflow into its steps, and the notes around them."""
+"""Read a plain workflow, whose headings are steps and whose arrows are transitions.
+
+`PlainPage` cuts the file into sections. `Router` then writes each step's defaults and arrows
+into its config as keys, or into its text as `goto`s, for the reader of the explicit form.
+"""
 
 import re
 from bisect import bisect_left
@@ -20,7 +24,7 @@ from .config import BadConfig, Config
 from .keys import normal
 from .markdown import blocks
 from .sections import (
-    WAYS,
+    STEP_STYLES,
     Heading,
     Page,
     Section,
@@ -30,13 +34,13 @@ from .sections import (
     unnumbered_id,
     without_front_matter,
 )
-from .template.directives import Planted, Traced
+from .template.directives import Placeholder, Traced
 
 _STEPS_KEY = re.compile(r"""^["']?steps["']?\s*[=:]\s*["']?(#+|\w+)""", re.MULTILINE)
 
 
-def declared_way(page: Page) -> str | None:
-    """What the first config block says of `steps`. A wrong value is reported with the others."""
+def declared_style(page: Page) -> str | None:
+    """The value of `steps` in the first config block. A wrong one is reported later."""
     if page.first_config is None:
         return None
     content = page.first_config.content
@@ -47,14 +51,14 @@ def declared_way(page: Page) -> str | None:
         data = {"steps": found[1]} if found else {}
     if "steps" not in data:
         return None
-    return str(data["steps"]) if data["steps"] in WAYS else "##"
+    return str(data["steps"]) if data["steps"] in STEP_STYLES else "##"
 
 
 class PlainPage(Page):
-    """Its first section is always the head, whether or not there is a title."""
+    """A page that is cut at the headings that `steps` names. Its first section is always the head."""
 
-    def __init__(self, text: Traced, way: str) -> None:
-        self.way = way
+    def __init__(self, text: Traced, style: str) -> None:
+        self.style = style
         super().__init__(text)
 
     def _tokens(self) -> list[Token]:
@@ -63,7 +67,9 @@ class PlainPage(Page):
         self.source = source
         tokens = blocks(source, "heading_open", "fence")
         self.headings = headings_in(tokens)
-        self.steps = {each.first: each for each in steps_among(self.headings, self.way)}
+        self.steps = {
+            each.first: each for each in steps_among(self.headings, self.style)
+        }
         self._level = next((each.level for each in self.steps.values()), 2)
         self.sections.append(Section("", self.place(0), is_head=True, taken=[(0, 0)]))
         return tokens
@@ -82,7 +88,7 @@ class PlainPage(Page):
             self.sections.append(section)
 
     def _owner_of_config(self) -> Section:
-        """The title block may stand anywhere above the first step."""
+        """The section that a config block belongs to. The title block may be anywhere above the first step."""
         is_early = not (self.sections[-1].is_step or self.sections[-1].fork)
         is_first = is_early and self.sections[0].config is None
         return self.sections[0 if is_first else -1]
@@ -113,7 +119,7 @@ _TOO_LATE = re.compile(
     r"\b(deadline|time[sd]? ?out|expire[sd]|too late|out of time|no (answer|reply|response))\b"
 )
 # The key that leads on, for each kind that has one.
-_WAY_ON = {
+_NEXT_KEY = {
     "run_script": "goto_on_success",
     "function": "goto_on_success",
     "call": "goto_on_success",
@@ -146,6 +152,8 @@ class PlainStep:
 
 
 class Router:
+    """Fills in each step's kind, id and transitions."""
+
     def __init__(
         self, document: Document, page: PlainPage, drafts: list[Draft]
     ) -> None:
@@ -218,7 +226,9 @@ class Router:
                 refuse_transition(note, self._place(paragraph))
             # A description may well list the steps, with links.
             elif arrow.keyword or not note.section.is_head:
-                hint = f'With steps = "{self.page.way}", only such headings are steps.'
+                hint = (
+                    f'With steps = "{self.page.style}", only such headings are steps.'
+                )
                 note.body.report_idle_transition("arrow", self._place(paragraph), hint)
 
     def _kind(self, draft: Draft, name: str, data: dict[str, Any]) -> str:
@@ -258,7 +268,7 @@ class Router:
         self.document.report(
             code, step.draft.origin, self._place(paragraph), message, hint
         )
-        self.document.is_sound &= code == "unlinked-arrow"
+        self.document.has_graph &= code == "unlinked-arrow"
 
     def _place(self, paragraph: Paragraph) -> Place:
         return self.page.place(paragraph.last)
@@ -309,7 +319,7 @@ class Router:
             self.document.report("unlinked-arrow", origin, place, message, found.hint)
 
     def _route_deadline(self, step: PlainStep) -> None:
-        """Its arrow is a key, and no choice."""
+        """Turn a waiting step's deadline arrow into `goto_on_deadline`, and not into a choice."""
         arrows, step.arrows = step.arrows, []
         for arrow, target in arrows:
             if _THE_DEADLINE.fullmatch(arrow.words.lower()):
@@ -327,6 +337,7 @@ class Router:
                 self._report("unlinked-arrow", step, arrow.paragraph, message, hint)
 
     def _offer_choices(self, step: PlainStep) -> None:
+        """Turn a waiting step's arrows into `goto`s. With none, its one choice leads to the next step."""
         section, directives = step.draft.section, step.draft.body.directives
 
         def command(target: str, place: Place) -> str:
@@ -336,7 +347,7 @@ class Router:
                 else target == "fail"
             )
             outputs = () if ends_badly and step.data.get("outputs") else None
-            return f"`{directives.plant(Goto(target, outputs), place)}`"
+            return f"`{directives.placeholder(Goto(target, outputs), place)}`"
 
         for arrow, target in step.arrows:
             paragraph = arrow.paragraph
@@ -345,7 +356,8 @@ class Router:
         section.text = self.page.text_of(section)
         parts = directives.split(section.text)
         if not any(
-            isinstance(each, Planted) and isinstance(each.piece, Goto) for each in parts
+            isinstance(each, Placeholder) and isinstance(each.piece, Goto)
+            for each in parts
         ):
             step.goes_on_by_default = True
             lead = TO_APPROVE if step.kind == "ask_human" else WHEN_DONE
@@ -365,27 +377,28 @@ class Router:
         step.draft.origin.places[path] = self._place(arrow.paragraph)
 
     def _hide(self, arrow: Arrow) -> None:
-        """It is a key now, and no part of the text."""
+        """Remove an arrow from the step's text, once it has become a key."""
         lines = range(arrow.paragraph.first, arrow.paragraph.last + 1)
         self.page.shown.update(dict.fromkeys(lines, ""))
 
     def _route(self, step: PlainStep) -> None:
+        """Turn an automatic step's arrows into keys, and give it the default transitions."""
         data = step.data
         for arrow, target in step.arrows:
             if path := self._key_for(step, arrow):
                 self._set_key(step, path, arrow, target)
             self._hide(arrow)
         step.draft.section.text = self.page.text_of(step.draft.section)
-        way_on = _WAY_ON.get(step.kind)
-        if way_on and way_on not in data and "next_operation_id" not in data:
-            data[way_on], step.goes_on_by_default = step.following, True
-        if way_on == "goto_on_success":
+        next_key = _NEXT_KEY.get(step.kind)
+        if next_key and next_key not in data and "next_operation_id" not in data:
+            data[next_key], step.goes_on_by_default = step.following, True
+        if next_key == "goto_on_success":
             data.setdefault("goto_on_failure", "fail")
 
     def _key_for(self, step: PlainStep, arrow: Arrow) -> tuple[str, ...] | None:
         words = arrow.words.lower()
         code = re.fullmatch("exit ([0-9]+)", words)
-        has_one_way = _WAY_ON.get(step.kind) == "next"
+        has_one_way = _NEXT_KEY.get(step.kind) == "next"
         is_late = _THE_DEADLINE.fullmatch(words)
         if step.polls:
             if code:
@@ -411,7 +424,7 @@ class Router:
                 if step.kind == "finish"
                 else "Its ways go in `when` and `otherwise`."
             )
-        elif step.kind not in _WAY_ON:
+        elif step.kind not in _NEXT_KEY:
             return None  # an unknown kind, which is reported as such
         elif words in _ROUTES:
             return (_ROUTES[words],)
@@ -428,6 +441,7 @@ class Router:
 
 
 def add_ends(document: Document) -> None:
+    """Add the steps `finish` and `fail`, if the workflow uses them without writing them."""
     steps, origins = document.workflow.steps, document.origins
     named = {to for each in document.all_origins() for to, _ in each.jumps}
     for end in (
@@ -438,8 +452,8 @@ def add_ends(document: Document) -> None:
             steps[end.id], origins[end.id] = end, Origin(document.head.heading)
 
 
-def report_falls(document: Document, plain: list[PlainStep]) -> None:
-    """A default is taken only where nobody could mean anything else."""
+def report_fall_throughs(document: Document, plain: list[PlainStep]) -> None:
+    """Report a default transition that is likely wrong, such as success falling into a repair step."""
     steps = document.workflow.steps
     by_failure: dict[str, bool] = {document.workflow.start: False}
     for step in steps.values():
@@ -470,17 +484,17 @@ def report_falls(document: Document, plain: list[PlainStep]) -> None:
             message = f"Only a {'deadline' if is_late else 'failure'} leads to `{each.id}`, and it does not say how the run goes on."
         else:
             continue
-        may_fail = _WAY_ON.get(each.kind) == "goto_on_success" or each.polls
+        may_fail = _NEXT_KEY.get(each.kind) == "goto_on_success" or each.polls
         lead = "- success" if may_fail else "- Then"
         hint = f"Add `{lead} → finish`, `{lead} → fail`, `{lead} → next`, or such an arrow with a link."
         if each.kind == "branch":
             hint = "Give it `otherwise`."
         document.report("falls-into", each.draft.origin, (), message, hint)
-        document.is_sound = False
+        document.has_graph = False
 
 
 def _report_next_into_repair(document: Document, step: PlainStep) -> None:
-    """One arrow names the step below, and `next` was meant to pass over it."""
+    """Report a `next` that leads into the repair step which another arrow of its step names."""
     arrows = [arrow for arrow, target in step.arrows if target == step.following]
     by_next = next((each for each in arrows if each.keyword == "next"), None)
     if not (by_next and any(each.anchor for each in arrows)):
@@ -499,4 +513,4 @@ def _report_next_into_repair(document: Document, step: PlainStep) -> None:
     message = f"`next` is `{step.following}`, where another arrow of `{step.id}` leads, and which only goes back or fails."
     hint = f"Write `- {by_next.words} → finish`, or a link to the step that is meant."
     document.report("falls-into", step.draft.origin, (), message, hint)
-    document.is_sound = False
+    document.has_graph = False

@@ -1,4 +1,4 @@
-"""Reading one section as the workflow's head, a note or a step."""
+"""Read one section as the workflow's head, a note or a step, and report fences that do nothing."""
 
 import re
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from .config import BadConfig, Config
 from .keys import Keys, is_name, normal, read_declarations
 from .sections import (
     CONFIG_LANGUAGES,
-    WAYS,
+    STEP_STYLES,
     Fence,
     Page,
     Section,
@@ -66,6 +66,7 @@ _KIND_FOR = {
 
 
 def draft_of(document: Document, section: Section, directives: Directives) -> Draft:
+    """Parse a section's config block."""
     origin = Origin(section.place)
     if section.is_head:
         document.head = origin
@@ -87,7 +88,7 @@ def read_section(
         ids = re.findall(r"""\bid\W+([\w.-]+)""", config)
         document.unread |= {default_id(body.title), unnumbered_id(body.title), *ids}
     elif section.fork and not complete_branch(document, draft):
-        document.is_sound, document.has_gaps = False, True
+        document.has_graph, document.has_lost_values = False, True
     elif is_step:
         _read_step(document, data, body, default_kind)
     elif kind_of(data.get("kind", "text")) == "text":
@@ -107,13 +108,13 @@ def read_section(
         )
         report_dropped_fences(document, page, section, origin, kind)
     if data is None or body.is_broken:
-        document.is_sound, document.has_gaps = False, True
+        document.has_graph, document.has_lost_values = False, True
 
 
 def _config(
     document: Document, section: Section, body: Body, origin: Origin
 ) -> dict[str, Any] | None:
-    """None if the section's config can't be read."""
+    """The section's config, or None if it can't be parsed."""
     if section.config is None or section.is_broken:
         return None if section.is_broken else {}
     content = body.fixed(section.config.content, "a config block")
@@ -153,7 +154,7 @@ def _read_head(document: Document, data: dict[str, Any], body: Body) -> None:
         data = {key: value for key, value in data.items() if key in _HEAD_KEYS}
     keys = Keys(document, origin, data, _HEAD_KEYS, "A workflow")
     _read_allow(keys)
-    keys.one_of("steps", WAYS, WAYS[0])
+    keys.one_of("steps", STEP_STYLES, STEP_STYLES[0])
     document.has_brief = keys.flag("brief") if "brief" in data else document.is_plain
     document.agent = read_agent_table(keys)
     refuse_undo(body, "The title's section")
@@ -166,9 +167,9 @@ def _read_head(document: Document, data: dict[str, Any], body: Body) -> None:
     if workflow.start:
         origin.jumps.append((workflow.start, keys.path("start")))
     if any(isinstance(value, dict) for value in keys.unread):  # inputs or outputs?
-        document.has_signature, document.has_gaps = False, True
-    if not keys.is_whole:
-        document.is_sound, document.has_gaps = False, True
+        document.has_signature, document.has_lost_values = False, True
+    if not keys.is_valid:
+        document.has_graph, document.has_lost_values = False, True
 
 
 def _read_note(document: Document, data: dict[str, Any], body: Body) -> None:
@@ -211,7 +212,7 @@ def _read_step(
             hint = suggestion(_KIND_FOR.get(kind, kind), KINDS, kinds)
             document.report("unknown-kind", origin, ("kind",), message, hint)
         document.unread.add(normal(str(data.get("id") or default_id(body.title))))
-        document.has_gaps = True
+        document.has_lost_values = True
         return None
 
     known = (*kind_for(kind, body.section)[1], *COMMON_KEYS)
@@ -240,14 +241,14 @@ def _read_step(
     step = read_step(keys, body, kind, step_id)
     if body.section.fork:
         attach(document, step, keys, body)
-    document.has_gaps |= not keys.is_whole
+    document.has_lost_values |= not keys.is_valid
     if step_id in document.origins:
         first = document.origins[step_id].heading
         message = f"The step on line {first.line} has the id `{step_id}` too."
         document.report(
             "duplicate-id", origin, ("id",), message, "Give one of them another `id`."
         )
-        document.is_sound, document.has_gaps = False, True
+        document.has_graph, document.has_lost_values = False, True
     else:
         document.workflow.steps[step_id], document.origins[step_id] = step, origin
         body.section.step_id = step_id
@@ -264,6 +265,8 @@ _FENCE_LINE = re.compile(r"([\s>*+\d.)-]*|.*>|.*: ?)(`{2,}|~{3,}|'{3})([^`]*)(`*
 
 
 class Dropped(NamedTuple):
+    """A fence that is meant as a config block or a script, but that Markdown makes mere text."""
+
     line: int
     role: str  # script, check, undo or config block
     cause: str
@@ -274,7 +277,7 @@ class Dropped(NamedTuple):
 def report_dropped_fences(
     document: Document, page: Page, section: Section, origin: Origin, kind: str | None
 ) -> None:
-    """`kind` is None for a section that is no step."""
+    """Report the section's `Dropped` fences. `kind` is None for a section that is no step."""
     for found in (*_unmarked(page, section, kind), *_unparsed(page, section)):
         if not found.may_be_example or _has_use_for(found.role, section, kind):
             effect = "is never read" if found.role == "config block" else "never runs"
@@ -291,7 +294,7 @@ def _has_use_for(role: str, section: Section, kind: str | None) -> bool:
     return kind in ("request_action", "run_script", "gate", "wait")
 
 
-def meant_role(info: str) -> str | None:
+def intended_role(info: str) -> str | None:
     """What a fence is marked as, if one of its words is `statemark` or nearly so."""
     # Not `title="statemark"`, nor a file's name.
     words = re.findall(r"[^\W_]+", re.sub(r"\S*(=|\w[./]\w)\S*", "", info.lower()))
@@ -307,7 +310,7 @@ def meant_role(info: str) -> str | None:
 
 def _unmarked(page: Page, section: Section, kind: str | None) -> Iterator[Dropped]:
     for fence, info in section.plain_fences:
-        marked = meant_role(info)
+        marked = intended_role(info)
         if role := marked or _role_without_marker(page, fence, info, section, kind):
             is_known = fence.language in CONFIG_LANGUAGES or _SCRIPT_LANGUAGE.fullmatch(
                 fence.language
@@ -322,7 +325,7 @@ def _unmarked(page: Page, section: Section, kind: str | None) -> Iterator[Droppe
         # The end of a marked fence closes one that was left open before it.
         lines = enumerate(fence.content.split("\n"), fence.first_line)
         inner = [each for each in lines if each[1].startswith(("```", "~~~"))]
-        if len(inner) == 1 and (role := meant_role(inner[0][1])):
+        if len(inner) == 1 and (role := intended_role(inner[0][1])):
             cause = "the fence before it is not closed"
             yield Dropped(inner[0][0], role, cause, "Close that fence.")
 
@@ -370,7 +373,7 @@ def _unparsed(page: Page, section: Section) -> Iterator[Dropped]:
             is_fence = markup.startswith(("```", "~~~")) and is_alone and not end
             closer = markup if is_fence else ""
             # On one line, with no code after the marks, it is only mentioned.
-            if end and len(info.split()) < 4 or not (role := meant_role(info)):
+            if end and len(info.split()) < 4 or not (role := intended_role(info)):
                 continue
             if not is_fence:
                 hint = f"Start a line of its own with ```{' '.join(info.split()[:3])}"

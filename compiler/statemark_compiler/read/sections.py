@@ -1,4 +1,4 @@
-"""Cutting expanded Markdown into its title and H2 sections."""
+"""Cut expanded Markdown into sections at its headings, and derive ids and anchors from them."""
 
 import re
 import unicodedata
@@ -46,6 +46,8 @@ class Fence:
 
 @dataclass
 class Section:
+    """A heading, with the text and the marked fences below it."""
+
     title: str
     place: Place
     is_head: bool
@@ -82,6 +84,8 @@ def _is_sentence(title: str, underline: str, has_hashes: bool) -> bool:
 
 
 class Page:
+    """A file cut into its title and `##` sections, with the problems of that structure."""
+
     def __init__(self, text: Traced) -> None:
         self.text = text
         self.lines = Lines(text)
@@ -257,7 +261,7 @@ class Page:
         return self.sections[-1]
 
     def _check_plain(self, token: Token, fence: Fence) -> None:
-        """An ordinary fence that is left open would hide the steps after it."""
+        """Report an unmarked fence that is left open, and so hides the steps after it."""
         if (
             not self._is_closed(token)
             and "\n## " in token.content
@@ -297,7 +301,7 @@ class Page:
         return "\n\n".join(paragraphs).rstrip(" \t")
 
 
-WAYS = ("##", "###", "numbered")
+STEP_STYLES = ("##", "###", "numbered")
 
 _BETWEEN_RULES = re.compile(
     r"\n*(---|\+\+\+)[ \t]*\n(?P<inside>(?:.*\n)*?)(?:\1|\.\.\.)[ \t]*(?:\n|\Z)"
@@ -331,7 +335,7 @@ class Heading(NamedTuple):
 
 
 def headings_in(tokens: list[Token]) -> list[Heading]:
-    """Those of the file itself, and not those in a list or a quote."""
+    """The file's own headings, without those in a list or a quote."""
     return [
         Heading(
             token.map[0],
@@ -344,9 +348,9 @@ def headings_in(tokens: list[Token]) -> list[Heading]:
     ]
 
 
-def steps_among(headings: list[Heading], way: str) -> list[Heading]:
-    if way != "numbered":
-        return [each for each in headings if each.level == len(way)]
+def steps_among(headings: list[Heading], style: str) -> list[Heading]:
+    if style != "numbered":
+        return [each for each in headings if each.level == len(style)]
     numbered = [each for each in headings if each.is_numbered]
     if len(numbered) > 1 and numbered[0].level == 1:
         is_alone = all(each.level > 1 for each in numbered[1:])
@@ -357,7 +361,7 @@ def steps_among(headings: list[Heading], way: str) -> list[Heading]:
 
 
 def without_front_matter(text: str) -> str:
-    """Its lines become blank, so that all others keep their places."""
+    """Blank out the front matter, so that all other lines keep their numbers."""
     found = _BETWEEN_RULES.match(text)
     if found is None or not (
         _OPENS_WITH_KEY.match(found["inside"]) or _ONLY_KEYS.fullmatch(found["inside"])
@@ -376,7 +380,7 @@ def default_id(title: str) -> str:
 
 
 def unnumbered_id(title: str) -> str:
-    """It leaves the number out, so that renumbering renames nothing."""
+    """A heading's id without its number, so that renumbering renames nothing."""
     number = _NUMBERED.match(title)
     if number is None:
         return default_id(title)

@@ -1,4 +1,4 @@
-"""Reading the fields that are particular to each kind of step."""
+"""Read each kind of step from its keys. `KINDS` lists the kinds, with their keys and readers."""
 
 import re
 from collections.abc import Callable
@@ -31,7 +31,7 @@ _OF_A_POLL = ("every", "deadline", "goto_on_deadline", "goto_on_code", "timeout"
 
 
 class StepReader:
-    """Each method named for a kind gives that kind's own fields."""
+    """Reads one step. Each method that is named for a kind gives that kind's own fields."""
 
     def __init__(self, keys: Keys, body: Body) -> None:
         self.keys, self.body = keys, body
@@ -50,7 +50,7 @@ class StepReader:
         if target:
             self.origin.jumps.append((target, keys.path(key)))
         elif required or key in keys.data:
-            self.document.is_sound = False
+            self.document.has_graph = False
         return target or ""
 
     def routes(self) -> dict[str, str | None]:
@@ -72,7 +72,7 @@ class StepReader:
             expression = parse(source, path)
         except ExpressionProblem as problem:
             self.report(problem.code, path, problem.message, problem.hint)
-            self.document.has_gaps = True
+            self.document.has_lost_values = True
             return Expression(source, key=path, type=JSON)
         self.origin.expressions.append(expression)
         self.origin.mentions += [
@@ -129,7 +129,7 @@ class StepReader:
                     "Give both the same `outputs`.",
                 )
         if not first and not self.body.is_broken:
-            self.document.is_sound = False
+            self.document.has_graph = False
             if "goto" in self.keys.advised:
                 return
             hint = 'Add a choice such as {{ goto("next_step") }} to its text, or make it a `finish`.'
@@ -162,7 +162,7 @@ class StepReader:
             "script": read_script(self.body, fence, role),
             "env": env,
             "timeout": keys.seconds("timeout", timeout),
-            "retries": keys.whole("retries", 0, retries),
+            "retries": keys.integer("retries", 0, retries),
             "retry_delay": keys.seconds("retry_delay", 1, may_be_zero=True),
         }
 
@@ -207,7 +207,7 @@ class StepReader:
         fields["script"] = fields["script"] or Script()
         self.refuse_retries_if_irreversible(fields["retries"])
         routes = self.routes_by_code()
-        self.document.is_sound &= keys.is_whole
+        self.document.has_graph &= keys.is_valid
         saves = {key: keys.name(key) for key in ("save_stdout_to", "save_stderr_to")}
         return (
             fields
@@ -222,7 +222,7 @@ class StepReader:
     def deadline(self) -> dict[str, Any]:
         keys = self.keys
         if keys.is_guess("goto_on_deadline"):
-            self.document.is_sound = False
+            self.document.has_graph = False
         elif "goto_on_deadline" in keys.data and "duration" not in keys.data:
             keys.require("deadline")
         if "deadline" in keys.data and keys.data.get("irreversible") is True:
@@ -235,16 +235,16 @@ class StepReader:
 
     def wait(self) -> dict[str, Any]:
         keys = self.keys
-        way_on = {"next": self.target(keys, "next", True)}
+        route = {"next": self.target(keys, "next", True)}
         if self.body.section.script is None:
-            if "duration" not in keys.data and keys.is_whole:
+            if "duration" not in keys.data and keys.is_valid:
                 message = "A `wait` step needs a `duration`, or a script to wait for."
                 hint = 'Add duration = "10m", or a fence marked `bash statemark script` and a `deadline`.'
                 self.report("missing-key", (), message, hint)
             extra = [each for each in _OF_A_POLL if each in keys.data]
             if extra and "duration" in keys.data:
                 keys.wrong(extra[0], "left out of a `wait` that has no script")
-            return way_on | {"duration": keys.seconds("duration", 0, may_be_zero=True)}
+            return route | {"duration": keys.seconds("duration", 0, may_be_zero=True)}
         if "duration" in keys.data:
             hint = "`every` is the pause between its tries, and `deadline` how long it tries."
             keys.wrong("duration", "left out of a `wait` that has a script", hint)
@@ -252,9 +252,9 @@ class StepReader:
             keys.require("deadline")
         fields = self.script_fields("poll", retries=0)
         routes = self.routes_by_code()
-        self.document.is_sound &= keys.is_whole
+        self.document.has_graph &= keys.is_valid
         return (
-            way_on
+            route
             | {key: fields[key] for key in ("script", "env", "timeout")}
             | {"every": keys.seconds("every", 30), "goto_on_code": routes}
         )
@@ -272,10 +272,10 @@ class StepReader:
             sm.When(self.condition(arm, "if"), self.target(arm, "goto", True))
             for arm in arms
         )
-        self.document.is_sound &= keys.is_whole
+        self.document.has_graph &= keys.is_valid
         return {"when": when, "otherwise": self.target(keys, "otherwise", True)}
 
-    def assign(self) -> dict[str, Any]:
+    def set_values(self) -> dict[str, Any]:
         self.keys.require("with")
         return {
             "values": self.computed("with"),
@@ -304,11 +304,11 @@ class StepReader:
                 )
             )
         if not rules and any(isinstance(each, list) for each in keys.unread):
-            keys.is_whole = False  # that may be its rules
-        if not rules and fields["script"] is None and keys.is_whole:
+            keys.is_valid = False  # that may be its rules
+        if not rules and fields["script"] is None and keys.is_valid:
             hint = "Add [[rules]] with a `require`, or a fence marked `bash statemark script`."
             self.report("missing-key", (), "A gate needs a rule or a script.", hint)
-            self.document.has_gaps = True
+            self.document.has_lost_values = True
         return fields | {"rules": tuple(rules), "next": self.target(keys, "next", True)}
 
     def call(self) -> dict[str, Any]:
@@ -320,7 +320,7 @@ class StepReader:
         if "workflow_from" not in keys.data:
             keys.require("workflow")
         elif keys.is_guess("workflow") or keys.is_guess("workflow_from"):
-            keys.is_whole = False
+            keys.is_valid = False
         elif "workflow" in keys.data:
             keys.wrong("workflow_from", "left out when `workflow` is given")
         elif chosen := names["workflow_from"]:
@@ -330,7 +330,7 @@ class StepReader:
         values, for_each = self.computed("with"), self.computed("for_each")
         if (
             "for_each" in keys.data
-            and keys.is_whole
+            and keys.is_valid
             and (len(for_each) != 1 or for_each.keys() & values.keys())
         ):
             keys.wrong(
@@ -350,7 +350,7 @@ class StepReader:
         return names | {
             "values": values,
             "for_each": for_each,
-            "parallel": keys.whole("parallel", 1, None),
+            "parallel": keys.integer("parallel", 1, None),
             "save": save,
             **self.routes(),
         }
@@ -362,7 +362,7 @@ class StepReader:
             Mention(name, "expression", keys.path("reads")) for name in takes
         ]
         is_irreversible = keys.data.get("irreversible") is True
-        retries = keys.whole("retries", 0, 0 if is_irreversible else 2)
+        retries = keys.integer("retries", 0, 0 if is_irreversible else 2)
         self.refuse_retries_if_irreversible(retries)
         if "save_error_to" in keys.data:
             keys.require("goto_on_failure")
@@ -375,12 +375,12 @@ class StepReader:
         }
 
     def parallel(self) -> dict[str, Any]:
-        """Its branches add themselves, as they are read."""
+        """The fork's own fields. Its branches add themselves as they are read."""
         keys = self.keys
         return {
             "branches": (),
-            "limit": keys.whole("limit", 1, None),
-            "need": keys.whole("need", 1, None),
+            "limit": keys.integer("limit", 1, None),
+            "need": keys.integer("need", 1, None),
             "save_failed_to": keys.name("save_failed_to"),
             **self.routes(),
         }
@@ -391,7 +391,9 @@ class StepReader:
             self.keys.wrong(
                 "with", "left out of a failed finish, which returns nothing"
             )
-        self.document.has_gaps |= not self.keys.is_whole or "failed" in self.keys.unread
+        self.document.has_lost_values |= (
+            not self.keys.is_valid or "failed" in self.keys.unread
+        )
         return {"outcome": outcome, "values": self.computed("with")}
 
 
@@ -403,19 +405,23 @@ AGENT_KEYS = (*_FIELDS, "agent")
 
 def read_agent_table(keys: Keys) -> dict[str, Any]:
     table = keys.table("agent")
-    return _read(keys.inner(table, tuple(_FIELDS), "`[agent]`", keys.path("agent")))
+    return _agent_fields(
+        keys.inner(table, tuple(_FIELDS), "`[agent]`", keys.path("agent"))
+    )
 
 
 def read_agent(keys: Keys, is_verified: bool) -> dict[str, Any]:
-    """A step's own settings over its workflow's. Beside a `verify`, `timeout` is the check's."""
-    own, table = _read(keys, has_timeout=not is_verified), read_agent_table(keys)
+    """Read the agent's settings, a step's own over its workflow's. Beside a `verify`, `timeout` is the check's."""
+    own, table = _agent_fields(keys, has_timeout=not is_verified), read_agent_table(
+        keys
+    )
     for key, field in _FIELDS.items():
         if field in own and field in table:
             keys.wrong(key, "given once, but `agent` has it too")
     return keys.document.agent | table | own
 
 
-def _read(keys: Keys, has_timeout: bool = True) -> dict[str, Any]:
+def _agent_fields(keys: Keys, has_timeout: bool = True) -> dict[str, Any]:
     fields = {
         "model": _model(keys),
         "tools": _tools(keys),
@@ -490,7 +496,7 @@ KINDS: dict[str, KindReader] = {
     ),
     "output": (sm.Output, ("next",), StepReader.output),
     "branch": (sm.Branch, ("when", "otherwise"), StepReader.branch),
-    "set": (sm.Set, ("with", "next"), StepReader.assign),
+    "set": (sm.Set, ("with", "next"), StepReader.set_values),
     "gate": (sm.Gate, ("next", "rules", *_SCRIPT_KEYS), StepReader.gate),
     "call": (
         sm.Call,
@@ -529,7 +535,7 @@ def read_step(keys: Keys, body: Body, kind: str, step_id: str) -> Step:
     step_class, own_keys, read_fields = kind_for(kind, body.section)
     outputs = read_declarations(keys, "outputs", (*own_keys, *COMMON_KEYS))
     if keys.is_guess("goto_on_exhausted"):
-        keys.document.is_sound = False
+        keys.document.has_graph = False
     elif "goto_on_exhausted" in keys.data:
         keys.require("max_visits")
     if body.section.script and kind not in ("run_script", "gate", "wait"):
@@ -543,7 +549,7 @@ def read_step(keys: Keys, body: Body, kind: str, step_id: str) -> Step:
         text=body.text(kind, waits, step_class.shows_text, reader.expression),
         outputs=outputs,
         irreversible=keys.flag("irreversible"),
-        max_visits=keys.whole("max_visits", 1, None),
+        max_visits=keys.integer("max_visits", 1, None),
         goto_on_exhausted=reader.target(keys, "goto_on_exhausted") or None,
         **reader.deadline(),
         **(
@@ -572,6 +578,7 @@ def refuse_undo(body: Body, owner: str) -> None:
 
 
 def read_undo(step: Step, keys: Keys, body: Body) -> tuple[Step, Origin] | None:
+    """Read a step's undo as a step of its own, to which no transition leads."""
     fence, name = body.section.undo, undo_id(step.id)
     title = f"Undo: {step.title}"
     if isinstance(step, Function):
@@ -608,7 +615,7 @@ def read_undo(step: Step, keys: Keys, body: Body) -> tuple[Step, Origin] | None:
 
 
 def add_undos(document: Document) -> None:
-    """Each stands right after its step. They come last, so that no real step loses its id."""
+    """Put each undo right after its step. This is done last, so that no real step loses its id."""
     workflow, steps = document.workflow, {}
     for name, step in workflow.steps.items():
         steps[name] = step

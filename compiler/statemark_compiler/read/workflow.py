@@ -1,4 +1,4 @@
-"""Reading one file as a workflow."""
+"""Read one file as a workflow, and finish what needs all its steps to be known."""
 
 from collections.abc import Callable
 
@@ -17,7 +17,7 @@ from ..spelling import as_typed, meant
 from .body import Draft, lines_of
 from .branches import check_forks
 from .foreign import read_foreign
-from .plain import PlainPage, Router, add_ends, declared_way, report_falls
+from .plain import PlainPage, Router, add_ends, declared_style, report_fall_throughs
 from .section_reader import draft_of, read_section
 from .sections import RULE_HINT, Page, Section
 from .steps import add_undos
@@ -35,9 +35,10 @@ def read_workflow(
     default_kind: str | None = None,
     foreign_steps: str | None = None,
 ) -> Document:
-    """`read` gives the text of a project file. Whatever is wrong is in the diagnostics.
+    """Read a file, putting whatever is wrong in the document's diagnostics.
 
-    With `foreign_steps` the file is ordinary Markdown, and is cut into steps in that way.
+    `read` gives the text of a project file. With `foreign_steps` the file is ordinary
+    Markdown, and is cut into steps in that way.
     """
     workflow = Workflow(name=name, title=name, start="")
     document = Document(file, {}, workflow, Origin(Place(file)))
@@ -65,8 +66,8 @@ def read_workflow(
     if expanded is None:
         return _give_up(document)
     page = Page(expanded)
-    if way := declared_way(page):
-        page, document.is_plain = PlainPage(expanded, way), True
+    if style := declared_style(page):
+        page, document.is_plain = PlainPage(expanded, style), True
     document.diagnostics += page.problems
     document.is_donna = _is_donna(page)
     workflow.unsets_on_failure, workflow.strict_values = True, not document.is_donna
@@ -99,7 +100,7 @@ def _is_donna(page: Page) -> bool:
 
 def _give_up(document: Document, *diagnostics: Diagnostic) -> Document:
     document.diagnostics += diagnostics
-    document.is_sound = document.has_signature = False
+    document.has_graph = document.has_signature = False
     return document
 
 
@@ -124,7 +125,7 @@ def _read_page(
         workflow.brief = _brief(page, drafts)
     report_accidental_headings(document, drafts)
     if is_cut_short:  # what is missing may only be hidden
-        document.is_sound, document.has_gaps = False, True
+        document.has_graph, document.has_lost_values = False, True
         for origin in document.all_origins():
             origin.jumps.clear()
         document.diagnostics = [
@@ -133,7 +134,7 @@ def _read_page(
     elif not workflow.steps and not document.unread:
         hint = 'Add steps = "##" to the title block, or give each step\'s `##` heading a fence marked `toml statemark`.'
         if isinstance(page, PlainPage):
-            hint = f'With steps = "{page.way}", each heading of that kind is one.'
+            hint = f'With steps = "{page.style}", each heading of that kind is one.'
         document.report(
             "bad-structure", document.head, (), "The workflow has no step.", hint
         )
@@ -143,9 +144,9 @@ def _read_page(
     choose_verified(document)
     first = (each.id for each in plain if not each.ends_badly)
     workflow.start = workflow.start or next(first, "") or next(iter(workflow.steps), "")
-    document.is_sound &= bool(workflow.steps) and not document.unread
-    if document.is_sound:
-        report_falls(document, plain)
+    document.has_graph &= bool(workflow.steps) and not document.unread
+    if document.has_graph:
+        report_fall_throughs(document, plain)
     add_undos(document)
 
 
@@ -221,7 +222,7 @@ def _respell(step: Step, right: dict[str, str]) -> None:
 
 
 def choose_verified(document: Document) -> None:
-    """A `verify` guards each choice that is no failed end, unless `verify_on` names them."""
+    """Fill in `verify_on`. By default it has each choice that is no failed end."""
     steps = document.workflow.steps
     for step in steps.values():
         if not isinstance(step, VerifiedAction):
@@ -243,7 +244,7 @@ def choose_verified(document: Document) -> None:
             if target in named
             or not (named or (target in steps and steps[target].ends_badly))
         )
-        if document.is_sound and not (step.verify_on or named):
+        if document.has_graph and not (step.verify_on or named):
             message = (
                 "This check never runs: each choice leads straight to a failed end."
             )

@@ -1,4 +1,8 @@
-"""Expanding a file's Jinja, with a map back to the author's lines."""
+"""Expand a file's Jinja once, at compile time, with a map back to the author's lines.
+
+`scanner` decides which braces are meant for Jinja. Simple directives need none, and only a file
+with real tags goes to `sandbox`. What only a run can know stays in the text as a placeholder.
+"""
 
 import re
 
@@ -8,7 +12,7 @@ from .scanner import Expansion, check_length
 
 
 def expand(expansion: Expansion, source: Source) -> Traced | None:
-    """None if a problem leaves nothing worth reading."""
+    """The expanded text, or None if a problem leaves nothing worth reading."""
     try:
         text = _render(expansion, Source(source.file, _without_padding(source.text)))
         if text is None:
@@ -37,7 +41,7 @@ def _render(expansion: Expansion, source: Source) -> Traced | None:
 
 
 def _without_padding(text: str) -> str:
-    """Spaces that end every line are an editor's or a terminal's. Any others are the author's."""
+    """Strip trailing spaces if every line has them, as after a copy from a terminal."""
     if re.search(r"\S\n", text):
         return text
     return "\n".join(line.rstrip(" \t") for line in text.split("\n"))

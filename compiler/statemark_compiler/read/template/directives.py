@@ -1,4 +1,4 @@
-"""Text that remembers where the author wrote each part of it."""
+"""A template's directives, such as `goto` and `var`, and text that knows its source positions."""
 
 import json
 import posixpath
@@ -61,6 +61,8 @@ class Mark(NamedTuple):
 
 
 class Traced(str):
+    """Text that remembers where the author wrote each part of it."""
+
     marks: list[Mark]
 
     @classmethod
@@ -136,7 +138,7 @@ _USAGE = {
 }
 
 
-class Planted(NamedTuple):
+class Placeholder(NamedTuple):
     """What a placeholder stands for. `piece` is None if it was already reported as broken."""
 
     piece: Piece | None
@@ -150,20 +152,26 @@ class Verbatim(str):
 
 
 class Directives:
+    """Runs the directives, and keeps what their placeholders stand for.
+
+    A placeholder is a number between two surrogates, which no file can hold.
+    """
+
     def __init__(self, read: Callable[[str], str]) -> None:
         self._read = read
-        self.planted: list[Planted] = []
+        self.placeholders: list[Placeholder] = []
         self.sources: dict[str, str] = {}
 
-    def plant(self, piece: Piece | None, place: Place) -> str:
-        self.planted.append(Planted(piece, place))
+    def placeholder(self, piece: Piece | None, place: Place) -> str:
+        """Return a new placeholder for the piece."""
+        self.placeholders.append(Placeholder(piece, place))
         opener = _FIXED if isinstance(piece, str | Goto | Fetch | None) else RUN_TIME
-        return f"{opener}{len(self.planted) - 1}{_CLOSE}"
+        return f"{opener}{len(self.placeholders) - 1}{_CLOSE}"
 
-    def split(self, text: str) -> Iterator[str | Planted]:
+    def split(self, text: str) -> Iterator[str | Placeholder]:
         for index, part in enumerate(_PLACEHOLDER.split(text)):
             if index % 2:
-                yield self.planted[int(part)]
+                yield self.placeholders[int(part)]
             elif part:
                 yield part
 
@@ -172,7 +180,9 @@ class Directives:
 
         def blank(match: re.Match[str]) -> str:
             return (
-                " " * len(match[0]) if int(match[1]) < len(self.planted) else match[0]
+                " " * len(match[0])
+                if int(match[1]) < len(self.placeholders)
+                else match[0]
             )
 
         stray = _SURROGATE.search(_PLACEHOLDER.sub(blank, text))
@@ -200,7 +210,7 @@ class Directives:
         self, name: str, place: Place, /, *arguments: object, **options: object
     ) -> str:
         if name == "run_dir" and not (arguments or options):
-            return self.plant(Absolute(".", in_run_dir=True), place)
+            return self.placeholder(Absolute(".", in_run_dir=True), place)
         first = arguments[0] if len(arguments) == 1 else None
         if (
             not isinstance(first, str)
@@ -211,30 +221,34 @@ class Directives:
         word = unicodedata.normalize("NFC", str.__str__(first))
         match name, [*options.items()]:
             case "goto", []:
-                return self.plant(Goto(word), place)
+                return self.placeholder(Goto(word), place)
             case "goto", [("outputs", [*names])] if all(
                 isinstance(each, str) for each in names
             ):
-                return self.plant(Goto(word, tuple(map(str.__str__, names))), place)
+                return self.placeholder(
+                    Goto(word, tuple(map(str.__str__, names))), place
+                )
             case "var" | "task_variable", []:
-                return self.plant(Var(word), place)
+                return self.placeholder(Var(word), place)
             case "var" | "task_variable", [("default", default)]:
-                return self.plant(Var(word, default=_data(default)), place)
+                return self.placeholder(Var(word, default=_data(default)), place)
             case "fetch", []:
-                return self.plant(Fetch(word), place)
+                return self.placeholder(Fetch(word), place)
             case "fetch", [("field", str(field))]:
-                return self.plant(Fetch(word, str.__str__(field)), place)
+                return self.placeholder(Fetch(word, str.__str__(field)), place)
             case "value", []:
-                return self.plant(Value(Expr(word)), place)
+                return self.placeholder(Value(Expr(word)), place)
             case "when", [("caller", caller)] if callable(caller):
-                opening = self.plant(If(Expr(word)), place)
-                return join([opening, caller(), self.plant(EndIf(), place)])
+                opening = self.placeholder(If(Expr(word)), place)
+                return join([opening, caller(), self.placeholder(EndIf(), place)])
             case "workflows", []:
-                return self.plant(Workflows(word), place)
+                return self.placeholder(Workflows(word), place)
             case "path", [] | [("mode", "project")]:
                 return "@/" + project_path(first, place.file)
             case "path", [("mode", "absolute")]:
-                return self.plant(Absolute(project_path(first, place.file)), place)
+                return self.placeholder(
+                    Absolute(project_path(first, place.file)), place
+                )
             case "include", []:
                 return Verbatim(self.read(first, place)[1].removesuffix("\n"))
             case "view", _:

@@ -1,4 +1,4 @@
-"""Bounds on a template's work. Jinja's sandbox limits what it touches, not how much."""
+"""Run Jinja with bounded work, traced output and opaque run-time values."""
 
 import re
 import signal
@@ -67,53 +67,55 @@ _PER_PART = {
 _FORMATTING = {"format", "format_map", "%"}
 
 
-def too_much() -> TemplateProblem:
+def over_budget() -> TemplateProblem:
     message = "The template does more work than the limit allows (about a million operations, or 10 MB in one value)."
     return TemplateProblem(message, code="too-large")
 
 
-def steering() -> TemplateProblem:
+def steered_by_value() -> TemplateProblem:
     message = "A run-time value can be inserted, but can't steer a template or pass through a filter."
     hint = "Templates run once, in the compiler. Decide with a `branch` step, or compute with a `set` step."
     return TemplateProblem(message, hint, "runtime-template")
 
 
 class Budget:
+    """A bound on a template's work. Jinja's sandbox limits what it touches, but not how much."""
+
     def __init__(self) -> None:
         self.left = _TOTAL
 
     def spend(self, amount: int = _PER_OPERATION) -> None:
         self.left -= amount
         if self.left < 0:
-            raise too_much()
+            raise over_budget()
 
     def each(self, items: Iterable[Any]) -> Iterator[Any]:
         for item in items:
             self.spend()
             yield item
 
-    def weigh(self, value: object, *, inspects: bool = False) -> int:
+    def charge(self, value: object, *, inspects: bool = False) -> int:
         """Pay for a value's size. `inspects` says that its content will matter."""
         size, pending = 0, [value]
         while pending:
             match item := pending.pop():
                 case str() if inspects and RUN_TIME in item:
-                    raise steering()
+                    raise steered_by_value()
                 case str() | bytes():
                     size += len(item)
                 case int() if item.bit_length() > _LARGEST_NUMBER_BITS:
-                    raise too_much()
+                    raise over_budget()
                 case Mapping():
                     pending += item.items()
                 case Sequence() | MappingView() | set():
                     size += _PER_ITEM * len(item)
                     pending += item if size <= MAX_FILE_SIZE else ()  # type: ignore[arg-type]
             if size > MAX_FILE_SIZE:
-                raise too_much()
+                raise over_budget()
         self.spend(size)
         return size
 
-    def foresee(self, operation: str, operands: Sequence[Any]) -> None:
+    def check_growth(self, operation: str, operands: Sequence[Any]) -> None:
         """Refuse beforehand an operation whose result would be far larger than its operands."""
         numbers = [abs(each) for each in operands if isinstance(each, int)]
         sizes = [len(each) for each in operands if isinstance(each, Sized)]
@@ -138,9 +140,9 @@ class Budget:
             parts = (
                 first.count("\n") + 1
                 if operation == "indent" and isinstance(first, str)
-                else self.weigh(first)
+                else self.charge(first)
             )
-            others = [self.weigh(each) for each in operands[1:]]
+            others = [self.charge(each) for each in operands[1:]]
             if operation == "join":
                 parts, others = sizes[0] if sizes else 1, sizes[1:]
             expected = parts * max(
@@ -157,10 +159,10 @@ class Budget:
             if any("*" in field or "{" in field[1:] for field in fields):
                 widths += map(int, re.findall("[0-9]{1,12}", repr(operands[1:])))
             expected = sum(widths) + len(fields) * max(
-                [self.weigh(operands[1:]), *widths]
+                [self.charge(operands[1:]), *widths]
             )
         if expected > MAX_FILE_SIZE:
-            raise too_much()
+            raise over_budget()
 
 
 _LOOK_AT_NO_CONTENT = {
@@ -216,7 +218,9 @@ class Sandbox(SandboxedEnvironment):
             "_stretch": pass_context(lambda _, index: hooks.stretch(index)),
             "_inspect": pass_context(lambda _, value: self._inspect(value)),
             "_carry": pass_context(lambda _, value: self._carry(value)),
-            "_each": pass_context(lambda _, value: self.budget.each(_opaque(value))),
+            "_each": pass_context(
+                lambda _, value: self.budget.each(_refuse_run_time(value))
+            ),
         }
 
     def _concat(self, parts: Iterator[str]) -> Traced:
@@ -225,11 +229,11 @@ class Sandbox(SandboxedEnvironment):
         return joined
 
     def _inspect(self, value: Any) -> Any:
-        self.budget.weigh(value, inspects=True)
+        self.budget.charge(value, inspects=True)
         return value
 
     def _carry(self, value: Any) -> Any:
-        self.budget.weigh(value)
+        self.budget.charge(value)
         return value
 
     def _print(self, value: Any, at: int) -> Traced:
@@ -247,7 +251,7 @@ class Sandbox(SandboxedEnvironment):
             value = self.hooks.recover(
                 TemplateProblem(f"A {type(value).__name__} can't be printed.", hint), at
             )
-        self.budget.weigh(value)
+        self.budget.charge(value)
         if isinstance(value, Traced):
             return value
         return self.hooks.printed(
@@ -278,16 +282,16 @@ class Sandbox(SandboxedEnvironment):
         def guarded(*arguments: Any, **options: Any) -> Any:
             self.budget.spend()
             if name in _LOOK_AT_NO_CONTENT:
-                _opaque(arguments[skipped])
+                _refuse_run_time(arguments[skipped])
                 return function(*arguments, **options)
-            arguments = tuple(map(self._settled, arguments))
+            arguments = tuple(map(self._materialized, arguments))
             operands = [*arguments[skipped:], *options.values()]
-            self.budget.foresee(name, self._inspect(operands))
-            return self._carry(self._settled(function(*arguments, **options)))
+            self.budget.check_growth(name, self._inspect(operands))
+            return self._carry(self._materialized(function(*arguments, **options)))
 
         return guarded
 
-    def _settled(self, value: Any) -> Any:
+    def _materialized(self, value: Any) -> Any:
         """A generator as a list, so that its size can be known."""
         if isinstance(value, Iterator) and type(value).__name__ != "LoopContext":
             return [self._carry(each) for each in self.budget.each(value)]
@@ -319,26 +323,28 @@ class Sandbox(SandboxedEnvironment):
             )
         owner = getattr(getattr(function, "__wrapped__", function), "__self__", None)
         if isinstance(owner, str | bytes | int):
-            self.budget.foresee(function.__name__, self._inspect([owner, *operands]))
+            self.budget.check_growth(
+                function.__name__, self._inspect([owner, *operands])
+            )
         elif isinstance(owner, list | dict):
             self._carry(operands)
         return self._carry(super().call(context, function, *arguments, **options))
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
-        self.budget.weigh([left, right], inspects=operator != "+")
-        self.budget.foresee(operator, [left, right])
+        self.budget.charge([left, right], inspects=operator != "+")
+        self.budget.check_growth(operator, [left, right])
         return self._carry(super().call_binop(context, operator, left, right))
 
     def getattr(self, value: Any, attribute: str) -> Any:
-        return super().getattr(_opaque(value), attribute)
+        return super().getattr(_refuse_run_time(value), attribute)
 
     def getitem(self, value: Any, argument: Any) -> Any:
-        return super().getitem(_opaque(value), self._inspect(argument))
+        return super().getitem(_refuse_run_time(value), self._inspect(argument))
 
 
-def _opaque(value: Any) -> Any:
+def _refuse_run_time(value: Any) -> Any:
     if isinstance(value, str) and RUN_TIME in value:
-        raise steering()
+        raise steered_by_value()
     return value
 
 
@@ -393,7 +399,10 @@ _SECONDS = 12  # a backstop for work that the budget can't see
 
 
 class Rendering(BaseLoader):
-    """Jinja sees only the tags, each on lines of its own, and a number for each stretch between."""
+    """Renders one file and its includes.
+
+    Jinja sees only the tags, each on lines of its own, and a number for each stretch between.
+    """
 
     def __init__(self, expansion: Expansion) -> None:
         self.expansion = expansion
@@ -531,7 +540,7 @@ def _as_problem(error: Exception) -> TemplateProblem:
             message = "Templates nest past the limit: a file includes itself, or a macro calls itself without end."
             return TemplateProblem(message)
         case MemoryError() | OverflowError() | TimeoutError():
-            return too_much()
+            return over_budget()
         case TemplateError(message=str(message)):
             return TemplateProblem(message[:1].upper() + message[1:].rstrip(".") + ".")
     return TemplateProblem(

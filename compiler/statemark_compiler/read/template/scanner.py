@@ -1,4 +1,4 @@
-"""Decides which braces of a file are meant for Jinja. All the rest stays as typed."""
+"""Decide which braces of a file are meant for Jinja. All the rest stays as typed."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -31,7 +31,7 @@ _PLAIN_LOOKING = str.maketrans("“”„‘’\u00a0\u202f\u200b", '"""\'\'   '
 
 
 class Span(NamedTuple):
-    """`call` is a directive with one literal argument, which needs no Jinja to run."""
+    """A stretch of a file. `call` is a directive with one literal argument, which needs no Jinja."""
 
     kind: Literal["text", "tag", "call", "broken"]
     start: int
@@ -164,7 +164,7 @@ class Scanner:
         lookalike = first_lookalike(
             re.sub(_STRING, lambda match: " " * len(match[0]), tag)
         )
-        if code_end and not tags.is_meant(
+        if code_end and not tags.is_jinja(
             tag.translate(_PLAIN_LOOKING) if lookalike else tag, self.names
         ):
             return start + 1
@@ -206,7 +206,7 @@ class Scanner:
 
 
 class Expansion:
-    """`read` gives the text of a project file."""
+    """The state that a file and its includes share. `read` gives the text of a project file."""
 
     def __init__(self, read: Callable[[str], str]) -> None:
         self.directives = Directives(read)
@@ -232,7 +232,7 @@ class Expansion:
             text = (
                 self.call(name, place, argument)
                 if kind == "call"
-                else self.directives.plant(None, place)
+                else self.directives.placeholder(None, place)
             )
             parts.append(Traced.of(text, source, start))
         return join(parts)
@@ -247,7 +247,7 @@ class Expansion:
 
     def printed(self, text: str, source: Source, offset: int) -> Traced:
         if isinstance(text, Verbatim):
-            text = self.directives.plant(str.__str__(text), source.place(offset))
+            text = self.directives.placeholder(str.__str__(text), source.place(offset))
         return Traced.of(text.replace("\r\n", "\n").replace("\r", "\n"), source, offset)
 
     def recover(self, problem: TemplateProblem, place: Place) -> str:
@@ -255,7 +255,7 @@ class Expansion:
         if len(self.problems) >= MOST_PROBLEMS:
             raise problem
         self.report(problem, place)
-        return self.directives.plant(None, place)
+        return self.directives.placeholder(None, place)
 
     def report(self, problem: TemplateProblem, place: Place) -> None:
         self.problems.append(

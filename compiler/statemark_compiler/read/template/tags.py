@@ -1,4 +1,4 @@
-"""What one Jinja tag says, taken by itself."""
+"""Parse a single Jinja tag, apart from the rest of its file."""
 
 import re
 from functools import lru_cache
@@ -83,7 +83,7 @@ def names_bound_by(tag: str) -> set[str]:
     return names
 
 
-def is_meant(tag: str, bound_names: set[str]) -> bool:
+def is_jinja(tag: str, bound_names: set[str]) -> bool:
     """Whether braces inside code are Jinja, and not some other tool's."""
     tree = _parse(tag)
     if isinstance(tree, str):
