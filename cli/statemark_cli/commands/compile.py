@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 import click
 from statemark import Refused
 from statemark.errors import count
+from statemark.project.root import Vendoring
 from statemark_compiler.build.folder import Outcome, build
 
 from ..output.diagnostics import (
@@ -44,6 +45,11 @@ _SECONDS_BETWEEN_LOOKS = 0.3
     help="Copy the runtime beside the modules, so that they need nothing installed.",
 )
 @click.option(
+    "--vendor-runtime-minimal",
+    is_flag=True,
+    help="Copy only what these workflows need to run in memory.",
+)
+@click.option(
     "--watch", is_flag=True, help="Compile again after each change, until Ctrl-C."
 )
 @FORMAT_OPTION
@@ -52,6 +58,7 @@ def compile_all(
     check_only: bool,
     tracked: bool,
     vendor_runtime: bool,
+    vendor_runtime_minimal: bool,
     watch: bool,
     style: str,
 ) -> int:
@@ -61,18 +68,21 @@ def compile_all(
     nothing there changes.
     """
     settings.as_json |= style == "json"
+    if vendor_runtime and vendor_runtime_minimal:
+        raise click.UsageError("Give --vendor-runtime or its minimal form, not both.")
+    vendor: Vendoring = "minimal" if vendor_runtime_minimal else vendor_runtime
     if not watch:
-        outcome = _build(settings, check_only, vendor_runtime)
+        outcome = _build(settings, check_only, vendor)
         return _report(settings, outcome, check_only, style, tracked)
     if check_only or tracked:
         given = "--check" if check_only else "--tracked"
         raise click.UsageError(f"Give {given} or --watch, not both.")
     with suppress(KeyboardInterrupt):
-        _watch(settings, vendor_runtime, style)
+        _watch(settings, vendor, style)
     return 0
 
 
-def _watch(given: Settings, vendor: bool, style: str) -> None:
+def _watch(given: Settings, vendor: Vendoring, style: str) -> None:
     """`build` knows what it reads, and is quick when none of that has changed."""
     last: object = None
     while True:
@@ -95,7 +105,7 @@ def _watch(given: Settings, vendor: bool, style: str) -> None:
         time.sleep(max(rest, _SECONDS_BETWEEN_LOOKS))
 
 
-def _build(settings: Settings, check_only: bool, vendor: bool) -> Outcome:
+def _build(settings: Settings, check_only: bool, vendor: Vendoring) -> Outcome:
     try:
         with _progress() as progress:
             return build(

@@ -11,12 +11,14 @@ import statemark
 from statemark.errors import Refused
 from statemark.model.headers import digest
 from statemark.project.files import is_inside, read_text
-from statemark.project.root import Project, make_state_folder
+from statemark.project.root import Project, Vendoring, make_state_folder
 
 from ..discovery import LocalFiles, candidates
 
 
-def inputs_hash(project: Project, includes: list[str], vendor: bool = False) -> str:
+def inputs_hash(
+    project: Project, includes: list[str], vendor: Vendoring = False
+) -> str:
     files = LocalFiles(project.root)
     texts = [repr(vars(project)), str(vendor), compiler_hash()]
     for name in [

@@ -3,9 +3,11 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from . import settings
 
+Vendoring = bool | Literal["minimal"]
 SETTINGS_FILES = ("statemark.toml", "pyproject.toml", "donna.toml")
 
 
@@ -20,7 +22,7 @@ class Project:
     state_dir: str = ".statemark"
     session_dir: str | None = None
     emit: tuple[str, ...] = ("python", "diagrams")
-    vendor_runtime: bool = False
+    vendor_runtime: Vendoring = False
     allow: tuple[str, ...] = ()
     max_shown: int = 8000
     max_automatic_steps: int = 10_000

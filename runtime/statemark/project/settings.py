@@ -4,7 +4,7 @@ import posixpath
 import shlex
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from .files import Unreadable, decode, read_bytes, url_scheme
 
@@ -140,6 +140,12 @@ def _flag(value: Any) -> bool:
     return value
 
 
+def _vendoring(value: Any) -> bool | str:
+    if type(value) is not bool and value != "minimal":
+        raise ValueError('true, false or "minimal"')
+    return cast("bool | str", value)
+
+
 def _command(value: Any) -> tuple[str, ...]:
     try:
         return _texts(shlex.split(value) if isinstance(value, str) else value)
@@ -185,7 +191,7 @@ _SETTINGS: dict[str, Callable[[Any], Any]] = {
     "output_dir": _own_folder,
     "state_dir": _state_folder,
     "emit": _products,
-    "vendor_runtime": _flag,
+    "vendor_runtime": _vendoring,
     "allow": _texts,
     "max_shown": _count,
     "max_automatic_steps": _count,
