@@ -44,11 +44,12 @@ _REVIEW = workflow(
 )
 
 
-def _project(scratch: Path, callee: str, width: int, count: int) -> Path:
+def _project(scratch: Path, callee: str, width: int | None, count: int) -> Path:
     each = step(
         "each",
         'kind = "call"\nworkflow = "one"\nfor_each = { item = "items" }\n'
-        f'parallel = {width}\ngoto_on_success = "done"',
+        + (f"parallel = {width}\n" if width else "")
+        + 'goto_on_success = "done"',
     )
     caller = workflow('items = { type = "list", items = "int" }', each)
     root = compiled(scratch, work=caller, one=callee)
@@ -67,6 +68,19 @@ def overlap(scratch: Path, quick: bool) -> Iterator[Row]:
     took = medians({"ours": Contender(take_sample, 1 if quick else 5)})["ours"]
     work = f"32 one-second scripts, {WIDTH} at once"
     yield within(work, took, "their sleep alone", Sample(32 / WIDTH), 5 / 4)
+
+    def trivial(width: int | None) -> Sample:
+        root = _project(scratch, _SLEEP.replace("sleep 1; ", ""), width, 200)
+        sample = whole_run(root, "items=@items.json")
+        ran = sorted(map(int, (root / "slept").read_text().split()))
+        require(ran == [*range(200)], f"the scripts that ran were {ran}")
+        return sample
+
+    ways = {
+        str(n): Contender(partial(trivial, n), 1 if quick else 7) for n in (2, None)
+    }
+    forked, in_a_row = medians(ways).values()
+    yield within("200 trivial scripts, 2 at once", forked, "in a row", in_a_row, 1)
 
 
 def _branch_answers(scratch: Path, target: str, expect: str) -> Callable[[], Sample]:

@@ -66,7 +66,8 @@ def in_memory(scratch: Path, quick: bool) -> Iterator[Row]:
     took = medians({name: _batches(name, *walk, quick) for name, walk in walks.items()})
     ours = took.pop("statemark")
     for name, sample in took.items():
-        yield faster("a step in memory", ours, name, sample, None)
+        target = 1.5 if name in ("automat", "transitions") else None
+        yield faster("a step in memory", ours, name, sample, target)
 
 
 def listener(scratch: Path, quick: bool) -> Iterator[Row]:
@@ -104,6 +105,6 @@ def durable(scratch: Path, quick: bool) -> Iterator[Row]:
             {name: _batches(name, walk, 200, quick) for name, walk in walks.items()}
         )
     ours = took.pop("statemark")
-    yield within("a durable step", ours, bare, took.pop(bare), 2)
+    yield within("a durable step", ours, bare, took.pop(bare), 1.8)
     for name, sample in took.items():
         yield faster("a durable step", ours, name, sample, None)

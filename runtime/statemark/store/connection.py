@@ -156,6 +156,14 @@ class StoreFile:
                 self._checkpoint(connection)
             return rows
 
+    def write(self, sql: str, *arguments: object) -> bool:
+        """Run one statement. Says whether it changed a row."""
+        with self._lock:
+            connection = self._connection
+            before = connection.total_changes if connection else 0
+            self.query(sql, *arguments)
+            return bool(self._connection and self._connection.total_changes > before)
+
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         with self._lock:

@@ -28,7 +28,9 @@ _CHUNK = 1 << 20
 _REVISIONS_AT_ONCE = 8
 _SHORT, _MOST_REMEMBERED = 8_192, 512
 _PYTHON = f"{sys.implementation.cache_tag}-{sys.hexversion:x}"
-_APPEND = "INSERT INTO commits VALUES (?, ?, ?, ?, ?)"
+_APPEND = (
+    "INSERT INTO commits SELECT id, ?, ?, ?, ? FROM runs WHERE id = ? AND started = ?"
+)
 _LAST_NUMBER = """SELECT max(number) FROM (
     SELECT max(id) AS number FROM runs UNION SELECT max(run) FROM cleaned
 )"""
@@ -106,7 +108,7 @@ class Database(StoreFile):
                 row,
             )
             connection.execute(
-                _APPEND, (number, 1, at, _dump(state.to_json()), _dump(events))
+                _APPEND, (1, at, _dump(state.to_json()), _dump(events), number, at)
             )
             _save_blobs(connection, heap)
         heap.entries.clear()
@@ -115,6 +117,7 @@ class Database(StoreFile):
     def commit(
         self,
         run: str,
+        started: float,
         revision: int,
         state: State,
         heap: Heap,
@@ -125,12 +128,14 @@ class Database(StoreFile):
     ) -> None:
         """`standing` is given only when that has changed. `notices` go to the outbox, by ticket."""
         number = run_number(run)
-        row = (number, revision, at, _dump(state.to_json()), _dump(events))
+        row = (revision, at, _dump(state.to_json()), _dump(events), number, started)
         if not (heap.entries or standing or notices):
-            self.query(_APPEND, *row)
+            if not self.write(_APPEND, *row):
+                self.require_run(run, started)
             return
         with self.transaction() as connection:
-            connection.execute(_APPEND, row)
+            if not connection.execute(_APPEND, row).rowcount:
+                self.require_run(run, started)
             _save_blobs(connection, heap)
             for notice in notices.items():
                 sql = "INSERT OR REPLACE INTO outbox VALUES (?, ?, ?, 0)"
@@ -139,8 +144,7 @@ class Database(StoreFile):
                 sql = (
                     "UPDATE runs SET is_open = ?, status = ?, wake_at = ? WHERE id = ?"
                 )
-                if not connection.execute(sql, (*standing, number)).rowcount:
-                    raise unknown_run(run)  # it had ended, and was cleaned just now
+                connection.execute(sql, (*standing, number))
         heap.entries.clear()
 
     def remark(self, run: str, revision: int, event: Event, at: float) -> None:

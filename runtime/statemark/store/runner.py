@@ -70,6 +70,8 @@ class StoredRunner(Runner):
         root = self.context
         if not root.cursor.call:
             return Standing(True, "running", 0)
+        if root.cursor.status == "waiting" and not root.state.parked:
+            return Standing(True, "waiting", root.wake_at)
         status = scheduler.status(root, is_active=lambda _: True)
         cursors = scheduler.leaves(root).values()
         is_running = any(each.status == "running" for each in cursors)
@@ -157,10 +159,15 @@ class StoredRunner(Runner):
             self._started, self._values.run = at, self.run
             context.options = self.host.options(self.run)
         elif context.events or (context.cursor.job, branches) != saved:
-            self.database.require_run(self.run, self._started)
             changed = None if standing == self._saved_standing else standing
             self.database.commit(
-                self.run, self.revision + 1, *change, changed, at, notices
+                self.run,
+                self._started,
+                self.revision + 1,
+                *change,
+                changed,
+                at,
+                notices,
             )
         else:
             self._announce((), has_notices=False)
