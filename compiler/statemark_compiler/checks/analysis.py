@@ -273,8 +273,7 @@ def renew_visits(analysis: Analysis) -> None:
     loops = list(_nested_loops(analysis, limited))
     innermost = {name: loop for loop in loops for name in loop.members & limited}
     for name, loop in innermost.items():
-        if loop.outer:
-            analysis.steps[name].renewed_by = tuple(sorted(loop.entrances))
+        analysis.steps[name].renewed_by = _renewers(analysis, name, loop)
     for loop in loops:
         bounds = {
             name
@@ -289,6 +288,19 @@ def renew_visits(analysis: Analysis) -> None:
             hint = f"Put `max_visits` on `{head}`, if that loop is to have a bound too."
             origin = analysis.document.origins[head]
             analysis.document.report("unbounded-loop", origin, (), message, hint)
+
+
+def _renewers(analysis: Analysis, name: str, loop: Loop) -> tuple[str, ...]:
+    """The ways into the loop, and the step where the run moves on when the visits are used up.
+
+    The second tells a task's rounds from the next task, where both lead back to one step.
+    """
+    renewers = set(loop.entrances if loop.outer else ())
+    onward = analysis.steps[name].goto_on_exhausted
+    if onward is not None and onward in loop.members:
+        rounds = analysis.loops_among(loop.members - {onward})
+        renewers |= {onward for members in rounds if name in members}
+    return tuple(sorted(renewers))
 
 
 def _nested_loops(analysis: Analysis, limited: set[str]) -> Iterator[Loop]:

@@ -174,6 +174,10 @@ class Context:
         """The cursors from the root down to this one."""
         return [self]
 
+    def all_cursors(self) -> list["Context"]:
+        """Those of the whole run, the root first and this one last."""
+        return [self]
+
     def switch(self, frame: Frame) -> None:
         cursor = self.cursor
         cursor.call, cursor.step = frame["call"], frame["step"]

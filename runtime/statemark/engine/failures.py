@@ -66,13 +66,15 @@ def hand_up(branch: Context, parent: Context, label: str | int) -> None:
     record(parent, f"{what} of `{parent.cursor.step}` failed.", why)
 
 
+def unseen(context: Context) -> list[Tolerated]:
+    """Those of every cursor, since a sibling's failure bears on what a person approves."""
+    cursors = context.all_cursors()
+    return [entry for each in cursors for entry in each.unlink(each.cursor.tolerated)]
+
+
 def listed(context: Context, shown: str) -> str:
     """The list for a question. An output that is in `shown` already is not repeated."""
-    entries: list[Tolerated] = [
-        entry
-        for each in context.lineage()
-        for entry in each.unlink(each.cursor.tolerated)
-    ]
+    entries = unseen(context)
     if not entries:
         return ""
     lines = ["The run has gone on past these failures:", ""]

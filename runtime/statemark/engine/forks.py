@@ -4,11 +4,11 @@ The state holds the root cursor and a table of the others. Nothing here runs a s
 branch that needs one is left `running` with no job, and the scheduler has it advanced.
 """
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, NotRequired, Protocol, TypedDict, cast
 
-from ..model.workflow import DONE, FAIL
+from ..model.workflow import DONE, FAIL, Workflow
 from . import calls, failures, undo
 from .advance import advance
 from .context import Context
@@ -144,8 +144,16 @@ class BranchContext(Context):
         return self._root
 
     def is_in_failed_fork(self) -> bool:
-        forks = self.lineage()[:-1]
-        return any(_cannot_succeed(self.cursors, each) for each in forks)
+        """A branch that is itself handling a failure, as by a rollback, heeds only those that have ended."""
+        *forks, _ = lineage = self.lineage()
+        if _is_bound_to_fail(self.cursors, self):
+            return any(_fork_of(each)["tolerance"] < 0 for each in forks)
+        own = {each.path for each in lineage}
+        return any(_cannot_succeed(self.cursors, each, own) for each in forks)
+
+    def all_cursors(self) -> list[Context]:
+        others = (path for path in self.cursors.table if path != self.path)
+        return [self.root, *map(self.cursors.open, others), self]
 
     @cached_property
     def cursors(self) -> Cursors:
@@ -216,34 +224,54 @@ class BranchContext(Context):
             yield frame["call"]
 
 
-def _cannot_succeed(cursors: Cursors, parent: Context) -> bool:
-    assert parent.cursor.fork is not None
-    failing = (_is_bound_to_fail(cursors, each) for each in cursors.branches_of(parent))
-    return bool(sum(failing) > parent.cursor.fork["tolerance"])
+def _cannot_succeed(
+    cursors: Cursors, parent: Context, own: Collection[str] = ()
+) -> bool:
+    branches = (each for each in cursors.branches_of(parent) if each.path not in own)
+    failing = sum(_is_bound_to_fail(cursors, each) for each in branches)
+    return bool(failing > _fork_of(parent)["tolerance"])
 
 
 def _is_bound_to_fail(cursors: Cursors, branch: Context) -> bool:
-    """Whether it only waits for undos or for branches, and no route will catch its failure."""
+    """Whether every way on from where the branch stands ends in its failure."""
     assert isinstance(branch, BranchContext)
     cursor, undoing = branch.cursor, branch.cursor.undoing
-    if not undoing and not (
+    # Of the frame in hand: whether its step has failed or will, and whether its call has.
+    step_fails = bool(undoing) or (
         cursor.status == "forked" and _cannot_succeed(cursors, branch)
-    ):
-        return False
-    has_ended_call = bool(undoing and undoing["then"][0] == "fail")
-    for depth, frame in enumerate(branch.frames(undoing["frame"] if undoing else None)):
+    )
+    call_fails = bool(undoing and undoing["then"][0] == "fail")
+    for frame in branch.frames(undoing["frame"] if undoing else None):
         step, workflow = step_in(branch, frame), branch.workflow_of(frame)
+        step_fails &= not step.collects_failures
         if frame["call"] == branch.origin["call"]:
-            return not step.collects_failures
-        is_caught = step.collects_failures or any(
-            edge.kind == "failure" and not workflow.steps[edge.target].ends_badly
-            for edge in step.edges()
-        )
-        if branch.heap.get(frame["call"])["under"] or (
-            is_caught and (depth or not has_ended_call)
-        ):
-            return False
+            return step_fails
+        routes = [edge.target for edge in step.edges() if edge.kind == "failure"]
+        ways_on = routes if step_fails else [step.id]
+        call_fails |= _failing_steps(workflow).issuperset(ways_on)
+        step_fails = call_fails and not branch.heap.get(frame["call"])["under"]
+        call_fails = False
     return False
+
+
+@lru_cache(maxsize=128)
+def _failing_steps(workflow: Workflow) -> set[str]:
+    """The steps from which every way to an end leads to a failed one."""
+    before: dict[str, list[str]] = {}
+    for step in workflow.steps.values():
+        for target in step.targets():
+            before.setdefault(target, []).append(step.id)
+
+    def leading_to(ends_badly: bool) -> set[str]:
+        ends = (each for each in workflow.steps.values() if each.ends)
+        found = [each.id for each in ends if each.ends_badly == ends_badly]
+        seen = set(found)
+        for name in found:
+            found += (new := {*before.get(name, ())} - seen)
+            seen |= new
+        return seen
+
+    return leading_to(ends_badly=True) - leading_to(ends_badly=False)
 
 
 def find_branch(root: Context, path: str) -> Context | None:

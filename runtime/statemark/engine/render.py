@@ -36,6 +36,10 @@ BEGUN = (
     "This step can't be undone and was shown before, so it may have begun."
     " Find out what has been done before you do anything."
 )
+FORK_HAS_FAILED = (
+    "Another branch has failed, so the fork can't succeed."
+    " If you have not begun this step, don't: fetch a person."
+)
 
 
 def printable(text: str) -> str:
@@ -152,6 +156,8 @@ def text_of(context: Context, first_showing: bool, **how: Any) -> str:
         return ""
     begun = step.irreversible and (cursor.shown_before or not first_showing)
     parts = [BEGUN if begun else "", cursor.feedback, render(context, step.text, **how)]
+    if step.irreversible and context.is_in_failed_fork():
+        parts.insert(0, FORK_HAS_FAILED)
     if cursor.stop:
         printed = [each["output"] for each in context.failures]
         parts.insert(0, printable(failures.listed(context, "\n".join(parts + printed))))

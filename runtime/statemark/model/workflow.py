@@ -67,7 +67,7 @@ class Step:
     outputs: Mapping[str, Type] = field(default_factory=dict)
     irreversible: bool = False
     max_visits: int | None = None
-    renewed_by: tuple[str, ...] = ()  # the steps that lead into its innermost loop
+    renewed_by: tuple[str, ...] = ()  # the steps at which its visits count anew
     goto_on_exhausted: str | None = None
     deadline: float | None = None  # in seconds from its entry
     goto_on_deadline: str | None = None

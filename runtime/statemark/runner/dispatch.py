@@ -94,6 +94,13 @@ class Dispatcher:
                 return 0
             return _POLL_SECONDS if self.workers or self.has_more() else None
 
+    def catch_up(self) -> None:
+        """Take the results that are there, and the deadlines of the caller's siblings."""
+        self.perform("collect")
+        for task in scheduler.tasks(self.runner.context, self.runner.now()):
+            if task.kind == "wake" and task.path != self.own:
+                self._execute(Wake(task.path))
+
     def can_perform(self, task: Task) -> bool:
         return True
 
@@ -203,13 +210,20 @@ class Dispatcher:
         return handler_for(own, place.workflow, place.cursor.step)
 
     async def _serve_step(self, place: Context, handler: Handler) -> None:
+        ticket = place.cursor.ticket
+
         async def call_once(call: HandlerCall) -> HandlerResult | None:
+            if call.request.attempt > 1:
+                await _blocking(lambda: may_go_on(call.delay))
+                # Meanwhile the run may have been aborted or parked.
+                self.runner.refresh()
+                self.runner.place(ticket).require_ticket(ticket)
+            if not may_go_on() or (self.errors and call.request.attempt > 1):
+                return None
             self.runner.at_work.add(place.path)
             try:
-                result: HandlerResult | None = await _blocking(
-                    lambda: (
-                        call_handler(handler, call) if may_go_on(call.delay) else None
-                    )
+                result: HandlerResult = await _blocking(
+                    lambda: call_handler(handler, call)
                 )
             except Exception as error:  # noqa: BLE001 - `run` raises it
                 if place.path:

@@ -99,7 +99,7 @@ class Runner(Loop):
                 self.focus = scheduler.path_of(self.context, command.ticket)
             # A sibling may have failed, which bears on what the answer leads to.
             if own := self.focus:
-                Dispatcher(self).perform("collect")
+                Dispatcher(self, own).catch_up()
             self.run_now(self.execute(command))
         return own
 

@@ -118,7 +118,9 @@ class Pool:
         seconds = jobs.duration(self.folder, job)
         result = jobs.collect(self.folder, job)
         took = "ended earlier" if seconds is None else f"{seconds:.1f} s"
-        self._tell(workflow, step, result, took)
+        # With no files, another command has most likely taken the result.
+        if result.code is not None or (self.folder / f"{job}.result").exists():
+            self._tell(workflow, step, result, took)
         return result
 
     def enforce_timeout(self, job: str) -> None:

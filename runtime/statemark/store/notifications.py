@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from ..engine.context import Context
-from ..engine.forks import branch_at
+from ..engine.failures import unseen
+from ..engine.forks import find_branch
 from ..engine.render import render
 from ..engine.sentences import sentence
 from ..engine.state import Event
 from ..engine.view import view
-from ..errors import Refused
+from ..errors import Refused, count
 from ..model.text import Piece, Text, Value, Var
 from ..project.root import Project, project_at
 from ..scripts.commands import call
@@ -37,7 +38,12 @@ def new_stops(root: Context, events: Sequence[Event]) -> list[Context]:
     paths = dict.fromkeys(
         each.get("branch", "") for each in events if each["event"] == "stopped"
     )
-    return [branch_at(root, path) if path else root for path in paths]
+    # An abort may have ended a branch in the same commit.
+    return [
+        cursor
+        for path in paths
+        if (cursor := find_branch(root, path) if path else root)
+    ]
 
 
 def notice(context: Context) -> dict[str, Any]:
@@ -52,6 +58,9 @@ def notice(context: Context) -> dict[str, Any]:
     if stop["reason"] == "question":
         message = step.title
         text = render(context, Text(tuple(_shown(context, each) for each in step.text)))
+        if past := len(unseen(context)):
+            news = f"The run has gone on past {count(past, 'failure')}"
+            text = f"{news}: see `statemark status {context.ticket}`.\n\n{text}"
     else:
         for rule in step.rules if isinstance(step, Gate) else ():
             if stop.get("check") == RULE + rule.require.source:

@@ -43,3 +43,15 @@ def test_a_long_list_is_no_runaway_loop_but_a_loop_round_it_is(project, then, st
     project.add("w", workflow(section("All", "call", workflow="one", **keys), END))
     run = project.json("start", "w", code=status)
     assert run["status"] == ("needs_person" if status else "finished")
+
+
+def test_each_task_has_its_own_rounds_where_both_loops_share_a_step(project):
+    review = action(
+        "Review", "work", "commit", max_visits=2, goto_on_exhausted="commit"
+    )
+    steps = action("Work", "review"), review, action("Commit", "work", "end")
+    project.add("w", workflow(*steps, END))
+    run = project.module("w").MACHINE().start()
+    for _ in range(3):
+        assert walk(run, "review", "commit", "work") == ["review", "commit", "work"]
+    assert walk(run, *["review", "work"] * 2, "review")[-1] == "commit"

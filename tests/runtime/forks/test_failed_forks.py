@@ -226,3 +226,64 @@ def test_the_item_that_failed_is_named_and_not_one_that_it_cancelled(project):
     eventually(lambda: run.resume().status == "failed")
     assert run.text == "Item 2 of `all` failed."
     assert "release 1" in project.read("effects")
+
+
+def add_checks(project, then):
+    test = script("Test", "echo 2 failed; false", "end", "mend")
+    steps = test, action("Mend", then), END, FAIL
+    project.add("checks", workflow(*steps, allow=["unreachable-step"]))
+    return branch("Checks", "call", workflow="checks")
+
+
+@pytest.mark.parametrize(("then", "effects"), [("fail", ""), ("end", "ship\n")])
+def test_a_sibling_that_is_handling_a_failure(project, then, effects):
+    project.add("ship", workflow(APPROVE, SHIP, END, FAIL))
+    run = start(project, fork(add_checks(project, then), RELEASE))
+    assert "2 failed" in place(run, "approve").text
+    place(run, "approve").resolve("ship", by="me")
+    eventually(lambda: run.resume().to_json()["fork"]["at_work"] == [])
+    assert project.read("effects") == effects
+
+
+def test_two_branches_that_roll_back_do_not_cancel_each_other(project):
+    back = script("Ship", "echo back >> effects", "fail", "fail", irreversible=True)
+    sure = action("Approve", "ship", kind="ask_human")
+    project.add("ship", workflow(sure, back, FAIL))
+    run = start(project, fork(add_checks(project, "fail"), RELEASE))
+    place(run, "approve").resolve("ship", by="me")
+    eventually(lambda: project.read("effects") == "back\n")
+
+
+def test_a_siblings_deadline_counts_before_anyone_has_woken_it(project, clock):
+    project.add(
+        "ship", workflow(APPROVE, action("Ship", "end", irreversible=True), END, FAIL)
+    )
+    late = action("Sign", "end", deadline="1h", goto_on_deadline="fail")
+    project.add("sign", workflow(late, END, FAIL))
+    run = start(project, fork(branch("Sign", "call", workflow="sign"), RELEASE))
+    clock.now += 3601
+    place(run, "approve").resolve("ship", by="me")
+    assert run.status == "failed"
+
+
+def test_an_agent_that_has_an_irreversible_step_is_told_of_the_failure(project):
+    sure = action("Sure", "fork", kind="ask_human")
+    both = fork(branch("Scan"), branch("Pay", irreversible=True))
+    run = start(project, sure, both).resolve("fork", by="me")
+    assert "can't succeed" not in place(run, "pay").text
+    place(run, "scan").next("fail")
+    assert "the fork can't succeed" in place(run, "pay").text
+
+
+def test_abort_with_notify_takes_a_result_that_stops_its_branch(project):
+    project.write("statemark.toml", 'notify = "true"')
+    code = "until test -e go; do sleep 0.02; done"
+    pay = branch(
+        "Pay", "run_script", code=code, irreversible=True, outputs={"id": "str"}
+    )
+    sure = action("Sure", "fork", kind="ask_human")
+    project.add("w", workflow(sure, fork(branch("Scan"), pay), END, FAIL))
+    project.resolve(project.json("start", "w", code=3), "fork")
+    project.write("go", "")
+    eventually(lambda: "interrupted" in str(project.json("status", "r1")["fork"]))
+    assert project.json("abort", "r1")["status"] == "aborted"

@@ -308,3 +308,17 @@ def test_the_pause_before_a_retry_stops_growing(machine, monkeypatch):
     run = machine(retries=5, retry_delay=100)().start(cents=1)
     run.run(in_turn(*[sm.Transient()] * 6))
     assert pauses == [100, 200, 300, 300, 300]
+
+
+@pytest.mark.parametrize("move", ["abort", "park"])
+def test_no_retry_is_made_once_the_run_has_been_moved(
+    machine, project, monkeypatch, move
+):
+    run = machine()().start(cents=1, store=sm.Store(project.root / ".statemark"))
+    monkeypatch.setattr(
+        "statemark.runner.dispatch.may_go_on",
+        lambda pause=0: not pause or project.json(move, "r1"),
+    )
+    monkeypatch.setattr("statemark.runner.local._ABORT_SECONDS", 0)
+    handlers = in_turn(sm.Transient(), {"receipt": "R"})
+    assert run.run(handlers).status == f"{move}ed" and len(handlers.calls) == 1
