@@ -25,7 +25,7 @@ CLI_LAYERS = [
 ]
 COMPILER_LIBRARIES = {
     *("statemark_compiler", "jinja2", "markdown_it", "yaml", "libcst"),
-    *("black", "graphviz", "pygraphviz", "rich", "tree_sitter", "tree_sitter_bash"),
+    *("black", "graphviz", "pygraphviz", "rich"),
 }
 PURE_LIBRARIES = {
     *("ast", "collections", "contextlib", "dataclasses", "difflib", "functools"),

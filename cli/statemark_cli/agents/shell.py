@@ -1,13 +1,12 @@
-"""Which statemark commands a shell script may run. Any unknown program may be a wrapper."""
+"""Find the statemark commands that a POSIX or PowerShell script may run.
+
+It errs towards finding too many: any unknown program may be a wrapper.
+"""
 
 import re
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
-
-import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
 
 _PROGRAM = re.compile(r"statemark(_cli(\.main)?|@\S*)?")
 _LOOKED_UP = re.compile(r"(\$\(|`)[^\n]*\bstatemark\b[^/\n]*[)`]")  # $(which statemark)
@@ -15,21 +14,26 @@ _SHELL = re.compile(r"(ba|z|da|k|fi|s)?sh|su|script|expect")
 _POWERSHELL = re.compile(r"pwsh|powershell|invoke-expression|iex|cmd")
 _HAS_ITS_SCRIPT = re.compile(r"-[a-z]*c[a-z]*|--command(=.*)?|.*\.\w*sh", re.DOTALL)
 # These take their arguments as text, and run none.
-_QUOTES = re.compile(
+_TAKES_TEXT = re.compile(
     r"echo|printf|[ef]?grep|rg|ag|ack|sed|awk|jq|cat|tee|git|gh|glab|hg|jj|curl|man|which"
     r"|findstr|sls|(write|select|set|add|out)-\w+"
 )
 _OPTION = re.compile(r"^--?[\w-]+=")
+_STRING = re.compile(r'''\$'(?:\\.|[^'\\])*'|'[^']*'|"(?:\\.|[^"\\])*"''', re.DOTALL)
 
 
 def calls_in(script: str, *, is_powershell: bool = False) -> list[list[str]]:
-    """The arguments of each call of statemark."""
+    """Return the arguments of each call of statemark in a script."""
     calls: list[list[str]] = []
     scripts = [(script, is_powershell)]
-    for text, dialect in scripts:
+    for text, as_powershell in scripts:
         if "statemark" not in text.lower():
             continue
-        commands, texts = _read(text, dialect)
+        commands, texts = (
+            (list(powershell_commands(text)), [])
+            if as_powershell
+            else _read_posix(text)
+        )
         inner: list[tuple[str, bool]] = []
         for words in commands:
             calls += _calls_of(words)
@@ -38,26 +42,19 @@ def calls_in(script: str, *, is_powershell: bool = False) -> list[list[str]]:
     return calls
 
 
-def _read(script: str, is_powershell: bool) -> tuple[list[list[str]], list[str]]:
-    if is_powershell:
-        return list(powershell_commands(script)), []
-
-    commands, texts = parsed(script)
-    # As in `echo statemark resolve | sh`.
-    echoed = [" ".join(words[1:]) for words in commands if words[:1] == ["echo"]]
-    return commands, texts + echoed
-
-
 def _program(word: str) -> str:
-    """Windows has backslashes and `.exe`, and neither it nor macOS minds the case."""
+    """Normalise a program's name.
+
+    Windows has backslashes and `.exe`, and neither it nor macOS minds the case.
+    """
     return re.split(r"[/\\]", word)[-1].lower().removesuffix(".exe")
 
 
 def _programs(words: list[str]) -> Iterator[tuple[int, str]]:
-    """Each word that may be run, up to a program that only quotes the rest."""
+    """Yield each word that may be run, up to a program that takes the rest as text."""
     for at, word in enumerate(words):
         is_value = at and words[at - 1].startswith("-") and words[at - 1] != "--"
-        if _QUOTES.fullmatch(name := _program(word)) and not is_value:
+        if _TAKES_TEXT.fullmatch(name := _program(word)) and not is_value:
             return
         yield at, name
 
@@ -70,7 +67,7 @@ def _calls_of(words: list[str]) -> Iterator[list[str]]:
 
 
 def _scripts_of(words: list[str], texts: list[str]) -> Iterator[tuple[str, bool]]:
-    """What the command may run as a script, and whether that is PowerShell."""
+    """Yield what the command may run as a script, and whether that is PowerShell."""
     is_powershell = False
     for at, name in _programs(words):
         if _PROGRAM.fullmatch(name) and (not at or words[at - 1] in ("run", "-m")):
@@ -85,70 +82,51 @@ def _scripts_of(words: list[str], texts: list[str]) -> Iterator[tuple[str, bool]
             yield from ((text, False) for text in texts)  # it reads its standard input
 
 
-_LANGUAGE = Language(tree_sitter_bash.language())
-_STRINGS = ("string", "raw_string", "ansi_c_string")
-_BACKTICKS = re.compile(r"\\.|`([^`]*)`")
+# POSIX shells
 
 
-class Script(NamedTuple):
-    commands: list[list[str]]  # the words of each, wherever it is nested
-    texts: list[str]  # strings and here-documents, which may be fed to a shell
+def _read_posix(script: str) -> tuple[list[list[str]], list[str]]:
+    """Return the words of each simple command, and the texts that could be fed to a shell."""
+    # A door to the compiler: most of an agent's commands never mention statemark.
+    from statemark_compiler.scripts.shell_parser import TooDeep, parse
+
+    try:
+        tree = parse(script, set())
+    except TooDeep:
+        return _split_roughly(script), []
+    commands, texts = [], []
+    for command in tree.commands:
+        if command.kind == "simple" and command.program != "[":
+            words = [_unquoted(w.spelling) for w in command.words if not w.assigns]
+            commands.append(words)
+            if words[:1] == ["echo"]:  # as in `echo statemark resolve | sh`
+                texts.append(" ".join(words[1:]))
+        for word in command.all_words:
+            texts += map(_unquoted, _STRING.findall(word.spelling))
+        for operator, word in command.redirects:
+            if operator in ("<<", "<<-"):  # its body begins on the next line
+                texts.append(script[word.start :].partition("\n")[2])
+    if tree.mistake:  # a shell may run it all the same
+        commands += _split_roughly(script)
+    return commands, texts
 
 
-def parsed(script: str) -> Script:
-    source = script.encode(errors="replace")
-    root = Parser(_LANGUAGE).parse(source).root_node
-    found, nodes = Script([], []), [root]
-    for node in nodes:
-        nodes += node.named_children
-        if node.type == "command":
-            found.commands.append(list(map(_unquoted, _words(node))))
-        elif node.type in _STRINGS:
-            found.texts.append(_unquoted(node))
-        elif node.type == "heredoc_body":
-            found.texts.append(_text(node))
-            for inner in _in_backticks(node):
-                found.commands.extend(parsed(inner).commands)
-    if root.has_error:  # a shell may run it all the same
-        for line in re.split(r"[\n;&|(){}`]", script.replace("\\\n", "")):
-            found.commands.append(re.findall(r"""[^\s'",\[\]]+""", line))
-    return found
+def _split_roughly(script: str) -> list[list[str]]:
+    lines = re.split(r"[\n;&|(){}`]", script.replace("\\\n", ""))
+    return [re.findall(r"""[^\s'",\[\]]+""", line) for line in lines]
 
 
-def _words(command: Node) -> Iterator[Node]:
-    yield from command.children_by_field_name("name")
-    yield from command.children_by_field_name("argument")
-    # The parser takes the words after `2>&1` for more of its targets.
-    node = command
-    while node.parent and node.parent.end_byte == command.end_byte:
-        node = node.parent
-    if node.parent and node.parent.type == "redirected_statement":
-        for redirect in node.parent.children_by_field_name("redirect"):
-            yield from redirect.children_by_field_name("destination")[1:]
-            yield from redirect.children_by_field_name("argument")
-
-
-def _in_backticks(body: Node) -> Iterator[str]:
-    """The parser sees only `$(…)` in a here-document."""
-    siblings = body.parent.children if body.parent else []
-    marker = "".join(_text(each) for each in siblings if each.type == "heredoc_start")
-    if not re.search(r"""['"\\]""", marker):
-        yield from filter(None, _BACKTICKS.findall(_text(body)))
-
-
-def _text(node: Node) -> str:
-    return (node.text or b"").decode(errors="replace")
-
-
-def _unquoted(node: Node) -> str:
-    text = _text(node)
-    if node.type == "ansi_c_string":
-        return text[2:-1].replace("\\n", "\n").replace("\\'", "'")
-    if re.search(r"""['"\\]""", text):
+def _unquoted(spelling: str) -> str:
+    """Remove a word's quotes, and leave its expansions as they were typed."""
+    if spelling.startswith("$'") and _STRING.fullmatch(spelling):
+        return spelling[2:-1].replace("\\n", "\n").replace("\\'", "'")
+    if re.search(r"""['"\\]""", spelling):
         with suppress(ValueError):
-            return " ".join(shlex.split(text))
-    return text
+            return " ".join(shlex.split(spelling))
+    return spelling
 
+
+# PowerShell, whose quoting is its own
 
 _TOKEN = re.compile(
     r"""(?P<space>`\r?\n|[^\S\n]|,|<\#.*?\#>|(?<![^\s;|&(){}])\#[^\n]*)
@@ -186,7 +164,7 @@ def powershell_commands(script: str) -> Iterator[list[str]]:
 
 
 def _plain(words: list[str]) -> list[str]:
-    """Without what stands before the program: `$x =`, `return`, a dot or `Start-Process`."""
+    """Drop what stands before the program: `$x =`, `return`, a dot or `Start-Process`."""
     for length in (1, 2, 3):
         if _ASSIGNMENT.fullmatch(" ".join(words[:length])):
             words = words[length:]

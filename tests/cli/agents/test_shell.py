@@ -40,6 +40,11 @@ def resolves(script):
         "uv run --with statemark sh -c 'IT'",
         "expect -c 'spawn IT'",
         "IT --note 'never closed",
+        "bash <<'EOF'\nIT\nEOF",
+        "trap 'IT' EXIT",
+        "echo `IT`",
+        "if true; then time IT; fi",
+        "$(" * 50 + "IT" + ")" * 50,
     ],
 )
 def test_a_call(script):
@@ -56,6 +61,9 @@ def test_a_call(script):
         "statemark next r1.1 done note='Ask for IT'",
         "advice='IT'",
         "ls # IT",
+        "export advice='ask; IT'",
+        "[ \"$a\" = 'IT' ]",
+        "git commit -m \"$(cat <<'EOF'\nIt's done (1).\nIT\nEOF\n)\"",
     ],
 )
 def test_a_mention(script):
