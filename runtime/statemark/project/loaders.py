@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from importlib.resources.abc import Traversable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..engine.effects import Linked, Listed
 from ..errors import Refused, did_you_mean
@@ -15,6 +15,9 @@ from . import modules
 from .files import read_text
 from .modules import Loader, link_with, source_file
 from .root import Project
+
+if TYPE_CHECKING:  # importing it would load tempfile, shutil and three compressors
+    from importlib.resources.abc import Traversable
 
 
 def listed(workflow: Workflow, file: str) -> Listed:
@@ -27,7 +30,7 @@ def listed(workflow: Workflow, file: str) -> Listed:
     }
 
 
-def _python_files(folder: Traversable) -> Iterator[Traversable]:
+def _python_files(folder: "Traversable") -> Iterator["Traversable"]:
     """Walked by hand, as the folder may be in a zip."""
     entries = folder.iterdir() if folder.is_dir() else ()
     for entry in sorted(entries, key=lambda each: each.name):
@@ -37,7 +40,7 @@ def _python_files(folder: Traversable) -> Iterator[Traversable]:
             yield from _python_files(entry)
 
 
-def read_module(path: Traversable) -> str | None:
+def read_module(path: "Traversable") -> str | None:
     """The file's text, if it is a generated module."""
     try:
         text = path.read_text(encoding="utf-8")
@@ -50,7 +53,7 @@ class GeneratedLoader:
     """Takes workflows from a folder of generated modules, as they are there."""
 
     def __init__(
-        self, folder: Traversable, imported: Mapping[str, str] | None = None
+        self, folder: "Traversable", imported: Mapping[str, str] | None = None
     ) -> None:
         self.folder = folder
         self.imported = imported or {}  # these count for more than their files
@@ -95,7 +98,7 @@ class DefaultLoader(GeneratedLoader):
 
     def __init__(
         self,
-        folder: Traversable,
+        folder: "Traversable",
         project: Project,
         imported: Mapping[str, str] | None = None,
     ) -> None:
