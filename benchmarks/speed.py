@@ -37,6 +37,7 @@ BENCHMARKS: dict[str, Callable[[Path, bool], Iterator[Row]]] = {
     "items": speed_forks.items,
     "due": speed_waits.due,
     "finding": speed_finding.finding,
+    "hook": speed_finding.hook,
     "recompile": speed_commands.recompile,
     "compile": speed_commands.full_compile,
 }

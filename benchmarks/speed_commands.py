@@ -107,7 +107,7 @@ def answer(scratch: Path, quick: bool) -> Iterator[Row]:
     took = medians(contenders)
     work = "answer a step, 20 steps"
     yield faster(work, took["ours 20"], "Donna", took["donna 20"], 5.5)
-    yield within(work, took["ours 20"], f'`python -c "{FLOOR}"`', took["floor"], 1.9)
+    yield within(work, took["ours 20"], f'`python -c "{FLOOR}"`', took["floor"], 1.6)
     yield faster(
         "answer a step, 200 steps", took["ours 200"], "Donna", took["donna 200"], 14
     )

@@ -1,7 +1,8 @@
-"""The rows on `statemark runs`, in a store that has been in use for a long time."""
+"""The rows on finding runs, for `runs` and `hook`, in a store that has long been in use."""
 
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from .speed_timing import Row, Sample, launch, medians, require, warmed, within
 from .speed_workflows import compiled, machine, step, workflow
 
 RUNS, ONE_OPEN_IN, PAGE = 100_000, 1_000, 50
+OPEN_RUNS = 10_000
 ORDER = workflow(
     'customer = "str", is_held = "bool"',
     step(
@@ -57,3 +59,27 @@ def finding(scratch: Path, quick: bool) -> Iterator[Row]:
     for flags in expected:
         work = f"`runs {flags}` among {RUNS:,} runs"
         yield within(work, took[flags], "an answered step", took["step"], 1.5)
+
+
+def _session_starts(scratch: Path, runs: int) -> Callable[[], Sample]:
+    """The session owns the oldest run. Of the rest, half are other sessions' and half nobody's."""
+    root = compiled(scratch, work=ORDER)
+    orders = machine(root)
+    with Store(root / ".statemark") as store:
+        for number in range(1, runs + 1):
+            orders.start(store=store, root=root, customer=f"c{number}", is_held=True)
+            if number % 2:
+                store.set_owner(f"r{number}", f"session-{number}")
+    event = json.dumps({"hook_event_name": "SessionStart", "session_id": "session-1"})
+    return lambda: launch(root, "statemark", "hook", given=event, expect="r1.1")[0]
+
+
+def hook(scratch: Path, quick: bool) -> Iterator[Row]:
+    """Reminding a session of its one run."""
+    rounds = 3 if quick else 45
+    cases = {"one": 1, "many": OPEN_RUNS}
+    took = medians(
+        {k: warmed(_session_starts(scratch, n), rounds) for k, n in cases.items()}
+    )
+    work = f"`hook` among {OPEN_RUNS:,} open runs"
+    yield within(work, took["many"], "with one", took["one"], 1.5)

@@ -51,9 +51,9 @@ def require(done: bool, problem: str) -> None:
 
 
 def launch(
-    folder: Path, program: str, *arguments: str, expect: str = ""
+    folder: Path, program: str, *arguments: str, expect: str = "", given: str = ""
 ) -> tuple[Sample, str]:
-    """Run a program of this environment, which must exit 0 and print `expect`."""
+    """Run a program of this environment, which reads `given`, and must exit 0 and print `expect`."""
     environment = dict(os.environ)
     for name in ("PYTHONDONTWRITEBYTECODE", "PYTHONPATH"):
         environment.pop(name, None)
@@ -63,7 +63,7 @@ def launch(
         [sys.executable, "-I", "-S", "-c", _LAUNCHER, report, executable, *arguments],
         cwd=folder,
         env=environment,
-        stdin=subprocess.DEVNULL,
+        input=given,
         capture_output=True,
         encoding="utf-8",
         check=False,

@@ -1,4 +1,4 @@
-"""The process: what it takes to start and end quickly, around the commands."""
+"""The entry point: set up the standard streams, run one command and exit."""
 
 import gc
 import io
@@ -8,12 +8,14 @@ from typing import TextIO
 
 
 def _discard(stream: TextIO) -> None:
-    """Drop what can't be written, or Python would try again at exit."""
+    """Point a stream at the null device, or Python would try to flush it again at exit."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _stand_in_for_closed_streams() -> None:
-    """Otherwise the next file to be opened would get the stream's number, and its traffic.
+    """Open the null device for each closed standard stream.
+
+    Otherwise the next file to be opened would get the stream's number, and its traffic.
 
     Input and output are opened the wrong way round, so that using them is still an error.
     """

@@ -1,4 +1,4 @@
-"""Reading the words of a command line: the command's name, and NAME=VALUE."""
+"""Parse command-line arguments: the command's name, NAME=VALUE and durations."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -27,7 +27,7 @@ VALUES_HELP = (
 
 
 def command_name(arguments: list[str]) -> str:
-    """The command among statemark's arguments, even if the options before it are wrong."""
+    """Find the command among statemark's arguments, even if its options are wrong."""
     words = iter(arguments)
     for word in words:
         if word in _OPTIONS_WITH_VALUES:
@@ -38,7 +38,7 @@ def command_name(arguments: list[str]) -> str:
 
 
 def parse_inputs(arguments: Sequence[str], folder: str) -> dict[str, Typed]:
-    """No command with placeholders is printed for inputs, so any word is meant."""
+    """Parse a workflow's inputs. No placeholder is printed for these, so none is refused."""
     return parse_values(
         arguments, folder, [each.partition("=")[2] for each in arguments]
     )
@@ -47,7 +47,9 @@ def parse_inputs(arguments: Sequence[str], folder: str) -> dict[str, Typed]:
 def parse_values(
     arguments: Sequence[str], folder: str, literal_words: Sequence[str] = ()
 ) -> dict[str, Typed]:
-    """`folder` is where they were typed, from the project's root.
+    """Parse NAME=VALUE arguments, and read the files that they name.
+
+    `folder` is where they were typed, from the project's root.
 
     `literal_words` are meant as they are even if they look like a placeholder.
     """
@@ -96,7 +98,7 @@ def duration(text: str) -> timedelta:
 
 
 def duration_with_unit(text: str) -> timedelta:
-    """For deleting, where 14 seconds in place of 14 days would take nearly all."""
+    """Parse a duration that must have its unit: 14 seconds for 14 days would delete nearly all."""
     length = duration(text)
     if length and not text[-1].isalpha():
         raise click.BadParameter(

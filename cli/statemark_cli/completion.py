@@ -1,4 +1,4 @@
-"""What a shell offers for an argument. This is imported only when a shell asks."""
+"""Shell completion of workflows, runs, tickets and values."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -19,6 +19,7 @@ _PLAIN_WORD = re.compile(r"[\w./@+-]+")
 
 
 def _workflows(settings: Settings, _: dict[str, Any]) -> list[str]:
+    # A door to the compiler.
     from statemark_compiler.discovery import LocalFiles, candidates, is_workflow
 
     files = LocalFiles(settings.project.root)
@@ -99,8 +100,7 @@ SOURCES: dict[str, dict[str, Source]] = {
 def _complete(
     source: Source, context: click.Context, incomplete: str
 ) -> list[CompletionItem]:
-    with closing(Settings()) as settings:
-        settings.config = context.find_root().params.get("config")
+    with closing(Settings(context.find_root().params.get("config"))) as settings:
         try:
             words = dict.fromkeys(source(settings, context.params))
         except (Refused, OSError):

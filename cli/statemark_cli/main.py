@@ -1,4 +1,4 @@
-"""The commands. A command's module is imported only when that command is used."""
+"""The click group, which imports a command's module only when that command is used."""
 
 import io
 from importlib import import_module
@@ -37,9 +37,9 @@ _MODULES = {
     "run": "start next status resume park abort rewind migrate",
     "history": "runs get log clean",
     "reports": "why blame report",
-    "workflows": "check list show stubs",
+    "workflows": "check list show stubs validate",
     "agents": "guide drive mcp",
-    "donna": "run continue details complete-action-request validate render new-session skill version",
+    "donna": "run continue details complete-action-request render new-session skill version",
     **{name: name for name in ("init", "compile", "diff", "resolve", "worker", "hook")},
 }
 _MODULE_OF = {
@@ -111,6 +111,7 @@ def cli(settings: Settings, config: Path | None, protocol: str | None) -> None:
 
 
 def run(arguments: list[str]) -> int:
+    """Run one command line, print any refusal, and return the exit code."""
     settings = Settings()
     try:
         return int(

@@ -62,7 +62,10 @@ class Spans:
 
 
 def _of_run(run: str | None, token: str) -> Context:
-    """A parent that every process works out alike. The API has no other way to choose a trace."""
+    """Derive the parent of a run's spans from its id.
+
+    A parent that every process works out alike. The API has no other way to choose a trace.
+    """
     digest = blake2b(f"{run or ''}-{token}".encode(), digest_size=24).digest()
     parent = trace.SpanContext(
         trace_id=int.from_bytes(digest[:16]),
@@ -74,7 +77,10 @@ def _of_run(run: str | None, token: str) -> Context:
 
 
 def _nanoseconds(event: Event, end: Event) -> int:
-    """Processes' clocks may differ, and a run in memory notes no times while unwatched."""
+    """Return an event's time, but no later than the span's end.
+
+    Processes' clocks may differ, and a run in memory notes no times while unwatched.
+    """
     latest: float = end["at"]
     return int(min(event.get("at", latest), latest) * 1e9)
 
@@ -97,7 +103,7 @@ def _attributes(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_scalar(value: object) -> bool:
-    """OpenTelemetry's integers have 64 bits."""
+    """Whether OpenTelemetry takes the value as it is. Its integers have 64 bits."""
     is_int = isinstance(value, int) and value.bit_length() < 64
     return is_int or isinstance(value, str | float)
 

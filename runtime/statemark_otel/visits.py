@@ -35,7 +35,7 @@ class Visit(NamedTuple):
 
 
 def ended_by(event: Heard) -> Iterator[Visit]:
-    """The innermost first."""
+    """Yield the visits that an event ends, the innermost first."""
     name, branch = event["event"], event.get("branch", "")
     if name not in _MAY_END:
         return
@@ -62,14 +62,20 @@ def _cut_off(course: Iterator[Event], by: Event) -> Iterator[Visit]:
 
 
 def _is_of_next_step(event: Event, start: Event) -> bool:
-    """A run may be turned away from a step, or stop before it, and so log no visit."""
+    """Whether an event belongs to the step after this visit.
+
+    A run may be turned away from a step, or stop before it, and so log no visit.
+    """
     if event["event"] == "stopped":
         return any(event[key] != start[key] for key in ("workflow", "step"))
     return event["event"] in ("visit", "exhausted")
 
 
 def _leaves(event: Event, start: Event) -> bool:
-    """After a deadline or a person's answer, going on may be left to a later `resume`."""
+    """Whether an event ends this visit before the next one begins.
+
+    After a deadline or a person's answer, going on may be left to a later `resume`.
+    """
     if event["event"] == "expired":
         return event["target"] is not None
     if event["event"] == "passed":
@@ -116,7 +122,7 @@ def _stack(course: Iterator[Event]) -> Iterator[Visit | None]:
 
 
 def _has_ended(start: Event, own: list[Event]) -> bool:
-    """A `returned` among its own events is that of its callee."""
+    """Whether a visit's own events end it. A `returned` among them is that of its callee."""
     return any(
         _is_of_next_step(each, start) or _leaves(each, start)
         for each in own
@@ -125,7 +131,7 @@ def _has_ended(start: Event, own: list[Event]) -> bool:
 
 
 def _open_branches(event: Heard) -> list[str]:
-    """Each before the branch that it forked from."""
+    """List the open branches, each before the branch that it forked from."""
     newest: dict[str, str] = {}
     for each in event.earlier():
         name, path = each["event"], each.get("branch")
@@ -140,7 +146,7 @@ def _open_branches(event: Heard) -> list[str]:
 
 
 def _has_failed(event: Event) -> bool | None:
-    """None for an event that says nothing either way."""
+    """Whether an event shows a failure, or None if it says nothing either way."""
     match event["event"]:
         case "script":
             return bool(event["code"] or event["timed_out"])

@@ -1,7 +1,8 @@
-"""A hook's event and its reply, in the dialect of the agent that sent it.
+"""Answer a coding agent's hook events.
 
-Cursor and Copilot CLI load Claude Code's settings too, so the installed command can't say
-whose hook it is.
+Stop keeps the agent at an unfinished run, SessionStart reminds it of its runs, and
+PreToolUse guards the commands that are a person's. Cursor and Copilot CLI load Claude
+Code's settings too, so the event itself must show which agent sent it.
 """
 
 import json
@@ -23,7 +24,7 @@ from statemark.project.atomic_write import write_atomically
 from statemark.project.root import make_state_folder
 
 from ..arguments import command_name
-from ..output.runs import bare, brief_of, describe, framed_brief, one_line
+from ..output.runs import brief_of, describe, framed_brief, one_line, without_brief
 from ..service.ownership import SESSION_VARIABLE, mcp_owner, server_and_session
 from ..service.settings import Settings
 from .shell import calls_in
@@ -36,6 +37,8 @@ _SHELL_TOOLS = ("bash", "monitor", "powershell", "shell")
 
 
 class HookEvent:
+    """A hook's event, which writes replies in the dialect of the agent that sent it."""
+
     def __init__(self, fields: dict[str, Any]) -> None:
         self.fields = fields
         given = fields["hook_event_name"]
@@ -54,14 +57,13 @@ class HookEvent:
             self.agent = "copilot"
 
     def projects(self, settings: Settings) -> Iterator[Settings]:
-        """That of the agent's folder, then those that it began in and may have left."""
+        """Yield the project of the agent's folder, then those that it began in."""
         here, began_in = self.fields.get("cwd") or ".", os.getenv("CLAUDE_PROJECT_DIR")
         folders = [here, began_in, *(self.fields.get("workspace_roots") or ())]
         seen = set()
         for folder in filter(None, folders):
-            each = Settings()
-            each.config = settings.config and settings.config.absolute()
-            each.cluster_options = settings.cluster_options
+            config = settings.config and settings.config.absolute()
+            each = Settings(config, settings.cluster_options)
             with ExitStack() as stack:
                 # A folder that is gone, or its bad settings, must not hide the next.
                 with suppress(OSError, Refused), chdir(folder):
@@ -73,7 +75,7 @@ class HookEvent:
                     yield each
 
     def statemark_calls(self) -> list[list[str]]:
-        """In the shell command that is about to run."""
+        """Find the calls of statemark in the shell command that is about to run."""
         tool = str(self.fields.get("tool_name")).lower()
         if tool not in _SHELL_TOOLS:
             return []
@@ -106,7 +108,10 @@ class HookEvent:
         return _json({keys[self.agent]: text}) if self.agent in keys else text
 
     def guard(self, reason: str) -> str:
-        """Codex and Cursor run a command after `ask`. Copilot never says if anyone is there."""
+        """Ask the user about the command if the agent can, and otherwise deny it.
+
+        Codex and Cursor run a command after `ask`. Copilot never says if anyone is there.
+        """
         can_ask = (
             self.agent == "claude"
             and self.fields["tool_name"] in ("Bash", "Monitor", "PowerShell")
@@ -134,6 +139,8 @@ def _json(reply: object) -> str:
     return json.dumps(reply, ensure_ascii=False)
 
 
+# The transcript
+
 _MOVES = {"start", "next", "resume", "run", "continue", "complete-action-request"}
 _MCP_MOVE = re.compile(r"mcp__.*statemark.*_(start|next|resume)(_[a-z]+)?")
 _TICKET = re.compile(r"\br\d+\.\d+\b")
@@ -148,9 +155,9 @@ def moves_a_run(script: str) -> bool:
 
 
 def received(transcript: str | None) -> set[str]:
-    """The tickets that the agent got by moving a run, and the runs that it left running.
+    """Read from Claude Code's transcript the tickets that the agent got by moving a run.
 
-    Looking at a run does not count.
+    The runs that it left running count too. Looking at a run does not.
     """
     moves, names = set(), set[str]()
     for block in _content_blocks(transcript):
@@ -179,6 +186,8 @@ def _content_blocks(transcript: str | None) -> Iterator[dict[str, Any]]:
                     yield from (each for each in blocks if isinstance(each, dict))
 
 
+# The session
+
 _KEPT_SECONDS = 30 * 86_400
 # From a hook up to its agent: a shell, and perhaps a launcher. An agent that was started
 # in another's shell is further from that one.
@@ -186,6 +195,8 @@ _MOST_ANCESTORS = 3
 
 
 class Session:
+    """An agent's session in one project: its runs, and what the hooks remember of it."""
+
     def __init__(self, settings: Settings, event: HookEvent) -> None:
         self.settings, self.event = settings, event
         self.state_folder = settings.project.root / settings.project.state_dir
@@ -200,7 +211,7 @@ class Session:
         return {}
 
     def remember(self, **notes: object) -> bool:
-        """False if they can't be saved."""
+        """Save notes for the session's next event. Return False if they can't be saved."""
         if all(self.notes.get(key) == value for key, value in notes.items()):
             return True
         self.notes.update(notes)
@@ -216,20 +227,20 @@ class Session:
         return True
 
     def note_clear(self) -> None:
-        """A hook in the user's own settings also runs where there is no project."""
+        """Remember a `/clear`, but only in a project: a user's own hook runs everywhere."""
         project = self.settings.project
         marks = (project.settings_file, project.state_dir, *project.workflow_dirs)
         if any((project.root / mark).exists() for mark in marks if mark):
             self.remember(is_cleared=True)
 
     def runs(self, statuses: Collection[str]) -> list[dict[str, Any]]:
-        """Its own with one of these statuses, newest first."""
+        """Return the session's runs that have one of these statuses, newest first."""
         runs, owners = [], {}
         with suppress(Refused):
             owners = self.settings.backend.owners(only_open=True)
         for run_id, owner in reversed(owners.items()):
             server, session = server_and_session(owner)
-            if session not in (None, self.event.session) and not server:
+            if not self._may_own(run_id, server, session):
                 continue
             with suppress(Refused):  # one unreadable run must not hide the others
                 run = self.settings.open(run_id)
@@ -239,6 +250,16 @@ class Session:
                         runs.append(document)
                         self.over_mcp.update(() if server is None else [run_id])
         return runs
+
+    def _may_own(self, run: str, server: str | None, session: str | None) -> bool:
+        """Rule a run out by its owner alone, which spares opening thousands."""
+        if session and session == self.event.session:
+            return True
+        if session and not server:
+            return False
+        return run in self._received_runs or bool(
+            server and self._has_inherited(server)
+        )
 
     def _owns(
         self, run: dict[str, Any], server: str | None, session: str | None
@@ -261,6 +282,10 @@ class Session:
     def _received(self) -> set[str]:
         return received(self.event.fields.get("transcript_path"))
 
+    @cached_property
+    def _received_runs(self) -> set[str]:
+        return {name.partition(".")[0] for name in self._received}
+
     def _has_inherited(self, server: str) -> bool:
         """Whether `/clear` began this session in the process that started that MCP server."""
         if not self.notes.get("is_cleared"):
@@ -268,7 +293,10 @@ class Session:
         return self._parents.get(_pid_of(server)) in self._ancestors(os.getpid())
 
     def _serves_another_process(self, server: str) -> bool:
-        """A launcher such as `uv run` may stand between a server and its client."""
+        """Whether another agent's process started that MCP server.
+
+        A launcher such as `uv run` may stand between a server and its client.
+        """
         clients = self._ancestors(_pid_of(server))[:2]
         return bool(clients) and set(clients).isdisjoint(self._ancestors(os.getpid()))
 
@@ -280,6 +308,7 @@ class Session:
 
     @cached_property
     def _parents(self) -> dict[int, int]:
+        # It needs POSIX, and few events come this far.
         from statemark.scripts.supervisor import living_parents
 
         return living_parents()
@@ -288,6 +317,8 @@ class Session:
 def _pid_of(server: str) -> int:
     return int(server.partition(".")[0])
 
+
+# PreToolUse
 
 _RUN_OR_TICKET = re.compile(r"(r\d+)(\.\d+)?")
 
@@ -315,7 +346,7 @@ def before_tool(settings: Settings, event: HookEvent) -> str:
 
 
 def _undoes_approved(settings: Settings, call: list[str]) -> bool:
-    """For the run that the call names, or for any if it names none."""
+    """Whether aborting the named run, or any if none is named, undoes an approved step."""
     named = {match[1] for match in map(_RUN_OR_TICKET.fullmatch, call) if match}
     with suppress(Refused):
         for run in settings.backend.owners(only_open=True):
@@ -330,7 +361,7 @@ _MOST_BLOCKS = 3
 
 
 def reply_to(settings: Settings, fields: dict[str, Any]) -> str:
-    """Empty if there is nothing to say."""
+    """Return the reply to a hook's event, which is empty if there is nothing to say."""
     event = HookEvent(fields)
     answer = {
         "Stop": _on_stop,
@@ -345,17 +376,20 @@ def reply_to(settings: Settings, fields: dict[str, Any]) -> str:
 
 def _on_stop(settings: Settings, event: HookEvent) -> str:
     tasks = event.fields.get("background_tasks")
-    if isinstance(tasks, list) and any(map(_will_wake_the_agent, tasks)):
+    if isinstance(tasks, list) and any(map(_will_wake_agent, tasks)):
         return ""
     # Cursor calls it also when the user has interrupted the agent.
     if event.fields.get("status") in ("aborted", "error"):
         return ""
-    replies = (_hold(Session(each, event)) for each in event.projects(settings))
+    replies = (_block_stop(Session(each, event)) for each in event.projects(settings))
     return next(filter(None, replies), "")
 
 
-def _will_wake_the_agent(task: object) -> bool:
-    """Sub-agents end, and so does a move of a run. A server or a teammate may never."""
+def _will_wake_agent(task: object) -> bool:
+    """Whether a background task will end, and so give the agent another turn.
+
+    Sub-agents end, and so does a move of a run. A server or a teammate may never.
+    """
     if not isinstance(task, dict):
         return False
     kind = task.get("type")
@@ -366,10 +400,11 @@ def _will_wake_the_agent(task: object) -> bool:
     )
 
 
-def _hold(session: Session) -> str:
+def _block_stop(session: Session) -> str:
+    """Send the agent back to its run, until several reminders have not moved that."""
     event = session.event
     runs = session.runs(("waiting", "interrupted", "running"))
-    runs = [run for run in runs if _holds(run, run["run"] in session.over_mcp)]
+    runs = [run for run in runs if _has_agent_work(run, run["run"] in session.over_mcp)]
     if not runs:
         session.remember(places=None, blocks=None)
         return ""
@@ -396,7 +431,7 @@ def _hold(session: Session) -> str:
     return event.keep_working(_briefing(session, advice, runs))
 
 
-def _holds(run: dict[str, Any], is_over_mcp: bool) -> bool:
+def _has_agent_work(run: dict[str, Any], is_over_mcp: bool) -> bool:
     if "fork" not in run:
         # A command waits for its script, but an MCP call may have returned without it.
         return is_over_mcp if run["status"] == "running" else not run.get("function")
@@ -411,7 +446,7 @@ def _holds(run: dict[str, Any], is_over_mcp: bool) -> bool:
 
 
 def _place(run: dict[str, Any]) -> list[Any]:
-    """What changes when the run moves, and not when an answer is refused."""
+    """Return what changes when the run moves, and not when an answer is refused."""
     fork = run.get("fork", {})
     places = (run, *run["open"], *fork.get("at_work", ()))
     steps = [each.get("ticket") or each["step"] for each in places]
@@ -445,7 +480,7 @@ def _on_session_start(settings: Settings, event: HookEvent) -> str:
         session = Session(project, event)
         if event.fields.get("source") == "clear":
             session.note_clear()
-        own = own or _restore(session)
+        own = own or _remind_of_runs(session)
         with suppress(Refused):
             others = others or len(project.backend.owners(only_open=True))
     if not (own or others):
@@ -456,7 +491,7 @@ def _on_session_start(settings: Settings, event: HookEvent) -> str:
     )
 
 
-def _restore(session: Session) -> str:
+def _remind_of_runs(session: Session) -> str:
     statuses = ("waiting", "interrupted", "running", "needs_person", "sleeping")
     runs = session.runs(statuses)
     if not runs:
@@ -481,7 +516,7 @@ def _briefing(
     elif session.settings.project.root != session.event.root_here:
         root = shlex.quote(str(session.settings.project.root))
         advice += f" You have left its project: `cd {root}` before any of its commands."
-    step = describe(bare(first))
+    step = describe(without_brief(first))
     end = f"Your other open runs:\n{others}" if others else ""
     status = f"`statemark status {first['run']}`"
     brief_cut = step_cut = ""

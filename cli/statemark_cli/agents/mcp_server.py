@@ -1,10 +1,15 @@
-"""The commands that an agent needs, as MCP tools."""
+"""The MCP server: its tools, their results, and calls that outlast the client's timeout.
+
+A slow call returns `running` and goes on in its thread. The next `resume` gets that call's
+own result, as only that has its messages, its refusal or its branch. A client may show its
+model the JSON alone, so the JSON has the advice too.
+"""
 
 import asyncio
 import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from threading import Thread
@@ -26,7 +31,6 @@ from ..output.diagnostics import (
 )
 from ..output.runs import (
     as_own_step,
-    bare,
     describe,
     describe_all,
     describe_refusal,
@@ -34,12 +38,13 @@ from ..output.runs import (
     one_line,
     own_place,
     value_as_text,
+    without_brief,
     without_siblings,
 )
 from ..output.workflows import describe_workflow
 from ..service import operations
 from ..service.operations import open_ticket
-from ..service.ordinary import settle_root
+from ..service.ordinary import choose_root
 from ..service.ownership import mcp_caller, mcp_owner, session_in_environment
 from ..service.settings import Settings, as_refusal, refusal_json
 from ..service.workflows import (
@@ -50,7 +55,7 @@ from ..service.workflows import (
 )
 
 # The JSON that the command prints, and the same for reading.
-Shown = tuple[dict[str, Any], str]
+ToolResult = tuple[dict[str, Any], str]
 Steps = Annotated[
     Literal["##", "###", "numbered"] | None,
     Field(description="Only for ordinary Markdown: the headings that are its steps."),
@@ -62,7 +67,7 @@ class Tool(BaseModel):
     model_config = ConfigDict(extra="forbid")
     only_reads: ClassVar[bool] = False
 
-    def call(self, settings: Settings) -> Shown:
+    def call(self, settings: Settings) -> ToolResult:
         raise NotImplementedError
 
 
@@ -72,7 +77,7 @@ class List(Tool):
     only_reads = True
     tag: str | None = Field(None, description="Only the workflows with this tag.")
 
-    def call(self, settings: Settings) -> Shown:
+    def call(self, settings: Settings) -> ToolResult:
         document = list_workflows(settings, self.tag)
         lines = [f"{each['name']}: {each['summary']}" for each in document["workflows"]]
         return document, "\n".join(lines) or "No workflow was found."
@@ -87,7 +92,7 @@ class Show(Tool):
     )
     steps: Steps = None
 
-    def call(self, settings: Settings) -> Shown:
+    def call(self, settings: Settings) -> ToolResult:
         workflow, document = show_workflow(settings, self.name, self.steps)
         return document, printable(describe_workflow(workflow, document))
 
@@ -99,7 +104,7 @@ class Check(Tool):
     names: list[str] = Field([], description="Names or paths; all workflows if empty.")
     steps: Steps = None
 
-    def call(self, settings: Settings) -> Shown:
+    def call(self, settings: Settings) -> ToolResult:
         found, checked = diagnose(settings, tuple(self.names), steps=self.steps)
         listed = unstyle(describe_diagnostics(found, root_of_diagnostics(settings)))
         text = f"{listed}\n\n{check_summary(found, checked)}"
@@ -122,9 +127,9 @@ class Start(Tool):
         description="A name for the run. A second start with it gives the same run.",
     )
 
-    def call(self, settings: Settings) -> Shown:
+    def call(self, settings: Settings) -> ToolResult:
         if self.under is None:
-            settle_root(settings, self.name)
+            choose_root(settings, self.name)
         run = operations.start(
             settings, self.name, _named(self.values), self.under, self.steps, self.key
         )
@@ -138,7 +143,7 @@ class Next(Tool):
     target: str = Field(description="The choice.")
     values: dict[str, Any] = Field({}, description="Its outputs, as JSON values.")
 
-    def call(self, settings: Settings) -> Shown:
+    def call(self, settings: Settings) -> ToolResult:
         ticket = open_ticket(settings, self.ticket)
         run = operations.answer(settings, ticket, self.target, _named(self.values))
         return _shown(settings, run.to_json())
@@ -153,7 +158,7 @@ class Status(Tool):
         description="Such as r7, or a branch's ticket for its step alone; all open runs if left out.",
     )
 
-    def call(self, settings: Settings) -> Shown:
+    def call(self, settings: Settings) -> ToolResult:
         if self.run is not None:
             return _shown(settings, operations.status(settings, self.run))
         document = operations.open_runs(settings)
@@ -168,7 +173,7 @@ class Resume(Tool):
 
     run: str = Field(description="Such as r7, or the ticket that `advice` names.")
 
-    def call(self, settings: Settings) -> Shown:
+    def call(self, settings: Settings) -> ToolResult:
         return _shown(settings, operations.resume(settings, self.run).to_json())
 
 
@@ -178,7 +183,7 @@ class Park(Tool):
     run: str = Field(description="Such as r7. `resume` takes it up again.")
     reason: str = Field("", description="Why, for whoever finds it later.")
 
-    def call(self, settings: Settings) -> Shown:
+    def call(self, settings: Settings) -> ToolResult:
         return _shown(
             settings, operations.park(settings, self.run, self.reason).to_json()
         )
@@ -191,7 +196,7 @@ class Get(Tool):
     name: str = Field(description="The value's name.")
     field: str | None = Field(None, description="Only this field of a JSON record.")
 
-    def call(self, settings: Settings) -> Shown:
+    def call(self, settings: Settings) -> ToolResult:
         document = operations.get(settings, self.run, self.name, self.field)
         return document, value_as_text(document["value"])
 
@@ -205,7 +210,7 @@ def _named(values: dict[str, Any]) -> dict[str, Any]:
     return {normalize("NFC", name): value for name, value in values.items()}
 
 
-def _shown(settings: Settings, run: dict[str, Any]) -> Shown:
+def _shown(settings: Settings, run: dict[str, Any]) -> ToolResult:
     return run, describe(run, settings.program)
 
 
@@ -222,6 +227,8 @@ def parse_call(name: str, arguments: dict[str, Any]) -> Tool:
         raise Refused("usage", " ".join(faults)) from None
 
 
+# Results
+
 _IN_THE_JSON: dict[str, Any] = {
     "text": "",
     "choices": [],
@@ -234,8 +241,11 @@ _IN_THE_JSON: dict[str, Any] = {
 
 def perform(
     settings: Settings, name: str, arguments: dict[str, Any], missed: Sequence[str] = ()
-) -> Shown:
-    """`missed` are the messages of an earlier call, whose result was never fetched."""
+) -> ToolResult:
+    """Call a tool, and return its result or its refusal.
+
+    `missed` are the messages of an earlier call, whose result was never fetched.
+    """
     notes = list(missed)
     settings.note = notes.append
     try:
@@ -257,10 +267,10 @@ def perform(
 
 
 def _advice(run: dict[str, Any], program: str) -> str:
-    """What the text says beyond the JSON."""
+    """Return what the run's text says beyond its JSON."""
     if "own" in run and own_place(run) is None:
         return ""  # its JSON has the whole text
-    rest = bare(run) | _IN_THE_JSON | {"source_changed": _may_migrate(run)}
+    rest = without_brief(run) | _IN_THE_JSON | {"source_changed": _may_migrate(run)}
     text = describe(rest, program)
     if "fork" in run and "own" not in run:
         return text.rpartition("\n\n")[2]  # after the list of its branches
@@ -272,8 +282,11 @@ def _may_migrate(run: dict[str, Any]) -> bool:
     return bool(run.get("source_changed")) and not is_undoing
 
 
-def still_running(run: dict[str, Any], handle: str | None) -> Shown:
-    """`handle` is what `resume` takes, and None if the run is not made yet."""
+def still_running(run: dict[str, Any], handle: str | None) -> ToolResult:
+    """Make the result of a call that has not ended.
+
+    `handle` is what `resume` takes, and None if the run is not made yet.
+    """
     advice = (
         f'It is still at work. Call `resume` with `run` = "{handle}" to wait for the result,'
         " and again whenever that returns `running`."
@@ -285,6 +298,8 @@ def still_running(run: dict[str, Any], handle: str | None) -> Shown:
     return run | {"status": "running", "advice": advice}, text
 
 
+# Slow calls
+
 _MOVES = ("start", "next", "resume")
 _LOOK_SECONDS = 5
 _Value = TypeVar("_Value")
@@ -293,15 +308,18 @@ _Value = TypeVar("_Value")
 class _Move(NamedTuple):
     settings: Settings
     named: object  # the ticket or the run that the caller gave
-    outcome: Future[Shown]
+    outcome: Future[ToolResult]
 
     @property
     def handle(self) -> str | None:
-        """A branch's holder keeps its ticket, so that it is never shown another's step."""
+        """The ticket or run id that `resume` takes to wait for this move.
+
+        A branch's holder keeps its ticket, so that it is never shown another's step.
+        """
         run = self.settings.run
         if run is None:
             return None
-        return str(self.named) if run.branch or run.is_astray else run.id
+        return str(self.named) if run.branch or run.has_stale_ticket else run.id
 
 
 def _in_thread(work: Callable[[], _Value]) -> Future[_Value]:
@@ -327,11 +345,17 @@ async def _within(seconds: float, outcome: Future[_Value]) -> _Value | None:
 
 
 class Calls:
-    def __init__(self, new_settings: Callable[[], Settings], patience: float) -> None:
-        self.new_settings, self.patience = new_settings, patience
+    """Runs each call in a thread, and keeps the results that no client has fetched."""
+
+    def __init__(
+        self, new_settings: Callable[[], Settings], call_seconds: float
+    ) -> None:
+        self.new_settings, self.call_seconds = new_settings, call_seconds
         self.unfetched: list[_Move] = []
 
-    async def answer(self, name: str, arguments: dict[str, Any], owner: str) -> Shown:
+    async def answer(
+        self, name: str, arguments: dict[str, Any], owner: str
+    ) -> ToolResult:
         settings = self.new_settings()
         if name not in _MOVES:
             work = partial(perform, settings, name, arguments)
@@ -349,7 +373,7 @@ class Calls:
                 return result
             missed = [each["text"] for each in document.get("messages", ())]
 
-        def move() -> Shown:
+        def move() -> ToolResult:
             mcp_caller.set(owner)
             return perform(settings, name, arguments, missed)
 
@@ -364,9 +388,9 @@ class Calls:
     def _forget(self, move: _Move) -> None:
         self.unfetched = [each for each in self.unfetched if each is not move]
 
-    async def _wait_for(self, move: _Move) -> Shown:
+    async def _wait_for(self, move: _Move) -> ToolResult:
         try:
-            result = await _within(self.patience, move.outcome)
+            result = await _within(self.call_seconds, move.outcome)
         except Exception:
             self._forget(move)
             raise
@@ -382,18 +406,14 @@ class Calls:
         return result
 
     async def _look_at(self, move: _Move) -> dict[str, Any]:
-        """Its run as it stands. Empty if that can't be read at once."""
+        """Return the move's run as JSON, or nothing if it can't be read at once."""
 
         def look() -> dict[str, Any]:
             settings, run = self.new_settings(), move.settings.run
-            try:
+            with closing(settings), suppress(Refused, OSError):
                 if run:
                     settings.project = move.settings.project
                     return settings.open(run.id).to_json() | {"brief": ""}
-            except (Refused, OSError):
-                pass
-            finally:
-                settings.close()
             return {}
 
         return await _within(_LOOK_SECONDS, _in_thread(look)) or {}
@@ -412,8 +432,10 @@ def _is_current(result: dict[str, Any], run: dict[str, Any]) -> bool:
     return is_at_rest and (result.get("status"), then) == (run["status"], now)
 
 
+# The server
+
 # Codex gives a call 60 seconds, and so do the official SDKs unless told otherwise.
-PATIENCE_SECONDS = 45
+CALL_SECONDS = 45
 _INSTRUCTIONS = (
     "statemark runs this project's workflows one step at a time. Call `start`, do what the"
     " step says, answer with `next`, and repeat until the run ends. Where a step shows"
@@ -427,7 +449,10 @@ _INSTRUCTIONS = (
 
 
 def _owner(server: str, meta: Mapping[str, Any]) -> str:
-    """Codex names its session in each call. Others name one when they start the server."""
+    """Name the session that makes a call.
+
+    Codex names its session in each call. Others name one when they start the server.
+    """
     turn = meta.get("x-codex-turn-metadata")
     session = turn.get("session_id") if isinstance(turn, dict) else None
     if named := session or meta.get("threadId"):
@@ -438,15 +463,10 @@ def _owner(server: str, meta: Mapping[str, Any]) -> str:
 def make_server(
     config: Path | None = None,
     cluster_options: Mapping[str, Any] | None = None,
-    patience: float = PATIENCE_SECONDS,
+    call_seconds: float = CALL_SECONDS,
 ) -> Server[Any]:
-    def new_settings() -> Settings:
-        # As for one command: the settings are read anew, and the store is its own.
-        settings = Settings()
-        settings.config, settings.cluster_options = config, dict(cluster_options or {})
-        return settings
-
-    calls = Calls(new_settings, patience)
+    # Each call reads the settings anew and opens the store, as a command does.
+    calls = Calls(partial(Settings, config, cluster_options), call_seconds)
     server = f"{os.getpid()}.{os.urandom(4).hex()}"  # process ids repeat
 
     async def list_tools(context: object, params: object) -> types.ListToolsResult:

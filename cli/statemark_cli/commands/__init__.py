@@ -1,1 +1,5 @@
-"""The click commands. Each reads its arguments, calls the service and prints the result."""
+"""The click commands, in a file for each topic.
+
+Each reads its arguments, calls an operation in `service`, prints the result and returns
+its exit code. It refuses by raising `Refused`. To add one, list it in `main.py`.
+"""

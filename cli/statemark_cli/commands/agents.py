@@ -1,4 +1,4 @@
-"""`statemark guide`."""
+"""The commands for coding agents: `guide`, `drive` and `mcp`."""
 
 import math
 import re
@@ -11,7 +11,7 @@ from ..agents.guide import TOPICS, guide_text
 from ..arguments import VALUES_HELP, duration, parse_inputs
 from ..output.terminal import print_json
 from ..service import operations
-from ..service.ordinary import settle_root
+from ..service.ordinary import choose_root
 from ..service.settings import Settings
 from .common import STEPS_OPTION, cluster_options, command, show_run
 
@@ -127,7 +127,7 @@ def drive(
     over budget, 3 stopped for a person, 4 the run failed.
     """
     if name is not None:
-        settle_root(settings, name)
+        choose_root(settings, name)
     settings.backend.require("drive")
     # These need POSIX, and `--help` imports this file.
     from ..drive.attempts import Budget

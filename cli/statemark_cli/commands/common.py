@@ -23,7 +23,7 @@ STEPS_OPTION = click.option(
 
 
 def cluster_options(hidden: bool) -> list[click.Option]:
-    """They may stand before a command or after it, but its help does not repeat them."""
+    """Make the Temporal options, which may stand before a command or after it."""
 
     def remember(
         context: click.Context, option: click.Parameter, value: object
@@ -45,7 +45,7 @@ def cluster_options(hidden: bool) -> list[click.Option]:
 def command(
     name: str, **options: Any
 ) -> Callable[[Callable[..., int | None]], click.Command]:
-    """A command that takes `--json` and is given the `Settings`. It returns its exit code."""
+    """Declare a command that takes `--json`, is given the `Settings` and returns its exit code."""
 
     def remember(context: click.Context, _: click.Parameter, wanted: bool) -> None:
         if wanted:
@@ -80,7 +80,7 @@ def show_run(settings: Settings, run: dict[str, Any]) -> int:
 def show_each(
     settings: Settings, runs: Iterable[dict[str, Any]], if_none: str = ""
 ) -> int:
-    """A line for each run of a sweep, as it comes. Gives 1 if any was refused."""
+    """Print a line for each run as it comes. Return 1 if any was refused."""
     shown = []
     for run in runs:
         shown.append(run)
@@ -113,9 +113,10 @@ def report_refusal(settings: Settings, refusal: Refused) -> int:
 
 
 def person() -> str | None:
-    """Who is at the terminal, if there is one."""
+    """Return the name of the user at the terminal, or None if there is no terminal."""
     if sys.stdin is None or not sys.stdin.isatty():
         return None
+    # Not loaded for an agent's step.
     from getpass import getuser
 
     try:

@@ -1,4 +1,4 @@
-"""Comparing the project's machines with those of a git revision."""
+"""`statemark diff`: compare the project's machines with those of a git revision."""
 
 import click
 from statemark import Refused, Workflow

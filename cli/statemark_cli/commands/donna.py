@@ -1,6 +1,6 @@
 """Donna's commands, as hidden aliases, so that its users' prompts and habits carry over."""
 
-from typing import Any
+from typing import Any, cast
 
 import click
 from statemark import Refused, __version__
@@ -11,11 +11,13 @@ from ..service import operations
 from ..service.operations import the_open_run
 from ..service.settings import Settings
 from .common import command
-from .run import next_step, resume, start, status
 
 
-def _invoke(other: click.Command, **arguments: Any) -> int:
-    return int(click.get_current_context().invoke(other, **arguments) or 0)
+def _invoke(command_name: str, /, **arguments: Any) -> int:
+    context = click.get_current_context()
+    group = cast(click.Group, context.find_root().command)
+    other = cast(click.Command, group.get_command(context, command_name))
+    return int(context.invoke(other, **arguments) or 0)
 
 
 @command("run", hidden=True)
@@ -28,21 +30,21 @@ def run(settings: Settings, name: str, values: tuple[str, ...]) -> int:
         message = f"Run {parent.id} has forked. Name the branch, with `statemark start {name} --under TICKET`."
         raise Refused("several-runs", message)
     under = None if parent is None else parent.ticket or f"{parent.id}.0"
-    return _invoke(start, name=name, values=values, under=under)
+    return _invoke("start", name=name, values=values, under=under)
 
 
 @command("continue", hidden=True)
 def continue_run(settings: Settings) -> int:
     """`resume` the one open run."""
     opened = the_open_run(settings)
-    return _invoke(resume, run=opened.id) if opened else _invoke(status)
+    return _invoke("resume", run=opened.id) if opened else _invoke("status")
 
 
 @command("details", hidden=True)
 def details(settings: Settings) -> int:
     """`status` of the one open run."""
     opened = the_open_run(settings)
-    return _invoke(status, run=opened and opened.id)
+    return _invoke("status", run=opened and opened.id)
 
 
 @command("complete-action-request", hidden=True)
@@ -51,19 +53,7 @@ def details(settings: Settings) -> int:
 @click.argument("values", nargs=-1)
 def complete_action_request(_: Settings, **arguments: Any) -> int:
     """`next`."""
-    return _invoke(next_step, **arguments)
-
-
-@command("validate", hidden=True)
-@click.argument("names", nargs=-1)
-@click.option("--all", "everything", is_flag=True, help="Check every workflow.")
-def validate(settings: Settings, names: tuple[str, ...], everything: bool) -> int:
-    """`check`. To Donna, the workflows in the session's folder are among all."""
-    from ..service.workflows import diagnose
-    from .workflows import report_check
-
-    names = () if everything else names
-    return report_check(settings, *diagnose(settings, names, with_session=not names))
+    return _invoke("next", **arguments)
 
 
 @command("render", hidden=True)
@@ -73,9 +63,7 @@ def validate(settings: Settings, names: tuple[str, ...], everything: bool) -> in
 )
 def render(_: Settings, name: str) -> int:
     """`show`."""
-    from .workflows import show
-
-    return _invoke(show, name=name)
+    return _invoke("show", name=name)
 
 
 @command("new-session", hidden=True)
@@ -94,10 +82,8 @@ def new_session(settings: Settings) -> None:
 @click.argument("topic", required=False)
 def skill(_: Settings, topic: str | None) -> int:
     """`guide`. Donna's topic `workflows` is `writing`."""
-    from .agents import guide
-
     is_writing = topic in ("workflows", "writing")
-    return _invoke(guide, topic="writing" if is_writing else "running")
+    return _invoke("guide", topic="writing" if is_writing else "running")
 
 
 @command("version", hidden=True)

@@ -1,4 +1,4 @@
-"""`statemark runs`."""
+"""The commands that read and delete stored runs: `runs`, `get`, `log` and `clean`."""
 
 import sys
 from datetime import timedelta

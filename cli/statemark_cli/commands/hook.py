@@ -1,4 +1,4 @@
-"""`statemark hook`."""
+"""`statemark hook`. It runs before each shell command of an agent, so it loads little."""
 
 import json
 import sys

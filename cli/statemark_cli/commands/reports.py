@@ -1,4 +1,4 @@
-"""`statemark why`."""
+"""The commands about mistakes: `why`, `blame` and `report`."""
 
 import click
 

@@ -17,7 +17,7 @@ from ..arguments import VALUES_HELP, parse_values
 from ..output.stops import briefing
 from ..output.terminal import tell
 from ..service import operations
-from ..service.operations import has_come, open_ticket, step_id
+from ..service.operations import is_past, open_ticket, step_id
 from ..service.settings import Settings
 from .common import command, person, show_run
 
@@ -62,7 +62,7 @@ def resolve(
     if (
         choice is None
         and run.stop is not None
-        and not has_come(run, run.context.wake_at)
+        and not is_past(run, run.context.wake_at)
     ):
         tell(printable(briefing(run, run.context)))
         choice, given, goto = _ask(run.context, goto, settings.folder)
@@ -85,7 +85,7 @@ def resolve(
 
 
 class _Choice(click.Choice):  # type: ignore[type-arg]
-    """Takes either spelling of an id."""
+    """A choice of step ids that accepts either spelling of each."""
 
     def convert(self, value: Any, param: Any, ctx: Any) -> Any:
         return super().convert(step_id(value, self.choices), param, ctx)
@@ -100,7 +100,7 @@ def _choose(question: str, choices: list[str], default: str | None = None) -> st
 def _ask(
     context: Context, goto: str | None, folder: str
 ) -> tuple[str, dict[str, Any], str | None]:
-    """The choice, its values, and where to go on."""
+    """Prompt for the choice, its values, and where to go on."""
     stop, offered = context.cursor.stop, stop_choices(context)
     assert stop is not None
     choice = str(click.prompt("Your choice", type=_Choice(list(offered)), err=True))

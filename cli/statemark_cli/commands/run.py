@@ -1,4 +1,4 @@
-"""`statemark start`."""
+"""The commands that start, show and move a run."""
 
 import click
 from statemark.engine.view import brief_of
@@ -8,7 +8,7 @@ from ..output.runs import describe_all
 from ..output.terminal import print_json
 from ..service import operations
 from ..service.operations import migrate_all, open_ticket, resume_due
-from ..service.ordinary import settle_root
+from ..service.ordinary import choose_root
 from ..service.settings import Settings
 from .common import STEPS_OPTION, command, person, show_each, show_run
 
@@ -40,7 +40,7 @@ def start(
     The path may be that of any Markdown file in the project, such as a SKILL.md.
     """
     if under is None:
-        settle_root(settings, name)
+        choose_root(settings, name)
     inputs = parse_inputs(values, settings.folder)
     run = operations.start(settings, name, inputs, under, steps, key)
     return show_run(settings, run.to_json())
@@ -93,6 +93,7 @@ def status(settings: Settings, run: str | None, form: str) -> None:
 
 def _draw(settings: Settings, run_id: str, form: str) -> None:
     settings.backend.require(f"status --format {form}")
+    # A door to the compiler.
     from ..output.diagrams import print_diagram
     from ..service.route import path_taken, standings_of
 

@@ -1,5 +1,7 @@
 """`statemark worker`."""
 
+import asyncio
+import signal
 import sys
 from importlib import import_module
 from typing import Any
@@ -84,9 +86,6 @@ def worker(
     Start it in the deployed project. A handlers class may also have `scripts` and `fetches`,
     with functions to use in place of commands. A step with no handler waits for `next`.
     """
-    import asyncio
-    import signal
-
     address = address_of(settings.project, settings.cluster_options)
     sys.path.insert(0, str(settings.project.root))
     answering = _handlers(references)

@@ -1,4 +1,4 @@
-"""`statemark check`."""
+"""The commands that read workflows: `check`, `list`, `show` and `stubs`."""
 
 import os
 from itertools import takewhile
@@ -13,6 +13,7 @@ from statemark.model.headers import header_of
 from statemark.model.names import module_parts
 from statemark.project.atomic_write import write_atomically
 from statemark.project.root import Project
+from statemark_compiler.workspace import Workspace
 
 from ..output.diagnostics import as_annotations, check_summary, describe_diagnostics
 from ..output.terminal import print_json, print_table, visible
@@ -58,6 +59,16 @@ def check(
     return report_check(settings, found, checked, strict, style)
 
 
+@command("validate", hidden=True)
+@click.argument("names", nargs=-1)
+@click.option("--all", "everything", is_flag=True, help="Check every workflow.")
+def validate(settings: Settings, names: tuple[str, ...], everything: bool) -> int:
+    """`check`. To Donna, the workflows in the session's folder are among all."""
+
+    names = () if everything else names
+    return report_check(settings, *diagnose(settings, names, with_session=not names))
+
+
 def report_check(
     settings: Settings,
     diagnostics: list[dict[str, Any]],
@@ -73,7 +84,7 @@ def report_check(
 def print_diagnostics(
     settings: Settings, style: str, diagnostics: list[dict[str, Any]], **more: Any
 ) -> bool:
-    """Says whether there is room for words after it."""
+    """Print diagnostics in the chosen format. Return whether text may follow them."""
     if settings.as_json:
         print_json({"diagnostics": diagnostics, **more})
     elif diagnostics and style == "github":
@@ -125,6 +136,7 @@ def show(settings: Settings, name: str, form: str, steps: str | None) -> None:
     """Show a workflow as its steps will read, or as a diagram."""
     workflow, document = show_workflow(settings, name, steps)
     if form != "text":
+        # Only a diagram needs Graphviz.
         from ..output.diagrams import print_diagram
 
         print_diagram(document, workflow, form, as_json=settings.as_json)
@@ -145,8 +157,8 @@ def stubs(settings: Settings, name: str, file: Path, chosen: str | None) -> None
     after the workflow changes: it adds the missing methods and imports, and names the
     handlers that are unused or no longer fit. It deletes nothing, and never runs FILE.
     """
+    # libcst is slow to import.
     from statemark_compiler.emit.stubs import update
-    from statemark_compiler.workspace import Workspace
 
     if file.suffix != ".py" or (file.exists() and not file.is_file()):
         raise Refused("bad-file", f"`{file}` is not a Python file.")
@@ -206,7 +218,7 @@ def stubs(settings: Settings, name: str, file: Path, chosen: str | None) -> None
 
 
 def _package(project: Project) -> str:
-    """The output folder's name in an import. A plain `src` folder is no part of it."""
+    """Return the output folder's name in an import, without a plain `src` folder."""
     parts = Path(project.output_dir).parts
     if parts[:1] == ("src",) and not (project.root / "src/__init__.py").exists():
         parts = parts[1:] or parts

@@ -1,4 +1,4 @@
-"""A headless agent: how it is started, and where it leaves its answer. This one is any command."""
+"""The base adapter, which fits any command, and finding the answer in its output."""
 
 import json
 import math
@@ -65,8 +65,8 @@ class Agent:
     def model_for(self, wanted: str | None) -> str | None:
         return wanted and self.models.get(wanted, wanted)
 
-    def require_held_to(self, tools: Sequence[str], step: str, root: Path) -> None:
-        """Refuse a step whose tools the agent could go beyond."""
+    def require_tool_limit(self, tools: Sequence[str], step: str, root: Path) -> None:
+        """Refuse a step if the agent can't be held to its tools."""
         self.note(
             f"Steps limit their tools. It is up to `{self.name}` to keep to $STATEMARK_TOOLS."
         )
@@ -75,7 +75,7 @@ class Agent:
         return tools is None or "read" in tools or "shell" in tools
 
     def command(self, task: Task) -> tuple[list[str], str]:
-        """Its arguments, and its standard input."""
+        """Return the agent's arguments and its standard input."""
         prompt = _with_schema(task)
         # Only a whole word: inside `sh -c "…"`, a value in the prompt would be run.
         slots = [_PROMPT_WORD.fullmatch(each) for each in self.extra]
@@ -96,28 +96,31 @@ class Agent:
         return [self.program, *words], ""
 
     def answer(self, task: Task) -> object:
-        """Raises `Transient` if it gave none."""
-        answer = find_answer(_own_words(task), self.note)
+        """Read the answer from the agent's output. Raise `Transient` if it gave none."""
+        answer = find_answer(_output_without_echo(task), self.note)
         if isinstance(answer, dict):
             answer.pop("usage", None)
         return answer
 
     def usage(self, task: Task) -> Usage:
-        said = [table(each.get("usage")) for each in objects_in(_own_words(task))]
+        said = [
+            as_dict(each.get("usage"))
+            for each in objects_in(_output_without_echo(task))
+        ]
         sums = (total([each.get(name) for each in said]) for name in Usage._fields)
         return Usage.of(*sums)
 
-    def complaint(self, task: Task) -> str:
+    def error_text(self, task: Task) -> str:
         return read_end(task.folder / "stderr") or read_end(task.folder / "stdout")
 
 
 class NamedAgent(Agent):
-    """One whose flags are known."""
+    """An agent whose flags statemark knows."""
 
     model_flags: ClassVar[tuple[str, ...]] = ("--model",)
 
     def own_model(self) -> str | None:
-        """The one that the user's arguments choose."""
+        """Return the model that the user's arguments choose, if any."""
         return [None, *take_option(self.extra, *self.model_flags)[0]][-1]
 
     def model_for(self, wanted: str | None) -> str | None:
@@ -136,7 +139,7 @@ class NamedAgent(Agent):
     def model_option(self, task: Task) -> list[str]:
         return ["--model", task.model] if task.model and not self.own_model() else []
 
-    def unfit(self, tools: Sequence[str], step: str, why: str) -> Refused:
+    def unfit_refusal(self, tools: Sequence[str], step: str, why: str) -> Refused:
         allowed = f"the tools {', '.join(tools)}" if tools else "no tools"
         return Refused(
             "unfit-agent",
@@ -145,7 +148,7 @@ class NamedAgent(Agent):
 
 
 def take_option(words: Sequence[str], *flags: str) -> tuple[list[str], list[str]]:
-    """The values of an option, however it is spelt, and the other words."""
+    """Split words into an option's values, however it is spelt, and the rest."""
     values, rest, pending = [], [], iter(words)
     for word in pending:
         name, equals, value = word.partition("=")
@@ -163,8 +166,8 @@ def _with_schema(task: Task) -> str:
     return f"{task.prompt}\n\n{ending}\n{task.schema}"
 
 
-def _own_words(task: Task) -> str:
-    """Without an echo of the prompt, which may show an answer or a cost."""
+def _output_without_echo(task: Task) -> str:
+    """Return the output without any echo of the prompt, which may show an answer or a cost."""
     printed = read_end(task.folder / "stdout")
     return printed.replace(_with_schema(task).strip(), "").strip()
 
@@ -179,7 +182,7 @@ def _as_argument(prompt: str, task: Task) -> str:
 
 
 def amount(value: object) -> float | None:
-    """None for what is no count or price, which must not lower a budget's total."""
+    """Return a valid count or price, or None: nothing may lower a budget's total."""
     if isinstance(value, bool) or not isinstance(value, int | float):
         return None
     return value if 0 <= value < math.ldexp(1, 53) else None
@@ -190,16 +193,16 @@ def total(values: Sequence[object]) -> float | None:
     return sum(known) if known else None
 
 
-def table(value: object) -> dict[str, Any]:
+def as_dict(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def tables(value: object) -> list[dict[str, Any]]:
-    return list(map(table, value)) if isinstance(value, list) else []
+def as_dicts(value: object) -> list[dict[str, Any]]:
+    return list(map(as_dict, value)) if isinstance(value, list) else []
 
 
 def read_end(file: Path) -> str:
-    """Its end, where the answer is, if it is too long for a value."""
+    """Read a file, or only its end, where the answer is, if it is too long for a value."""
     try:
         with file.open("rb") as opened:
             opened.seek(max(file.stat().st_size - MAX_SIZE, 0))
@@ -207,6 +210,8 @@ def read_end(file: Path) -> str:
     except FileNotFoundError:
         return ""
 
+
+# Finding JSON among whatever else an agent prints
 
 _START = re.compile(r"""\{\s*(?:"|'?(?:choice|outputs)'?\s*:)""")
 _TO_A_BRACE = re.compile(r'(?:[^"{}]++|"(?:[^"\\]++|\\.)*+")*+([{}])', re.DOTALL)
@@ -225,12 +230,12 @@ class _Found(NamedTuple):
 
 
 def objects_in(printed: str) -> Iterator[dict[str, Any]]:
-    """The outermost JSON objects, whatever words or fences stand around them."""
+    """Yield the outermost JSON objects, whatever words or fences stand around them."""
     return (each.value for each in _whole_objects(printed))
 
 
 def _whole_objects(printed: str) -> Iterator[_Found]:
-    """A broken one is skipped with all that it holds."""
+    """Yield each valid object with its place. A broken one is skipped with all that it holds."""
     end = record = 0
     while opening := _START.search(printed, end):
         start = opening.start()
@@ -256,7 +261,7 @@ def _closing(printed: str, at: int, limit: int) -> int | None:
 
 
 def find_answer(printed: str, note: Callable[[str], None] = lambda _: None) -> object:
-    """All of it if that is JSON, or else the last object with a `choice`, if that is beyond doubt."""
+    """Parse the output as JSON, or else take its last object with a `choice` if that is beyond doubt."""
     try:
         return json.loads(printed)
     except (ValueError, RecursionError):

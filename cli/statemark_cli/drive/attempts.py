@@ -1,4 +1,4 @@
-"""What one `drive` command may spend."""
+"""Give one step to an agent: the budget, the attempt, and the record of its cost."""
 
 import json
 import math
@@ -27,11 +27,13 @@ from ..output.terminal import tell
 from ..service.backend import HeldRun
 from .adapters import NamedAgent, Task, Usage
 from .launcher import Ending, Launcher
-from .long_values import Completion
+from .long_values import PromptExpander
 from .watchdog import POLL_SECONDS
 
 
 class Budget:
+    """The steps, time and money that one `drive` command may spend."""
+
     def __init__(
         self, steps: int | None, seconds: float | None, dollars: float | None
     ) -> None:
@@ -58,22 +60,22 @@ class Budget:
             self.require_some_left()
             if ticket not in self._tickets and len(self._tickets) == self.steps:
                 taken = count(len(self._tickets), "step")
-                raise over(f"--max-steps is used up, after {taken}.")
+                raise over_budget(f"--max-steps is used up, after {taken}.")
             self._tickets.add(ticket)
 
     def require_some_left(self) -> None:
         if self.seconds_left() <= 0:
             raise self.out_of_time("is used up")
         if self.dollars is not None and self.uncounted:
-            raise over(f"--max-cost can't be kept: {self.uncounted}")
+            raise over_budget(f"--max-cost can't be kept: {self.uncounted}")
         if self.dollars_left() <= 0:
             spent = math.fsum(self._spent)
-            raise over(
+            raise over_budget(
                 f"--max-cost {self.dollars:g} is used up: ${spent:.4g} was spent."
             )
 
     def out_of_time(self, how: str) -> Refused:
-        return over(f"--max-time {spelt(self.seconds or 0)} {how}.")
+        return over_budget(f"--max-time {spelt(self.seconds or 0)} {how}.")
 
     def charge(self, cost: float | None, if_unknown: str) -> None:
         if cost is None:
@@ -81,8 +83,8 @@ class Budget:
         else:
             self._spent.append(cost)
 
-    def last_word(self) -> str:
-        """For a run that has stopped by itself, so that no further step was refused."""
+    def final_warning(self) -> str:
+        """Return a warning if the run stopped by itself after going over its cost."""
         if self.dollars is not None and self.uncounted:
             return f"--max-cost could not be kept: {self.uncounted}"
         if self.dollars_left() < 0:
@@ -91,7 +93,7 @@ class Budget:
         return ""
 
 
-def over(message: str) -> Refused:
+def over_budget(message: str) -> Refused:
     return Refused("over-budget", message)
 
 
@@ -99,19 +101,21 @@ DEFAULT_TIMEOUT = 1800
 
 
 class Progress:
-    _telling: ClassVar = threading.Lock()  # so that lines don't run into each other
+    """Prints progress to standard error, from any thread."""
+
+    _lock: ClassVar = threading.Lock()  # so that lines don't run into each other
 
     def __init__(self) -> None:
-        self._told: set[str] = set()
+        self._printed: set[str] = set()
 
     def line(self, text: str) -> None:
-        with self._telling:
+        with self._lock:
             tell(printable(text))
 
     def once(self, text: str) -> None:
-        with self._telling:
-            is_new = text not in self._told
-            self._told.add(text)
+        with self._lock:
+            is_new = text not in self._printed
+            self._printed.add(text)
         if is_new:
             self.line(text)
 
@@ -123,24 +127,23 @@ class AgentHandlers(AgentsOnly):
     def __init__(
         self, launcher: Launcher, run: HeldRun, budget: Budget, timeout: float | None
     ) -> None:
-        self.__asking = Asking(launcher, run, budget, timeout)
+        self.__steps = AgentSteps(launcher, run, budget, timeout)
 
     def __getattr__(self, method: str) -> Handler:
         # A handler is looked up before an irreversible step is recorded as begun. So a
         # refusal here leaves the step waiting, and one in the handler would leave it in doubt.
-        self.__asking.admit_next(method)
-        return self.__asking.answer
+        self.__steps.admit_next(method)
+        return self.__steps.answer
 
 
-class Asking:
+class AgentSteps:
+    """Answers a run's steps with an agent, one attempt to each call of `answer`."""
+
     def __init__(
         self, launcher: Launcher, run: HeldRun, budget: Budget, timeout: float | None
     ) -> None:
-        self.launcher, self.agent, self.lookout = (
-            launcher,
-            launcher.agent,
-            launcher.lookout,
-        )
+        self.launcher = launcher
+        self.agent, self.reader = launcher.agent, launcher.reader
         self.run, self.options = run, run.whole.options
         self.budget, self.timeout = budget, timeout
         self.progress = Progress()
@@ -149,7 +152,10 @@ class Asking:
         self._tickets: dict[str, int] = {}  # that each branch's first attempt was for
 
     def admit_next(self, method: str) -> None:
-        """The step that this handler is wanted for. A fork's are asked for in order, once each."""
+        """Check the next step that wants this handler against the agent and the budget.
+
+        A fork's handlers are looked up in order, once each.
+        """
         root = self.run.whole
         places = (
             branch_at(root, path)
@@ -166,7 +172,7 @@ class Asking:
     def _admit(self, place: Context) -> None:
         step, seconds = place.step, self._timeout(place)
         if step.tools is not None:
-            self.agent.require_held_to(step.tools, step.id, self.run.root)
+            self.agent.require_tool_limit(step.tools, step.id, self.run.root)
         if step.irreversible and 0 < self.budget.seconds_left() < seconds:
             raise self.budget.out_of_time(
                 f"could cut off `{step.id}`, which can't be undone and may take {spelt(seconds)},"
@@ -181,7 +187,7 @@ class Asking:
 
     def answer(self, request: Request) -> object:
         with self.launcher.working():
-            place = self.lookout.waiting_in(request.branch, self.options)
+            place = self.reader.waiting_in(request.branch, self.options)
             if place is None or not self._is_asked_at(place, request):
                 raise self._withdrawal(request)
             if request.attempt > 1 or place.cursor.ticket not in self._admitted:
@@ -200,7 +206,10 @@ class Asking:
         return (place.workflow.name, place.step.id, ticket) == asked
 
     def _withdrawal(self, request: Request) -> Transient:
-        """Once the run is read anew, the spent ticket ends the attempts."""
+        """Return the failure for a step that no longer waits.
+
+        Once the run is read anew, the spent ticket ends the attempts.
+        """
         if request.branch:  # only the fork's own thread may, and it does so more often
             time.sleep(POLL_SECONDS)
         else:
@@ -214,13 +223,13 @@ class Asking:
         # may have the hash of the run's folder.
         reading = Path(place.run_dir, f"step-{place.cursor.ticket}")
         can_read = self.agent.can_read(tools)
-        history = partial(self.lookout.database.history, self.run.id)
-        completion = Completion(place, history, reading if can_read else None)
+        history = partial(self.reader.database.history, self.run.id)
+        expander = PromptExpander(place, history, reading if can_read else None)
         try:
             with tempfile.TemporaryDirectory(prefix="statemark-") as folder:
                 yield Task(
                     step=step.id,
-                    prompt=completion.of(request.prompt),
+                    prompt=expander.expand(request.prompt),
                     schema=json.dumps(request.schema, ensure_ascii=False),
                     model=self.agent.model_for(step.model),
                     tools=tools,
@@ -273,13 +282,13 @@ class Asking:
         raise answer
 
     def _answer_of(self, task: Task, ending: Ending, seconds: float) -> object:
-        """Or the `Transient` that says why there is none."""
+        """Return the agent's answer, or the `Transient` that says why there is none."""
         name = self.agent.name
         if isinstance(ending, str):
             return Transient(f"`{name}` took over {seconds:g} seconds, and was ended.")
         if ending:
             how = f"exited with {ending}" if ending > 0 else f"died by signal {-ending}"
-            said = self.agent.complaint(task)[-500:]
+            said = self.agent.error_text(task)[-500:]
             return Transient(f"`{name}` {how}. {said}".strip())
         try:
             return self.agent.answer(task)

@@ -1,4 +1,4 @@
-"""Claude Code, as `claude -p`."""
+"""The adapter for Claude Code, run as `claude -p`."""
 
 import math
 import re
@@ -14,10 +14,10 @@ from .adapters import (
     NamedAgent,
     Task,
     Usage,
+    as_dict,
+    as_dicts,
     objects_in,
     read_end,
-    table,
-    tables,
     take_option,
     total,
 )
@@ -41,8 +41,8 @@ class Claude(NamedAgent):
         "large": "opus",
     }
 
-    def require_held_to(self, tools: Sequence[str], step: str, root: Path) -> None:
-        """It always can be: its other flags only approve the tools that it has."""
+    def require_tool_limit(self, tools: Sequence[str], step: str, root: Path) -> None:
+        """Accept any limit, since Claude Code's other flags only approve the tools that it has."""
 
     def can_read(self, tools: Sequence[str] | None) -> bool:
         kinds = _TOOLS if tools is None else tools
@@ -76,14 +76,17 @@ class Claude(NamedAgent):
 
     def answer(self, task: Task) -> object:
         result = _result(task)
-        self._heed_denials(task, tables(result.get("permission_denials")))
+        self._check_denials(task, as_dicts(result.get("permission_denials")))
         if result.get("is_error") or result.get("structured_output") is None:
-            said = self.complaint(task)[-500:]
+            said = self.error_text(task)[-500:]
             raise Transient(f"`{self.name}` gave no answer. {said}".strip())
         return result["structured_output"]
 
-    def _heed_denials(self, task: Task, denials: list[dict[str, Any]]) -> None:
-        """It reports success all the same. What the step itself forbids is no fault."""
+    def _check_denials(self, task: Task, denials: list[dict[str, Any]]) -> None:
+        """Fail if an edit was denied, and note other denials.
+
+        Claude Code reports success all the same. What the step itself forbids is no fault.
+        """
         names = {str(each.get("tool_name")) for each in denials}
         if task.tools is not None:
             names &= {name for kind in task.tools for name in _TOOLS[kind]}
@@ -96,7 +99,7 @@ class Claude(NamedAgent):
         if not edits:
             return
         given = (
-            table(each.get("tool_input"))
+            as_dict(each.get("tool_input"))
             for each in denials
             if str(each.get("tool_name")) in edits
         )
@@ -111,30 +114,27 @@ class Claude(NamedAgent):
     def usage(self, task: Task) -> Usage:
         result = _result(task)
         # Only `modelUsage` takes in its sub-agents.
-        rows = tables(list(table(result.get("modelUsage")).values()))
+        rows = as_dicts(list(as_dict(result.get("modelUsage")).values()))
         inputs, output = _MODEL_INPUTS, "outputTokens"
         if not rows:
-            rows, inputs, output = (
-                [table(result.get("usage"))],
-                _INPUTS,
-                "output_tokens",
-            )
+            rows = [as_dict(result.get("usage"))]
+            inputs, output = _INPUTS, "output_tokens"
         return Usage.of(
             total([row.get(key) for row in rows for key in inputs]),
             total([row.get(output) for row in rows]),
             result.get("total_cost_usd"),
         )
 
-    def complaint(self, task: Task) -> str:
+    def error_text(self, task: Task) -> str:
         result = _result(task)
         said = result.get("result") or result.get("errors")
         if isinstance(said, list):
             said = " ".join(map(str, said))
-        return str(said) if said else super().complaint(task)
+        return str(said) if said else super().error_text(task)
 
 
 def _take_tools(words: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The names after `--tools`, which takes every word up to the next option."""
+    """Split off the names after `--tools`, which takes every word up to the next option."""
     names, rest, is_listing = [], [], False
     for word in words:
         flag, _, value = word.partition("=")
@@ -151,7 +151,10 @@ def _take_tools(words: Sequence[str]) -> tuple[list[str], list[str]]:
 
 
 def _result(task: Task) -> dict[str, Any]:
-    """A wrapper may print a banner, and with --verbose it is the last of many messages."""
+    """Find the result message in the output.
+
+    A wrapper may print a banner, and with --verbose it is the last of many messages.
+    """
     results = [
         each
         for each in objects_in(read_end(task.folder / "stdout"))

@@ -1,4 +1,4 @@
-"""Codex, as `codex exec`. It reads through its shell, so its sandbox is what limits it."""
+"""The adapter for Codex, run as `codex exec`. Only its sandbox limits its tools."""
 
 import json
 import tomllib
@@ -13,11 +13,11 @@ from .adapters import (
     NamedAgent,
     Task,
     Usage,
+    as_dict,
+    as_dicts,
     find_answer,
     objects_in,
     read_end,
-    table,
-    tables,
     take_option,
     total,
 )
@@ -49,24 +49,24 @@ class Codex(NamedAgent):
     def _overrides(self) -> list[str]:
         return take_option(self.extra, "--config", "-c")[0]
 
-    def require_held_to(self, tools: Sequence[str], step: str, root: Path) -> None:
+    def require_tool_limit(self, tools: Sequence[str], step: str, root: Path) -> None:
         if "shell" not in tools and ("edit" in tools or "read" not in tools):
             why = "it reads through its shell, which can write wherever it may edit."
             advice = (
                 "Use another agent, or give the step `shell`, or `read` without `edit`."
             )
-            raise self.unfit(tools, step, f"{why} {advice}")
+            raise self.unfit_refusal(tools, step, f"{why} {advice}")
         _, rest = take_option(self._words(), *_SAFE_OPTIONS, "--config", "-c")
         unsafe = [each for each in rest if each not in _SAFE_FLAGS]
         keys = (each.partition("=")[0] for each in self._overrides())
         unsafe += [f"-c {key}" for key in keys if not key.startswith("model")]
         if unsafe:
             why = f"its argument `{unsafe[0]}` could give it more. Leave that out."
-            raise self.unfit(tools, step, why)
+            raise self.unfit_refusal(tools, step, why)
         try:
             _servers_off(root)
         except ValueError as error:
-            raise self.unfit(tools, step, str(error)) from None
+            raise self.unfit_refusal(tools, step, str(error)) from None
 
     def _words(self) -> list[str]:
         return self.extra[1:] if self.extra[:1] == ["exec"] else self.extra
@@ -96,16 +96,21 @@ class Codex(NamedAgent):
 
     def answer(self, task: Task) -> object:
         if task.tools is None or "edit" in task.tools:
-            self._heed_failed_edits(task)
+            self._check_failed_edits(task)
         return find_answer(read_end(task.folder / "answer"), self.note)
 
-    def _heed_failed_edits(self, task: Task) -> None:
-        """It reports success all the same. But it may patch again, or use its shell."""
+    def _check_failed_edits(self, task: Task) -> None:
+        """Fail if a patch failed and nothing later may have made up for it.
+
+        Codex reports success all the same.
+        """
         failed: dict[str, bool] = {}  # by file, whether a command has succeeded since
         for event in _events(task, "item.completed"):
-            item = table(event.get("item"))
+            item = as_dict(event.get("item"))
             kind, status = item.get("type"), item.get("status")
-            files = [str(each.get("path", "")) for each in tables(item.get("changes"))]
+            files = [
+                str(each.get("path", "")) for each in as_dicts(item.get("changes"))
+            ]
             if (kind, status) == ("file_change", "failed"):
                 failed |= dict.fromkeys(files or [""], False)
             elif (kind, status) == ("file_change", "completed"):
@@ -127,16 +132,16 @@ class Codex(NamedAgent):
         self.note(f"{edits} failed, unless a later command of its own made them.")
 
     def usage(self, task: Task) -> Usage:
-        turns = [table(each.get("usage")) for each in _events(task, "turn.completed")]
+        turns = [as_dict(each.get("usage")) for each in _events(task, "turn.completed")]
         return Usage.of(
             total([each.get("input_tokens") for each in turns]),
             total([each.get("output_tokens") for each in turns]),
         )
 
-    def complaint(self, task: Task) -> str:
+    def error_text(self, task: Task) -> str:
         for event in reversed(_events(task, "turn.failed", "error")):
-            return str(table(event.get("error") or event).get("message", ""))
-        said = super().complaint(task)
+            return str(as_dict(event.get("error") or event).get("message", ""))
+        said = super().error_text(task)
         if "--skip-git-repo-check" in said:
             said += " Pass --agent-arg=--skip-git-repo-check."
         return said
@@ -159,7 +164,7 @@ def _limits(tools: Sequence[str], root: Path) -> list[str]:
 
 
 def _servers_off(root: Path) -> list[str]:
-    """There is no switch for all MCP servers, so each is named."""
+    """Return settings that turn off each MCP server by name, as no switch covers all."""
     servers = {}
     for file in _other_configs(root):
         try:
@@ -170,11 +175,11 @@ def _servers_off(root: Path) -> list[str]:
             raise ValueError(
                 f"{file} may name MCP servers, and can't be read: {error}."
             )
-        for name, server in table(config.get("mcp_servers")).items():
+        for name, server in as_dict(config.get("mcp_servers")).items():
             # Whole in itself, since Codex does not load an untrusted project's file.
             way = (
                 'url="http://localhost"'
-                if "url" in table(server)
+                if "url" in as_dict(server)
                 else 'command="false"'
             )
             quoted = json.dumps(name, ensure_ascii=False)
@@ -183,7 +188,7 @@ def _servers_off(root: Path) -> list[str]:
 
 
 def _other_configs(root: Path) -> Iterator[Path]:
-    """Those that it still loads: the system's, and the repository's down to `root`."""
+    """Yield the config files that Codex still loads: the system's and the repository's."""
     yield _SYSTEM_CONFIG
     folders = [root, *root.parents]
     top = next((at for at, each in enumerate(folders) if (each / ".git").exists()), 0)

@@ -1,4 +1,4 @@
-"""Agents' processes: starting them, and ending them with their children."""
+"""Start agents' processes, and end them with their children."""
 
 import os
 import subprocess
@@ -13,14 +13,14 @@ from statemark import Refused, Transient
 from statemark.scripts.supervisor import end_tree
 
 from .adapters import Agent, Task
-from .watchdog import POLL_SECONDS, RunReader, sole_agent, watched
+from .watchdog import POLL_SECONDS, RunReader, hold_agent_lock, watched
 
 Ending = int | Literal["late", "withdrawn"]  # an exit code, or why it was ended
 
 
 class Launcher:
-    def __init__(self, agent: Agent, lookout: RunReader) -> None:
-        self.agent, self.lookout = agent, lookout
+    def __init__(self, agent: Agent, reader: RunReader) -> None:
+        self.agent, self.reader = agent, reader
         self._is_closed = False
         self._at_work = 0  # the branches of a fork ask in threads
         self._changed = threading.Condition()
@@ -41,12 +41,12 @@ class Launcher:
         """End what an agent left running, unless its step is answered: that may be a server."""
         if (pid := self._exited.pop(ticket, None)) is not None:
             with suppress(Refused):  # the run is gone
-                if self.lookout.is_unanswered(ticket):
+                if self.reader.is_unanswered(ticket):
                     end_tree(pid)
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        """`close` waits for what is done in here."""
+        """Mark a thread as at work, so that `close` waits for it."""
         if threading.current_thread() is threading.main_thread():
             yield  # an interrupt ends its process, and could upset the count
             return
@@ -68,17 +68,17 @@ class Launcher:
         self.end_leftovers(ticket)  # of an attempt whose answer did not fit
         deadline = time.monotonic() + seconds
         with (
-            sole_agent(self.lookout, ticket) as lock,
-            watched(self.lookout, ticket, lock, seconds) as introduce,
+            hold_agent_lock(self.reader, ticket) as lock,
+            watched(self.reader, ticket, lock, seconds) as register,
         ):
             process = self._start(task, lock)
             try:
-                introduce(process.pid)
+                register(process.pid)
                 while (left := deadline - time.monotonic()) > 0:
                     self._require_open()
                     with suppress(subprocess.TimeoutExpired):
                         return process.wait(min(left, POLL_SECONDS))
-                    if self.lookout.is_withdrawn(ticket, process.pid):
+                    if self.reader.is_withdrawn(ticket, process.pid):
                         return "withdrawn"
                 return "late"
             finally:
@@ -116,7 +116,10 @@ class Launcher:
 
 
 def _environment(task: Task) -> dict[str, str]:
-    """What the step does not set is unset, as an outer `drive` may have set it."""
+    """Build the agent's environment.
+
+    What the step does not set is unset, as an outer `drive` may have set it.
+    """
     own = {
         "STATEMARK_SCHEMA": str(task.folder / "schema.json"),
         "STATEMARK_STEP": task.step,

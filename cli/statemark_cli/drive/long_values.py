@@ -1,4 +1,4 @@
-"""Giving a headless agent the rest of what its prompt cuts short. It may have no shell."""
+"""Give a headless agent, which may have no shell, the values that its prompt cuts short."""
 
 import json
 import re
@@ -26,8 +26,11 @@ _RECOGNISED_BY = 200  # characters at the end of a failed script's output
 Named = tuple[str, Key]
 
 
-class Completion:
-    """With no `folder` the agent can't read files, and gets everything in the prompt."""
+class PromptExpander:
+    """Puts the whole of each shortened value in a file, and points the prompt to it.
+
+    With no `folder` the agent can't read files, and gets everything in the prompt.
+    """
 
     def __init__(
         self,
@@ -38,8 +41,8 @@ class Completion:
         self.place, self.history, self.folder = place, history, folder
         self._files: dict[Key, Path] = {}
 
-    def of(self, prompt: str) -> str:
-        """The prompt, with a way to the rest in each gap."""
+    def expand(self, prompt: str) -> str:
+        """Return the prompt with each gap filled, or pointing to the whole value."""
         parts, end, filled = [], 0, set[Key]()
         unplaced: list[Named] = []
         for gap, values in self._gaps(prompt):
@@ -70,7 +73,7 @@ class Completion:
         return "\n\n".join(["".join(parts), *offers, *self._outputs(prompt, filled)])
 
     def _gaps(self, prompt: str) -> Iterator[tuple[re.Match[str], list[Named]]]:
-        """Each with the values that it may stand for. Two values can look alike when cut."""
+        """Yield each gap with the values that it may stand for. Two can look alike when cut."""
         if not (gaps := list(_GAP.finditer(prompt))):
             return
         placed = self._own_gaps(gaps)
@@ -85,7 +88,7 @@ class Completion:
                 yield gap, [(name, key) for key, name in names.items()]
 
     def _own_gaps(self, gaps: list[re.Match[str]]) -> dict[re.Match[str], Named]:
-        """Those of the step's text. It comes last, and has them in the order of its holes."""
+        """Match the gaps of the step's own text, which comes last, to its holes in order."""
         place = self.place
         holes = list(self._holes())
         text = render(place, place.step.text, reword=lambda _: "")
@@ -111,7 +114,7 @@ class Completion:
     def _fitting(
         self, gap: re.Match[str], values: Iterable[Named]
     ) -> tuple[Named, ...]:
-        """The values that have just these two ends around just this gap."""
+        """Return the values that have just these two ends around just this gap."""
         found = []
         for name, key in values:
             kept, odd = divmod(length(key) - _size(gap), 2)
@@ -128,7 +131,7 @@ class Completion:
             yield printable(each).replace("\n", f"\n{gap['margin']}")
 
     def _values(self) -> Iterator[Named]:
-        """All that a prompt can show."""
+        """Yield every value that a prompt can show."""
         place = self.place
         yield from self._holes()
         texts = []
@@ -146,7 +149,7 @@ class Completion:
             yield from event.get("values", {}).items()
 
     def _outputs(self, prompt: str, filled: set[Key]) -> Iterator[str]:
-        """Of a failed script, the prompt has only the end."""
+        """Offer the whole output of each failed script, of which the prompt has only the end."""
         heap, words = self.place.heap, " ".join(prompt.split())
         for name, binding in self.place.bindings.items():
             key = binding["value"]

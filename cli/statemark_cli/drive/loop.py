@@ -1,4 +1,4 @@
-"""Having a headless agent answer a run's steps."""
+"""Choose the agent, and run a run with it until that ends or needs a person."""
 
 import os
 import shlex
@@ -22,7 +22,7 @@ from .attempts import AgentHandlers, Budget, Progress
 from .claude import Claude
 from .codex import Codex
 from .launcher import Launcher
-from .watchdog import RunReader, sole_drive
+from .watchdog import RunReader, hold_drive_lock
 
 
 def find_agent(command: str, extra: Sequence[str], project: Project) -> Agent:
@@ -53,12 +53,12 @@ def drive_run(
     jobs: int,
 ) -> None:
     again = f"Go on with `statemark drive {run.id}` and the same options."
-    lookout = RunReader(settings.project.root / settings.project.state_dir, run.id)
-    launcher = Launcher(agent, lookout)
+    reader = RunReader(settings.project.root / settings.project.state_dir, run.id)
+    launcher = Launcher(agent, reader)
     try:
         with (
-            closing(lookout),
-            sole_drive(lookout),
+            closing(reader),
+            hold_drive_lock(reader),
             _signals_as_interrupts(),
             closing(launcher),
         ):
@@ -73,7 +73,7 @@ def drive_run(
     except KeyboardInterrupt:
         tell(again)
         raise
-    if remark := budget.last_word():
+    if remark := budget.final_warning():
         tell(f"Warning: {remark}")
     if run.status == "needs_person":
         tell(f"A person must answer first. {again}")
@@ -107,7 +107,10 @@ def _has_slept(run: HeldRun, budget: Budget) -> bool:
 
 @contextmanager
 def _signals_as_interrupts() -> Iterator[None]:
-    """The agent has a session of its own, so it would outlive a plain death of this command."""
+    """Raise `KeyboardInterrupt` on SIGTERM and SIGHUP.
+
+    The agent has a session of its own, so it would outlive a plain death of this command.
+    """
     is_main = threading.current_thread() is threading.main_thread()
     caught = [
         each

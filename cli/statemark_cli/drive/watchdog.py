@@ -1,4 +1,8 @@
-"""A stored run as it stands now, for an agent's thread or its minder. It changes nothing."""
+"""Keep to one `drive` for a run and one agent for a step, even if `drive` is killed.
+
+File locks, which die with their holders, refuse a second one. A watchdog process ends an
+orphaned agent at its timeout, or once its step is no longer waiting.
+"""
 
 import fcntl
 import os
@@ -23,6 +27,8 @@ from statemark.store.worker_locks import lock_if_free
 
 
 class RunReader:
+    """Reads a stored run as it stands now, from any thread or process."""
+
     def __init__(self, store: Path, run: str) -> None:
         self.database, self.run = Store(store).database, run
 
@@ -53,7 +59,10 @@ class RunReader:
         return not any(self._may_be_run_by(agent, job) for job in awaited)
 
     def _may_be_run_by(self, agent: int, job: str) -> bool:
-        """An agent may answer with `next` itself. Ending it would cut that command's script off."""
+        """Whether the agent may have started this job.
+
+        An agent may answer with `next` itself. Ending it would cut that command's script off.
+        """
         folder = self.database.jobs_folder
         if not jobs.is_active(folder, job):
             return False
@@ -71,17 +80,17 @@ def _waits_at(root: Context, ticket: int) -> bool:
     return ("waiting", ticket) in places
 
 
-_ABOVE_A_SHELLS = 50  # scripts close and reuse 0 to 9 as they like
+_LOWEST_DESCRIPTOR = 50  # scripts close and reuse 0 to 9 as they like
 
 
 @contextmanager
-def sole_drive(lookout: RunReader) -> Iterator[None]:
-    run = lookout.run
-    with lock_if_free(lookout.database.worker_lock(f"{run}-drive")) as descriptor:
+def hold_drive_lock(reader: RunReader) -> Iterator[None]:
+    run = reader.run
+    with lock_if_free(reader.database.worker_lock(f"{run}-drive")) as descriptor:
         if descriptor is None:
             raise Refused("busy", f"Another `drive` is at work on {run}.")
-        pattern = agent_lock(lookout, "*")
-        for file in lookout.database.files():
+        pattern = agent_lock(reader, "*")
+        for file in reader.database.files():
             if file.name.startswith(pattern.name.rpartition("*")[0]):
                 _require_gone(file, run)
         yield
@@ -90,10 +99,10 @@ def sole_drive(lookout: RunReader) -> Iterator[None]:
 def _require_gone(lock: Path, run: str) -> None:
     with lock_if_free(lock) as descriptor:
         if descriptor is None:
-            raise _orphan(lock, run)
+            raise _orphan_refusal(lock, run)
 
 
-def _orphan(lock: Path, run: str) -> Refused:
+def _orphan_refusal(lock: Path, run: str) -> Refused:
     try:
         which = f" (process {int(lock.read_bytes())})"
     except (OSError, ValueError):
@@ -105,18 +114,18 @@ def _orphan(lock: Path, run: str) -> Refused:
     )
 
 
-def agent_lock(lookout: RunReader, ticket: int | str) -> Path:
-    return lookout.database.worker_lock(f"{lookout.run}-agent-{ticket}")
+def agent_lock(reader: RunReader, ticket: int | str) -> Path:
+    return reader.database.worker_lock(f"{reader.run}-agent-{ticket}")
 
 
 @contextmanager
-def sole_agent(lookout: RunReader, ticket: int) -> Iterator[int]:
-    """A descriptor for the agent to inherit. What it leaves in the background holds nothing up."""
-    lock = agent_lock(lookout, ticket)
+def hold_agent_lock(reader: RunReader, ticket: int) -> Iterator[int]:
+    """Lock a step, and yield a descriptor of the lock for the agent to inherit."""
+    lock = agent_lock(reader, ticket)
     with lock_if_free(lock) as descriptor:
         if descriptor is None:
-            raise _orphan(lock, lookout.run)
-        high = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, _ABOVE_A_SHELLS)
+            raise _orphan_refusal(lock, reader.run)
+        high = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, _LOWEST_DESCRIPTOR)
         try:
             yield high
         finally:
@@ -130,13 +139,13 @@ _WAIT = 'read pid || exit; read line; exec "$@" "$pid"'
 
 @contextmanager
 def watched(
-    lookout: RunReader, ticket: int, lock: int, seconds: float
+    reader: RunReader, ticket: int, lock: int, seconds: float
 ) -> Iterator[Callable[[int], None]]:
-    """Gives a function that takes the agent's process id."""
-    given = lookout.database.path, lookout.run, ticket, time.time() + seconds
+    """Start a watchdog, and yield the function that gives it the agent's process id."""
+    given = reader.database.path, reader.run, ticket, time.time() + seconds
     python = [sys.executable, "-P", "-m", __name__, *map(str, given)]
     with subprocess.Popen(
-        ["/bin/sh", "-c", _WAIT, "statemark-minder", *python],
+        ["/bin/sh", "-c", _WAIT, "statemark-watchdog", *python],
         bufsize=0,
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
@@ -145,14 +154,14 @@ def watched(
         start_new_session=True,
     ) as process:
 
-        def introduce(pid: int) -> None:
+        def register(pid: int) -> None:
             assert process.stdin
             with suppress(OSError):
                 process.stdin.write(b"%d\n" % pid)
                 os.write(lock, b"%d\n" % pid)
 
         try:
-            yield introduce
+            yield register
         finally:
             process.kill()
 
@@ -166,10 +175,11 @@ def _is_alive(pid: int) -> bool:
     return pid in parents or not parents
 
 
-def mind(lookout: RunReader, ticket: int, deadline: float, pid: int) -> None:
+def watch(reader: RunReader, ticket: int, deadline: float, pid: int) -> None:
+    """End an orphaned agent when `drive` would have, and remove its lock."""
     while _is_alive(pid):
         try:
-            is_over = time.time() > deadline or lookout.is_withdrawn(ticket, pid)
+            is_over = time.time() > deadline or reader.is_withdrawn(ticket, pid)
         except Refused:  # the run is gone
             is_over = True
         if is_over:
@@ -178,11 +188,11 @@ def mind(lookout: RunReader, ticket: int, deadline: float, pid: int) -> None:
         time.sleep(POLL_SECONDS)
     else:
         with suppress(Refused):
-            if lookout.is_unanswered(ticket):  # its answer is lost, so it has failed
+            if reader.is_unanswered(ticket):  # its answer is lost, so it has failed
                 end_tree(pid)
-    agent_lock(lookout, ticket).unlink(missing_ok=True)
+    agent_lock(reader, ticket).unlink(missing_ok=True)
 
 
 if __name__ == "__main__":
     store, run, number, moment, agent = sys.argv[1:]
-    mind(RunReader(Path(store), run), int(number), float(moment), int(agent))
+    watch(RunReader(Path(store), run), int(number), float(moment), int(agent))

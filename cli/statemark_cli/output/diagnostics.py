@@ -57,14 +57,8 @@ def describe_diagnostics(diagnostics: Iterable[dict[str, Any]], root: Path) -> s
 
 
 def _width(text: str) -> int:
-    return sum(
-        (
-            0
-            if unicodedata.combining(char)
-            else 1 + (unicodedata.east_asian_width(char) in "WF")
-        )
-        for char in text
-    )
+    spacing = (char for char in text if not unicodedata.combining(char))
+    return sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in spacing)
 
 
 def annotation(severity: str, message: str, **properties: object) -> str:
@@ -81,7 +75,7 @@ def annotation(severity: str, message: str, **properties: object) -> str:
 
 
 def repository_path(root: Path, file: str) -> str:
-    """GitHub wants paths from the top of the checkout, which may be above the project."""
+    """Return a file's path from the top of the checkout, as GitHub wants it."""
     checkout = Path(os.environ.get("GITHUB_WORKSPACE") or root)
     return (
         (root / file).relative_to(checkout).as_posix()
@@ -91,14 +85,14 @@ def repository_path(root: Path, file: str) -> str:
 
 
 def as_annotations(diagnostics: Iterable[dict[str, Any]], root: Path) -> str:
-    """GitHub shows a step's first ten errors. The rest are in its log, which has only the message."""
+    """Format diagnostics as GitHub's annotations.
+
+    GitHub shows a step's first ten errors. The rest are in its log, which has only the message.
+    """
     lines = []
     for each in diagnostics:
-        file, line, column = (
-            repository_path(root, each["file"]),
-            each["line"],
-            each["column"],
-        )
+        file = repository_path(root, each["file"])
+        line, column = each["line"], each["column"]
         words = (f"{file}:{line}:{column}:", each["message"], each["hint"])
         message = " ".join(filter(None, words))
         place = {"file": file, "line": line, "col": column}

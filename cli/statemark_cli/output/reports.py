@@ -1,6 +1,7 @@
-"""A run's log, a value's lineage and the figures of reliability, as text."""
+"""Print a run's log, a value's lineage, and the figures of reliability and cost."""
 
 import json
+import math
 from collections import Counter
 from datetime import datetime
 from typing import Any
@@ -38,7 +39,7 @@ def print_log(events: list[Event]) -> None:
 
 
 def _what_happened(event: Event) -> str:
-    """The runtime's sentence, which knows no time zone."""
+    """Describe an event, with times in the local zone."""
     if event["event"] == "sleeping":
         return f"sleeping until {date_and_time(event['until'])}"
     return sentence(event)
@@ -55,20 +56,13 @@ def print_lineage(nodes: list[dict[str, Any]]) -> None:
             else f"an input of {node['workflow']}"
         )
         line = f"{node['name']} = {json.dumps(node['value'], ensure_ascii=False)}, {origin}"
-        print(
-            printable(
-                "  " * min(depth, 20)
-                + ("from " if depth else "")
-                + line
-                + (" (as above)" if position in seen else "")
-            )
-        )
-        pending += (
-            []
-            if position in seen
-            else [(source, depth + 1) for source in reversed(node["sources"])]
-        )
+        prefix = "  " * min(depth, 20) + ("from " if depth else "")
+        if position in seen:
+            line += " (as above)"
+        else:
+            pending += [(source, depth + 1) for source in reversed(node["sources"])]
         seen.add(position)
+        print(printable(prefix + line))
 
 
 def _percent(rate: float | None) -> str:
@@ -104,10 +98,10 @@ def print_report(figures: dict[str, Any]) -> None:
         )
     if lags := Counter(each["lag"] for each in mistakes if each["lag"] is not None):
         print("\nlag  mistakes")
+        most = max(lags.values())
         for lag, times in sorted(lags.items()):
-            print(
-                f"{lag:3}  {'█' * -(-times * min(_BAR, 4 * max(lags.values())) // max(lags.values()))} {times}"
-            )
+            bar = "█" * math.ceil(times * min(_BAR, 4 * most) / most)
+            print(f"{lag:3}  {bar} {times}")
     if figures["came_back"]:
         print()
         _print_came_back(figures["came_back"])

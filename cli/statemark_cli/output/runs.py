@@ -1,4 +1,7 @@
-"""A run's JSON as the text that an agent or a person reads."""
+"""Format a run's JSON as text: one run, a forked run, and a list of runs.
+
+Whoever holds a branch's ticket is shown that branch alone.
+"""
 
 import json
 import time
@@ -14,7 +17,7 @@ from statemark.model.durations import spelt
 from statemark.model.types import describe as describe_type
 
 from .terminal import print_table
-from .times import is_due, span, timing
+from .times import is_due, span, timed_advice, timing
 
 _ADVICE = {
     "running": "Its script is running. `{program} resume {run}` waits for it.",
@@ -26,7 +29,7 @@ _ADVICE = {
 
 
 def describe(run: dict[str, Any], program: str = "statemark") -> str:
-    """`program` is how the commands in the advice begin."""
+    """Format a run's JSON as text. `program` is how the commands in the advice begin."""
     if run.get("is_new") is False:
         old = (
             f"Nothing was started: this key belongs to {run['run']}, an earlier run."
@@ -41,9 +44,8 @@ def describe(run: dict[str, Any], program: str = "statemark") -> str:
         run = as_own_step(run)
     status = run["status"]
     parts = [message["text"] for message in run["messages"]]
-    # A worker of an older release gives no `brief`.
     parts += [
-        "" if status == "parked" else framed_brief(run.get("brief", "")),
+        "" if status == "parked" else framed_brief(run["brief"]),
         failures_text(run["failures"]),
         heading(run),
     ]
@@ -54,7 +56,7 @@ def describe(run: dict[str, Any], program: str = "statemark") -> str:
             _stop(run["stop"]),
             run["text"],
             _outputs_wanted(run) if status == "waiting" else "",
-            _agent_settings(run.get("agent") or {}),
+            agent_line(run["agent"]) if run.get("agent") else "",
         ]
     parts.append(
         "\n".join(f"{name} = {_short(value)}" for name, value in run["outputs"].items())
@@ -62,8 +64,6 @@ def describe(run: dict[str, Any], program: str = "statemark") -> str:
     awaited = run["ticket" if "own" in run else "run"]
     advice = _ADVICE.get(status, "").format(program=program, awaited=awaited, **run)
     if run.get("wake_at"):
-        from .times import timed_advice
-
         advice = timed_advice(run, f"{program} resume {run['run']}", advice)
     parts.append(advice)
     can_migrate = (
@@ -82,7 +82,7 @@ def park_reason(run: dict[str, Any]) -> str:
 
 
 def as_own_step(run: dict[str, Any]) -> dict[str, Any]:
-    """With the status and the name of the caller's branch, if it gave the ticket of one."""
+    """Give the JSON the status and the name of the caller's branch, if it has one."""
     if "own" not in run:
         return run
 
@@ -95,18 +95,18 @@ def as_own_step(run: dict[str, Any]) -> dict[str, Any]:
 
 
 def brief_of(run: dict[str, Any]) -> str:
-    """For whoever leads the run."""
+    """Return the brief for whoever leads the run."""
     return str(run.get("fork", run).get("brief", ""))
 
 
-def bare(run: dict[str, Any]) -> dict[str, Any]:
-    """Without the brief and the messages, for a reader who has had them."""
+def without_brief(run: dict[str, Any]) -> dict[str, Any]:
+    """Blank the brief and the messages, for a reader who has had them."""
     blank = {"messages": [], "brief": ""}
     return run | blank | ({"fork": run["fork"] | blank} if "fork" in run else {})
 
 
 def framed_brief(brief: str) -> str:
-    """Words mark both ends, as a brief may hold headings and rules of its own."""
+    """Mark both ends of a brief in words, as it may hold headings and rules of its own."""
     opening, closing = "The brief, which holds for every step:", "(End of the brief.)"
     return f"{opening}\n\n{brief}\n\n{closing}" if brief else ""
 
@@ -115,8 +115,6 @@ def list_entry(run: dict[str, Any]) -> str:
     line = f"{run['run']}  {one_line(run)}"
     if not run.get("wake_at") or ("fork" in run and run["status"] != "sleeping"):
         return line
-    from .times import timing
-
     return f"{line}  {timing(run)}".rstrip()
 
 
@@ -128,10 +126,10 @@ def one_line(run: dict[str, Any]) -> str:
 
 
 def describe_refusal(document: dict[str, Any], program: str) -> tuple[str, str]:
-    """What was refused, and where its run stands if it has one."""
+    """Return the refusal's text, and where its run stands if it has one."""
     reason = "Refused ({code}): {message}".format(**document["error"])
     has_run = "run" in document
-    return reason, (describe(bare(document), program) if has_run else "")
+    return reason, (describe(without_brief(document), program) if has_run else "")
 
 
 def value_as_text(value: object) -> str:
@@ -164,13 +162,6 @@ def _stop(stop: dict[str, Any] | None) -> str:
         else ""
     )
     return f"Stopped: {stop['reason']}.{blamed}{setter}"
-
-
-def _agent_settings(agent: dict[str, Any]) -> str:
-    if all(each is None for each in agent.values()):
-        return ""
-
-    return agent_line(agent)
 
 
 def _outputs_wanted(run: dict[str, Any]) -> str:
@@ -208,7 +199,7 @@ def _short(value: object) -> str:
 
 
 def agent_line(agent: Mapping[str, Any]) -> str:
-    """Empty if it asks nothing."""
+    """Say in one line what a step asks of its agent, if anything."""
     model, tools, timeout = agent["model"], agent["tools"], agent["timeout"]
     parts = []
     if model:
@@ -220,6 +211,8 @@ def agent_line(agent: Mapping[str, Any]) -> str:
         parts.append(f"at most {spelt(timeout)}")
     return f"For this step: {'; '.join(parts)}." if parts else ""
 
+
+# Forked runs
 
 _DOING = {
     "needs_person": "needs a person",
@@ -241,13 +234,13 @@ _FOR_THE_LEAD = {
 
 
 def own_place(run: dict[str, Any]) -> dict[str, Any] | None:
-    """The caller's own branch, if it waits at one step."""
+    """Return the caller's own branch, if it waits at one step."""
     places = _own(run, run["open"]) if "own" in run else []
     return next((each for each in places if each["path"] == run["own"]["path"]), None)
 
 
 def _own(run: dict[str, Any], places: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Those in the caller's branch. A caller with no ticket has them all."""
+    """Keep the places in the caller's branch. A caller with no ticket has them all."""
     own = run.get("own")
     if own is None:
         return places
@@ -257,7 +250,7 @@ def _own(run: dict[str, Any], places: list[dict[str, Any]]) -> list[dict[str, An
 
 
 def without_siblings(run: dict[str, Any], text: str) -> dict[str, Any]:
-    """The JSON, for a ticket's holder who reads that in place of `text`."""
+    """Reduce the JSON to one branch, for a ticket's holder who reads it in place of `text`."""
     if own_place(run):
         kept = {key: value for key, value in run.items() if key != "fork"}
     else:
@@ -267,10 +260,10 @@ def without_siblings(run: dict[str, Any], text: str) -> dict[str, Any]:
 
 
 def describe_fork(run: dict[str, Any], program: str, brief: str) -> str:
-    """For a caller who has no one step to be shown."""
+    """Format a forked run for a caller who has no one step to be shown."""
     own = run.get("own")
     if own and own["is_over"]:
-        return _farewell(run, program)
+        return _describe_ended_branch(run, program)
     fork = run["fork"]
     places = _own(run, [*run["open"], *fork["at_work"]])
     # A branch's holder was shown these with its first step.
@@ -285,7 +278,7 @@ def describe_fork(run: dict[str, Any], program: str, brief: str) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _farewell(run: dict[str, Any], program: str) -> str:
+def _describe_ended_branch(run: dict[str, Any], program: str) -> str:
     path = run["own"]["path"]
     if path is None:
         first = "If that ticket was handed to you, stop here and say so."
@@ -309,7 +302,7 @@ def fork_heading(run: dict[str, Any]) -> str:
 
 
 def place_name(place: dict[str, Any]) -> str:
-    """Such as `Style`, or `item 3 ("a.py") › Measure`."""
+    """Name a branch's step, such as `Style` or `item 3 ("a.py") › Measure`."""
     labels = place["path"].split("/")
     if labels[-1] == place["step"]:  # the title says the same
         labels.pop()
@@ -373,6 +366,8 @@ def _advice(run: dict[str, Any], places: list[dict[str, Any]], program: str) -> 
     )
 
 
+# Lists of runs
+
 _MAIN_INPUTS, _LONGEST = 3, 40
 
 
@@ -412,7 +407,7 @@ def _ago(at: float) -> str:
 
 
 def _main_inputs(inputs: dict[str, Any]) -> str:
-    """The first that the workflow declares, of those that hold anything."""
+    """Format the first few inputs that are not empty."""
     held = [(name, each) for name, each in inputs.items() if each not in ("", [], None)]
     shown = [f"{name}={_line(value_as_text(each), _LONGEST)}" for name, each in held]
     return ", ".join(shown[:_MAIN_INPUTS]) + ", …" * (len(shown) > _MAIN_INPUTS)

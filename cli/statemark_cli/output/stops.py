@@ -1,4 +1,4 @@
-"""What a person is told about a run that has stopped for them."""
+"""Format what a person is told about a run that has stopped for them."""
 
 from functools import partial
 from typing import Any

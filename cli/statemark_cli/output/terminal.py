@@ -1,4 +1,4 @@
-"""Writing to the standard streams, with nothing in it that a terminal would act on."""
+"""Print remarks, JSON and tables, with nothing in them that a terminal would act on."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from statemark.engine.render import printable
 
 
 def visible(text: str) -> str:
-    """The text with what a terminal would act on spelt out, so that a wrong word looks wrong."""
+    """Spell out control characters, so that a terminal shows them and acts on none."""
     return re.sub(
         r"[\x00-\x08\x0b-\x1f\x7f-\x9f]",
         lambda control: repr(control[0])[1:-1],
@@ -30,6 +30,7 @@ def print_json(document: object) -> None:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a table: drawn by rich at a terminal, and otherwise in plain columns."""
     cells = [
         [
             " ".join(printable("-" if each is None else str(each)).split())
@@ -38,6 +39,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
         for row in rows
     ]
     if sys.stdout.isatty():
+        # rich is slow to import, and only a person sees its tables.
         from rich import box
         from rich.console import Console
         from rich.table import Table

@@ -23,19 +23,19 @@ def span(seconds: float) -> str:
 
 
 def moment(at: float) -> str:
-    """With how far off it is, as an agent has no clock."""
+    """Format a time with how far off it is, as an agent has no clock."""
     left = at - time.time()
     distance = f"in {span(left)}" if left > 0 else f"{span(-left)} ago"
     return f"{date_and_time(at)} ({distance})"
 
 
 def is_due(place: dict[str, Any]) -> bool:
-    """`place` is a run's JSON, or a branch in it."""
+    """Whether the time of a run's JSON, or of a branch in it, has come."""
     return bool(place.get("wake_at") and place["wake_at"] <= time.time())
 
 
 def timing(place: dict[str, Any]) -> str:
-    """A few words for a list."""
+    """Describe a sleep or a deadline in a few words, for a list."""
     if place["status"] == "sleeping":
         when = moment(place["wake_at"])
         return f"due since {when}" if is_due(place) else f"sleeps until {when}"
@@ -46,7 +46,7 @@ def timing(place: dict[str, Any]) -> str:
 
 
 def timed_advice(run: dict[str, Any], resume: str, usual: str) -> str:
-    """For a run, or a caller's own branch, that has a time. `usual` is the advice without one."""
+    """Return the advice for a run that sleeps or has a deadline, given the `usual` advice."""
     when = moment(run["wake_at"])
     if run["status"] == "sleeping":
         if is_due(run):

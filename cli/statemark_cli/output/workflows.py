@@ -1,4 +1,4 @@
-"""A workflow as its steps will read."""
+"""Describe a workflow for `show`, as JSON and as text."""
 
 import json
 from collections.abc import Iterator

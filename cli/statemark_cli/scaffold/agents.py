@@ -106,7 +106,7 @@ def _add_hooks(plan: Plan, hooks: _Hooks) -> None:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Writing back a table with a repeated key would lose one of its values."""
+    """Refuse a repeated key, as writing the table back would lose one of its values."""
     table: dict[str, Any] = {}
     for key, value in pairs:
         if key in table:
@@ -116,7 +116,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _finite(text: str) -> float:
-    """It would be written back as `Infinity`, which is no JSON."""
+    """Refuse a number that would be written back as `Infinity`, which is no JSON."""
     if math.isinf(number := float(text)):
         raise ValueError(f"the number {text} is too large")
     return number
@@ -149,7 +149,7 @@ def _ours_in(group: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _widen(groups: list[dict[str, Any]], group: dict[str, Any], matcher: str) -> None:
-    """An earlier `init` guarded Bash alone. The user's hooks beside ours keep that matcher."""
+    """Extend a guard of Bash alone to every shell. The user's own hooks keep their matcher."""
     ours = _ours_in(group)
     if ours == group["hooks"]:
         group["matcher"] = matcher

@@ -1,4 +1,4 @@
-"""What `init` will write. It is worked out first, so that a refusal leaves nothing behind."""
+"""The plan of what `init` will write, and the shipped workflows that it copies."""
 
 import os
 import posixpath
@@ -8,16 +8,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from jinja2 import StrictUndefined, Template
 from statemark import Refused
 from statemark.project.atomic_write import write_atomically
 from statemark.project.root import Project
+from statemark_compiler.workspace import Workspace
 
 TEMPLATES = Path(__file__).with_name("templates")
 
 
 def render(template: str, **values: object) -> str:
-    from jinja2 import StrictUndefined, Template
-
     # GitHub's expressions use Jinja's usual braces.
     made = Template(
         (TEMPLATES / f"{template}.jinja").read_text(encoding="utf-8"),
@@ -30,13 +30,13 @@ def render(template: str, **values: object) -> str:
 
 
 def read_text(path: Path) -> str:
-    """A user's file, in any encoding that ASCII is part of. Empty if there is none."""
+    """Read a user's file for searching, or return an empty text if there is none."""
     return path.read_bytes().decode(errors="replace") if path.exists() else ""
 
 
 @dataclass
 class Plan:
-    """Files are named from `root`, with forward slashes."""
+    """The files to create, append to or replace, named from `root` with forward slashes."""
 
     root: Path
     created: dict[str, bytes] = field(default_factory=dict)
@@ -46,7 +46,7 @@ class Plan:
     notes: list[str] = field(default_factory=list)
 
     def create(self, file: str, content: str | bytes) -> bool:
-        """False if the file exists, in which case it stays as it is."""
+        """Plan a new file. Return False if it exists, in which case it stays as it is."""
         path = self.root / file
         if os.path.lexists(path):
             self.kept.append(file)
@@ -108,14 +108,17 @@ _FIRST = "review"
 
 
 def _source() -> Path:
-    """A wheel holds the repository's workflows/. An editable install reads the folder itself."""
+    """Find the folder of the shipped workflows.
+
+    A wheel holds the repository's workflows/. An editable install reads the folder itself.
+    """
     package = Path(__file__).resolve().parent.parent
     packed = package / "shipped_workflows"
     return packed if packed.is_dir() else package.parent.parent / "workflows"
 
 
 def _files(name: str) -> list[Path]:
-    """A workflow, and what is in the folder of the same name."""
+    """List a shipped workflow's file, and those in the folder of the same name."""
     beside = sorted((_source() / name).rglob("[!.]*"))
     return [
         _source() / f"{name}.md",
@@ -139,7 +142,7 @@ def _destination(project: Project) -> str:
 
 
 def _relocated(text: str, name: str, folder: str) -> str:
-    """Scripts run in the project's root, so they name a workflow's files from there."""
+    """Rewrite the paths in a workflow's scripts for the folder that it is copied to."""
 
     def moved(path: re.Match[str]) -> str:
         # The path must survive Jinja, a TOML string and the shell.
@@ -156,9 +159,7 @@ def _relocated(text: str, name: str, folder: str) -> str:
 
 
 def add_workflows(plan: Plan, project: Project, wanted: Sequence[str]) -> None:
-    """The wanted ones; or, in a project that would have none, a first one."""
-    from statemark_compiler.workspace import Workspace
-
+    """Copy the wanted workflows, or a first one if the project would have none."""
     existing = {entry.name: entry.file for entry in Workspace(project).entries()}
     if not wanted and not existing:
         wanted = [_FIRST]

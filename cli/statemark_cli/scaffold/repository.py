@@ -1,4 +1,7 @@
-"""Where this statemark was installed from, as far as that can be committed."""
+"""Add .gitattributes, a GitHub Actions job and make targets to a repository.
+
+The makefile is read as text, because even `make -n` runs its `$(shell)` calls.
+"""
 
 import glob
 import json
@@ -24,7 +27,7 @@ _PLAIN = re.compile(r"[\w./-]*", re.ASCII)
 
 
 def origin() -> dict[str, Any]:
-    """What pip recorded, which is nothing for a package from an index."""
+    """Return where pip installed statemark from, which is empty for a package from an index."""
     try:
         text = metadata.distribution("statemark").read_text("direct_url.json")
         return dict(json.loads(text or "{}"))
@@ -33,7 +36,7 @@ def origin() -> dict[str, Any]:
 
 
 def shared_requirement() -> str | None:
-    """What installs the same revision on another machine, with no credentials."""
+    """Return a requirement that installs this revision elsewhere, with no credentials."""
     found = origin()
     url = _REMOTE.fullmatch(found.get("url", ""))
     commit = found.get("vcs_info", {}).get("commit_id", "")
@@ -50,6 +53,8 @@ def shared_requirement() -> str | None:
     # Other hosts may have a token in the path of a download.
     return address + fragment if url["host"] == "github.com" else None
 
+
+# .gitattributes
 
 # By suffix, so that a binary file in the output folder is never treated as text.
 _ATTRIBUTES = {
@@ -85,6 +90,8 @@ def add_attributes(plan: Plan, output_dir: str) -> None:
         plan.kept.append(".gitattributes")
 
 
+# GitHub Actions
+
 ACTION = re.compile(r"\w[\w-]*(/[\w.-]+)+@[\w./+-]+", re.ASCII)
 _GITHUB_URL = re.compile(
     r"(?:https|ssh|git)://(?:[^/@]+@)?github\.com/(?P<repository>[\w-]+/[\w.-]+?)(?:\.git)?"
@@ -103,7 +110,7 @@ def installed_action() -> str | None:
 
 
 def add_job(plan: Plan, repository: Path, action: str | None) -> None:
-    """GitHub reads jobs only at the top of the repository, wherever the project is."""
+    """Add the job at the top of the repository, which is the only place that GitHub reads."""
     action = action or installed_action()
     folder = plan.root.relative_to(repository).as_posix()
     file = os.path.relpath(repository / ".github/workflows/statemark.yml", plan.root)
@@ -117,6 +124,8 @@ def add_job(plan: Plan, repository: Path, action: str | None) -> None:
             f" For a job that also comments, delete {file} and pass --action OWNER/REPO@REF."
         )
 
+
+# The makefile
 
 _NAMES = ("GNUmakefile", "makefile", "Makefile")  # in the order that make tries them
 _OUR_TARGET = re.compile(
@@ -132,7 +141,7 @@ _WILDCARD = re.compile(r"\$\(wildcard ([^$()]*)\)")
 _DEPENDENCY_FILES = re.compile(r"\.d\b")
 
 
-class _Survey:
+class _MakefileScan:
     """The names that a makefile and its includes may use as targets. It errs towards too many."""
 
     def __init__(self, root: Path, file: str) -> None:
@@ -200,11 +209,11 @@ class _Survey:
 
 
 def add_targets(plan: Plan) -> str:
-    """Returns the name of the target that compiles."""
+    """Add the make targets, and return the name of the one that compiles."""
     # Exact names, also where the disk ignores letter case.
     present = os.listdir(plan.root)
     file = next((name for name in _NAMES if name in present), "Makefile")
-    survey = _Survey(plan.root, file)
+    survey = _MakefileScan(plan.root, file)
     if ours := _OUR_TARGET.search(survey.text):
         plan.kept.append(file)
         return ours[1]

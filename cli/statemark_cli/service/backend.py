@@ -1,4 +1,4 @@
-"""What the operations need from the place where runs are kept."""
+"""The `Backend` protocol, the runs that it hands out, and their `Host`."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -34,21 +34,23 @@ class HeldRun(Run[str, Any]):
     _origin: dict[str, Any] | None = None  # a later fork may have the same path
     # The caller gave a ticket that no step has. It may have been a branch's, whose holder
     # is not to be shown the present step.
-    is_astray = False
+    has_stale_ticket = False
 
-    def turn_to(self, ticket: int) -> None:
-        """From here on it is about that ticket's branch, if the run is forked and has one."""
+    def focus_on_ticket(self, ticket: int) -> None:
+        """Make this object speak for a ticket's branch, if the run is forked and has one."""
         if self.whole.is_forked:
             self.branch = self.runner.focus = path_of(self.whole, ticket)
             self._origin = self.context.cursor.branch
-            self.is_astray = self.branch is None
+            self.has_stale_ticket = self.branch is None
         elif self.whole.ticket != f"{self.id}.{ticket}":
             with suppress(Refused):  # a server may have forgotten the history
                 events = self.history()
-                self.is_astray = any(each["event"] == "forked" for each in events)
+                self.has_stale_ticket = any(
+                    each["event"] == "forked" for each in events
+                )
 
     def to_json(self) -> dict[str, Any]:
-        if self.branch is None and not self.is_astray:
+        if self.branch is None and not self.has_stale_ticket:
             return super().to_json()
         is_over = not self._is_branch_open()
         if not is_over:
@@ -67,17 +69,17 @@ class HeldRun(Run[str, Any]):
 
     @property
     def context(self) -> Context:
-        """For reading. Only `submit` may change a run."""
+        """The cursor in focus, for reading. Only `submit` may change a run."""
         return self.runner.place()
 
     def get(self, name: str, field: str | None = None) -> Any:
-        """A branch's values take its ticket."""
+        """Return a value, which is a branch's own if its ticket was given."""
         context = self.context if self.branch else self.whole
         return whole_value(context, name, field, self.runner.host.answer)
 
     @property
     def whole(self) -> Context:
-        """The same, but in a forked run the cursor that forked, and not one of its branches."""
+        """The run's top cursor, which in a forked run is the one that forked."""
         return self.runner.context
 
     @property
@@ -94,7 +96,7 @@ class HeldRun(Run[str, Any]):
         self.runner.remark(event)
 
     def sleep(self) -> bool:
-        """Until it is due. False if nothing in it sleeps."""
+        """Sleep until the run is due. Return False if nothing in it sleeps."""
         return self.runner.sleep()
 
     def now(self) -> float:
@@ -102,11 +104,13 @@ class HeldRun(Run[str, Any]):
 
 
 class Backend(Protocol):
+    """What the operations need from the place where runs are kept."""
+
     def require(self, operation: str) -> None:
         """Refuse if this back end lacks an operation that not every back end has."""
 
     def create(self, name: str, inputs: dict[str, Any], key: str | None) -> HeldRun:
-        """A new run, or else the one that has this key. Refused inputs leave none behind."""
+        """Create a run, or return the one that has this key. Refused inputs leave none behind."""
 
     def launch(self, run: HeldRun) -> None:
         """Take a run that is new as far as it goes by itself."""
@@ -114,7 +118,7 @@ class Backend(Protocol):
     def open(self, run: str) -> HeldRun: ...
 
     def open_runs(self) -> list[str]:
-        """Their ids, oldest first."""
+        """Return the ids of the open runs, oldest first."""
 
     def find(
         self,
@@ -132,7 +136,7 @@ class Backend(Protocol):
         """The run as `find` would list it."""
 
     def store_to_clean(self) -> "Store":
-        """Refuses if it is not statemark that deletes runs here."""
+        """Return the store, or refuse if the back end deletes its own runs."""
 
     def due(self) -> Iterable[str]:
         """Try failed notices again, and give each run that can move by itself when its turn comes."""
@@ -143,7 +147,7 @@ class Backend(Protocol):
         """Whether a workflow that the run keeps has sources that now say something else."""
 
     def owners(self, *, only_open: bool) -> dict[str, str | None]:
-        """The runs that can have an owner, oldest first. This never asks a server."""
+        """Return each run's owner, oldest first. This never asks a server."""
 
     def owner(self, run: str) -> str | None:
         """The agent's session that last moved the run."""
@@ -157,7 +161,9 @@ Warn = Callable[[str], None]
 
 
 def host_for(project: Project, folder: str, warn: Warn | None = None) -> Host:
-    """`folder` is the current one, from the project's root.
+    """Make the `Host` through which a run reaches files, scripts and workflows.
+
+    `folder` is the current one, from the project's root.
 
     `warn` is given the warnings of each workflow that is linked, and of its callees.
     """
@@ -175,7 +181,7 @@ def _spans() -> Listener | None:
 
 
 class _LazyLoader:
-    """Most commands link no workflow, and so need not import the compiler at all."""
+    """Imports the compiler only when a workflow is linked, which most commands never do."""
 
     def __init__(self, project: Project, folder: str, warn: Warn | None) -> None:
         self.project, self.folder, self.warn = project, folder, warn

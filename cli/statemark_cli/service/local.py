@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from statemark import Store
+from statemark.engine.effects import Now
 from statemark.engine.state import Event
 from statemark.model.headers import header_of
 from statemark.project.loaders import is_from_present_sources
@@ -46,7 +47,7 @@ class LocalBackend:
         return HeldRun(StoredRunner(host, self.store.database, row.id))
 
     def open_runs(self) -> list[str]:
-        return [row.id for row in self.store.runs(only_open=True)]
+        return list(self.owners(only_open=True))
 
     def find(self, **wanted: Any) -> "list[Found]":
         return self.store.find(**wanted)
@@ -60,7 +61,7 @@ class LocalBackend:
         return self.store
 
     def due(self) -> Iterable[str]:
-        from statemark.engine.effects import Now
+        # These load logging and subprocess, which a step does not need.
         from statemark.store.notifications import notify_all
         from statemark.store.search import due
 
@@ -84,7 +85,7 @@ class LocalBackend:
         )
 
     def owners(self, *, only_open: bool) -> dict[str, str | None]:
-        return {row.id: row.owner for row in self.store.runs(only_open=only_open)}
+        return self.store.database.owners(only_open=only_open)
 
     def owner(self, run: str) -> str | None:
         return self.store.row(run).owner

@@ -1,12 +1,20 @@
-"""A run's log as visits, each linked to the way that led there."""
+"""Interpret a run's log. `RunLog` gives its loops, mistakes, undone steps and attempts.
+
+Each entry into a step is a `Visit`, linked to the one before it in its `Scope`. When the
+run comes to a step again, the visits in between are the lap of a `Return`.
+"""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import inf
+from typing import Any
 
 from statemark.engine.scheduler import is_within
 from statemark.engine.state import Event
+
+_CAUSE = ("value", "set_by", "set_in", "set_at", "lag")
 
 
 @dataclass(eq=False)
@@ -46,18 +54,18 @@ class Visit:
 
     @property
     def is_work(self) -> bool:
-        """A person's bare yes makes nothing that could need repair."""
+        """Whether it made something that could need repair. A person's bare yes does not."""
         return self.has_worked and (self.kind != "ask_human" or bool(self.results))
 
     def way(self) -> list["Visit"]:
-        """From the start of its scope up to itself."""
+        """Return the visits from the start of its scope up to itself."""
         way = [self]
         while before := way[-1].before:
             way.append(before)
         return way[::-1]
 
     def with_inner(self, *, only_failed: bool = False) -> Iterator["Visit"]:
-        """Itself, and the visits of its callees and branches at any depth."""
+        """Yield itself, and the visits of its callees and branches at any depth."""
         yield self
         pending = [each for each in self.inner if each.has_failed or not only_failed]
         while pending:
@@ -72,11 +80,96 @@ class Return:
 
     event: Event
     lap: list[Visit]
+    is_traced: bool = False  # a gate or a person has named the step at fault
 
 
-def returns(log: Sequence[Event]) -> Iterator[Return]:
+class RunLog:
+    """What a run's events say about its course."""
+
+    def __init__(self, events: Sequence[Event]) -> None:
+        self.events = events
+
+    def named(self, *names: str) -> list[Event]:
+        return [each for each in self.events if each["event"] in names]
+
+    def of_branch(self, path: str) -> "RunLog":
+        """Keep one branch's own events. The path of the run itself is empty."""
+        return RunLog([e for e in self.events if e.get("branch", "") == path])
+
+    def without_siblings(self, path: str) -> "RunLog":
+        return RunLog([each for each in self.events if is_in_line(each, path)])
+
+    @property
+    def ending(self) -> str | None:
+        """`finished`, `failed` or `aborted`, unless the run is open or was taken back."""
+        moves = self.named("finished", "failed", "aborted", "back")
+        return moves[-1]["event"] if moves and moves[-1]["event"] != "back" else None
+
+    @cached_property
+    def returns(self) -> list[Return]:
+        return list(_returns(self.events))
+
+    @cached_property
+    def undone(self) -> list[tuple[str, int]]:
+        """The branch and the clock of each visit that going back has undone."""
+        return _undone_visits(self.events)
+
+    @cached_property
+    def errors(self) -> list[dict[str, Any]]:
+        """Each mistake that was noticed. `found_by` is None if it escaped every gate."""
+        errors = []
+        rejections: dict[tuple[str, int], dict[str, Any]] = {}
+        for event in self.named("rejected", "resolved", "corrected", "blamed"):
+            path, clock = _place(event)
+            cause = {key: event.get(key) for key in _CAUSE}
+            cause |= {"branch": path} if "branch" in event else {}
+            rejection = rejections.get((path, event.get("amends") or clock))
+            error = cause | {
+                "found_by": None,
+                "layer": None,
+                "message": event.get("message"),
+                "overridden": False,
+            }
+            match event:
+                case {"event": "rejected", "layer": "transient"}:
+                    rejections.pop((path, clock), None)  # the check failed, not a step
+                case {"event": "rejected", "step": gate, "layer": layer}:
+                    error |= {"found_by": gate, "layer": layer}
+                    errors.append(error)
+                    rejections[path, clock] = error
+                case {"event": "resolved", "choice": "override"} if rejection:
+                    rejection["overridden"] = True
+                case {"event": "corrected"} if rejection:
+                    rejection |= cause
+                case {"event": "blamed", "amends": int()} if rejection:
+                    rejection |= cause
+                case {"event": "blamed"}:
+                    errors.append(error)
+        return errors
+
+    def attempts(self) -> Iterator[tuple[Event, bool]]:
+        """Yield each agent's attempt, with whether its answer was taken and still stands."""
+        taken, latest = set(), dict[tuple[str, int], Event]()
+        for event in self.named("spent", "answer"):
+            if event["event"] == "spent":
+                latest[_place(event)] = event
+            elif _place(event) in latest:
+                taken.add(id(latest.pop(_place(event))))
+        undone = set(self.undone)
+        for event in self.named("spent"):
+            is_taken = id(event) in taken and event["has_answer"]
+            yield event, is_taken and _place(event) not in undone
+
+
+def _place(event: Event) -> tuple[str, int]:
+    """Identify a visit by its branch and its clock, as each branch has its own clock."""
+    return event.get("branch", ""), event["clock"]
+
+
+def _returns(log: Sequence[Event]) -> Iterator[Return]:
     scopes = {"": Scope()}  # the present one of each branch
     seen: dict[str, list[Visit]] = {}
+    is_traced: dict[str, bool] = {}
     for position, event in enumerate(log):
         path = event.get("branch", "")
         if event["event"] == "blamed":  # it may name a branch that is over
@@ -119,8 +212,11 @@ def returns(log: Sequence[Event]) -> Iterator[Return]:
                     undone.append(visits.pop())
                 if visits:  # a join has a clock of its own, and stands for its fork
                     target = visits.pop()
-                    yield Return(event, [target, *undone[::-1]])
+                    lap = [target, *undone[::-1]]
+                    yield Return(event, lap, is_traced.get(path, False))
                     scopes[path] = _go_back_to(target)
+            case {"event": "rejected" | "corrected" as name}:
+                is_traced[path] = name == "corrected" or bool(event.get("set_by"))
             case _ if last and last.step == event["step"]:
                 _note(last, event, position)
 
@@ -177,13 +273,13 @@ def _note(visit: Visit, event: Event, position: int) -> None:
 
 
 def is_in_line(event: Event, path: str) -> bool:
-    """Whether it happened in that branch, above it or below it, and not in a sibling."""
+    """Whether an event happened in that branch, above it or below it, and not in a sibling."""
     other = event.get("branch")
     return not (other and path) or is_within(path, other) or is_within(other, path)
 
 
-def undone_visits(log: Sequence[Event]) -> list[tuple[str, int]]:
-    """The branch and the clock of each of those."""
+def _undone_visits(log: Sequence[Event]) -> list[tuple[str, int]]:
+    """Replay each going back, and collect the visits that it drops."""
     undone: list[tuple[str, int]] = []
     standing: dict[str, list[int]] = {}  # the clocks of each branch's visits
     forked: dict[str, int] = {}  # by the path that forked: when it last did
@@ -200,7 +296,7 @@ def undone_visits(log: Sequence[Event]) -> list[tuple[str, int]]:
             del clocks[start:stop]
 
     for event in log:
-        path, clock = event.get("branch", ""), event["clock"]
+        path, clock = _place(event)
         match event:
             case {"event": "visit", "kind": kind} if kind != "correction":
                 standing.setdefault(path, []).append(clock)

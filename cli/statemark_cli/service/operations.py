@@ -1,4 +1,4 @@
-"""What a caller's words name: a ticket's run, and a step."""
+"""The operations on runs: start, answer, resolve, wait, sweep and inspect."""
 
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -21,7 +21,7 @@ class Ticket(NamedTuple):
 
     @property
     def enum_words(self) -> list[str]:
-        """All that the step's enums allow."""
+        """The words that the step's enums allow."""
         outputs = self.run.context.step.outputs.values()
         return [word for declared in outputs for word in declared.values]
 
@@ -46,12 +46,15 @@ def the_open_run(settings: Settings) -> HeldRun | None:
 
 
 def step_id(word: str, ids: Collection[str]) -> str:
-    """The id that a typed word spells. One that is right as it is needs no compiler."""
+    """Return the id that a typed word spells. Only an inexact one needs the compiler."""
     if word in ids:
         return word
     from statemark_compiler.spelling import meant
 
     return meant(word, ids)
+
+
+# Starting and moving a run
 
 
 def start(
@@ -88,13 +91,13 @@ def answer(
 
 
 def resume(settings: Settings, run_id: str, wait: bool = False) -> HeldRun:
-    """With `wait`, a sleep and a person's answer are waited for too."""
+    """Resume a run. With `wait`, also wait for a sleep or a person's answer."""
     run = settings.open(run_id)
     with claiming(settings, run):
         run.resume()
     if wait:
 
-        wait_out(run)
+        wait_until_ready(run)
     return run
 
 
@@ -123,6 +126,9 @@ def rewind(settings: Settings, run_id: str, step: str, by: str | None) -> HeldRu
         for name in (event["step"], f"{event['workflow']}:{event['step']}")
     }
     return run.rewind(step_id(step, visited), by=by)
+
+
+# A person's answer
 
 
 def require_person(ticket: Ticket, by: str | None) -> str:
@@ -156,15 +162,17 @@ def resolve_stop(
     return run
 
 
+# Waiting
+
 _POLL_SECONDS = 0.2
 
 
-def has_come(run: HeldRun, moment: float | None) -> bool:
+def is_past(run: HeldRun, moment: float | None) -> bool:
     return moment is not None and moment <= run.now()
 
 
-def wait_out(run: HeldRun) -> None:
-    """Through any sleeps and one answer of a person, until the caller has something to do."""
+def wait_until_ready(run: HeldRun) -> None:
+    """Wait through any sleeps and one answer of a person, until the caller has work."""
     is_answered = False
     while "waiting" not in (statuses := _statuses(run)):
         if "sleeping" in statuses:
@@ -180,16 +188,16 @@ def wait_out(run: HeldRun) -> None:
 
 
 def _wait_for_person(run: HeldRun) -> bool:
-    """False if a deadline comes first."""
+    """Wait for a person's answer. Return False if a deadline comes first."""
     while _statuses(run.refresh()) == {"needs_person"}:
-        if has_come(run, next_wake(run.whole)):
+        if is_past(run, next_wake(run.whole)):
             return False
         time.sleep(_POLL_SECONDS)
     return True
 
 
 def _statuses(run: HeldRun) -> set[str]:
-    """Of the run's places, or of those in the caller's own branch. A function is nobody's turn."""
+    """Return the statuses in the run, or in the caller's branch, less those of function steps."""
     if not run.whole.is_forked or run.status == "parked":
         return {run.status} if run.branch is None else set()
     document = run.to_json()
@@ -203,21 +211,23 @@ def _statuses(run: HeldRun) -> set[str]:
     }
 
 
+# Many runs at once. Each comes as its JSON, or with its refusal.
+
 Swept = Iterator[dict[str, Any]]
 
 
 def resume_due(settings: Settings) -> Swept:
-    """Each run stays with its agent's session."""
+    """Resume each run that can move by itself. Its owner stays as it is."""
     return _sweep(settings, settings.backend.due(), lambda _: True, HeldRun.resume)
 
 
 def migrate_all(settings: Settings, by: str | None) -> Swept:
-    """The others keep their tickets, which a migration would replace."""
+    """Migrate each outdated run. The others keep their tickets, which migrating would replace."""
     backend = settings.backend
     backend.require("migrate")
 
     def is_outdated(run: HeldRun) -> bool:
-        """One whose source was renamed can't move, and its refusal says so."""
+        """Whether a source has changed or is gone. The refusal explains the second."""
         *_, bottom = run.whole.frames()
         file = run.whole.heap.get(bottom["call"])["workflow"]["file"]
         is_gone = run.whole.is_open and not (run.root / file).exists()
@@ -242,9 +252,12 @@ def _sweep(
             yield {"run": run_id} | refusal_json(as_refusal(error), None)
 
 
+# Reading runs. Each gives its command's JSON document.
+
+
 def status(settings: Settings, run_id: str) -> dict[str, Any]:
     run = settings.open(run_id)
-    if run.is_astray:
+    if run.has_stale_ticket:
         run.whole.require_ticket(int(run_id.partition(".")[2]))
     has_changed = settings.backend.has_source_changed(run)
     return run.to_json() | {"source_changed": has_changed}
@@ -289,7 +302,7 @@ def log(settings: Settings, run_id: str) -> dict[str, Any]:
 
 
 def open_for_value(settings: Settings, run_id: str) -> HeldRun:
-    """A refusal is then about the value, and does not show the run's step."""
+    """Open a run so that a refusal is about the value, and does not show the run's step."""
     run, settings.run = settings.open(run_id), None
     if "." in run_id and run.branch is None and run.whole.is_forked:
         # This refuses it, as another branch's value would be a wrong one.

@@ -1,4 +1,7 @@
-"""Ordinary Markdown in the place of a workflow: how it is named, and what is said of it."""
+"""Run ordinary Markdown, such as a skill, as a workflow.
+
+`start` comes through here, so the compiler is imported only once a file needs it.
+"""
 
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def reference_for(settings: Settings, name: str, steps: str | None) -> str:
-    """A command's NAME and `--steps`, as a loader takes them."""
+    """Turn a command's NAME and `--steps` into a reference that a loader takes."""
     if steps is None and not name.lower().endswith(".md"):
         return name
     from statemark_compiler.workspace import Workspace
@@ -50,8 +53,8 @@ def find_entry(
     return entry
 
 
-def settle_root(settings: Settings, name: str) -> None:
-    """A workflow in no project has the current folder as its root, where its scripts run."""
+def choose_root(settings: Settings, name: str) -> None:
+    """Make the current folder the root, where scripts run, for a workflow in no project."""
     if not settings.has_guessed_root:
         return
     from statemark_compiler.workspace import Workspace
@@ -63,7 +66,7 @@ def settle_root(settings: Settings, name: str) -> None:
 
 
 def notes_on(workspace: "Workspace", entry: "Entry") -> list[str]:
-    """What may surprise someone who runs this file."""
+    """Return notes on what may surprise someone who runs this file."""
     if entry.steps is None or workspace.read(entry).diagnostics:
         return []
     from statemark_compiler.read.foreign import remarks

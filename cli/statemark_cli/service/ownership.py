@@ -1,4 +1,4 @@
-"""Which agent's session a run belongs to, so that the hooks hold only that one."""
+"""Record which agent's session owns a run, so that the hooks hold only that one."""
 
 import os
 from collections.abc import Iterator
@@ -30,12 +30,15 @@ def session_in_environment() -> str | None:
 
 
 def mcp_owner(server: str, session: str | None) -> str:
-    """`server` names a server that only knows the session it began in. It is empty for others."""
+    """Make the owner's name for a caller over MCP.
+
+    `server` names a server that only knows the session it began in. It is empty for others.
+    """
     return f"{_OVER_MCP}{server}:{session or ''}"
 
 
 def server_and_session(owner: str | None) -> tuple[str | None, str | None]:
-    """The server is None unless the run was last moved over MCP."""
+    """Split an owner's name. The server is None unless the run was last moved over MCP."""
     if not (owner and owner.startswith(_OVER_MCP)):
         return None, owner
     server, _, session = owner.removeprefix(_OVER_MCP).partition(":")
@@ -48,7 +51,7 @@ def claim(settings: Settings, run: HeldRun) -> None:
     A caller with no session leaves the run with no owner: it is no longer the last one's.
     A branch's ticket may be in a sub-agent's hands, so with one the run stays its lead's.
     """
-    if run.branch is not None or run.is_astray:
+    if run.branch is not None or run.has_stale_ticket:
         return
     owner = mcp_caller.get() or session_in_environment()
     server, _ = server_and_session(owner)

@@ -1,6 +1,6 @@
-"""The operations about mistakes: where a value came from, whose fault it was, and how often."""
+"""`why` and `blame`: where a value came from, and which step is at fault for it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeGuard
 
 from statemark import Call, Expr, Refused
@@ -12,7 +12,7 @@ from statemark.errors import did_you_mean
 from statemark.model.expressions import Computed
 from statemark.model.workflow import Step
 
-from .log import is_in_line
+from .log import RunLog
 from .operations import open_for_value
 from .settings import Settings
 
@@ -36,7 +36,7 @@ def record_blame(
     run = open_for_value(settings, run_id)
     # With no ticket, a branch is meant only if the run stands at its stop.
     place = run.context if run.branch or run.context.cursor.stop else run.whole
-    event = accusation(place, run.history(), name, reason)
+    event = blame_event(place, run.history(), name, reason)
     run.remark(event)
     cause = {key: event[key] for key in ("value", "set_by", "lag")}
     return {"run": run.id, **cause, "escaped": event["amends"] is None}
@@ -48,7 +48,7 @@ Held = tuple[Frame, str]  # a value, by its name in a frame
 def lineage(
     context: Context, history: Sequence[Event], name: str
 ) -> list[dict[str, Any]]:
-    """The value first, then all that it was made from. `sources` are positions in the list."""
+    """List the value and then all that it was made from. `sources` are positions in the list."""
     finishes: dict[int, list[Event]] = {}
     for event in history:
         if event.get("kind") == "finish":
@@ -99,7 +99,7 @@ def _before_the_join(context: Context, frame: Frame, name: str) -> Frame:
 def _finish_of(
     context: Context, finishes: Sequence[Event], frame: Frame, step: str
 ) -> Event | None:
-    """Where the step's callee ended. Branches share their clocks, so several may be given."""
+    """Find the event at which the step's callee ended. Branches share clocks, so several may be given."""
     heap = context.heap
     for finish in finishes:
         if "branch" not in finish:
@@ -110,7 +110,7 @@ def _finish_of(
     return None
 
 
-def _unknown(name: str, known: Any) -> Refused:
+def _unknown(name: str, known: Iterable[str]) -> Refused:
     return Refused(
         "unknown-value", f"This run has no value `{name}`.{did_you_mean(name, known)}"
     )
@@ -169,36 +169,28 @@ def _sources(
     return ((frame, each) for each in names if each in bound)
 
 
-def accusation(
+def blame_event(
     context: Context, history: Sequence[Event], name: str, reason: str
 ) -> Event:
     """The event that records a wrong value. It amends the rejection that it explains, if any."""
     clock, stop = context.cursor.clock, context.cursor.stop
     path = context.path
-    if path:  # what its siblings did is no part of a branch's past
-        history = [each for each in history if is_in_line(each, path)]
-    own = [each for each in history if each.get("branch", "") == path]
-    rejections = [
-        each
-        for each in own
-        if each["event"] == "rejected" and each["layer"] != "transient"
-    ]
+    log = RunLog(history).without_siblings(path)
+    own = log.of_branch(path)
+    rejections = [e for e in own.named("rejected") if e["layer"] != "transient"]
     last = rejections[-1] if rejections else None
     is_there = (
         last is not None
         and last["clock"] == clock
         and (stop is not None or not context.is_open)
     )
-    settings = [
-        each for each in history if each["event"] == "set" and name in each["values"]
-    ]
+    settings = [each for each in log.named("set") if name in each["values"]]
+    known = {key for each in log.events for key in each.get("values", ())}
     # A rejection with no known cause is explained by a value that was set before it, and since undone.
     is_unexplained = (
         last is not None
         and last["set_by"] is None
-        and any(
-            each["event"] == "back" and each["clock"] == last["clock"] for each in own
-        )
+        and any(each["clock"] == last["clock"] for each in own.named("back"))
         and any(each["clock"] < last["clock"] for each in settings)
     )
     amended = last if is_there or is_unexplained else None
@@ -210,12 +202,10 @@ def accusation(
         cause = blame.Cause(
             name, earlier[-1]["step"], earlier[-1]["workflow"], earlier[-1]["clock"]
         )
-    elif any(name in each.get("values", ()) for each in history):
+    elif name in known:
         cause = blame.Cause(name)
     else:
-        raise _unknown(
-            name, {key for each in history for key in each.get("values", ())}
-        )
+        raise _unknown(name, known)
     lag = None if cause.set_at is None else noticed - cause.set_at
     if amended and lag == 0:  # a `verify` counts as the step after the answer
         lag = 1

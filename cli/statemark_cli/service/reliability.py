@@ -1,4 +1,4 @@
-"""The operations about mistakes: where a value came from, whose fault it was, and how often."""
+"""`report`: how often steps were right, what work came back, and what agents spent."""
 
 import math
 import re
@@ -15,7 +15,7 @@ from statemark.project.modules import load_text
 from statemark.steps.run_script import RunScript
 
 from .backend import host_for
-from .log import Return, Visit, is_in_line, returns, undone_visits
+from .log import Return, RunLog, Visit, is_in_line
 from .settings import Settings
 
 
@@ -29,11 +29,14 @@ def report(settings: Settings, name: str | None) -> dict[str, Any]:
     logs = settings.backend.logs()
     chosen = logs if name is None else _of_workflow(settings, logs, name)
     figures = summarise(chosen, _workflow_finder(settings))
-    return figures | {"spending": spending(chosen.values())}
+    return figures | {"spending": spending(map(RunLog, chosen.values()))}
 
 
 def _workflow_finder(settings: Settings) -> Callable[[str, Event], Workflow | None]:
-    """The version that the run had. A log from Temporal names none, and gets the present one."""
+    """Make a function that finds the version of a workflow that a visit was in.
+
+    A log from Temporal names none, and gets the present one.
+    """
     open_run = lru_cache(maxsize=1)(settings.backend.open)
 
     @cache
@@ -60,7 +63,7 @@ def _workflow_finder(settings: Settings) -> Callable[[str, Event], Workflow | No
 def _of_workflow(
     settings: Settings, logs: dict[str, list[Event]], name: str
 ) -> dict[str, list[Event]]:
-    """The runs that started or called the workflow."""
+    """Keep the logs of the runs that started or called the workflow."""
 
     def runs_of(wanted: str) -> dict[str, list[Event]]:
         return {
@@ -76,90 +79,29 @@ def _of_workflow(
     return runs_of(name) or runs_of(loader.link(name)["name"])
 
 
-_CAUSE = ("value", "set_by", "set_in", "set_at", "lag")
-
-
-def errors_of(run: str, log: Sequence[Event]) -> list[dict[str, Any]]:
-    """Each mistake that was noticed. `found_by` is None for one that escaped every gate."""
-    errors: list[dict[str, Any]] = []
-    by_branch: dict[str, dict[int, dict[str, Any]]] = {}  # each has its own clock
-    for event in log:
-        by_clock = by_branch.setdefault(event.get("branch", ""), {})
-        cause = {key: event.get(key) for key in _CAUSE}
-        cause |= {"branch": event["branch"]} if "branch" in event else {}
-        rejection = by_clock.get(event.get("amends") or event["clock"])
-        match event:
-            case {"event": "rejected", "layer": "transient"}:
-                by_clock.pop(event["clock"], None)  # the check failed, not a step
-            case {
-                "event": "rejected",
-                "step": gate,
-                "layer": layer,
-                "message": message,
-            }:
-                by_clock[event["clock"]] = {
-                    "run": run,
-                    **cause,
-                    "found_by": gate,
-                    "layer": layer,
-                    "message": message,
-                    "overridden": False,
-                }
-                errors.append(by_clock[event["clock"]])
-            case {"event": "resolved", "choice": "override"} if rejection:
-                rejection["overridden"] = True
-            case {"event": "corrected"} | {
-                "event": "blamed",
-                "amends": int(),
-            } if rejection:
-                rejection |= cause
-            case {"event": "blamed", "message": message}:
-                errors.append(
-                    {
-                        "run": run,
-                        **cause,
-                        "found_by": None,
-                        "layer": None,
-                        "message": message,
-                        "overridden": False,
-                    }
-                )
-    return errors
-
-
-def thrown_away(log: Sequence[Event]) -> int:
-    """How many steps were run and then undone by going back."""
-    return len(undone_visits(log))
-
-
 def summarise(
     logs: Mapping[str, Sequence[Event]],
     workflow_of: Callable[[str, Event], Workflow | None] = lambda run, visit: None,
 ) -> dict[str, Any]:
-    """`logs` has the log of each run, by its id."""
+    """Work out the figures of `report` from the log of each run, by its id."""
     came_back: list[dict[str, Any]] = []
     errors: list[dict[str, Any]] = []
     tried: Counter[tuple[str, str]] = Counter()
     erred: Counter[tuple[str, str]] = Counter()
-    endings: Counter[str] = Counter()
-    flawless = 0
-    for run, log in logs.items():
-        found = errors_of(run, log)
-        errors += found
-        mistakes = [each for each in found if not each["overridden"]]
+    endings: Counter[str | None] = Counter()
+    flawless = thrown_away = 0
+    for run, events in logs.items():
+        log = RunLog(events)
+        errors += ({"run": run} | each for each in log.errors)
+        thrown_away += len(log.undone)
+        mistakes = [each for each in log.errors if not each["overridden"]]
         redone = list(reworks(log, partial(workflow_of, run)))
         came_back += (_as_json(run, each) for each in redone)
-        first_tries = _first_tries(log, mistakes, redone)
+        first_tries = _first_tries(events, mistakes, redone)
         tried.update(first_tries.keys())
         erred.update(step for step, is_right in first_tries.items() if not is_right)
-        moves = (
-            each["event"]
-            for each in reversed(log)
-            if each["event"] in ("finished", "failed", "aborted", "back")
-        )
-        ending = next(moves, "back")
-        endings[ending] += 1
-        flawless += ending == "finished" and not mistakes and not redone
+        endings[log.ending] += 1
+        flawless += log.ending == "finished" and not mistakes and not redone
 
     steps = [
         {
@@ -170,14 +112,14 @@ def summarise(
         }
         for (workflow, step), count in tried.items()
     ]
-    ended = len(logs) - endings["back"]
+    ended = len(logs) - endings[None]
     return {
         "runs": len(logs),
         **{ending: endings[ending] for ending in ("finished", "failed", "aborted")},
         "errors": errors,
         "lags": _lags(errors),
         "escaped": sum(each["found_by"] is None for each in errors),
-        "thrown_away": sum(map(thrown_away, logs.values())),
+        "thrown_away": thrown_away,
         "came_back": came_back,
         "steps": steps,
         "expected_rate": (
@@ -258,35 +200,26 @@ def _lags(errors: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return rows
 
 
+# Rework: the loops of a run that a failure or a choice caused
+
 # The workflow of a visit, if it can be had. The log does not say what else a step could choose.
 WorkflowOf = Callable[[Event], Workflow | None]
 _UNCHOSEN = ("exhausted", "deadline", "branch")
 _SLEEP = re.compile(r"(#.*\n)*\s*sleep\b[^;&|\n]*\s*")
 
 
-def reworks(log: Sequence[Event], workflow_of: WorkflowOf) -> Iterator[Rework]:
-    """Not what a gate or a person has traced to one step, which is a mistake already."""
-    traced = set(_traced_returns(log))
-    for back in returns(log):
+def reworks(log: RunLog, workflow_of: WorkflowOf) -> Iterator[Rework]:
+    """Yield the work that came back, less what is traced to one step and so is a mistake already."""
+    for back in log.returns:
         event = back.event
         if event["event"] != "back":
             found = _of_loop(back.lap, workflow_of)
         elif event.get("rewind"):
             found = Rework(_work_in(back.lap), None, "rewind")
         else:
-            found = None if id(event) in traced else _of_retry(back)
+            found = None if back.is_traced else _of_retry(back)
         if found and found.visits:
             yield found
-
-
-def _traced_returns(log: Sequence[Event]) -> Iterator[int]:
-    is_traced: dict[str, bool] = {}
-    for event in log:
-        path = event.get("branch", "")
-        if event["event"] in ("rejected", "corrected"):
-            is_traced[path] = event["event"] == "corrected" or bool(event.get("set_by"))
-        elif event["event"] == "back" and is_traced.get(path):
-            yield id(event)
 
 
 def _of_retry(back: Return) -> Rework:
@@ -308,7 +241,7 @@ def _work_in(visits: Iterable[Visit], *, only_failed: bool = False) -> list[Visi
 
 
 def _of_loop(lap: list[Visit], workflow_of: WorkflowOf) -> Rework | None:
-    """What a failure or a choice in the lap sent back: the work in it, or else that before it."""
+    """Find what a failure or a choice in the lap sent back: the work in it, or else that before it."""
     workflow = workflow_of(lap[0].event)
     if workflow and not all(each.step in workflow.steps for each in lap):
         workflow = None  # the run was migrated on the way
@@ -361,11 +294,11 @@ def _of_failure(lap: list[Visit], index: int, is_repaired: bool) -> Rework | Non
 def _took_failure_route(
     lap: list[Visit], index: int, workflow: Workflow | None
 ) -> bool:
-    """Not if the failure was let pass, and the run went on as after a success."""
+    """Whether a failure changed the run's course, and was not let pass."""
     if workflow is None:
         return True
     later = [each.step for each in lap[index + 1 :]]
-    step = _straight_on(workflow.steps[lap[index].step])
+    step = _success_target(workflow.steps[lap[index].step])
     if not later:
         return step != lap[0].step
     passed = {lap[0].step, lap[index].step}
@@ -373,19 +306,19 @@ def _took_failure_route(
         if step in later:
             return False
         passed.add(step)
-        step = _straight_on(workflow.steps[step])
+        step = _success_target(workflow.steps[step])
     return True
 
 
-def _straight_on(step: Step) -> str:
-    """Where it goes if all is well, or nothing if that depends."""
+def _success_target(step: Step) -> str:
+    """Return where a step goes if all is well, or nothing if that depends."""
     kinds = ("success", "next", "choice")
     targets = {edge.target for edge in step.edges() if edge.kind in kinds}
     return targets.pop() if len(targets) == 1 else ""
 
 
 def _judges(lap: list[Visit], index: int, workflow: Workflow | None) -> list[Visit]:
-    """Who decided at this visit: its own answer, or the answers that a `branch` reads."""
+    """Return the visits that decided here: this one, or those whose answers a `branch` reads."""
     visit = lap[index]
     if visit.kind != "branch" or workflow is None:
         return [visit] * visit.is_answered
@@ -428,14 +361,16 @@ def _can_finish(workflow: Workflow, starts: list[str], avoided: set[str]) -> boo
     return False
 
 
+# What agents spent
+
 _FIGURES = ("input_tokens", "output_tokens", "cost_usd")
 
 
-def spending(logs: Iterable[Sequence[Event]]) -> list[dict[str, Any]]:
-    """A row for each step that `drive` has logged an attempt at."""
+def spending(logs: Iterable[RunLog]) -> list[dict[str, Any]]:
+    """Sum the attempts that `drive` has logged, in a row for each step."""
     steps: dict[tuple[str, str], list[tuple[Event, bool]]] = {}
     for log in logs:
-        for event, stood in _attempts(log):
+        for event, stood in log.attempts():
             step = event["workflow"], event["step"]
             steps.setdefault(step, []).append((event, stood))
     return [
@@ -449,29 +384,11 @@ def spending(logs: Iterable[Sequence[Event]]) -> list[dict[str, Any]]:
     ]
 
 
-def _attempts(log: Sequence[Event]) -> Iterator[tuple[Event, bool]]:
-    """Each with whether its answer was taken, and the run has not gone back on it."""
-    spent = [each for each in log if each["event"] == "spent"]
-    if not spent:
-        return
-    undone, answered = set(undone_visits(log)), set()
-    latest: dict[tuple[str, int], Event] = {}
-    for event in log:
-        if event["event"] == "spent":
-            latest[_visit(event)] = event
-        elif event["event"] == "answer" and _visit(event) in latest:
-            answered.add(id(latest.pop(_visit(event))))
-    for event in spent:
-        is_taken = id(event) in answered and event["has_answer"]
-        yield event, is_taken and _visit(event) not in undone
-
-
-def _visit(event: Event) -> tuple[str, int]:
-    return event.get("branch", ""), event["clock"]
-
-
 def _sums(attempts: list[Event]) -> dict[str, Any]:
-    """A figure is None if there were attempts, and none of them reported it."""
+    """Add up attempts' tokens and costs.
+
+    A figure is None if there were attempts, and none of them reported it.
+    """
     sums: dict[str, Any] = {"attempts": len(attempts)}
     for name in _FIGURES:
         known = [each[name] for each in attempts if each.get(name) is not None]

@@ -1,4 +1,4 @@
-"""The way that a run has come."""
+"""The path that a run has taken and the state of its steps, for its diagram."""
 
 from datetime import UTC, datetime
 
@@ -16,6 +16,11 @@ _NOT_BEGUN = Standing(("not begun",), has_begun=False)
 _UNFINISHED = Standing(("UNFINISHED",), is_open=True)  # as an abort leaves it
 
 
+def _is_in_top_call(run: HeldRun, visit: Event) -> bool:
+    # By id, because a migration gives the same call a new key.
+    return bool(run.whole.heap.get(visit["frame"][0])["id"] == run.whole.call["id"])
+
+
 def path_taken(run: HeldRun) -> list[str]:
     """The top call's steps up to the present one, without those that were rewound."""
     context = run.whole
@@ -23,9 +28,7 @@ def path_taken(run: HeldRun) -> list[str]:
     is_top_call = True
     for event in timeline(run.history()):  # newest first
         if event["event"] == "visit":
-            # By id, because a migration gives the same call a new key.
-            call = context.heap.get(event["frame"][0])
-            is_top_call = call["id"] == context.call["id"]
+            is_top_call = _is_in_top_call(run, event)
         # A step with no visits left is passed through, in the call of the next visit.
         if is_top_call and event["event"] in ("visit", "exhausted"):
             path.append(event["step"])
@@ -40,7 +43,7 @@ def path_taken(run: HeldRun) -> list[str]:
 
 
 def standings_of(run: HeldRun) -> dict[str, Standing]:
-    """What a picture says at the steps of a run, besides its path."""
+    """Return the labels that a run's diagram shows at its steps."""
     standings = _branches(run)
     for name, line in (_undos(run) | _clock(run)).items():
         was = standings.get(name, Standing(()))
@@ -63,8 +66,7 @@ def _undos(run: HeldRun) -> dict[str, str]:
     for event in run.history():
         path = event.get("branch")
         if event["event"] == "visit":
-            call = root.heap.get(event["frame"][0])
-            is_top_call[path] = call["id"] == root.call["id"]
+            is_top_call[path] = _is_in_top_call(run, event)
             if is_top_call[path]:
                 marks.pop(event["step"], None)
         elif event["event"] == "undone" and is_top_call.get(path):
@@ -75,7 +77,7 @@ def _undos(run: HeldRun) -> dict[str, str]:
 
 
 def _branches(run: HeldRun) -> dict[str, Standing]:
-    """Each branch at its fork's latest visit, or the items of the call that the run is in."""
+    """Label each branch at its fork's latest visit, or the call whose items are open."""
     root, standings = run.whole, _ended(run)
     if not root.is_forked:
         return standings
@@ -108,7 +110,7 @@ def _ended(run: HeldRun) -> dict[str, Standing]:
         elif event["event"] == "back":
             asked_again = event.get("target")
         elif event["event"] == "visit":
-            is_top_call = root.heap.get(event["frame"][0])["id"] == root.call["id"]
+            is_top_call = _is_in_top_call(run, event)
             step = root.workflow.steps.get(event["step"])
             names = []
             if is_top_call and isinstance(step, Parallel) and id(event) in counting:

@@ -1,8 +1,9 @@
-"""What every operation is given: the project, and the back end that keeps its runs."""
+"""The `Settings` that every operation is given, and refusals as JSON."""
 
 import os
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from .backend import Backend, HeldRun
 
 
 def _folder_of_work() -> Path | None:
-    """For a project with no settings and no workflows: where its runs or its repository are."""
+    """Find the nearest folder with runs or a repository, for a project with no other mark."""
     folders = (Path.cwd(), *Path.cwd().parents)
     marks = (folder / name for folder in folders for name in (".statemark", ".git"))
     return next((mark.parent for mark in marks if os.path.exists(mark)), None)
@@ -25,11 +26,15 @@ def _folder_of_work() -> Path | None:
 class Settings:
     """One command's view of the project."""
 
-    def __init__(self) -> None:
-        self.config: Path | None = None
-        self.as_json = False
+    def __init__(
+        self,
+        config: Path | None = None,
+        cluster_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.config = config
         # --temporal, and those that go with it.
-        self.cluster_options: dict[str, Any] = {}
+        self.cluster_options = dict(cluster_options or {})
+        self.as_json = False
         self.is_headless = False  # other agents answer the steps, not the caller
         # Remarks that go beside a command's result, and are no part of its JSON.
         self.note: Callable[[str], None] = tell
@@ -37,7 +42,7 @@ class Settings:
         self._warned: set[str] = set()
 
     def warn(self, remark: str) -> None:
-        """As `note`, but once in a command."""
+        """Pass a remark to `note`, but only once in a command."""
         if remark not in self._warned:
             self._warned.add(remark)
             self.note(remark)
@@ -68,7 +73,7 @@ class Settings:
 
     @cached_property
     def backend(self) -> Backend:
-        """Its module is imported here, so that commands with no run need neither POSIX nor SQLite."""
+        """The local store or Temporal, imported late: a command with no run needs neither POSIX nor SQLite."""
         options = self.cluster_options
         if options.get("temporal") or self.project.temporal_address:
             from .temporal import TemporalBackend
@@ -89,11 +94,11 @@ class Settings:
         return shlex.join(self.run.whole.options.program) if self.run else "statemark"
 
     def open(self, run: str) -> HeldRun:
-        """A run by its id, or by one of its tickets."""
+        """Open a run by its id, or by one of its tickets."""
         run_id, _, number = run.partition(".")
         self.run = self.backend.open(run_id)
         if number.isascii() and number.isdigit() and len(number) < 18:
-            self.run.turn_to(int(number))
+            self.run.focus_on_ticket(int(number))
         return self.run
 
     def close(self) -> None:
@@ -117,10 +122,8 @@ def as_refusal(error: Exception) -> Refused:
 def refusal_json(refusal: Refused, run: AnyRun | None) -> dict[str, Any]:
     """The refusal, and where its run stands if that can be read."""
     document: dict[str, Any] = {}
-    try:
+    with suppress(Refused):
         document = run.to_json() | {"brief": ""} if run else {}
-    except Refused:
-        pass
     document["error"] = {"code": refusal.code, "message": refusal.message}
     return document | (
         {"diagnostics": refusal.diagnostics} if refusal.diagnostics else {}

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def address_of(project: Project, given: Mapping[str, Any]) -> "Address":
-    """The options that were given count for more than the settings."""
+    """Work out the server's address. Options that were given override the settings."""
     try:
         from statemark_temporal import Address
     except ModuleNotFoundError as error:
@@ -77,7 +77,7 @@ class TemporalBackend:
         return HeldRun(self.cluster.start(name, inputs, key=key).runner)
 
     def launch(self, run: HeldRun) -> None:
-        """The workers have done so already."""
+        """Do nothing, as the workers have launched it."""
 
     def open(self, run: str) -> HeldRun:
         return HeldRun(self.cluster.open(run).runner)

@@ -1,4 +1,4 @@
-"""The generated files that a commit would leave out."""
+"""Find the generated files that a commit would leave out."""
 
 import os
 import subprocess

@@ -1,4 +1,4 @@
-"""The operations that find workflows and show them."""
+"""The operations on workflows: list, show and check."""
 
 import os
 import shlex
@@ -12,10 +12,11 @@ from statemark.project.files import decode
 from statemark.project.root import Project
 from statemark_compiler.checks import worst_lag
 from statemark_compiler.loader import ProjectLoader
+from statemark_compiler.read.foreign import mistyped_block, numbered_steps
 from statemark_compiler.workspace import Workspace
 
 from ..output.workflows import outline
-from .ordinary import find_entry, notes_on, reference_for, settle_root
+from .ordinary import choose_root, find_entry, notes_on, reference_for
 from .settings import Settings
 
 
@@ -27,12 +28,13 @@ def list_workflows(settings: Settings, tag: str | None) -> dict[str, Any]:
 
 
 def _of_ended_runs(project: Project, listing: list[Listed]) -> set[str]:
-    """The files under `state_dir` that lie in such a run's folder, or that only such runs called."""
+    """Find the files under `state_dir` that lie in ended runs' folders, or that only those called."""
     own = [each for each in listing if each["file"].startswith(f"{project.state_dir}/")]
     if not own:
         return set()
     try:
         with Store(project.root / project.state_dir) as store:
+            # It needs POSIX, and listing workflows does not.
             from statemark.store.search import only_called_by_ended_runs
 
             ended = {row.id for row in store.runs()}
@@ -53,7 +55,7 @@ def _of_ended_runs(project: Project, listing: list[Listed]) -> set[str]:
 def show_workflow(
     settings: Settings, name: str, steps: str | None = None
 ) -> tuple[Workflow, dict[str, Any]]:
-    settle_root(settings, name)
+    choose_root(settings, name)
     reference = reference_for(settings, name, steps)
     linked = ProjectLoader(settings.project, settings.folder).link(reference)
     program = {
@@ -73,12 +75,12 @@ def diagnose(
     with_session: bool = False,
     steps: str | None = None,
 ) -> tuple[list[dict[str, Any]], int]:
-    """The diagnostics of the named workflows, or of all; and how many were looked at."""
+    """Check the named workflows, or all. Return the diagnostics, and how many were checked."""
     if steps and not names:
         raise Refused("usage", "`--steps` needs the path of a Markdown file.")
     try:
         if names:
-            settle_root(settings, names[0])
+            choose_root(settings, names[0])
         workspace = Workspace(settings.project)
         named = (find_entry(workspace, name, settings.folder, steps) for name in names)
         entries = list(dict.fromkeys(named)) or workspace.entries()
@@ -93,7 +95,7 @@ def diagnose(
             raise
         return refusal.diagnostics, 0
     notes = [note for entry in entries for note in notes_on(workspace, entry)]
-    for note in notes if names else passed_over(workspace):
+    for note in notes if names else notes_on_skipped_files(workspace):
         settings.note(note)
     return [each.to_json() for each in workspace.diagnostics(entries)], len(entries)
 
@@ -108,20 +110,12 @@ def root_of_diagnostics(settings: Settings) -> Path:
             if settings.config
             else [Path.cwd(), *Path.cwd().parents]
         )
-        return next(
-            (
-                each
-                for each in folders
-                if (each / refusal.diagnostics[0]["file"]).exists()
-            ),
-            folders[0],
-        )
+        file = refusal.diagnostics[0]["file"]
+        return next((each for each in folders if (each / file).exists()), folders[0])
 
 
-def passed_over(workspace: "Workspace") -> list[str]:
+def notes_on_skipped_files(workspace: "Workspace") -> list[str]:
     """A note for each file in a workflow folder that is no workflow, and looks like one."""
-    from statemark_compiler.read.foreign import mistyped_block, numbered_steps
-
     notes = []
     for entry in workspace.ordinary_files():
         try:

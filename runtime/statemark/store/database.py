@@ -160,6 +160,11 @@ class Database(StoreFile):
     def runs(self, *, only_open: bool = False) -> list[RunRow]:
         return self._rows(f"{'WHERE is_open' if only_open else ''} ORDER BY id")
 
+    def owners(self, *, only_open: bool) -> dict[str, str | None]:
+        """Return each run's owner, oldest first. It is much cheaper than `runs`."""
+        sql = f"SELECT 'r' || id, owner FROM runs {'WHERE is_open' * only_open} ORDER BY id"
+        return {run: owner for run, owner in self.query(sql)}
+
     def maybe_due(self, now: float) -> list[RunRow]:
         return self._rows("WHERE wake_at <= ? ORDER BY wake_at, id", now)
 

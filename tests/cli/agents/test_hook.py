@@ -40,7 +40,7 @@ def test_an_interrupted_run_holds_its_owner(project, monkeypatch):
 
     monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "mine")
     with monkeypatch.context() as patch:
-        patch.setattr("statemark.store.runs.advance", interrupt)
+        patch.setattr("statemark.store.runs.launch", interrupt)
         assert project.cli("start", "job").code == 130
     assert "statemark resume r1" in hook(project)
 

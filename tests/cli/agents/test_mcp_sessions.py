@@ -22,7 +22,7 @@ from kit import (
     workflow,
 )
 from mcp import Client, StdioServerParameters
-from statemark_cli.agents.mcp_server import PATIENCE_SECONDS, make_server
+from statemark_cli.agents.mcp_server import CALL_SECONDS, make_server
 
 SLOW = "echo once >> begun; until [ -e go ]; do sleep 0.05; done"
 
@@ -52,7 +52,7 @@ async def connected(server):
 
 def talk(conversation, server=None):
     async def go():
-        async with connected(server or make_server(patience=1)) as call:
+        async with connected(server or make_server(call_seconds=1)) as call:
             await conversation(call)
 
     asyncio.run(go())
@@ -67,7 +67,7 @@ async def settled(call, tool, **arguments):
 
 
 def test_the_wait_leaves_time_for_a_reply():
-    assert PATIENCE_SECONDS <= 50
+    assert CALL_SECONDS <= 50
 
 
 @pytest.mark.parametrize("has_ended", [False, True])
@@ -201,4 +201,4 @@ def test_the_transcript_tells_whose_it_is_after_continue(project, name):
         assert not spawned_hook(project, shells=4, **keys)
         assert is_held(project, **keys)
 
-    talk(conversation, make_server(patience=1 if name == "slow" else 45))
+    talk(conversation, make_server(call_seconds=1 if name == "slow" else 45))
