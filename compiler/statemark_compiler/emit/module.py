@@ -34,13 +34,6 @@ from .layout import LEAVE_ALONE, block, call, indented, text_code
 from .picture import NOTES, undo_notes
 from .typed import class_name, typed_parts
 
-# What these modules need of the runtime.
-_INTERFACE = 4
-# An older runtime would trip over a name that it lacks before it got to the class's `interface`.
-_GUARD = f"""\
-if getattr(sm, "INTERFACE", 2) < {_INTERFACE}:
-    raise sm.Refused("runtime-too-old", "This module needs a newer statemark. Upgrade it.")
-"""
 _METHOD_ROLES = {"rules": "rule", "with": "value", "for_each": "each"}
 _LONG_FIELDS = ("text", "script", "brief")
 _LATE_FIELDS = ("deadline", "goto_on_deadline", "undo")
@@ -90,7 +83,7 @@ class _Module:
             members += [*self.methods, choices_comment(step) + member]
         typed = typed_parts(workflow, self.typing_names)
         members += typed.members
-        machine = f"class {name}({typed.base}, interface={_INTERFACE}):\n"
+        machine = f"class {name}({typed.base}, interface={modules.INTERFACE}):\n"
         machine += "\n\n".join(map(indented, members))
 
         runtime = (
@@ -105,7 +98,6 @@ class _Module:
             LEAVE_ALONE,
             f"from typing import {', '.join(imported)}\n",
             f"{runtime} as sm\n",
-            _GUARD,
             f"{typed.before}\n\n",
             f"{machine}\n\n",
             f"MACHINE = {name}\n\n{modules.HANDLERS_MARK}\n",

@@ -4,6 +4,7 @@ import pytest
 import statemark as sm
 from kit import END, action, workflow
 from statemark.model.headers import with_header
+from statemark.project import modules
 
 
 def test_a_module_asks_for_the_present_interface(project):
@@ -12,11 +13,10 @@ def test_a_module_asks_for_the_present_interface(project):
     assert f"interface={sm.INTERFACE})" in project.read("generated/w.py")
 
 
-def test_an_older_runtime_is_refused_before_it_misses_a_name(project, monkeypatch):
+def test_an_older_runtime_refuses_the_module(project, monkeypatch):
     project.add("w", workflow(action("A", "end"), END))
     project.json("compile")
-    for name in ("INTERFACE", "prose", "script"):
-        monkeypatch.delattr(sm, name)
+    monkeypatch.setattr(modules, "INTERFACE", sm.INTERFACE - 1)
     with pytest.raises(sm.Refused) as refusal:
         project.imported("w")
     assert refusal.value.code == "runtime-too-old"
