@@ -35,6 +35,7 @@ env = {{ ROWS = "rows" }}
 
 ```bash statemark verify
 test -e {{{{ run_dir() }}}}/{{{{ var("from") }}}}
+test -n "$ROWS"
 ```
 
 ## Text 1
