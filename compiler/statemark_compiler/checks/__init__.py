@@ -20,10 +20,11 @@ def check(document: Document, callee_of: Callees) -> None:
     _allow_for_unknown_keys(document)
     _check_transitions(document)
     _check_start_label(document)
-    types = TypeCheck(document, callee_of).run()
+    checker = TypeCheck(document, callee_of)
+    types = checker.run()
     constant_rules(document)
     values_in_scripts(document, types)
-    text_conditions(document, callee_of)
+    text_conditions(document, callee_of, checker.hidden)
     if document.has_graph:
         analysis = Analysis(document, types)
         renew_visits(analysis)

@@ -1,4 +1,4 @@
-"""Find text that is used as a condition, where `false` and `0` would be true."""
+"""Find text, or JSON that may be text, used as a condition, where `false` and `0` would be true."""
 
 from statemark.model.expressions import Expr
 from statemark.model.workflow import Step, Workflow
@@ -12,26 +12,36 @@ from ..model import Document, Expression, Operand, reachable
 from .typecheck import Callees
 
 
-def text_conditions(document: Document, callee_of: Callees) -> None:
-    """Report any text as a condition in an `if` or a `require`, and a script's text as one anywhere."""
+def text_conditions(document: Document, callee_of: Callees, hidden: set[str]) -> None:
+    """Report text and `json` as conditions. `hidden` values stand as `json` after a mistake."""
     printed = _script_outputs(document.workflow, callee_of)
     for step in document.workflow.steps.values():
         origin = document.origins[step.id]
         for expression in (each for each in origin.expressions if each.type):
-            decides = not step.shows_text and _is_condition(step, expression)
-            texts = (
-                each.code
-                for each in _operands(step, expression)
-                if family(each.type) == "text" and (decides or each.value in printed)
+            is_condition = _is_condition(step, expression)
+            decides = is_condition and not step.shows_text
+            is_known = (
+                hidden.isdisjoint(expression.reads) and not document.has_lost_values
             )
-            if not (code := next(texts, None)):
-                continue
-            place = origin.at(expression.key)
-            if not document.has_error_at(place):
-                message = f"`{code}` is text, so as a condition it is true unless it is empty, even for `false` or `0`."
-                document.report(
-                    "text-as-condition", origin, place, message, _hint(code)
-                )
+            for code, of, value in _operands(step, expression):
+                if family(of) == "text" and (decides or value in printed):
+                    what, hint = "is text, so as a condition it is true", _hint(code)
+                elif (
+                    of.kind == "json"
+                    and is_known
+                    and (is_condition or value in printed)
+                ):
+                    what = "is json and may hold text, which as a condition is true"
+                    hint = f"Write `{code} == True` or another comparison, or declare its type."
+                else:
+                    continue
+                place = origin.at(expression.key)
+                if not document.has_error_at(place):
+                    message = (
+                        f"`{code}` {what} unless it is empty, even for `false` or `0`."
+                    )
+                    document.report("text-as-condition", origin, place, message, hint)
+                break
         if isinstance(step, Call) and (callee := callee_of(step)):
             _check_call(document, step, callee, printed)
 

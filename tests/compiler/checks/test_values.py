@@ -370,6 +370,39 @@ def test_text_is_no_condition(project, condition, is_text):
     assert codes(project, shown, **given) == []
 
 
+@pytest.mark.parametrize(
+    "condition, may_be_text",
+    [
+        ("data", True),
+        ("not data['ok']", True),
+        ("'ok' in data and data['ok']", True),
+        ("all(each['ok'] for each in data)", True),
+        ("loose['ok']", True),
+        ("typed['ok']", False),
+        ("data['ok'] == True", False),
+        ("data is not None and len(data) > 0", False),
+    ],
+)
+def test_json_is_no_condition(project, condition, may_be_text):
+    typed = {"type": "record", "fields": {"ok": "bool"}}
+    inputs = {"data": "json", "loose": "record", "typed": typed}
+    shown = action("Use", "end", text=when(condition, "Yes."))
+    for use in choose(condition), gate("Use", "end", condition), shown:
+        assert codes(project, use, inputs=inputs) == [TEXT] * may_be_text
+
+
+def test_a_broken_type_is_not_taken_for_json(project):
+    assert codes(project, choose("ok"), inputs={"ok": "boool"}) == ["bad-config"]
+
+
+@pytest.mark.parametrize("given, way", [("true", "yes"), ('"false"', "no")])
+def test_the_comparison_that_the_hint_gives_is_right(project, given, way):
+    pick = choose("data == True", goto="yes", otherwise="no")
+    ways = action("Yes", "end"), action("No", "end")
+    project.add("w", workflow(pick, *ways, END, inputs={"data": "json"}))
+    assert project.json("start", "w", f"data={given}")["step"] == way
+
+
 def test_printed_text_is_followed(project):
     def shows(name):
         return action("Show", "end", text=when(name, "Yes."))

@@ -126,7 +126,9 @@ def test_a_chosen_callee_feeds_the_guard_of_its_caller(project):
         section("End", "finish", "Judged.", with_={"ok": "1 > 2"}),
         outputs={"ok": "bool"},
     )
-    ask = call("Ask", "check", workflow_from="how", save={"ok": "ok"})
+    ask = call(
+        "Ask", "check", workflow_from="how", save={"ok": "ok"}, outputs={"ok": "bool"}
+    )
     project.add("judge", judge)
     project.add(
         "w",

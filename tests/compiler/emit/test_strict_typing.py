@@ -7,7 +7,7 @@ from kit import END, section, workflow
 
 
 def test_a_loop_over_an_empty_list_passes_mypy(project):
-    when = [{"if": "all(x for x in [])", "goto": "end"}]
+    when = [{"if": "all(x == 1 for x in [])", "goto": "end"}]
     project.add("w", workflow(section("A", "branch", when=when, otherwise="end"), END))
     project.json("compile")
     command = [sys.executable, "-m", "mypy", "--strict", "generated"]
