@@ -1,4 +1,9 @@
-"""Giving a run the engine's present rules, while its past replays under those of its day."""
+"""What open runs of earlier releases need to replay: the rules that have changed since.
+
+Temporal replays the engine and this package's workflow code against each run's history. So a
+change to a run's course, or to which activities start in what order, asks `Context.patched`
+under a name that is listed here. A run's past keeps the old rule, and its future gets the new.
+"""
 
 import time
 from collections.abc import Callable, Iterator
@@ -10,26 +15,41 @@ from statemark.engine.state import State
 from statemark.model.workflow import Workflow
 from temporalio import workflow
 
-from .timers import EndTask, present_task, recorded
+from .timers import EndTask, current_task, recorded
 
 # The SDK fails a workflow task after 2 seconds, and a replay may be slower than the run was.
 _SECONDS_IN_A_TASK = 0.4
-# The release that brought forks had these rules, so no history has a marker for one in a branch.
-_OLDER_THAN_FORKS = {
-    "approvals-follow-files",
-    "approvals-of-given-files",
-    "approvals-stand",
-    "bad-outputs",
-    "few-reruns",
-    "files-at-hand-out",
-    "killed-tools",
-    "new-approval",
-    "no-hash",
-    "none-is-the-default",
-    "nothing-under-a-lost-step",
-    "readings",
-    "trimmed-repeats",
-    "undelivered-answer",
+
+# Each name that `Context.patched` is asked for, with the rule that it brought. Histories hold
+# these names, so none is ever changed or used again.
+# The release that brought forks had these, so no history has a marker for one in a branch.
+OLDER_THAN_FORKS = {
+    "approvals-follow-files": "a question records the hashes of any files that an irreversible step may act on",
+    "approvals-of-given-files": "a path that a person types at a stop counts as seen by them",
+    "approvals-stand": "a file that has changed since a person saw it stops an irreversible step",
+    "bad-outputs": "an irreversible script that succeeds with unusable outputs stops for a person",
+    "cancel-ends-the-run": "a cancellation ends the run even if it met an activity's result",
+    "few-reruns": "a script whose result is lost runs again only a few times",
+    "files-at-hand-out": "checked files are hashed again when a handler gets an irreversible step",
+    "killed-tools": "an exit code that stands for a signal counts as cut off",
+    "new-approval": "an answer at a `changed` stop approves the files as they are then",
+    "no-hash": "a path with no recorded hash stops an irreversible step",
+    "none-is-the-default": "None from Python stands for a value's default",
+    "nothing-under-a-lost-step": "no workflow starts under an irreversible step that never answered",
+    "readings": "rules and patterns must hold for a value as a script would read it",
+    "refusal-changes-nothing": "a refused order rolls back all that it had changed",
+    "trimmed-repeats": "values that differ only in what a script would trim count as a repeat",
+    "undelivered-answer": "an irreversible step's answer that can't be delivered leaves its outcome unknown",
+}
+NEWER_THAN_FORKS = {
+    "failed-fork": "no branch begins an irreversible step once its fork can't succeed",
+    "lost-calls": "a function step's call is recorded first, so that one that is lost is counted",
+    "lull-by-size": "a fork tries again to continue as new when its history has grown in bytes",
+    "notify-again": "a `notify` that failed is tried until it works",
+    "own-way-back": "an irreversible step with no undo bars the undos of its own branch, and no sibling's",
+    "question-files": "every question records the hashes of the files that it shows",
+    "streak-by-item": "the count of automatic steps starts again with each item of a `for_each`",
+    "whole-output": "`done` after a script was cut off takes the output that later steps work with",
 }
 
 
@@ -49,8 +69,8 @@ class ReplayedContext(Context):
 
     def pause_if_slow(self) -> Iterator[Query]:
         now = time.monotonic()
-        if self._task != present_task():
-            self._task, self._steps_in_task = present_task(), 0
+        if self._task != current_task():
+            self._task, self._steps_in_task = current_task(), 0
             self._first_step_at = now
         self._steps_in_task += 1
         is_slow = now - self._first_step_at > _SECONDS_IN_A_TASK
@@ -58,11 +78,11 @@ class ReplayedContext(Context):
             yield EndTask()
 
     def is_patched(self, rule: str, in_branch: bool) -> bool:
-        """The SDK remembers a no for each id, so each move asks under an id of its own.
+        """Ask the history, under an id for this move, as the SDK remembers a no for each id.
 
         A yes is kept here, as every yes adds to a search attribute of limited size.
         """
-        if in_branch and rule in _OLDER_THAN_FORKS:
+        if in_branch and rule in OLDER_THAN_FORKS:
             return True
         if rule not in self._patched and workflow.patched(f"{rule}-{self.moves}"):
             self._patched.add(rule)
