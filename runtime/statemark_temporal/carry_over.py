@@ -1,8 +1,7 @@
-"""What a run takes along when it continues as new."""
+"""What a run keeps of its heap and its log when it continues as new, or sends to a client."""
 
 import re
 from collections import Counter
-from typing import Any
 
 from statemark import Refused
 from statemark.engine.heap import Heap, Key, LongText, length
@@ -34,8 +33,8 @@ _POLLS_KEPT = 10
 _SMALL = 2000  # characters
 
 
-class Forgotten:
-    """Stands behind the heap of a run that has dropped its distant past."""
+class DroppedEntries:
+    """The backing of a heap that has dropped its distant past. Asking it for an entry is refused."""
 
     def blob(self, key: Key) -> LongText:
         raise Refused(
@@ -84,7 +83,7 @@ def entries_from(key: Key, heap: Heap, room: int) -> dict[Key, str]:
 
 
 def _with_few_polls(log: list[Event]) -> list[Event]:
-    """A wait may run its script for weeks, and each failure has its output with it."""
+    """The log with only the last polls of each wait, which may go on for weeks."""
     later = Counter[tuple[str | None, int]]()  # by visit, the sleeps after this event
     kept = []
     for event in reversed(log):
@@ -104,16 +103,3 @@ def trimmed(log: list[Event]) -> list[Event]:
         for index, event in enumerate(old)
         if event["event"] not in _ROUTINE or not index
     ] + recent
-
-
-def carried(
-    run: str, state: State, heap: Heap, log: list[Event], is_idle: bool
-) -> dict[str, Any]:
-    return {
-        "format": FORMAT,
-        "run": run,
-        "state": state.to_json(),
-        "heap": live_entries(state, heap),
-        "log": trimmed(log),
-        "is_idle": is_idle,
-    }

@@ -1,4 +1,4 @@
-"""Runs on Temporal, held as the same `Run` objects as local ones."""
+"""The client: runs on Temporal, held as the same `Run` objects as local ones."""
 
 import asyncio
 import secrets
@@ -25,8 +25,10 @@ from temporalio.api.workflowservice.v1 import (
     DescribeTaskQueueRequest,
 )
 from temporalio.client import (
+    WorkflowExecution,
     WorkflowExecutionStatus,
     WorkflowFailureError,
+    WorkflowHandle,
     WorkflowQueryFailedError,
     WorkflowUpdateFailedError,
     WorkflowUpdateRPCTimeoutOrCancelledError,
@@ -36,9 +38,9 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from . import carry_over, keys, memos, payloads, search
-from .connection import Address, connect, unreachable
+from .connection import RPC_TIMEOUT, Address, connect, unknown_run, unreachable
 from .orders import Order, to_order, unwrapped
-from .remote import PATIENCE, RemoteRunner, read_log
+from .remote import RemoteRunner, read_log
 from .workflow import NAME
 
 _Result = TypeVar("_Result")
@@ -86,6 +88,7 @@ class Cluster:
         self.close()
 
     def wait(self, call: Coroutine[Any, Any, _Result], run: str = "") -> _Result:
+        """Run a call of the SDK to its end, and turn its errors into refusals."""
         try:
             return asyncio.run_coroutine_threadsafe(call, self._loop).result()
         except WorkflowUpdateRPCTimeoutOrCancelledError:
@@ -103,10 +106,7 @@ class Cluster:
                 error.status == RPCStatusCode.NOT_FOUND
                 and "amespace" not in error.message
             ):
-                raise Refused(
-                    "unknown-run",
-                    f"There is no run `{run}` on the task queue `{self.address.task_queue}`.",
-                ) from None
+                raise unknown_run(self.address, run) from None
             if "closed before WorkflowTaskStarted" in error.message:
                 message = f"The workflow of {run} was ended on Temporal before any worker took it."
                 raise Refused("ended", message) from None
@@ -120,20 +120,25 @@ class Cluster:
                 "no worker answered" if is_unanswered else error.message.rstrip("."),
             ) from None
 
+    def handle_of(self, run: str) -> WorkflowHandle[Any, Any]:
+        return self.client.get_workflow_handle(self.address.workflow_id(run))
+
+    def describe(self, run: str) -> tuple[WorkflowExecution, Mapping[str, Any]]:
+        """The run's latest execution and its memo. Unlike the listing, this never lags."""
+        found = self.wait(self.handle_of(run).describe(rpc_timeout=RPC_TIMEOUT), run)
+        return found, self.wait(found.memo())
+
     def require_worker(self) -> None:
-        """Without one, Temporal would let a command wait for long."""
+        """Refuse if no worker polls the queue, as Temporal would let a command wait for long."""
         queue = TaskQueue(name=self.address.task_queue)
         request = DescribeTaskQueueRequest(
             namespace=self.address.namespace,
             task_queue=queue,
             task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
         )
+        describe = self.client.workflow_service.describe_task_queue
         for _ in range(10):  # one may be just starting
-            if self.wait(
-                self.client.workflow_service.describe_task_queue(
-                    request, timeout=PATIENCE
-                )
-            ).pollers:
+            if self.wait(describe(request, timeout=RPC_TIMEOUT)).pollers:
                 return
             time.sleep(0.2)
         raise self._no_worker()
@@ -189,24 +194,23 @@ class Cluster:
         return Run(runner)
 
     def _withdraw(self, run: str) -> bool:
-        """End a run that no worker has begun, and say whether it was one."""
-        handle = self.client.get_workflow_handle(self.address.workflow_id(run))
+        """End the run if no worker has begun it. True if it was ended."""
+        handle = self.handle_of(run)
 
         def has_begun() -> bool:  # a run writes its memo before its first effect
-            described = self.wait(handle.describe(rpc_timeout=PATIENCE))
-            return "inputs" in self.wait(described.memo())
+            return "inputs" in self.describe(run)[1]
 
         with suppress(Refused):
             if not has_begun():
                 reason = "No worker took it in time."
-                self.wait(handle.terminate(reason=reason, rpc_timeout=PATIENCE))
+                self.wait(handle.terminate(reason=reason, rpc_timeout=RPC_TIMEOUT))
                 return not has_begun()
         return False
 
     def _create(
         self, name: str, inputs: Mapping[str, object], key: str | None
     ) -> tuple[str, bool]:
-        """The run's id, and whether it is new."""
+        """Start the run's workflow. Gives the run's id, and whether it is new."""
         order = self.sendable(to_order(Start(name, inputs)))
         if key is None:
             run = f"r{secrets.randbelow(9 * 10**14) + 10**14}"
@@ -220,9 +224,7 @@ class Cluster:
         try:
             self._start_workflow(run, prepared["given"], memo)
         except WorkflowAlreadyStartedError:
-            handle = self.client.get_workflow_handle(self.address.workflow_id(run))
-            other = self.wait(handle.describe(rpc_timeout=PATIENCE), run)
-            keys.require_same_start(run, self.wait(other.memo()), memo, inputs)
+            keys.require_same_start(run, self.describe(run)[1], memo, inputs)
             return run, False
         return run, True
 
@@ -234,7 +236,7 @@ class Cluster:
             id=self.address.workflow_id(f"prepare-{secrets.token_hex(8)}"),
             task_queue=self.address.task_queue,
             execution_timeout=keys.LONGEST_WAIT,
-            rpc_timeout=PATIENCE,
+            rpc_timeout=RPC_TIMEOUT,
         )
         try:
             return unwrapped(self.wait(preparing))
@@ -256,7 +258,7 @@ class Cluster:
                 task_queue=self.address.task_queue,
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                 memo=memo,
-                rpc_timeout=PATIENCE,
+                rpc_timeout=RPC_TIMEOUT,
             )
         )
 
@@ -282,7 +284,7 @@ class Cluster:
         request = DescribeNamespaceRequest(namespace=self.address.namespace)
         service = self.client.workflow_service
         try:
-            found = self.wait(service.describe_namespace(request, timeout=PATIENCE))
+            found = self.wait(service.describe_namespace(request, timeout=RPC_TIMEOUT))
         except Refused:
             return None
         return found.config.workflow_execution_retention_ttl.ToTimedelta() or None
@@ -290,15 +292,11 @@ class Cluster:
     def runs(self, *, only_open: bool = False) -> dict[str, bool]:
         """Whether each run is open, oldest first. Temporal's listing can lag by a moment."""
         status = "= 'Running'" if only_open else "IN ('Running', 'Completed')"
+        query = f"{search.of_task_queue(self.address)} AND ExecutionStatus {status}"
 
-        async def listing() -> list[Any]:
-            query = f"{search.of_task_queue(self.address)} AND ExecutionStatus {status}"
-            return [
-                each
-                async for each in self.client.list_workflows(
-                    query, rpc_timeout=PATIENCE
-                )
-            ]
+        async def listing() -> list[WorkflowExecution]:
+            pages = self.client.list_workflows(query, rpc_timeout=RPC_TIMEOUT)
+            return [each async for each in pages]
 
         found = sorted(self.wait(listing()), key=lambda each: each.start_time)
         return {
@@ -310,17 +308,16 @@ class Cluster:
         """The log of every run. That of a run that has ended needs no worker."""
         logs = {}
         for run, is_open in self.runs().items():
-            handle = self.client.get_workflow_handle(self.address.workflow_id(run))
             logs[run] = (
                 read_log(self.query_of(run))
                 if is_open
-                else self.wait(handle.result(), run)["log"]
+                else self.wait(self.handle_of(run).result(), run)["log"]
             )
         # One whose inputs were refused has none.
         return {run: log for run, log in logs.items() if log}
 
     def query_of(self, run: str) -> Callable[..., Any]:
-        handle = self.client.get_workflow_handle(self.address.workflow_id(run))
+        handle = self.handle_of(run)
         return lambda name, *arguments: self.wait(
-            handle.query(name, args=arguments, rpc_timeout=PATIENCE), run
+            handle.query(name, args=arguments, rpc_timeout=RPC_TIMEOUT), run
         )

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from pathlib import Path
 
 from statemark import Refused
@@ -13,6 +14,7 @@ from temporalio.service import TLSConfig
 from .payloads import Codec
 
 CONNECT_SECONDS = 4
+RPC_TIMEOUT = timedelta(seconds=30)
 
 
 def _api_key() -> str | None:
@@ -38,7 +40,7 @@ class Address:
 
 
 def _without_key(address: Address, cause: object) -> str:
-    """A server or a proxy may repeat what it was sent."""
+    """The cause as text, with the API key hidden: a server or a proxy may repeat what it was sent."""
     text = str(cause)
     return text.replace(address.api_key, "[API key]") if address.api_key else text
 
@@ -46,6 +48,11 @@ def _without_key(address: Address, cause: object) -> str:
 def unreachable(address: Address, cause: object) -> Refused:
     cause = _without_key(address, cause)
     return Refused("unreachable", f"Can't reach Temporal at {address.server}: {cause}.")
+
+
+def unknown_run(address: Address, run: str) -> Refused:
+    message = f"There is no run `{run}` on the task queue `{address.task_queue}`."
+    return Refused("unknown-run", message)
 
 
 async def connect(address: Address) -> Client:

@@ -1,7 +1,7 @@
-"""Keeping the branches of a forked run at work, each in a task of its own.
+"""Keeping the branches of a forked run at work, each in an asyncio task of its own.
 
-A task does one piece of work: a script, or a handler's answer. The loop takes their
-transactions one at a time. As in `effects`, histories are replayed against this code.
+A task does one piece of work that the scheduler offers: a script, or a handler's answer.
+The loop takes their transactions one at a time. This code is replayed: see `patches`.
 """
 
 import asyncio
@@ -37,7 +37,7 @@ from .orders import Inbox, Order, busy, from_order, refusal_json
 
 # Continuing as new needs every activity to end first, and holds up the other branches
 # meanwhile. So a run gives up after this long, and tries again some events later.
-_LULL_SECONDS = 10
+_DRAIN_SECONDS = 10
 _EVENTS_BETWEEN_TRIES, _BYTES_BETWEEN_TRIES = 1000, 5_000_000
 # From here on it waits however long it takes: Temporal ends a run at 51,200 events or 50 MB.
 _MOST_EVENTS, _MOST_BYTES = 35_000, 35_000_000
@@ -50,10 +50,10 @@ class Branches:
         self.notices: list[asyncio.Task[None]] = []
         self.is_resting = False  # only an order can move it
         self._next_try = self._next_try_size = 0  # the history's length, and its bytes
-        self._lull_ends: float | None = None
+        self._drain_ends: float | None = None
 
-    async def play(self) -> None:
-        """Until the run has joined or ended, or is to be aborted or to continue as new."""
+    async def run(self) -> None:
+        """Work until the run has joined or ended, or is to be aborted or to continue as new."""
         loop = self.loop
         if loop.is_idle:
             loop.idle.update(leaves(self.root))
@@ -64,9 +64,8 @@ class Branches:
             while loop.stops:
                 self.notices.append(asyncio.create_task(loop.notify(loop.stops.pop(0))))
             shown = loop.committed()
-            if (
-                shown.is_aborting or not shown.is_open
-            ) and not loop.is_aborting:  # by a person's answer
+            # A person's answer may have aborted it.
+            if (shown.is_aborting or not shown.is_open) and not loop.is_aborting:
                 loop.abort()
             if loop.is_aborting or not shown.is_forked:
                 if not self._all_tasks():
@@ -76,11 +75,11 @@ class Branches:
                 self.inbox.reply(await self._take(self.inbox.take()))
             elif due := self._first_due():
                 await self._wake(due)
-            elif self._is_in_a_lull():
+            elif self._is_draining():
                 if not self._all_tasks():
-                    self._lull_ends = None
+                    self._drain_ends = None
                     return
-                await self._wait(self._lull_ends)
+                await self._wait(self._drain_ends)
             elif loop.is_task_full():
                 await timers.end_task()
             else:
@@ -107,7 +106,7 @@ class Branches:
     # Time
 
     def _alarms(self) -> dict[str, float]:
-        """By path. A branch whose handler is at work expires when that has ended."""
+        """By path, when each branch is due. One whose handler is at work expires when that has ended."""
         alarms = scheduler.alarms(self.loop.committed()).items()
         return {path: at for path, at in alarms if path and path not in self.tasks}
 
@@ -142,8 +141,8 @@ class Branches:
     async def _wait(self, until: float | None) -> None:
         def has_news() -> bool:
             loop = self.loop
-            is_called_on = self.inbox.orders or loop.stops or loop.is_aborting
-            return bool(is_called_on) or self._has_one_ended()
+            has_orders = self.inbox.orders or loop.stops or loop.is_aborting
+            return bool(has_orders) or self._has_one_ended()
 
         self.is_resting = not self._all_tasks()
         self.loop.before_waiting()
@@ -153,13 +152,13 @@ class Branches:
 
     async def _work(self, path: str) -> None:
         loop = self.loop
-        if loop.is_task_full():  # `play` takes it up again, unless the history is long
+        if loop.is_task_full():  # `run` takes it up again, unless the history is long
             return
         try:
             branch = branch_at(loop.committed(), path)
             if branch.cursor.status == "waiting":
                 await loop.serve_step(
-                    branch, partial(loop.put, place=branch), RetryPolicy()
+                    branch, partial(loop.call_handler, place=branch), RetryPolicy()
                 )
             elif branch.cursor.job:
                 await self._complete(path, branch.cursor.job)
@@ -182,29 +181,31 @@ class Branches:
             await self._complete(path, job)
 
     async def _complete(self, path: str, job: str) -> None:
-        """The result is kept while the run is parked, or if it can't be taken."""
+        """Apply a script's result. It is kept while the run is parked, or if it can't be taken."""
         loop = self.loop
         if not loop.committed().state.parked:
-            await loop.execute(Complete(path, job, loop.result_kept_for(path)))
+            await loop.execute(Complete(path, job, loop.kept_result(path)))
             loop.results.pop(path, None)
 
     # Orders
 
     async def _take(self, order: Order) -> list[Any] | None:
-        """Gives the refusal, if there is one."""
+        """Apply an order. Gives the refusal, if there is one."""
         loop = self.loop
         command = from_order(order)
         if isinstance(command, Resume):
-            await loop.meet_host(among_activities=True)
+            await loop.load_host(among_activities=True)
         try:
-            self.inbox.value = await loop.execute(Edit(partial(self._obey, command)))
+            self.inbox.value = await loop.execute(
+                Edit(partial(self._apply_command, command))
+            )
         except Refused as refusal:
             await loop.log_refusal(refusal, "")
             return refusal_json(refusal)
         return None
 
-    def _obey(self, command: Command, root: Context) -> Work[Any]:
-        """One transaction, so that no task comes between the checks and the order."""
+    def _apply_command(self, command: Command, root: Context) -> Work[Any]:
+        """Check and apply a command in one transaction, so that no task comes between the two."""
         before = leaves(root)
         own = path_of(root, command.ticket) if isinstance(command, ByTicket) else None
         if own in self.tasks and before[own].status == "waiting":
@@ -222,42 +223,41 @@ class Branches:
             loop.is_idle = not after
         elif isinstance(command, Resume):
             loop.idle.clear()
-        elif isinstance(
-            command, ByTicket
-        ):  # as locally, any answer takes up the scripts that are due
+        elif isinstance(command, ByTicket):
+            # As locally, any answer takes up the scripts that are due.
             waiting = {path for path in after if after[path].status == "waiting"}
             loop.idle &= waiting - moved
         return value
 
     # Long forks
 
-    def _is_in_a_lull(self) -> bool:
+    def _is_draining(self) -> bool:
         """Whether to start nothing, so that the run can continue as new."""
         info, now = workflow.info(), timers.now()
         length = info.get_current_history_length()
         size = info.get_current_history_size()
-        is_put_off = length < self._next_try and not (
+        is_postponed = length < self._next_try and not (
             size > self._next_try_size and self.root.patched("lull-by-size")
         )
-        if is_put_off or not self.loop.is_long():
+        if is_postponed or not self.loop.is_long():
             return False
         if length > _MOST_EVENTS or size > _MOST_BYTES:
-            self._lull_ends = None
+            self._drain_ends = None
             return True
-        self._lull_ends = self._lull_ends or now + _LULL_SECONDS
-        if now < self._lull_ends or not self._all_tasks():
+        self._drain_ends = self._drain_ends or now + _DRAIN_SECONDS
+        if now < self._drain_ends or not self._all_tasks():
             return True
-        self._put_off()
+        self._postpone()
         return False
 
-    def _put_off(self) -> None:
-        info, self._lull_ends = workflow.info(), None
+    def _postpone(self) -> None:
+        info, self._drain_ends = workflow.info(), None
         self._next_try = info.get_current_history_length() + _EVENTS_BETWEEN_TRIES
         self._next_try_size = info.get_current_history_size() + _BYTES_BETWEEN_TRIES
 
     async def stop_all(self, stop: Callable[[Context], None]) -> None:
-        """The run can't continue as new. Branches that have a result on its way are spared."""
-        self._put_off()
+        """Stop the branches of a run that can't continue as new, but for those that await a result."""
+        self._postpone()
         for path, entry in leaves(self.root).items():
             branch = branch_at(self.root, path)
             if not (entry.job or branch.cursor.stop or branch.cursor.handed_out):

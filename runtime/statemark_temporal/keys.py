@@ -30,7 +30,7 @@ HEARTBEAT_SECONDS = 15
 
 
 def run_for(name: str, key: str) -> str:
-    """Of 17 digits, the most that an id may have. A run with no key has 15."""
+    """The id of the run with this key. It has 17 digits, the most allowed, where other runs have 15."""
     return f"r{int(_digest([name, key]), 16) % (9 * 10**16) + 10**16}"
 
 
@@ -39,7 +39,7 @@ def _digest(value: object) -> str:
 
 
 def prepare(host: Host, order: Order) -> dict[str, Any]:
-    """On a worker: a run that has taken no step, as its workflow's `given` and `memo`."""
+    """Begin a run on a worker, and give it, with no step taken, as its workflow's `given` and `memo`."""
     # Its token is new, as a key gives the same id again past the retention.
     runner = Runner(host, State(), heap := Heap())
     context = runner.context
@@ -64,7 +64,7 @@ def prepare(host: Host, order: Order) -> dict[str, Any]:
 def require_same_start(
     run: str, old: Mapping[str, Any], new: Mapping[str, Any], given: Collection[str]
 ) -> None:
-    """`old` and `new` are memos."""
+    """Refuse unless the memos `old` and `new` have the same workflow, key and inputs."""
     if any(old.get(name) != new[name] for name in ("workflow", "key")):
         message = f"The key `{new['key']}` gives the id {run}, which an unrelated run has. Use another key."
         raise Refused("key-taken", message)

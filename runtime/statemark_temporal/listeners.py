@@ -1,8 +1,8 @@
-"""Telling a worker's listener, and the logger `statemark`, what its runs have saved.
+"""Passing the events that runs have saved to a worker's listener, and to the logger `statemark`.
 
-A workflow only hands its events over, which adds nothing to its history and takes no time.
-They are saved once the server has recorded the end of that workflow task, which may yet fail
-or time out. So the history is looked at first, and then the listener is called in a thread.
+A workflow only queues its events, which adds nothing to its history and takes no time. They
+are saved once the server has recorded the end of that workflow task, which may yet fail or
+time out. So the history is looked at first, and then the listener is called in a thread.
 """
 
 import asyncio
@@ -38,7 +38,7 @@ from temporalio.worker import (
 from .workflow import RunWorkflow
 
 _SECONDS_TO_CONFIRM = 300
-SECONDS_TO_DRAIN = 30
+_SECONDS_TO_DRAIN = 30
 _SAME_TIME = 0.001  # a workflow's clock is coarser than the history's
 _CUT_SHORT = (
     EventType.EVENT_TYPE_WORKFLOW_EXECUTION_TERMINATED,
@@ -62,7 +62,7 @@ class Batch(NamedTuple):
         return float(self.log[self.start]["at"])
 
 
-class Teller(Interceptor):
+class ListenerInterceptor(Interceptor):
     def __init__(self, host: Host, client: Client) -> None:
         self.host, self.client = host, client
         self._loop = asyncio.get_running_loop()
@@ -74,18 +74,18 @@ class Teller(Interceptor):
     def workflow_interceptor_class(
         self, input: WorkflowInterceptorClassInput
     ) -> type[WorkflowInboundInterceptor]:
-        hand_over = self._hand_over
+        enqueue = self._enqueue
 
         class Watched(WorkflowInboundInterceptor):
             async def execute_workflow(self, input: ExecuteWorkflowInput) -> Any:
                 if isinstance(run := workflow.instance(), RunWorkflow):
-                    run.loop.on_commit = lambda start: hand_over(run, start)
+                    run.loop.on_commit = lambda start: enqueue(run, start)
                 return await super().execute_workflow(input)
 
         return Watched
 
-    def _hand_over(self, run: RunWorkflow, start: int) -> None:
-        """In the workflow's thread."""
+    def _enqueue(self, run: RunWorkflow, start: int) -> None:
+        """Queue a commit's events. It is called in the workflow's thread."""
         if workflow.unsafe.is_replaying() or not self.host.is_watched():
             return
         info, state = workflow.info(), State()
@@ -159,7 +159,7 @@ class Teller(Interceptor):
         return is_done and began <= batch.at + _SAME_TIME
 
     async def _history_back_to(self, batch: Batch) -> list[HistoryEvent]:
-        """Newest first."""
+        """The history from its end back to the batch's workflow task, newest first."""
         request = GetWorkflowExecutionHistoryReverseRequest(
             namespace=self.client.namespace,
             execution=WorkflowExecution(
@@ -206,8 +206,8 @@ class Teller(Interceptor):
             LOGGER.exception("The listener failed on %s.", batch.context.options.run)
 
     async def drain(self) -> None:
-        """Once the worker has stopped."""
-        deadline = self._loop.time() + SECONDS_TO_DRAIN
+        """Pass on the events that are left, once the worker has stopped."""
+        deadline = self._loop.time() + _SECONDS_TO_DRAIN
         await asyncio.sleep(0)  # for what was handed over last
         while self._tasks and (left := deadline - self._loop.time()) > 0:
             await asyncio.wait(self._tasks, timeout=left)

@@ -1,8 +1,4 @@
-"""The engine's loop on Temporal, where each effect is an activity.
-
-Temporal replays this code against the history of every open run, so a change to which
-activities it starts, or in what order, needs `Context.patched`.
-"""
+"""The engine's transaction loop on Temporal, where each effect is an activity. It is replayed: see `patches`."""
 
 import asyncio
 from collections.abc import Callable
@@ -38,7 +34,7 @@ from temporalio.exceptions import ActivityError
 from . import payloads, timers
 from .orders import Inbox, unwrapped
 from .patches import ReplayedContext
-from .timers import EndTask, present_task, recorded
+from .timers import EndTask, current_task, recorded
 
 _A_FEW_TIMES = RetryPolicy(maximum_attempts=6)
 _UNTIL_IT_WORKS = RetryPolicy(maximum_interval=timedelta(minutes=5))
@@ -54,7 +50,7 @@ class _Aborted(Exception):
 
 
 class ActivityLoop(Loop):
-    """A `place` is the cursor that an effect is for: the root, or a copy of a branch."""
+    """The loop of one run. A `place` is the cursor that an effect is for: the root, or a copy of a branch."""
 
     context: ReplayedContext
 
@@ -70,9 +66,8 @@ class ActivityLoop(Loop):
         self.idle: set[str] = set()  # the branches of which that is true
         self.results: dict[str, Result] = {}  # by path, each place's latest
         self.stops: list[dict[str, Any]] = []  # of branches, yet to be notified
-        self.on_commit: Callable[[int], None] | None = (
-            None  # given the log's old length
-        )
+        # It is given the log's length before the commit.
+        self.on_commit: Callable[[int], None] | None = None
         self.before_waiting: Callable[[], None] = lambda: None
         self._committed = context.state.to_json()
         self._turn = asyncio.Lock()  # a transaction may suspend, for a query
@@ -81,16 +76,13 @@ class ActivityLoop(Loop):
         self._checkpoint: Checkpoint | None = None
         self._has_acted = self._began_forked = False
 
-    async def meet_host(self, among_activities: bool = False) -> None:
-        """A local activity's result has no fixed place among those of other activities."""
+    async def load_host(self, among_activities: bool = False) -> None:
+        """Ask a worker for its settings. A local activity's result has no fixed order among other activities."""
         timeout = timedelta(seconds=30)
-        self.host = await (
-            workflow.execute_activity("statemark.host", start_to_close_timeout=timeout)
-            if among_activities
-            else workflow.execute_local_activity(
-                "statemark.host", start_to_close_timeout=timeout
-            )
-        )
+        execute: Callable[..., Any] = workflow.execute_local_activity
+        if among_activities:
+            execute = workflow.execute_activity
+        self.host = await execute("statemark.host", start_to_close_timeout=timeout)
         self.context.options = Options(self.context.options.run, *self.host["options"])
 
     def committed(self) -> Context:
@@ -104,7 +96,7 @@ class ActivityLoop(Loop):
         methods = handlers.get(place.workflow.name, handlers.get("", ()))
         return handler_names(place.workflow)[place.cursor.step] in methods
 
-    def result_kept_for(self, path: str) -> Result:
+    def kept_result(self, path: str) -> Result:
         return self.results.get(path, Result(None))
 
     def abort(self) -> None:
@@ -113,6 +105,7 @@ class ActivityLoop(Loop):
             activity.cancel()
 
     def is_long(self) -> bool:
+        """Whether the history is long enough to continue as new."""
         info = workflow.info()
         is_long = (
             info.is_continue_as_new_suggested()
@@ -121,12 +114,12 @@ class ActivityLoop(Loop):
         return is_long and self.context.cursor.stop is None
 
     def end_if_cancelled(self) -> None:
-        """The SDK drops a cancellation that meets an activity which ends all the same."""
+        """Raise a pending cancellation, which the SDK drops if it meets an activity that ends all the same."""
         is_cancelled = workflow.cancellation_reason() is not None
         if is_cancelled and self.context.patched("cancel-ends-the-run"):
             raise asyncio.CancelledError
 
-    # What the loop asks for
+    # What a back end supplies
 
     async def transact(self, command: Command) -> tuple[Any, Execute | None]:
         async with self._turn:
@@ -184,7 +177,11 @@ class ActivityLoop(Loop):
         if self._began_forked:  # it has joined, and the main loop takes over
             return None
         # A long run breaks off only here: a step that was handed out can't be taken up again.
-        return _JOB if await self._may_act(due.delay) and not self.is_long() else None
+        return (
+            _JOB
+            if await self._commit_and_pause(due.delay) and not self.is_long()
+            else None
+        )
 
     async def result_of(self, job: str, due: Execute, place: Context) -> Result | None:
         self.results.pop(place.path, None)
@@ -196,13 +193,17 @@ class ActivityLoop(Loop):
             await self.stop(place, refusal)
         return self.results.get(place.path)
 
-    async def put(
+    async def call_handler(
         self, ask: HandlerCall, place: Context | None = None
     ) -> HandlerResult | None:
-        may_act = self.pause if place else self._may_act
+        may_act = self.pause if place else self._commit_and_pause
         place = place or self.context
         try:
-            return await self._ask(ask, place) if await may_act(ask.delay) else None
+            return (
+                await self._ask_handler(ask, place)
+                if await may_act(ask.delay)
+                else None
+            )
         except _Aborted:
             return None
         except Refused as refusal:
@@ -210,26 +211,29 @@ class ActivityLoop(Loop):
             return None
 
     async def change(self, place: Context, change: Callable[[Context], None]) -> None:
-        """Record what has befallen an activity."""
-
-        def operation(branch: Context) -> Work[None]:
-            change(branch)
-            yield from ()
-
+        """Record what has happened to an activity. In a branch that takes a transaction."""
         if place.path:
-            await self.execute(Edit(operation, place.path))
+            await self._edit(change, place.path)
         else:
             change(place)
 
     async def log_refusal(self, refusal: Refused, path: str) -> None:
-        def operation(root: Context) -> Work[None]:
+        def log(root: Context) -> None:
             place = branch_at(root, path) if path and path in leaves(root) else root
             place.log("refused", code=refusal.code, message=refusal.message[:500])
+
+        await self._edit(log)
+
+    async def _edit(self, change: Callable[[Context], None], path: str = "") -> None:
+        def work(place: Context) -> Work[None]:
+            change(place)
             yield from ()
 
-        await self.execute(Edit(operation))
+        await self.execute(Edit(work, path))
 
     async def stop(self, place: Context, refusal: Refused) -> None:
+        """Stop the cursor for a person, as its activity was refused."""
+
         def stop(place: Context) -> None:
             place.cursor.job = None
             if refusal.code == "no-handler":  # it was never called
@@ -242,24 +246,24 @@ class ActivityLoop(Loop):
         await self.change(place, stop)
         self.own_ticket = self.context.cursor.ticket
 
-    async def _may_act(self, delay: float) -> bool:
-        """The order stands from here on."""
+    async def _commit_and_pause(self, delay: float) -> bool:
+        """Commit the order under way and reply to it, and then wait. False if the run is aborting."""
         self.inbox.reply()
         self.commit()
         self.before_waiting()
         may_act = await self.pause(delay)
-        self.inbox.turn_away()
+        self.inbox.refuse_waiting()
         return may_act
 
     async def pause(self, seconds: float) -> bool:
-        """Says whether to go on."""
+        """Wait that long. False if the run is aborting."""
         if seconds:
             with suppress(TimeoutError):
                 await workflow.wait_condition(lambda: self.is_aborting, timeout=seconds)
         return not self.is_aborting
 
     async def notify(self, shown: dict[str, Any]) -> None:
-        """If it fails, the server goes on trying, and the run does not wait for that."""
+        """Call `notify`. If it fails, the server goes on trying, and the run does not wait for that."""
         try:
             await self.repeatable("statemark.notify", shown)
         except Refused:
@@ -272,7 +276,7 @@ class ActivityLoop(Loop):
 
     def is_task_full(self) -> bool:
         """Whether the next activity must wait for a new workflow task."""
-        sent = self._sent.get(present_task(), 0)
+        sent = self._sent.get(current_task(), 0)
         return recorded(f"full-{self.context.moves}", sent > _BYTES_IN_A_TASK)
 
     async def _wait_for_room(self) -> None:
@@ -292,7 +296,7 @@ class ActivityLoop(Loop):
         if size >= payloads.MAX_PAYLOAD:
             raise payloads.too_large(f"What step `{place.cursor.step}` works with")
         self.end_if_cancelled()
-        self._sent = {present_task(): self._sent.get(present_task(), 0) + size}
+        self._sent = {current_task(): self._sent.get(current_task(), 0) + size}
         self.context.moves += 1
         return workflow.start_activity(
             name,
@@ -316,7 +320,7 @@ class ActivityLoop(Loop):
     async def _attempt(
         self, name: str, argument: Any, place: Context, seconds: float
     ) -> Any:
-        """One try, as only the engine may decide on another. None if the worker was lost."""
+        """Run an activity once, as only the engine may decide on another try. None if the worker was lost."""
         await self._wait_for_room()
         if self.is_aborting:
             raise _Aborted
@@ -355,7 +359,7 @@ class ActivityLoop(Loop):
             return Result(None)
         return Result(*unwrapped(outcome)) if outcome else Result(None)
 
-    async def _ask(self, effect: HandlerCall, place: Context) -> HandlerResult:
+    async def _ask_handler(self, effect: HandlerCall, place: Context) -> HandlerResult:
         seconds: float = _HANDLER_SECONDS
         if place.wake_at is not None:  # a handler that hangs holds up no deadline
             seconds = min(seconds, timers.seconds_until(place.wake_at))

@@ -1,6 +1,6 @@
 """What a run repeats of itself in its workflow's memo, so that a listing needs no worker.
 
-Each write is a command, so as in `effects`, histories are replayed against this code.
+Each write is recorded in the history, so this code is replayed: see `patches`.
 """
 
 import json
@@ -20,7 +20,7 @@ _INPUT_BYTES = 20_000  # Temporal Cloud allows a whole memo 40 KB
 
 
 def first_memo(name: str) -> dict[str, Any]:
-    """Until a worker has taken the run. Only a run that began with a memo keeps one."""
+    """The memo until a worker has taken the run. Only a run that began with a memo keeps one."""
     return {"workflow": name, "standing": {"status": "running", "steps": [""]}}
 
 
@@ -42,7 +42,7 @@ def inputs_of(root: Context) -> dict[str, Key]:
 
 
 def listed_inputs(root: Context) -> dict[str, Any]:
-    """The shortest are listed whole, as far as there is room, and the others are cut."""
+    """The inputs for a listing: the shortest whole, as far as there is room, and the others cut."""
     heap, keys, room = root.heap, inputs_of(root), _INPUT_BYTES
     listed = {name: cut(heap.text(key), key) for name, key in keys.items()}
     for name, key in sorted(keys.items(), key=lambda each: length(each[1])):
@@ -54,7 +54,7 @@ def listed_inputs(root: Context) -> dict[str, Any]:
 
 
 class Memo:
-    """`look` gives the run as it was last committed, and its status."""
+    """Writes one run's memo. `look` gives the run as it was last committed, and its status."""
 
     def __init__(
         self, log: list[Event], look: Callable[[], tuple[Context, str]]
@@ -64,7 +64,7 @@ class Memo:
         self._written: object = None
 
     def write(self, moves: int) -> None:
-        """Before the run waits for anything. What it logs must not decide whether to write."""
+        """Update the memo before the run waits. What the run logs must not decide whether to write."""
         if not self.is_kept:
             return
         root, status = self.look()
@@ -83,6 +83,6 @@ class Memo:
             workflow.upsert_memo({"refused": True})
 
     def carried(self) -> dict[str, Any] | None:
-        """For continuing as new, after which Temporal's own time of starting is a later one."""
+        """The memo for continuing as new, with the time at which the run first started."""
         started = workflow.info().workflow_start_time.timestamp()
         return {"started": started, **workflow.memo()} if self.is_kept else None

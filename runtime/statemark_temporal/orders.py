@@ -1,4 +1,4 @@
-"""The engine's commands as JSON, from a client to a run. Histories hold this form."""
+"""Orders: the engine's commands as JSON, from a client to a run. Histories hold this form."""
 
 import asyncio
 import json
@@ -23,7 +23,6 @@ from statemark.model.values import Typed, conform, plain
 
 Order = dict[str, Any]
 
-
 OPERATIONS: dict[str, type[Command]] = {
     "start": Start,
     "start-under": StartUnder,
@@ -34,6 +33,8 @@ OPERATIONS: dict[str, type[Command]] = {
     "pose": BuildRequest,
     "take": ApplyAnswer,
 }
+Refusal = list[Any] | None
+_REPLIES_KEPT = 500
 
 
 def busy() -> Refused:
@@ -113,11 +114,9 @@ def unwrapped(outcome: dict[str, Any]) -> Any:
     return outcome["result"]
 
 
-Refusal = list[Any] | None
-_REPLIES_KEPT = 500
-
-
 class Inbox:
+    """The orders that wait for a run, and its replies to them."""
+
     def __init__(self, replies: dict[str, Any]) -> None:
         self.orders: list[tuple[Order, Callable[[Refusal], None]]] = []
         self.aborts: list[Order] = []  # these wait for the activities to end
@@ -134,7 +133,7 @@ class Inbox:
         self.orders.append((order, lambda refusal: self.keep(order, refusal)))
 
     def keep(self, order: Order, refusal: Refusal) -> None:
-        """The reply to a signal, for its sender to ask for."""
+        """Keep the reply to a signal, for its sender to ask for."""
         problem = self.value if isinstance(self.value, str) else None
         self.replies[order["id"]] = {"refusal": refusal, "problem": problem}
         if len(self.replies) > _REPLIES_KEPT:
@@ -146,12 +145,12 @@ class Inbox:
         return order
 
     def reply(self, refusal: Refusal = None) -> None:
-        """To the order under way, unless it has had its reply."""
+        """Reply to the order under way, unless it has had its reply."""
         if self._reply is not None:
             self._reply(refusal)
         self._reply = None
 
-    def turn_away(self) -> None:
+    def refuse_waiting(self) -> None:
         while self.orders:
             order, reply = self.orders.pop(0)
             reply(when_busy(order))

@@ -23,7 +23,7 @@ ADVICE = "Set `shared_dir` under [temporal] to a folder that all workers and cli
 
 
 def size_of(data: object, has_shared_dir: bool = False) -> int:
-    """At most how many bytes of a message it takes."""
+    """The most bytes that the data takes in a message."""
     text = json.dumps(data).encode()
     if has_shared_dir or len(text) < _WORTH_SHARING:
         return min(len(text), _WORTH_SHARING)

@@ -1,10 +1,9 @@
-"""A client's hold on one run: orders go to the workers, and a copy of the state comes back."""
+"""A client's runner for one run: orders go to the workers, and a copy of the state comes back."""
 
 import secrets
 import time
-from collections.abc import Callable, Coroutine, Iterator, Sequence
-from datetime import timedelta
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Coroutine, Iterator
+from typing import TYPE_CHECKING, Any
 
 from statemark import Refused
 from statemark.engine.commands import (
@@ -24,44 +23,28 @@ from statemark.engine.heap import Heap, Key, LongText, ends, length
 from statemark.engine.scheduler import Task, is_callers_turn, next_wake, path_of
 from statemark.engine.state import Event, State, UnknownFields
 from statemark.runner.dispatch import Dispatcher, Handlers
-from statemark.runner.host import Host
 from statemark.runner.local import Runner
 from temporalio.client import (
-    Client,
     WorkflowExecutionStatus,
     WorkflowQueryRejectedError,
 )
 from temporalio.common import QueryRejectCondition
 
-from .connection import Address
+from .connection import RPC_TIMEOUT
 from .forks import jobs_of
 from .orders import Order, busy, not_on_temporal, to_order
 from .workflow import PAGE
 
-_Result = TypeVar("_Result")
+if TYPE_CHECKING:
+    from .client import Cluster
+
 _FRESH_SECONDS = 0.5
-PATIENCE = timedelta(seconds=30)
 _CUT_SHORT = {
     WorkflowExecutionStatus.TERMINATED: "was terminated",
     WorkflowExecutionStatus.CANCELED: "was cancelled",
     WorkflowExecutionStatus.FAILED: "failed",
     WorkflowExecutionStatus.TIMED_OUT: "timed out",
 }
-
-
-class Connected(Protocol):
-    """What a run needs of its `Cluster`."""
-
-    address: Address
-    client: Client
-    host: Host
-    program: Sequence[str]
-
-    def wait(self, call: Coroutine[Any, Any, _Result], run: str = "") -> _Result: ...
-
-    def sendable(self, order: Order) -> Order: ...
-
-    def query_of(self, run: str) -> Callable[..., Any]: ...
 
 
 def read_log(query: Callable[..., Any]) -> list[Event]:
@@ -72,13 +55,11 @@ def read_log(query: Callable[..., Any]) -> list[Event]:
 
 
 class RemoteRunner(Runner):
-    """Sends operations to the run as orders, and shows it from a copy of its state."""
+    """Sends commands to the run as orders, and shows it from a copy of its state."""
 
-    def __init__(self, cluster: Connected, run: str) -> None:
+    def __init__(self, cluster: "Cluster", run: str) -> None:
         self.cluster, self.run = cluster, run
-        self.handle = cluster.client.get_workflow_handle(
-            cluster.address.workflow_id(run)
-        )
+        self.handle = cluster.handle_of(run)
         self.query = cluster.query_of(run)
         self._standing: dict[str, Any] = {}
         super().__init__(cluster.host, State(), Heap(self), run)
@@ -87,7 +68,7 @@ class RemoteRunner(Runner):
     def blob(self, key: Key) -> str | LongText:
         if key[0] == "j":
             self.heap.entries.update(self.query("entries", key))
-        return self.heap.entries.get(key) or _Value(self.query, key)
+        return self.heap.entries.get(key) or _RemoteText(self.query, key)
 
     def refresh(self) -> None:
         standing, ending = self._read_standing()
@@ -110,11 +91,11 @@ class RemoteRunner(Runner):
             self._show_as_ended(ending)
 
     def _read_standing(self) -> tuple[dict[str, Any], str | None]:
-        """Also how Temporal ended the workflow, if it did: the run itself is never told."""
+        """Query the run. Also gives how Temporal ended the workflow, if it did: the run is never told."""
         query = self.handle.query(
             "standing",
             reject_condition=QueryRejectCondition.NOT_COMPLETED_CLEANLY,
-            rpc_timeout=PATIENCE,
+            rpc_timeout=RPC_TIMEOUT,
         )
         try:
             return self.cluster.wait(query, self.run), None
@@ -174,10 +155,11 @@ class RemoteRunner(Runner):
         return job in jobs_of(self.context, self.with_workers)
 
     def submit(self, command: Command) -> None:
-        """An update goes only to a run that is at rest, not forked, and has no timer.
+        """Send the command, and wait for the workers.
 
-        If one meets an activity's result on a worker that has just taken the run over,
-        Temporal's SDK can record the two in an order that it can't replay.
+        An update goes only to a run that is at rest, not forked, and has no timer. If one meets
+        an activity's result on a worker that has just taken the run over, Temporal's SDK can
+        record the two in an order that it can't replay. So any other run gets a signal.
         """
         order = self.cluster.sendable(to_order(command))
         if time.monotonic() - self._read_at > _FRESH_SECONDS:
@@ -201,18 +183,18 @@ class RemoteRunner(Runner):
         self.own_ticket = self.own_ticket if self.own_ticket != ticket else -1
 
     def _send(self, order: Order) -> bool:
-        """To a run at rest. False if it has ended meanwhile."""
+        """Send an order to a run at rest. False if it has ended meanwhile."""
         if next_wake(self.context) is not None:  # it may be at work at any moment
             return self._post(order) is not None
         return self._deliver(
-            self.handle.execute_update("order", order, rpc_timeout=2 * PATIENCE)
+            self.handle.execute_update("order", order, rpc_timeout=2 * RPC_TIMEOUT)
         )
 
     def _post(self, order: Order, name: str = "post") -> dict[str, Any] | None:
         """Send the order as a signal, and give its reply. None if the run has ended first."""
         order_id = secrets.token_hex(8)
         signal = self.handle.signal(
-            name, order | {"id": order_id}, rpc_timeout=PATIENCE
+            name, order | {"id": order_id}, rpc_timeout=RPC_TIMEOUT
         )
         if not self._deliver(signal):
             return None
@@ -238,7 +220,7 @@ class RemoteRunner(Runner):
         return reply
 
     async def execute(self, command: Command) -> Any:
-        """While the run is open, only a client's handlers come here."""
+        """Send the commands of a client's handlers. Others come here only once the run has ended."""
         if not (self.context.is_open and isinstance(command, ByTicket)):
             return await super().execute(command)
         was_forked, issued = self.context.is_forked, self.context.state.tickets
@@ -269,7 +251,7 @@ class RemoteRunner(Runner):
         return 0.0 if isinstance(query, Now) else await super().answer(query)
 
     def _deliver(self, call: Coroutine[Any, Any, Any]) -> bool:
-        """False if the run has ended meanwhile."""
+        """Wait for an update or a signal, and raise its refusal. False if the run has ended meanwhile."""
         try:
             refusal = self.cluster.wait(call, self.run)
         except Refused as error:
@@ -315,7 +297,9 @@ def _state_of(standing: dict[str, Any]) -> State:
         raise Refused("store-too-new", message) from None
 
 
-class _Value:
+class _RemoteText:
+    """A long value that is queried from the run, a page at a time."""
+
     def __init__(self, query: Callable[..., Any], key: Key) -> None:
         self.query, self.key = query, key
 

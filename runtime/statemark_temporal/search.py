@@ -1,26 +1,26 @@
 """Listing runs from Temporal's own listing, which needs no custom search attribute."""
 
 from bisect import insort
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from statemark import Refused, Run
-from statemark.store.search import Found, moment, require_status
+from statemark.store.search import Found, require_filters, timestamp_of
 from temporalio.client import WorkflowExecution, WorkflowExecutionStatus
 
 from . import keys, memos
-from .connection import Address
-from .remote import PATIENCE, Connected, RemoteRunner
+from .connection import RPC_TIMEOUT, Address, unknown_run
+from .remote import RemoteRunner
 from .workflow import NAME
+
+if TYPE_CHECKING:
+    from .client import Cluster
 
 _ENDED = ("finished", "failed", "aborted")
 _PAGE = 200
+Execution = tuple[WorkflowExecution, Mapping[str, Any]]  # with its memo
 Row = tuple[Found, list[str]]  # with all the steps that it stands at
-
-
-class Searched(Connected, Protocol):
-    def require_worker(self) -> None: ...
 
 
 def of_task_queue(address: Address) -> str:
@@ -29,7 +29,7 @@ def of_task_queue(address: Address) -> str:
 
 
 def find(
-    cluster: Searched,
+    cluster: "Cluster",
     status: str | None,
     workflow: str | None,
     step: str | None,
@@ -37,12 +37,10 @@ def find(
     since: timedelta | datetime | None,
     limit: int | None,
 ) -> list[Found]:
-    require_status(status)
-    if limit is not None and limit < 0:
-        raise Refused("usage", f"A limit can't be negative, and this is {limit}.")
+    require_filters(status, limit)
     if limit == 0:
         return []
-    earliest = 0.0 if since is None else moment(since)
+    earliest = 0.0 if since is None else timestamp_of(since)
     executions = (
         _described(cluster, keys.run_for(workflow, key))
         if workflow is not None and key is not None
@@ -74,32 +72,24 @@ def find(
     return best
 
 
-def find_one(cluster: Searched, run: str) -> Found:
-    for execution, memo in _described(cluster, run):
-        if row := _row(cluster, execution, memo):
-            return row[0]
-    queue = cluster.address.task_queue
-    message = f"There is no run `{run}` on the task queue `{queue}`."
-    raise Refused("unknown-run", message)
+def find_one(cluster: "Cluster", run: str) -> Found:
+    if row := _row(cluster, *cluster.describe(run)):
+        return row[0]
+    raise unknown_run(cluster.address, run)
 
 
-def _described(
-    cluster: Searched, run: str
-) -> Iterator[tuple[WorkflowExecution, dict[str, Any]]]:
-    """That run, if there is one. Unlike the listing, this never lags."""
-    handle = cluster.client.get_workflow_handle(cluster.address.workflow_id(run))
+def _described(cluster: "Cluster", run: str) -> Iterator[Execution]:
+    """That run, if there is one."""
     try:
-        execution = cluster.wait(handle.describe(rpc_timeout=PATIENCE), run)
+        yield cluster.describe(run)
     except Refused as refusal:
         if refusal.code != "unknown-run":
             raise
-    else:
-        yield execution, dict(cluster.wait(execution.memo()))
 
 
 def _listed(
-    cluster: Searched, only_open: bool, earliest: float
-) -> Iterator[tuple[WorkflowExecution, dict[str, Any]]]:
+    cluster: "Cluster", only_open: bool, earliest: float
+) -> Iterator[Execution]:
     """The latest execution of each run, with its memo. A page is fetched when it is needed."""
     which = "ExecutionStatus " + ("= 'Running'" if only_open else "!= 'ContinuedAsNew'")
     if earliest > 0 and not only_open:
@@ -108,12 +98,12 @@ def _listed(
     pages = cluster.client.list_workflows(
         f"{of_task_queue(cluster.address)} AND {which}",
         page_size=_PAGE,
-        rpc_timeout=PATIENCE,
+        rpc_timeout=RPC_TIMEOUT,
     )
 
-    async def next_page() -> list[tuple[WorkflowExecution, dict[str, Any]]]:
+    async def next_page() -> list[Execution]:
         await pages.fetch_next_page()
-        return [(each, dict(await each.memo())) for each in pages.current_page or ()]
+        return [(each, await each.memo()) for each in pages.current_page or ()]
 
     seen = set()  # a reset leaves a terminated execution with the same id
     while True:
@@ -126,9 +116,9 @@ def _listed(
 
 
 def _row(
-    cluster: Searched, execution: WorkflowExecution, memo: dict[str, Any]
+    cluster: "Cluster", execution: WorkflowExecution, memo: Mapping[str, Any]
 ) -> Row | None:
-    """None for a workflow that ended before it became a run."""
+    """The run as it is listed. None for a workflow that ended before it became a run."""
     run = execution.id.rpartition("-")[2]
     if "standing" not in memo:
         row = _row_with_no_memo(cluster, run, execution)
@@ -163,12 +153,11 @@ def _is_cut_short(execution: WorkflowExecution) -> bool:
 
 
 def _row_with_no_memo(
-    cluster: Searched, run: str, execution: WorkflowExecution
+    cluster: "Cluster", run: str, execution: WorkflowExecution
 ) -> Row | None:
-    """A client of the first release gave none, so the run's result or a worker must tell."""
+    """The row of a run that the first release started with no memo, from its result or from a worker."""
     if execution.status == WorkflowExecutionStatus.COMPLETED:
-        handle = cluster.client.get_workflow_handle(execution.id)
-        log = cluster.wait(handle.result(), run)["log"]
+        log = cluster.wait(cluster.handle_of(run).result(), run)["log"]
         if not log:
             return None
         last = next(each for each in reversed(log) if each["event"] in _ENDED)

@@ -1,4 +1,4 @@
-"""A workflow's own time. As in `effects`, histories are replayed against this code."""
+"""A workflow's own time, and its workflow tasks. This code is replayed: see `patches`."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,7 +11,7 @@ _SHORTEST, _LONGEST = 0.001, 365 * 24 * 3600
 
 
 def now() -> float:
-    """In seconds since 1970. A replay gives the same."""
+    """The workflow's time in seconds since 1970. A replay gives the same."""
     return workflow.now().timestamp()
 
 
@@ -38,12 +38,12 @@ class EndTask(NamedTuple):
     """A query that is answered in the next workflow task."""
 
 
-def present_task() -> int:
+def current_task() -> int:
     """A number for the workflow task, which a replay gives too."""
     return workflow.info().get_current_history_length()
 
 
 def recorded(question: str, answer: bool) -> bool:
-    """An answer that may differ between workers or releases. A replay takes it from the history."""
+    """Record an answer that may differ between workers or releases. A replay takes it from the history."""
     may_be_yes = answer or workflow.unsafe.is_replaying()
-    return may_be_yes and workflow.patched(f"{question}-{present_task()}")
+    return may_be_yes and workflow.patched(f"{question}-{current_task()}")

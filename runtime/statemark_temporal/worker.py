@@ -34,7 +34,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from . import keys, payloads
 from .connection import Address, connect
-from .listeners import Teller
+from .listeners import ListenerInterceptor
 from .orders import Order, refusal_json
 from .workflow import RunWorkflow
 
@@ -108,7 +108,7 @@ class Activities:
             "",
             lambda: bool(
                 commands.call(
-                    project.notify, project.root, notifications.SECONDS, json.dumps(run)
+                    project.notify, project.root, notifications.TIMEOUT, json.dumps(run)
                 )
             ),
         )
@@ -209,7 +209,7 @@ class Activities:
 
 
 def _require_fit(methods: object, effect: HandlerCall) -> None:
-    """Found out by calling, this would leave an irreversible step's outcome unknown."""
+    """Refuse a handler with the wrong parameters. Calling it would leave an irreversible outcome unknown."""
     function = getattr(methods, effect.method, None)
     if function and effect.keywords is not None:
         keywords = [effect.keywords[name] for name in effect.request.values]
@@ -244,12 +244,12 @@ async def serve(
         host, address, answering or {}, heartbeat_seconds, most_history
     )
     client = await connect(address)
-    teller = Teller(host, client)
+    listener = ListenerInterceptor(host, client)
     worker = Worker(
         client,
         task_queue=address.task_queue,
         workflows=[RunWorkflow, keys.PrepareWorkflow],
-        interceptors=[teller],
+        interceptors=[listener],
         activities=[
             activities.describe,
             activities.query,
@@ -270,4 +270,4 @@ async def serve(
             on_ready()
         with suppress(asyncio.CancelledError):
             await (stop or asyncio.Event()).wait()
-    await teller.drain()
+    await listener.drain()

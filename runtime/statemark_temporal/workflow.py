@@ -50,7 +50,7 @@ class RunWorkflow:
                 "This run was made by a newer statemark. Upgrade this worker."
             )
         self.run: str = given["run"]
-        self.heap = Heap(carry_over.Forgotten())
+        self.heap = Heap(carry_over.DroppedEntries())
         self.heap.entries.update(given.get("heap", {}))
         self.context = ReplayedContext(
             State.from_json(given.get("state", {})),
@@ -68,17 +68,17 @@ class RunWorkflow:
         self.branches = Branches(self.loop, self.inbox)
         self.is_working = True
         self.refusal: list[Any] | None = None
-        self.memo = Memo(self.log, self._look)
+        self.memo = Memo(self.log, self._committed_status)
         self.loop.before_waiting = self._write_memo
 
     def _load(self, key: Key) -> Workflow:
-        return modules.load(key, lambda key: modules.to_code(self.heap.text(key)))
+        return modules.load_from(self.heap, key)
 
     @workflow.run
     async def main(self, given: dict[str, Any]) -> dict[str, Any]:
-        await self.loop.meet_host()
+        await self.loop.load_host()
         if "start" in given:
-            self.refusal = await self._obey(given["start"])
+            self.refusal = await self._apply_order(given["start"])
         elif "events" in given:  # it has a key, and was begun elsewhere
             self.context.events += given["events"]
             self.loop.commit()
@@ -87,22 +87,22 @@ class RunWorkflow:
             if self.loop.is_aborting and self.context.is_open:
                 await self._abort()
             elif self.context.is_forked:
-                await self._drive(self.branches.play())
+                await self._perform(self.branches.run())
                 if self.context.is_forked:
                     await self._continue_as_new()
             elif self.inbox.orders:
-                self.inbox.reply(await self._obey(self.inbox.take()))
+                self.inbox.reply(await self._apply_order(self.inbox.take()))
             elif self.loop.is_long():
                 await self._continue_as_new()
             elif timers.has_come(self._alarm()):
                 self.loop.is_idle = False
-                await self._drive(self.loop.execute(Wake()))
+                await self._perform(self.loop.execute(Wake()))
             elif (work := self._own_work()) is not None:
-                await self._drive(work)
+                await self._perform(work)
             else:
                 self.is_working = False
                 self._write_memo()
-                await timers.wait_for(self._is_called_on, self._alarm())
+                await timers.wait_for(self._has_orders, self._alarm())
                 self.is_working = True
         self.is_working = False
         if self.refusal:
@@ -116,20 +116,20 @@ class RunWorkflow:
 
     @workflow.update
     async def order(self, order: Order) -> list[Any] | None:
-        """Gives the refusal, if there is one. It returns as soon as the order is taken."""
+        """Take an order for a run at rest. Gives the refusal, if any, as soon as the order is taken."""
         if order.get("operation") not in OPERATIONS:
             raise ApplicationError(
                 "This worker does not know the operation.", non_retryable=True
             )
         if self.context.cursor.call and not self.context.is_open:
-            return await self._obey(order)  # the main loop may be over
+            return await self._apply_order(order)  # the main loop may be over
         if self._is_busy():
             return when_busy(order)
         return await self.inbox.add_update(order)
 
     @workflow.signal
     def post(self, order: Order) -> None:
-        """An order for a run that may be at work. It has an `id`, to ask for its `reply` by."""
+        """Take an order for a run that may be at work. It has an `id`, to ask for its `reply` by."""
         if order.get("operation") not in OPERATIONS:
             unknown = Refused(
                 "store-failed", "This worker does not know the operation."
@@ -146,12 +146,9 @@ class RunWorkflow:
 
     @workflow.signal
     def abort(self, order: Order | None = None) -> None:
-        """A signal, because it must reach a run that is at work. See `RemoteRunner.act`.
-
-        The order may have `by`, `undo` and, as for `post`, an `id`.
-        """
+        """Cancel the activities and abort. The order may have `by`, `undo` and, as for `post`, an `id`."""
         order = {"id": ""} | (order or {})
-        if refusal := refusal_of(order, self.loop):
+        if refusal := _refusal_of_abort(order, self.loop):
             self.inbox.keep(order, refusal_json(refusal))
         else:
             self.inbox.aborts.append(order)
@@ -175,7 +172,7 @@ class RunWorkflow:
     @workflow.query
     def status(self) -> dict[str, Any]:
         """What `statemark status RUN --json` prints, for Temporal's own tools."""
-        shown, status = self._look()
+        shown, status = self._committed_status()
         if not shown.is_forked:
             return view(shown, status, first_showing=False)
         return fork_view(shown, self._is_active_in(shown), None, ())
@@ -199,7 +196,7 @@ class RunWorkflow:
     def _write_memo(self) -> None:
         self.memo.write(self.context.moves)
 
-    def _look(self) -> tuple[Context, str]:
+    def _committed_status(self) -> tuple[Context, str]:
         shown = self.loop.committed()
         return shown, scheduler.status(shown, self._is_active_in(shown))
 
@@ -207,16 +204,16 @@ class RunWorkflow:
         at_work = self.branches.at_work(shown) or [""] * self.is_working
         return jobs_of(shown, at_work).__contains__
 
-    # Driving the engine
+    # Running the engine
 
-    def _is_called_on(self) -> bool:
+    def _has_orders(self) -> bool:
         return bool(self.inbox.orders) or self.loop.is_aborting
 
     def _is_at_work(self) -> bool:
         return self.is_working and not self.branches.is_resting
 
     def _is_busy(self) -> bool:
-        """A branch's activity keeps no order from the others."""
+        """Whether an activity keeps orders out. That of a branch does not."""
         return bool(self.loop.activities) and not self.branches.tasks
 
     def _alarm(self) -> float | None:
@@ -224,12 +221,12 @@ class RunWorkflow:
         return scheduler.alarms(self.context).get("")
 
     async def _abort(self) -> None:
-        """No activity is left. If there is something to undo, that is the run's next work."""
+        """Apply the waiting aborts, now that no activity is left. Any undos are the run's next work."""
         loop, inbox = self.loop, self.inbox
         while inbox.aborts:
             order, was_idle = inbox.aborts.pop(0), loop.is_idle
-            work = loop.execute(abort_as_ordered(self.context, order, loop.results))
-            refusal = await self._drive(work)
+            work = loop.execute(_abort_command(self.context, order, loop.results))
+            refusal = await self._perform(work)
             loop.is_idle = was_idle and refusal is not None
             inbox.keep(order, refusal)
         loop.is_aborting = False
@@ -239,32 +236,32 @@ class RunWorkflow:
         loop, context = self.loop, self.context
         for task in () if loop.is_idle else scheduler.tasks(context):
             if job := task.entry.job:  # a refusal has undone the fork after its script
-                return loop.execute(Complete("", job, loop.result_kept_for("")))
+                return loop.execute(Complete("", job, loop.kept_result("")))
             if task.kind == "advance":
                 return loop.execute(Advance())
             if loop.has_handler(context):
-                return loop.serve_step(context, loop.put, RetryPolicy())
+                return loop.serve_step(context, loop.call_handler, RetryPolicy())
         return None
 
-    async def _obey(self, order: Order) -> list[Any] | None:
+    async def _apply_order(self, order: Order) -> list[Any] | None:
         command = from_order(order)
         self.context.moves += 1
         if isinstance(command, Resume) and self.context.is_open:
-            await self.loop.meet_host()
+            await self.loop.load_host()
         was_idle, self.loop.is_idle = self.loop.is_idle, is_record_only(command)
 
-        async def obey() -> None:
+        async def work() -> None:
             # As an `Edit`, since even an order that reports an answer is refused whole.
             edit = Edit(lambda root: apply(root, command))
             self.inbox.value = await self.loop.execute(edit)
 
-        refusal = await self._drive(obey())
+        refusal = await self._perform(work())
         if refusal and self.loop.is_idle:
             self.loop.is_idle = was_idle
         return refusal
 
-    async def _drive(self, work: Awaitable[Any]) -> list[Any] | None:
-        """Gives the refusal, if there is one."""
+    async def _perform(self, work: Awaitable[Any]) -> list[Any] | None:
+        """Await the work, commit it and notify a new stop. Gives the refusal, if there is one."""
         context, loop, refused = self.context, self.loop, None
         ticket, awaited = context.cursor.ticket, context.ticket
         try:
@@ -287,17 +284,14 @@ class RunWorkflow:
 
     async def _continue_as_new(self) -> None:
         await workflow.wait_condition(
-            lambda: workflow.all_handlers_finished() or self._is_called_on()
+            lambda: workflow.all_handlers_finished() or self._has_orders()
         )
-        if self._is_called_on():
+        if self._has_orders():
             return
-        carried = carry_over.carried(
-            self.run, self.context.state, self.heap, self.log, self.loop.is_idle
-        )
-        carried |= self._carried_for_forks()
+        carried = self._carry_over()
         if self.loop.host["has_shared_dir"] or payloads.fits(carried):
             workflow.continue_as_new(carried, memo=self.memo.carried())
-        await self.loop.meet_host()
+        await self.loop.load_host()
         if self.loop.host["has_shared_dir"]:
             return
         if self.context.is_forked:
@@ -306,16 +300,21 @@ class RunWorkflow:
             _stop_as_too_large(self.context)
             self.loop.commit()
 
-    def _carried_for_forks(self) -> dict[str, Any]:
-        loop, has_job = self.loop, self.context.cursor.job
-        more = {
-            "replies": list(self.inbox.replies.items()),
+    def _carry_over(self) -> dict[str, Any]:
+        """The next execution's input, which `__init__` reads."""
+        loop, state = self.loop, self.context.state
+        results = loop.results.items()
+        return {
+            "format": carry_over.FORMAT,
+            "run": self.run,
+            "state": state.to_json(),
+            "heap": carry_over.live_entries(state, self.heap),
+            "log": carry_over.trimmed(self.log),
+            "is_idle": loop.is_idle,
             "idle": sorted(loop.idle),
-            "results": {
-                path: result for path, result in loop.results.items() if path or has_job
-            },
+            "replies": list(self.inbox.replies.items()),
+            "results": {path: r for path, r in results if path or state.cursor.job},
         }
-        return {key: value for key, value in more.items() if value}
 
 
 def _stop_as_too_large(place: Context) -> None:
@@ -323,8 +322,8 @@ def _stop_as_too_large(place: Context) -> None:
     place.halt(reason="limit", message=message)
 
 
-def abort_as_ordered(context: Context, order: Order, kept: dict[str, Result]) -> Abort:
-    """`kept` has results by path. A script that succeeded while the run was parked is undone too."""
+def _abort_command(context: Context, order: Order, kept: dict[str, Result]) -> Abort:
+    """The command for an order to abort. `kept` are results by path, so that what succeeded is undone too."""
     results = {
         each.cursor.job: kept[each.path]
         for each in cursors_of(context)
@@ -337,12 +336,12 @@ def abort_as_ordered(context: Context, order: Order, kept: dict[str, Result]) ->
     return Abort(order.get("by"), order.get("undo", True), results)
 
 
-def refusal_of(order: Order, loop: ActivityLoop) -> Refused | None:
-    """Found on a copy of the run, as an abort that is refused must cancel nothing."""
+def _refusal_of_abort(order: Order, loop: ActivityLoop) -> Refused | None:
+    """Try the abort on a copy of the run, as one that is refused must cancel nothing."""
     copy = loop.committed()
     if copy.state.undoable:
         try:
-            list(apply(copy, abort_as_ordered(copy, order, {})))
+            list(apply(copy, _abort_command(copy, order, {})))
         except Refused as refusal:
             return refusal
     return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from statemark.migration.risk import Feeding, Risk, risks_in, substance, unpassed
+from statemark.migration.risk import Dependencies, Risk, risks_in, substance, unpassed
 from statemark.migration.risk.edits import renamed_branch_risks
 from statemark.migration.risk.renames import find_renames, renamed
 from statemark.model.flow import Bits
@@ -22,7 +22,7 @@ def compare(
     """The workflows that differ. `files` are those of `before`, to hold against the disk."""
     comparisons = _pair(before, after)
     olds = {each.name: each.old for each in comparisons if each.old}
-    feeding = Feeding({**before, **olds}, after)
+    feeding = Dependencies({**before, **olds}, after)
     risks: dict[str, list[Risk]] = {}
     for name, risk in risks_in(feeding):
         risks.setdefault(name, []).append(risk)

@@ -27,6 +27,7 @@ def timeline(history: Sequence[Event]) -> Iterator[Event]:
 
 
 def require_no_fork(context: Context) -> None:
+    """Refuse a run that is forked, or is undoing its steps."""
     if context.cursor.undoing:
         raise Refused("busy", "This run is undoing its steps. See that through first.")
     if context.is_forked:

@@ -77,7 +77,7 @@ def migrate(context: Context, history: Sequence[Event], by: str | None) -> Work[
 
 
 def _keep_time(context: Context) -> Work[None]:
-    """The step's times count from its entry still. A deadline that is new counts from now."""
+    """Count the step's times from its entry still, and a deadline that is new from now."""
     step, cursor = context.step, context.cursor
     if not (step.deadline or cursor.status == "sleeping"):
         return
@@ -92,7 +92,7 @@ def _keep_time(context: Context) -> Work[None]:
 
 
 def _require_held_answer_fits(context: Context, new: Workflow) -> None:
-    """At a stop, a verified step holds an answer that a person may still let through."""
+    """Refuse if a verified step holds an answer, at a stop, that the new version would not verify."""
     step, answer = context.step, context.cursor.answer
     if answer is not None and not any(
         edge.target == answer
@@ -107,7 +107,7 @@ def _require_held_answer_fits(context: Context, new: Workflow) -> None:
 def _keep_ban_on_scripts(
     context: Context, call: Activation, program: Mapping[str, Workflow]
 ) -> None:
-    """A workflow that was accepted as `scripts = false` can't gain one by migrating."""
+    """Refuse to give a script to a workflow that was accepted as `scripts = false`."""
     if call["caller"] is None or call["under"]:
         return
     caller: Frame = context.heap.get(call["caller"])

@@ -89,12 +89,8 @@ def rewind(
         frames[index] = yield from with_new_inputs(context, frames[index], pin)
     context.log("back", to=visit["clock"], target=visit["step"], by=by, rewind=True)
     context.switch(restack(context, frames, pins))
-    cursor.messages, context.state.result, cursor.streak, context.state.parked = (
-        None,
-        None,
-        0,
-        False,
-    )
+    cursor.messages, cursor.streak = None, 0
+    context.state.result, context.state.parked = None, False
     if obstacles:
         cursor.barrier = cursor.clock
     # A person who goes back onto an irreversible step has given the word to repeat it.

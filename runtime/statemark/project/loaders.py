@@ -21,17 +21,12 @@ if TYPE_CHECKING:  # importing it would load tempfile, shutil and three compress
 
 
 def listed(workflow: Workflow, file: str) -> Listed:
-    tags = list(workflow.tags)
-    return {
-        "name": workflow.name,
-        "file": file,
-        "tags": tags,
-        "summary": workflow.summary,
-    }
+    name, tags = workflow.name, list(workflow.tags)
+    return {"name": name, "file": file, "tags": tags, "summary": workflow.summary}
 
 
 def _python_files(folder: "Traversable") -> Iterator["Traversable"]:
-    """Walked by hand, as the folder may be in a zip."""
+    """The Python files below the folder. It is walked by hand, as it may be in a zip."""
     entries = folder.iterdir() if folder.is_dir() else ()
     for entry in sorted(entries, key=lambda each: each.name):
         if entry.name.endswith(".py"):
@@ -94,7 +89,7 @@ class GeneratedLoader:
 
 
 class DefaultLoader(GeneratedLoader):
-    """Generated modules first; then the compiler, if it is installed, for other files."""
+    """Takes generated modules first, and asks the compiler, if it is installed, for other files."""
 
     def __init__(
         self,
@@ -107,7 +102,7 @@ class DefaultLoader(GeneratedLoader):
 
     @cached_property
     def _compiler(self) -> Loader | None:
-        from importlib.metadata import entry_points
+        from importlib.metadata import entry_points  # slow to load
 
         found = (
             each.load()(self.project)
@@ -116,7 +111,7 @@ class DefaultLoader(GeneratedLoader):
         return next(found, None)
 
     def listing(self) -> list[Listed]:
-        """With the workflows that are compiled only when a run asks for them."""
+        """Every workflow, with those that are compiled only when a run asks for them."""
         return super().listing() + getattr(self._compiler, "listing", list)()
 
     def tagged(self) -> list[Listed]:

@@ -7,7 +7,7 @@ from types import CodeType
 from typing import Any, Protocol
 
 from ..engine.effects import Linked, Listed
-from ..engine.heap import Key, text_key
+from ..engine.heap import Heap, Key, text_key
 from ..model.headers import header_of
 from ..model.workflow import Workflow
 
@@ -25,12 +25,13 @@ _loaded: dict[Key, Workflow] = {}
 
 
 def to_code(text: str) -> CodeType:
-    """The machine alone, for this copy of the runtime whether it was vendored or not."""
+    """Compile a module's machine, less its import of the runtime, which `load` supplies."""
     machine = _RUNTIME_IMPORT.sub("", text.partition(HANDLERS_MARK)[0], count=1)
     return compile(machine, "<workflow module>", "exec", dont_inherit=True)
 
 
 def load(key: Key, code_of: Callable[[Key], CodeType]) -> Workflow:
+    """The workflow of the module with this key. `code_of` is asked only if it is not cached."""
     workflow = _loaded.get(key)
     if workflow is None:
         namespace: dict[str, Any] = {
@@ -40,6 +41,10 @@ def load(key: Key, code_of: Callable[[Key], CodeType]) -> Workflow:
         exec(code_of(key), namespace)  # noqa: S102 - this is what importing it would do
         workflow = remember(key, namespace["MACHINE"].workflow)
     return workflow
+
+
+def load_from(heap: Heap, key: Key) -> Workflow:
+    return load(key, lambda key: to_code(heap.text(key)))
 
 
 def load_text(text: str) -> Workflow:
@@ -60,7 +65,7 @@ class Loader(Protocol):
 
 
 def link_with(text: str, find: Callable[[str], str]) -> Linked:
-    """`text` is a module, and `find` gives the module of a callee."""
+    """A module's text with those of all its callees, which `find` gives by name."""
     workflow = load_text(text)
     texts, pending = {workflow.name: text}, [workflow]
     while pending:

@@ -13,7 +13,7 @@ _CACHES = {".git", ".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 
 
 def hash_path(path: Path, own_files: Collection[Path]) -> str:
-    """`own_files` are where statemark keeps runs. They count only if `path` is in one."""
+    """Hash a file or a folder. `own_files`, where runs are kept, count only if `path` is in one."""
     digest = sha256()
     skipped = {os.path.realpath(each) for each in own_files}
     for each in (path, *_below(path, skipped, set())):
@@ -52,6 +52,7 @@ def _below(folder: Path, skipped: set[str], entered: set[str]) -> Iterator[Path]
 
 
 def find_path(root: Path, path: str) -> str:
+    """The path from the project's root. Refuses one that is missing or leads outside."""
     full = root / path.removeprefix("@/")
     if not path or not os.path.exists(full):
         raise Refused(
@@ -71,6 +72,7 @@ def find_path(root: Path, path: str) -> str:
 
 
 def compare_paths(root: Path, path: str, folder: str) -> None:
+    """Refuse a path that means another file from the current `folder` than from the root."""
     from_root, from_here = root / path, root / folder / path
     if path.startswith("@/") or not os.path.exists(from_here):
         return

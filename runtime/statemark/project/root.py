@@ -1,4 +1,4 @@
-"""A project, and finding its root."""
+"""A project: finding its root, and making its state folder."""
 
 import os
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ SETTINGS_FILES = ("statemark.toml", "pyproject.toml", "donna.toml")
 
 @dataclass
 class Project:
-    """Folders are relative to `root`, with forward slashes."""
+    """A project's root and settings. Folders are relative to `root`, with forward slashes."""
 
     root: Path
     settings_file: str | None = None
@@ -71,7 +71,7 @@ def _configured(folder: Path) -> Project | None:
 
 
 def read_settings(path: Path) -> Project | None:
-    """None for a pyproject.toml that says nothing about statemark."""
+    """The project of a settings file. None for a pyproject.toml that says nothing about statemark."""
     found = settings.settings_in(path)
     return None if found is None else Project(path.parent, path.name, **found)
 
@@ -83,7 +83,7 @@ def make_state_folder(folder: Path) -> None:
 
 
 def make_run_dir(folder: Path) -> bool:
-    """`folder` is STATE_DIR/runs/NAME. Says whether it is new."""
+    """Make the folder STATE_DIR/runs/NAME. True if it is new."""
     if folder.is_dir():
         return False
     make_state_folder(folder.parents[1])

@@ -23,7 +23,7 @@ def settings_in(path: Path) -> dict[str, Any] | None:
         text = decode(data)
         table: Any = tomllib.loads(text)
     except (Unreadable, ValueError, RecursionError) as error:
-        from .settings_errors import unreadable
+        from .settings_errors import unreadable  # only for a file with a mistake
 
         raise unreadable(path.name, text, error) from None
     if is_shared:
@@ -78,7 +78,7 @@ def _flatten(table: dict[str, Any], known: Iterable[str]) -> Iterator[tuple[str,
 
 
 def is_model_name(name: object) -> bool:
-    """It becomes one argument of an agent's command, and must not pass for a flag."""
+    """Whether it can be one argument of an agent's command, and not pass for a flag."""
     return (
         isinstance(name, str)
         and name.isprintable()

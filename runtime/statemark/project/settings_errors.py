@@ -10,7 +10,7 @@ from .toml_errors import Mistake, toml_mistake
 
 
 def unreadable(file: str, text: str, error: Exception) -> Refused:
-    """The file could not be read as text, or its text as TOML."""
+    """The refusal of a file that can't be read as text, or as TOML."""
     if not isinstance(error, Unreadable):
         return _refusal([_problem(file, "bad-config", toml_mistake(text, error))])
     code = error.code if error.code in ("too-large", "bad-encoding") else "bad-config"
@@ -20,7 +20,7 @@ def unreadable(file: str, text: str, error: Exception) -> Refused:
 def misfits(
     file: str, text: str, wanted: Mapping[str, str | None], known: Collection[str]
 ) -> Refused:
-    """`wanted` says what each wrong key must be, or None if there is no such setting."""
+    """The refusal of wrong keys. `wanted` says what each must be, or None if there is no such setting."""
     table = "tool.statemark" if file == "pyproject.toml" else ""
     problems = []
     for key, what in wanted.items():

@@ -24,7 +24,7 @@ _HINTS = {
 
 
 class Mistake(NamedTuple):
-    """Lines and columns count from 0."""
+    """A mistake and its place. Lines and columns count from 0."""
 
     line: int
     column: int
@@ -33,7 +33,7 @@ class Mistake(NamedTuple):
 
 
 def toml_mistake(text: str, error: Exception) -> Mistake:
-    """`error` is what `tomllib.loads(text)` raised."""
+    """Explain the error that `tomllib.loads(text)` raised."""
     lines = text.removesuffix("\n").split("\n")
     place, problem = _PLACE.search(str(error)), _PLACE.sub("", str(error))
     line, column = len(lines) - 1, 0
@@ -55,7 +55,7 @@ def _hint(problem: str, line: str, column: int) -> str | None:
 
 
 def or_lookalike(text: str, mistake: Mistake) -> Mistake:
-    """A look-alike outside quotes on the mistake's line is the likelier cause."""
+    """The mistake, or its likelier cause: a look-alike character outside quotes on its line."""
     lines = text.split("\n")
     line = lines[min(mistake.line, len(lines) - 1)]
     found = first_lookalike(_QUOTED.sub(lambda match: " " * len(match[0]), line))

@@ -75,7 +75,7 @@ class Runner(Loop):
         return jobs.Jobs(self.host, self.jobs_folder)
 
     def load(self, key: Key) -> Workflow:
-        return modules.load(key, lambda key: modules.to_code(self.heap.text(key)))
+        return modules.load_from(self.heap, key)
 
     # Moving the run
 

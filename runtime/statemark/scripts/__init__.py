@@ -1,4 +1,9 @@
-"""Running scripts and other commands. All that needs POSIX is here, or imports this."""
+"""Running scripts and other commands. All that needs POSIX is here, or imports this.
+
+`source` fills a step's values into its script, and `interpreters` writes that to a file.
+A script runs as a job under `supervisor`, a process that outlives the command and records the
+result in files. `jobs` starts, finds and cancels jobs, and `pool` reuses their supervisors.
+"""
 
 from ..errors import Refused
 

@@ -14,7 +14,11 @@ from .supervisor import is_full
 
 
 def call(argv: Sequence[str], root: Path, timeout: float, stdin: str = "") -> str:
-    """The command's output, or a refusal that says how it failed."""
+    """Run the command and give its output, or raise a refusal that says how it failed."""
+
+    def failure(problem: str) -> Refused:
+        return Refused("command-failed", f"`{argv[0]}` {problem}".strip())
+
     # Files and not pipes, so that a child left in the background holds nothing up.
     with (
         tempfile.TemporaryFile() as given,
@@ -33,15 +37,11 @@ def call(argv: Sequence[str], root: Path, timeout: float, stdin: str = "") -> st
                 start_new_session=True,
             )
         except (OSError, ValueError) as error:
-            raise Refused(
-                "command-failed", f"`{argv[0]}` can't be started: {error}"
-            ) from None
+            raise failure(f"can't be started: {error}") from None
         try:
             code = process.wait(timeout)
         except subprocess.TimeoutExpired:
-            raise Refused(
-                "command-failed", f"`{argv[0]}` took over {timeout:g} seconds."
-            ) from None
+            raise failure(f"took over {timeout:g} seconds.") from None
         finally:
             if process.returncode is None:
                 with suppress(OSError):
@@ -50,13 +50,9 @@ def call(argv: Sequence[str], root: Path, timeout: float, stdin: str = "") -> st
         if code:
             err.seek(max(err.tell() - 500, 0))
             reason = err.read().decode(errors="replace").strip()
-            raise Refused(
-                "command-failed", f"`{argv[0]}` exited with {code}. {reason}".strip()
-            )
+            raise failure(f"exited with {code}. {reason}")
         if out.tell() > MAX_SIZE:
-            raise Refused(
-                "command-failed", f"`{argv[0]}` printed over {MAX_SIZE >> 20} MB."
-            )
+            raise failure(f"printed over {MAX_SIZE >> 20} MB.")
         if is_full(out.fileno()):
             message = f"The output of `{argv[0]}` may be cut short: the disk is full."
             raise Refused("command-failed", message)

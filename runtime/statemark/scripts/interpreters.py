@@ -105,7 +105,7 @@ def _link_project(stem: Path, root: Path) -> Path:
 
 
 def _is_commonjs(node: list[str], file: Path, root: Path) -> bool:
-    """Node is asked, since a pattern would take an `import` in a string for a real one."""
+    """Ask Node whether the file is CommonJS. A pattern would take an `import` in a string for a real one."""
     try:
         checked = subprocess.run(
             [*node, "--check", file],

@@ -5,7 +5,6 @@ supervisor, so a free lock means that both are gone.
 """
 
 import codecs
-import fcntl
 import inspect
 import io
 import json
@@ -28,12 +27,18 @@ from ..project.files import text_from
 from ..project.root import make_run_dir
 from . import supervisor
 from .interpreters import lay_out, write_private
-from .locks import is_locked
+from .locks import is_locked, lock
 from .source import RUN_DIR, Launch, with_values_path
 
 _CHUNK = 1 << 20
 # A folder is made a moment before it is locked, so a young one with no job is never swept.
 _SWEEP_AFTER_SECONDS = 600
+_POLL_SECONDS = 0.02
+_CANCEL_SECONDS = supervisor.GRACE_SECONDS + 10
+_OUT_OF_REACH = (
+    "it has no supervisor that would end it, and this process can't see it, as happens in"
+    " a sandbox. Give the command again where the script was started, or end the script there."
+)
 
 
 class SupervisorGone(Exception):
@@ -46,7 +51,7 @@ class Session:
         jobs_folder.mkdir(mode=0o700, exist_ok=True)
         self.folder.mkdir(mode=0o700)
         self._lock = os.open(self.folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
-        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        lock(self._lock)
         self._process: subprocess.Popen[bytes] | None = None
         self._supervisor = _supervisor_file(self.folder)
         self._count = 0
@@ -69,7 +74,7 @@ class Session:
                 write_private(values_file, launch.values)
         return f"{self.folder.name}/{self._count}"
 
-    def _order(
+    def _request(
         self, job: str, launch: Launch, cwd: Path, delay: float, ends_with_us: bool
     ) -> bytes:
         stem = str(self.folder.parent / job)
@@ -78,7 +83,7 @@ class Session:
             "STATEMARK_VALUES": f"{stem}.values",
             "STATEMARK_PYTHON": sys.executable,
         }
-        order = {
+        request = {
             "stem": stem,
             "argv": self._argv,
             "cwd": str(cwd),
@@ -87,9 +92,9 @@ class Session:
             "delay": delay,
             "ends_with_us": ends_with_us,
         }
-        return json.dumps(order).encode() + b"\n"
+        return json.dumps(request).encode() + b"\n"
 
-    def _supervising(self) -> "subprocess.Popen[bytes]":
+    def _running_supervisor(self) -> "subprocess.Popen[bytes]":
         self._process = self._process or subprocess.Popen(
             [sys.executable, "-I", "-S", self._supervisor],
             stdin=subprocess.PIPE,
@@ -108,14 +113,14 @@ class Session:
         # The run's folder stays, as a sibling may be about to use it.
         with suppress(KeyError, OSError):
             make_run_dir(Path(launch.env[RUN_DIR]))
-        process = self._supervising()
+        process = self._running_supervisor()
         assert process.stdin
         with suppress(BrokenPipeError):
-            process.stdin.write(self._order(job, launch, cwd, delay, False))
+            process.stdin.write(self._request(job, launch, cwd, delay, False))
             process.stdin.flush()
 
     def wait(self) -> bool:
-        """False if the supervisor has ended instead."""
+        """Wait for the job to end. False if the supervisor has ended instead."""
         assert self._process and self._process.stdout
         return bool(self._process.stdout.readline())
 
@@ -143,14 +148,13 @@ class Session:
         *,
         ends_with_us: bool = False,
     ) -> Result:
-        order, process = (
-            self._order(job, launch, cwd, delay, ends_with_us),
-            self._supervising(),
-        )
+        """Run the job that was prepared last, and wait for its result."""
+        request = self._request(job, launch, cwd, delay, ends_with_us)
+        process = self._running_supervisor()
         assert process.stdin and process.stdout
         try:
             with _run_dir(launch):
-                process.stdin.write(order)
+                process.stdin.write(request)
                 process.stdin.flush()
                 reply = process.stdout.readline()
         except BrokenPipeError:
@@ -160,9 +164,9 @@ class Session:
                 os.write(process.stdin.fileno(), b"\n")
             cancel(self.folder.parent, job, started_here=True)
             raise
-        if not reply.strip() or json.loads(reply) is None:
+        if not (recorded := reply.strip() and json.loads(reply)):
             raise SupervisorGone
-        return _result(str(self.folder.parent / job), json.loads(reply))
+        return _result(str(self.folder.parent / job), recorded)
 
     def close(self, keep_files: bool) -> None:
         if process := self._process:
@@ -178,7 +182,7 @@ class Session:
 
 
 def _supervisor_file(folder: Path) -> Path:
-    """Python can't start a file that is in a zip, so that one is copied to the folder."""
+    """The supervisor's file. Python can't start one that is in a zip, so that is copied to the folder."""
     if os.path.isfile(supervisor.__file__):
         return Path(supervisor.__file__)
     copy = folder / "supervisor.py"
@@ -188,10 +192,7 @@ def _supervisor_file(folder: Path) -> Path:
 
 @contextmanager
 def _run_dir(launch: Launch) -> Iterator[None]:
-    """Any script may use the folder, so each finds it there. Only a used one is kept.
-
-    A script that names it has used it, as it may pass the path on.
-    """
+    """Make the run's folder for a script, and remove it again unless the script used or named it."""
     is_new = False
     with suppress(KeyError, OSError):  # a script that needs it will say so
         is_new = make_run_dir(Path(launch.env[RUN_DIR]))
@@ -219,7 +220,7 @@ def collect(jobs_folder: Path, job: str) -> Result:
 
 
 def duration(jobs_folder: Path, job: str) -> float | None:
-    """Of a job that has ended. An older release's supervisor did not record it."""
+    """The seconds that an ended job took, if its supervisor recorded them."""
     seconds: float | None = (_recorded(jobs_folder / job) or {}).get("seconds")
     return seconds
 
@@ -353,20 +354,16 @@ class Spooled:
         return head, tail
 
 
-_POLL_SECONDS = 0.02
-_PATIENCE_SECONDS = supervisor.GRACE_SECONDS + 10
-OUT_OF_REACH = (
-    "it has no supervisor that would end it, and this process can't see it, as happens in"
-    " a sandbox. Give the command again where the script was started, or end the script there."
-)
+# Finding a job's script from another process, and ending it. A process id means nothing in
+# another pid namespace, so locks tell what is alive, and a file asks the supervisor to cancel.
 
 
-class Living(NamedTuple):
+class LiveScript(NamedTuple):
     pid: int | None  # None unless it is certain that this number is the script's
     deadline: float
 
 
-def living_script(stem: Path, started_here: bool = False) -> Living | None:
+def living_script(stem: Path, started_here: bool = False) -> LiveScript | None:
     pid_file = Path(f"{stem}.pid")
     if not is_locked(pid_file) or _read(f"{stem}.result").strip():
         return None
@@ -374,7 +371,7 @@ def living_script(stem: Path, started_here: bool = False) -> Living | None:
         number, seconds = _read(pid_file).split()
         pid, deadline = int(number), float(seconds)
     except ValueError:  # it is only just starting
-        return Living(None, float("inf"))
+        return LiveScript(None, float("inf"))
     # Only Linux has pid namespaces.
     is_our_number = started_here or sys.platform != "linux"
     namespace = supervisor.pid_namespace()
@@ -384,8 +381,10 @@ def living_script(stem: Path, started_here: bool = False) -> Living | None:
         except ProcessLookupError:
             return None  # the lock is held by what it left in the background
         except PermissionError:
-            return Living(None, deadline)
-    return Living(pid if is_our_number or _has_open(pid, pid_file) else None, deadline)
+            return LiveScript(None, deadline)
+    return LiveScript(
+        pid if is_our_number or _has_open(pid, pid_file) else None, deadline
+    )
 
 
 def _read(path: str | Path) -> str:
@@ -416,11 +415,12 @@ def require_reachable(jobs_folder: Path, job: str) -> None:
     # Looked at again, in case the supervisor has just seen the script out.
     if script and not script.pid and not _is_watched(stem) and living_script(stem):
         raise Refused(
-            "busy", f"The script can't be ended, so nothing was aborted: {OUT_OF_REACH}"
+            "busy",
+            f"The script can't be ended, so nothing was aborted: {_OUT_OF_REACH}",
         )
 
 
-def overdue_orphan(stem: Path) -> Living | None:
+def overdue_orphan(stem: Path) -> LiveScript | None:
     """The job's script, if it has outlived both its supervisor and its timeout."""
     script = living_script(stem)
     is_late = script and time.time() > script.deadline
@@ -428,7 +428,7 @@ def overdue_orphan(stem: Path) -> Living | None:
 
 
 def enforce_timeout(jobs_folder: Path, job: str) -> None:
-    """Stand in for a supervisor that was killed."""
+    """End a script that is past its timeout, in place of a supervisor that was killed."""
     stem = jobs_folder / job
     if script := overdue_orphan(stem):
         if script.pid:
@@ -436,7 +436,7 @@ def enforce_timeout(jobs_folder: Path, job: str) -> None:
         elif living_script(stem):
             raise Refused(
                 "busy",
-                f"The script is past its timeout and can't be ended: {OUT_OF_REACH}",
+                f"The script is past its timeout and can't be ended: {_OUT_OF_REACH}",
             )
 
 
@@ -445,7 +445,7 @@ def cancel(jobs_folder: Path, job: str, started_here: bool = False) -> bool:
     stem = jobs_folder / job
     with suppress(OSError):
         (stem.parent / "cancel").touch(0o600)
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _CANCEL_SECONDS
     while _is_watched(stem) and time.monotonic() < deadline:
         time.sleep(_POLL_SECONDS)
     script = living_script(stem, started_here)

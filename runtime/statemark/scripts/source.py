@@ -1,4 +1,4 @@
-"""Turn a script and its values into source, in which a value is text and never code."""
+"""Turning a script and its values into source, in which a value is text and never code."""
 
 import math
 import os
@@ -59,6 +59,29 @@ except (ValueError, LookupError, TypeError):
 text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 sys.stdout.buffer.write(text.encode(errors="replace") + b"\\n")
 """
+RUN_DIR = "STATEMARK_RUN_DIR"
+
+
+class Launch(NamedTuple):
+    """A script, ready to be run."""
+
+    argv: list[str]
+    source: str
+    values: str
+    env: dict[str, str]
+    timeout: float
+
+
+def launch_for(effect: Execute, context: Context) -> Launch:
+    workflow, root = context.workflow, context.options.root
+    step = workflow.steps[effect.step]
+    assert isinstance(step, Scripted) and step.script
+    fetchers = {name: of.fetch for name, of in workflow.types.items()}
+    env = {key: as_text(effect.values.get(name, "")) for key, name in step.env.items()}
+    source = script_source(step.script, effect.values, root, fetchers, context.run_dir)
+    return Launch(
+        *source, env | {RUN_DIR: context.run_dir}, effect.timeout or step.timeout
+    )
 
 
 def script_source(
@@ -232,28 +255,3 @@ def _python_literal(value: object) -> str:
     if value is None or isinstance(value, int | float):
         return repr(value)
     raise TypeError(f"A {type(value).__name__} can't be written into a script.")
-
-
-RUN_DIR = "STATEMARK_RUN_DIR"
-
-
-class Launch(NamedTuple):
-    """A script, ready to be run."""
-
-    argv: list[str]
-    source: str
-    values: str
-    env: dict[str, str]
-    timeout: float
-
-
-def launch_for(effect: Execute, context: Context) -> Launch:
-    workflow, root = context.workflow, context.options.root
-    step = workflow.steps[effect.step]
-    assert isinstance(step, Scripted) and step.script
-    fetchers = {name: of.fetch for name, of in workflow.types.items()}
-    env = {key: as_text(effect.values.get(name, "")) for key, name in step.env.items()}
-    source = script_source(step.script, effect.values, root, fetchers, context.run_dir)
-    return Launch(
-        *source, env | {RUN_DIR: context.run_dir}, effect.timeout or step.timeout
-    )

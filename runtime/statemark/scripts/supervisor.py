@@ -104,7 +104,7 @@ def _in_session(leader: int, pids: Iterable[int]) -> set[int]:
 
 
 def has_own_proc() -> bool:
-    """A sandbox may have no /proc, or one with the numbers of another pid namespace."""
+    """Whether /proc lists our processes. A sandbox may have none, or another pid namespace's."""
     try:
         return os.readlink("/proc/self") == str(os.getpid())
     except OSError:
@@ -112,7 +112,7 @@ def has_own_proc() -> bool:
 
 
 def pid_namespace() -> str:
-    """Empty if it is not known."""
+    """This process's pid namespace, or empty if it is not known."""
     try:
         return os.readlink("/proc/self/ns/pid")
     except OSError:
@@ -191,7 +191,7 @@ def _why_not_started(job: dict[str, Any], error: Exception) -> str:
 
 
 def run_job(job: dict[str, Any], child_ended: int) -> dict[str, Any] | None:
-    """The job's result, or None if it was cancelled."""
+    """Run the job and give its result, or None if it was cancelled."""
     stem, cancel = job["stem"], os.path.join(os.path.dirname(job["stem"]), "cancel")
     begin = time.monotonic() + job["delay"]
     while not os.path.exists(cancel) and (left := begin - time.monotonic()) > 0:

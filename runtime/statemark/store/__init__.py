@@ -1,4 +1,11 @@
-"""Runs that outlive their process. SQLite is loaded only once a store is used."""
+"""Runs that outlive their process, kept in one SQLite file.
+
+`Store` is the public face. `runner` is the back end of one run, and commits each change to
+`database`, which only ever appends. `connection` and `schema` open and upgrade the file.
+`runs` starts and opens runs, `search` lists them and `cleanup` deletes them.
+
+Every machine imports this file, so it loads the others only once a store is used.
+"""
 
 import os
 import time
@@ -7,6 +14,7 @@ from typing import TYPE_CHECKING, Self
 
 from ..engine.state import Event
 from ..errors import Refused
+from ..project.files import url_scheme
 from ..project.root import find_project
 
 if TYPE_CHECKING:
@@ -17,13 +25,12 @@ if TYPE_CHECKING:
 
 
 class Store:
-    """`path` is the state folder or the database in it; by default the project's.
+    """A project's runs. `path` is the state folder or the database in it; by default the project's.
 
     One store may be shared by threads. Its file is made when the first run starts.
     """
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        from ..project.files import url_scheme
         from .database import Database
 
         if path is None:

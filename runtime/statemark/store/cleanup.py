@@ -1,4 +1,9 @@
-"""What the runs that are kept still use: values in the heap, and other runs' folders."""
+"""Deleting ended runs, so that nothing of them is left in the store's files.
+
+One transaction removes the rows and the values that no other run uses, and notes each run in
+`cleaned`. The folders and the freed pages are wiped after it, so a kill leaves that work for
+the next cleanup. A run is kept if an open run names its folder, or that holds unsaved git work.
+"""
 
 import json
 import os
@@ -18,6 +23,13 @@ from ..scripts import jobs
 from .database import Database, run_number
 from .worker_locks import sole_worker
 
+_KEY = re.compile(rf"[tj][0-9]+:[0-9a-f]{{{2 * DIGEST_SIZE}}}")
+_FOLDER = re.compile(r"runs/(r[0-9]+)-[0-9a-f]{8}")
+_LONGEST_PATH = 4_096
+_COMMITS = "SELECT state || events FROM commits WHERE run = ? AND revision > ?"
+# A git hook sets these, and they would point git at another repository.
+_LOCAL_VARIABLES = ("GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
+
 
 class InUse:
     """The heap's keys that runs refer to, however indirectly.
@@ -25,10 +37,11 @@ class InUse:
     Most are found before the store is locked. Asked again, it reads only newer commits.
     """
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, all_but: Collection[str]) -> None:
         self.database = database
         self.keys: set[Key] = set()
         self._read_up_to: dict[int, int] = {}
+        self.mark_all_but(all_but)
 
     def mark_all_but(self, runs: Collection[str]) -> None:
         query, left_out = self.database.query, set(map(run_number, runs))
@@ -37,16 +50,45 @@ class InUse:
             read = self._read_up_to.get(number, 0)
             if number not in left_out and last != read:
                 for (text,) in query(_COMMITS, number, read):
-                    list(_reached(self.database, text, self.keys))
+                    list(_reachable(self.database, text, self.keys))
                 self._read_up_to[number] = last
 
 
-_LAST_COMMIT = "FROM commits WHERE run = id ORDER BY revision DESC LIMIT 1"
+def delete(
+    database: Database, runs: Collection[str], dry_run: bool, force: bool
+) -> list[str]:
+    with _cleanup(database, dry_run):
+        runs = _require_deletable(database, runs)
+        for run, work in ({} if force else _with_unsaved_work(database, runs)).items():
+            message = f"The folder of {run} holds {work}, so nothing was deleted."
+            raise Refused("busy", f"{message} Save that work, or give `--force`.")
+        if runs and not dry_run:
+            in_use = InUse(database, all_but=runs)
+            with database.transaction():
+                runs = _require_deletable(
+                    database, runs
+                )  # `rewind` may have opened one again
+                _delete_rows(database, runs, in_use)
+    return runs
 
 
-def _named(database: Database, runs: Collection[str]) -> list[str]:
-    """These runs, if all of them may be deleted."""
-    users = folders_in_use(database)
+def prune(database: Database, moment: float, dry_run: bool, force: bool) -> list[str]:
+    with _cleanup(database, dry_run):
+        runs = _ended_before(database, moment)
+        kept = {} if force else _with_unsaved_work(database, runs)
+        runs = [run for run in runs if run not in kept]
+        if runs and not dry_run:
+            in_use = InUse(database, all_but=runs)
+            with database.transaction():
+                still = set(_ended_before(database, moment))
+                runs = [run for run in runs if run in still]
+                _delete_rows(database, runs, in_use)
+    return runs
+
+
+def _require_deletable(database: Database, runs: Collection[str]) -> list[str]:
+    """Refuse unless all of these runs may be deleted. Gives their ids, each once."""
+    users = _folders_in_use(database)
     for run in runs:
         database.row(run)
         if database.query(
@@ -61,71 +103,41 @@ def _named(database: Database, runs: Collection[str]) -> list[str]:
 
 
 def _ended_before(database: Database, moment: float) -> list[str]:
-    sql = f"SELECT id FROM runs WHERE NOT is_open AND (SELECT at {_LAST_COMMIT}) <= ? ORDER BY id"
+    last = "SELECT at FROM commits WHERE run = id ORDER BY revision DESC LIMIT 1"
+    sql = f"SELECT id FROM runs WHERE NOT is_open AND ({last}) <= ? ORDER BY id"
     ended = [f"r{number}" for (number,) in database.query(sql, moment)]
-    users = folders_in_use(database) if ended else {}
+    users = _folders_in_use(database) if ended else {}
     return [run for run in ended if run not in users]
 
 
-def delete(
-    database: Database, runs: Collection[str], dry_run: bool, force: bool
-) -> list[str]:
-    with _cleaning(database, dry_run) as in_use:
-        runs = _named(database, runs)
-        for run, work in ({} if force else _unsaved(database, runs)).items():
-            message = f"The folder of {run} holds {work}, so nothing was deleted."
-            raise Refused("busy", f"{message} Save that work, or give `--force`.")
-        if runs and not dry_run:
-            in_use.mark_all_but(runs)
-            with database.transaction():
-                runs = _named(database, runs)  # `rewind` may have opened one again
-                _remove(database, runs, in_use)
-    return runs
-
-
-def prune(database: Database, moment: float, dry_run: bool, force: bool) -> list[str]:
-    with _cleaning(database, dry_run) as in_use:
-        runs = _ended_before(database, moment)
-        kept = {} if force else _unsaved(database, runs)
-        runs = [run for run in runs if run not in kept]
-        if runs and not dry_run:
-            in_use.mark_all_but(runs)
-            with database.transaction():
-                still = set(_ended_before(database, moment))
-                runs = [run for run in runs if run in still]
-                _remove(database, runs, in_use)
-    return runs
-
-
-def _unsaved(database: Database, runs: list[str]) -> dict[str, str]:
+def _with_unsaved_work(database: Database, runs: list[str]) -> dict[str, str]:
     return {
         f"r{number}": work
         for number, folder in _folders(database, runs)
-        if (work := unsaved_work(folder))
+        if (work := _unsaved_work(folder))
     }
 
 
 @contextmanager
-def _cleaning(database: Database, dry_run: bool) -> Iterator[InUse]:
-    """One at a time: each of two would keep what the other's runs use."""
+def _cleanup(database: Database, dry_run: bool) -> Iterator[None]:
+    """Lock out other cleanups, as each of two would keep what the other's runs use. Wipe at the end."""
     if dry_run or not database.path.exists():
-        yield InUse(database)
+        yield
         return
     with sole_worker(database.worker_lock("cleaning")):
         try:
-            yield InUse(database)
+            yield
         finally:
             _wipe(database)
 
 
-def _remove(database: Database, runs: list[str], in_use: InUse) -> None:
+def _delete_rows(database: Database, runs: list[str], in_use: InUse) -> None:
     query = database.query
     for number, folder in _folders(database, runs):
         query("INSERT INTO cleaned VALUES (?, ?)", number, folder)
         query("DELETE FROM runs WHERE id = ?", number)
-        query("DELETE FROM commits WHERE run = ?", number)
-        query("DELETE FROM remarks WHERE run = ?", number)
-        query("DELETE FROM outbox WHERE run = ?", number)
+        for table in ("commits", "remarks", "outbox"):
+            query(f"DELETE FROM {table} WHERE run = ?", number)
     in_use.mark_all_but(())
     for (key,) in query("SELECT DISTINCT key FROM blobs"):
         if key not in in_use.keys:
@@ -163,7 +175,7 @@ def _wipe(database: Database) -> None:
     with suppress(FileNotFoundError):
         jobs.sweep(database.jobs_folder, database.awaited_jobs, young_too=True)
     errors = {
-        number: error for number, folder in pending if (error := _unremoved(folder))
+        number: error for number, folder in pending if (error := _remove_folder(folder))
     }
     with database.transaction():
         sql = "UPDATE cleaned SET folder = NULL WHERE run NOT IN (SELECT value FROM json_each(?))"
@@ -176,7 +188,8 @@ def _wipe(database: Database) -> None:
         raise _unfinished(error)
 
 
-def _unremoved(folder: str) -> str | None:
+def _remove_folder(folder: str) -> str | None:
+    """Remove a run's folder. Gives the problem, if it is still there."""
     try:
         if Path(folder).is_symlink():  # what it leads to is not the store's
             Path(folder).unlink()
@@ -184,11 +197,8 @@ def _unremoved(folder: str) -> str | None:
             _make_writable(folder)
             shutil.rmtree(folder)
     except OSError as error:
-        return (
-            f"{folder} can't be removed ({error.strerror})"
-            if Path(folder).exists()
-            else None
-        )
+        if Path(folder).exists():
+            return f"{folder} can't be removed ({error.strerror})"
     return None
 
 
@@ -207,28 +217,22 @@ def _unfinished(cause: object) -> Refused:
     return Refused("store-failed", f"{message} The next `clean` goes on with that.")
 
 
-_KEY = re.compile(rf"[tj][0-9]+:[0-9a-f]{{{2 * DIGEST_SIZE}}}")
-_FOLDER = re.compile(r"runs/(r[0-9]+)-[0-9a-f]{8}")
-_LONGEST_PATH = 4_096
-_COMMITS = "SELECT state || events FROM commits WHERE run = ? AND revision > ?"
-
-
-def folders_in_use(database: Database) -> dict[str, str]:
+def _folders_in_use(database: Database) -> dict[str, str]:
     """For each run whose folder an open run's present values name, that open run."""
     sql = "SELECT state FROM commits WHERE run = ? ORDER BY revision DESC LIMIT 1"
     users: dict[str, str] = {}
     seen: set[Key] = set()
     for row in database.runs(only_open=True):
         for (state,) in database.query(sql, run_number(row.id)):
-            for text in _reached(database, state, seen, with_paths=True):
+            for text in _reachable(database, state, seen, with_paths=True):
                 users |= dict.fromkeys(_FOLDER.findall(text), row.id)
     return users
 
 
-def _reached(
+def _reachable(
     database: Database, start: str, seen: set[Key], with_paths: bool = False
 ) -> Iterator[str]:
-    """That text, and those that it leads to. Their keys join `seen`."""
+    """That text, and the heap entries that it leads to. Their keys join `seen`."""
     sql = "SELECT text FROM blobs WHERE key = ? ORDER BY part"
     yield start
     pending = _KEY.findall(start)
@@ -245,12 +249,8 @@ def _reached(
         seen.add(key)
 
 
-# A hook's, which would point git at another repository.
-_LOCAL_VARIABLES = ("GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
-
-
-def unsaved_work(folder: str) -> str | None:
-    """Describe the first such work below the folder. Links are not followed."""
+def _unsaved_work(folder: str) -> str | None:
+    """Describe the first git checkout below the folder whose work would be lost. Links are not followed."""
     for place, folders, files in () if os.path.islink(folder) else os.walk(folder):
         marker = Path(place, ".git")
         if ".git" in folders:

@@ -1,4 +1,4 @@
-"""The SQLite file of a store: opening it, and saying what is wrong with it."""
+"""The connection to a store's SQLite file: creating and opening it, and explaining its errors."""
 
 import glob
 import os
@@ -19,7 +19,7 @@ _LONGEST_LOG = 4 << 20  # bytes; about SQLite's own 1,000 pages
 
 
 class StoreFile:
-    """`path` is the state folder, or the file."""
+    """One connection, which threads share. `path` is the state folder, or the file."""
 
     def __init__(self, path: Path) -> None:
         self._owns_folder = not (
@@ -92,10 +92,10 @@ class StoreFile:
     def _create(self) -> None:
         if self._owns_folder:
             make_state_folder(self.path.parent)
-        create_database(self.path)
+        _create_database(self.path)
 
     def _drop_if_removed(self) -> bool:
-        """SQLite would go on using a file that nobody else can find any more."""
+        """Close the connection if its file was removed, as SQLite would go on using it. True if so."""
         if self._connection is None:
             return False
         with suppress(FileNotFoundError, NotADirectoryError):
@@ -141,6 +141,7 @@ class StoreFile:
         )
 
     def query(self, sql: str, *arguments: object) -> list[Any]:
+        """Run one statement and give its rows. A store that has no file yet has none."""
         with self._lock:
             if self._connection is None and not self.path.exists():
                 return []
@@ -180,8 +181,8 @@ class StoreFile:
             self._checkpoint(connection)
 
 
-def create_database(path: Path) -> None:
-    """Build the file aside and move it in, so that nobody sees it half made."""
+def _create_database(path: Path) -> None:
+    """Build a store that only its owner can read, and move it in so that nobody sees it half made."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f"{path.name}.{os.urandom(6).hex()}")
     try:

@@ -17,6 +17,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any, NamedTuple
 
+from ..engine.context import Context, Options
 from ..engine.heap import DIGEST_SIZE, Heap, Key, LongText, length
 from ..engine.state import Event, State, UnknownFields
 from ..errors import Refused
@@ -26,7 +27,7 @@ from .connection import StoreFile
 
 _CHUNK = 1 << 20
 _REVISIONS_AT_ONCE = 8
-_SHORT, _MOST_REMEMBERED = 8_192, 512
+_SHORT, _MOST_CACHED = 8_192, 512
 _PYTHON = f"{sys.implementation.cache_tag}-{sys.hexversion:x}"
 _APPEND = (
     "INSERT INTO commits SELECT id, ?, ?, ?, ? FROM runs WHERE id = ? AND started = ?"
@@ -35,6 +36,8 @@ _LAST_NUMBER = """SELECT max(number) FROM (
     SELECT max(id) AS number FROM runs UNION SELECT max(run) FROM cleaned
 )"""
 _dump = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+# The range of a linked worktree's first run number.
+_LOWEST, _HIGHEST = 10_000_000, 89_999_999
 
 
 class RunRow(NamedTuple):
@@ -46,13 +49,12 @@ class RunRow(NamedTuple):
 
 
 class Standing(NamedTuple):
-    """What a run's row repeats of its state, so that runs can be found by it."""
+    """The columns of `runs` that repeat a run's state, so that it can be found by them."""
 
     is_open: bool
     status: str  # "running" whether or not a process is at work on it
-    wake_at: (
-        float | None
-    )  # 0 while a cursor runs, since its process may die at any time
+    # 0 while a cursor runs, since its process may die at any time.
+    wake_at: float | None
 
 
 class KeyInUse(Exception):
@@ -73,7 +75,7 @@ class Database(StoreFile):
         self._short_blobs.clear()
 
     def require_run(self, run: str, started: float) -> None:
-        """A store that has taken this one's place may have another run of that number."""
+        """Refuse if the run is gone. A store that took this one's place may have another of its number."""
         number = run_number(run)
         found = self.query("SELECT started FROM runs WHERE id = ?", number)
         if not found and self.query("SELECT 1 FROM cleaned WHERE run >= ?", number):
@@ -93,19 +95,19 @@ class Database(StoreFile):
         events: list[Event],
         at: float,
     ) -> str:
-        place = _place_of(root, self.path.parent)
+        """Save a new run as its first revision, and give its id."""
+        place = _stored_root(root, self.path.parent)
         with self._lock:
             self._drop_if_removed()  # a new run loses nothing by that
         with self.transaction() as connection:
             if key is not None and (run := self.with_key(workflow, key)):
                 raise KeyInUse(run, events[0]["values"], heap)
             (last,) = connection.execute(_LAST_NUMBER).fetchone()
-            number = last + 1 if last else first_run_number(self.path.parent)
-            row = (number, workflow, place, at, key)
+            number = last + 1 if last else _first_run_number(self.path.parent)
             connection.execute(
                 "INSERT INTO runs (id, workflow, root, started, key, is_open, status, wake_at)"
                 " VALUES (?, ?, ?, ?, ?, 1, 'running', 0)",
-                row,
+                (number, workflow, place, at, key),
             )
             connection.execute(
                 _APPEND, (1, at, _dump(state.to_json()), _dump(events), number, at)
@@ -126,7 +128,10 @@ class Database(StoreFile):
         at: float,
         notices: Mapping[int, str],
     ) -> None:
-        """`standing` is given only when that has changed. `notices` go to the outbox, by ticket."""
+        """Append a revision, or raise `Conflict` if another process has written it.
+
+        `standing` is given only when that has changed. `notices` go to the outbox, by ticket.
+        """
         number = run_number(run)
         row = (revision, at, _dump(state.to_json()), _dump(events), number, started)
         if not (heap.entries or standing or notices):
@@ -190,6 +195,7 @@ class Database(StoreFile):
         ]
 
     def head(self, run: str) -> tuple[int, State]:
+        """The run's last revision and its state."""
         sql = "SELECT revision, state FROM commits WHERE run = ? ORDER BY revision DESC LIMIT 1"
         try:
             ((revision, state),) = self.query(sql, run_number(run))
@@ -199,6 +205,12 @@ class Database(StoreFile):
         except (AttributeError, ValueError, TypeError):
             self.row(run)  # which refuses if it has just been cleaned
             raise self.damaged(f"the state of run {run} can't be read") from None
+
+    def context(self, run: str) -> tuple[int, Context]:
+        """The run's last revision, and the run as of then. It is for reading only."""
+        heap, (revision, state) = Heap(self), self.head(run)
+        load = partial(self.workflow, heap=heap)
+        return revision, Context(state, heap, load, Options(run))
 
     def awaited_jobs(self) -> list[str | None]:
         heap = Heap(self)
@@ -228,23 +240,23 @@ class Database(StoreFile):
             raise self.damaged(f"the log of run {run} can't be read") from None
 
     def newest_first(self, run: str, last: int) -> Iterator[Event]:
-        """It reads no further back than it is asked to."""
+        """The events up to revision `last`, in reverse. They are read as they are needed."""
         for end in range(last, 0, -_REVISIONS_AT_ONCE):
             yield from reversed(self.history(run, end - _REVISIONS_AT_ONCE + 1, end))
 
     def blob(self, key: Key, run: str = "") -> str | LongText:
-        """Short ones are remembered, as each branch of a fork reads much the same."""
+        """A heap entry. Short ones are cached, as each branch of a fork reads much the same."""
         if text := self._short_blobs.get(key):
             return text
-        blob = Blob(key, self.query, partial(self._lacks_value, run))
+        blob = Blob(key, self.query, partial(self._missing_value, run))
         if length(key) > _SHORT:
             return blob
-        if len(self._short_blobs) >= _MOST_REMEMBERED:
+        if len(self._short_blobs) >= _MOST_CACHED:
             self._short_blobs.clear()
         text = self._short_blobs[key] = "".join(blob.chunks())
         return text
 
-    def _lacks_value(self, run: str, cause: object) -> Refused:
+    def _missing_value(self, run: str, cause: object) -> Refused:
         is_cleaned = run and not self._rows("WHERE id = ?", run_number(run))
         return unknown_run(run) if is_cleaned else self.damaged(cause)
 
@@ -273,70 +285,13 @@ class Database(StoreFile):
 
 
 class ValuesOfRun:
-    """What a heap reads from. If the run is cleaned, their loss is no damage."""
+    """The backing of one run's heap. A value that went with its run is not reported as damage."""
 
     def __init__(self, database: Database, run: str) -> None:
         self.database, self.run = database, run
 
     def blob(self, key: Key) -> str | LongText:
         return self.database.blob(key, self.run)
-
-
-def _place_of(root: Path, folder: Path) -> str:
-    """Relative when the store's folder is in the project, so that the project can be moved or copied."""
-    real = root.resolve()
-    for project, inner in ((root, folder), (real, folder.resolve())):
-        place = os.path.relpath(project, inner)
-        leads_there = os.path.realpath(os.path.normpath(folder / place)) == str(real)
-        if inner.is_relative_to(project) and leads_there:
-            return place
-    return str(root)
-
-
-def _save_blobs(connection: sqlite3.Connection, heap: Heap) -> None:
-    for key, entry in heap.entries.items():
-        if isinstance(entry, str):
-            chunks: Iterator[str] = (
-                entry[at : at + _CHUNK] for at in range(0, len(entry), _CHUNK)
-            )
-        else:
-            chunks = entry.chunks()
-        for part, chunk in enumerate(chunks):
-            text = chunk if chunk.isascii() else chunk.encode(errors="replace").decode()
-            if not connection.execute(
-                "INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", (key, part, text)
-            ).rowcount:
-                break  # it is there already, and whole
-
-
-def unknown_run(run: str) -> Refused:
-    return Refused(
-        "unknown-run",
-        f"There is no run `{run}`. `statemark status` lists the open ones."
-        " Each project, and each git worktree, has runs of its own.",
-    )
-
-
-def run_number(run: str) -> int:
-    digits = run[1:]
-    if run[:1] != "r" or not (
-        digits.isascii() and digits.isdigit() and len(digits) < 18
-    ):
-        raise Refused(
-            "unknown-run",
-            f"`{run}` is not a run. A run looks like r7, a ticket like r7.1.",
-        )
-    return int(digits)
-
-
-def seal(data: bytes) -> bytes:
-    return data + blake2b(data, digest_size=DIGEST_SIZE).digest()
-
-
-def unseal(sealed: bytes | None) -> bytes | None:
-    """The data, unless it has changed since it was sealed."""
-    data = (sealed or b"")[:-DIGEST_SIZE]
-    return data if seal(data) == sealed else None
 
 
 class Blob:
@@ -387,11 +342,66 @@ class Blob:
         return head[:size], tail[max(len(tail) - size, 0) :]
 
 
-_LOWEST, _HIGHEST = 10_000_000, 89_999_999
+def _stored_root(root: Path, folder: Path) -> str:
+    """The project's root as it is stored: relative if it holds the store, so that it can be moved."""
+    real = root.resolve()
+    for project, inner in ((root, folder), (real, folder.resolve())):
+        place = os.path.relpath(project, inner)
+        leads_there = os.path.realpath(os.path.normpath(folder / place)) == str(real)
+        if inner.is_relative_to(project) and leads_there:
+            return place
+    return str(root)
 
 
-def first_run_number(folder: Path) -> int:
-    """1, but random in a linked worktree: a sandbox may not let them share a counter."""
+def _save_blobs(connection: sqlite3.Connection, heap: Heap) -> None:
+    for key, entry in heap.entries.items():
+        if isinstance(entry, str):
+            chunks: Iterator[str] = (
+                entry[at : at + _CHUNK] for at in range(0, len(entry), _CHUNK)
+            )
+        else:
+            chunks = entry.chunks()
+        for part, chunk in enumerate(chunks):
+            text = chunk if chunk.isascii() else chunk.encode(errors="replace").decode()
+            if not connection.execute(
+                "INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", (key, part, text)
+            ).rowcount:
+                break  # it is there already, and whole
+
+
+def unknown_run(run: str) -> Refused:
+    return Refused(
+        "unknown-run",
+        f"There is no run `{run}`. `statemark status` lists the open ones."
+        " Each project, and each git worktree, has runs of its own.",
+    )
+
+
+def run_number(run: str) -> int:
+    digits = run[1:]
+    if run[:1] != "r" or not (
+        digits.isascii() and digits.isdigit() and len(digits) < 18
+    ):
+        raise Refused(
+            "unknown-run",
+            f"`{run}` is not a run. A run looks like r7, a ticket like r7.1.",
+        )
+    return int(digits)
+
+
+def seal(data: bytes) -> bytes:
+    """The data with its checksum appended."""
+    return data + blake2b(data, digest_size=DIGEST_SIZE).digest()
+
+
+def unseal(sealed: bytes | None) -> bytes | None:
+    """The data of `seal`, or None if it does not match its checksum."""
+    data = (sealed or b"")[:-DIGEST_SIZE]
+    return data if seal(data) == sealed else None
+
+
+def _first_run_number(folder: Path) -> int:
+    """1, but random in a linked git worktree: a sandbox may not let worktrees share a counter."""
     if not _is_in_linked_worktree(folder.resolve()):
         return 1
     return _LOWEST + int.from_bytes(os.urandom(8)) % (_HIGHEST - _LOWEST)

@@ -1,4 +1,4 @@
-"""Telling the project's `notify` and journal commands what a run has saved.
+"""Calling the project's `notify` and journal commands with what a run has saved.
 
 Both often feed a chat or a shared log, and a script may print a secret. So neither gets
 a script's output, nor any message or value that may have been made from it.
@@ -27,7 +27,7 @@ from ..steps.gate import RULE, Gate
 from .database import Database
 from .worker_locks import lock_if_free
 
-SECONDS = 10
+TIMEOUT = 10
 LEFT_OUT = "[left out]"
 Warn = Callable[[str], None]
 _log_warning = logging.getLogger("statemark").warning
@@ -48,16 +48,15 @@ def new_stops(root: Context, events: Sequence[Event]) -> list[Context]:
 
 def notice(context: Context) -> dict[str, Any]:
     """What `notify` gets for a stop: the run's JSON, less what scripts may have printed."""
-    run, stop, step = (
-        view(context, "needs_person", True),
-        context.cursor.stop,
-        context.step,
-    )
+    run = view(context, "needs_person", first_showing=True)
+    stop, step = context.cursor.stop, context.step
     assert stop is not None
     text = f"`{step.id}` needs a person. `statemark status {context.ticket}` says why."
     if stop["reason"] == "question":
         message = step.title
-        text = render(context, Text(tuple(_shown(context, each) for each in step.text)))
+        text = render(
+            context, Text(tuple(_redacted(context, each) for each in step.text))
+        )
         if past := len(unseen(context)):
             news = f"The run has gone on past {count(past, 'failure')}"
             text = f"{news}: see `statemark status {context.ticket}`.\n\n{text}"
@@ -76,9 +75,9 @@ def notice(context: Context) -> dict[str, Any]:
     }
 
 
-def _shown(context: Context, piece: Piece) -> Piece:
+def _redacted(context: Context, piece: Piece) -> Piece:
     def was_given(name: str) -> bool:
-        """As an input of the run, or in the answer of an agent or a person."""
+        """Whether it is an input of the run, or part of an agent's or a person's answer."""
         binding = context.bindings.get(name, {})
         if "step" not in binding:
             return context.call["caller"] is None
@@ -121,7 +120,7 @@ def notify(database: Database, project: Project, warn: Warn | None) -> None:
 
 
 def notify_all(database: Database, warn: Warn) -> None:
-    """The same, for each project that has runs in the store."""
+    """Deliver the outbox of every project that has runs in the store."""
     runs = database.query(
         "SELECT min(run) FROM outbox JOIN runs ON id = run GROUP BY root"
     )
@@ -138,6 +137,7 @@ def notify_all(database: Database, warn: Warn) -> None:
 def _deliver(
     database: Database, project: Project, run: int, ticket: int
 ) -> Exception | None:
+    """Call `notify` with one notice. Gives the error, if it failed."""
     row = "WHERE run = ? AND ticket = ?"
     with lock_if_free(database.worker_lock(f"r{run}.{ticket}")) as lock:
         if lock is None:  # another process is at it
@@ -146,7 +146,7 @@ def _deliver(
             f"SELECT payload FROM outbox {row}", run, ticket
         ):
             try:
-                call(project.notify, project.root, SECONDS, payload)
+                call(project.notify, project.root, TIMEOUT, payload)
             except (Refused, OSError) as error:
                 sql = f"UPDATE outbox SET failures = failures + 1 {row}"
                 database.query(sql, run, ticket)
@@ -158,10 +158,10 @@ def _deliver(
 def journal(
     project: Project, run: str, events: Sequence[Event], warn: Warn | None
 ) -> bool:
-    """Says whether the command worked."""
+    """Call the journal command for each event. False if it failed."""
     try:
         for event in events:
-            call(_journal_words(project.journal_cmd, run, event), project.root, SECONDS)
+            call(_journal_words(project.journal_cmd, run, event), project.root, TIMEOUT)
     except (Refused, OSError) as error:
         (warn or _log_warning)(f"The journal command failed: {error}")
         return False

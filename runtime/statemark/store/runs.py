@@ -1,14 +1,12 @@
-"""Starting a stored run, at most once for a key."""
+"""Starting a stored run, at most once for a key, and opening one with a machine."""
 
 import json
 from collections.abc import Collection, Iterator, Mapping
 from copy import copy
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..engine.commands import Advance
-from ..engine.context import Context, Options
 from ..engine.heap import Heap, Key
 from ..errors import Refused, listing
 from ..model.values import complete, conform
@@ -24,7 +22,7 @@ LONGEST_KEY = 500
 
 
 def require_key(key: object) -> None:
-    """An empty one is most often a variable that was not set, which would merge all runs."""
+    """Refuse a bad key. An empty one is most often an unset variable, which would merge all runs."""
     if not (
         isinstance(key, str)
         and key.strip()
@@ -42,7 +40,7 @@ def create(
     inputs: dict[str, Any],
     key: str | None,
 ) -> StoredRunner:
-    """The run that has this key, which is new if there was none. It has yet to be launched."""
+    """Save a new run, or find the one that has this key. `launch` takes its first steps."""
     if key is not None:
         require_key(key)
     if database is None:
@@ -51,22 +49,61 @@ def create(
     try:
         return StoredRunner.start(host, database, reference, inputs, key)
     except KeyInUse as taken:
-        runner = _found(host, database, taken.run)
-        if not _is_repeated(runner, inputs):
-            new = _read(taken.inputs, taken.heap)
+        runner = _open_keyed(host, database, taken.run)
+        if not _has_same_inputs(runner, inputs):
+            new = _read_values(taken.inputs, taken.heap)
             require_same_inputs(taken.run, str(key), _inputs_of(runner), new, inputs)
         return runner
     except Refused as refusal:
         # The run itself may have used up a file that was its input.
         if key is not None and refusal.code == "bad-value":
             run = database.with_key(host.loader.link(reference)["name"], key)
-            if run and _is_repeated(runner := _found(host, database, run), inputs):
+            if run and _has_same_inputs(
+                runner := _open_keyed(host, database, run), inputs
+            ):
                 return runner
         raise
 
 
-def _found(host: Host, database: Database, run: str) -> StoredRunner:
-    """In its own project, if that is another one that shares the store."""
+def launch(runner: StoredRunner) -> StoredRunner:
+    """Take a new run's first steps. Any caller may, as the one who made the run may have died."""
+    try:
+        if runner.revision == 1:
+            runner.submit(Advance())
+    except Refused as refusal:
+        if refusal.code != "busy":
+            raise
+    return runner
+
+
+def open_run(
+    machine: Any, database: Database, run: str, root: object, options: Mapping[str, Any]
+) -> StoredRunner:
+    """Open a run with a generated class or an instance of one, which may be newer than the run."""
+    row, name = database.row(run), machine.workflow.name
+    if row.workflow != name:
+        raise Refused("misfit", f"{run} is a run of `{row.workflow}`, not of `{name}`.")
+    root = root or row.root
+    try:
+        host: Host = configured(machine, options)._host(root)
+    except Refused as refusal:
+        if refusal.code != "unknown-step":
+            raise
+        # The run may keep a version in which that step still has its old name.
+        known = {
+            key for each in _stored_workflows(database, run) for key in keys_of(each)
+        }
+        scripts = scripts_of(machine, options)
+        kept = {key: each for key, each in scripts.items() if key in known}
+        require_functions(kept)
+        # A copy, since the machine's other runs share the host.
+        host = copy(configured(machine, options, without=kept)._host(root))
+        host.scripts = {**host.scripts, **kept}
+    return StoredRunner(host, database, run)
+
+
+def _open_keyed(host: Host, database: Database, run: str) -> StoredRunner:
+    """Open the run that has a key, in its own project if another one shares the store."""
     root = Path(database.row(run).root)
     if root != host.project.root and root.is_dir():
         host = copy(host)
@@ -78,10 +115,12 @@ def _found(host: Host, database: Database, run: str) -> StoredRunner:
 
 def _inputs_of(runner: StoredRunner) -> dict[str, Any]:
     runner.refresh()  # which refuses if it has just been cleaned
-    return _read(runner.database.history(runner.run, last=1)[0]["values"], runner.heap)
+    return _read_values(
+        runner.database.history(runner.run, last=1)[0]["values"], runner.heap
+    )
 
 
-def _is_repeated(runner: StoredRunner, inputs: dict[str, Any]) -> bool:
+def _has_same_inputs(runner: StoredRunner, inputs: dict[str, Any]) -> bool:
     """Whether these are the run's inputs by its own version, and so with the defaults of its day."""
     *_, bottom = runner.context.frames()
     declared = runner.context.workflow_of(bottom).inputs
@@ -90,22 +129,11 @@ def _is_repeated(runner: StoredRunner, inputs: dict[str, Any]) -> bool:
         given = {name: conform(declared[name], each, name) for name, each in whole}
     except Refused:
         return False
-    return _spelt(given) == _spelt(_inputs_of(runner))
+    return _canonical(given) == _canonical(_inputs_of(runner))
 
 
-def _spelt(value: object) -> str:
+def _canonical(value: object) -> str:
     return json.dumps(value, sort_keys=True)  # to Python, `True` is 1
-
-
-def launch(runner: StoredRunner) -> StoredRunner:
-    """Whoever comes first takes the first steps, as the one who made the run may have died."""
-    try:
-        if runner.revision == 1:
-            runner.submit(Advance())
-    except Refused as refusal:
-        if refusal.code != "busy":
-            raise
-    return runner
 
 
 def require_same_inputs(
@@ -115,52 +143,28 @@ def require_same_inputs(
     new: Mapping[str, Any],
     given: Collection[str],
 ) -> None:
-    """An input that the workflow has gained or lost since counts only if it was `given`."""
+    """Refuse a key that is used again with other inputs. A new input counts only if it was `given`."""
     differing = [
         name
         for name, value in new.items()
-        if (_spelt(old[name]) != _spelt(value) if name in old else name in given)
+        if (
+            _canonical(old[name]) != _canonical(value) if name in old else name in given
+        )
     ]
     if differing:
         message = f"The key `{key}` is that of {run}, which was started with another {listing(differing)}."
         raise Refused("key-taken", message)
 
 
-def _read(keys: Mapping[str, Key], heap: Heap) -> dict[str, Any]:
+def _read_values(keys: Mapping[str, Key], heap: Heap) -> dict[str, Any]:
     return {name: heap.get(key) for name, key in keys.items()}
 
 
-def open_run(
-    machine: Any, database: Database, run: str, root: object, options: Mapping[str, Any]
-) -> StoredRunner:
-    """`machine` is a generated class or an instance of one."""
-    row, name = database.row(run), machine.workflow.name
-    if row.workflow != name:
-        raise Refused("misfit", f"{run} is a run of `{row.workflow}`, not of `{name}`.")
-    root = root or row.root
-    try:
-        host: Host = configured(machine, options)._host(root)
-    except Refused as refusal:
-        if refusal.code != "unknown-step":
-            raise
-        # The run may keep a version in which that step still has its old name.
-        known = {key for each in _kept(database, run) for key in keys_of(each)}
-        scripts = scripts_of(machine, options)
-        kept = {key: each for key, each in scripts.items() if key in known}
-        require_functions(kept)
-        # A copy, since the machine's other runs share the host.
-        host = copy(configured(machine, options, without=kept)._host(root))
-        host.scripts = {**host.scripts, **kept}
-    return StoredRunner(host, database, run)
-
-
-def _kept(database: Database, run: str) -> Iterator[Workflow]:
+def _stored_workflows(database: Database, run: str) -> Iterator[Workflow]:
     """The workflows that the run is in or may yet call, as it keeps them."""
-    heap = Heap(database)
-    load = partial(database.workflow, heap=heap)
-    context = Context(database.head(run)[1], heap, load, Options(run))
+    _, context = database.context(run)
     for frame in context.frames():
-        pins = [heap.get(frame["call"])["workflow"]]
+        pins = [context.heap.get(frame["call"])["workflow"]]
         for binding in context.bindings_of(frame).values():
             pins += binding.get("pins", {}).values()
         for pin in pins:

@@ -1,4 +1,4 @@
-"""Listing runs, ended ones too, without opening each."""
+"""Searching a store: the runs that match some filters, and those that are due to move."""
 
 import json
 import re
@@ -6,15 +6,14 @@ import sys
 import time
 from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime, timedelta
-from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 from ..engine import scheduler
-from ..engine.context import Context, Options
+from ..engine.context import Context
 from ..engine.events import cut
 from ..engine.forks import all_branches
-from ..engine.heap import Heap, Key, length
+from ..engine.heap import Key, length
 from ..errors import Refused, did_you_mean, listing
 from ..model.workflow import STATUSES
 from ..scripts import jobs
@@ -22,7 +21,7 @@ from .database import Database, RunRow, run_number, unknown_run
 
 LONGEST_INPUT = 8_192
 _PAGE = 500
-_NO_TEXT = re.compile("[\\ud800-\\udfff]")
+_SURROGATE = re.compile("[\\ud800-\\udfff]")
 _STEP = "json_extract(last.state, '$.step')"
 _IS_FORKED = "json_extract(last.state, '$.branches') IS NOT NULL"
 _SELECT = f"""
@@ -46,15 +45,17 @@ class Found(NamedTuple):
     inputs: dict[str, Any]
 
 
-def require_status(status: str | None) -> None:
+def require_filters(status: str | None, limit: int | None) -> None:
     if status is not None and status not in STATUSES:
         hint = did_you_mean(str(status), STATUSES)
         message = f"`{status}` is no status.{hint} The statuses: {listing(STATUSES)}."
         raise Refused("usage", message)
+    if limit is not None and limit < 0:
+        raise Refused("usage", f"A limit can't be negative, and this is {limit}.")
 
 
-def moment(when: timedelta | datetime) -> float:
-    """A length of time counts back from now."""
+def timestamp_of(when: timedelta | datetime) -> float:
+    """In seconds since 1970. A `timedelta` counts back from now."""
     if isinstance(when, datetime):
         return when.timestamp()
     return time.time() - when.total_seconds()
@@ -69,9 +70,7 @@ def find(
     since: timedelta | datetime | None = None,
     limit: int | None = 50,
 ) -> list[Found]:
-    require_status(status)
-    if limit is not None and limit < 0:
-        raise Refused("usage", f"A limit can't be negative, and this is {limit}.")
+    require_filters(status, limit)
     conditions = {
         # With a key, `+` keeps SQLite from going by the far longer index of statuses.
         f"{'+' * (key is not None)}status = ?": (
@@ -80,10 +79,10 @@ def find(
         "workflow = ?": workflow,
         f"({_STEP} = ? OR {_IS_FORKED})": step,
         "key = ?": key,
-        "last.at >= ?": None if since is None else moment(since),
+        "last.at >= ?": None if since is None else timestamp_of(since),
     }
     given = {sql: each for sql, each in conditions.items() if each is not None}
-    if any(_NO_TEXT.search(each or "") for each in (workflow, step, key)):
+    if any(_SURROGATE.search(each or "") for each in (workflow, step, key)):
         return []  # SQLite refuses it, so no run has it
     matches = (
         found
@@ -104,7 +103,7 @@ def find_one(database: Database, run: str) -> Found:
 def _candidates(
     database: Database, conditions: Mapping[str, object], page: int
 ) -> Iterator[tuple[Found, list[str]]]:
-    """Newest first, each with the steps that it stands at. Its inputs are still heap keys."""
+    """The runs that meet the conditions, newest first, each with its steps. Inputs are still heap keys."""
     while True:
         where = " AND ".join(conditions) or "1"
         sql = f"{_SELECT} WHERE {where} ORDER BY id DESC LIMIT {page}"
@@ -113,7 +112,7 @@ def _candidates(
             run, steps = f"r{number}", [step]
             if status == "running" or is_forked:
 
-                status, steps = status_and_steps(database, run)
+                status, steps = _live_status(database, run)
             inputs = json.loads(events)[0]["values"]
             yield Found._make([run, workflow, status, step, *rest, inputs]), steps
         if len(rows) < page:
@@ -140,30 +139,26 @@ def _with_inputs(database: Database, runs: list[Found]) -> list[Found]:
     ]
 
 
-def _head(database: Database, run: str) -> tuple[int, Context]:
-    heap, (revision, state) = Heap(database), database.head(run)
-    load = partial(database.workflow, heap=heap)
-    return revision, Context(state, heap, load, Options(run))
+def _live_status(database: Database, run: str) -> tuple[str, list[str]]:
+    """The run's status and its cursors' steps. Unlike its row, this knows if its scripts are alive."""
 
-
-def status_and_steps(database: Database, run: str) -> tuple[str, list[str]]:
     def is_active(job: str | None) -> bool:
         return job is not None and jobs.is_active(database.jobs_folder, job)
 
-    revision, root = _head(database, run)
+    revision, root = database.context(run)
     cursors = [root, *all_branches(root)]
     status = scheduler.status(root, is_active)
     # Its command may have gone on and finished since the state was read.
     if status == "interrupted" and database.head(run)[0] != revision:
-        return status_and_steps(database, run)
+        return _live_status(database, run)
     return status, [each.cursor.step for each in cursors]
 
 
 def due(database: Database, now: float) -> Iterator[RunRow]:
-    """Each is looked at only when it is asked for, as serving the others takes time."""
+    """The runs that `resume` can move. Each is checked only when it is asked for, as resuming takes time."""
     for row in database.maybe_due(now):
         try:
-            is_due = _is_due(database, _head(database, row.id)[1], now)
+            is_due = _is_due(database, database.context(row.id)[1], now)
         except Refused as refusal:  # whoever opens it is told what is wrong
             is_due = refusal.code != "unknown-run"
         if is_due:
@@ -183,6 +178,7 @@ def _is_due(database: Database, root: Context, now: float) -> bool:
 
 
 def only_called_by_ended_runs(database: Database, names: Collection[str]) -> set[str]:
+    """Those of these workflows that were only ever called, and by runs that have ended."""
     sql = """SELECT json_extract(event.value, '$.workflow') AS name
         FROM runs JOIN commits ON run = runs.id, json_each(events) AS event
         WHERE name IN (SELECT value FROM json_each(?))

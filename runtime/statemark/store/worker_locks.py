@@ -1,4 +1,4 @@
-"""One worker for a step: a file lock for each stored run, which dies with its holder."""
+"""File locks that give a stored run one worker at a time. A lock dies with its holder."""
 
 import os
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ def sole_worker(lock: Path) -> Iterator[bool]:
 
 @contextmanager
 def lock_if_free(lock: Path) -> Iterator[int | None]:
-    """Gives its descriptor, or None at once if another has it."""
+    """Take the lock and give its descriptor, or give None at once if another has it."""
     descriptor = _take(lock)
     try:
         yield descriptor

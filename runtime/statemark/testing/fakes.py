@@ -1,4 +1,4 @@
-"""The time of a simulation, which passes only when nothing else can happen."""
+"""A runner, a host and a clock whose world is what a test gave them. They start no thread and no process."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -42,6 +42,11 @@ from ..runner.local import Runner
 from ..steps.function import Function
 from ..steps.wait import Wait
 
+# Any time would do. A fixed one makes `wake_at` the same in every simulation.
+START = 1_000_000_000.0
+# The name of the run's folder, so that a text is the same in every simulation.
+RUN_FOLDER = "simulated"
+
 
 class Late(Enum):
     LATE = "late"
@@ -49,24 +54,24 @@ class Late(Enum):
 
 # In place of an answer, or of a script that is waited for: its deadline passes.
 LATE: Final = Late.LATE
-# Any time would do. A fixed one makes `wake_at` the same in every simulation.
-START = 1_000_000_000.0
 
 
 class Clock:
+    """The time of a simulation, which passes only when nothing else can happen."""
+
     def __init__(self) -> None:
         self.now = START
         self._late: set[tuple[str, int]] = set()
 
     def give_up_on(self, place: Context) -> None:
-        """Nothing will come of this visit before its deadline."""
+        """Note that nothing will come of this visit before its deadline."""
         self._late.add(_visit(place))
 
     def has_given_up_on(self, place: Context) -> bool:
         return _visit(place) in self._late
 
     def jump(self, places: Iterable[Context]) -> Context | None:
-        """To the next time that is set, giving whose it is. None if nothing needs time to pass.
+        """Move to the next alarm, and give its cursor. None if nothing needs time to pass.
 
         A step that only lacks an answer stays open, unless a sibling sleeps past its deadline.
         """
@@ -93,15 +98,13 @@ def _visit(place: Context) -> tuple[str, int]:
     return place.path, place.cursor.clock
 
 
-# The name of the run's folder, so that a text is the same in every simulation.
-RUN_FOLDER = "simulated"
-
-
 class NoFake(AssertionError):
     """The run needs something from the world that the test did not give."""
 
 
 class Turns:
+    """A test's answers or fakes by step. One item serves every time, and a list gives its items in turn."""
+
     def __init__(
         self, given: Mapping[str, Any] | None, for_none: object = None
     ) -> None:
@@ -127,7 +130,7 @@ class Turns:
 
 
 class FakeHost(Host):
-    load: Callable[[Key], Workflow]  # its driver's
+    load: Callable[[Key], Workflow]  # its runner's
 
     def __init__(
         self,
@@ -142,7 +145,7 @@ class FakeHost(Host):
         self.clock = Clock()
 
     def stand_in(self, effect: Execute) -> ScriptFunction:
-        """Every script has one, so that not even `run.run` of a trial starts a real one."""
+        """A fake for every script, so that not even `run.run` of a trial starts a real one."""
         return partial(self._fake, effect)
 
     def _fake(self, due: Execute, values: Any) -> Any:
@@ -190,7 +193,7 @@ class FakeRunner(Runner):
         self._orders: dict[Key, list[int]] = {}
 
     def dispatch(self, dispatcher: Dispatcher) -> None:
-        """The scripts of branches run one after another."""
+        """Run the scripts of branches one after another."""
         if dispatcher.handlers or not self.context.is_forked:
             return super().dispatch(dispatcher)
         while not self.is_simulating and any(map(self.run_script, self.places())):
@@ -225,7 +228,7 @@ class FakeRunner(Runner):
         return True
 
     def sleep(self) -> bool:
-        """No time passes but the clock's, and only the place that is due first moves."""
+        """Jump to the next alarm, and move only its cursor. False if there is none."""
         place = self.clock.jump(self.places())
         if place is not None:
             self._execute(Edit(_wake, place.path))

@@ -1,4 +1,4 @@
-"""A set of paths that covers every transition of a workflow."""
+"""`paths`, which plans a set of paths that covers every transition, and `replay`, which takes one."""
 
 import heapq
 from collections import Counter
@@ -109,10 +109,10 @@ class _Planner:
             for ending in leaving(self.steps[arm.step]):
                 if ending in self.covered:
                     continue
-                if target := route_after(fork, ending):
+                if target := _route_after(fork, ending):
                     yield self._path(ending, self._through(Transition(fork.id, target)))
                 else:  # the run fails at the join
-                    last = moves_within(fork, self.steps, None, ending)
+                    last = _moves_within(fork, self.steps, None, ending)
                     yield self._path(ending, _route_to(self.from_start, fork.id), last)
 
     def _path(
@@ -124,8 +124,8 @@ class _Planner:
             step = self.steps[move.step]
             is_aimed_at = self.steps[aim.step].branch_of == step.id and aim not in moves
             if isinstance(step, Parallel) and not move.exhausted:
-                fits = is_aimed_at and route_after(step, aim) == move.target
-                moves += moves_within(
+                fits = is_aimed_at and _route_after(step, aim) == move.target
+                moves += _moves_within(
                     step, self.steps, move.target, aim if fits else None
                 )
             moves.append(move)
@@ -160,7 +160,7 @@ class _Planner:
             return _COST_OF_EXHAUSTING
         moves = [move]
         if isinstance(step := self.steps[move.step], Parallel):
-            moves = moves_within(step, self.steps, move.target)
+            moves = _moves_within(step, self.steps, move.target)
         return _COST_OF_CONDITION if any(map(self._condition, moves)) else 1
 
     def _through(self, move: Transition) -> list[Transition]:
@@ -242,20 +242,20 @@ def _route_to(tree: _Tree, name: str) -> list[Transition]:
     return route[::-1]
 
 
-def route_after(fork: Parallel, ending: Transition) -> str | None:
+def _route_after(fork: Parallel, ending: Transition) -> str | None:
     """Where the step goes if one branch ends so, and the others succeed."""
     is_borne = fork.need is not None and fork.need < len(fork.branches)
     succeeds = ending.target == DONE or is_borne
     return fork.goto_on_success if succeeds else fork.goto_on_failure
 
 
-def moves_within(
+def _moves_within(
     fork: Parallel,
     steps: Mapping[str, Step],
     route: str | None,
     wanted: Transition | None = None,
 ) -> list[Transition]:
-    """Into each branch that is sure to run, and out of it. `wanted` is one's ending.
+    """The transitions into and out of each branch that is sure to run. `wanted` is one's ending.
 
     A branch with an `if` is among them only if the route can't do without it.
     """
@@ -291,7 +291,7 @@ def _tolerance(fork: Parallel) -> int:
 def _begun(
     fork: Parallel, steps: Mapping[str, Step], ends: Mapping[str, str]
 ) -> list[str]:
-    """No branch begins after the failure that decides. A call may fail before the next does."""
+    """The branches that begin: none after the failure that decides. A call may fail before the next begins."""
     names = [arm.step for arm in fork.branches]
     failures = [at for at, name in enumerate(names) if ends.get(name) == FAIL]
     if len(failures) <= _tolerance(fork):

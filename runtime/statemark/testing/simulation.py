@@ -1,4 +1,4 @@
-"""A simulated run, and what a test can assert about it."""
+"""`simulate`, which runs a workflow in memory with fakes, and the `Trial` that a test asserts on."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from types import EllipsisType
@@ -15,6 +15,9 @@ from ..runner.handlers import Choice, Outputs, ScriptFunction, ScriptResult, as_
 from ..steps.request_action import RequestAction
 from .fakes import LATE, START, FakeHost, FakeRunner, Late, NoFake, Turns
 from .transitions import MachineClass, Transition, by_branch, taken, transitions
+
+MAX_ANSWERS = 10_000
+MAX_SLEEPS = 10_000
 
 
 class Trial:
@@ -65,10 +68,10 @@ class Trial:
                 continue
             following = [end + 1 for end in ends if path[end : end + 1] == [step]]
             if not following:
-                raise self.failure(_parting(path, ends, f"`{step}`"))
+                raise self.failure(_describe_mismatch(path, ends, f"`{step}`"))
             ends = following
         if len(path) not in ends:
-            raise self.failure(_parting(path, ends[-1:], "no more steps"))
+            raise self.failure(_describe_mismatch(path, ends[-1:], "no more steps"))
         return self
 
     def assert_not_visited(self, *steps: str) -> Self:
@@ -106,9 +109,9 @@ class Trial:
         shown = path if len(path) <= 60 else [*path[:20], "…", *path[-40:]]
         lines = [problem, f"Path: {' -> '.join(shown)}"]
         for each in (branches := self._branches())[:10]:
-            lines += _wait(f"The branch `{each['path']}`", run.at(each.ticket))
+            lines += _describe_wait(f"The branch `{each['path']}`", run.at(each.ticket))
         if not branches:
-            lines += _wait("It", run)
+            lines += _describe_wait("It", run)
         if not run.runner.context.is_open:
             lines.append(f"It ended at `{run.step}`: {run.status}.")
         lines += [
@@ -117,7 +120,7 @@ class Trial:
         return AssertionError("\n".join(lines))
 
 
-def _wait(who: str, run: AnyRun) -> list[str]:
+def _describe_wait(who: str, run: AnyRun) -> list[str]:
     if stop := run.stop:
         return [f"{who} needs a person at `{run.step}`: {stop['message']}"]
     if run.status != "waiting":
@@ -126,7 +129,7 @@ def _wait(who: str, run: AnyRun) -> list[str]:
     return [f"{who} waits at `{run.step}` for{wanted}."]
 
 
-def _parting(path: list[str], ends: Sequence[int], expected: str) -> str:
+def _describe_mismatch(path: list[str], ends: Sequence[int], expected: str) -> str:
     at = ends[0]
     place = f"after `{path[at - 1]}` (visit {at})" if at else "from the start"
     found = f"went to `{path[at]}`" if at < len(path) else "went no further"
@@ -146,10 +149,6 @@ def assert_covered(machine: MachineClass, trials: Iterable[Trial]) -> None:
     if missed := uncovered(machine, trials):
         head = f"No trial took these transitions of `{machine.workflow.name}`:"
         raise AssertionError("\n  ".join([head, *map(str, missed)]))
-
-
-MAX_ANSWERS = 10_000
-MAX_SLEEPS = 10_000
 
 
 class Answer(NamedTuple):
@@ -223,7 +222,7 @@ def simulate(
     trial = Trial(run, machine.workflow.name)
     try:
         runner.submit(Advance())
-        if not (problem := _play(runner, agent, person, code)):
+        if not (problem := _run_until_idle(runner, agent, person, code)):
             runner.is_simulating = False
             return trial
     except NoFake as error:
@@ -261,10 +260,13 @@ def _check_keys(
             raise AssertionError(f"`{key}` is no step that takes `{what}`.{hint}")
 
 
-def _play(runner: FakeRunner, agent: Turns, person: Turns, code: Turns) -> str:
-    """Until the run rests, or else say why it does not. The first branch that can move does, as far as it can.
+def _run_until_idle(
+    runner: FakeRunner, agent: Turns, person: Turns, code: Turns
+) -> str:
+    """Give the run its answers until it rests. Gives the problem if it never does.
 
-    So the items of a call take their turns of a list just as they would one by one.
+    The first branch that can move does, as far as it can. So the items of a call take their
+    turns of a list just as they would one by one.
     """
     unanswered: set[int] = set()  # tickets, which must not take a sibling's turn
     answers = sleeps = 0

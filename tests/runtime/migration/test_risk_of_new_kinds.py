@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import statemark as sm
-from statemark.migration.risk import risks
+from statemark.migration.risk import program_risks
 from statemark.model.types import STR
 from statemark.model.workflow import Edge, Step
 
@@ -43,7 +43,7 @@ def sample(*, checked="found", key="a", table="prices", title="Look"):
 
 
 def causes(old, new):
-    return [risk.causes for risk in risks(old, new)]
+    return [risk.causes for _, risk in program_risks({old.name: old}, {old.name: new})]
 
 
 def test_its_own_fields_and_what_it_reads_are_risky():

@@ -153,7 +153,7 @@ class Version:
         return has_bounds or fails_or_loops or has_deadline or bool(workflow.callees)
 
 
-class Feeding:
+class Dependencies:
     """Works back through several versions of a program at once."""
 
     def __init__(self, *programs: Program) -> None:

@@ -1,6 +1,6 @@
 """Risks in what feeds a guard or an irreversible step: values, conditions, scripts and calls."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
 
 from ...model.text import Text
@@ -152,7 +152,7 @@ class _Edits:
                 counts = is_shared or is_bounded(old[name])
                 how = "is no longer set here" if counts else None
             else:
-                how = loosening(old[name], new[name])
+                how = _how_looser(old[name], new[name])
             if how:
                 yield self._feeds(step, name, how, feeding[name], f"{noun} {name}")
 
@@ -194,7 +194,7 @@ class _Edits:
             case Call(), Call():
                 yield from self._call(old, new)
             case Parallel(), Parallel():
-                yield from fork_risks(old, new, self.found, self._role)
+                yield from self._fork(old, new)
                 if self.found.values.keys() & {*old.declared(), *new.declared()}:
                     yield from self._keys(old, new, ("save_failed_to",))
             case Finish(), Finish():
@@ -244,7 +244,7 @@ class _Edits:
         failure_leads_on = any(self.version.first[each] for each in failures)
         for name in {**old.outputs, **new.outputs}:
             was, now = old.outputs.get(name), new.outputs.get(name)
-            is_looser = was is not None and (now is None or loosening(was, now))
+            is_looser = was is not None and (now is None or _how_looser(was, now))
             if is_looser or (failure_leads_on and differs(was, now)):
                 reason = f"`{new.id}` fails if `{name}` does not fit, and it {self._role(new.id)}"
                 yield Risk(new.id, reason, causes=(f"value {name}",))
@@ -262,6 +262,24 @@ class _Edits:
             yield self._feeds(new.id, name, "is given another value", goal, "values")
         for name, goal in self._changed(old.save, new.save):
             yield self._feeds(new.id, name, "is saved from elsewhere", goal, "save")
+
+    def _fork(self, old: Parallel, new: Parallel) -> Iterator[Risk]:
+        """New, reordered and newly conditional branches. One that is gone is a risk of its own."""
+        before = {arm.step: arm for arm in old.branches}
+        for arm in new.branches:
+            # With `need`, each branch that runs is one more chance of success.
+            subject = arm.step if arm.step in self.found.steps else new.need and new.id
+            if not subject:
+                continue
+            why = f"`{subject}` {self._role(subject)}"
+            if arm.step not in before:
+                yield Risk(arm.step, f"`{new.id}` has a new branch, and {why}")
+            elif differs(before[arm.step].condition, arm.condition):
+                reason = f"the `if` of `{arm.step}` has changed, and {why}"
+                yield Risk(new.id, reason, causes=(f"to {arm.step}",))
+        if new.limit and is_reordered(old, new):  # a failure stops those that wait
+            reason = f"its branches start in another order, and `{new.id}` {self._role(new.id)}"
+            yield Risk(new.id, reason, causes=("order",))
 
     def _finish(self, old: Finish, new: Finish) -> Iterator[Risk]:
         if old.outcome != new.outcome:
@@ -290,27 +308,6 @@ class _Edits:
                 yield self._feeds(new.id, name, how, goal, f"to {target}")
 
 
-def fork_risks(
-    old: Parallel, new: Parallel, found: Feeders, role: Callable[[str], str]
-) -> Iterator[Risk]:
-    """For a step that matters. A branch that is gone or has moved is a risk of its own."""
-    before = {arm.step: arm for arm in old.branches}
-    for arm in new.branches:
-        # With `need`, each branch that runs is one more chance of success.
-        subject = arm.step if arm.step in found.steps else new.need and new.id
-        if not subject:
-            continue
-        why = f"`{subject}` {role(subject)}"
-        if arm.step not in before:
-            yield Risk(arm.step, f"`{new.id}` has a new branch, and {why}")
-        elif differs(before[arm.step].condition, arm.condition):
-            reason = f"the `if` of `{arm.step}` has changed, and {why}"
-            yield Risk(new.id, reason, causes=(f"to {arm.step}",))
-    if new.limit and is_reordered(old, new):  # a failure stops those that wait
-        reason = f"its branches start in another order, and `{new.id}` {role(new.id)}"
-        yield Risk(new.id, reason, causes=("order",))
-
-
 def is_reordered(old: Parallel, new: Parallel) -> bool:
     before, after = ([arm.step for arm in each.branches] for each in (old, new))
     return [x for x in before if x in after] != [x for x in after if x in before]
@@ -319,7 +316,7 @@ def is_reordered(old: Parallel, new: Parallel) -> bool:
 def renamed_branch_risks(
     workflow: Workflow, renamed: Iterable[str], found: Feeders
 ) -> Iterator[Risk]:
-    """A branch's id is more than wording if it goes into `save_failed_to`."""
+    """The risks of renaming branches whose ids go into `save_failed_to`."""
     for name in renamed:
         fork = workflow.steps.get(workflow.steps[name].branch_of or "")
         for value in fork.declared() if fork else ():
@@ -328,8 +325,8 @@ def renamed_branch_risks(
                 yield Risk(name, f"`{value}` lists it by its id, and feeds {fed}")
 
 
-def loosening(old: Type, new: Type) -> str | None:
-    """How it does so, in words that follow the value's name. None if it does not."""
+def _how_looser(old: Type, new: Type) -> str | None:
+    """How the new type lets more in, in words that follow the value's name. None if it does not."""
     if not new.required and repr(old.default) != repr(new.default):
         return "has a new default"
     if old.kind == new.kind and old.fetch != new.fetch:
@@ -339,7 +336,7 @@ def loosening(old: Type, new: Type) -> str | None:
     inner = [(old.items or STR, new.items or STR)] if old.kind == "list" else []
     if old.fields and new.fields:
         inner += [(each, new.fields[key]) for key, each in old.fields.items()]
-    return next(filter(None, (loosening(*pair) for pair in inner)), None)
+    return next(filter(None, (_how_looser(*pair) for pair in inner)), None)
 
 
 def _admits_more(old: Type, new: Type) -> bool:

@@ -23,7 +23,7 @@ class Risk(NamedTuple):
 
 
 def is_altered(old: Step, new: Step) -> bool:
-    """For a step that someone reads and acts on, the text is substance too."""
+    """Whether the step has changed. If someone reads it and acts on it, its text counts too."""
     reworded = old.waits_for and old.text.pieces() != new.text.pieces()
     return reworded or differs(old, new)
 
@@ -31,7 +31,7 @@ def is_altered(old: Step, new: Step) -> bool:
 def guard_risks(
     old: Workflow | None, new: Workflow | None, guarded: list[str]
 ) -> Iterator[Risk]:
-    """None stands for a workflow that is not there. `guarded` is from `guarded_workflows`."""
+    """The risks at guards and irreversible steps. None stands for a workflow that is not there."""
     before, after = (old.steps if old else {}), (new.steps if new else {})
     for name, step in before.items():
         noun = guard_noun(step) if step.is_guard else None
@@ -108,7 +108,7 @@ def _bypasses(old: Workflow, new: Workflow) -> Iterator[Risk]:
 
 
 def guarded_workflows(program: Program) -> list[str]:
-    """Those that can't succeed without a guard. A call of one is as good as a guard."""
+    """The workflows that can't succeed without a guard. A call of one is as good as a guard."""
     guarded: list[str] = []
     while found := [
         name
@@ -174,7 +174,7 @@ def _joined(step: Step, edge: Edge) -> list[str]:
 
 
 def meaning(part: Any) -> Any:
-    """Its substance, whatever the spacing, quotes and brackets of its expressions."""
+    """A part as plain data, whatever the spacing, quotes and brackets of its expressions."""
     return as_data(part, _syntax)
 
 

@@ -54,7 +54,7 @@ def _in_workflow(before: Program, after: Program, name: str) -> Iterator[Risk]:
 
 
 def _in_new_steps(came: Limits, gone: list[Limit], had: list[Limit]) -> Iterator[Risk]:
-    """Held against the limits that went, and against all that the agents had."""
+    """The steps that `came` with more tools than the limits that are `gone`, or than the agents `had`."""
     now = Counter(_all(came.values()))
     ceilings = []
     if had and None not in had:

@@ -9,7 +9,7 @@ from ...model.workflow import Edge, Step
 from ...steps.branch import Branch
 from ...steps.call import Call
 from ...steps.parallel import Parallel
-from .dependencies import FAILS, SUCCEEDS, Feeding, Goal, Version
+from .dependencies import FAILS, SUCCEEDS, Dependencies, Goal, Version
 from .guards import Risk, differs
 from .renames import is_route
 
@@ -21,10 +21,10 @@ _GOOD = ("success", "next")
 _NO_BEARING = ("title", "text", "retry_delay", "every", "undo", "model", "tools")
 
 
-def undo_risks(feeding: Feeding) -> Iterator[tuple[str, Risk]]:
+def undo_risks(dependencies: Dependencies) -> Iterator[tuple[str, Risk]]:
     """Each risk, with the name of its workflow."""
     bits = Bits()
-    old, new = (_Undos(program, bits) for program in feeding.programs)
+    old, new = (_Undos(program, bits) for program in dependencies.programs)
     if not new.names:
         return
     inherited = new.inherited()
@@ -58,7 +58,7 @@ def undo_risks(feeding: Feeding) -> Iterator[tuple[str, Risk]]:
 
 
 def _changed_keys(old: Step, new: Step) -> tuple[str, ...]:
-    """Those, apart from its routes, that bear on which way the step takes."""
+    """The changed keys, apart from routes, that bear on which way the step takes."""
     if type(old) is not type(new):
         return ("kind",)
     if isinstance(old, Branch) and isinstance(new, Branch):
