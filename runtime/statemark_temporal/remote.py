@@ -282,6 +282,9 @@ class _ClientDispatcher(Dispatcher):
 
     runner: RemoteRunner
 
+    def now(self) -> None:
+        """Only the workflow's time counts, so no step is past its deadline here."""
+
     def can_perform(self, task: Task) -> bool:
         return task.kind == "serve" and task.path not in self.runner.with_workers
 

@@ -68,7 +68,7 @@ def test_nothing_runs_after_temporal_has_ended_a_run(project, cluster, how):
 
 def test_a_run_that_timed_out_has_ended(project, cluster):
     project.add("w", workflow(action("Ask", "end"), END))
-    start = to_order(commands.begin, ("w", {}))
+    start = to_order(commands.Start("w", {}))
     cluster.wait(
         cluster.client.start_workflow(
             NAME,

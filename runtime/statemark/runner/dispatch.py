@@ -101,6 +101,9 @@ class Dispatcher:
             if task.kind == "wake" and task.path != self.own:
                 self._execute(Wake(task.path))
 
+    def now(self) -> float | None:
+        return self.runner.now()
+
     def can_perform(self, task: Task) -> bool:
         return True
 
@@ -139,7 +142,7 @@ class Dispatcher:
         runner, busy = self.runner, {each.path for each in self.workers.values()}
         if kind == "serve" and not self._has_room_to_serve():
             return None
-        now = runner.now() if kind in ("wake", "serve") else None
+        now = self.now() if kind in ("wake", "serve") else None
         for task in scheduler.tasks(runner.context, now):
             if task.kind != kind or task in tried or not self.can_perform(task):
                 continue
