@@ -69,6 +69,7 @@ class ActivityLoop(Loop):
         # It is given the log's length before the commit.
         self.on_commit: Callable[[int], None] | None = None
         self.before_waiting: Callable[[], None] = lambda: None
+        self._retries: list[tuple[dict[str, Any], workflow.ActivityHandle[Any]]] = []
         self._committed = context.state.to_json()
         self._turn = asyncio.Lock()  # a transaction may suspend, for a query
         self._sent: dict[int, int] = {}  # bytes, for the latest workflow task alone
@@ -267,10 +268,18 @@ class ActivityLoop(Loop):
         try:
             await self.repeatable("statemark.notify", shown)
         except Refused:
-            with suppress(Refused):
-                if self.context.patched("notify-again"):
-                    name = "statemark.notify_again"
-                    self._start(name, shown, self.context, _UNTIL_IT_WORKS, 3600)
+            if self.context.patched("notify-again"):
+                self.notify_again(shown)
+
+    def notify_again(self, shown: dict[str, Any]) -> None:
+        with suppress(Refused):
+            name = "statemark.notify_again"
+            retry = self._start(name, shown, self.context, _UNTIL_IT_WORKS, 3600)
+            self._retries.append((shown, retry))
+
+    def undelivered(self) -> list[dict[str, Any]]:
+        """The notices that are still being tried. Their activities end with this execution."""
+        return [shown for shown, retry in self._retries if not retry.done()]
 
     # Activities
 

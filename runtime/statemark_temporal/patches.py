@@ -46,6 +46,7 @@ NEWER_THAN_FORKS = {
     "lost-calls": "a function step's call is recorded first, so that one that is lost is counted",
     "lull-by-size": "a fork tries again to continue as new when its history has grown in bytes",
     "notify-again": "a `notify` that failed is tried until it works",
+    "notify-too-large": "the stop of a run that is too large to continue as new is notified",
     "own-way-back": "an irreversible step with no undo bars the undos of its own branch, and no sibling's",
     "question-files": "every question records the hashes of the files that it shows",
     "streak-by-item": "the count of automatic steps starts again with each item of a `for_each`",

@@ -77,6 +77,8 @@ class RunWorkflow:
     @workflow.run
     async def main(self, given: dict[str, Any]) -> dict[str, Any]:
         await self.loop.load_host()
+        for shown in given.get("notices", ()):
+            self.loop.notify_again(shown)
         if "start" in given:
             self.refusal = await self._apply_order(given["start"])
         elif "events" in given:  # it has a key, and was begun elsewhere
@@ -299,6 +301,8 @@ class RunWorkflow:
         else:
             _stop_as_too_large(self.context)
             self.loop.commit()
+            if self.loop.host["notifies"] and self.context.patched("notify-too-large"):
+                await self.loop.notify(notice(self.context))
 
     def _carry_over(self) -> dict[str, Any]:
         """The next execution's input, which `__init__` reads."""
@@ -312,6 +316,7 @@ class RunWorkflow:
             "log": carry_over.trimmed(self.log),
             "is_idle": loop.is_idle,
             "idle": sorted(loop.idle),
+            "notices": loop.undelivered(),
             "replies": list(self.inbox.replies.items()),
             "results": {path: r for path, r in results if path or state.cursor.job},
         }
