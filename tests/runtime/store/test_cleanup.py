@@ -131,19 +131,25 @@ def test_a_run_that_is_held_in_python_knows_that_it_is_gone(desk, use):
 
 KILLED = """
 import os, sys, statemark
-from statemark.store import cleaning
-real = getattr(cleaning, sys.argv[1])
+from statemark.store import cleanup
+real = getattr(cleanup, sys.argv[1])
 def die(*arguments):
     if sys.argv[2] == "after":
         real(*arguments)
     os.kill(os.getpid(), 9)
-setattr(cleaning, sys.argv[1], die)
+setattr(cleanup, sys.argv[1], die)
 statemark.Store().delete("r2")
 """
 
 
 @pytest.mark.parametrize(
-    "moment", ["_remove after", "_wipe before", "_unremoved before", "_unremoved after"]
+    "moment",
+    [
+        "_delete_rows after",
+        "_wipe before",
+        "_remove_folder before",
+        "_remove_folder after",
+    ],
 )
 def test_the_next_cleaning_finishes_one_that_was_killed(desk, moment):
     kept = desk.json("start", "w", f"who={COMMON}")
