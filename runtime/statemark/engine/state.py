@@ -101,7 +101,9 @@ class Stop(TypedDict):
 
 def _stored(name: str, blank: Any) -> Any:
     """A field, under the name that it has in stores, snapshots and Temporal's histories."""
-    return field(default_factory=lambda: blank, metadata={"name": name})
+    if isinstance(blank, dict):
+        return field(default_factory=dict, metadata={"name": name})
+    return field(default=blank, metadata={"name": name})
 
 
 @dataclass(repr=False, eq=False, slots=True)
