@@ -1,4 +1,4 @@
-"""Kills, failed writes and races against real commands. docs/runs.md gives the method."""
+"""Kills, failed writes and races against real commands. See docs/design/figures.md."""
 
 import argparse
 import sys

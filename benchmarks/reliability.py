@@ -1,4 +1,4 @@
-"""A seeded simulation of gates and retries. docs/reliability.md gives the assumptions."""
+"""A seeded simulation of gates and retries. See docs/design/figures.md."""
 
 import argparse
 import runpy

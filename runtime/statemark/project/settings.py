@@ -123,7 +123,7 @@ def _own_folder(value: Any) -> str:
 
 def _state_folder(value: Any) -> str:
     if url_scheme(_text(value)):
-        advice = "To share runs between machines, use Temporal: see docs/temporal.md"
+        advice = "To share runs between machines, use Temporal: see docs/reference/temporal.md"
         raise ValueError(f"a local folder, not a URL. {advice}")
     return _own_folder(value)
 

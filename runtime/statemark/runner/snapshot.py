@@ -1,4 +1,4 @@
-"""A run in memory as plain JSON, and back. The format is described in docs/runs.md."""
+"""A run in memory as plain JSON, and back. The format is described in docs/design/formats.md."""
 
 import json
 from collections.abc import Mapping

@@ -40,7 +40,7 @@ class Store:
             raise Refused(
                 "bad-store",
                 f"A store is a local folder or SQLite file, not a URL ({scheme}://…)."
-                " To share runs between machines, use Temporal: see docs/temporal.md.",
+                " To share runs between machines, use Temporal: see docs/reference/temporal.md.",
             )
         self.database = Database(Path(path).absolute())
         self.path = self.database.path

@@ -1,4 +1,4 @@
-"""Runs in SQLite. The format is described in docs/runs.md.
+"""Runs in SQLite. The format is described in docs/design/formats.md.
 
 Nothing is overwritten. A change to a run is one new row in `commits`, numbered one
 above the row that it was made from, so of two racing changes the primary key admits one.

@@ -6,7 +6,7 @@ import pytest
 from kit import END, REPOSITORY, action, config, gate, script, section, var, workflow
 from statemark.project.warnings import ALLOWABLE
 
-PAGE = (REPOSITORY / "docs/checks.md").read_text(encoding="utf-8")
+PAGE = (REPOSITORY / "docs/reference/diagnostics.md").read_text(encoding="utf-8")
 EXAMPLES = dict(
     re.findall(
         r"^### `([a-z-]+)`$.*?^````diff\n(.*?)^````$", PAGE, re.MULTILINE | re.DOTALL
@@ -37,7 +37,11 @@ def test_every_code_has_an_example():
 def test_the_examples(project, code, side):
     lines = [line[1:] for line in EXAMPLES[code].splitlines() if line[0] in (" ", side)]
     named = re.fullmatch(r"<!-- (.*) -->", lines[0])
-    text = "\n".join(["# Example", *lines, END])
+    if lines[0] != "# Explicit":
+        head = config(steps="##", inputs={"size": "int", "name": "str"})
+        first = [] if lines[0].startswith("## ") else ["## Work"]
+        lines = ["# Example", head, *first, *lines]
+    text = "\n".join([*lines, END])
     project.add("lint", workflow(END, inputs={"level": "int"}))
     project.write(
         f"workflows/{named[1] if named else 'example.md'}",

@@ -1,4 +1,4 @@
-"""Which differences between two versions of a program are risky. See docs/review.md.
+"""Which differences between two versions of a program are risky. See docs/reference/review.md.
 
 `dependencies` works back from each guard and irreversible step to all that feeds it. A change
 is risky if it touches such a step (`guards`), what feeds one (`edits`) or the way to one
