@@ -134,6 +134,7 @@ class Document:
     is_donna: bool = False  # its fences are marked `donna`, so it runs as Donna runs it
     has_brief: bool = False
     agent: dict[str, Any] = field(default_factory=dict)  # its agent steps' defaults
+    session_roles: dict[str, str | None] = field(default_factory=dict)
     has_graph: bool = True  # every kind and transition is known
     has_lost_values: bool = False  # something broken may have set values
     has_signature: bool = True  # its inputs and outputs were read

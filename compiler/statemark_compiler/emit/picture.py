@@ -395,8 +395,9 @@ def _details(step: Step) -> Iterator[str]:
         yield f"retries up to {step.retries}×" if step.retries else "no retry"
     if step.max_visits is not None and step.goto_on_exhausted is None:
         yield f"at most {visits(step)}"
-    if step.model:
-        yield f"model: {step.model}"
+    for key in ("role", "session", "model", "effort"):
+        if setting := getattr(step, key):
+            yield f"{key}: {setting}"
     if step.tools is not None:
         yield f"tools: {', '.join(step.tools) or 'none'}"
     if step.agent_timeout:

@@ -13,7 +13,7 @@ from statemark.model.text import Script
 from statemark.model.types import JSON
 from statemark.model.values import conform
 from statemark.model.workflow import DONE, FAIL, Step
-from statemark.project.settings import SIZES, is_model_name
+from statemark.project.settings import SIZES, is_model_name, is_role_name
 from statemark.steps.function import Function
 from statemark.steps.undo import Undo, UndoFunction, undo_id
 
@@ -398,8 +398,10 @@ class StepReader:
 
 
 TOOLS = ("read", "edit", "shell", "web")
+_EFFORTS = ("low", "medium", "high")
 # The field of a step for each key.
-_FIELDS = {"model": "model", "tools": "tools", "timeout": "agent_timeout"}
+_FIELDS = {key: key for key in ("model", "tools", "effort", "role", "session")}
+_FIELDS["timeout"] = "agent_timeout"
 AGENT_KEYS = (*_FIELDS, "agent")
 
 
@@ -418,16 +420,37 @@ def read_agent(keys: Keys, is_verified: bool) -> dict[str, Any]:
     for key, field in _FIELDS.items():
         if field in own and field in table:
             keys.wrong(key, "given once, but `agent` has it too")
-    return keys.document.agent | table | own
+    fields = keys.document.agent | table | own
+    if session := fields.get("session"):
+        role = keys.document.session_roles.setdefault(session, fields.get("role"))
+        if role != fields.get("role"):
+            first = f"the role `{role}`" if role else "no role"
+            keys.wrong(
+                "session",
+                f"one agent's, but an earlier step of `{session}` has {first}",
+                "Give both steps the same `role`, or this one a `session` of its own.",
+            )
+    return fields
 
 
 def _agent_fields(keys: Keys, has_timeout: bool = True) -> dict[str, Any]:
     fields = {
         "model": _model(keys),
         "tools": _tools(keys),
+        "effort": (
+            keys.one_of("effort", _EFFORTS, "") if "effort" in keys.data else None
+        ),
+        "role": _agent_name(keys, "role", "reviewer"),
+        "session": _agent_name(keys, "session", "author"),
         "agent_timeout": keys.seconds("timeout", None) if has_timeout else None,
     }
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def _agent_name(keys: Keys, key: str, example: str) -> str | None:
+    wanted = f'a name of letters, digits, `_` and `-`, such as "{example}"'
+    name: str | None = keys.get(key, is_role_name, wanted, None)
+    return name
 
 
 def _model(keys: Keys) -> str | None:

@@ -46,7 +46,7 @@ class Request(NamedTuple):
     feedback: str  # from a gate's rejection, a person's note or the last attempt
     attempt: int = 1
     branch: str = ""  # in a fork, its path, such as "style" or "style/3"
-    agent: Mapping[str, Any] = {}  # the step's `model`, `tools` and `timeout`, or None
+    agent: Mapping[str, Any] = {}  # the step's `model`, `tools`, `role` and the like
 
 
 class Link(NamedTuple):

@@ -126,8 +126,14 @@ def stop_of(context: Context) -> dict[str, Any] | None:
 
 
 def agent_of(step: Step) -> dict[str, Any]:
-    tools = None if step.tools is None else list(step.tools)
-    return {"model": step.model, "tools": tools, "timeout": step.agent_timeout}
+    return {
+        "model": step.model,
+        "tools": None if step.tools is None else list(step.tools),
+        "timeout": step.agent_timeout,
+        "effort": step.effort,
+        "role": step.role,
+        "session": step.session,
+    }
 
 
 def place_of(context: Context, first_showing: bool) -> dict[str, Any]:

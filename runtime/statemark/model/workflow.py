@@ -78,6 +78,9 @@ class Step:
     model: str | None = None
     tools: tuple[str, ...] | None = None  # None is no limit
     agent_timeout: float | None = None  # for one attempt
+    effort: Literal["low", "medium", "high"] | None = None
+    role: str | None = None  # says which agent does it
+    session: str | None = None  # the steps that name it share one conversation
 
     def edges(self) -> list[Edge]:
         edges = [] if self.branch_of else self._edges()

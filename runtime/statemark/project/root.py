@@ -28,6 +28,7 @@ class Project:
     max_automatic_steps: int = 10_000
     notify: tuple[str, ...] = ()
     models: dict[str, dict[str, str]] = field(default_factory=dict)
+    roles: dict[str, tuple[str, ...]] = field(default_factory=dict)
     journal_cmd: tuple[str, ...] = ()
     defaults_tail_section_kind: str | None = None
     temporal_address: str | None = None

@@ -1,6 +1,7 @@
 """Reading and checking a settings file."""
 
 import posixpath
+import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -85,6 +86,11 @@ def is_model_name(name: object) -> bool:
         and name.split() == [name]
         and not name.startswith("-")
     )
+
+
+def is_role_name(name: object) -> bool:
+    """Whether it can name a role or a session, and stand before the `=` of `--agent`."""
+    return isinstance(name, str) and bool(re.fullmatch(r"\w[\w-]*", name))
 
 
 # Each of these gives a setting's value, or raises a ValueError that says what it must be.
@@ -186,6 +192,14 @@ def _models(value: Any) -> dict[str, dict[str, str]]:
     return value
 
 
+def _roles(value: Any) -> dict[str, tuple[str, ...]]:
+    if isinstance(value, dict) and all(map(is_role_name, value)):
+        roles = {role: _command(command) for role, command in value.items()}
+        if all(roles.values()):
+            return roles
+    raise ValueError('a table with an agent for each role, such as reviewer = "codex"')
+
+
 _SETTINGS: dict[str, Callable[[Any], Any]] = {
     "workflow_dirs": lambda value: tuple(dict.fromkeys(map(_folder, _texts(value)))),
     "output_dir": _own_folder,
@@ -197,6 +211,7 @@ _SETTINGS: dict[str, Callable[[Any], Any]] = {
     "max_automatic_steps": _count,
     "notify": _command,
     "models": _models,
+    "roles": _roles,
     "journal.cmd": _command,
     "temporal.address": _text,
     "temporal.namespace": _text,

@@ -1,4 +1,4 @@
-"""A step's `model`, `tools` and `timeout`, from the source to whoever answers it."""
+"""The settings of a step's agent, from the source to whoever answers it."""
 
 import re
 
@@ -12,7 +12,9 @@ DEFAULTS = {"model": "small", "tools": ["edit", "read"], "timeout": "10m"}
 def settings_of(project):
     steps = project.json("show", "w")["steps"].items()
     return {
-        name: tuple(each["agent"].values()) for name, each in steps if "agent" in each
+        name: tuple(each["agent"][key] for key in DEFAULTS)
+        for name, each in steps
+        if "agent" in each
     }
 
 
@@ -48,6 +50,9 @@ def test_beside_a_verify_the_timeout_is_the_checks(project):
         ({"model": "--yolo"}, "an agent's own name"),
         ({"tools": ["write"]}, "some of `read`, `edit`, `shell`, `web`"),
         ({"tools": "read"}, "a list"),
+        ({"effort": "hihg"}, "Did you mean `high`?"),
+        ({"role": "a=b"}, 'such as "reviewer"'),
+        ({"session": True}, 'such as "author"'),
         ({"timeout": "soon"}, "a duration"),
         ({"agent": {"tool": ["read"]}}, "Did you mean `tools`?"),
         ({"agent": "claude"}, "a table"),
@@ -77,7 +82,36 @@ def test_an_agent_and_a_handler_are_told(project):
         b = a
 
     project.module("w").MACHINE().run(Handlers())
-    assert told == [dict.fromkeys(DEFAULTS), project.json("status", "r1")["agent"]]
+    shown = project.json("status", "r1")["agent"]
+    assert told == [dict.fromkeys(shown), shown]
+
+
+def test_effort_role_and_session_are_drawn_and_diffed(project):
+    keys = {"effort": "low", "role": "critic", "session": "notes"}
+    project.add("w", workflow(action("A", "end"), END))
+    commit(project)
+    project.add("w", workflow(action("A", "end", **keys), END))
+    assert project.json("start", "w")["agent"].items() >= keys.items()
+    drawn = project.cli("show", "w", "--format", "dot").out
+    assert all(f"{key}: {value}" in drawn for key, value in keys.items())
+    changes = project.json("diff")["changes"]
+    assert not any(each["risky"] for each in changes)
+    assert all(value in str(changes) for value in keys.values())
+
+
+def test_a_session_has_one_role(project):
+    steps = action("A", "b"), action("B", "end", role="critic")
+    project.add("w", workflow(*steps, END, agent={"session": "author"}))
+    [found] = project.json("check", code=1)["diagnostics"]
+    assert "an earlier step of `author` has no role" in found["message"]
+
+
+@pytest.mark.parametrize(
+    "setting", ['roles = "x"', '[roles]\na = ""', "[roles]\na = 1"]
+)
+def test_a_wrong_table_of_roles_is_refused(project, setting):
+    project.write("statemark.toml", setting)
+    assert "`roles`" in project.json("list", code=1)["error"]["message"]
 
 
 def test_each_branch_has_its_own(project):

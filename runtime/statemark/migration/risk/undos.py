@@ -18,7 +18,8 @@ _FAILURE = ("failure", "", FAILS)
 # Not the step's own doing: a failure is certain after it, or possible after its success.
 _ALWAYS, _ONWARD = ("always", "", FAILS), ("onward", "", FAILS)
 _GOOD = ("success", "next")
-_NO_BEARING = ("title", "text", "retry_delay", "every", "undo", "model", "tools")
+_OF_THE_AGENT = ("model", "tools", "effort", "role", "session")
+_NO_BEARING = ("title", "text", "retry_delay", "every", "undo", *_OF_THE_AGENT)
 
 
 def undo_risks(dependencies: Dependencies) -> Iterator[tuple[str, Risk]]:
