@@ -120,7 +120,7 @@ def test_runs_that_began_with_no_memo_are_found(project, deploy, connect):
     deploy()
     cluster = connect()
     for number, n in enumerate((1, 2, 3, 4, "x"), 1):
-        order = to_order(commands.begin, ("w", {"n": n}))
+        order = to_order(commands.Start("w", {"n": n}))
         cluster.wait(
             cluster.client.start_workflow(
                 "statemark",
