@@ -373,10 +373,12 @@ _MAIN_INPUTS, _LONGEST = 3, 40
 
 def print_runs(runs: list[dict[str, Any]]) -> None:
     has_keys = any(run["key"] for run in runs)
+    has_roots = any(run["is_elsewhere"] for run in runs)
     rows = [
         (
             *(run[name] for name in ("run", "workflow", "status", "step")),
             *[run["key"]] * has_keys,
+            *[run["root"] if run["is_elsewhere"] else "."] * has_roots,
             _ago(run["started"]),
             _ago(run["updated"]),
             _main_inputs(run["inputs"]),
@@ -384,6 +386,7 @@ def print_runs(runs: list[dict[str, Any]]) -> None:
         for run in runs
     ]
     first = ("run", "workflow", "status", "step", *["key"] * has_keys)
+    first += ("root",) * has_roots
     print_table((*first, "started", "changed", "inputs"), rows)
 
 
@@ -394,6 +397,7 @@ def describe_all(runs: list[dict[str, Any]]) -> str:
 
 def _details(run: dict[str, Any]) -> str:
     parts = (
+        run["is_elsewhere"] and f"in another worktree, {run['root']}",
         f"started {_ago(run['started'])}",
         run["key"] and f"key {run['key']}",
         _main_inputs(run["inputs"]),

@@ -263,7 +263,22 @@ def status(settings: Settings, run_id: str) -> dict[str, Any]:
     return run.to_json() | {"source_changed": has_changed}
 
 
+def _of_all_checkouts(
+    settings: Settings, read: Callable[[Settings], list[dict[str, Any]]]
+) -> list[dict[str, Any]]:
+    """List the runs of all git worktrees. Those of another are marked `is_elsewhere`."""
+    return settings.read_all_checkouts(
+        lambda each: [
+            run | {"is_elsewhere": each is not settings} for run in read(each)
+        ]
+    )
+
+
 def open_runs(settings: Settings) -> dict[str, Any]:
+    return {"runs": _of_all_checkouts(settings, _open_runs_in)}
+
+
+def _open_runs_in(settings: Settings) -> list[dict[str, Any]]:
     documents = []
     for run_id in settings.backend.open_runs():
         try:
@@ -274,19 +289,23 @@ def open_runs(settings: Settings) -> dict[str, Any]:
             continue
         more = ("key", "started", "updated", "inputs")
         documents.append(run.to_json() | {name: getattr(found, name) for name in more})
-    return {"runs": documents}
+    return documents
 
 
 def runs(settings: Settings, limit: int, **wanted: Any) -> dict[str, Any]:
     if (wanted["workflow"] or "").lower().endswith(".md"):
         loader = host_for(settings.project, settings.folder).loader
         wanted["workflow"] = loader.link(wanted["workflow"])["name"]
-    found = settings.backend.find(limit=limit + 1, **wanted)
-    rows = (each._asdict() for each in found[:limit])
-    return {
-        "runs": [{"run": row.pop("id")} | row for row in rows],
-        "has_more": len(found) > limit,
-    }
+
+    def find(checkout: Settings) -> list[dict[str, Any]]:
+        found = checkout.backend.find(limit=limit + 1, **wanted)
+        rows, root = (each._asdict() for each in found), str(checkout.project.root)
+        return [{"run": row.pop("id")} | row | {"root": root} for row in rows]
+
+    rows = _of_all_checkouts(settings, find)
+    if any(row["is_elsewhere"] for row in rows):
+        rows.sort(key=lambda row: -row["started"])
+    return {"runs": rows[:limit], "has_more": len(rows) > limit}
 
 
 def get(

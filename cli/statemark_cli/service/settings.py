@@ -2,18 +2,20 @@
 
 import os
 import shlex
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from statemark import Refused
-from statemark.project.root import Project, find_project, read_settings
+from statemark import Refused, Store
+from statemark.project.root import Project, find_project, project_at, read_settings
 from statemark.run import AnyRun
 
 from ..output.terminal import tell
 from .backend import Backend, HeldRun
+
+_Read = TypeVar("_Read")
 
 
 def _folder_of_work() -> Path | None:
@@ -21,6 +23,10 @@ def _folder_of_work() -> Path | None:
     folders = (Path.cwd(), *Path.cwd().parents)
     marks = (folder / name for folder in folders for name in (".statemark", ".git"))
     return next((mark.parent for mark in marks if os.path.exists(mark)), None)
+
+
+def _store_file(project: Project) -> Path:
+    return Store(project.root / project.state_dir).path.resolve()
 
 
 class Settings:
@@ -96,10 +102,66 @@ class Settings:
     def open(self, run: str) -> HeldRun:
         """Open a run by its id, or by one of its tickets."""
         run_id, _, number = run.partition(".")
-        self.run = self.backend.open(run_id)
+        try:
+            self.run = self.backend.open(run_id)
+        except Refused as refusal:
+            if refusal.code == "unknown-run":
+                self._refuse_if_elsewhere(run_id)
+            raise
         if number.isascii() and number.isdigit() and len(number) < 18:
             self.run.focus_on_ticket(int(number))
         return self.run
+
+    def _refuse_if_elsewhere(self, run: str) -> None:
+        for other in self.other_checkouts():
+            try:
+                other.backend.summary(run)
+            except Refused:
+                continue
+            root = shlex.quote(str(other.project.root))
+            message = f"{run} is a run of another git worktree. To work on it, go there: cd {root}"
+            raise Refused("unknown-run", message)
+
+    def other_checkouts(self) -> Iterator["Settings"]:
+        """Yield the project in each other git worktree that has a store of its own.
+
+        Each is closed when the next one is asked for. Temporal's runs belong to no worktree.
+        """
+        from .checkouts import roots_in_other_worktrees  # it loads `subprocess`
+
+        if self.cluster_options.get("temporal") or self.project.temporal_address:
+            return
+        seen = {_store_file(self.project)}
+        for root in roots_in_other_worktrees(self.project.root):
+            other = Settings()
+            try:
+                other.project = project_at(root)
+            except Refused:  # its branch may have settings that this version can't read
+                other.project = Project(root, state_dir=self.project.state_dir)
+            file = _store_file(other.project)
+            if (
+                file.exists()
+                and file not in seen
+                and not other.project.temporal_address
+            ):
+                seen.add(file)
+                with closing(other):
+                    yield other
+
+    def read_all_checkouts(
+        self, read: Callable[["Settings"], list[_Read]]
+    ) -> list[_Read]:
+        """Call `read` for this project and for each of `other_checkouts`, and join the lists.
+
+        Another worktree's store that can't be read gives a warning, and hides no other.
+        """
+        found = [*read(self)]
+        for other in self.other_checkouts():
+            try:
+                found += read(other)
+            except Refused as refusal:
+                self.warn(f"The runs in {other.project.root} are left out. {refusal}")
+        return found
 
     def close(self) -> None:
         if "backend" in vars(self):

@@ -150,6 +150,7 @@ def place_of(context: Context, first_showing: bool) -> dict[str, Any]:
         "choices": choices_of(context),
         "function": current_step(context).awaited_function(context),
         "agent": agent_of(step) if is_for_agent else None,
+        "cwd": context.options.root,
     }
 
 
@@ -168,7 +169,9 @@ def view(context: Context, status: str, first_showing: bool) -> dict[str, Any]:
         "progress": context.call["progress"] or None,
         "ticket": context.ticket,
         "brief": brief_of(context, first_showing),
-        **{key: place[key] for key in ("text", "choices", "function", "agent")},
+        **{key: place[key] for key in ("text", "choices", "function", "agent", "cwd")},
+        "root": context.options.root,
+        "git_branch": None,
         "messages": context.messages,
         "failures": context.failures,
         "outputs": outputs_of(context),

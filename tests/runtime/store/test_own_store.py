@@ -43,6 +43,28 @@ def test_a_ticket_is_good_only_in_its_worktree(project):
         assert tree.json("start", "w")["run"] == f"r{int(own['run'][1:]) + 1}"
 
 
+def test_the_runs_of_all_worktrees_are_listed_and_a_refusal_says_where_to_go(project):
+    inner = Scratch(project.root / "app")
+    inner.add("w", ASK)
+    commit(project)
+    worktree(project, "unused")
+    linked = Scratch(worktree(project, "linked").root / "app")
+    broken = Scratch(worktree(project, "broken").root / "app")
+    broken.write(".statemark/runs.db", "This is no database.")
+    far, near = linked.json("start", "w"), inner.json("start", "w")
+    assert (near["root"], near["cwd"]) == (str(inner.root), str(inner.root))
+
+    def listed(tree, *command):
+        return [(run["run"], run["root"]) for run in tree.json(*command)["runs"]]
+
+    both = [(run["run"], run["root"]) for run in (near, far)]
+    assert listed(inner, "status") == listed(linked, "runs") == both
+    assert listed(linked, "runs", "--limit", "1") == both[:1]
+    printed = inner.cli("status")
+    assert str(linked.root) in printed.out and str(broken.root) in printed.err
+    assert f"cd {linked.root}" in inner.answer(far, "end", code=1)["error"]["message"]
+
+
 def test_a_store_that_is_in_use_keeps_its_numbers_in_a_worktree(project):
     project.add("w", ASK)
     commit(project)
