@@ -94,4 +94,6 @@ def _compiled(workspace: Workspace, entry: Entry) -> str:
     document = workspace.valid(entry)
     body = module_body(document.workflow, max_shown=workspace.project.max_shown)
     warnings = [as_line(each.to_json()) for each in document.diagnostics]
-    return with_header(with_warnings(body, warnings), document.sources)
+    return with_header(
+        with_warnings(body, warnings, document.sources), document.sources
+    )

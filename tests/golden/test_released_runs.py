@@ -187,3 +187,16 @@ def test_vendored_modules_need_nothing_installed(release, again, tmp_path):
     )
     assert done.stdout == "{'total': 3}\n" * 2, done.stderr
     assert project.json("status", run)["status"] == "finished"
+
+
+@every_release
+@pytest.mark.parametrize("compiled", ["compiled again"])
+@pytest.mark.parametrize("removed", ["workflows", "generated"])
+def test_the_sources_or_the_replaced_module_show_that_nothing_changed(
+    project, release, removed
+):
+    shutil.rmtree(project.root / removed)
+    if removed == "generated":
+        project.json("compile")
+    run = restore(project, release, "quoting")
+    assert run.next("shell").outputs == {"answer": 42}

@@ -31,6 +31,7 @@ class Job(NamedTuple):
     path: str
     draft: str
     sources: dict[str, str]
+    replaced: str = ""  # the file as it is now
 
     @property
     def fingerprint(self) -> str:
@@ -69,7 +70,8 @@ def plan(
             depth = module.count("/") + 1 if vendor else None
             body = module_body(workflow, depth, project.max_shown)
             warnings = [as_line(each.to_json()) for each in document.diagnostics]
-            jobs.append(Job(module, with_warnings(body, warnings), document.sources))
+            draft = with_warnings(body, warnings, document.sources)
+            jobs.append(Job(module, draft, document.sources))
         if has_diagrams:
             folder = posixpath.dirname(stem) or "."
             links = {
@@ -90,7 +92,9 @@ def finish(job: Job) -> str:
     """Do a job, and return its file's text."""
     if job.path.endswith(".svg"):
         return svg.to_svg(job.draft)
-    return with_header("\n" + with_methods_wrapped(job.draft), job.sources)
+    return with_header(
+        "\n" + with_methods_wrapped(job.draft), job.sources, job.replaced
+    )
 
 
 def _init_worker() -> None:

@@ -92,7 +92,11 @@ def build(
             else known.get(job.fingerprint) == digest(text)
         ):
             wanted[job.path] = text
-    pending = [job for job in jobs if job.path not in wanted]
+    pending = [
+        job._replace(replaced=present.get(job.path, ""))
+        for job in jobs
+        if job.path not in wanted
+    ]
     if check_only:  # a picture that is not current is wrong, however it would be drawn
         wanted |= {job.path: "?" for job in pending if job.path.endswith(".svg")}
     wanted |= artifacts.finish_all(
@@ -268,7 +272,7 @@ def _have_sources_changed(present: dict[str, str], wanted: dict[str, str]) -> bo
         old, new = (header_of(each.get(path, "")) for each in (present, wanted))
         if old and (not new or (old.is_intact and present[path] != wanted[path])):
             return True
-        if old and new and old.source_hash != new.source_hash:
+        if old and new and old.sections != new.sections:
             return True
         stem = path.removesuffix(".py").removesuffix("/__init__")
         if new and not old and f"{stem}.dot" not in present:  # a new workflow

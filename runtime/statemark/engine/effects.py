@@ -105,6 +105,12 @@ class HashPath(NamedTuple):
     path: str
 
 
+class HashSources(NamedTuple):
+    """Gives the `source_hashes` of these files, or none if one can't be read."""
+
+    files: tuple[str, ...]
+
+
 class MakeRunDir(NamedTuple):
     """Makes the run's folder, unless it is there."""
 
@@ -129,6 +135,7 @@ QUERIES = (
     FindPath,
     ComparePaths,
     HashPath,
+    HashSources,
     MakeRunDir,
     FetchRecord,
     Link,

@@ -41,7 +41,7 @@ def migrate(context: Context, history: Sequence[Event], by: str | None) -> Work[
                 if refusal.code != "unknown-workflow" or call["caller"] is None:
                     raise
                 continue  # a file written for this run, and since removed
-            before, after = versions_of(context, old, versions[call["id"]])
+            before, after = yield from versions_of(context, old, versions[call["id"]])
             _keep_ban_on_scripts(context, call, after)
             # What it returns may feed a guard of the call that chose it.
             callers: dict[str, Workflow] = {}

@@ -5,9 +5,10 @@ from dataclasses import fields
 from typing import Any
 
 from ..engine.context import Context
+from ..engine.effects import HashSources, Work
 from ..engine.state import Activation, Frame, Pin
 from ..model.expressions import Expr, Rule
-from ..model.headers import header_of
+from ..model.headers import Header, header_of
 from ..model.text import Text
 from ..model.types import Type
 from ..model.workflow import Step, Workflow
@@ -85,7 +86,7 @@ def restack(context: Context, frames: list[Frame], pins: list[Pin]) -> Frame:
 
 def versions_of(
     context: Context, old: Pin, new: Pin
-) -> tuple[dict[str, Workflow], dict[str, Workflow]]:
+) -> Work[tuple[dict[str, Workflow], dict[str, Workflow]]]:
     """Two programs to compare. Whatever a newer compiler makes of the same sources is no change."""
     before, after = context.program(old), context.program(new)
     was, now = (context.heap.get(pin["program"]) for pin in (old, new))
@@ -93,12 +94,24 @@ def versions_of(
         one, other = (header_of(context.heap.text(side[name])) for side in (was, now))
         if (
             one
-            and one.is_intact
-            and one == other
+            and other
             and before[name].callees == after[name].callees
+            and (yield from _have_same_sources(one, other))
         ):
             before[name] = after[name]
     return before, after
+
+
+def _have_same_sources(old: Header, new: Header) -> Work[bool]:
+    if not (old.is_intact and new.is_intact and old.sources == new.sources):
+        return False
+    if old.sections and new.sections:
+        return old.sections == new.sections
+    if new.whole_hash:
+        return old.whole_hash == new.whole_hash
+    # An earlier release hashed the files whole, so only they can tie the two together.
+    hashes: list[str] = yield HashSources(tuple(new.sources))
+    return hashes == [old.whole_hash, *(each.hash for each in new.sections)]
 
 
 def relink(context: Context, pin: Pin) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..engine.effects import Linked, Listed
 from ..errors import Refused, did_you_mean
-from ..model.headers import Header, digest, header_of
+from ..model.headers import Header, header_of
 from ..model.names import module_parts
 from ..model.workflow import Workflow
 from . import modules
@@ -130,8 +130,6 @@ class DefaultLoader(GeneratedLoader):
 
 def is_from_present_sources(header: Header, root: Path) -> bool:
     try:
-        return header.source_hash == digest(
-            *(read_text(root, name) for name in header.sources)
-        )
+        return header.is_from([read_text(root, name) for name in header.sources])
     except (OSError, Refused):
         return False

@@ -13,6 +13,7 @@ from ..engine.effects import (
     FetchRecord,
     FindPath,
     HashPath,
+    HashSources,
     Link,
     ListTagged,
     MakeRunDir,
@@ -21,9 +22,11 @@ from ..engine.effects import (
     Query,
 )
 from ..errors import NeedsArun, Refused, Transient
+from ..model.headers import source_hashes
 from ..model.types import as_text
 from ..model.values import plain
 from ..project import paths
+from ..project.files import read_text
 from ..project.modules import Loader
 from ..project.root import Project, make_run_dir
 from .handlers import FetchFunction, ScriptFunction, settle
@@ -81,6 +84,11 @@ class Host:
             case HashPath(path):
                 skipped = root / self.project.state_dir, *own_files
                 return paths.hash_path(root / path, skipped)
+            case HashSources(files):
+                try:
+                    return source_hashes([read_text(root, name) for name in files])
+                except (OSError, Refused):
+                    return []
             case MakeRunDir(path):
                 try:
                     return make_run_dir(Path(path))

@@ -82,7 +82,7 @@ def _take_up(context: Context, name: str, snapshot: Mapping[str, Any]) -> Work[N
     *_, bottom = context.frames()
     saved = context.heap.get(bottom["call"])["workflow"]
     # Both sides are measured now, since the parts of a step may gain fields.
-    before, after = versions_of(context, saved, pin)
+    before, after = yield from versions_of(context, saved, pin)
     if snapshot["shapes"].keys() != before.keys():
         raise ValueError("its shapes are not those of its workflows")
     for each in {**after, **before}:
