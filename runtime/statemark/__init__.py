@@ -25,7 +25,7 @@ from .model.types import NO_DEFAULT, Type
 from .model.workflow import Workflow
 from .project.modules import INTERFACE
 from .run import Callees, Run
-from .runner.handlers import Choice, Outputs, Reply, ScriptResult
+from .runner.handlers import Choice, Noted, Outputs, Reply, ScriptResult
 
 __version__ = "0.1.0"
 
@@ -101,6 +101,7 @@ __all__ = [
     "Goto",
     "If",
     "Machine",
+    "Noted",
     "Output",
     "Outputs",
     "Parallel",

@@ -123,7 +123,7 @@ class Run(Generic[StepId, Handlers]):
 
     @property
     def choices(self) -> tuple[str, ...]:
-        return tuple(each["target"] for each in view.choices_of(self._place))
+        return tuple(each["name"] for each in view.choices_of(self._place))
 
     @property
     def messages(self) -> list[dict[str, str]]:
@@ -168,11 +168,16 @@ class Run(Generic[StepId, Handlers]):
     # Moving it
 
     def next(self, target: str | Choice, /, **outputs: object) -> Self:
-        """Answer the waiting step, and go on as far as the run can by itself."""
+        """Answer the waiting step, and go on as far as the run can by itself.
+
+        `note` is for the next step that waits, unless this step has an output of that name.
+        """
         context = self._place
+        is_output = "note" in context.step.outputs and not isinstance(target, Choice)
+        note = "" if is_output else str(outputs.pop("note", None) or "")
         if isinstance(target, Choice):
             target, outputs = _unpack(context, target, outputs, by_person=False)
-        self.runner.submit(Answer(context.cursor.ticket, target, outputs))
+        self.runner.submit(Answer(context.cursor.ticket, target, outputs, note))
         return type(self)(self.runner) if self._at else self
 
     async def anext(self, target: str | Choice, /, **outputs: object) -> Self:

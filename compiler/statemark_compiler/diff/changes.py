@@ -198,6 +198,12 @@ def _step_changes(old: Step, new: Step, is_renamed: bool) -> Iterator[Change]:
             detail = f"`{_AS_WRITTEN.get(key, key)}`: {_setting(old, key)} → {_setting(new, key)}"
             yield Change("setting-changed", detail, new.id, part=key)
     same_choices = old.targets() == new.targets()
+    for name, target in new.choice_names.items():
+        was = old.choice_names.get(name, target)
+        if was != target and was in new.choices:
+            same_choices = False
+            detail = f"the choice `{name}`: to `{was}` → to `{target}`"
+            yield Change("setting-changed", detail, new.id, part=f"choice {name}")
     if _words(old.text, same_choices) != _words(new.text, same_choices) or (
         old.title != new.title and not is_renamed
     ):

@@ -120,8 +120,8 @@ def _name_for(hole: Hole) -> str:
     match hole:
         case Var(name):
             return name
-        case Goto(target):
-            return f"goto_{target}"
+        case Goto():
+            return f"goto_{hole.word}"
         case Fetch(name, field):
             return f"fetch_{name}_{field}" if field else f"fetch_{name}"
         case Absolute():

@@ -308,11 +308,10 @@ def _handles(node: ast.AST | None, loosely: bool = False) -> bool:
 
 def _differs(method: _Method, signature: Signature, imports: Imports) -> bool:
     """Whether the method's return type names other choices than the step has. `str` names none."""
-    named = set(_choices(method.returns, imports))
-    return bool(named) and named != {
-        *map(literal, signature.plain),
-        *signature.classes,
-    }
+    step = signature.step
+    names = {literal(to): literal(step.choice_named(to) or to) for to in step.choices}
+    named = {names.get(each, each) for each in _choices(method.returns, imports)}
+    return bool(named) and named != {*map(literal, signature.plain), *signature.classes}
 
 
 def _misfits(method: _Method, signature: Signature) -> bool:

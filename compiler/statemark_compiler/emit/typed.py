@@ -124,9 +124,17 @@ class Signature(NamedTuple):
 
     @property
     def returns(self) -> str:
-        plain = (
-            [f"Literal[{', '.join(map(literal, self.plain))}]"] if self.plain else []
-        )
+        return self._union(self.plain)
+
+    @property
+    def may_return(self) -> str:
+        """With the targets that answer in place of a choice's name."""
+        targets = (self.step.choice_names[name] for name in self.plain)
+        words = [*self.plain, *filter(self.step.choice_named, targets)]
+        return self._union(list(dict.fromkeys(words)))
+
+    def _union(self, words: list[str]) -> str:
+        plain = [f"Literal[{', '.join(map(literal, words))}]"] if words else []
         return " | ".join([*self.classes, *plain]) or "None"
 
     @property
@@ -181,7 +189,9 @@ class Interface:
         self.signatures: list[Signature] = []
         for step in workflow.steps.values():
             if step.waits_for == "person":
-                self.persons_choices += (self._choice(step, to) for to in step.choices)
+                self.persons_choices += (
+                    self._choice(step, word) for word in step.choice_names
+                )
             elif step.id in self._methods:
                 self.signatures.append(self._signature(step))
         self.exported = names.taken | {"MACHINE"}
@@ -189,8 +199,10 @@ class Interface:
     def _signature(self, step: Step) -> Signature:
         names, stem = self.names, camel_case(step.id)
         request = names.claim(f"{stem}Request", step.id)
-        classes = [self._choice(step, to) for to, sets in step.choices.items() if sets]
-        plain = [target for target, sets in step.choices.items() if not sets]
+        plain = [word for word, to in step.choice_names.items() if not step.choices[to]]
+        classes = [
+            self._choice(step, word) for word in step.choice_names if word not in plain
+        ]
         keywords = {
             python: names.read(name, self.workflow.types[name])
             for name, python in parameter_names(step.reads()).items()
@@ -203,13 +215,12 @@ class Interface:
             step, self._methods[step.id], request, keywords, plain, classes
         )
 
-    def _choice(self, step: Step, target: str) -> str:
-        name = self._choices.get((step.id, target)) or self.names.claim(
-            camel_case(f"{step.id}_to_{target}"), f"{step.id} {target}"
-        )
-        owner = f"_step = {literal((self.workflow.name, step.id))}"
-        lines = [owner, *self._fields(step, step.choices[target])]
-        self._define(f"{name}(sm.Choice, choice={literal(target)})", lines)
+    def _choice(self, step: Step, word: str) -> str:
+        stem, owner = _choice_class(step, word)
+        name = self._choices.get((step.id, word)) or self.names.claim(stem, owner)
+        lines = [f"_step = {literal((self.workflow.name, step.id))}"]
+        lines += self._fields(step, step.choices[step.choice_names[word]])
+        self._define(f"{name}(sm.Choice, choice={literal(word)})", lines)
         return name
 
     def _fields(self, step: Step, outputs: Mapping[str, Type]) -> list[str]:
@@ -227,7 +238,7 @@ class Interface:
             '"""A method for each step that waits for the agent or a function."""'
         ]
         for each in self.signatures:
-            returns = f" -> sm.Reply[{each.returns}]:"
+            returns = f" -> sm.Reply[{each.may_return}]:"
             head = f"def {each.method}({', '.join(each.parameters)}){returns}"
             if len(head) > LINE_LENGTH - 4:
                 head = f"def {each.method}{block('()', each.parameters)}{returns}"
@@ -238,15 +249,24 @@ class Interface:
         return f"class {self.machine}Handlers(Protocol):\n{body}"
 
 
+def _choice_class(step: Step, word: str) -> tuple[str, str]:
+    """A choice's class name, and what tells it from a namesake. The target gives both, unless it is shared."""
+    target = step.choice_names[word]
+    if step.choice_named(target) == word:
+        return camel_case(f"{step.id}_to_{target}"), f"{step.id} {target}"
+    return camel_case(f"{step.id}_{word}"), f"{step.id} {word}"
+
+
 def _agents_choices(workflow: Workflow, taken: set[str]) -> dict[tuple[str, str], str]:
     """The class of each choice with outputs. They are named first, so that no other renames one."""
     classes = {}
     for step in workflow.steps.values():
-        for target, outputs in step.choices.items():
-            if outputs and step.waits_for == "agent":
-                name = camel_case(f"{step.id}_to_{target}")
-                suffix = f"_{short_hash(f'{step.id} {target}')}" * (name in taken)
-                classes[step.id, target] = name + suffix
+        for word, target in step.choice_names.items():
+            if step.choices[target] and step.waits_for == "agent":
+                name, owner = _choice_class(step, word)
+                classes[step.id, word] = name + f"_{short_hash(owner)}" * (
+                    name in taken
+                )
                 taken.add(name)
     return classes
 

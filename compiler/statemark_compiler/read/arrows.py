@@ -12,6 +12,7 @@ from .sections import default_id, unnumbered_id
 
 KEYWORDS = ("next", "finish", "fail")
 
+_NAME = re.compile(r"[^\W\d_][\w-]*")
 _END = r"[\s*_]*\.?[\s*_]*\Z"
 _LINK = r"\[(?:[^\[\]]|\[[^\[\]]*\])*\]\(\s*<?#(?P<anchor>[^\s()<>]*)>?(?:\s+[\"'][^)]*[\"'])?\s*\)"
 _ARROW = re.compile(
@@ -69,6 +70,12 @@ class Arrow(NamedTuple):
         """Whether it could not be prose, as a bare title after any words could."""
         text = "\n".join(self.paragraph.lines)
         return bool(_ARROW.search(text) or _is_condition(self.words))
+
+    @property
+    def name(self) -> str | None:
+        """Its words, if they are one lower-case word."""
+        is_name = self.words.islower() and _NAME.fullmatch(self.words)
+        return normal(self.words) if is_name else None
 
     def leading_to(self, replacement: str) -> list[str]:
         """The paragraph's lines, with this in place of the link."""

@@ -203,9 +203,11 @@ class Router:
                     texts.append(paragraph)
             for paragraph in texts:
                 self._report_near_miss(step, paragraph)
+            self._route_exhausted(step)
             if step.kind in _WAITING:
                 self._route_deadline(step)
                 self._offer_choices(step)
+                self._report_clashing_names(step)
             else:
                 self._route(step)
         return self.steps
@@ -318,6 +320,14 @@ class Router:
             origin = step.draft.origin
             self.document.report("unlinked-arrow", origin, place, message, found.hint)
 
+    def _route_exhausted(self, step: PlainStep) -> None:
+        """Turn `- exhausted → …` into `goto_on_exhausted`."""
+        for arrow, target in list(step.arrows):
+            if arrow.words.lower() == "exhausted":
+                step.arrows.remove((arrow, target))
+                self._set_key(step, ("goto_on_exhausted",), arrow, target)
+                self._hide(arrow)
+
     def _route_deadline(self, step: PlainStep) -> None:
         """Turn a waiting step's deadline arrow into `goto_on_deadline`, and not into a choice."""
         arrows, step.arrows = step.arrows, []
@@ -340,18 +350,21 @@ class Router:
         """Turn a waiting step's arrows into `goto`s. With none, its one choice leads to the next step."""
         section, directives = step.draft.section, step.draft.body.directives
 
-        def command(target: str, place: Place) -> str:
+        def command(target: str, place: Place, name: str | None = None) -> str:
             ends_badly = (
                 self.by_id[target].ends_badly
                 if target in self.by_id
                 else target == "fail"
             )
             outputs = () if ends_badly and step.data.get("outputs") else None
-            return f"`{directives.placeholder(Goto(target, outputs), place)}`"
+            goto = Goto(target, outputs, None if name == target else name)
+            return f"`{directives.placeholder(goto, place)}`"
 
         for arrow, target in step.arrows:
             paragraph = arrow.paragraph
-            lines = arrow.leading_to(command(target, self._place(paragraph)))
+            lines = arrow.leading_to(
+                command(target, self._place(paragraph), arrow.name)
+            )
             self.page.shown.update(enumerate(lines, paragraph.first))
         section.text = self.page.text_of(section)
         parts = directives.split(section.text)
@@ -363,6 +376,22 @@ class Router:
             lead = TO_APPROVE if step.kind == "ask_human" else WHEN_DONE
             choice = f"{lead}: {command(step.following, section.place)}"
             section.text = f"{section.text}\n\n{choice}".lstrip()
+
+    def _report_clashing_names(self, step: PlainStep) -> None:
+        """Report a name that could stand for two choices."""
+        parts = step.draft.body.directives.split(step.draft.section.text)
+        pieces = (each.piece for each in parts if isinstance(each, Placeholder))
+        gotos = [each for each in pieces if isinstance(each, Goto)]
+        for arrow, target in step.arrows:
+            others = (each for each in gotos if each.target != target)
+            if other := next(
+                (each for each in others if arrow.name in (each.word, each.target)),
+                None,
+            ):
+                message = f"The answer `{arrow.name}` could mean this choice, or the one that leads to `{other.target}`."
+                hint = "Put another word before this arrow."
+                self._report("bad-structure", step, arrow.paragraph, message, hint)
+                return
 
     def _set_key(
         self, step: PlainStep, path: tuple[str, ...], arrow: Arrow, target: str

@@ -1,6 +1,7 @@
 """Read one file as a workflow, and finish what needs all its steps to be known."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from statemark.errors import listing
 from statemark.model.text import Goto, Piece, Text
@@ -200,7 +201,7 @@ def respell_targets(document: Document) -> None:
 def _respell(step: Step, right: dict[str, str]) -> None:
     def respelt(piece: Piece) -> Piece:
         if isinstance(piece, Goto) and piece.target in right:
-            return Goto(right[piece.target], piece.outputs)
+            return replace(piece, target=right[piece.target])
         return piece
 
     step.text = Text(
@@ -231,7 +232,10 @@ def choose_verified(document: Document) -> None:
             step.verify_on = (DONE,)
             continue
         origin = document.origins[step.id]
-        named = [meant(each, step.choices) for each in step.verify_on]
+        named = [
+            step.choice_names.get(each) or meant(each, step.choices)
+            for each in step.verify_on
+        ]
         for target in (each for each in named if each not in step.choices):
             hint = suggestion(
                 target, step.choices, f"They are: {listing(step.choices)}."

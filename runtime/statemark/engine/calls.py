@@ -76,7 +76,7 @@ def succeed(context: Context, values: Mapping[str, Computed]) -> Work[None]:
 def last_text(context: Context, whole: bool = False) -> str:
     """Of the step that ends the call."""
     step = context.step
-    why = context.cursor.feedback if step.ends_badly else ""
+    why = context.feedback if step.ends_badly else ""
     return "\n\n".join(filter(None, [why, render(context, step.text, whole=whole)]))
 
 

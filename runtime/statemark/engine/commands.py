@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, assert_never
 
 from ..errors import Refused, bad_target
+from ..model.workflow import FAIL
 from . import calls, forks, guards, requests, timers
 from .advance import advance
 from .context import Context
@@ -30,8 +31,9 @@ class Answer(NamedTuple):
     """An agent's answer to a waiting step."""
 
     ticket: int
-    target: str
+    choice: str
     values: Mapping[str, Any]
+    note: str = ""
 
 
 class StartUnder(NamedTuple):
@@ -179,21 +181,28 @@ def require_agents_turn(context: Context, ticket: int) -> None:
 
 
 def _answer(
-    context: Context, ticket: int, target: str, given: Mapping[str, Any]
+    context: Context, ticket: int, choice: str, given: Mapping[str, Any], note: str
 ) -> Work[None]:
     require_agents_turn(context, ticket)
     cursor, step = context.cursor, current_step(context)
-    declared = step.choices.get(target)
-    if declared is None:
-        raise bad_target(target, list(step.choices))
-    if declared or given:
-        values = yield from validate_all(context, declared, given, f"`{target}`")
+    name = step.choice_named(choice)
+    if name is None:
+        raise bad_target(choice, list(step.choice_names))
+    target = step.choice_names[name]
+    if (declared := step.choices[target]) or given:
+        values = yield from validate_all(context, declared, given, f"`{name}`")
         context.bind(values, target)
-    context.log("answer", target=target)
+    details = {"name": name if name != target else "", "note": note}
+    context.log("answer", target=target, **{k: v for k, v in details.items() if v})
     if step.irreversible:  # it lasted through any steps that were run under it
         cursor.barrier = cursor.clock
     cursor.messages, cursor.streak = None, 0
-    step.leave_by(context, target)
+    if step.branch_of and target == FAIL:  # the note is why
+        step.leave_by(context, target, note.strip())
+    else:
+        item = f" ({context.call['progress']})" if context.call["progress"] else ""
+        context.leave_note(f"the agent at `{step.id}`{item}", note, by_agent=True)
+        step.leave_by(context, target)
     yield from advance(context)
 
 
@@ -230,7 +239,7 @@ def _apply_answer(
             outputs = result.outputs
             if result.follows_schema:
                 outputs = requests.decoded(step, result.choice, outputs)
-            yield from _answer(context, ticket, result.choice, outputs)
+            yield from _answer(context, ticket, result.choice, outputs, result.note)
             return None
         except Refused as refusal:
             if refusal.code not in ("bad-target", "bad-value"):

@@ -27,6 +27,12 @@ class Options(NamedTuple):
         return os.path.join(self.root, self.state_dir, "runs", name)
 
 
+def signed(author: str, note: str) -> str:
+    """Further lines are indented, so that none can pass for another's note."""
+    body = "\n  ".join(note.strip().splitlines())
+    return body and f"A note from {author}: {body}"
+
+
 class Context:
     # The top frame, read out of the heap.
     call: Activation
@@ -209,6 +215,31 @@ class Context:
     def messages(self) -> list[dict[str, str]]:
         notices = self.unlink(self.cursor.messages)
         return [each for each in notices if "text" in each]
+
+    def leave_note(self, author: str, note: str, by_agent: bool = False) -> None:
+        """Keep an answer's note for the next step that waits."""
+        if note.strip():
+            self.post({"note": signed(author, note), "by_agent": by_agent})
+
+    @property
+    def notes(self) -> list[dict[str, Any]]:
+        return [each for each in self.unlink(self.cursor.messages) if "note" in each]
+
+    @property
+    def feedback(self) -> str:
+        """The notes that the present step gets, and why the run has come to it.
+
+        No check has seen an agent's note, so it stays away from an irreversible step.
+        """
+        own = self.cursor.feedback
+        said = "\n".join([own, *(each["text"] for each in self.messages)])
+        notes = (
+            each["note"]
+            for each in self.notes
+            if each["note"] not in said
+            and not (each["by_agent"] and self.step.irreversible)
+        )
+        return "\n\n".join(filter(None, [*notes, own]))
 
     @property
     def failures(self) -> list[dict[str, Any]]:

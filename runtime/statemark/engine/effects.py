@@ -43,7 +43,7 @@ class Request(NamedTuple):
     values: dict[str, Any]
     prompt: str  # the text, worded for a model with no shell
     schema: dict[str, Any]  # of a JSON answer, which a handler may return as it is
-    feedback: str  # from a gate's rejection, a person's note or the last attempt
+    feedback: str  # from a gate's rejection, an answer's note or the last attempt
     attempt: int = 1
     branch: str = ""  # in a fork, its path, such as "style" or "style/3"
     agent: Mapping[str, Any] = {}  # the step's `model`, `tools`, `role` and the like
@@ -170,3 +170,4 @@ class HandlerResult(NamedTuple):
     follows_schema: bool = False
     failure: Literal["malformed", "transient", "raised", "failed"] | None = None
     problem: str = ""
+    note: str = ""

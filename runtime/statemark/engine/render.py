@@ -61,13 +61,13 @@ def placeholder(name: str) -> str:
 
 
 def answer_command(
-    context: Context, verb: str, target: str, outputs: Mapping[str, Type]
+    context: Context, verb: str, choice: str, outputs: Mapping[str, Type]
 ) -> str:
     if not context.options.run:
-        arguments = [repr(target), *(f"{name}=…" for name in outputs)]
+        arguments = [repr(choice), *(f"{name}=…" for name in outputs)]
         return f"{_in_python(context)}.{verb}({', '.join(arguments)})"
     values = [f"{name}={placeholder(name)}" for name in outputs]
-    words = _as_arguments(target, *values)
+    words = _as_arguments(choice, *values)
     return shlex.join(
         [*context.options.program, verb, context.ticket or "TICKET", *words]
     )
@@ -114,7 +114,7 @@ def render(
             case Goto(target):
                 step = context.step
                 verb = "resolve" if step.waits_for == "person" else "next"
-                return answer_command(context, verb, target, step.choices[target])
+                return answer_command(context, verb, hole.word, step.choices[target])
             case Fetch(name, field):
                 return get_command(context, name, field)
             case Var(name, _, default) if name not in context.bindings:
@@ -149,13 +149,15 @@ def text_of(context: Context, first_showing: bool, **how: Any) -> str:
     if cursor.status == "failed" and context.state.result is not None:
         return str(context.heap.get(context.state.result))
     if cursor.stop and cursor.stop["reason"] != "question":
-        return cursor.stop["message"]
+        notes = (_spelt_out(each["note"]) for each in context.notes)
+        return "\n\n".join([*notes, cursor.stop["message"]])
     if function := current_step(context).awaited_function(context):
         return f"It waits for the application's function `{function}`, which `run` or `arun` calls."
     if cursor.status in ("running", "aborted") or not (step.waits_for or step.ends):
         return ""
     begun = step.irreversible and (cursor.shown_before or not first_showing)
-    parts = [BEGUN if begun else "", cursor.feedback, render(context, step.text, **how)]
+    feedback = (_spelt_out if cursor.stop else printable)(context.feedback)
+    parts = [BEGUN if begun else "", feedback, render(context, step.text, **how)]
     if step.irreversible and context.is_in_failed_fork():
         parts.insert(0, FORK_HAS_FAILED)
     if cursor.stop:
@@ -254,7 +256,7 @@ def fetches(context: Context, pieces: Iterable[object]) -> Iterator[FetchRecord]
 
 def in_words(records: Mapping[str, Any], hole: Goto | Fetch) -> str:
     if isinstance(hole, Goto):
-        return f'answer "{hole.target}"'
+        return f'answer "{hole.word}"'
     if hole.name not in records:
         return ""
     record = records[hole.name]
@@ -273,7 +275,7 @@ def prompt_of(
 
     def reword(hole: Goto | Fetch) -> str:
         if isinstance(hole, Goto) and context.step.waits_for == "person":
-            return hole.target  # a person picks it from `choices`, and types no answer
+            return hole.word  # a person picks it from `choices`, and types no answer
         for query in fetches(context, [hole]):
             if query.name not in records:
                 records[query.name] = fetch(query)
@@ -288,6 +290,6 @@ def prompt_of(
         and step.ends_badly
         and not text.startswith("Failed by ")
     ):
-        parts = [cursor.feedback, render(context, step.text, reword=reword)]
+        parts = [context.feedback, render(context, step.text, reword=reword)]
         return "\n\n".join(filter(None, parts))
     return text

@@ -30,8 +30,9 @@ def _request(context: Context, step: Step, first_showing: bool) -> Work[Request]
     reword = partial(in_words, records)
     said = [message["text"] for message in context.messages]
     choices = [
-        f"- {target}" + (f" (with {', '.join(outputs)})" if outputs else "")
-        for target, outputs in step.choices.items()
+        f"- {name}"
+        + (f" (with {', '.join(step.choices[to])})" * bool(step.choices[to]))
+        for name, to in step.choice_names.items()
     ]
     outputs = [
         f"- {name}: {describe(each)}. {each.help}".rstrip()
@@ -51,7 +52,7 @@ def _request(context: Context, step: Step, first_showing: bool) -> Work[Request]
         step=step.id,
         branch=context.path,
         agent=agent_of(step),
-        choices=tuple(step.choices),
+        choices=tuple(step.choice_names),
         values=values,
         prompt="\n\n".join(
             filter(
@@ -59,7 +60,7 @@ def _request(context: Context, step: Step, first_showing: bool) -> Work[Request]
             )
         ),
         schema=answer_schema(step),
-        feedback=context.cursor.feedback.strip(),
+        feedback=context.feedback.strip(),
     )
 
 
@@ -71,12 +72,16 @@ MAX_LEVELS = 10
 MAX_ENUM_VALUES = 1000
 MAX_ENUM_CHARACTERS = 15_000
 _LEVEL_OF_OUTPUTS = 3  # inside the answer and its `outputs`
+_NOTE = {
+    "type": "string",
+    "description": "What whoever takes the next step must know, such as what to change. Otherwise empty.",
+}
 
 
 def answer_schema(step: Step) -> dict[str, Any]:
     """In the subset that both OpenAI and Anthropic accept: closed objects, all required."""
     writer = _Writer()
-    choice = {"choice": writer.enum(tuple(step.choices))}
+    choice = {"choice": writer.enum(tuple(step.choice_names))}
     outputs = {
         name: writer.field(
             each,
@@ -85,7 +90,8 @@ def answer_schema(step: Step) -> dict[str, Any]:
         )
         for name, each in step.outputs.items()
     }
-    return _closed(choice | ({"outputs": _closed(outputs)} if outputs else {}))
+    given = {"outputs": _closed(outputs)} if outputs else {}
+    return _closed(choice | given | {"note": dict(_NOTE)})
 
 
 class _Writer:
@@ -159,7 +165,8 @@ def _is_encoded(declared: Type, level: int) -> bool:
 
 def decoded(step: Step, choice: str, outputs: Mapping[str, Any]) -> dict[str, Any]:
     """The outputs of an answer that follows the schema."""
-    taken = step.choices.get(choice, {})
+    name = step.choice_named(choice)
+    taken = step.choices[step.choice_names[name]] if name else {}
     return _decoded_fields(
         taken,
         {

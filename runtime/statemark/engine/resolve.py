@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, cast
 from ..errors import Refused, bad_target
 from . import abort, blame, calls, guards
 from .advance import advance
-from .context import Context
+from .context import Context, signed
 from .effects import Result, Work
 from .state import MAX_DEPTH, Binding, Stop
 from .step import current_step
@@ -46,18 +46,22 @@ def resolve(context: Context, answer: Resolve) -> Work[Refused | None]:
         whom = "the application's function" if context.step.is_function else whom
         raise Refused("not-stopped", f"This step waits for {whom}.")
     offered = stop_choices(context)
+    is_question = stop["reason"] == "question"
+    if is_question and (name := context.step.choice_named(answer.choice)):
+        answer = answer._replace(choice=name)
     if answer.choice not in offered:
         raise bad_target(answer.choice, list(offered))
 
     # First all that can be refused, then the changes.
-    is_routed = stop["reason"] != "question" and answer.choice in ("correct", "done")
+    is_routed = not is_question and answer.choice in ("correct", "done")
     if answer.goto is not None and not is_routed:
         raise Refused("bad-target", "--goto goes only with `correct` and `done`.")
     target, question = answer.choice, cast(Question, context.step)
     values: dict[str, Binding] = {}
-    if stop["reason"] == "question":
+    if is_question:
+        target = context.step.choice_names[answer.choice]
         values = yield from validate_all(
-            context, offered[target], answer.values, f"`{target}`"
+            context, offered[answer.choice], answer.values, f"`{answer.choice}`"
         )
         if refusal := (yield from question.ask_again_if_changed(context, stop, target)):
             return refusal
@@ -87,25 +91,21 @@ def resolve(context: Context, answer: Resolve) -> Work[Refused | None]:
         by=answer.by,
         note=answer.note,
     )
-    cursor.messages, cursor.streak, cursor.barrier = None, 0, cursor.clock
+    # A stop only delays the step that the notes so far are for.
+    unread = context.notes if not is_question and answer.choice == "retry" else []
+    cursor.messages = context.link(unread)
+    cursor.streak, cursor.barrier = 0, cursor.clock
     context.state.had_person = True
-    note = f"A note from {answer.by}: {answer.note}" if answer.note else ""
-    if stop["reason"] == "question":
+    note = signed(answer.by, answer.note)
+    if is_question:
         yield from question.take_choice(context, target, values, note)
     else:
         yield from _apply_choice(context, stop, answer, target, values, note)
-    if note and answer.choice not in ("fail", "abort"):
-        _keep_note(context, note)
+    if is_question or answer.choice not in ("fail", "abort"):
+        context.leave_note(answer.by, answer.note)
     if not answer.record_only:
         yield from advance(context)
     return None
-
-
-def _keep_note(context: Context, note: str) -> None:
-    """Feedback is lost at a step that runs by itself, so there the note is a message."""
-    is_shown = context.step.waits_for or context.step.ends
-    if not (is_shown and note in context.cursor.feedback):
-        context.say(note)
 
 
 def _apply_choice(

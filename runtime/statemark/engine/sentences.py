@@ -15,7 +15,8 @@ def sentence(event: Event) -> str:
         case {"event": "visit", "kind": kind}:
             return f"entered ({kind})"
         case {"event": "answer", "target": target}:
-            return f"answered {target}"
+            note = f": {event['note']}" if "note" in event else ""
+            return f"answered {event.get('name', target)}{note}"
         case {"event": "set"}:
             return f"set {values}"
         case {"event": "called"}:

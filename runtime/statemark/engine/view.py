@@ -70,12 +70,16 @@ def failures_text(failures: list[dict[str, Any]]) -> str:
     return "\n\n".join(parts)
 
 
+def _named_choices(step: Step) -> dict[str, Mapping[str, Type]]:
+    return {name: step.choices[to] for name, to in step.choice_names.items()}
+
+
 def stop_choices(context: Context) -> dict[str, Mapping[str, Type]]:
     """What a person may answer, each with the values that usually go with it."""
     stop, step = context.cursor.stop, context.step
     assert stop is not None
     if stop["reason"] == "question":
-        return dict(step.choices)
+        return _named_choices(step)
     names = (*_CHOICES.get(stop["reason"], ("retry",)), "fail", "abort")
     names = ("retry", "done", "abort") if context.cursor.undoing else names
     offered: dict[str, Mapping[str, Type]] = {name: {} for name in names}
@@ -96,16 +100,19 @@ def choices_of(context: Context) -> list[dict[str, Any]]:
     if context.cursor.status == "needs_person":
         verb, choices = "resolve", stop_choices(context)
     elif context.cursor.status == "waiting":
-        verb, choices = "next", dict(step.choices)
+        verb, choices = "next", _named_choices(step)
     else:
         return []
+    stop = context.cursor.stop
+    targets = step.choice_names if not stop or stop["reason"] == "question" else {}
     return [
         {
-            "target": target,
-            "command": answer_command(context, verb, target, outputs),
-            "outputs": {name: declaration(each) for name, each in outputs.items()},
+            "name": name,
+            "target": targets.get(name, name),
+            "command": answer_command(context, verb, name, outputs),
+            "outputs": {key: declaration(each) for key, each in outputs.items()},
         }
-        for target, outputs in choices.items()
+        for name, outputs in choices.items()
     ]
 
 

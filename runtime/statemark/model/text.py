@@ -23,6 +23,12 @@ class Goto:
 
     target: str
     outputs: tuple[str, ...] | None = None
+    name: str | None = None
+
+    @property
+    def word(self) -> str:
+        """What an answer says to take it."""
+        return self.name or self.target
 
 
 @dataclass

@@ -111,7 +111,7 @@ class Step:
 
     @cached_property
     def choices(self) -> dict[str, dict[str, Type]]:
-        """Each target that an answer may name, with the outputs that come with it."""
+        """Each target that an answer may lead to, with the outputs that come with it."""
         return {
             goto.target: {
                 name: declared
@@ -121,6 +121,18 @@ class Step:
             for goto in self.text
             if isinstance(goto, Goto)
         }
+
+    @cached_property
+    def choice_names(self) -> dict[str, str]:
+        """The target of each choice, by its name."""
+        return {goto.word: goto.target for goto in self.text if isinstance(goto, Goto)}
+
+    def choice_named(self, word: str) -> str | None:
+        """The name of the choice that a word takes. A target does, unless choices share it."""
+        if word in self.choice_names:
+            return word
+        names = [name for name, to in self.choice_names.items() if to == word]
+        return names[0] if len(names) == 1 else None
 
     @cached_property
     def has_live_text(self) -> bool:

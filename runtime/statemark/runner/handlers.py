@@ -11,6 +11,7 @@ from threading import Event
 from typing import (
     Any,
     ClassVar,
+    Generic,
     NamedTuple,
     Protocol,
     TypeAlias,
@@ -25,8 +26,18 @@ from ..model.values import plain
 from ..model.workflow import Workflow
 
 _Answer = TypeVar("_Answer")
+_Answer_co = TypeVar("_Answer_co", covariant=True)
+
+
+class Noted(NamedTuple, Generic[_Answer_co]):
+    """A handler's answer, with a note for the next step that waits."""
+
+    answer: _Answer_co
+    note: str
+
+
 # What a handler returns. Only `arun` can wait for an answer.
-Reply: TypeAlias = _Answer | Awaitable[_Answer]
+Reply: TypeAlias = _Answer | Noted[_Answer] | Awaitable[_Answer | Noted[_Answer]]
 Handler = Callable[[Request], Any]
 
 
@@ -107,6 +118,8 @@ def settle(returned: Any) -> Any:
 
 def as_answer(returned: object, outputs: Mapping[str, str]) -> HandlerResult:
     """What a handler returned: a choice's name, a `Choice`, or JSON in the step's schema."""
+    if isinstance(returned, Noted):
+        return as_answer(returned.answer, outputs)._replace(note=str(returned.note))
     if isinstance(returned, str) and returned.lstrip().startswith("{"):
         with suppress(ValueError, RecursionError):
             returned = json.loads(returned)
@@ -121,10 +134,12 @@ def as_answer(returned: object, outputs: Mapping[str, str]) -> HandlerResult:
                     for key, each in vars(returned).items()
                 },
             )
-        case {"choice": str(choice), **rest} if rest.keys() <= {
-            "outputs"
-        } and isinstance(given := rest.get("outputs") or {}, Mapping):
-            return HandlerResult(choice, given, follows_schema=True)
+        case {"choice": str(choice), **rest} if (
+            rest.keys() <= {"outputs", "note"}
+            and isinstance(given := rest.get("outputs") or {}, Mapping)
+            and isinstance(note := rest.get("note") or "", str)
+        ):
+            return HandlerResult(choice, given, follows_schema=True, note=note)
     problem = f'The answer must be a choice, or {{"choice": …, "outputs": {{…}}}}. It was {returned!r:.200}.'
     return HandlerResult(failure="malformed", problem=problem)
 

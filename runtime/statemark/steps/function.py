@@ -76,7 +76,7 @@ class Function(Runnable):
         # As a gate's rules saw them: a script's saved output has no final line ends.
         given = (name for name in self.takes if name in context.bindings)
         values = {name: for_an_expression(context, name) for name in given}
-        workflow, feedback = context.workflow, context.cursor.feedback.strip()
+        workflow, feedback = context.workflow, context.feedback.strip()
         run = context.options.run or None
         request = Request(run, workflow.name, self.id, (), values, "", {}, feedback)
         outputs = {python: name for name, python in output_names(self.outputs).items()}

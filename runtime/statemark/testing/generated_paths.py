@@ -21,7 +21,7 @@ from ..steps.run_script import RunScript
 from ..steps.script import is_transient
 from ..steps.verified_action import VerifiedAction
 from ..steps.wait import Wait
-from .fakes import LATE
+from .fakes import LATE, Late
 from .simulation import Answer, Answers, Functions, Records, Scripts, Trial, simulate
 from .transitions import MachineClass, Transition, leaving
 
@@ -337,10 +337,12 @@ def replay(
     for move in (each for each in (*path.transitions, *spare) if not each.exhausted):
         step = workflow.steps[move.step]
         if step.waits_for:
-            names = step.choices.get(move.target)
-            chosen = (
-                LATE if names is None else Answer(move.target, _among(given, names))
-            )
+            chosen: Answer | Late = LATE
+            if move.target in step.choices:
+                word = next(
+                    k for k, to in step.choice_names.items() if to == move.target
+                )
+                chosen = Answer(word, _among(given, step.choices[move.target]))
             turns = person if step.waits_for == "person" else agent
             turns.setdefault(step.id, []).append(chosen)
             if isinstance(step, VerifiedAction) and move.target in step.verify_on:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from types import EllipsisType
 from typing import Any, NamedTuple, Self
 
+from ..engine import commands
 from ..engine.commands import Advance, Start
 from ..engine.context import Context
 from ..errors import Refused, did_you_mean, listing
@@ -11,7 +12,14 @@ from ..machine import Root
 from ..model.names import output_names
 from ..model.workflow import Step, Workflow
 from ..run import AnyRun, Place, Run
-from ..runner.handlers import Choice, Outputs, ScriptFunction, ScriptResult, as_answer
+from ..runner.handlers import (
+    Choice,
+    Noted,
+    Outputs,
+    ScriptFunction,
+    ScriptResult,
+    as_answer,
+)
 from ..steps.request_action import RequestAction
 from .fakes import LATE, START, FakeHost, FakeRunner, Late, NoFake, Turns
 from .transitions import MachineClass, Transition, by_branch, taken, transitions
@@ -156,16 +164,16 @@ class Answer(NamedTuple):
 
     choice: str
     values: Mapping[str, object]
-    note: str = ""  # for a person's answer
+    note: str = ""
     goto: str | None = None  # for a person's `correct` or `done`
 
 
 def answer(choice: str, /, **values: object) -> Answer:
-    """An agent's or a person's answer: `answer("done", verdict="approve")`."""
+    """An agent's or a person's answer: `answer("done", size=3)`, `answer("revise", note="Why")`."""
     return Answer(choice, values)
 
 
-Scripted = str | Answer | Choice | Late
+Scripted = str | Answer | Choice | Noted[Any] | Late
 FakeScript = int | ScriptResult | ScriptFunction | Late
 Answers = Mapping[str, Scripted | list[Any]]
 Scripts = Mapping[str, FakeScript | list[Any]]
@@ -310,11 +318,14 @@ def _answer(runner: FakeRunner, place: Context, turns: Turns) -> bool:
         read = as_answer(given, {python: name for name, python in names.items()})
         if read.failure:
             raise Refused("bad-target", read.problem)
-        given = Answer(read.choice, read.outputs)
+        given = Answer(read.choice, read.outputs, read.note)
+    values, note = dict(given.values), given.note
+    stop = place.cursor.stop
+    is_correction = stop and stop["reason"] != "question"
+    if "note" not in (place.workflow.types if is_correction else place.step.outputs):
+        note = str(values.pop("note", note))
     if place.cursor.status == "waiting":
-        run.next(given.choice, **given.values)
+        runner.submit(commands.Answer(place.cursor.ticket, given.choice, values, note))
     else:
-        run.resolve(
-            given.choice, given.values, by="tester", note=given.note, goto=given.goto
-        )
+        run.resolve(given.choice, values, by="tester", note=note, goto=given.goto)
     return True

@@ -45,7 +45,7 @@ def answered(project):
 
     def answer(outputs, given, follows=True):
         project.add("w", workflow(action("Ask", "end", outputs=outputs), END))
-        reply, asked = {"choice": "end", "outputs": given}, []
+        reply, asked = {"choice": "end", "outputs": given, "note": ""}, []
         run = project.module("w").MACHINE().start()
         run.run(Handlers(ask=lambda step: asked.append(step.schema) or reply))
         assert_accepted(asked[0])

@@ -296,7 +296,12 @@ class _Edits:
             yield Risk(new.id, reason, causes=("text",))
 
     def _choices(self, old: Step, new: Step) -> Iterator[Risk]:
-        """A choice that brings other outputs than before."""
+        """A choice that brings other outputs than before, or whose name now leads elsewhere."""
+        for name, target in new.choice_names.items():
+            was = old.choice_names.get(name, target)
+            if was != target and was in new.choices and self.version.first[target]:
+                reason = f"`{name}` now leads to `{target}`, and `{new.id}` {self._role(new.id)}"
+                yield Risk(new.id, reason, causes=(f"choice {name}",))
         shared = old.outputs.keys() & new.outputs.keys() & self.found.values.keys()
         before = {to: shared & given.keys() for to, given in old.choices.items()}
         for target, given in new.choices.items():
