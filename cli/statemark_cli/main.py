@@ -23,6 +23,7 @@ SECTIONS = {
         "resume",
         "park",
         "abort",
+        "inbox",
         "resolve",
         "rewind",
         "migrate",
@@ -40,7 +41,8 @@ _MODULES = {
     "workflows": "check list show stubs validate",
     "agents": "guide drive mcp",
     "donna": "run continue details complete-action-request render new-session skill version",
-    **{name: name for name in ("init", "compile", "diff", "resolve", "worker", "hook")},
+    "resolve": "inbox resolve",
+    **{name: name for name in ("init", "compile", "diff", "worker", "hook")},
 }
 _MODULE_OF = {
     name: module for module, names in _MODULES.items() for name in names.split()

@@ -1,6 +1,6 @@
-"""`statemark resolve`."""
+"""`statemark inbox` and `statemark resolve`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import click
@@ -14,16 +14,34 @@ from statemark.model.types import describe
 from statemark.model.values import Typed, conform
 
 from ..arguments import VALUES_HELP, parse_values
-from ..output.stops import briefing
-from ..output.terminal import tell
+from ..output.stops import briefing, framed_file, print_inbox
+from ..output.terminal import print_json, tell
 from ..service import operations
+from ..service.backend import HeldRun
+from ..service.evidence import code_changes, shown_files
+from ..service.inbox import checkout_at, inbox
 from ..service.operations import is_past, open_ticket, step_id
-from ..service.settings import Settings
-from .common import command, person, show_run
+from ..service.settings import Settings, refusal_json
+from .common import command, person, show_each, show_run
+
+_NOTHING_WAITS = "Nothing waits for a person."
+
+
+@command("inbox")
+def list_stops(settings: Settings) -> None:
+    """List what waits for a person, oldest first."""
+    document = inbox(settings)
+    if settings.as_json:
+        print_json(document)
+    elif document["stops"]:
+        print_inbox(document["stops"], str(settings.project.root))
+        tell("`statemark resolve` goes through them.")
+    else:
+        print(_NOTHING_WAITS)
 
 
 @command("resolve", epilog=VALUES_HELP)
-@click.argument("ticket")
+@click.argument("ticket", required=False)
 @click.argument("choice", required=False)
 @click.argument("values", nargs=-1, metavar="[NAME=VALUE]...")
 @click.option(
@@ -44,7 +62,7 @@ from .common import command, person, show_run
 )
 def resolve(
     settings: Settings,
-    ticket: str,
+    ticket: str | None,
     choice: str | None,
     values: tuple[str, ...],
     note: str,
@@ -53,22 +71,21 @@ def resolve(
 ) -> int:
     """Answer a run that has stopped for a person.
 
-    This needs a terminal. With no CHOICE it shows what happened and the values, and asks.
+    This needs a terminal. With no CHOICE it shows what happened, the values, the files and
+    the run's changes, and asks. With no TICKET it goes through the inbox.
     """
+    if ticket is None:
+        if goto or note:
+            raise click.UsageError("--goto and --note need a TICKET.")
+        return _go_through_inbox(settings, record_only)
     opened = open_ticket(settings, ticket)
     run, by = opened.run, operations.require_person(opened, person())
     given: dict[str, Any] = parse_values(values, settings.folder, opened.enum_words)
-    # Past its deadline there is nothing to ask, as any answer is refused.
-    if (
-        choice is None
-        and run.stop is not None
-        and not is_past(run, run.context.wake_at)
-    ):
-        tell(printable(briefing(run, run.context)))
-        choice, given, goto = _ask(run.context, goto, settings.folder)
-        note = note or click.prompt(
-            "Note (optional)", default="", show_default=False, err=True
-        )
+    if choice is None and _takes_an_answer(run):
+        _show(settings, run)
+        choice = _ask_choice(run.context)
+        given, goto = _ask_values(run.context, choice, goto, settings.folder)
+        note = note or _ask_note()
     operations.resolve_stop(
         opened,
         choice or "",
@@ -84,6 +101,76 @@ def resolve(
     return 0 if record_only and run.status in ("interrupted", "running") else code
 
 
+def _go_through_inbox(settings: Settings, record_only: bool) -> int:
+    by = operations.require_name(person())
+    return show_each(
+        settings,
+        _answer_each(settings, by, record_only),
+        if_none="Nothing was answered.",
+    )
+
+
+def _answer_each(
+    settings: Settings, by: str, record_only: bool
+) -> Iterator[dict[str, Any]]:
+    """Ask about each stop once, also about those that come up meanwhile."""
+    seen = set()
+    while left := [
+        each
+        for each in inbox(settings)["stops"]
+        if (each["root"], each["ticket"]) not in seen
+    ]:
+        stop = left[0]
+        seen.add((stop["root"], stop["ticket"]))
+        tell(f"\n━━ {stop['ticket']} in {stop['root']} ({len(left)} waiting)\n")
+        with checkout_at(settings, stop["root"]) as checkout:
+            folder = settings.folder if checkout is settings else "."
+            try:
+                opened = open_ticket(checkout, stop["ticket"])
+                operations.require_person(opened, by)
+                run = opened.run
+                if not _takes_an_answer(run):
+                    tell(
+                        f"Its deadline has passed. Go on with `statemark resume {run.id}`."
+                    )
+                    continue
+                _show(checkout, run)
+                if not (choice := _ask_choice(run.context, may_skip=True)):
+                    continue
+                given, goto = _ask_values(run.context, choice, None, folder)
+                operations.resolve_stop(
+                    opened,
+                    choice,
+                    given,
+                    by=by,
+                    note=_ask_note(),
+                    goto=goto,
+                    record_only=record_only,
+                )
+                yield run.to_json()
+            except Refused as refusal:
+                yield {"run": stop["run"]} | refusal_json(refusal, None)
+    if not seen:
+        tell(_NOTHING_WAITS)
+
+
+def _takes_an_answer(run: HeldRun) -> bool:
+    """Past its deadline there is nothing to ask, as any answer is refused."""
+    return run.stop is not None and not is_past(run, run.context.wake_at)
+
+
+def _show(settings: Settings, run: HeldRun) -> None:
+    """The question comes last, where the prompt is."""
+    changes = code_changes(run.context, settings.backend.summary(run.id).started)
+    if changes.files:
+        tell(f"The run's changes to the code: {changes.remark}".rstrip())
+        tell("\n".join(framed_file(*each) for each in changes.files) + "\n")
+    if files := shown_files(run.context):
+        tell("The files that this is about:")
+        tell("\n".join(framed_file(*each) for each in files) + "\n")
+    tell(printable(briefing(run, run.context)))
+
+
 class _Choice(click.Choice):  # type: ignore[type-arg]
     """A choice of step ids that accepts either spelling of each."""
 
@@ -97,13 +184,27 @@ def _choose(question: str, choices: list[str], default: str | None = None) -> st
     return str(click.prompt(question, type=_Choice(choices), default=default, err=True))
 
 
-def _ask(
-    context: Context, goto: str | None, folder: str
-) -> tuple[str, dict[str, Any], str | None]:
-    """Prompt for the choice, its values, and where to go on."""
+def _ask_choice(context: Context, may_skip: bool = False) -> str:
+    choices = list(stop_choices(context))
+    if not may_skip:
+        return str(click.prompt("Your choice", type=_Choice(choices), err=True))
+    question = f"Your choice ({', '.join(choices)}, or Enter to skip)"
+    how: dict[str, Any] = {"show_default": False, "show_choices": False, "err": True}
+    return str(click.prompt(question, default="", type=_Choice(["", *choices]), **how))
+
+
+def _ask_note() -> str:
+    return str(
+        click.prompt("Note (optional)", default="", show_default=False, err=True)
+    )
+
+
+def _ask_values(
+    context: Context, choice: str, goto: str | None, folder: str
+) -> tuple[dict[str, Any], str | None]:
+    """Prompt for a choice's values, and for where to go on."""
     stop, offered = context.cursor.stop, stop_choices(context)
     assert stop is not None
-    choice = str(click.prompt("Your choice", type=_Choice(list(offered)), err=True))
     wanted: Mapping[str, Type] = offered[choice]
     types = context.workflow.types
     if stop["reason"] != "question" and choice == "correct" and context.bindings:
@@ -135,7 +236,7 @@ def _ask(
         name: _ask_value(name, declared, folder) for name, declared in wanted.items()
     }
     given = {name: value for name, value in answers.items() if value is not None}
-    return choice, given, goto
+    return given, goto
 
 
 def _ask_value(name: str, declared: Type, folder: str) -> Typed | None:

@@ -1,5 +1,6 @@
 """Format what a person is told about a run that has stopped for them."""
 
+import time
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,8 @@ from statemark.engine.view import brief_of
 from statemark.run import AnyRun
 
 from .runs import as_own_step, framed_brief, heading
-from .times import moment
+from .terminal import print_table
+from .times import moment, span
 
 _MEANINGS = {
     "correct": "give the right value, and go on from the step that set it",
@@ -40,7 +42,7 @@ def briefing(run: AnyRun, context: Context) -> str:
         "rejected": "The gate said no:",
         "retries-used": "The gate's retries are used up:",
     }
-    how: dict[str, Any] = {"whole": True, "reword": partial(_by_name, context)}
+    how: dict[str, Any] = {"whole": True, "reword": partial(by_name, context)}
     is_question = stop["reason"] == "question"
     parts = [
         framed_brief(brief_of(context, False, **how)) if is_question else "",
@@ -53,20 +55,45 @@ def briefing(run: AnyRun, context: Context) -> str:
         text = shown(context, name, None).rstrip("\n")
         text = "\n      ".join(["", *text.split("\n")]) if "\n" in text else f" {text}"
         values.append(
-            f"{'→' if name == stop['value'] else ' '} {name} ({_origin(context, name)}):{text}"
+            f"{'→' if name == stop['value'] else ' '} {name} ({origin_of(context, name)}):{text}"
         )
     parts.append("\n".join(["Values:", *values]) if values else "")
     if context.wake_at:
         parts.append(f"The deadline for your answer: {moment(context.wake_at)}.")
     if not is_question:  # a question's text gives its own choices
-        meanings = _MEANINGS | {"retry": _retry_meaning(context)}
-        if context.path and context.caller is None:
-            meanings["fail"] = "fail this branch; the others go on"
-        if context.cursor.undoing:
-            meanings |= _UNDO_MEANINGS
+        meanings = meanings_of_choices(context)
         lines = [f"  {each:9} {meanings[each]}" for each in run.choices]
         parts.append("\n".join(["Choices:", *lines]))
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def meanings_of_choices(context: Context) -> dict[str, str]:
+    """Say what each choice does, at a stop that is no question."""
+    meanings = _MEANINGS | {"retry": _retry_meaning(context)}
+    if context.path and context.caller is None:
+        meanings["fail"] = "fail this branch; the others go on"
+    return meanings | (_UNDO_MEANINGS if context.cursor.undoing else {})
+
+
+def framed_file(path: str, text: str, remark: str) -> str:
+    """Put a margin before each line, so that no file can pass for statemark's own words."""
+    lines = [f"┌ {path!r}  {remark}".rstrip()]
+    return "\n".join([*lines, *(f"│ {line}" for line in text.splitlines()), "└"])
+
+
+def print_inbox(stops: list[dict[str, Any]], root: str) -> None:
+    has_roots = any(stop["root"] != root for stop in stops)
+    rows = [
+        (
+            stop["ticket"],
+            span(max(time.time() - stop["since"], 0)),
+            *(stop[name] for name in ("workflow", "title", "reason")),
+            *["." if stop["root"] == root else stop["root"]] * has_roots,
+        )
+        for stop in stops
+    ]
+    headers = ("ticket", "waiting for", "workflow", "step", "reason")
+    print_table((*headers, *["root"] * has_roots), rows)
 
 
 def _retry_meaning(context: Context) -> str:
@@ -80,7 +107,7 @@ def _retry_meaning(context: Context) -> str:
     return f"do `{origin.binding['step']}` again, with your note on top"
 
 
-def _by_name(context: Context, hole: Goto | Fetch) -> str:
+def by_name(context: Context, hole: Goto | Fetch) -> str:
     return (
         hole.target
         if isinstance(hole, Goto)
@@ -88,7 +115,7 @@ def _by_name(context: Context, hole: Goto | Fetch) -> str:
     )
 
 
-def _origin(context: Context, name: str) -> str:
+def origin_of(context: Context, name: str) -> str:
     origin = blame.trace(context, name)
     binding = origin.binding
     if "step" not in binding:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -120,6 +120,9 @@ class Backend(Protocol):
     def open_runs(self) -> list[str]:
         """Return the ids of the open runs, oldest first."""
 
+    def maybe_stopped(self, limit: int | None) -> list[str]:
+        """Return the ids of runs that may wait for a person, among them the `limit` that have waited longest."""
+
     def find(
         self,
         *,
@@ -142,6 +145,14 @@ class Backend(Protocol):
         """Try failed notices again, and give each run that can move by itself when its turn comes."""
 
     def logs(self) -> dict[str, list[Event]]: ...
+
+    def newest_first(self, run: HeldRun) -> Iterable[Event]:
+        """Give the run's events in reverse, reading no more than is needed if it can."""
+
+    def as_waiter(self, awaited: str) -> AbstractContextManager[object]:
+        """Let others know that this process will move a run on, once it or a ticket is answered."""
+
+    def has_waiter(self, ticket: str) -> bool: ...
 
     def has_source_changed(self, run: HeldRun) -> bool:
         """Whether a workflow that the run keeps has sources that now say something else."""

@@ -1,6 +1,7 @@
 """Runs in the project's SQLite store. Importing this needs POSIX."""
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from statemark.model.headers import header_of
 from statemark.project.loaders import is_from_present_sources
 from statemark.project.root import Project, project_at
 from statemark.store.runner import StoredRunner
+from statemark.store.worker_locks import has_other_worker, lock_if_free
 
 from ..output.terminal import tell
 from .backend import HeldRun, Warn, host_for
@@ -49,6 +51,9 @@ class LocalBackend:
     def open_runs(self) -> list[str]:
         return list(self.owners(only_open=True))
 
+    def maybe_stopped(self, limit: int | None) -> list[str]:
+        return [row.id for row in self.store.database.maybe_stopped(limit)]
+
     def find(self, **wanted: Any) -> "list[Found]":
         return self.store.find(**wanted)
 
@@ -71,6 +76,18 @@ class LocalBackend:
 
     def logs(self) -> dict[str, list[Event]]:
         return {row.id: self.store.history(row.id) for row in self.store.runs()}
+
+    def newest_first(self, run: HeldRun) -> Iterable[Event]:
+        assert isinstance(run.runner, StoredRunner)
+        return self.store.database.newest_first(run.id, run.runner.revision)
+
+    def as_waiter(self, awaited: str) -> AbstractContextManager[object]:
+        return lock_if_free(self.store.database.worker_lock(f"{awaited}-waiter"))
+
+    def has_waiter(self, ticket: str) -> bool:
+        run = ticket.partition(".")[0]
+        names = f"{ticket}-waiter", f"{run}-waiter", f"{run}-drive"
+        return any(map(has_other_worker, map(self.store.database.worker_lock, names)))
 
     def has_source_changed(self, run: HeldRun) -> bool:
         context, root = run.context, run.root

@@ -96,8 +96,8 @@ def resume(settings: Settings, run_id: str, wait: bool = False) -> HeldRun:
     with claiming(settings, run):
         run.resume()
     if wait:
-
-        wait_until_ready(run)
+        with settings.backend.as_waiter(run_id if run.branch else run.id):
+            wait_until_ready(run)
     return run
 
 
@@ -134,10 +134,14 @@ def rewind(settings: Settings, run_id: str, step: str, by: str | None) -> HeldRu
 def require_person(ticket: Ticket, by: str | None) -> str:
     """Refuse before anything is asked, if no answer could be taken."""
     ticket.run.context.require_ticket(ticket.number)
+    return require_name(by)
+
+
+def require_name(by: str | None, command: str = "resolve") -> str:
     if by is None:
         raise Refused(
             "needs-person",
-            "`resolve` is for a person at a terminal. If you are an agent, fetch one.",
+            f"`{command}` is for a person at a terminal. If you are an agent, fetch one.",
         )
     return by
 

@@ -1,6 +1,7 @@
 """Runs on Temporal. Its SDK is an extra, so it is imported only to connect."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -85,6 +86,9 @@ class TemporalBackend:
     def open_runs(self) -> list[str]:
         return list(self.cluster.runs(only_open=True))
 
+    def maybe_stopped(self, limit: int | None) -> list[str]:
+        return self.open_runs()  # a forked run's status does not tell
+
     def find(self, **wanted: Any) -> "list[Found]":
         return self.cluster.find(**wanted)
 
@@ -124,6 +128,15 @@ class TemporalBackend:
             f"This covers only what Temporal has kept: open runs, and those that ended within {self._retention()}."
         )
         return logs
+
+    def newest_first(self, run: HeldRun) -> Iterable[Event]:
+        return reversed(run.history())
+
+    def as_waiter(self, awaited: str) -> AbstractContextManager[object]:
+        return nullcontext()  # the workers run the scripts, whoever asks them to
+
+    def has_waiter(self, ticket: str) -> bool:
+        return False
 
     def has_source_changed(self, run: HeldRun) -> bool:
         return False  # the sources that count are the workers'

@@ -30,7 +30,7 @@ def note_approved(context: Context, names: Sequence[str]) -> Work[dict[str, str]
     seen: dict[str, str] = {}
     for name in names:
         if name in context.workflow.guarded_paths or (
-            _paths_in(context, name)
+            paths_in(context, name)
             and context.patched(
                 "approvals-follow-files"
                 if _may_act_on_files(context)
@@ -49,7 +49,7 @@ def note_glimpsed(
     lines = {line.strip().removeprefix("- ") for line in shown.splitlines()}
     lines |= {line.partition(": ")[2] for line in lines}
     paths = [
-        path for name in names for path in _paths_in(context, name) if path in lines
+        path for name in names for path in paths_in(context, name) if path in lines
     ]
     seen = {}
     if paths and (_may_act_on_files(context) or context.patched("question-files")):
@@ -70,7 +70,7 @@ def changed_since(context: Context, files: Mapping[str, str]) -> Work[list[str]]
 
 def note_given(context: Context, names: Sequence[str]) -> Work[None]:
     """A person has typed these values at a stop."""
-    has_paths = any(_paths_in(context, name) for name in names)
+    has_paths = any(paths_in(context, name) for name in names)
     if has_paths and context.patched("approvals-of-given-files"):
         yield from note_approved(context, names)
 
@@ -81,7 +81,7 @@ def files_are_unchanged(context: Context, step: Step) -> Work[bool]:
     for name in context.workflow.acted_on(step):
         hashes = context.bindings.get(name, {}).get("hashes", {})
         # A migration can make a step irreversible after its file has passed the gate.
-        if not hashes and _paths_in(context, name) and context.patched("no-hash"):
+        if not hashes and paths_in(context, name) and context.patched("no-hash"):
             message = f"Nothing shows that `{name}` is as it was checked, and `{step.id}` can't be undone."
             context.halt(reason="changed", message=message, value=name)
             return False
@@ -105,7 +105,7 @@ def files_are_unchanged(context: Context, step: Step) -> Work[bool]:
 
 def _note(context: Context, name: str) -> Work[dict[str, str]]:
     hashes = {}
-    for path in _paths_in(context, name):
+    for path in paths_in(context, name):
         hashes[path] = yield HashPath(path)
     if name in context.bindings:
         context.state.approved = context.heap.put(_approvals(context))
@@ -114,7 +114,7 @@ def _note(context: Context, name: str) -> Work[dict[str, str]]:
     return hashes
 
 
-def _paths_in(context: Context, name: str) -> list[str]:
+def paths_in(context: Context, name: str) -> list[str]:
     declared = context.workflow.types.get(name)
     if name not in context.bindings or not (declared and declared.holds("path")):
         return []

@@ -32,6 +32,11 @@ def hash_path(path: Path, own_files: Collection[Path]) -> str:
     return digest.hexdigest()
 
 
+def files_below(folder: Path) -> Iterator[Path]:
+    """The files and folders that make up a folder's hash."""
+    return _below(folder, set(), set())
+
+
 def _below(folder: Path, skipped: set[str], entered: set[str]) -> Iterator[Path]:
     real = os.path.realpath(folder)
     if real in entered:

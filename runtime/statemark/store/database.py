@@ -55,6 +55,7 @@ class Standing(NamedTuple):
     status: str  # "running" whether or not a process is at work on it
     # 0 while a cursor runs, since its process may die at any time.
     wake_at: float | None
+    has_stop: bool = False  # some cursor waits for a person
 
 
 class KeyInUse(Exception):
@@ -146,10 +147,9 @@ class Database(StoreFile):
                 sql = "INSERT OR REPLACE INTO outbox VALUES (?, ?, ?, 0)"
                 connection.execute(sql, (number, *notice))
             if standing is not None:
-                sql = (
-                    "UPDATE runs SET is_open = ?, status = ?, wake_at = ? WHERE id = ?"
-                )
-                connection.execute(sql, (*standing, number))
+                sql = """UPDATE runs SET is_open = ?, status = ?, wake_at = ?,
+                    stopped = CASE WHEN ? THEN coalesce(stopped, ?) END WHERE id = ?"""
+                connection.execute(sql, (*standing, at, number))
         heap.entries.clear()
 
     def remark(self, run: str, revision: int, event: Event, at: float) -> None:
@@ -172,6 +172,10 @@ class Database(StoreFile):
 
     def maybe_due(self, now: float) -> list[RunRow]:
         return self._rows("WHERE wake_at <= ? ORDER BY wake_at, id", now)
+
+    def maybe_stopped(self, limit: int | None) -> list[RunRow]:
+        order = f"ORDER BY stopped LIMIT {limit or -1}"
+        return self._rows(f"WHERE stopped IS NOT NULL {order}")
 
     def with_key(self, workflow: str, key: str) -> str | None:
         rows = self._rows("WHERE key = ? AND workflow = ?", key, workflow)

@@ -76,7 +76,10 @@ class StoredRunner(Runner):
         cursors = scheduler.leaves(root).values()
         is_running = any(each.status == "running" for each in cursors)
         wake_at = 0 if is_running else scheduler.next_wake(root)
-        return Standing(root.is_open, status, None if root.state.parked else wake_at)
+        if root.state.parked:
+            return Standing(root.is_open, status, None)
+        has_stop = any(each.status == "needs_person" for each in cursors)
+        return Standing(root.is_open, status, wake_at, has_stop)
 
     def history(self) -> list[Event]:
         return self.database.history(self.run)

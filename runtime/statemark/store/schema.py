@@ -61,6 +61,11 @@ MIGRATIONS: Sequence[Sequence[str]] = (
                 FROM commits WHERE run = runs.id ORDER BY revision DESC LIMIT 1
             )
         )""",
+        # Since when some cursor has waited for a person. Here too the state has the last word.
+        "ALTER TABLE runs ADD stopped REAL",
+        "CREATE INDEX stopped_runs ON runs (stopped) WHERE stopped IS NOT NULL",
+        """UPDATE runs SET stopped = started
+            WHERE status = 'needs_person' OR (is_open AND wake_at = 0)""",
     ),
 )
 FORMAT = len(MIGRATIONS)

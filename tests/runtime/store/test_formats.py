@@ -73,6 +73,8 @@ def test_a_run_that_was_left_running_in_format_3_is_due(project, database):
         DELETE FROM commits WHERE run = 2 AND revision > 1;
         UPDATE runs SET status = 'running' WHERE id = 2;
         DROP TABLE outbox;
+        DROP INDEX stopped_runs;
+        ALTER TABLE runs DROP stopped;
         PRAGMA user_version = 3;
     """)
     assert [row.id for row in Store(project.root / ".statemark").due()] == ["r2"]

@@ -1,0 +1,109 @@
+"""`inbox`, a bare `resolve`, and what a question shows."""
+
+import subprocess
+import time
+
+from kit import END, FAIL, Scratch, action, branch, fork, gate, var, workflow
+
+ASK = workflow(action("Approve", "end", "fail", kind="ask_human"), END, FAIL)
+ABOUT_FILES = workflow(
+    action("Work", "approve", outputs={"plan": "path"}),
+    action("Approve", "end", kind="ask_human", text=f"Use {var('plan')}?"),
+    END,
+)
+
+
+def git(project, *arguments):
+    who = ("-c", "user.name=t", "-c", "user.email=t@example.com")
+    subprocess.run(
+        ["git", *who, *arguments], cwd=project.root, check=True, capture_output=True
+    )
+
+
+def commit(project):
+    git(project, "add", "--all")
+    git(project, "commit", "--no-gpg-sign", "-m", "Work")
+
+
+def tickets(project):
+    return [stop["ticket"] for stop in project.json("inbox")["stops"]]
+
+
+def test_the_longest_wait_comes_first(project):
+    project.add("ask", ASK)
+    project.add("late", ABOUT_FILES)
+    project.write("plan", "")
+    assert project.cli("inbox").out == "Nothing waits for a person.\n"
+    late = project.json("start", "late")
+    asked = project.json("start", "ask", code=3)
+    project.answer(late, "approve", "plan=plan", code=3)
+    assert tickets(project) == ["r2.1", "r1.2"]
+    project.json("park", "r1")
+    project.resolve(asked, "end")
+    assert tickets(project) == []
+    project.json("resume", "r1", code=3)
+    assert len(tickets(project)) == 1
+
+
+def test_a_branch_is_listed_while_its_sibling_waits_for_the_agent(project):
+    branches = (
+        branch("Write", text="Write."),
+        branch("Sign", "call", workflow="ask"),
+    )
+    project.add("ask", ASK)
+    project.add("w", workflow(fork(*branches), END, FAIL))
+    assert project.json("start", "w")["status"] == "waiting"
+    [stop] = project.json("inbox")["stops"]
+    assert (stop["workflow"], stop["step"]) == ("ask", "approve")
+    assert 0 <= time.time() - stop["since"] < 60
+
+
+def test_a_bare_resolve_goes_through_all_worktrees(project, tmp_path_factory):
+    project.add("w", ASK)
+    git(project, "init")
+    commit(project)
+    folder = tmp_path_factory.mktemp("linked") / "other"
+    git(project, "worktree", "add", str(folder))
+    other = Scratch(folder)
+    project.json("start", "w", code=3)
+    far = other.json("start", "w", code=3)
+    assert project.json("resolve", code=1)["error"]["code"] == "needs-person"
+    assert project.cli("resolve", person=True, stdin="\nend\nFine\n").code == 0
+    assert tickets(project) == ["r1.1"]
+    assert other.json("status", far["run"])["status"] == "finished"
+
+
+def test_a_question_shows_its_files_and_the_runs_changes(project):
+    project.add("w", ABOUT_FILES)
+    for name in ("committed", "edited", "deleted", "mine"):
+        project.write(f"{name}.py", f"old {name}\n")
+    git(project, "init")
+    commit(project)
+    project.write("mine.py", "from before the run\n")
+    time.sleep(0.1)
+    run = project.json("start", "w")
+    project.write("committed.py", "new committed\n")
+    git(project, "commit", "--no-gpg-sign", "-m", "More", "committed.py")
+    project.write("edited.py", "new edited\n")
+    (project.root / "deleted.py").unlink()
+    project.write("plan", "replicas: 3\x1b[2A\n")
+    project.write("logo", b"\0\1")
+    run = project.answer(run, "approve", "plan=plan", code=3)
+    shown = project.cli("resolve", run["ticket"], person=True, stdin="end\n\n").err
+    for line in (
+        "+new committed",
+        "-old edited",
+        "-old deleted",
+        r"replicas: 3\x1b[2A",
+    ):
+        assert f"│ {line}\n" in shown
+    assert "A binary file of 2 bytes" in shown and "mine" not in shown
+
+
+def test_a_rejected_folder_is_listed(project):
+    rule = {"require": "len(site) > 9", "layer": "business"}
+    project.add("w", workflow(gate("Check", "end", rule), END, inputs={"site": "path"}))
+    project.write("site/css/main.css", "")
+    run = project.json("start", "w", "site=site", code=3)
+    shown = project.cli("resolve", run["ticket"], person=True, stdin="abort\n\n").err
+    assert "│ css/\n│ css/main.css\n" in shown
