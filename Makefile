@@ -6,7 +6,7 @@ READY := $(VENV)/.byte-compiled
 PACKAGES := cli compiler runtime
 BENCH_VENV := .venv-bench
 
-.PHONY: compile test lint test-cluster test-install bench
+.PHONY: compile test lint test-cluster test-agents test-install bench
 
 compile: $(READY)
 	$(BIN)/statemark compile
@@ -31,6 +31,20 @@ test-cluster: $(READY)
 	    command -v micromamba >/dev/null || { echo "This needs Temporal's CLI on PATH, or micromamba to install it." >&2; exit 1; }; \
 	    micromamba create --quiet --yes --prefix "$(CURDIR)/.venv-temporal" --channel conda-forge temporalio-cli; }
 	PATH="$$PATH:$(TEMPORAL_BIN)" $(BIN)/python -m pytest -q tests/cluster
+
+AGENTS := .venv-agents/.installed
+
+test-agents: $(READY) $(AGENTS)
+	@for program in bwrap socat; do command -v $$program >/dev/null || { \
+	    echo "This needs Linux, with the packages bubblewrap and socat." >&2; exit 1; }; done
+	tests/agents/sealed $(BIN)/python -m pytest -q --basetemp /var/tmp/tests $(or $(ARGS),-n 2) tests/agents
+
+# No script of the packages is run, so neither agent ever starts outside the seal.
+$(AGENTS): tests/agents/package.json
+	@command -v npm >/dev/null || { echo "This needs Node.js 18 or later, with npm." >&2; exit 1; }
+	mkdir -p $(@D) && cp $< $(@D)
+	npm install --prefix $(@D) --ignore-scripts --no-audit --no-fund --no-package-lock
+	@touch $@
 
 test-install: $(READY)
 	.ci/test-install "$$(cd $(BIN) && pwd)/python"
