@@ -26,7 +26,8 @@ from ..expressions.types import (
     type_of_data,
 )
 from ..model import Document, Expression, KeyPath, Mention, Origin, Where, reachable
-from ..scripts.mistakes import values_as_variables
+from ..scripts.mistakes import values_as_variables, values_left_as_text
+from ..scripts.shell_conditions import wrong_conditions
 from ..scripts.values_as_code import values_as_code
 
 Callees = Callable[[Call], Workflow | None]
@@ -357,10 +358,13 @@ def values_in_scripts(document: Document, types: Mapping[str, Type]) -> None:
     texts = {name for name, of in types.items() if not _is_plain(of)}
     for name, origin in document.origins.items():
         if source := origin.script:
-            env = getattr(document.workflow.steps.get(name), "env", {})
+            step = document.workflow.steps.get(name)
+            env, outputs = getattr(step, "env", {}), step.outputs if step else {}
             findings = [
                 *values_as_code(source, texts, env),
-                *values_as_variables(source, types, env),
+                *values_as_variables(source, types, env, outputs),
+                *values_left_as_text(source, types, env),
+                *wrong_conditions(source, types, env),
             ]
             for code, at, message, hint in findings:
                 document.report(code, origin, source.place_at(at), message, hint)

@@ -335,6 +335,7 @@ def read_script(body: Body, fence: Fence | None, role: Role) -> Script | None:
         body.report("unknown-interpreter", fence.place, *unknown)
     is_plain = body.document.is_plain
     is_strict = is_plain or role != "step" or not _is_marked_donna(fence)
+    source.is_strict = is_strict
 
     runs_as = None
     problems: Mapping[int, str] = {}

@@ -2,7 +2,8 @@
 
 import ast
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from difflib import get_close_matches
 
 from ..diagnostics import suggestion
 from .shell_tree import ASSIGNERS, ShellScript
@@ -26,6 +27,14 @@ _IN_JAVASCRIPT = re.compile(
     r"|\bdirname\((?:__filename|[\w.]*fileURLToPath\(import\.meta\.url\))\))"
 )
 _SET_THEIR_ARGUMENTS = {*ASSIGNERS, "read", "mapfile", "readarray", "getopts", "printf"}
+_USUAL_VARIABLES = {
+    *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "PWD", "OLDPWD", "LANG", "TERM"),
+    *("TMPDIR", "EDITOR", "HOSTNAME", "UID", "RANDOM", "SECONDS", "LINENO", "REPLY"),
+    *("CI", "TZ", "LINES", "COLUMNS", "GROUPS", "OPTARG", "IFS"),
+}
+_UNFILLED = re.compile(
+    r"""\$\{\{ *var\(["'](?P<called>\w+)["'][^{}]*\}\}|(?<!\$)\{\{ *(?P<bare>\w+) *\}\}"""
+)
 
 
 def unknown_interpreter(source: ScriptSource, marked: str) -> tuple[str, str] | None:
@@ -72,27 +81,68 @@ def _own_folder_in_python(
 
 
 def values_as_variables(
-    source: ScriptSource, values: Collection[str], env: Collection[str]
+    source: ScriptSource,
+    values: Collection[str],
+    env: Mapping[str, str],
+    outputs: Collection[str],
 ) -> Iterator[Finding]:
-    """Where a shell script reads `$name`, which it never sets, and `name` is one of `values`."""
+    """Where a shell script reads a variable that it never sets, and that is named like a value."""
     if not isinstance(script := source.tree, ShellScript):
         return
-    known = set(env)
+    known = {*env, *_variables_set(script)}
+    programs = {each.program for each in script.commands}
+    is_sourced = bool(programs & {"source", ".", "eval"})
+    # The script's own outputs are rather made from a variable than mistaken for one.
+    alike = {each.lower(): each for each in values if each not in outputs}
+    unread = {*env} - {each.name for each in script.variables}
+    for name, at, spelling in script.variables:
+        if name in known or re.match(r"\$\{\w+:?=", spelling):
+            known.add(name)
+            continue
+        known.add(name)
+        if name in values and not is_sourced:
+            value, key = name, None
+        elif name in _USUAL_VARIABLES or spelling.strip("${}") != name:
+            continue
+        elif source.is_strict:
+            key = next(iter(get_close_matches(name, unread, 1, 0.82)), None)
+            value = env[key] if key else alike.get(name.lower(), "")
+        else:
+            continue
+        if value:
+            message = f"Nothing in this script sets `${name}`, and the workflow's value `{value}` is no variable of that name."
+            hint = f'Write {{{{ var("{value}") }}}}, or pass it with env = {{ {name} = "{value}" }}.'
+            hint = f"Write `${key}`." if key else hint
+            if is_sourced or name != value:
+                hint += f" If it is set elsewhere, write `${{{name}:?}}`."
+            yield Finding("not-a-variable", at, message, hint)
+
+
+def _variables_set(script: ShellScript) -> Iterator[str]:
     for command in script.commands:
-        if command.program in ("source", ".", "eval"):
-            return  # It may set any variable.
-        known |= {command.name} if command.kind == "for" else set()
-        known |= {word.assigns for word in command.all_words}
+        yield from [command.name] if command.kind == "for" else []
+        yield from (word.assigns for word in command.all_words)
         if command.program in _SET_THEIR_ARGUMENTS:
             is_printed = command.program == "printf" and "-v" not in command.arguments
             words = [] if is_printed else command.arguments
-            known |= {word.partition("=")[0] for word in words}
+            yield from (word.partition("=")[0] for word in words)
     for word in script.evaluated:
-        known |= {*re.findall(r"\w+", word.text)}
-    for name, at, spelling in script.variables:
-        if name in values and name not in known:
-            known.add(name)
-            if not re.match(r"\$\{\w+:?=", spelling):
-                message = f"`{name}` is a value of the workflow and no variable of this script, so `${name}` is empty."
-                hint = f'Write {{{{ var("{name}") }}}}, or pass it with env = {{ {name} = "{name}" }}.'
-                yield Finding("not-a-variable", at, message, hint)
+        yield from re.findall(r"\w+", word.text)
+
+
+def values_left_as_text(
+    source: ScriptSource, values: Collection[str], env: Mapping[str, str]
+) -> Iterator[Finding]:
+    """Where `{{ name }}` or `${{ var("name") }}` stays as it is typed.
+
+    A script that also takes the value properly is filling in a template of its own.
+    """
+    taken = {*source.values.values(), *env.values()}
+    for found in _UNFILLED.finditer(source.text) if source.is_strict else ():
+        name = found["called"] or found["bare"]
+        if name in values and (found["called"] or name not in taken):
+            message = (
+                f"`{found[0]}` stays as it is typed, and is not the value `{name}`."
+            )
+            hint = f'Write {{{{ var("{name}") }}}}, with no `$` before it.'
+            yield Finding("not-a-variable", found.start(), message, hint)

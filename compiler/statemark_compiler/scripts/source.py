@@ -32,6 +32,7 @@ class ScriptSource:
     language: str  # one of `SHELLS`, `python`, or the name of any other interpreter
     is_check: bool  # it gives a verdict, as a gate's script, a `verify` and a poll do
     place_at: Callable[[int], Place]
+    is_strict: bool = True  # unless it runs as Donna runs it
     tree: ShellScript | ast.Module | None = field(default=None, repr=False)
 
     @property

@@ -9,8 +9,10 @@
     a ⏎ code=$?             a && : ⏎ code=$?
     a | head                ( IGNORE_SIGPIPE; (a) ) | head
     b < <(a)                b < <( RECORD; (a) ); COLLECT          also `a &` and its `wait`
+    wait $a $b              a loop that waits for each
+    if a | b; then          if { ( MARK_FAILURE; (a) ) | b; STOP if only a failed; }; then
 
-It is always `set -e` that stops the script, so conditions and `set +e` work as in any shell.
+But for `STOP`, it is `set -e` that stops the script, so conditions and `set +e` work as in any shell.
 The added code calls no function of ours, so an exported function still runs in another shell.
 
 A first walk finds the contexts that each part runs in: a function has those of all its calls.
@@ -41,6 +43,7 @@ from .shell_tree import (
     commands_in,
 )
 from .source import Finding, ScriptSource
+from .value_uses import Use, uses_in
 
 # A simple command with the status of the one before it. In bash 3.2, -e heeds no other kind.
 PASS_ON = "; statemark_status=$(exit $?)"
@@ -50,6 +53,23 @@ PASS_ON_AND_EXPLAIN = (
 )
 # ksh gives 269 where other shells give 141.
 IGNORE_SIGPIPE = "case $? in (141|269) exit 0;; esac"
+# `pipefail` gives the last failure, so this status says that the pipe's last command succeeded.
+MARK = 213
+MARK_FAILURE = f"case $? in (0|141|269) exit 0;; (*) exit {MARK};; esac"
+# An `exit` would only make a tested subshell false. A process that has no trap ignores this signal.
+ON_STOP = "trap 'exit 1' URG; "
+STOP = '{{ echo "Line {}: {}" >&2; kill -URG $$; exit 1; }}'
+ONLY_FEEDER_FAILED = (
+    "a command of a tested pipe failed, and the last one did not."
+    " If it may, write { command || true; } before the |."
+)
+NO_OUTPUT_TO_TEST = (
+    "a command whose output is tested failed. If it may, add || true to it."
+)
+WAIT_FOR_EACH = (
+    '; do wait "$statemark_job" || statemark_status=$?; done; [ -n "$statemark_job" ] || wait'
+    "; statemark_status=$(exit $statemark_status); }"
+)
 # Where the shell gives no status, it goes through a file, whose name ends in these braces.
 _FILE = '"${{STATEMARK_OUTPUT:?}}.failed-{0}"'
 RECORD = "s=$?; case $s in (0|141|269) ;; (*) echo $s >> " + _FILE + ";; esac"
@@ -67,9 +87,13 @@ _NEVER_FAIL = {
     *("basename", "dirname", "break", "continue"),
 }
 _READ_TO_THE_END = {"cat", "tee", "sort", "uniq", "wc", "tr", "cut", "tail", "cksum"}
+# Their status says nothing about their input, so a test of their pipe asks about what feeds them.
+_FILTERS = {*_READ_TO_THE_END, "head", "sed", "gzip", "bzip2", "xz", "zstd", "base64"}
+# Where others die of SIGPIPE, these exit with a code that a real failure has too.
+_OUTLIVE_SIGPIPE = re.compile(r"(python|pip)[\d.]*|pytest|node|npm|xargs")
+_GREPS = ("grep", "egrep", "fgrep", "rg")
 _COUNTS = re.compile(r"\+\+|--|<<=|>>=|(?<![=!<>])=(?!=)")
 _STATUSES = ("?", "PIPESTATUS", "pipestatus")
-_ONE_WORD_COMPARISON = re.compile(r"""(?:[\w$./\0-]|\$\{\w+\}|"[^"]*"|'[^']*')+""")
 
 
 class Failure(Enum):
@@ -87,6 +111,7 @@ class Context(NamedTuple):
     is_final: bool = True  # its status is that of the script
     is_captured: bool = False  # by a substitution
     is_doomed: bool = False  # a failing `exit` or `return` follows anyway
+    is_asked: bool = False  # its failure is a "no", after which the script may succeed
     jump: str = "exit"  # what would leave it
     reader: Command | None = None  # the command that reads its `$?`
 
@@ -110,7 +135,7 @@ def make_strict(
     """Add code to `text`, and give the failures that no code can bring out."""
     walk = _Walk(source, script)
     walk.run()
-    _Rewriter(walk, text).body(script.body)
+    _Rewriter(walk, text).run()
     return sorted(walk.findings.values())
 
 
@@ -176,6 +201,8 @@ class _Walk:
         self.source, self.script, self.functions = source, script, script.functions
         self.contexts: dict[Node, set[Context]] = defaultdict(set)
         self.findings: dict[int, Finding] = {}
+        self.asked: set[Pipeline] = set()
+        self.fatal: set[Pipeline] = set()  # tested, but a failure leads to a failure
         self.errexit = True
         self.calls: dict[tuple[str, Context, bool], bool] = {}  # `errexit` after each
         self.can_fail = bool(re.search(r"\$\{\w+:?\?", script.text))
@@ -244,6 +271,24 @@ class _Walk:
             return bool(command.arguments)
         return command.program in (("exit",) if calls else (*JUMPS, "false"))
 
+    def refuses(self, command: Command | None, calls: tuple[str, ...] = ()) -> bool:
+        """Whether it ends in an `exit` or `return` that is not plainly a success."""
+        if not command or command.program in calls:
+            return False
+        if function := self.functions.get(command.program):
+            return self.refuses(function.bodies[0][0].alone, (*calls, command.program))
+        if command.kind == "{":
+            return self.refuses(command.bodies[0][-1].alone, calls)
+        is_jump = command.program in ("exit", "return")
+        return is_jump and command.arguments not in ([], ["0"])
+
+    def is_fatal(self, statement: Statement, index: int) -> bool:
+        """Whether a list fails if this command of it does."""
+        for later in statement.pipelines[index + 1 :]:
+            if later.joiner == "||":
+                return self.refuses(later.alone) or _passes_on_status(later.alone)
+        return index >= self.condition_of(statement)
+
     def condition_of(self, statement: Statement) -> int:
         """How many of a list's commands are the condition of an `if`, as in `[ -f a ] && b`."""
         *before, last = statement.pipelines
@@ -277,6 +322,46 @@ class _Walk:
         is_shown = all(each.is_to_screen for each in command.redirects)
         return is_shown and name in ("echo", "printf", "cat", "tail", "head", "tee")
 
+    def only_complains(self, handler: Command, failed: Command) -> bool:
+        """Whether it prints, and else only removes files. A file that is read again may be a verdict."""
+        parts = [*commands_in(handler.bodies[0])] if handler.kind == "{" else [handler]
+        if failed.program not in TESTS:
+            parts = [each for each in parts if each.program != "rm"]
+        read = {
+            word.spelling.strip("\"'")
+            for each in self.script.commands
+            for word in each.words + [r.word for r in each.redirects if r[0] == "<"]
+        }
+
+        def is_note(part: Command) -> bool:
+            files = {each.word.spelling.strip("\"'") for each in part.redirects}
+            is_unread = not files & read and failed.program not in TESTS
+            return part.program in ("echo", "printf") and is_unread
+
+        return self.only_prints(handler) or (
+            bool(parts) and all(self.only_prints(c) or is_note(c) for c in parts)
+        )
+
+    def drops_status(self, reader: Command) -> bool:
+        """Whether it only prints `$?`, or keeps it in a variable that is only printed."""
+        if reader.program or len(reader.assignments) != 1:
+            return self.only_prints(reader)
+        return uses_in(self.script).of(reader.assignments[0].assigns) < Use.USED
+
+    def find_lost_status(self, failed: Command, handler: Body, is_lost: bool) -> None:
+        """Report an `exit $?` or `code=$?` that comes after `!` or `echo` has made `$?` 0."""
+        for command in (each.alone for each in handler):
+            if not command:
+                return
+            is_kept = command.program in ("", "exit", "return")
+            if is_lost and is_kept and "?" in _read_statuses(command):
+                code = self.source.shown(command.start, command.end)
+                hint = "Write `exit 1`, or keep the code at once: `command || code=$?`."
+                self.report(failed, f"`$?` is always 0 in `{code}`", hint)
+            if command.program not in ("echo", "printf"):
+                return
+            is_lost = True
+
     def body(self, body: Body, context: Context) -> None:
         contexts = []
         for statement in reversed(body):
@@ -303,14 +388,23 @@ class _Walk:
             self.find_excuses(statement, own)
         if context.reader and self.errexit and not _hands_down_reader(statement):
             context = self.tested(context, Failure.HANDLED)
+        if own.reader and not _hands_down_reader(statement):
+            context = context._replace(is_asked=True)
         *before, last = statement.pipelines
+        if last.joiner == "||" and last.commands[0].kind == "{":
+            handler = last.commands[0].bodies[0]
+            self.find_lost_status(before[-1].commands[0], handler, is_lost=False)
         self.can_fail |= (stops or own.is_final) and self.is_passed_over(statement)
         self.can_fail |= own.is_final and last.joiner == "&&"
         is_excused = last.joiner == "||" and last.commands[0].program in ("true", ":")
         errexit = self.errexit
-        for pipeline in before:
+        for index, pipeline in enumerate(before):
             failure = Failure.IGNORED if is_excused else Failure.HANDLED
-            self.pipeline(pipeline, self.tested(context, failure))
+            is_asked = context.is_asked or not self.is_fatal(statement, index)
+            if is_excused and pipeline is before[-1]:
+                is_asked = False
+            inner = self.tested(context, failure)._replace(is_asked=is_asked)
+            self.pipeline(pipeline, inner)
         self.pipeline(last, context)
         if statement.in_background:
             self.errexit = errexit
@@ -333,10 +427,12 @@ class _Walk:
                 cause = "it runs in the background"
                 self.report(first, cause, "Put `wait` after it, or remove the `&`.")
         elif context.reader:
-            if self.only_prints(context.reader) and not _hands_down_reader(statement):
+            if self.drops_status(context.reader) and not _hands_down_reader(statement):
                 hint = 'Keep it and end with it: `code=$?`, and then `exit "$code"`.'
                 self.report(first, "its exit code is only printed", hint)
-        elif last.joiner == "||" and all(map(self.only_prints, last.commands)):
+        elif last.joiner == "||" and all(
+            self.only_complains(each, first) for each in last.commands
+        ):
             hint = "Write `|| { echo why; exit 1; }`, or an `if` if it may fail."
             if not any(self.leaves(each.alone) for each in statement.pipelines[:-1]):
                 self.report(first, "what follows `||` only prints", hint)
@@ -344,6 +440,10 @@ class _Walk:
     def pipeline(self, pipeline: Pipeline, context: Context) -> None:
         if pipeline.is_negated:
             context = self.tested(context, Failure.CONDITION)
+            is_asked = context.is_asked or pipeline not in self.fatal
+            context = context._replace(is_asked=is_asked)
+        if context.is_asked:
+            self.asked.add(pipeline)
         *feeders, last = pipeline.commands
         errexit = self.errexit
         is_heeded = errexit and context.failure in (Failure.STOPS, Failure.HANDLED)
@@ -366,12 +466,14 @@ class _Walk:
         own = self.note(command, context)
         for each in command.substitutions:
             inner = context._replace(is_final=False, is_captured=True)
+            if not _has_status_of_substitution(command):
+                inner = inner._replace(is_asked=False)
             if each.opening == ">(":
                 inner = inner._replace(failure=Failure.IGNORED)
             self.note(each, inner)
             self.subshell(each.body, inner)
-        for condition in command.conditions:
-            self.body(condition, self.tested(context, Failure.CONDITION))
+        for index in range(len(command.conditions)):
+            self.condition(command, index, context)
         if command.kind == "(":
             self.subshell(command.bodies[0], context)
         elif command.kind in ("for", "while"):
@@ -385,6 +487,22 @@ class _Walk:
             self.call(command.program, context)
         elif command.kind != "function":
             self.simple(command, own)
+
+    def condition(self, command: Command, index: int, context: Context) -> None:
+        condition = command.conditions[index]
+        only, *others = condition[-1].pipelines
+        on_failure: Body = []
+        if command.kind == "if" and not others:
+            if only.is_negated:
+                on_failure = command.bodies[index]
+                self.find_lost_status(only.commands[0], on_failure, is_lost=True)
+            elif len(command.conditions) == index + 1 < len(command.bodies):
+                on_failure = command.bodies[-1]
+        if on_failure and self.refuses(on_failure[-1].alone):
+            self.fatal.add(only)
+        else:
+            context = context._replace(is_asked=True)
+        self.body(condition, self.tested(context, Failure.CONDITION))
 
     def call(self, name: str, context: Context) -> None:
         jump = "return" if context.is_last else context.jump
@@ -405,12 +523,6 @@ class _Walk:
                 r"(?<!\S)([-+])(?:[a-zA-Z]*e|\w*o errexit)", options
             ):
                 self.errexit = sign == "-"
-        if program in TESTS and _compares_in_one_word(command):
-            hint = "Put a space on each side of the operator."
-            code = self.source.shown(command.start, command.end)
-            message = f"`{code}` is always true, since without spaces it is one word."
-            at = command.start
-            self.findings[at] = Finding("hidden-failure", at, message, hint)
         if program == "trap":
             self.can_fail |= "EXIT" in command.arguments or "0" in command.arguments
         if not _can_fail(command):
@@ -430,16 +542,6 @@ def _hands_down_reader(statement: Statement) -> bool:
     return bool(statement.alone and statement.alone.kind in ("{", "if", "case"))
 
 
-def _compares_in_one_word(command: Command) -> bool:
-    """As `[ $db=prod ]` does."""
-    operands = command.words if command.kind == "[[" else command.argv[1:]
-    spellings = [each.spelling for each in operands if each.spelling != "]"]
-    if len(spellings) != 1 or command.kind == "((":
-        return False
-    sides = re.split("[!=]?=", spellings[0])
-    return len(sides) == 2 and all(map(_ONE_WORD_COMPARISON.fullmatch, sides))
-
-
 class _Rewriter:
     def __init__(self, walk: _Walk, text: ShellText) -> None:
         self.walk, self.text = walk, text
@@ -450,8 +552,37 @@ class _Rewriter:
         self.waits_by_name = any(each.arguments for each in waits)
         # A job that the script kills has not failed.
         self.collects_jobs = not walk.programs["kill"] and any(
-            not each.arguments for each in waits
+            map(self.waits_for_all, waits)
         )
+        self.uses_stop = False
+        self.inherits_err = bool(re.search(r"\bZ?ERR\b", walk.script.text))
+        loops = (each for each in walk.script.commands if each.kind == "while")
+        self.retried = {c for each in loops for c in commands_in(each.conditions[0])}
+
+    def run(self) -> None:
+        body = self.walk.script.body
+        self.body(body)
+        if self.uses_stop:
+            self.text.prepend(body[0].start, ON_STOP)
+        # Without this, zsh skips the EXIT trap when -e stops a function. It alters a function's own.
+        traps = sum(each.program == "trap" for each in commands_in(body))
+        if (
+            self.walk.source.language == "zsh"
+            and 0 < traps == self.walk.programs["trap"]
+        ):
+            self.text.prepend(body[0].start, "setopt posix_traps; ")
+
+    def stop(self, at: int, why: str) -> str:
+        self.uses_stop = True
+        return STOP.format(self.line(at), why)
+
+    def line(self, at: int) -> int:
+        return self.walk.script.text.count("\n", 0, at) + 1
+
+    def waits_for_all(self, command: Command) -> bool:
+        """`jobs` may leave out a job that has already failed, so its list counts as all."""
+        is_all = not command.arguments or bool(self.walk.programs["jobs"])
+        return command.program == "wait" and is_all
 
     def failures(self, node: Node) -> set[Failure]:
         return {each.failure for each in self.walk.contexts[node]}
@@ -466,7 +597,9 @@ class _Rewriter:
 
     def trap(self, start: int, end: int, handler: str) -> None:
         """Run a part in a subshell, and then the handler. A `||` would turn -e off in it."""
-        self.text.prepend(start, f" ( trap '{handler}' EXIT; ( ")
+        # The script's ERR trap runs once, where the failure arrives.
+        untrap = "trap - ERR; " * self.inherits_err
+        self.text.prepend(start, f" ( {untrap}trap '{handler}' EXIT; ( ")
         self.text.append(end, " ) )")
 
     def body(self, body: Body) -> None:
@@ -505,7 +638,7 @@ class _Rewriter:
         condition, command = walk.condition_of(statement), last.commands[-1]
         ending = ""
         if walk.is_passed_over(statement):
-            line = walk.script.text.count("\n", 0, statement.start) + 1
+            line = self.line(statement.start)
             ending = PASS_ON_AND_EXPLAIN.format(line) if is_unheeded else PASS_ON
         elif last.alone and _is_no_verdict(command):
             text.append(end, " || :" if is_unheeded else " && :")
@@ -521,14 +654,69 @@ class _Rewriter:
             text.append(end, "; :")
 
     def pipeline(self, pipeline: Pipeline) -> None:
+        first, last = pipeline.commands[0], pipeline.commands[-1]
+        is_ambiguous = self.is_ambiguous(pipeline)
         for index, command in enumerate(pipeline.commands, 1):
             self.command(command)
+            if self.walk.has_pipefail and _must_drain(command):
+                self.trap(command.start, command.end, "cat > /dev/null")
             later = {each.program for each in pipeline.commands[index:]}
             # A subshell would have another `$?`, and no jobs or traps to list.
             if _read_statuses(command) or command.program in ("jobs", "trap"):
                 continue
-            if self.walk.has_pipefail and not later <= _READ_TO_THE_END:
+            if is_ambiguous and later:
+                self.trap(command.start, command.end, MARK_FAILURE)
+            elif self.walk.has_pipefail and not later <= _READ_TO_THE_END:
                 self.trap(command.start, command.end, IGNORE_SIGPIPE)
+            # After a subshell in a pipe of several lines, bash counts lines too low.
+            if later and self.line(first.start) < self.line(last.end):
+                self.text.prepend(command.start, "{ ")
+                self.text.append(command.end, "; }")
+        if is_ambiguous:
+            if _is_quiet_grep(last) and not self.walk.source.is_check:
+                action = "statemark_status=0"
+            else:
+                action = self.stop(first.start, ONLY_FEEDER_FAILED)
+            self.text.prepend(first.start, "{ ")
+            self.text.append(
+                last.end,
+                f"; statemark_status=$?; [ $statemark_status != {MARK} ] || {action}"
+                "; statemark_status=$(exit $statemark_status); }",
+            )
+
+    def is_ambiguous(self, pipeline: Pipeline) -> bool:
+        """Whether `pipefail` could turn the "yes" of a tested pipe's last command into a "no"."""
+        walk, (*feeders, last) = self.walk, pipeline.commands
+        names = {each.name for each in walk.script.variables}
+        is_chosen = "pipefail" in walk.script.text and not walk.source.is_check
+        return (
+            pipeline in walk.asked
+            and walk.has_pipefail
+            and any(map(walk.may_fail, feeders))
+            and last.program not in _FILTERS
+            and not (is_chosen or names & {"PIPESTATUS", "pipestatus"})
+        )
+
+    def heed_tested_output(self, test: Command, substitution: Substitution) -> None:
+        """In a check, a command that broke has not found nothing. Exit code 1 is an answer."""
+        code = self.walk.script.text[substitution.start : substitution.end]
+        is_expected = test in self.retried or re.search(r"\|\||[2&]> */dev/null", code)
+        if is_expected or not _tests_for_nothing(test):
+            return
+        stop = self.stop(test.start, NO_OUTPUT_TO_TEST)
+        for each in filter(self.walk.may_fail, commands_in(substitution.body)):
+            handler = f"case $? in (0|1|141|269) ;; (*) {stop};; esac"
+            if each.words:
+                self.trap(each.start, each.end, handler)
+
+    def wait_for_each(self, command: Command) -> None:
+        """`wait` itself gives only the status of the last job that it names."""
+        first, *others = command.argv[1:]
+        is_one = re.fullmatch(r'"?\$!"?|"\$\{?\w+\}?"|%\w+', first.spelling)
+        if not first.text.startswith("-") and (others or not is_one):
+            loop = "{ statemark_status=0 statemark_job=; for statemark_job in"
+            self.text.replace(command.words[0].start, command.argv[0].end, loop)
+            self.text.append(command.words[-1].end, WAIT_FOR_EACH)
 
     def command(self, command: Command) -> None:
         for body in command.conditions + command.bodies:
@@ -545,6 +733,11 @@ class _Rewriter:
         is_asked = command.program in TESTS and not self.always_stops(command)
         is_heeded = self.is_heeded(command) and not is_asked
         is_heeded &= command not in self.killable
+        if is_asked and self.walk.source.is_check:
+            for each in failing if self.failures(command) - {Failure.IGNORED} else ():
+                self.heed_tested_output(command, each)
+        if command.program == "wait" and command.arguments and not command.assignments:
+            self.wait_for_each(command)
         recorded = self.recorded(command, fixed) if is_heeded else []
         for each in recorded:
             self.trap(
@@ -563,8 +756,7 @@ class _Rewriter:
             self.hoist(
                 command, [each for each in failing if each not in fixed], is_heeded
             )
-        waits = command.program == "wait" and not command.arguments
-        if recorded or (waits and self.collects_jobs):
+        if recorded or (self.waits_for_all(command) and self.collects_jobs):
             name = command.start if recorded else "jobs"
             self.text.prepend(command.start, "{ ")
             self.text.append(command.end, COLLECT.format(name) + "; }")
@@ -620,6 +812,24 @@ class _Rewriter:
             before, after = (f"{{ {each.skip}", "; }") if each.skip else ("", "")
             pieces += [f"{before}{name}={quote}", *code, f"{quote}{after}{joiner}"]
         return pieces
+
+
+def _is_quiet_grep(command: Command) -> bool:
+    options = (re.fullmatch(r"-[a-zA-Z]*q\w*|--quiet", a) for a in command.arguments)
+    return command.program in _GREPS and any(options)
+
+
+def _must_drain(reader: Command) -> bool:
+    """Whether it may stop reading early, which the command before it would report as a failure."""
+    feeder = reader.piped_from
+    is_hurt = feeder and _OUTLIVE_SIGPIPE.fullmatch(feeder.program.rpartition("/")[2])
+    return bool(is_hurt) and reader.program in ("head", "sed", "awk", *_GREPS)
+
+
+def _tests_for_nothing(test: Command) -> bool:
+    """Whether it tells no output, or a count of 0, from any other."""
+    operands = [each.text for each in test.words if each.text not in ("!", *TESTS, "]")]
+    return len(operands) == 1 or not {"-z", "-n", "", "0"}.isdisjoint(operands)
 
 
 def _is_passed_by_bash_3(command: Command) -> bool:

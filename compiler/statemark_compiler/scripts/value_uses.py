@@ -134,11 +134,11 @@ def _python_words(text: str) -> list[int | str]:
     return [*map(int, PYTHON_HOLE.findall(text)), *names]
 
 
-def _only_remarks(body: list[ast.stmt]) -> bool:
+def only_remarks(body: list[ast.stmt]) -> bool:
     def is_remark(node: ast.stmt) -> bool:
         match node:
             case ast.If(_, then, otherwise):
-                return _only_remarks(then + otherwise)
+                return only_remarks(then + otherwise)
             case ast.Expr(ast.Call() as call):
                 return _prints(call)
         return isinstance(node, ast.Pass)
@@ -174,7 +174,7 @@ def _python_uses(tree: ast.Module) -> Uses:
             ):
                 uses.add(_python_words(ast.unparse(node)), Use.UNCALLED)
                 continue
-            case ast.If() if _only_remarks([node]):
+            case ast.If() if only_remarks([node]):
                 use = Use.REMARKED
             case (
                 ast.Compare() | ast.BoolOp() | ast.UnaryOp() | ast.List() | ast.Tuple()

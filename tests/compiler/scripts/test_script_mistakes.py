@@ -180,13 +180,47 @@ def test_deep_nesting_is_refused(opening):
         ("for v in a; do echo $v; done", False),
         ("read -r v; echo $v", False),
         ("f() { local v; echo $v; }", False),
-        (". ./settings; echo $v", False),
+        (". ./settings; echo $v", True),
+        (". ./settings; echo ${v:?}", False),
+        ('rm -r "$V/cache"', True),
+        ('rm -r "${V:?}/cache" "$OTHER"', False),
+        ('git push "{{ v }}"', True),
+        ("sed 's/{{ other }}/a/; s/{{ v }}/b/' §", False),
         ("echo '$v' \\$v $value; awk '{print $v}'", False),
     ],
 )
 def test_a_value_is_no_variable(source, is_wrong):
     expected = [("not-a-variable", source.split("\n")[-1])] * is_wrong
     assert warnings("bash", source) == expected
+
+
+def test_a_value_after_a_dollar_sign_is_not_left_as_text():
+    assert [code for code, _ in warnings("bash", 'echo "$§"')] == ["not-a-variable"]
+
+
+@pytest.mark.parametrize("read, is_wrong", [("$BRANHC", True), ("$PATH $OTHER", False)])
+def test_a_misspelt_variable_of_the_environment(read, is_wrong):
+    step = script("Run", f"git push {read}", env={"BRANCH": "path"})
+    found = diagnostics(workflow(step, END, inputs={"path": "str"}))
+    assert [each.code for each in found] == ["not-a-variable"] * is_wrong
+
+
+@pytest.mark.parametrize(
+    "test, of, is_wrong",
+    [
+        ("[ § ]", "bool", True),
+        ('[[ -d . && ! "§" ]]', "bool", True),
+        ("test -n §", "bool", True),
+        ("[ § = true ]", "bool", False),
+        ("[ § ]", "str", False),
+        ("[[ § < $limit ]]", "int", True),
+        ("[[ § < $limit ]]", "str", False),
+        ("[ § -lt 5 ]", "int", False),
+    ],
+)
+def test_a_test_that_misreads_its_value(test, of, is_wrong):
+    found = diagnostics(sample("bash", f"if {test}; then a; fi", of))
+    assert [each.code for each in found] == ["hidden-failure"] * is_wrong
 
 
 def test_a_value_in_the_environment_is_a_variable():

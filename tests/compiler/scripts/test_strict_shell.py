@@ -143,6 +143,10 @@ def test_a_random_script_stops_where_it_fails_and_nowhere_else(tmp_path, shell, 
             "cat <(false) || exit",
             "f() { v=$(false; true); }; f",
         ),
+        *("false & a=$!\ntrue & b=$!\nwait $a $b", "false &\ntrue &\nwait $(jobs -p)"),
+        'for a in false true; do $a & p+=($!); done\nwait "${p[@]}" 2> /dev/null',
+        'for a in false true; do $a & p="$p $!"; done\nwait $p',
+        "python3 -c 'print(1); exit(3)' | head -n 1",
     ],
 )
 def test_it_stops(tmp_path, line):
@@ -178,6 +182,12 @@ def test_it_stops(tmp_path, line):
         "sh -c 'echo $$ > pid' \"$(seq 1)\" &\nwait\n[ $! = $(cat pid) ] || kill $$",
         'f() { echo "$(seq 2)" | head -n 1; }; export -f f; bash -c f',
         "a=1 b=$(echo $a); echo $b",
+        "true & a=$!\n(exit 3) & b=$!\nwait $a $b || echo $?\nwait $none",
+        "if diff <(echo a) /dev/null | grep -q a; then echo red; else echo green; fi",
+        "f() { ls . absent | grep -q script; }; f && echo yes || echo no",
+        "if ls absent | grep a; then echo yes; else echo $?; fi",
+        "set -E; trap 'echo rollback' ERR\nseq 999999 | head -n 1",
+        "seq 3 | # why\n  grep 2 |\n  head -n 1\necho $LINENO",
         "false; echo $? $(echo a)\n\necho $LINENO",
     ],
 )
@@ -215,11 +225,45 @@ def test_what_bash_3_passes(tmp_path, line):
         ("gate", "one || true"),
         ("gate", "if ! one; then echo bad; fi"),
         ("gate", "set +e\none\nexit 0"),
+        ("run_script", "if ! one; then echo bad; exit $?; fi"),
+        ("run_script", "if ! one; then code=$?; two; exit $code; fi"),
+        ("run_script", "one || { echo bad; exit $?; }"),
+        ("gate", 'one\ncode=$?\necho "code $code"\ntwo'),
+        ("gate", "one || { echo bad; rm -f a; }"),
+        ("gate", "one || echo bad >> report"),
+        ("gate", "[ $(one) > 5 ]"),
+        ("gate", "test $(one) > 5"),
+        ("gate", "[[ -d . && $(one) < 5 ]]"),
     ],
 )
 def test_a_failure_that_stays_hidden(kind, code):
     assert compiled(code, kind)[1] == ["hidden-failure"]
     assert compiled(code, kind, allow=["hidden-failure"])[1] == []
+
+
+@pytest.mark.parametrize(
+    "code, is_hidden",
+    [
+        ("if not ready():\n    print('no')\nprint('done')", True),
+        ("for a in b:\n    if a:\n        print('no')", True),
+        ("try:\n    assert a\nexcept Exception as e:\n    print(e)", True),
+        ("sys.exit(os.system('a'))", True),
+        ("code = os.system('a')\nsys.exit(code)", True),
+        ("p = subprocess.Popen(a)\np.wait()", True),
+        ("code = subprocess.call(a)", True),
+        ("def main():\n    return os.path.exists(a)\nmain()", True),
+        ("a = subprocess.run(c)\nassert not a.returncode\nb = subprocess.run(c)", True),
+        ("assert a\nif b:\n    print('note')", False),
+        ("json.load(a)\nprint('good')", False),
+        ("a()\ntry:\n    os.remove(b)\nexcept OSError:\n    pass", False),
+        ("try:\n    a()\nexcept Exception:\n    print('no')\n    sys.exit(1)", False),
+        ("p = subprocess.Popen(a)\nassert p.wait() == 0", False),
+        ("p = subprocess.Popen(a)\nb()\np.terminate()\np.wait()", False),
+        ("sys.exit(os.system('a') != 0)", False),
+    ],
+)
+def test_a_python_check_that_cannot_fail(code, is_hidden):
+    assert compiled(code, "gate", "python")[1] == ["hidden-failure"] * is_hidden
 
 
 @pytest.mark.parametrize(
@@ -238,10 +282,70 @@ def test_a_failure_that_stays_hidden(kind, code):
         "f() { if ! one; then explain; return 1; fi; }\nf || exit",
         'a=$(one || echo none)\n[ "$a" ]',
         "f() { f; }\nf",
+        "one || echo bad >> report\n[ ! -s report ]",
+        "[ -f a ] || echo default > a\none",
+        "one || { code=$?; echo bad; exit $code; }",
+        '[[ $a < $b ]] && [ -d . ] > log && [ "$a" = ">" ]',
     ],
 )
 def test_a_check_that_hides_nothing(code):
     assert compiled(code, "gate")[1] == []
+
+
+FAILS_ALOUD = "(echo FAILED; exit 1)"
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh", "ksh"])
+@pytest.mark.parametrize(
+    "code, passes",
+    [
+        ("if ¤ | grep -q FAILED; then exit 1; fi", False),
+        ("set +e\nif ¤ | grep -q FAILED; then exit 1; fi\nexit 0", False),
+        ("if a=$(¤ | grep FAILED); then exit 1; fi", False),
+        ("bad() { ¤ | grep -q FAILED; }\nif bad; then exit 1; fi", False),
+        ("¤ | grep -q FAILED && exit 1\ntrue", False),
+        ("¤ | grep -q FAILED || exit 0\nexit 1", False),
+        ("¤ | grep -q FAILED\nif [ $? = 0 ]; then exit 1; fi", False),
+        ("! ¤ | grep FAILED", False),
+        ("if ! ¤ | tee log; then exit 1; fi", False),
+        ("if ¤ | grep -q FAILED; then exit 0; fi\nexit 1", False),
+        ("¤ | tee log || exit 1", False),
+        ('[ -z "$(ls absent)" ] || exit 1', False),
+        ('if [ -n "$(ls absent | grep a)" ]; then exit 1; fi', False),
+        ('[ "$(ls absent | wc -l)" -eq 0 ] || exit 1', False),
+        ('[ -z "$(grep a /dev/null)" ] || exit 1', True),
+        ('[ -z "$(ls absent 2>/dev/null)" ] || exit 1', True),
+        ("if ¤ | grep -q other; then exit 1; fi", True),
+        ("if { ¤ || true; } | grep -q FAILED; then exit 0; fi\nexit 1", True),
+        ("¤ | grep FAILED || true\n[ -d . ]", True),
+        ("! seq 999999 | grep -q a", True),
+    ],
+)
+def test_a_check_never_takes_a_failure_for_an_answer(tmp_path, shell, code, passes):
+    strict, errors = compiled(code.replace("¤", FAILS_ALOUD), "gate", shell)
+    assert errors == [] and (run(tmp_path, strict, shell)[0] == 0) == passes
+
+
+@pytest.mark.parametrize(
+    "shell, code, status, printed",
+    [
+        (
+            "bash",
+            "set -E; trap 'echo undo >&3' ERR; exec 3>&1\nfalse | grep a",
+            1,
+            "undo",
+        ),
+        ("bash", "if ! ¤ | grep -v FAILED; then echo undo; exit 2; fi", 2, "undo"),
+        ("bash", "¤ | grep -c . || { echo undo; exit 2; }", 2, "1 undo"),
+        ("bash", "python3 -c 'print(*range(99999), sep=chr(10))' | head -n 1", 0, "0"),
+        ("bash", "seq 99999 | xargs -n 9999 echo | head -c 1", 0, "1"),
+        ("zsh", "trap 'echo undo' EXIT\nf() { false; }\nf", 1, "undo"),
+    ],
+)
+def test_status_and_output(tmp_path, shell, code, status, printed):
+    strict, _ = compiled(code.replace("¤", FAILS_ALOUD), language=shell)
+    done = run(tmp_path, strict, shell)
+    assert (done[0], done[1].split()) == (status, printed.split())
 
 
 def test_in_a_check_a_test_before_and_is_no_condition(tmp_path):
