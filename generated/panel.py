@@ -113,7 +113,7 @@ class Panel(_Machine, interface=4):
                 diff=$folder/change.diff
                 git diff --no-color --no-ext-diff "$since" -- . > "$diff"
                 git diff --no-color --name-status "$since" -- .
-                 ( trap 'case $? in (141|269) exit 0;; esac' EXIT; ( git ls-files -oz --exclude-standard -x __pycache__ ) ) | while IFS= read -rd '' file; do
+                {  ( trap 'case $? in (141|269) exit 0;; esac' EXIT; ( git ls-files -oz --exclude-standard -x __pycache__ ) ); } | while IFS= read -rd '' file; do
                   printf 'A\t%s\n' "$file"
                   git diff --no-color --no-ext-diff --no-index -- /dev/null "$file" >> "$diff" || [[ $? == 1 ]]; statemark_status=$(exit $?)
                 done; statemark_status=$(exit $?)
@@ -669,7 +669,7 @@ class PanelHandlers(Protocol):
 
 # part: 653bd75caa52b727
 
-# part: cbd062f7c4d2cf16
+# part: a5159137a5be2a35
 
 # part: 26a217a0193d4533
 

@@ -141,9 +141,9 @@ class Change(_Machine, interface=4):
                 r"""
                 set -eo pipefail; fingerprint() (  # of the project's files, but for ignored ones and the folder $1
                   git rev-parse --git-dir &>/dev/null || { export GIT_DIR="$STATEMARK_RUN_DIR/git" GIT_WORK_TREE=.; git init -q || exit; }
-                  { git diff --submodule=diff HEAD -- . || true
+                  { { git diff --submodule=diff HEAD -- . || true
                      ( trap 'case $? in (141|269) exit 0;; esac' EXIT; ( git ls-files -coz --exclude-standard -x __pycache__ -- . ":(exclude,literal)$1" ) ) | xargs -0 cksum -- | sort || true
-                  } 2>/dev/null | cksum; statemark_status=$(exit $?)
+                  } 2>/dev/null; } | cksum; statemark_status=$(exit $?)
                 ); statemark_status=$(exit $?)
                 mkdir -p -- {work_dir}
                 folder=$(mktemp -d -- "{work_dir_2}/change-XXXXXX")
@@ -183,7 +183,7 @@ class Change(_Machine, interface=4):
             """,
             runs_as=sm.script(
                 """
-                set -eo pipefail;  ( trap 'case $? in (141|269) exit 0;; esac' EXIT; ( "$STATEMARK_PYTHON" -Pm statemark_cli list --json ) ) | "$STATEMARK_PYTHON" -Ic '
+                set -eo pipefail; {  ( trap 'case $? in (141|269) exit 0;; esac' EXIT; ( "$STATEMARK_PYTHON" -Pm statemark_cli list --json ) ); } | "$STATEMARK_PYTHON" -Ic '
                 import json, sys
                 listed = json.load(sys.stdin)["workflows"]
                 found = {tag: [w["name"] for w in listed if tag in w["tags"]] for tag in ("rfc", "polish", "changelog")}
@@ -354,9 +354,9 @@ class Change(_Machine, interface=4):
                 """
                 set -eo pipefail; fingerprint() (  # of the project's files, but for ignored ones and the folder $1
                   git rev-parse --git-dir &>/dev/null || { export GIT_DIR="$STATEMARK_RUN_DIR/git" GIT_WORK_TREE=.; git init -q || exit; }
-                  { git diff --submodule=diff HEAD -- . || true
+                  { { git diff --submodule=diff HEAD -- . || true
                      ( trap 'case $? in (141|269) exit 0;; esac' EXIT; ( git ls-files -coz --exclude-standard -x __pycache__ -- . ":(exclude,literal)$1" ) ) | xargs -0 cksum -- | sort || true
-                  } 2>/dev/null | cksum
+                  } 2>/dev/null; } | cksum
                 )
                 [[ $(fingerprint {folder}) != ${statemark_unset-{before}} ]] || { echo "No file of the project has changed." >&2; exit 1; }
                 rm -f "$STATEMARK_RUN_DIR"/passed-*
@@ -533,9 +533,9 @@ class Change(_Machine, interface=4):
                 """
                 set -eo pipefail; fingerprint() (  # of the project's files, but for ignored ones and the folder $1
                   git rev-parse --git-dir &>/dev/null || { export GIT_DIR="$STATEMARK_RUN_DIR/git" GIT_WORK_TREE=.; git init -q || exit; }
-                  { git diff --submodule=diff HEAD -- . || true
+                  { { git diff --submodule=diff HEAD -- . || true
                      ( trap 'case $? in (141|269) exit 0;; esac' EXIT; ( git ls-files -coz --exclude-standard -x __pycache__ -- . ":(exclude,literal)$1" ) ) | xargs -0 cksum -- | sort || true
-                  } 2>/dev/null | cksum
+                  } 2>/dev/null; } | cksum
                 )
                 [[ $(fingerprint {folder}) != ${statemark_unset-{before}} ]] || { echo "No file of the project has changed." >&2; exit 1; }
                 skipped=skipped
@@ -635,9 +635,9 @@ class Change(_Machine, interface=4):
                 """
                 set -eo pipefail; fingerprint() (  # of the project's files, but for ignored ones and the folder $1
                   git rev-parse --git-dir &>/dev/null || { export GIT_DIR="$STATEMARK_RUN_DIR/git" GIT_WORK_TREE=.; git init -q || exit; }
-                  { git diff --submodule=diff HEAD -- . || true
+                  { { git diff --submodule=diff HEAD -- . || true
                      ( trap 'case $? in (141|269) exit 0;; esac' EXIT; ( git ls-files -coz --exclude-standard -x __pycache__ -- . ":(exclude,literal)$1" ) ) | xargs -0 cksum -- | sort || true
-                  } 2>/dev/null | cksum
+                  } 2>/dev/null; } | cksum
                 )
                 [[ $(fingerprint {folder}) != ${statemark_unset-{before}} ]] || { echo "No file of the project has changed." >&2; exit 1; }
                 """,
@@ -1144,9 +1144,9 @@ class ChangeHandlers(Protocol):
 
 # part: de164fa8c11bbb81
 
-# part: 8823785592aa7a43
+# part: fbf120577808f86a
 
-# part: 123b6cf173c0b684
+# part: 457a35ff89e8feb8
 
 # part: 86eeb639a35484aa
 
@@ -1158,7 +1158,7 @@ class ChangeHandlers(Protocol):
 
 # part: b5665286ab5ad5c2
 
-# part: 8089dd70e75b8a0d
+# part: fb340f17fe55791d
 
 # part: 423ff4fcaabbdf31
 
@@ -1172,7 +1172,7 @@ class ChangeHandlers(Protocol):
 
 # part: 7beb80e4847ca0c9
 
-# part: db4d53c1a6087e0d
+# part: 62393a9582622223
 
 # part: 4d7d9a3ea04da665
 
@@ -1180,7 +1180,7 @@ class ChangeHandlers(Protocol):
 
 # part: 8f8d4673ec6550d5
 
-# part: 99a83aa8883171e1
+# part: 48a22acac817065f
 
 # part: 7369923b1961145b
 

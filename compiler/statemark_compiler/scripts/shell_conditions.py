@@ -85,4 +85,4 @@ def _is_comparison(spelling: str) -> bool:
 
 
 def _only_tests_length(words: list[Word]) -> bool:
-    return [each.text for each in words[:-1]] in ([], ["-n"])
+    return [each.text for each in words[:-1]] in ([], ["-n"], ["-z"])

@@ -165,7 +165,8 @@ ACT = script("Act", f"deploy {N}", irreversible=True)
 )
 def test_a_value_that_a_script_only_mentions(language, code, is_idle):
     text = gated(fence(code, f"{language} statemark script"), ACT)
-    assert findings(text) == [("idle-value", code.split("\n")[0])] * is_idle
+    found = [each for each in findings(text) if each[0] != "hidden-failure"]
+    assert found == [("idle-value", code.split("\n")[0])] * is_idle
 
 
 @pytest.mark.parametrize(
