@@ -52,7 +52,6 @@ def _within_limits(context: Context, step: Step) -> bool:
         return False
     cursor.streak += 1
     if exhausted:
-
         _exhaust(context, step)
     return not exhausted
 

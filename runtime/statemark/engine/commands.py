@@ -194,7 +194,7 @@ def _answer(
         context.bind(values, target)
     details = {"name": name if name != target else "", "note": note}
     context.log("answer", target=target, **{k: v for k, v in details.items() if v})
-    if step.irreversible:  # it lasted through any steps that were run under it
+    if step.irreversible:  # the barrier moves past any steps that ran under it
         cursor.barrier = cursor.clock
     cursor.messages, cursor.streak = None, 0
     if step.branch_of and target == FAIL:  # the note is why

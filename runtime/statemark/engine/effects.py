@@ -73,7 +73,7 @@ class Listed(TypedDict):
     summary: str
 
 
-Query = tuple[Any, ...]  # a `Link`, a `ListTagged`, or one of those in `queries`
+Query = tuple[Any, ...]  # one of `QUERIES`
 
 _Returned = TypeVar("_Returned")
 Work = Generator[Query, Any, _Returned]
@@ -144,7 +144,7 @@ QUERIES = (
 
 
 class HandlerCall(NamedTuple):
-    """Put the waiting step to its handler. Gives an `Answer`."""
+    """Put the waiting step to its handler. Gives a `HandlerResult`."""
 
     request: Request
     method: str

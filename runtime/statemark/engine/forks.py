@@ -144,7 +144,7 @@ class BranchContext(Context):
         return self._root
 
     def is_in_failed_fork(self) -> bool:
-        """A branch that is itself handling a failure, as by a rollback, heeds only those that have ended."""
+        """If this branch is bound to fail, as in a rollback, only siblings that have failed count."""
         *forks, _ = lineage = self.lineage()
         if _is_bound_to_fail(self.cursors, self):
             return any(_fork_of(each)["tolerance"] < 0 for each in forks)
@@ -333,12 +333,8 @@ def fork(
     ended: Sequence[Outcome] = (),
 ) -> Work[None]:
     """Run at most `width` at once, and start no more once over `tolerance` have failed."""
-    heap, cursor = context.heap, context.cursor
-    todo = outcomes = None
-    for start in reversed(starts):
-        todo = heap.put([start, todo])
-    for outcome in ended:
-        outcomes = heap.put([outcome, outcomes])
+    cursor = context.cursor
+    todo, outcomes = context.link(reversed(starts)), context.link(ended)
     cursor.status = "forked"
     cursor.fork = {
         "count": len(starts),

@@ -16,6 +16,7 @@ from .context import Context
 from .effects import HashPath, Work
 from .heap import read_table, text_key, updated
 from .references import scalars
+from .state import NO_VALUES
 
 
 def note_checked(context: Context, names: Sequence[str]) -> Work[None]:
@@ -108,6 +109,7 @@ def _note(context: Context, name: str) -> Work[dict[str, str]]:
     for path in paths_in(context, name):
         hashes[path] = yield HashPath(path)
     if name in context.bindings:
+        # Format 1's approvals are inferred from these hashes, so they are fixed first.
         context.state.approved = context.heap.put(_approvals(context))
         binding = context.bindings[name] | {"hashes": hashes}
         context.keep({name: binding})
@@ -188,7 +190,7 @@ def may_begin(context: Context, step: Step) -> Work[bool]:
         text_key(json.dumps([context.workflow.name, step.id, each], sort_keys=True))
         for each in (values, trimmed(values))
     )
-    table = context.state.performed or "J{}"
+    table = context.state.performed or NO_VALUES
     performed = read_table(context.heap, table)
     if "repeat" not in waived and (
         exact in performed
@@ -199,7 +201,7 @@ def may_begin(context: Context, step: Step) -> Work[bool]:
         )
         context.halt(reason="repeat", message=message)
         return False
-    # The exact one tells a repeat that every release stops from one that the first let by.
+    # Both are stored, since histories of the first release match only the exact one.
     new = dict.fromkeys([exact, fingerprint])
     context.state.performed = updated(context.heap, table, performed | new, new)
     return True

@@ -13,7 +13,6 @@ def link(context: Context, reference: str, *, keep_versions: bool = True) -> Wor
     heap, cursor = context.heap, context.cursor
     program = {name: heap.put(text) for name, text in linked["modules"].items()}
     if keep_versions and cursor.call:
-
         program = with_pinned_callees(context, linked["name"], program)
     if context.state.catalog is None and any(
         _uses_tags(context.load(key)) for key in program.values()

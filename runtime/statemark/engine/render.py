@@ -103,7 +103,6 @@ def render(
     """`whole` lifts the budget. `reword` replaces the commands, for a reader with no shell."""
     values: dict[str, str] = {}
     if text.is_live():
-
         text, values = live_text.resolved(context, text)
     share = None if whole else _share(context, text, values)
 
@@ -283,13 +282,8 @@ def prompt_of(
 
     cursor, step = context.cursor, context.step
     text = text_of(context, first_showing, reword=reword)
-    # A failing finish stored its text with commands. A person who failed the run there
-    # did so because the text could not be made.
-    if (
-        cursor.status == "failed"
-        and step.ends_badly
-        and not text.startswith("Failed by ")
-    ):
+    # A failed end stored its text with commands, unless a person failed the run at that very step.
+    if cursor.status == "failed" and step.ends_badly and cursor.barrier < cursor.clock:
         parts = [context.feedback, render(context, step.text, reword=reword)]
         return "\n\n".join(filter(None, parts))
     return text

@@ -134,7 +134,7 @@ def _apply_choice(
         case "override":
             _go_on(context, [*(cursor.waived or []), stop["check"]])
         case _ if stop["reason"] == "changed" and context.patched("new-approval"):
-            # The word is for the files as they are now, and not for any later content.
+            # The approval covers the files as they are now, and no later content.
             yield from guards.note_approved(
                 context, context.workflow.acted_on(context.step)
             )

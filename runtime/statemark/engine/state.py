@@ -127,7 +127,9 @@ class Cursor:
     attempt: int = _stored("attempt", 0)
     losses: int = _stored("losses", 0)  # results of its script that were lost
     job: str | None = _stored("job", None)  # the driver's name for its running script
-    waived: list[str] | None = _stored("waived", None)  # checks set aside by a person
+    # What a person has set aside: a gate's "script" or "rule …", or the stops "visits", "repeat",
+    # "changed" and "siblings". "row" hands "repeat" on to the next irreversible step.
+    waived: list[str] | None = _stored("waived", None)
     answer: str | None = _stored("answer", None)  # the choice that is being verified
     unanswered: Key | None = _stored(
         "unanswered", None
@@ -143,10 +145,10 @@ class Cursor:
     streak: int = _stored("streak", 0)  # automatic steps since the last answer
     barrier: int = _stored("barrier", -1)  # the clock past which no retry goes back
     messages: Key | None = _stored("messages", None)  # a linked list, newest first
-    tolerated: Key | None = _stored("tolerated", None)  # likewise: see `tolerated`
+    tolerated: Key | None = _stored("tolerated", None)  # likewise: see `failures`
     wake_at: float | None = _stored("wake_at", None)  # kept until it next rests
-    undos: Key | None = _stored("undos", None)  # a linked list of `undoing.Done`
-    undoing: dict[str, Any] | None = _stored("undoing", None)  # see `undoing.begin`
+    undos: Key | None = _stored("undos", None)  # a linked list of `undo.Done`
+    undoing: dict[str, Any] | None = _stored("undoing", None)  # see `undo.begin`
     fork: dict[str, Any] | None = _stored("fork", None)  # see `forks.fork`
     branch: dict[str, Any] | None = _stored("branch", None)  # where it was forked off
 

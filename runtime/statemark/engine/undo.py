@@ -136,7 +136,7 @@ def amend(
 
 
 def waived_in_row(context: Context, target: str) -> list[str] | None:
-    """A person's approval holds for each step of a row of irreversible ones, but only once."""
+    """A person's approval holds for each of several consecutive irreversible steps, but only once."""
     step = context.step
     if step.irreversible and "row" in (context.cursor.waived or ()):
         return None if leads_back(context.workflow, step, target) else ["repeat", "row"]
@@ -198,7 +198,7 @@ def leave(context: Context, remark: str) -> None:
 def begin(context: Context, since: int, then: list[Any]) -> bool:
     """Undo what has succeeded after that clock. False if there is nothing.
 
-    `then` says how the cursor goes on afterwards: see `kinds.undo`.
+    `then` says how the cursor goes on afterwards: see `steps.undo`.
     """
     cursor = context.cursor
     entries, cursor.undos = context.split(cursor.undos, after=since)

@@ -1,6 +1,7 @@
 """Where a run stands, as the JSON that every front end shows."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from textwrap import indent
 from typing import Any
 
@@ -10,7 +11,7 @@ from ..model.workflow import Step
 from .context import Context
 from .effects import FetchRecord
 from .render import answer_command, render, text_of
-from .state import Frame, State
+from .state import Frame
 from .step import current_step
 
 _MOST_FAILURES = 3
@@ -50,8 +51,8 @@ def brief_of(context: Context, first_showing: bool, **how: Any) -> str:
 
 def _seen_from(context: Context, frame: Frame) -> Context:
     """A copy that has this frame on top, and so its values."""
-    state = State.from_json(context.state.to_json())
-    other = Context(state, context.heap, context.load, context.options)
+    other = copy(context)
+    other.cursor = copy(context.cursor)
     other.switch(frame)
     return other
 

@@ -85,8 +85,10 @@ class Dispatcher:
         """Gives how long to wait for news before the next turn, or None if this was the last."""
         with self.runner.lock:
             self.runner.refresh()
+            has_served = False
             try:
-                has_served = [self.perform(kind) for kind in TASK_ORDER][-1]
+                for kind in TASK_ORDER:
+                    has_served |= self.perform(kind)
             except Exception as error:  # noqa: BLE001 - `run` raises it
                 self.errors.append(error)
                 has_served = False

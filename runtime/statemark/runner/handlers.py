@@ -78,7 +78,7 @@ ScriptFunction = Callable[[Mapping[str, Any]], Reply[ScriptResult | int | None]]
 FetchFunction = Callable[[str], object]
 
 
-class Task(Protocol):
+class AsyncCaller(Protocol):
     """The task that awaits `arun`, as the run's own thread sees it."""
 
     cancelled: Event
@@ -86,7 +86,7 @@ class Task(Protocol):
     def wait_for(self, awaitable: Awaitable[Any]) -> Any: ...
 
 
-arun_task: ContextVar[Task | None] = ContextVar("arun_task", default=None)
+arun_task: ContextVar[AsyncCaller | None] = ContextVar("arun_task", default=None)
 
 
 def may_go_on(after: float = 0) -> bool:

@@ -91,6 +91,10 @@ class Runner(Loop):
         if self.context.is_forked and not is_record_only(command):
             self.dispatch(Dispatcher(self, own, until_joined=True))
 
+    def _lock_if_forked(self) -> AbstractContextManager[object]:
+        """Unforked, the lock is held while a handler runs, and that may call back."""
+        return self.lock if self.context.is_forked else nullcontext()
+
     def _submit_to_fork(self, command: Command) -> str | None:
         with self.lock:
             self.refresh()
@@ -111,7 +115,7 @@ class Runner(Loop):
 
     def resume_once(self) -> None:
         self.focus = None
-        with self.lock if self.context.is_forked else nullcontext():
+        with self._lock_if_forked():
             self.run_now(self.execute(Resume()))
         self.dispatch(Dispatcher(self))
 
@@ -148,7 +152,7 @@ class Runner(Loop):
                 job
             ):
                 results[job] = self.jobs.collect(job, place)
-        with self.lock if self.context.is_forked else nullcontext():
+        with self._lock_if_forked():
             self.run_now(self.execute(Abort(by, undo, results)))
         self._begin_undoing()
 
@@ -322,8 +326,12 @@ class Runner(Loop):
         root = self.context
         if not (self.awaited or root.is_forked or root.cursor.handed_out):
             return
-        ended = (row for row in self.awaited.items() if row[1] != jobs.IN_THIS_PROCESS)
-        root.unheard = [path for path, job in ended if path and not self.is_active(job)]
+        on_disk = (
+            row for row in self.awaited.items() if row[1] != jobs.IN_THIS_PROCESS
+        )
+        root.unheard = [
+            path for path, job in on_disk if path and not self.is_active(job)
+        ]
         if isinstance(command, Abort):
             self.jobs.require_reachable(self.awaited.values())
         if isinstance(command, Report | Abort | Advance | Wake):

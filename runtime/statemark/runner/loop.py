@@ -126,7 +126,7 @@ class Loop:
         try:
             place.cursor.job = await self.prepare(due, place)
         except Refused:
-            # What was done must not be forgotten for what can't be done.
+            # A finished job's result is committed even if the next can't be prepared.
             if isinstance(command, Report):
                 self.commit()
             raise

@@ -8,7 +8,18 @@ from types import SimpleNamespace
 
 import pytest
 import statemark as sm
-from kit import END, FAIL, branch, eventually, fork, gate, section, verify, workflow
+from kit import (
+    END,
+    FAIL,
+    action,
+    branch,
+    eventually,
+    fork,
+    gate,
+    section,
+    verify,
+    workflow,
+)
 
 
 def held(name, **keys):
@@ -230,3 +241,13 @@ def test_nobody_answers_for_an_irreversible_handler_at_work(project):
             project.module("w").MACHINE().run(SimpleNamespace(act=handler), store=store)
         )
     assert (run.status, codes) == ("finished", [True, True])
+
+
+def test_a_branchs_brief_fetches_by_the_branchs_ticket(project):
+    doc = {"doc": {"type": "ref", "fetch": "echo"}}
+    item = workflow(action("Read", "end"), END, inputs=doc, brief=True)
+    project.add("item", item.replace("A sample.", '{{ fetch("doc") }}'))
+    keys = {"for_each": {"doc": "['a', 'b']"}, "parallel": 2, "goto_on_success": "end"}
+    project.add("w", workflow(section("All", "call", workflow="item", **keys), END))
+    project.json("start", "w")
+    assert project.json("status", "r1.2")["brief"] == "statemark get r1.2 doc"

@@ -146,3 +146,9 @@ def test_python_and_the_command_line_continue_each_other(project):
     assert refused.value.code == "stale-ticket"
     machine.open(store, run.id).next("end")
     assert project.json("status", run.id)["outputs"] == {"count": 2}
+
+
+def test_a_failed_end_has_a_prompt_whatever_its_words(project):
+    end = section("Fail", "finish", 'Failed by {{ fetch("doc") }}', outcome="failed")
+    project.add("w", workflow(end, inputs={"doc": {"type": "ref", "fetch": "echo"}}))
+    assert project.module("w").MACHINE().start(doc="audit").prompt == "Failed by audit"

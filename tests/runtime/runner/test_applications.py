@@ -7,8 +7,8 @@ import typing
 import pytest
 import statemark as sm
 from kit import END, FAIL, action, script, section, var, workflow
-from statemark import typed
 from statemark.engine.state import Status
+from statemark.model.workflow import STATUSES
 
 ASKING = workflow(
     action("Draft", "again", "sign", outputs={"class": "int"}),
@@ -108,7 +108,7 @@ def test_a_prompt_has_no_commands(project):
 
 def test_the_typed_statuses_are_those_of_a_run():
     shown = {*typing.get_args(Status), "parked", "interrupted"} - {"forked"}
-    assert set(typing.get_args(typed.Status)) == shown
+    assert set(STATUSES) == shown
 
 
 def paying(name="Pay"):
