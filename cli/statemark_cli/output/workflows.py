@@ -14,7 +14,7 @@ from statemark.steps.call import Call
 from statemark.steps.parallel import Parallel
 from statemark.steps.verified_action import VerifiedAction
 from statemark.steps.wait import Wait
-from statemark_compiler.checks import worst_lag
+from statemark_compiler.checks import ceiling, worst_lag
 from statemark_compiler.emit.labels import too_late, waiting
 from statemark_compiler.emit.module import enough
 
@@ -159,6 +159,13 @@ def _preview(text: Text, step: Step | None = None) -> str:
     return "".join(filled)
 
 
+def _ceiling_in_words(document: dict[str, Any]) -> str:
+    found = document["ceiling"]
+    why = ceiling.why_unbounded(found, document["name"])
+    line = f"Ceiling: {ceiling.in_words(found)} without a person's answer"
+    return "\n- ".join([line + (", because" if why else "."), *why])
+
+
 def describe_workflow(workflow: Workflow, document: dict[str, Any]) -> str:
     def values(title: str, declared: dict[str, Any]) -> str:
         return "\n".join(
@@ -171,6 +178,7 @@ def describe_workflow(workflow: Workflow, document: dict[str, Any]) -> str:
     parts += [
         values("Input", document["inputs"]),
         values("Output", document["outputs"]),
+        _ceiling_in_words(document),
     ]
     for step in workflow.steps.values():
         shown = document["steps"][step.id]

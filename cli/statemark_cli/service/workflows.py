@@ -10,7 +10,7 @@ from statemark.engine.effects import Listed
 from statemark.project import modules
 from statemark.project.files import decode
 from statemark.project.root import Project
-from statemark_compiler.checks import worst_lag
+from statemark_compiler.checks import ceiling, worst_lag
 from statemark_compiler.loader import ProjectLoader
 from statemark_compiler.read.foreign import mistyped_block, numbered_steps
 from statemark_compiler.workspace import Workspace
@@ -64,6 +64,7 @@ def show_workflow(
     workflow = program[linked["name"]]
     document = outline(workflow) | {
         "file": linked["file"],
+        "ceiling": ceiling.ceiling(workflow, program),
         "worst_lags": worst_lag.worst_lags(workflow, program),
     }
     return workflow, document

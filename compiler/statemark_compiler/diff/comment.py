@@ -14,6 +14,8 @@ _LONGEST_LINE = 400
 
 def sentence(change: Change) -> str:
     """Describe a change in one line, with names and code between backticks."""
+    if change.change == "ceiling-changed":
+        return f"ceiling changed: {change.detail}"
     subject = " → ".join(f"`{each}`" for each in (change.step, change.target) if each)
     what = " ".join(
         filter(None, (change.change.replace("-", " ") + ":" * bool(subject), subject))

@@ -1,6 +1,6 @@
 """Compare two versions of a project, and attach each risk to the changes that cause it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from statemark.migration.risk import Dependencies, Risk, risks_in, substance, unpassed
 from statemark.migration.risk.edits import renamed_branch_risks
@@ -8,6 +8,7 @@ from statemark.migration.risk.renames import find_renames, renamed
 from statemark.model.flow import Bits
 from statemark.model.workflow import Workflow
 
+from ..checks import ceiling
 from ..model import reachable
 from .changes import Change, Comparison, own_steps, workflow_changes
 from .revision import RevisionFiles
@@ -43,9 +44,23 @@ def compare(
         for file in named.changes(feeding.programs[0][each.name]) if named else ():
             kind = "file-removed" if file.is_removed else "file-changed"
             each.changes.append(Change(kind, f"`{file.path}`", risks=[file.reason]))
+        was = ceiling.ceiling(before[each.old.name], before)
+        each.changes += _ceiling_changes(
+            each.name, was, ceiling.ceiling(each.new, after)
+        )
     return sorted(
         (each for each in comparisons if each.changes), key=lambda each: each.name
     )
+
+
+def _ceiling_changes(
+    name: str, old: ceiling.Ceiling, new: ceiling.Ceiling
+) -> Iterator[Change]:
+    was = old["agent_steps"]
+    if was != new["agent_steps"]:
+        detail = f"{ceiling.in_words(new)} (was {'unbounded' if was is None else was})"
+        why = " and ".join(ceiling.why_unbounded(new, name))
+        yield Change("ceiling-changed", f"{detail}, because {why}" if why else detail)
 
 
 def _pair(

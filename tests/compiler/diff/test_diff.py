@@ -35,6 +35,7 @@ def changes(project, *arguments):
             each["risky"],
         )
         for each in found
+        if each["change"] != "ceiling-changed"  # test_ceiling.py has these
     ]
 
 
