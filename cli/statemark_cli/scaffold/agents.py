@@ -1,4 +1,4 @@
-"""The skill and the hooks that teach a coding agent to run workflows."""
+"""The skill, hooks and slash commands that teach a coding agent to run workflows."""
 
 import json
 import math
@@ -23,6 +23,23 @@ or edit a workflow, or when you see a statemark step or a ticket such as r1.1.
 ---
 
 """
+_SLASH_COMMAND = """\
+---
+description: Run the statemark workflow {name}
+argument-hint: "[name=value ...]"
+disable-model-invocation: true
+---
+
+Run the workflow `{name}` to its end, as the statemark skill says. `statemark show {name}` lists its inputs,
+and `statemark start {name} name=value` starts it. Take the inputs from what follows, and ask for any that it needs and lacks.
+
+$ARGUMENTS
+"""
+# Claude Code asks before the others, which answer for a person, start agents or throw work away.
+_ALLOWED_COMMANDS = (
+    *("guide", "list", "show", "check", "compile", "diff", "status", "runs", "get"),
+    *("log", "why", "report", "start", "next", "resume", "park"),
+)
 
 
 class _Hooks(NamedTuple):
@@ -61,6 +78,12 @@ def add_agents(plan: Plan, agents: tuple[str, ...]) -> None:
     for agent, hooks in _HOOKS.items():
         if agent in agents:
             _add_hooks(plan, hooks)
+    if "claude" in agents:
+        # Claude Code would expand a `$` or a backtick in any other name.
+        for name in filter(re.compile(r"\w[\w./-]*").fullmatch, plan.workflows):
+            # In a folder, so that `review` leaves the built-in `/review` alone.
+            file = f".claude/commands/statemark/{name}.md"
+            plan.create(file, _SLASH_COMMAND.format(name=name))
     if _HOOKS["codex"].file in (*plan.created, *plan.updated):
         plan.notes.append(
             "Codex runs these hooks only once you trust the project and approve each in `/hooks`."
@@ -82,6 +105,8 @@ def _add_hooks(plan: Plan, hooks: _Hooks) -> None:
             parse_float=_finite,
         )
         has_changed = _merge_hooks(settings, hooks)
+        if hooks is _HOOKS["claude"]:
+            has_changed |= _allow_commands(settings)
         unguarded = _unguarded(settings, hooks)
     except (ValueError, TypeError, AttributeError) as error:
         cause = error if isinstance(error, ValueError) else "it has the wrong shape"
@@ -138,6 +163,19 @@ def _merge_hooks(settings: dict[str, Any], hooks: _Hooks) -> bool:
         elif keys and [group.get("matcher") for group in found] == ["Bash"]:
             _widen(groups, found[0], matcher)
     return json.dumps(settings) != before
+
+
+def _allow_commands(settings: dict[str, Any]) -> bool:
+    """Spare the user a question at each step, unless they have rules for statemark already."""
+    permissions = settings.setdefault("permissions", {})
+    if re.search(r"Bash\([^)]*statemark", json.dumps(permissions)):
+        return False
+    permissions.setdefault("allow", []).extend(
+        f"Bash({program} {command}:*)"
+        for program in ("statemark", ".venv/bin/statemark")
+        for command in _ALLOWED_COMMANDS
+    )
+    return True
 
 
 def _ours_in(group: dict[str, Any]) -> list[dict[str, Any]]:

@@ -44,6 +44,7 @@ class Plan:
     updated: dict[str, bytes] = field(default_factory=dict)
     kept: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    workflows: list[str] = field(default_factory=list)  # that the project will have
 
     def create(self, file: str, content: str | bytes) -> bool:
         """Plan a new file. Return False if it exists, in which case it stays as it is."""
@@ -161,6 +162,7 @@ def _relocated(text: str, name: str, folder: str) -> str:
 def add_workflows(plan: Plan, project: Project, wanted: Sequence[str]) -> None:
     """Copy the wanted workflows, or a first one if the project would have none."""
     existing = {entry.name: entry.file for entry in Workspace(project).entries()}
+    plan.workflows += existing
     if not wanted and not existing:
         wanted = [_FIRST]
     for name in dict.fromkeys(each for one in wanted for each in (one, *SHIPPED[one])):
@@ -174,4 +176,6 @@ def add_workflows(plan: Plan, project: Project, wanted: Sequence[str]) -> None:
             content = source.read_bytes()
             if source.suffix == ".md":
                 content = _relocated(content.decode(), name, folder).encode()
+                if not source.name.startswith("_"):
+                    plan.workflows.append(relative.removesuffix(".md"))
             plan.create(posixpath.normpath(f"{folder}/{relative}"), content)
