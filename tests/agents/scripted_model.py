@@ -97,11 +97,11 @@ class Model(ThreadingHTTPServer):
     def next_move(self, dialect, request):
         with self._lock:
             prompt, call, result = dialect.read(request)
-            if call is None:
+            turn, moves = self._after.get(call, (None, []))
+            if prompt is not None and not moves:
                 self.turns.append(turn := Turn(prompt, request, []))
                 moves = self.script(prompt)
             else:
-                turn, moves = self._after[call]
                 turn.results.append(result)
             move, *rest = moves or [Say("Done.")]
             name = f"call_{next(self._ids)}"
@@ -112,18 +112,17 @@ class Model(ThreadingHTTPServer):
 class _Anthropic:
     @staticmethod
     def read(request):
-        """The prompt, or the id and result of the last tool call."""
+        """The last message's prompt, and the id and result of its tool call. It may have both."""
         *_, last = (each for each in request["messages"] if each["role"] == "user")
         if isinstance(last["content"], str):
             return last["content"], None, None
-        block = [
-            each
-            for each in last["content"]
-            if not each.get("text", "").startswith("<system-reminder>")
-        ][-1]
-        if block["type"] == "tool_result":
-            return None, block["tool_use_id"], _text(block["content"])
-        return block["text"], None, None
+        prompt = call = result = None
+        for block in last["content"]:
+            if block["type"] == "tool_result":
+                call, result = block["tool_use_id"], _text(block["content"])
+            elif not block["text"].startswith("<system-reminder>"):
+                prompt = block["text"]
+        return prompt, call, result
 
     @staticmethod
     def events(move, name, request):

@@ -10,6 +10,7 @@ from .files import is_inside
 
 # Tools write to these while they only check a folder.
 _CACHES = {".git", ".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
+ATTEMPTS_FOLDER = ".statemark-attempts"  # in a run's folder, for `drive`'s transcripts
 
 
 def hash_path(path: Path, own_files: Collection[Path]) -> str:
@@ -48,7 +49,8 @@ def _below(folder: Path, skipped: set[str], entered: set[str]) -> Iterator[Path]
         return
     for name in names:
         is_bytecode = folder.name == "__pycache__" and name.endswith(".pyc")
-        if is_bytecode or name in _CACHES or os.path.join(real, name) in skipped:
+        is_cache = is_bytecode or name in _CACHES or name == ATTEMPTS_FOLDER
+        if is_cache or os.path.join(real, name) in skipped:
             continue
         if name != "__pycache__" or not os.path.isdir(folder / name):
             yield folder / name

@@ -51,8 +51,14 @@ class StoreFile:
         self._file, self._log = self.path.stat(), f"{os.path.realpath(self.path)}-wal"
         if not self._file.st_size:  # SQLite would delete the log beside it
             raise self.damaged("it is empty")
+        # To read, SQLite makes a log. With none there, the file itself has every commit.
+        is_frozen = self._is_read_only() and not os.path.exists(self._log)
         connection = sqlite3.connect(
-            self.path, timeout=60, isolation_level=None, check_same_thread=False
+            self.path.absolute().as_uri() + "?immutable=1" if is_frozen else self.path,
+            timeout=60,
+            isolation_level=None,
+            check_same_thread=False,
+            uri=is_frozen,
         )
         try:
             query = "SELECT * FROM pragma_application_id, pragma_user_version"
@@ -73,8 +79,13 @@ class StoreFile:
         except BaseException:
             connection.close()
             raise
-        self._connection = connection
+        if not is_frozen:  # it would never see a later commit
+            self._connection = connection
         return connection
+
+    def _is_read_only(self) -> bool:
+        folder = next(filter(os.path.exists, self.path.absolute().parents))
+        return not os.access(folder, os.W_OK)
 
     def _checkpoint(self, connection: sqlite3.Connection) -> None:
         """Copy a long write-ahead log into the database, while nobody can commit.
@@ -135,10 +146,14 @@ class StoreFile:
         if str(error).startswith("Could not decode"):  # it has no code of its own
             return self.damaged("some of its text is not UTF-8")
         message = f"Can't use the run store {self.path}: {error}. The last change was not saved."
-        return Refused(
-            "store-failed",
-            f"{message} Check the disk's free space and permissions, and try again.",
-        )
+        advice = "Check the disk's free space and permissions, and try again."
+        if self._is_read_only():
+            advice = (
+                "This command may not write to its folder. Under an agent's sandbox, start"
+                " the agent in the project's root, or with `--add-dir` and that root."
+                " Codex also needs `--sandbox workspace-write`."
+            )
+        return Refused("store-failed", f"{message} {advice}")
 
     def query(self, sql: str, *arguments: object) -> list[Any]:
         """Run one statement and give its rows. A store that has no file yet has none."""
