@@ -40,6 +40,17 @@ _WAY_OUT = re.compile(
     r"|proceed|(go )?back|go to|step \d+)\b",
     re.IGNORECASE,
 )
+# Even in a step that has no arrow, these can only mean the run.
+_ONLY_A_ROUTE = re.compile(
+    r"(abort|stop|cancel|give up|quit)( here| the (run|workflow))?"
+    r"|go back|((go )?(back )?to |return to |repeat |redo )?step \d+",
+    re.IGNORECASE,
+)
+_LABELLED_LINK = re.compile(
+    r"(?!\W*(see|cf|more|details|related|ref))([^\[\]]+?)(?::[*_]*| [-–—]) +"
+    r"(?=\[[^\[\]]*\]\(#[^()]*\)\.?$)",
+    re.IGNORECASE,
+)
 _GO_TO = re.compile(r"^((go(es)? )?(back )?to )?(the )?", re.IGNORECASE)
 _AFTERTHOUGHT = re.compile(r"[,;:.!]\s|\s[(—–-]|\s(?:and|with|step)\b")
 _NESTING = ("list_item_open", "list_item_close", "blockquote_open", "blockquote_close")
@@ -228,7 +239,13 @@ def near_miss(
                 )
             if target or (line.endings and not rest):
                 return NearMiss(line.number, outcome["kind"].lower(), target)
-        if target or (is_choice and _is_lost_choice(line, paragraph, arrows)):
+        ending = line.endings[0] if len(line.endings) == 1 else ""
+        is_lost = paragraph.form == "item" and _ONLY_A_ROUTE.fullmatch(ending)
+        if (
+            target
+            or is_lost
+            or (is_choice and _is_lost_choice(line, paragraph, arrows))
+        ):
             return NearMiss(line.number, line.words, target)
     return None
 
@@ -261,6 +278,9 @@ def _lines(paragraph: Paragraph) -> Iterator[Line]:
             text = re.sub(
                 r",? go (back )?to (?=\[[^\[\]]*\]\(#[^()]*\)\.?$)", " → ", text
             )
+        label = _LABELLED_LINK.match(text) if paragraph.form == "item" else None
+        if label and not _SIGN.search(text):
+            text = f"{label[2]} → {text[label.end() :]}"
         if paragraph.form != "code" or "](#" in text:
             words, *endings = _SIGN.split(text.strip(" |"))
             words = _plain(words.replace("|", " "))

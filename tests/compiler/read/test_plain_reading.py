@@ -160,6 +160,9 @@ MISTAKES = [
     ("unlinked-arrow", 9, "→ [Repair](#repair)", ["## Repair", "- Bad → Repiar"]),
     ("unlinked-arrow", 9, "→ [B](#b)", ["## B", "- Bad → B, and say why"]),
     ("unlinked-arrow", 9, "→ [B](#b)", ["## B", "- Bad → go back to B"]),
+    ("unlinked-arrow", 9, "`fail`", ["## B", "- Bad → abort"]),
+    ("unlinked-arrow", 9, "`fail`", ["## B", "- Bad → go back to step 1"]),
+    ("unlinked-arrow", 9, "`- Bad → [B](#b)`", ["## B", "- **Bad**: [B](#b)"]),
     ("unlinked-arrow", 9, "`finish`", ["## B", "- Good → Gone\n- Bad → fail"]),
     ("unlinked-arrow", 9, "`- If so → [B](#b)`", ["## B", "- If so, go to [B](#b)."]),
     ("unlinked-arrow", 9, "`- no → fail`", ["## B", "> - no → fail"]),
@@ -287,6 +290,13 @@ def test_an_arrow_may_name_a_step_by_its_title():
 def test_a_report_may_follow_both_outcomes():
     parts = ["## A", SCRIPT, "- success → next\n- failure → Report", "## Report"]
     assert targets(read(*parts))["a"] == ["report"]
+
+
+@pytest.mark.parametrize(
+    "item", ["See also: [A](#a)", "[A](#a)", "old servers → stop them", "typos → skip"]
+)
+def test_a_list_item_that_is_only_text(item):
+    assert read("## A", f"- {item}").diagnostics == []
 
 
 def test_a_near_miss_can_be_allowed_on_its_step():
