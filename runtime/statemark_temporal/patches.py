@@ -43,6 +43,7 @@ OLDER_THAN_FORKS = {
 }
 NEWER_THAN_FORKS = {
     "failed-fork": "no branch begins an irreversible step once its fork can't succeed",
+    "files-around-question": "a question records the hashes of the files in its briefs and at fixed paths",
     "lost-calls": "a function step's call is recorded first, so that one that is lost is counted",
     "lull-by-size": "a fork tries again to continue as new when its history has grown in bytes",
     "notify-again": "a `notify` that failed is tried until it works",

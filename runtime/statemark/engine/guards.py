@@ -47,17 +47,21 @@ def note_glimpsed(
     context: Context, names: Sequence[str], shown: str
 ) -> Work[dict[str, str]]:
     """A person is looking at a part of these values, and so at only some of their files."""
-    lines = {line.strip().removeprefix("- ") for line in shown.splitlines()}
-    lines |= {line.partition(": ")[2] for line in lines}
-    paths = [
-        path for name in names for path in paths_in(context, name) if path in lines
-    ]
+    paths = paths_shown(context, names, shown)
     seen = {}
     if paths and (_may_act_on_files(context) or context.patched("question-files")):
         for path in paths:
             seen[path] = yield HashPath(path)
         context.state.approved = context.heap.put(_approvals(context) | seen)
     return seen
+
+
+def paths_shown(context: Context, names: Sequence[str], shown: str | None) -> list[str]:
+    """The files of these values, or only those that a part of them, shown so, names."""
+    lines = {line.strip().removeprefix("- ") for line in (shown or "").splitlines()}
+    lines |= {line.partition(": ")[2] for line in lines}
+    paths = (path for name in names for path in paths_in(context, name))
+    return [path for path in paths if shown is None or path in lines]
 
 
 def changed_since(context: Context, files: Mapping[str, str]) -> Work[list[str]]:

@@ -45,11 +45,11 @@ def brief_of(context: Context, first_showing: bool, **how: Any) -> str:
         workflow = context.workflow_of(frame)
         if workflow.name in names:
             names.remove(workflow.name)
-            briefs.append(render(_seen_from(context, frame), workflow.brief, **how))
+            briefs.append(render(seen_from(context, frame), workflow.brief, **how))
     return "\n\n".join(filter(None, reversed(briefs)))
 
 
-def _seen_from(context: Context, frame: Frame) -> Context:
+def seen_from(context: Context, frame: Frame) -> Context:
     """A copy that has this frame on top, and so its values."""
     other = copy(context)
     other.cursor = copy(context.cursor)

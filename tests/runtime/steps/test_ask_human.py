@@ -29,6 +29,33 @@ def test_a_file_that_changes_meanwhile_is_put_to_them_again(project, shown, in_f
     assert project.read("effects") == "rewritten"
 
 
+@pytest.mark.parametrize(
+    "brief, shown, start",
+    [
+        (f"The plan is {PLAN}.", "Go?", "ask"),
+        (f"The plan is {PLAN}.", "Go?", "caller"),
+        ("", '{{ path("../plan.sql") }}', "ask"),
+        ("", "Read {{ run_dir() }}/plan.sql.", "ask"),
+    ],
+)
+def test_so_is_a_file_in_a_brief_or_at_a_fixed_path(project, brief, shown, start):
+    head = '# T\n\n```toml statemark\nsteps = "##"\ninputs = { plan = "path" }\n```\n\n'
+    question = f'## Ask\n```toml statemark\nkind = "ask_human"\n```\n{shown}'
+    call = 'kind = "call"\nworkflow = "ask"\nwith = { plan = "plan" }'
+    project.add("ask", f"{head}{brief * (start == 'ask')}\n\n{question}")
+    project.add("caller", f"{head}{brief}\n\n## Call\n```toml statemark\n{call}\n```")
+    project.write("plan.sql", "offered")
+    first = project.json("start", start, "plan=plan.sql", code=3)
+    folders = project.root.glob(
+        ".statemark/runs/*" if "run_dir" in shown else "workflows/.."
+    )
+    (next(folders) / "plan.sql").write_text("rewritten")
+    assert project.resolve(first, "finish", code=1)["error"]["code"] == "stale-ticket"
+    assert (
+        project.resolve(project.json("status", "r1"), "finish")["status"] == "finished"
+    )
+
+
 def test_they_may_give_up_with_no_second_look(project):
     first = ask(project)
     project.write("plan.sql", "rewritten")
