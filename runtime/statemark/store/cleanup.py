@@ -12,7 +12,7 @@ import shutil
 import subprocess
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from ..engine.context import Options
@@ -253,36 +253,56 @@ def _unsaved_work(folder: str) -> str | None:
     """Describe the first git checkout below the folder whose work would be lost. Links are not followed."""
     for place, folders, files in () if os.path.islink(folder) else os.walk(folder):
         marker = Path(place, ".git")
-        if ".git" in folders:
+        is_bare = "HEAD" in files and {"objects", "refs"} <= {*folders}
+        if is_bare:
+            folders.clear()
+        elif ".git" in folders:
             folders.remove(".git")
         # Some caches hold an empty `.git`, to keep git from looking further up.
         elif ".git" not in files or not marker.exists() or not marker.stat().st_size:
             continue
         try:
-            problem = _unsaved_in(Path(place), Path(folder))
+            problem = _unsaved_in(Path(place), Path(folder), is_bare)
         except (OSError, subprocess.CalledProcessError):
             problem = "that git can't read"
         if problem:
-            return f"a git checkout {problem} ({place})"
+            return (
+                f"a git {'repository' if is_bare else 'checkout'} {problem} ({place})"
+            )
     return None
 
 
-def _unsaved_in(checkout: Path, folder: Path) -> str | None:
-    if _git(checkout, "status", "--porcelain", "--untracked-files=normal"):
+def _unsaved_in(place: Path, folder: Path, is_bare: bool) -> str | None:
+    git = partial(_git, place, "." if is_bare else ".git")
+
+    def is_doomed(path: str) -> bool:
+        return (place / path).resolve().is_relative_to(folder.resolve())
+
+    def lasts(remote: str) -> bool:
+        url = git("remote", "get-url", "--push", "--", remote).removeprefix("file://")
+        return ":" in url.partition("/")[0] or not is_doomed(url)
+
+    if not is_bare and git("status", "--porcelain", "--untracked-files=normal"):
         return "with uncommitted work"
-    repository = checkout / _git(checkout, "rev-parse", "--git-common-dir")
-    if repository.resolve().is_relative_to(folder.resolve()):
-        refs = ["--branches", "--glob=refs/stash*", "--not", "--remotes"]
+    remotes = [f"--remotes={each}" for each in git("remote").split() if lasts(each)]
+    if is_bare and remotes:
+        return None  # a mirror, which has no record of what its origin holds
+    if is_doomed(git("rev-parse", "--git-common-dir")):
+        refs = ["--branches", "--glob=refs/stash*", "--not", *remotes]
+        tagged = git("rev-list", "--tags", "--not", *remotes, "--").split()
+        # A clone brings along tags that are on no branch. Those were never checked out here.
+        seen = git("rev-list", "--walk-reflogs", "--all").split() if tagged else []
+        refs = [*[each for each in tagged if each in seen or not seen][:1], *refs]
     else:  # a linked worktree, whose branches outlast it
         refs = ["--not", "--branches", "--tags", "--remotes"]
-    if _git(checkout, "rev-list", "-1", "--ignore-missing", "HEAD", *refs, "--"):
+    if git("rev-list", "-1", "--ignore-missing", "HEAD", *refs, "--"):
         return "with commits that exist nowhere else"
     return None
 
 
-def _git(checkout: Path, *arguments: str) -> str:
+def _git(checkout: Path, git_dir: str, *arguments: str) -> str:
     env = {key: each for key, each in os.environ.items() if key not in _LOCAL_VARIABLES}
-    command = ["git", "--no-optional-locks", "--git-dir=.git", "--work-tree=."]
+    command = ["git", "--no-optional-locks", f"--git-dir={git_dir}", "--work-tree=."]
     done = subprocess.run(
         [*command, "-c", "core.fsmonitor=", *arguments],
         cwd=checkout,

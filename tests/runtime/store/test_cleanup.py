@@ -185,6 +185,7 @@ def test_cleaning_beside_runs_that_share_its_values(project):
 GIT = "git -c user.name=n -c user.email=e@example.com"
 COMMIT = f"{GIT} commit -q --allow-empty -m work"
 WORKTREE, CLONE = 'git worktree add -q "$tree"', 'git clone -q . "$tree"'
+HUB = "git init -q --bare ../tree.git; git remote add hub ../tree.git"
 
 
 def with_checkout(project, code):
@@ -201,6 +202,9 @@ def with_checkout(project, code):
         f'{CLONE}; cd "$tree"; git switch -qc side; {COMMIT}; git switch -q -',
         f'{CLONE}; cd "$tree"; touch new; {GIT} stash -qu',
         f"{WORKTREE}; rm -rf .git",
+        f'{CLONE}; cd "$tree"; git switch -qd; {COMMIT}; git tag v1; git switch -q -',
+        f'{CLONE}; cd "$tree"; {COMMIT}; {HUB}; git push -q hub HEAD',
+        f'{CLONE}; cd "$tree"; {COMMIT}; {HUB}; git push -q hub HEAD; rm -rf .git',
     ],
 )
 def test_git_work_that_is_saved_nowhere_else_takes_force(project, code):
@@ -216,6 +220,8 @@ def test_git_work_that_is_saved_nowhere_else_takes_force(project, code):
     "code",
     [
         CLONE,
+        f"git switch -qd; {COMMIT}; git tag v1; git switch -q -; {CLONE}",
+        f"{CLONE} --mirror",
         f'{WORKTREE}; cd "$tree"; {COMMIT}',
         'git init -q "$tree"',
         'mkdir -p "$tree"; touch "$tree/.git" "$tree/cached"; chmod -R a-w "$tree"; chmod 0 "$tree"',
