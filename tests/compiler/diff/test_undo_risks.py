@@ -45,12 +45,23 @@ def risks(project, old, new):
     return [risk for each in changes for risk in each["risks"]]
 
 
+def counted(n, read="m"):
+    """`n` is set, copied to `m`, and then tested."""
+    when = [{"if": f"{read} > 1", "goto": "fail"}]
+    return paid(
+        section("Count", "set", with_={"n": n, "k": 1}, next="copy"),
+        section("Copy", "set", with_={"m": "n + 0"}, next="test"),
+        section("Test", "branch", when=when, otherwise="end"),
+    )
+
+
 ONE = branch("One", "run_script", code="true")
 TWO = branch("Two", "run_script", code="true")
 PAYING = branch("Paying", "call", workflow="payment")
 PAYMENT = {"payment": pay("end")}
 LATE = {"deadline": "1h", "goto_on_deadline": "fail"}
 RISKY = {
+    "a value that decides": (counted(1), counted(2)),
     "a script": (paid(), paid(mail())),
     "a function": (paid(), paid(section("Mail", "function", goto_on_success="end"))),
     "a second script": (paid(mail()), paid(mail("post"), mail(heading="Post"))),
@@ -99,6 +110,7 @@ RISKY = {
     ),
 }
 HARMLESS = {
+    "a value that decides nothing": (counted(1, "k"), counted(2, "k")),
     "a tolerated failure": (paid(), paid(mail(failed="end"))),
     "a text before an old failure": (paid(mail()), paid(say("mail"), mail())),
     "a text on the way to the end": (

@@ -3,17 +3,21 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
 
+from ...model.expressions import Expr
 from ...model.flow import Bits, Flow
 from ...model.rows import successes
 from ...model.workflow import Edge, Step
 from ...steps.branch import Branch
 from ...steps.call import Call
+from ...steps.finish import Finish
 from ...steps.parallel import Parallel
+from ...steps.set import Set
 from .dependencies import FAILS, SUCCEEDS, Dependencies, Goal, Version
 from .guards import Risk, differs
 from .renames import is_route
 
 Way = tuple[str, str, str]  # the occasion, an exit code, and the next step that decides
+Edit = tuple[str, Risk]  # a workflow, and the step and keys that changed in it
 _FAILURE = ("failure", "", FAILS)
 # Not the step's own doing: a failure is certain after it, or possible after its success.
 _ALWAYS, _ONWARD = ("always", "", FAILS), ("onward", "", FAILS)
@@ -28,7 +32,7 @@ def undo_risks(dependencies: Dependencies) -> Iterator[tuple[str, Risk]]:
     old, new = (_Undos(program, bits) for program in dependencies.programs)
     if not new.names:
         return
-    inherited = new.inherited()
+    inherited, altered = new.inherited(), _altered_values(old.program, new.program)
     for name in (each for each in new.program if each in old.program):
         # A call answers for what its callee newly inherits, so both versions get the same.
         before, after = (each.ways(name, inherited[name]) for each in (old, new))
@@ -36,6 +40,15 @@ def undo_risks(dependencies: Dependencies) -> Iterator[tuple[str, Risk]]:
         for step in (steps[each] for each in after):
             known, was = before.get(step.id, {}), were.get(step.id)
             changed = _changed_keys(was, step) if was else ()
+            reads = () if step.shows_text else step.reads()
+            doubtful = (u for way, u in after[step.id].items() if way != _ONWARD)
+            if _ALWAYS not in after[step.id] and (undos := max(doubtful, default=0)):
+                goal = new.first_of(undos)
+                for read in filter(altered[name].__contains__, reads):
+                    if not new.cannot_fail(name, step):
+                        owner, cause = altered[name][read]
+                        reason = f"`{read}` may differ, and by it `{step.id}` can take a way to a failure that undoes {goal.seen_from(owner)}"
+                        yield owner, Risk(cause.step, reason, causes=cause.causes)
             for way, undos in after[step.id].items():
                 if way in (_ALWAYS, _ONWARD):
                     is_rerouted = was and was.targets() != step.targets()
@@ -56,6 +69,59 @@ def undo_risks(dependencies: Dependencies) -> Iterator[tuple[str, Risk]]:
                     causes = _causes(old.program[name], new.program[name], step.id)
                     yield name, Risk(step.id, reason, causes=(*changed, *causes))
                     break
+
+
+def _altered_values(
+    old: Mapping[str, Version], new: Mapping[str, Version]
+) -> dict[str, dict[str, Edit]]:
+    """For each workflow, the values that may now come out otherwise, each with the edit behind it."""
+    found = {
+        name: dict(_edited_values(old[name], each)) if name in old else {}
+        for name, each in new.items()
+    }
+    known = -1
+    while known != (known := sum(map(len, found.values()))):
+        for version in new.values():
+            for step in version.workflow.steps.values():
+                for table, value, edit in [*_follow(version, step, found)]:
+                    found[table].setdefault(value, edit)
+    return found
+
+
+def _edited_values(old: Version, new: Version) -> Iterator[tuple[str, Edit]]:
+    before, after = old.workflow, new.workflow
+    for name in before.inputs.keys() & after.inputs.keys():
+        if differs(before.inputs[name].default, after.inputs[name].default):
+            yield name, (new.name, Risk("", "", causes=(f"value {name}",)))
+    for name in {**before.steps, **after.steps}:
+        was, step = before.steps.get(name), after.steps.get(name)
+        keys = _changed_keys(was, step) if was and step else ()
+        versions = [each for each in (was, step) if each and not each.waits_for]
+        values = {value for each in versions for value in each.declared()}
+        if isinstance(was, Set | Finish) and isinstance(step, Set | Finish):
+            both = {**was.values, **step.values}
+            values = {n for n in both if differs(was.values.get(n), step.values.get(n))}
+        for value in sorted(values) if keys or not (was and step) else ():
+            yield value, (new.name, Risk(name, "", causes=keys))
+
+
+def _follow(
+    version: Version, step: Step, altered: Mapping[str, Mapping[str, Edit]]
+) -> Iterator[tuple[str, str, Edit]]:
+    """The values that a step makes from altered ones, each with its workflow."""
+    own, callees = altered[version.name], version.callees.get(step.id, [])
+    if isinstance(step, Set | Finish | Call):
+        for value, computed in step.values.items():
+            reads = computed.names if isinstance(computed, Expr) else ()
+            for owner in callees if isinstance(step, Call) else [version]:
+                yield from ((owner.name, value, own[n]) for n in reads if n in own)
+        for mine, output in step.save.items() if isinstance(step, Call) else ():
+            for theirs in (altered[each.name] for each in callees):
+                if output in theirs:
+                    yield version.name, mine, theirs[output]
+    elif not step.shows_text:
+        for read in filter(own.__contains__, step.reads()):
+            yield from ((version.name, value, own[read]) for value in step.declared())
 
 
 def _changed_keys(old: Step, new: Step) -> tuple[str, ...]:
