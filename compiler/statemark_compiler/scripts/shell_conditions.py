@@ -20,12 +20,16 @@ def wrong_conditions(
 
     def kind_of(word: Word) -> str:
         """The kind of the value that is the whole word, if one is."""
-        name = None
+        name = ""
         if word.text == HOLE and word.values:
-            name = source.values.get(word.values[0])
+            name = source.values.get(word.values[0], "")
         elif word.text == EXPANDED and word.variables:
             read = word.variables[0]
-            name = env.get(read.name) if read.spelling.strip("${}") == read.name else ""
+            name = (
+                env.get(read.name, "")
+                if read.spelling.strip("${}") == read.name
+                else ""
+            )
         return types[name].kind if name in types else ""
 
     for command in source.tree.commands:
