@@ -332,6 +332,8 @@ def before_tool(settings: Settings, event: HookEvent) -> str:
     ]
     if "resolve" in map(command_name, calls):
         reason = "`statemark resolve` records a person's decision."
+    elif "ui" in map(command_name, calls):
+        reason = "`statemark ui` serves a page that records a person's decisions."
     elif aborts and any(
         _undoes_approved(project, call)
         for project in event.projects(settings)

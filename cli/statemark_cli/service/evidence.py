@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from statemark.engine.context import Context
 from statemark.engine.guards import paths_in
-from statemark.engine.render import _spelt_out as spelt_out
+from statemark.engine.render import spelt_out
 from statemark.project.files import is_inside, text_from
 from statemark.project.paths import files_below
 
@@ -39,7 +39,11 @@ def paths_of(place: Context) -> list[str]:
 
 
 def shown_files(place: Context) -> list[Shown]:
-    return [read_file(Path(place.options.root), path) for path in paths_of(place)]
+    root, own = Path(place.options.root), Path(place.run_dir)
+    return [
+        read_file(own if Path(path).is_relative_to(own) else root, path)
+        for path in paths_of(place)
+    ]
 
 
 def read_file(root: Path, path: str) -> Shown:

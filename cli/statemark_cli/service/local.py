@@ -11,6 +11,7 @@ from statemark.engine.state import Event
 from statemark.model.headers import header_of
 from statemark.project.loaders import is_from_present_sources
 from statemark.project.root import Project, project_at
+from statemark.store.database import run_number
 from statemark.store.runner import StoredRunner
 from statemark.store.worker_locks import has_other_worker, lock_if_free
 
@@ -80,6 +81,16 @@ class LocalBackend:
     def newest_first(self, run: HeldRun) -> Iterable[Event]:
         assert isinstance(run.runner, StoredRunner)
         return self.store.database.newest_first(run.id, run.runner.revision)
+
+    def log_version(self, run: HeldRun) -> object:
+        assert isinstance(run.runner, StoredRunner)
+        sql = "SELECT max(rowid) FROM remarks WHERE run = ?"
+        return run.runner.revision, *self.store.database.query(sql, run_number(run.id))
+
+    def costs(self, runs: list[str]) -> dict[str, float]:
+        sql = """SELECT 'r' || run, sum(json_extract(event, '$.cost_usd')) AS cost FROM remarks
+            WHERE run IN (SELECT value FROM json_each(?)) GROUP BY run HAVING cost NOT NULL"""
+        return dict(self.store.database.query(sql, str(list(map(run_number, runs)))))
 
     def as_waiter(self, awaited: str) -> AbstractContextManager[object]:
         return lock_if_free(self.store.database.worker_lock(f"{awaited}-waiter"))

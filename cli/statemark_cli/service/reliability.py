@@ -28,6 +28,10 @@ class Rework(NamedTuple):
 def report(settings: Settings, name: str | None) -> dict[str, Any]:
     logs = settings.backend.logs()
     chosen = logs if name is None else _of_workflow(settings, logs, name)
+    return report_on(settings, chosen)
+
+
+def report_on(settings: Settings, chosen: dict[str, list[Event]]) -> dict[str, Any]:
     figures = summarise(chosen, _workflow_finder(settings))
     return figures | {"spending": spending(map(RunLog, chosen.values()))}
 

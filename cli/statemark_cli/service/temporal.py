@@ -132,6 +132,12 @@ class TemporalBackend:
     def newest_first(self, run: HeldRun) -> Iterable[Event]:
         return reversed(run.history())
 
+    def log_version(self, run: HeldRun) -> object:
+        return None
+
+    def costs(self, runs: list[str]) -> dict[str, float]:
+        return {}
+
     def as_waiter(self, awaited: str) -> AbstractContextManager[object]:
         return nullcontext()  # the workers run the scripts, whoever asks them to
 

@@ -131,12 +131,14 @@ def to_dot(
         node_attr=NODE,
         edge_attr=EDGE,
     )
-    graph.attr(label=_text(drawn.title))
+    graph.attr(label=label_of(drawn.title))
     for node, arrows in drawn.nodes:
-        graph.node(node.key, _text(node.lines), **_node_attributes(node, links))
+        graph.node(node.key, label_of(node.lines), **_node_attributes(node, links))
         for arrow in arrows:
             if stub := arrow.stub:
-                graph.node(stub.key, _text(stub.lines), **_node_attributes(stub, links))
+                graph.node(
+                    stub.key, label_of(stub.lines), **_node_attributes(stub, links)
+                )
             graph.edge(node.key, arrow.target, **_arrow_attributes(arrow))
     _add_legend(graph, drawn.legend, drawn.notes)
     return str(graph.source)
@@ -160,7 +162,7 @@ def _arrow_attributes(arrow: Arrow) -> Attributes:
     attributes = TONES[arrow.tone] | (TAKEN if arrow.taken else {})
     if arrow.lines:
         # Graphviz leaves no gap between an arrow and its label.
-        attributes["label"] = _text(tuple(f"  {line} " for line in arrow.lines))
+        attributes["label"] = label_of(tuple(f"  {line} " for line in arrow.lines))
     return attributes
 
 
@@ -172,7 +174,7 @@ def _add_legend(graph: graphviz.Digraph, entries: list[Node], notes: Lines) -> N
     legend.attr(label="".join(f"{line}\\l" for line in ("Legend", *padded)))
     for entry in entries:
         attributes = {"class": "legend", **LOOKS[entry.look], **SMALL}
-        legend.node(entry.key, _text(entry.lines), **attributes)
+        legend.node(entry.key, label_of(entry.lines), **attributes)
     for above, below in zip(entries, entries[LEGEND_COLUMNS:], strict=False):
         legend.edge(above.key, below.key, style="invis")
     graph.subgraph(legend)
@@ -180,7 +182,7 @@ def _add_legend(graph: graphviz.Digraph, entries: list[Node], notes: Lines) -> N
         graph.edge(entry.key, START, style="invis")
 
 
-def _text(lines: Lines) -> str:
+def label_of(lines: Lines) -> str:
     r"""A label in which `\N`, `&amp;` and `<b>` mean nothing special."""
     escaped = (line.replace("\\", "\\\\").replace("&", "&amp;") for line in lines)
     label: str = graphviz.nohtml("\\n".join(escaped))

@@ -47,7 +47,7 @@ def printable(text: str) -> str:
     return _ESCAPE_CODES.sub("", text)
 
 
-def _spelt_out(text: str) -> str:
+def spelt_out(text: str) -> str:
     """For a person who vouches for the text: nothing in it is hidden but colours."""
 
     def spell(code: re.Match[str]) -> str:
@@ -148,14 +148,14 @@ def text_of(context: Context, first_showing: bool, **how: Any) -> str:
     if cursor.status == "failed" and context.state.result is not None:
         return str(context.heap.get(context.state.result))
     if cursor.stop and cursor.stop["reason"] != "question":
-        notes = (_spelt_out(each["note"]) for each in context.notes)
+        notes = (spelt_out(each["note"]) for each in context.notes)
         return "\n\n".join([*notes, cursor.stop["message"]])
     if function := current_step(context).awaited_function(context):
         return f"It waits for the application's function `{function}`, which `run` or `arun` calls."
     if cursor.status in ("running", "aborted") or not (step.waits_for or step.ends):
         return ""
     begun = step.irreversible and (cursor.shown_before or not first_showing)
-    feedback = (_spelt_out if cursor.stop else printable)(context.feedback)
+    feedback = (spelt_out if cursor.stop else printable)(context.feedback)
     parts = [BEGUN if begun else "", feedback, render(context, step.text, **how)]
     if step.irreversible and context.is_in_failed_fork():
         parts.insert(0, FORK_HAS_FAILED)
@@ -195,7 +195,7 @@ def _cut(
     context: Context, text: str | LongText, size: int, limit: int | None, command: str
 ) -> str:
     """The text or, past the limit, its two ends and the command that gives the rest."""
-    clean = _spelt_out if context.cursor.status == "needs_person" else printable
+    clean = spelt_out if context.cursor.status == "needs_person" else printable
     if limit is None or size <= limit:
         return clean(text if isinstance(text, str) else "".join(text.chunks()))
     note = f"characters left out{command and f'; for all of it: {command}'} …]\n"

@@ -25,6 +25,7 @@ from ..project.root import Project, project_at
 from ..scripts.commands import call
 from ..steps.gate import RULE, Gate
 from .database import Database
+from .page_address import with_url
 from .worker_locks import lock_if_free
 
 TIMEOUT = 10
@@ -134,6 +135,10 @@ def notify_all(database: Database, warn: Warn) -> None:
             notify(database, project, warn)
 
 
+def send(project: Project, shown: dict[str, Any]) -> str:
+    return call(project.notify, project.root, TIMEOUT, with_url(project, shown))
+
+
 def _deliver(
     database: Database, project: Project, run: int, ticket: int
 ) -> Exception | None:
@@ -146,7 +151,7 @@ def _deliver(
             f"SELECT payload FROM outbox {row}", run, ticket
         ):
             try:
-                call(project.notify, project.root, TIMEOUT, payload)
+                send(project, json.loads(payload))
             except (Refused, OSError) as error:
                 sql = f"UPDATE outbox SET failures = failures + 1 {row}"
                 database.query(sql, run, ticket)
