@@ -26,7 +26,7 @@ def _workflows(settings: Settings, _: dict[str, Any]) -> list[str]:
     return [
         entry.name
         for entry in candidates(settings.project, files)
-        if is_workflow(entry.file, files)
+        if is_workflow(entry.file, files, is_in_folder=True)
     ]
 
 
@@ -79,7 +79,7 @@ SOURCES: dict[str, dict[str, Source]] = {
     "check": {"names": _workflows},
     "start": {"name": _workflows, "under": _waiting},
     "drive": {"name": _workflows, "run_id": _open_runs},
-    "next": {"ticket": _waiting, "target": _choices},
+    "next": {"ticket": _waiting, "choice": _choices},
     "resolve": {
         "ticket": partial(_tickets, "needs_person"),
         "choice": _choices,

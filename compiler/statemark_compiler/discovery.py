@@ -113,8 +113,11 @@ def candidates(project: Project, files: Files) -> list[Entry]:
     )
 
 
-def is_workflow(file: str, files: Files) -> bool:
-    """Whether the file has a config block, or can't be opened and so needs a diagnostic."""
+def is_workflow(file: str, files: Files, is_in_folder: bool) -> bool:
+    """Whether the file has a config block, or can't be opened and so needs a diagnostic.
+
+    In a workflow folder, a script that is marked `statemark` is enough.
+    """
     if file.lower().endswith(".donna.md"):
         return True
     try:
@@ -124,9 +127,11 @@ def is_workflow(file: str, files: Files) -> bool:
     # Leniently, so that a workflow in a wrong encoding is found and gets its diagnostic.
     text = text_from(data, errors="replace").lstrip("\ufeff").replace("\0", "")
     text = re.sub(r"\r\n?", "\n", text)
-    if all(
-        {"script", "verify", "undo"} & {*match[0].lower().split()}
-        for match in MARKED_FENCE.finditer(text)
+    marks = ({*match[0].lower().split()} for match in MARKED_FENCE.finditer(text))
+    if not any(
+        words.isdisjoint(("script", "verify", "undo"))
+        or (is_in_folder and "statemark" in words)
+        for words in marks
     ):
         return False
     if not _MAY_HIDE.search(text) or text.count("\n") > MAX_LINES:

@@ -41,7 +41,9 @@ class Workspace:
     def __init__(self, project: Project, files: Files | None = None) -> None:
         self.project = project
         self.files = files or LocalFiles(project.root)
-        self._is_workflow = cache(lambda file: is_workflow(file, self.files))
+        self._is_workflow = cache(
+            lambda file: is_workflow(file, self.files, file in self._by_file)
+        )
         self._outside: dict[str, Entry] = {}
         self._read: dict[tuple[str, str | None], Document] = {}
         self._checked: set[tuple[str, str | None]] = set()
@@ -157,6 +159,7 @@ class Workspace:
                 lambda name: decode(self.files.read(name)),
                 self.project.defaults_tail_section_kind,
                 entry.steps,
+                entry.file in self._by_file,
             )
         return self._read[key]
 

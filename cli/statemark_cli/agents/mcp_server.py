@@ -142,10 +142,13 @@ class Next(Tool):
     ticket: str = Field(description="Such as r7.2. It is good for one answer.")
     target: str = Field(description="The choice.")
     values: dict[str, Any] = Field({}, description="Its outputs, as JSON values.")
+    note: str = Field("", description="What whoever takes the next step must know.")
 
     def call(self, settings: Settings) -> ToolResult:
         ticket = open_ticket(settings, self.ticket)
-        run = operations.answer(settings, ticket, self.target, _named(self.values))
+        run = operations.answer(
+            settings, ticket, self.target, _named(self.values), self.note
+        )
         return _shown(settings, run.to_json())
 
 

@@ -109,8 +109,9 @@ def drive(
     files, add --agent-arg=--permission-mode=acceptEdits. `codex` runs as `codex exec
     --sandbox workspace-write`. Any other COMMAND finds the answer's JSON schema in the
     prompt and in the file that $STATEMARK_SCHEMA names. It prints {"choice": ...}, with
-    "outputs": {...} if the step has any; words or a fence around that do no harm. A word
-    {prompt} in COMMAND takes the prompt in place of standard input.
+    "outputs": {...} if the step has any, and perhaps a "note" for the next step; words or
+    a fence around that do no harm. A word {prompt} in COMMAND takes the prompt in place of
+    standard input.
 
     A step's `model` and `tools` become the flags of `claude` and `codex`. Any other
     COMMAND gets $STATEMARK_STEP, $STATEMARK_MODEL and $STATEMARK_TOOLS.

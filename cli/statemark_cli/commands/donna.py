@@ -49,7 +49,7 @@ def details(settings: Settings) -> int:
 
 @command("complete-action-request", hidden=True)
 @click.argument("ticket")
-@click.argument("target")
+@click.argument("choice")
 @click.argument("values", nargs=-1)
 def complete_action_request(_: Settings, **arguments: Any) -> int:
     """`next`."""

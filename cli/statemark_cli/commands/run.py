@@ -48,10 +48,11 @@ def start(
 
 @command("next", epilog=VALUES_HELP, context_settings={"ignore_unknown_options": True})
 @click.argument("ticket")
-@click.argument("target")
+@click.argument("choice")
 @click.argument("values", nargs=-1, metavar="[NAME=VALUE]...")
+@click.option("--note", default="", help="Shown above the next step that waits.")
 def next_step(
-    settings: Settings, ticket: str, target: str, values: tuple[str, ...]
+    settings: Settings, ticket: str, choice: str, values: tuple[str, ...], note: str
 ) -> int:
     """Answer the waiting step with one of its choices.
 
@@ -61,7 +62,7 @@ def next_step(
     opened = open_ticket(settings, ticket)
     given = parse_values(values, settings.folder, opened.enum_words)
     return show_run(
-        settings, operations.answer(settings, opened, target, given).to_json()
+        settings, operations.answer(settings, opened, choice, given, note).to_json()
     )
 
 

@@ -109,7 +109,7 @@ def _retry_meaning(context: Context) -> str:
 
 def by_name(context: Context, hole: Goto | Fetch) -> str:
     return (
-        hole.target
+        hole.word
         if isinstance(hole, Goto)
         else get_command(context, hole.name, hole.field)
     )

@@ -80,13 +80,18 @@ def start(
 
 
 def answer(
-    settings: Settings, ticket: Ticket, target: str, values: Mapping[str, Any]
+    settings: Settings,
+    ticket: Ticket,
+    choice: str,
+    values: Mapping[str, Any],
+    note: str = "",
 ) -> HeldRun:
     run = ticket.run
-    target = target.rpartition(":")[2]  # Donna writes @/file:step
-    target = step_id(target, [*run.context.step.choices, *run.context.step.targets()])
+    step = run.context.step
+    choice = choice.rpartition(":")[2]  # Donna writes @/file:step
+    choice = step_id(choice, [*step.choice_names, *step.choices, *step.targets()])
     with claiming(settings, run):
-        run.submit(Answer(ticket.number, target, values))
+        run.submit(Answer(ticket.number, choice, values, note))
     return run
 
 
@@ -158,7 +163,7 @@ def resolve_stop(
 ) -> HeldRun:
     run, context = ticket.run, ticket.run.context
     if run.stop is not None:
-        choice = step_id(choice, run.choices)
+        choice = step_id(choice, [*run.choices, *context.step.choices])
     if goto:  # the step that set a value may be in a caller
         workflows = map(context.workflow_of, context.frames())
         goto = step_id(goto, {name for each in workflows for name in each.steps})

@@ -1,6 +1,7 @@
 """Read the branches of a `parallel` step: fill in their defaults, and refuse their transitions."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from statemark.errors import listing
 from statemark.model.text import Goto
@@ -15,7 +16,15 @@ from .steps import StepReader
 from .template.directives import Placeholder
 
 BRANCH_KINDS = ("request_action", "run_script", "function", "call")
-_OWN_KEYS = {"workflow": "call", "workflow_from": "call", "reads": "function"}
+_KIND_BY_KEY = {
+    "rules": "gate",
+    "workflow": "call",
+    "workflow_from": "call",
+    "reads": "function",
+    "duration": "wait",
+    "every": "wait",
+    "when": "branch",
+}
 _TRANSITIONS = (
     "next",
     "goto_on_success",
@@ -25,6 +34,27 @@ _TRANSITIONS = (
     "goto_on_deadline",
 )
 _NOT_IN_A_BRANCH = (*_TRANSITIONS, "max_visits", "verify_on", "fsm_mode")
+
+
+def infer_kind(draft: Draft, data: dict[str, Any]) -> str:
+    """Fill in `kind`, from a key that only one kind has or else from the step's script."""
+    has_script = draft.section.script is not None
+    # These may as well be another kind's keys, with a mistake beside them.
+    doubtful = {"with": "set"} | ({"deadline": "wait"} if has_script else {})
+    for key, kind in (_KIND_BY_KEY | doubtful).items():
+        if key in data and "kind" not in data:
+            data["kind"] = kind
+            if key in doubtful:
+                message, hint = (
+                    f"A step with `{key}` needs `kind`.",
+                    f'Add kind = "{kind}".',
+                )
+                draft.body.document.report(
+                    "missing-key", draft.origin, (key,), message, hint
+                )
+    return kind_of(
+        data.setdefault("kind", "run_script" if has_script else "request_action")
+    )
 
 
 def keys_of_branch(keys: Sequence[str]) -> tuple[str, ...]:
@@ -48,14 +78,7 @@ def complete_branch(document: Document, draft: Draft) -> bool:
     """Fill in its kind, its id and its choices. False if it can't be a branch."""
     section, origin, body, data = draft
     assert data is not None and section.fork
-    inferred = "run_script" if section.script else "request_action"
-    own_key = next((key for key in _OWN_KEYS if key in data), None)
-    if own_key and "kind" not in data:
-        inferred = _OWN_KEYS[own_key]  # so that this is its only mistake
-        message = f"A branch with `{own_key}` needs `kind`."
-        hint = f'Add kind = "{inferred}".'
-        document.report("missing-key", origin, (own_key,), message, hint)
-    kind = kind_of(data.setdefault("kind", inferred))
+    kind = infer_kind(draft, data)
     if name := (unnumbered_id if document.is_plain else default_id)(body.title):
         data.setdefault("id", name)
     if kind not in BRANCH_KINDS:

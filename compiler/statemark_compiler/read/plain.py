@@ -18,8 +18,8 @@ from statemark.steps.finish import Finish
 from ..diagnostics import Place
 from ..model import FAILURE_KINDS, TO_APPROVE, WHEN_DONE, Document, Origin, reachable
 from .arrows import Arrow, Paragraph, Targets, arrow_in, near_miss, paragraphs
-from .body import SCRIPT_SECONDS, Draft, a_step, kind_of
-from .branches import refuse_transition
+from .body import SCRIPT_SECONDS, Draft, a_step
+from .branches import infer_kind, refuse_transition
 from .config import BadConfig, Config
 from .keys import normal
 from .markdown import blocks
@@ -52,6 +52,22 @@ def declared_style(page: Page) -> str | None:
     if "steps" not in data:
         return None
     return str(data["steps"]) if data["steps"] in STEP_STYLES else "##"
+
+
+_KIND_KEY = re.compile(
+    r"""^[{\s]*["']?kind["']?\s*[=:]\s*["']?([\w.]*)""", re.MULTILINE
+)
+# No key implies these kinds, and alone they make no workflow of the explicit form.
+_NEVER_IMPLIED = {"ask_human", "parallel", "set", "output"}
+
+
+def is_plain_by_default(page: Page) -> bool:
+    """Whether the file has a marked fence, and leaves out the kinds that a plain workflow can."""
+    configs = (each.config.content for each in page.sections if each.config)
+    kinds = {kind for config in configs for kind in _KIND_KEY.findall(config)}
+    return kinds <= _NEVER_IMPLIED and bool(
+        page.first_config or any(each.script or each.verify for each in page.sections)
+    )
 
 
 class PlainPage(Page):
@@ -100,17 +116,6 @@ class PlainPage(Page):
 ENDS = ("finish", "fail")
 _WAITING = ("request_action", "ask_human")
 _ROUTES = {"success": "goto_on_success", "failure": "goto_on_failure"}
-# Keys that betray a kind which is never inferred.
-_OWN_KEYS = {
-    "rules": "gate",
-    "workflow": "call",
-    "workflow_from": "call",
-    "reads": "function",
-    "duration": "wait",
-    "every": "wait",
-    "when": "branch",
-    "with": "set",
-}
 _A_FAILURE = re.compile(
     r"((on|if)( \w+){0,2} )?(fail(s|ed|ure)|rejected|exit [0-9]+):?"
 )
@@ -234,16 +239,9 @@ class Router:
                 note.body.report_idle_transition("arrow", self._place(paragraph), hint)
 
     def _kind(self, draft: Draft, name: str, data: dict[str, Any]) -> str:
-        if "kind" not in data and name not in ENDS:
-            own = _OWN_KEYS | ({"deadline": "wait"} if draft.section.script else {})
-            for key in (each for each in own if each in data):
-                data["kind"] = own[key]  # so that this is its only mistake
-                message = f"A step with `{key}` needs `kind`."
-                hint = f'Add kind = "{data["kind"]}".'
-                self.document.report("missing-key", draft.origin, (key,), message, hint)
-                break
-        inferred = "run_script" if draft.section.script else "request_action"
-        return kind_of(data.setdefault("kind", "finish" if name in ENDS else inferred))
+        if name in ENDS:
+            data.setdefault("kind", "finish")
+        return infer_kind(draft, data)
 
     def _step(self, draft: Draft) -> PlainStep:
         data = {} if draft.data is None else draft.data

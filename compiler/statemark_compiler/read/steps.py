@@ -215,9 +215,20 @@ class StepReader:
             | {key: self.target(keys, key, True) for key in ROUTES}
             | {
                 "goto_on_code": routes,
+                "retry_on": self.retry_on(),
                 "tells_failure": self.document.is_plain and not self.body.section.fork,
             }
         )
+
+    def retry_on(self) -> str:
+        keys = self.keys
+        choice = keys.one_of("retry_on", ("transient", "failure"), "transient")
+        if choice == "failure" and keys.data.get("irreversible") is True:
+            hint = "Only a person may repeat such a step."
+            keys.wrong("retry_on", "left out of an irreversible step", hint)
+        elif choice == "failure":
+            keys.require("retries")
+        return choice
 
     def deadline(self) -> dict[str, Any]:
         keys = self.keys
@@ -494,6 +505,7 @@ KINDS: dict[str, KindReader] = {
             "save_stderr_to",
             "outputs",
             *_SCRIPT_KEYS,
+            "retry_on",
             "irreversible",
         ),
         StepReader.run_script,

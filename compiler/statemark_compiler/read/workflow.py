@@ -18,7 +18,14 @@ from ..spelling import as_typed, meant
 from .body import Draft, lines_of
 from .branches import check_forks
 from .foreign import read_foreign
-from .plain import PlainPage, Router, add_ends, declared_style, report_fall_throughs
+from .plain import (
+    PlainPage,
+    Router,
+    add_ends,
+    declared_style,
+    is_plain_by_default,
+    report_fall_throughs,
+)
 from .section_reader import draft_of, read_section
 from .sections import RULE_HINT, Page, Section
 from .steps import add_undos
@@ -35,11 +42,13 @@ def read_workflow(
     read: Callable[[str], str],
     default_kind: str | None = None,
     foreign_steps: str | None = None,
+    is_in_folder: bool = False,
 ) -> Document:
     """Read a file, putting whatever is wrong in the document's diagnostics.
 
     `read` gives the text of a project file. With `foreign_steps` the file is ordinary
-    Markdown, and is cut into steps in that way.
+    Markdown, and is cut into steps in that way. Only in a workflow folder may a plain one
+    leave out `steps`.
     """
     workflow = Workflow(name=name, title=name, start="")
     document = Document(file, {}, workflow, Origin(Place(file)))
@@ -67,7 +76,11 @@ def read_workflow(
     if expanded is None:
         return _give_up(document)
     page = Page(expanded)
-    if style := declared_style(page):
+    may_be_plain = (
+        is_in_folder and default_kind in (None, "text") and not _is_donna(page)
+    )
+    style = declared_style(page)
+    if style := style or (may_be_plain and is_plain_by_default(page) and "##"):
         page, document.is_plain = PlainPage(expanded, style), True
     document.diagnostics += page.problems
     document.is_donna = _is_donna(page)

@@ -83,6 +83,35 @@ def _is_midline(pieces: list[Piece]) -> bool:
 
 
 def for_a_reader(value: Any) -> str:
+    return _as_table(value) if _is_table(value) else _as_list(value)
+
+
+def _is_table(value: Any) -> bool:
+    """Whether it is a list of like records, whose fields are single values of one line."""
+    first = value[0] if value and isinstance(value, list) else None
+    return bool(first) and all(
+        isinstance(row, dict)
+        and row.keys() == value[0].keys()
+        and not any(
+            isinstance(each, list | dict) or "\n" in str(each)
+            for each in (*row, *row.values())
+        )
+        for row in value
+    )
+
+
+def _cell(value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text.replace("|", "\\|")
+
+
+def _as_table(records: list[dict[str, Any]]) -> str:
+    names = list(records[0])
+    rows = [names, ["---"] * len(names), *([row[n] for n in names] for row in records)]
+    return "\n".join(f"| {' | '.join(map(_cell, row))} |" for row in rows)
+
+
+def _as_list(value: Any) -> str:
     if isinstance(value, list | dict) and not value:
         return "(none)"
     if isinstance(value, list):
@@ -100,4 +129,4 @@ def for_a_reader(value: Any) -> str:
 
 
 def _nested(value: Any) -> str:
-    return indent(for_a_reader(value).rstrip("\n"), "  ")
+    return indent(_as_list(value).rstrip("\n"), "  ")

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from textwrap import indent
-from typing import Any
+from typing import Any, Literal
 
 from ..engine import failures, undo
 from ..engine.context import Context
@@ -33,6 +33,7 @@ class RunScript(Scripted):
     timeout: float = 60
     retries: int = 0
     retry_delay: float = 1
+    retry_on: Literal["transient", "failure"] = "transient"
     save_stdout_to: str | None = None
     save_stderr_to: str | None = None
     goto_on_success: str
@@ -66,6 +67,11 @@ class RunScript(Scripted):
     def run(self, context: Context) -> Work[None]:
         self.start_script(context)
         yield from ()
+
+    def may_try_again(self, context: Context, result: Result) -> bool:
+        if self.retry_on == "failure" and result.code:
+            return context.cursor.attempt < self.retries
+        return super().may_try_again(context, result)
 
     def act_on(self, context: Context, result: Result) -> Work[None]:
         code = result.code

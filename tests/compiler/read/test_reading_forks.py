@@ -61,10 +61,10 @@ def plain(*sections, steps="##"):
         ),
         (classic(fork("#" + SETS_X)), "bad-structure", "```toml", "`###` heading"),
         (
-            classic(fork(f"### A\n\n{config(workflow='w')}")),
-            "missing-key",
-            "workflow =",
-            '"call"',
+            classic(fork(f"### A\n\n{config(rules=[])}")),
+            "bad-structure",
+            "### A",
+            "call a workflow",
         ),
         (
             classic(fork(f"{A}\n\n```bash statmark script\ntrue\n```")),

@@ -123,3 +123,11 @@ def test_names_that_change_places_are_risky(project):
     run = project.json("start", "w")
     project.add("w", plain("## Ask", "- no → next\n- yes → fail", *pay))
     assert "`no` now leads to `check`" in project.cli("migrate", run["run"]).err
+
+
+def test_notes_on_the_command_line(project):
+    project.add("w", plain("## Write", "## Review", PERSON, ARROWS))
+    run = project.answer(project.json("start", "w"), "review", "--note", "Hm.", code=3)
+    assert "Hm." in run["text"] and run["choices"][1]["command"].endswith(" revise")
+    assert "Longer." in project.resolve(run, "revise", "--note", "Longer.")["text"]
+    assert "answered review: Hm." in project.cli("log", "r1").out
