@@ -13,6 +13,7 @@ from statemark.project.files import Unreadable, is_inside, read_bytes, text_from
 from statemark.project.root import Project
 
 MAX_LINES = 1_000_000
+ARGUMENTS = "arguments"  # the input of ordinary Markdown that has $ARGUMENTS
 MARKERS = ("statemark", "donna")
 MARKED_FENCE = re.compile(
     r"^[ \t>]*(`{3,}|~{3,})[ \t]*\w+[ \t]+(?:statemark|donna)\b.*",
@@ -88,7 +89,9 @@ def without_suffix(file: str) -> str:
 
 def split_reference(reference: str) -> tuple[str, str]:
     """The path, and how `#steps=` after it says to cut ordinary Markdown."""
-    found = re.fullmatch(r"(.+\.md)#steps=(#{2,3}|numbered|)", reference, re.IGNORECASE)
+    found = re.fullmatch(
+        r"(.+\.md)#steps=(#{2,3}|numbered|[0-9]{0,3})", reference, re.IGNORECASE
+    )
     return (found[1], found[2]) if found else (reference, "")
 
 

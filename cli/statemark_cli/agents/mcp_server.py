@@ -13,7 +13,7 @@ from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from threading import Thread
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar
 from unicodedata import normalize
 
 from click import unstyle
@@ -57,8 +57,10 @@ from ..service.workflows import (
 # The JSON that the command prints, and the same for reading.
 ToolResult = tuple[dict[str, Any], str]
 Steps = Annotated[
-    Literal["##", "###", "numbered"] | None,
-    Field(description="Only for ordinary Markdown: the headings that are its steps."),
+    str | None,
+    Field(
+        description="Only for ordinary Markdown: ##, ###, numbered, or a sequence's number."
+    ),
 ]
 
 
@@ -117,7 +119,9 @@ class Start(Tool):
     name: str = Field(
         description="The workflow's name, or the path of any Markdown file in the project."
     )
-    values: dict[str, Any] = Field({}, description="Its inputs, as JSON values.")
+    values: dict[str, Any] = Field(
+        {}, description="Its inputs, as JSON values. `arguments` fills $ARGUMENTS."
+    )
     under: str | None = Field(
         None, description="A waiting step's ticket, to run this on top of that step."
     )

@@ -8,10 +8,10 @@ import click
 from statemark import Refused
 
 from ..agents.guide import TOPICS, guide_text
-from ..arguments import VALUES_HELP, duration, parse_inputs
+from ..arguments import VALUES_HELP, duration
 from ..output.terminal import print_json
 from ..service import operations
-from ..service.ordinary import choose_root
+from ..service.ordinary import choose_root, inputs_for
 from ..service.settings import Settings
 from .common import STEPS_OPTION, cluster_options, command, show_run
 
@@ -155,7 +155,7 @@ def drive(
         )
     seconds = None if max_time is None else max_time.total_seconds()
     budget = Budget(max_steps, seconds, max_cost)
-    inputs = parse_inputs(values, settings.folder)
+    inputs = inputs_for(settings, name or "", values)
     run = (
         operations.start(settings, name or "", inputs, steps=steps)
         if run_id is None

@@ -17,8 +17,8 @@ EXIT_CODES = {"needs_person": 3, "failed": 4, "aborted": 4, "interrupted": 1}
 
 STEPS_OPTION = click.option(
     "--steps",
-    type=click.Choice(["##", "###", "numbered"]),
-    help="For ordinary Markdown, such as a skill: the headings that are its steps. Quote '##'.",
+    metavar="[##|###|numbered|N]",
+    help="For ordinary Markdown, such as a skill: the headings that are its steps, or which of its sequences. Quote '##'.",
 )
 
 

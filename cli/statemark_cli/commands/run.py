@@ -3,12 +3,12 @@
 import click
 from statemark.engine.view import brief_of
 
-from ..arguments import VALUES_HELP, parse_inputs, parse_values
+from ..arguments import VALUES_HELP, parse_values
 from ..output.runs import describe_all
 from ..output.terminal import print_json
 from ..service import operations
 from ..service.operations import migrate_all, open_ticket, resume_due
-from ..service.ordinary import choose_root
+from ..service.ordinary import choose_root, inputs_for
 from ..service.settings import Settings
 from .common import STEPS_OPTION, command, person, show_each, show_run
 
@@ -37,11 +37,12 @@ def start(
     """Start a run of a workflow, by its name or path.
 
     The run goes as far as it can by itself, and then prints the step that waits for you.
-    The path may be that of any Markdown file in the project, such as a SKILL.md.
+    The path may be that of any Markdown file in the project, such as a SKILL.md. The
+    words after `--` then stand for its $ARGUMENTS.
     """
     if under is None:
         choose_root(settings, name)
-    inputs = parse_inputs(values, settings.folder)
+    inputs = inputs_for(settings, name, values)
     run = operations.start(settings, name, inputs, under, steps, key)
     return show_run(settings, run.to_json())
 

@@ -3,13 +3,16 @@
 `start` comes through here, so the compiler is imported only once a file needs it.
 """
 
+import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from statemark import Refused
 from statemark.project.root import Project
 
+from ..arguments import parse_inputs
 from .settings import Settings
 
 if TYPE_CHECKING:
@@ -40,6 +43,9 @@ def find_entry(
 ) -> "Entry":
     if steps is None:
         return workspace.find_any(name, folder)
+    if not re.fullmatch(r"#{2,3}|numbered|[0-9]{1,3}", steps):
+        message = f"`--steps` takes '##', '###', numbered or a sequence's number, and not `{steps}`."
+        raise Refused("usage", message)
     file = workspace.find(name, folder).file
     entry = workspace.find_any(f"@/{file}#steps={steps}")
     if entry.steps is None:
@@ -51,6 +57,25 @@ def find_entry(
         )
         raise Refused("usage", message)
     return entry
+
+
+def inputs_for(settings: Settings, name: str, words: Sequence[str]) -> dict[str, Any]:
+    """A workflow's NAME=VALUE inputs or, for ordinary Markdown, the words for its $ARGUMENTS."""
+    if not (words and name.lower().endswith(".md")):
+        return parse_inputs(words, settings.folder)
+    from statemark_compiler.discovery import ARGUMENTS
+    from statemark_compiler.workspace import Workspace
+
+    workspace = Workspace(settings.project)
+    entry = None
+    with suppress(Refused):  # the loader has other places to look
+        entry = workspace.find_any(name, settings.folder)
+    if entry is None or entry.steps is None:
+        return parse_inputs(words, settings.folder)
+    if not workspace.read(entry).workflow.inputs:
+        message = f"{entry.file} has no $ARGUMENTS, so `{words[0]}` has no place in it."
+        raise Refused("usage", message)
+    return {ARGUMENTS: " ".join(words)}
 
 
 def choose_root(settings: Settings, name: str) -> None:

@@ -6,27 +6,44 @@ reaches the agent, in a step or in the brief.
 
 import posixpath
 import re
+from typing import Any
 
-from statemark.model.text import Goto, Text
+from statemark.model.text import Goto, Line, Text, Var
+from statemark.model.types import Type
+from statemark.project.settings import is_model_name
 from statemark.steps.finish import Finish
 from statemark.steps.request_action import RequestAction
 
 from ..diagnostics import Place
-from ..discovery import MARKED_FENCE
+from ..discovery import ARGUMENTS, MARKED_FENCE
 from ..model import WHEN_DONE, Document, Origin
+from .body import lines_of
 from .markdown import blocks
 from .section_reader import intended_role
 from .sections import (
+    STEP_STYLES,
     Heading,
     headings_in,
     steps_among,
     unnumbered_id,
     without_front_matter,
 )
+from .sequences import Part, best_sequences, headings_of, under_headings
+from .steps import TOOLS
 
 TITLE_BLOCK_HINT = (
     'A title block is a fence marked `toml statemark` that holds `steps = "##"`.'
 )
+_ARGUMENTS = re.compile(r"\$ARGUMENTS(?![\w\[])")
+# Claude Code's tools, as the front matter of a skill or a slash command names them.
+_TOOL_OF = {
+    **dict.fromkeys(
+        ("Read", "Grep", "Glob", "LS", "NotebookRead", "TodoWrite"), "read"
+    ),
+    **dict.fromkeys(("Edit", "Write", "MultiEdit", "NotebookEdit"), "edit"),
+    **dict.fromkeys(("Bash", "BashOutput", "KillShell"), "shell"),
+    **dict.fromkeys(("WebFetch", "WebSearch"), "web"),
+}
 _STEPS_KEY = re.compile(
     r"""^["']?steps["']?\s*[=:]\s*["']?(?:#{2,3}|numbered)["']?\s*$""", re.MULTILINE
 )
@@ -64,7 +81,7 @@ def _unfenced(text: str) -> list[tuple[int, str]]:
 
 
 def numbered_steps(text: str) -> list[Heading]:
-    found = steps_among(_headings(without_front_matter(text)), "numbered")
+    found = steps_among(headings_of(without_front_matter(text)), "numbered")
     return found if len(found) > 1 else []
 
 
@@ -82,8 +99,16 @@ def remarks(text: str, style: str) -> list[str]:
         )
     if not source.strip():
         found.append("has nothing but front matter, so its one step is empty.")
-    elif not style and not numbered_steps(text):
-        headings = _headings(source)
+    elif not style and len(sequences := best_sequences(source)) > 1:
+        each_way = (
+            f"`--steps {number}` gives the {len(parts)} from line {parts[0].first + 1}"
+            for number, parts in enumerate(sequences, 1)
+        )
+        found.append(
+            f"has several sequences of steps, so it is taken as one step. {'; '.join(each_way)}."
+        )
+    elif not style and not sequences:
+        headings = headings_of(source)
         ways = (each for each in ("##", "###") if len(steps_among(headings, each)) > 1)
         if better := next(ways, "##" if steps_among(headings, "##") else ""):
             found.append(
@@ -92,20 +117,27 @@ def remarks(text: str, style: str) -> list[str]:
     return found
 
 
-def _headings(text: str) -> list[Heading]:
-    return headings_in(blocks(text, "heading_open"))
+def _parts(source: str, style: str) -> list[Part]:
+    if style in STEP_STYLES:
+        return under_headings(source, steps_among(headings_of(source), style))
+    found = best_sequences(source)
+    if style:  # the number of one of them
+        return found[int(style) - 1] if 0 < int(style) <= len(found) else []
+    return found[0] if len(found) == 1 else []
 
 
 def read_foreign(document: Document, text: str, style: str) -> None:
-    """Fill in the document. With no `style`, the steps are the numbered headings, or else the whole text."""
+    """Fill in the document. With no `style`, the steps are its one sequence, or else the whole text."""
     workflow, source = document.workflow, without_front_matter(text)
-    lines, headings = source.split("\n"), _headings(source)
-    steps = steps_among(headings, style) if style else numbered_steps(text)
-    titles = (each.title for each in headings if each.level == 1 and each not in steps)
+    lines, parts = source.split("\n"), _parts(source, style)
+    firsts = {each.first for each in parts}
+    tops = (each for each in headings_of(source) if each.level == 1)
+    titles = (each.title for each in tops if each.first not in firsts)
     workflow.title = next(titles, "") or _title_by_name(document.file)
-    if style and not steps:
+    if style and not parts:
         hint = "Leave `--steps` out to take the whole text as one step."
-        message = f"The file has no heading of the kind `{style}`."
+        what = "heading of the kind" if style in STEP_STYLES else "sequence of steps"
+        message = f"The file has no {what} `{style}`."
         document.report("bad-structure", document.head, (), message, hint)
     elif not text.strip():
         document.report("bad-structure", document.head, (), "The file has no text.")
@@ -114,22 +146,48 @@ def read_foreign(document: Document, text: str, style: str) -> None:
         hint = f"{TITLE_BLOCK_HINT} To run the file as mere text, give `--steps`."
         place = Place(document.file, line)
         document.report("bad-structure", document.head, place, message, hint)
-    sections, brief = _sections(lines, headings, steps)
-    if not steps:
-        sections, brief = [(Heading(0, 0, 0, workflow.title), lines)], []
-    workflow.brief = Text(*_trimmed(brief))
-    ids = _ids([heading.title for heading, _ in sections])
-    for (heading, own), name, following in zip(
-        sections, ids, [*ids[1:], "finish"], strict=True
-    ):
+    parts = parts or [Part(0, 0, len(lines), workflow.title)]
+    if _ARGUMENTS.search(source):
+        about = "The words that stand for $ARGUMENTS."
+        workflow.inputs = {ARGUMENTS: Type("str", default="$ARGUMENTS", help=about)}
+    gaps = zip(
+        [0, *(p.end for p in parts)], [*(p.first for p in parts), None], strict=True
+    )
+    workflow.brief = Text(*_shown([line for a, b in gaps for line in lines[a:b]]))
+    ids, agent = _ids([each.title for each in parts]), _agent_settings(text, source)
+    for part, name, following in zip(parts, ids, [*ids[1:], "finish"], strict=True):
+        # A title holds no value, so such a heading is in the text too.
+        first = part.first if _ARGUMENTS.search(part.title) else part.text
+        own = _shown(lines[first : part.end])
         choice = (f"{WHEN_DONE}: `", Goto(following), "`")
-        shown = [*_trimmed(own), ""] if _trimmed(own) else []
         workflow.steps[name] = RequestAction(
-            id=name, title=heading.title, text=Text(*shown, choice)
+            id=name,
+            title=part.title,
+            text=Text(*own, *[""] * bool(own), choice),
+            **agent,
         )
-        document.origins[name] = Origin(Place(document.file, heading.first + 1))
+        document.origins[name] = Origin(Place(document.file, part.first + 1))
     workflow.steps["finish"] = Finish(id="finish", title="Finish")
     workflow.start, document.origins["finish"] = ids[0], Origin(Place(document.file))
+
+
+def _agent_settings(text: str, source: str) -> dict[str, Any]:
+    """The front matter's `model` and `allowed-tools`. It is often no valid YAML."""
+    pairs = zip(text.split("\n"), source.split("\n"), strict=True)
+    matter = "\n".join(line for line, left in pairs if line != left)
+    keys = dict(
+        re.findall(r"^([\w-]+):(.*(?:\n(?:[ \t]|- ).*)*)", matter, re.MULTILINE)
+    )
+    settings: dict[str, Any] = {}
+    model = keys.get("model", "").partition(" #")[0].strip().strip("\"'")
+    if model != "inherit" and is_model_name(model):
+        settings["model"] = model
+    if named := re.findall(
+        r"([\w*-]*[\w*])(?:\([^()]*\))?", keys.get("allowed-tools", "")
+    ):
+        tools = {"read", *map(_TOOL_OF.get, named)}  # reading takes no permission
+        settings["tools"] = tuple(each for each in TOOLS if each in tools)
+    return settings
 
 
 def _intended_as_workflow(text: str) -> tuple[int, str] | None:
@@ -148,25 +206,12 @@ def _title_by_name(file: str) -> str:
     return (posixpath.basename(folder) or name) if name.upper() == "SKILL" else name
 
 
-def _sections(
-    lines: list[str], headings: list[Heading], steps: list[Heading]
-) -> tuple[list[tuple[Heading, list[str]]], list[str]]:
-    """Each step with its lines, and all the other lines."""
-    level, wanted = steps[0].level if steps else 0, set(steps)
-    cuts = [each for each in headings if each.level <= level]
-    ends = [*(each.first for each in cuts), len(lines)]
-    sections, rest = [], lines[: ends[0]]
-    for heading, end in zip(cuts, ends[1:], strict=True):
-        if heading in wanted:
-            sections.append((heading, lines[heading.end : end]))
-        else:
-            rest += lines[heading.first : end]
-    return sections, rest
-
-
-def _trimmed(lines: list[str]) -> list[str]:
+def _shown(lines: list[str]) -> list[Line]:
+    """The lines less the blank ones around them, with a hole for each $ARGUMENTS."""
     filled = [index for index, line in enumerate(lines) if line.strip()]
-    return lines[filled[0] : filled[-1] + 1] if filled else []
+    kept = lines[filled[0] : filled[-1] + 1] if filled else []
+    pieces = _ARGUMENTS.split("\n".join(kept))
+    return lines_of([x for each in pieces for x in (Var(ARGUMENTS), each)][1:])
 
 
 def _ids(titles: list[str]) -> list[str]:

@@ -1,5 +1,7 @@
 """How Markdown that was not written for statemark is cut into steps."""
 
+import json
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -115,7 +117,7 @@ def test_windows_files(project, encoding):
         '````markdown\n```toml statemark\nsteps = "##"\n```\n````',
         '```markdown\n# Mine\n```toml statemark\nsteps = "##"\n```',
         '```toml\nsteps = "##"\n```',
-        '{% include "gone.md" %} {{ goto("x") }} {% raw %} {# $ARGUMENTS',
+        '{% include "gone.md" %} {{ goto("x") }} {% raw %} {# $1',
     ],
 )
 def test_an_example_of_a_workflow_is_only_text(project, example):
@@ -187,3 +189,68 @@ def test_no_line_is_lost(tmp_path_factory, drawn, way, has_front_matter):
         for line, each in zip(lines, drawn, strict=True):
             if not isinstance(each, str):
                 assert seen.count(line.lstrip("#").strip()) == 1, line
+
+
+@pytest.mark.parametrize(
+    ("text", "ids"),
+    [
+        (f"{TWO}## Examples\n### Example 1: Hall\n### Example 2: Yard", "look tidy"),
+        (f"# T\n{TWO}# A worked example\n## Step 1: A\n## Step 2: B", "look tidy"),
+        ("## Option 1: Fast\n## Option 2: Slow", "x"),
+        ("## Set up\n### Step 1: Look\n## Work\n### Step 2: Tidy", "look tidy"),
+        ("Do:\n\n1. **Look** around\n   - twice\n2. Tidy. Then rest.", "look tidy"),
+        ("1. Look:\n\n```\nls\n```\n\n2. Tidy", "look tidy"),
+        ("## Before\n- [ ] Look\n## After\n- [x] Tidy", "look tidy"),
+        (
+            "## Rules\n1. A\n2. B\n## Workflow\n1. Look\n1. Tidy\n## End\n- [ ] C\n- [ ] D",
+            "look tidy",
+        ),
+    ],
+)
+def test_the_steps_are_its_one_sequence(project, text, ids):
+    assert list(shown(project, f"{text}\n")["steps"]) == [*ids.split(), "finish"]
+
+
+def test_an_item_is_shown_as_typed_and_a_closing_remark_is_for_all(project):
+    found = shown(project, "Hi.\n\n1. Look\n   - twice\n2. Tidy\n\nNever delete.\n")
+    assert found["steps"]["look"]["text"].startswith("1. Look\n   - twice\n\nWhen")
+    assert found["brief"] == "Hi.\n\nNever delete."
+
+
+def test_equal_sequences_are_one_step_until_one_is_chosen(project):
+    project.write("x.md", "## Mac\n1. Brew\n2. Run\n## Linux\n1. Apt\n2. Run\n")
+    assert "`--steps 2` gives the 2 from line 5" in project.cli("start", "x.md").err
+    assert project.json("start", "x.md", "--steps", "2")["step"] == "apt"
+    assert project.cli("start", "x.md", "--steps", "3").code == 1
+
+
+def test_words_stand_for_arguments(project):
+    project.write("x.md", "On $ARGUMENTS.\n\n## 1. Fix $ARGUMENTS\n\n## 2. Test\n")
+    run = json.loads(
+        project.cli("start", "x.md", "--json", "--", "a=@b", "--x", "{{ y }}").out
+    )
+    assert run["brief"] == "On a=@b --x {{ y }}." and "Fix a=@b" in run["text"]
+    assert project.json("start", "x.md")["brief"] == "On $ARGUMENTS."
+    project.write("x.md", TWO)
+    assert "has no $ARGUMENTS" in project.cli("start", "x.md", "--", "12").err
+
+
+@pytest.mark.parametrize(
+    ("matter", "model", "tools"),
+    [
+        (
+            "model: haiku\nallowed-tools: Bash(git add:*), Grep",
+            "haiku",
+            ["read", "shell"],
+        ),
+        (
+            "model: inherit\nallowed-tools:\n- Edit\n- mcp__x__y\nname: Bash",
+            None,
+            ["read", "edit"],
+        ),
+        ("name: x", None, None),
+    ],
+)
+def test_front_matter_holds_for_the_agent(project, matter, model, tools):
+    agent = shown(project, f"---\n{matter}\n---\n{TWO}")["steps"]["tidy"]["agent"]
+    assert (agent["model"], agent["tools"]) == (model, tools)
