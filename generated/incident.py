@@ -348,7 +348,7 @@ class IncidentHandlers(Protocol):
 
 # Hashes of the sources' sections and of this file's parts, spaced so that git can merge them.
 
-# source 1, 13 lines: 5b9d60cdd98c34dc
+# source 1, 11 lines: 4ac978510dc708a6
 
 # source 1, 10 lines: ae5c9a91ad41e731
 
@@ -356,15 +356,15 @@ class IncidentHandlers(Protocol):
 
 # source 1, 13 lines: ee3d69b85921e9ef
 
-# source 1, 25 lines: cb87537228bb6117
+# source 1, 14 lines: 0be20cd25868a315
 
 # source 1, 10 lines: 04fd28733bdeb4d1
 
-# source 1, 13 lines: 6fa29f31c30d1a41
+# source 1, 13 lines: 4674a942827ae9e1
 
-# source 1, 8 lines: 54331b21e33f703c
+# source 1, 8 lines: 6a574fe1e3e4ac95
 
-# source 1, 8 lines: af119bb9cc59b304
+# source 1, 7 lines: e077cc1b6d7ac741
 
 # part: 7e2ac0f7d381d2af
 

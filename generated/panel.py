@@ -350,7 +350,7 @@ class Panel(_Machine, interface=4):
     )
 
     @staticmethod
-    def _merge_text_1(tests_were: str) -> bool:
+    def _merge_text_4(tests_were: str) -> bool:
         return tests_were == "failed"
 
     # The agent chooses:
@@ -367,11 +367,11 @@ class Panel(_Machine, interface=4):
             failing test means `revise`. Put the blocking findings first, and merge those that say the same. Keep each one's place.
             Drop none: if you think that one is wrong, say why beside it.
 
-            Correctness: {correctness}
+            Correctness: {value_correctness}
 
-            Security: {security}
+            Security: {value_security}
 
-            Maintainability: {maintainability}
+            Maintainability: {value_maintainability}
 
             Tests: {tests_were}.
 
@@ -382,12 +382,12 @@ class Panel(_Machine, interface=4):
             When it is done: `{goto_finish}`
             """,
             verdict=sm.Var("verdict"),
-            correctness=sm.Var("correctness"),
-            security=sm.Var("security"),
-            maintainability=sm.Var("maintainability"),
+            value_correctness=sm.Value(sm.Expr("correctness", ("correctness",))),
+            value_security=sm.Value(sm.Expr("security", ("security",))),
+            value_maintainability=sm.Value(sm.Expr("maintainability", ("maintainability",))),
             tests_were=sm.Var("tests_were"),
             if_tests_were=sm.If(
-                sm.Expr("tests_were == 'failed'", ("tests_were",), _merge_text_1),
+                sm.Expr("tests_were == 'failed'", ("tests_were",), _merge_text_4),
             ),
             folder=sm.Var("folder"),
             test_output=sm.Var("test_output"),
@@ -647,11 +647,11 @@ class PanelHandlers(Protocol):
 
 # Hashes of the sources' sections and of this file's parts, spaced so that git can merge them.
 
-# source 1, 23 lines: 1269eaf563ab29a1
+# source 1, 21 lines: 83116b0cff1fac98
 
-# source 1, 25 lines: 3e849ef702c77601
+# source 1, 25 lines: 880a925967f4ef98
 
-# source 1, 16 lines: 78d344c9c3c01720
+# source 1, 16 lines: 43cda9d3ca5f927d
 
 # source 1, 14 lines: d520fd6cf2d44daf
 
@@ -659,13 +659,13 @@ class PanelHandlers(Protocol):
 
 # source 1, 7 lines: e1e06e353a1bac6d
 
-# source 1, 20 lines: 3c8c4b8d23b5aaaa
+# source 1, 20 lines: 35f62ca0f43441ff
 
 # source 1, 7 lines: c6d6bb9b56cd4238
 
-# source 1, 9 lines: aeb99fe132bfc648
+# source 1, 8 lines: b6cc6a7c886e3c2b
 
-# source 1, 8 lines: 1d55444d58cac352
+# source 1, 7 lines: 07aed752a00deebb
 
 # part: 653bd75caa52b727
 
@@ -683,7 +683,7 @@ class PanelHandlers(Protocol):
 
 # part: 50191f0f76a39581
 
-# part: 8043cfc32ccbc9f5
+# part: 6be2cbbfcfd278b1
 
 # part: 11e900467ab05fdb
 

@@ -590,35 +590,35 @@ class PdcaHandlers(Protocol):
 
 # Hashes of the sources' sections and of this file's parts, spaced so that git can merge them.
 
-# source 1, 19 lines: 03eb20637cb963a7
+# source 1, 17 lines: 8f178925f5f0d009
 
-# source 1, 9 lines: 5268933545e88272
+# source 1, 9 lines: 7601c19b393de5fd
 
-# source 1, 18 lines: 70447467e1e9883f
+# source 1, 18 lines: a45ae75b2bdf006b
 
 # source 1, 7 lines: 75ab5b92ccc9e5ce
 
 # source 1, 7 lines: d306636dab10e311
 
-# source 1, 17 lines: 42540fece8d3a294
+# source 1, 17 lines: 9d1f124f328ea349
 
-# source 1, 13 lines: 084e018a4494db02
+# source 1, 13 lines: 799f4742df6478b4
 
 # source 1, 7 lines: b86de11ec2ac337f
 
-# source 1, 8 lines: 4f2c13dc740f3044
+# source 1, 7 lines: f82d8ac422bed078
 
-# source 1, 9 lines: e5ef8ecc2d203faa
+# source 1, 9 lines: 245f98b0ae239cc6
 
 # source 1, 5 lines: aa3a1d4f30614a0b
 
-# source 1, 11 lines: 58a8bac33ecce0e8
+# source 1, 10 lines: 915a50a85645a47b
 
-# source 1, 10 lines: 3e965f5f3bf0b294
+# source 1, 10 lines: a1e0c2afcc79fd94
 
-# source 1, 12 lines: 4b8d090c3bb469b4
+# source 1, 11 lines: 72f88e8954f4412c
 
-# source 1, 10 lines: 439fad0ba49c2f91
+# source 1, 9 lines: f682b959819c5ae2
 
 # part: ae1e4a1ec3b07926
 

@@ -483,15 +483,15 @@ class PolishHandlers(Protocol):
 
 # Hashes of the sources' sections and of this file's parts, spaced so that git can merge them.
 
-# source 1, 22 lines: 30f4e7d9b3a56cac
+# source 1, 21 lines: b3263042faa012b1
 
-# source 1, 10 lines: 824843bb72ba45bf
+# source 1, 10 lines: f7b84c0259bd6005
 
-# source 1, 11 lines: b5b957b9fa1ab3f7
+# source 1, 11 lines: a8682ef9d6fa3d11
 
-# source 1, 12 lines: 5eff8e442bd79664
+# source 1, 12 lines: f220593d6d03ae8a
 
-# source 1, 8 lines: 621191525f4bd7df
+# source 1, 7 lines: af89d5ea3403194c
 
 # part: f0b56e6bd46113e8
 

@@ -29,8 +29,8 @@ class Release(_Machine, interface=4):
     wait_for_ci           wait                  -> approve               once its script succeeds, tried every 1 minute
     wait_for_ci                                 -> not_released          on exit 1
     wait_for_ci                                 -> not_released          if no success in 2 hours
-    approve               person                -> tag                   Yes, tag and publish
-    approve                                     -> not_released          No
+    approve               person                -> tag                   approve
+    approve                                     -> not_released          reject
     approve                                     -> not_released          if no answer in 2 days
     tag                   script, IRREVERSIBLE  -> publish               on success
     tag                                         -> not_released          on failure
@@ -189,16 +189,16 @@ class Release(_Machine, interface=4):
 
             {publish}
 
-            - Yes, tag and publish → `{goto_tag}`
-            - No → `{goto_not_released}`
+            - approve → `{goto_approve}`
+            - reject → `{goto_reject}`
             """,
             tag=sm.Var("tag"),
             commit=sm.Var("commit"),
             subject=sm.Var("subject"),
             remote=sm.Var("remote"),
             publish=sm.Var("publish"),
-            goto_tag=sm.Goto("tag"),
-            goto_not_released=sm.Goto("not_released"),
+            goto_approve=sm.Goto("tag", name="approve"),
+            goto_reject=sm.Goto("not_released", name="reject"),
         ),
     )
 
@@ -470,11 +470,11 @@ class ReleaseOutputs(TypedDict):
     commit: str
 
 
-class ApproveToTag(sm.Choice, choice="tag"):
+class ApproveToTag(sm.Choice, choice="approve"):
     _step = ("release", "approve")
 
 
-class ApproveToNotReleased(sm.Choice, choice="not_released"):
+class ApproveToNotReleased(sm.Choice, choice="reject"):
     _step = ("release", "approve")
 
 
@@ -497,33 +497,33 @@ class ReleaseHandlers(Protocol):
 
 # Hashes of the sources' sections and of this file's parts, spaced so that git can merge them.
 
-# source 1, 28 lines: ad5c139d450a39bc
+# source 1, 26 lines: 84ac1f5740e67847
 
-# source 1, 25 lines: 944a56c5a2ed59b8
+# source 1, 25 lines: bbccaf86a54a7ecd
 
-# source 1, 15 lines: 274f206a4a4a10bf
+# source 1, 14 lines: 7a6338225b79c51e
 
-# source 1, 17 lines: c75d8d90980fd991
+# source 1, 17 lines: b2edc039e91a94db
 
-# source 1, 42 lines: a994dc6420f549bd
+# source 1, 42 lines: 52bea67cb472ce0e
 
-# source 1, 12 lines: fab5904b8de72354
+# source 1, 12 lines: 6644c84acfb62b81
 
-# source 1, 17 lines: fc8a70ba66c6c9fe
+# source 1, 17 lines: 61c26a6029de341a
 
 # source 1, 4 lines: 545937a3307c92d8
 
-# source 1, 9 lines: 1bff5f325050a30a
+# source 1, 8 lines: db494cb524063103
 
-# source 1, 8 lines: 107b5fc2c95e0566
+# source 1, 7 lines: 1c597a76d74bda86
 
-# part: af31ee35200dd53c
+# part: 0136c32e18a58578
 
 # part: 60c3c578aeb35d52
 
 # part: 47fe7641d4e2f962
 
-# part: 02ff444ddf8ae554
+# part: 6250954b34bb385d
 
 # part: 121308902495ab10
 
@@ -539,4 +539,4 @@ class ReleaseHandlers(Protocol):
 
 # part: 11755e974999b388
 
-# part: 3f950761b569a34d
+# part: c2d0264fa50e1e8d

@@ -181,15 +181,15 @@ class ReviewHandlers(Protocol):
 
 # Hashes of the sources' sections and of this file's parts, spaced so that git can merge them.
 
-# source 1, 8 lines: dbba1483a9a33fcf
+# source 1, 4 lines: b70f0e3f87182c5b
 
-# source 1, 12 lines: 52898230ad461f88
+# source 1, 12 lines: 9fdc9627e8f66948
 
 # source 1, 10 lines: 31410939fcd6f753
 
-# source 1, 8 lines: 4546ab4490c32b6c
+# source 1, 8 lines: 0ac77624cb2fa918
 
-# source 1, 8 lines: fa1ef851ce14efa7
+# source 1, 7 lines: cb3968ba49164d95
 
 # part: ef2a39dc3c326b46
 

@@ -55,6 +55,9 @@ class Repair(_Machine, interface=4):
         max_shown=8000,
         unsets_on_failure=True,
         strict_values=True,
+        brief=sm.prose(
+            "Plan a repair from a service's log, have a person approve it, and apply it.",
+        ),
     )
 
     # The agent chooses:
@@ -76,8 +79,8 @@ class Repair(_Machine, interface=4):
             """
             The service {service} is failing. Its log: {log}
 
-            - If one of the tools cures the fault, {goto_check_plan}.
-            - If none does, {goto_left_open}.
+            - If one of the tools cures the fault → `{goto_check_plan}`
+            - If none does → `{goto_left_open}`
             """,
             service=sm.Var("service"),
             log=sm.Var("log"),
@@ -104,6 +107,7 @@ class Repair(_Machine, interface=4):
                 layer="validation",
             ),
         ),
+        timeout=1800,  # 30 minutes
         next="approve",
     )
 
@@ -117,8 +121,8 @@ class Repair(_Machine, interface=4):
             """
             May this be done to {service}? {plan}
 
-            - Yes: {goto_apply}
-            - No: {goto_left_open}
+            - Yes → `{goto_apply}`
+            - No → `{goto_left_open}`
             """,
             service=sm.Var("service"),
             plan=sm.Var("plan"),
@@ -325,27 +329,27 @@ class RepairHandlers(Protocol):
 
 # source 1, 9 lines: febcbc03e2e947e5
 
-# source 1, 15 lines: 001fa0a658a41b65
+# source 1, 11 lines: cccb01ba37f8b46a
 
-# source 1, 12 lines: 9d22ea2909175041
+# source 1, 6 lines: 3da4d2012dbbf9b3
 
-# source 1, 11 lines: 7321f6cb537d98f0
+# source 1, 11 lines: 53afc3ae9fe44989
 
-# source 1, 12 lines: fe5b4ac9c2467afb
+# source 1, 11 lines: 2ac21feedd431e1c
 
-# source 1, 8 lines: 9e9cccdec1c3ba33
+# source 1, 8 lines: 8aa3239d6188b306
 
-# source 1, 9 lines: e4e0c9e21df2d28a
+# source 1, 8 lines: 158452a8840e6f03
 
-# source 1, 8 lines: 8cee2cbd18fc08d9
+# source 1, 7 lines: 4213b6183ece02ca
 
-# part: 0171bcc4f5eb9eb5
+# part: b8d63cb54e426d62
 
-# part: e667568c82a0b1af
+# part: 510e85bc8b009092
 
-# part: 888be3ef0bd94514
+# part: 308e70f1e9cf4be4
 
-# part: ad0de802cddd367c
+# part: 6d83943a1f75b286
 
 # part: 5efa75d711ffb379
 

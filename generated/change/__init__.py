@@ -677,6 +677,7 @@ class Change(_Machine, interface=4):
             """
             The RFC failed: {error}
 
+
             - If it takes the developer → `{goto_gave_up}`
             - If another try can succeed without guessing at the developer's wishes → `{goto_begin_rfc}`
             """,
@@ -698,6 +699,7 @@ class Change(_Machine, interface=4):
         text=sm.prose(
             """
             The implementation failed: {error}
+
 
             - If it takes the developer → `{goto_gave_up}`
             - Its edits are still in place. When you know why it failed and what is left → `{goto_plan}`
@@ -735,6 +737,7 @@ class Change(_Machine, interface=4):
             """
             The polish failed: {error}
 
+
             - If it takes the developer → `{goto_gave_up}`
             - To try again, with other commands if they were wrong for this project → `{goto_check_the_change}`
             """,
@@ -757,6 +760,7 @@ class Change(_Machine, interface=4):
         text=sm.prose(
             """
             The changelog failed: {error}
+
 
             - If it takes the developer → `{goto_gave_up}`
             - The code is finished. To try the entry again → `{goto_begin_changelog}`
@@ -1084,61 +1088,61 @@ class ChangeHandlers(Protocol):
 
 # Hashes of the sources' sections and of this file's parts, spaced so that git can merge them.
 
-# source 1, 28 lines: 8213ab544cebeedc
+# source 1, 27 lines: 182ea93ff3cc178d
 
-# source 1, 13 lines: 4e5b2f0f38893637
+# source 1, 13 lines: a8ed7c9daa92944a
 
-# source 1, 16 lines: 74dc5904b458ffc5
+# source 1, 16 lines: 27c454820fa1ae6a
 
-# source 1, 7 lines: b15bd8295b5e99ff
+# source 1, 6 lines: 8bc26c1168129046
 
 # source 1, 10 lines: 1e35cc199979f6a3
 
-# source 1, 13 lines: 8a9fd3db87514131
+# source 1, 12 lines: 3c5c7ff1778ab85a
 
 # source 1, 22 lines: 2810d3cb8dc074c9
 
-# source 1, 20 lines: 6aa66e80ea7b120f
+# source 1, 20 lines: 26041ec2e8c56f70
 
-# source 1, 11 lines: 957623fd88631791
+# source 1, 10 lines: 07e49206afb3c4d2
 
-# source 1, 12 lines: 6d54e3641204068d
+# source 1, 12 lines: e17b2851256b16c3
 
-# source 1, 7 lines: 800cb33ca095d221
+# source 1, 6 lines: 653404ea8b6e0f59
 
 # source 1, 10 lines: 2be34e481370975d
 
-# source 1, 19 lines: 16b160c19740236d
+# source 1, 19 lines: cd0374e07bce8b05
 
-# source 1, 11 lines: 308907bec2e06e19
+# source 1, 10 lines: 85512c1e68b3b319
 
 # source 1, 7 lines: 8ac0416e5436ca91
 
-# source 1, 11 lines: 178d36e024273f2a
+# source 1, 10 lines: 739aa38405de8b9a
 
-# source 1, 13 lines: f981b0b2f15794e2
+# source 1, 13 lines: 86a15e3dd69cdd89
 
-# source 1, 7 lines: 970ffe3269e53457
+# source 1, 6 lines: 86b853a55c51baf7
 
 # source 1, 10 lines: 39cefc79c711e5ee
 
-# source 1, 11 lines: 0d6f26f347a7692c
+# source 1, 10 lines: 4ff4ddc4300223ba
 
-# source 1, 12 lines: c2b7af28e2fd92ed
+# source 1, 12 lines: d505604d56665910
 
-# source 1, 11 lines: 953bad26fa9701b5
+# source 1, 11 lines: b506ccbe93352f16
 
-# source 1, 5 lines: a18b67a1ac6718b4
+# source 1, 5 lines: 17bf580fd68a7b64
 
-# source 1, 5 lines: eb35f4f747dad3b6
+# source 1, 5 lines: 5d14216ce4711e3a
 
-# source 1, 9 lines: e58da00210149b87
+# source 1, 9 lines: 352f50ad6be684a5
 
-# source 1, 5 lines: 09d717b5dea51f78
+# source 1, 5 lines: 54f8b26604a10cb8
 
-# source 1, 5 lines: a06d44411bafe097
+# source 1, 5 lines: f83cd3f6859a50eb
 
-# source 1, 11 lines: a783ddcb3741f5c4
+# source 1, 10 lines: 7e4914720c3cbf3a
 
 # source 2, 66 lines: 9c2f4043743e2599
 
@@ -1184,15 +1188,15 @@ class ChangeHandlers(Protocol):
 
 # part: 7369923b1961145b
 
-# part: e4b9ca480fe09662
+# part: dfe2161830914cb1
 
-# part: d0a02a2ef0abb9e8
+# part: 857c1194255de9d1
 
 # part: d8ceffca325fe157
 
-# part: aaa656f220d6e792
+# part: 5419afaf22f07d41
 
-# part: e5fac149f662d957
+# part: f1c7a9c4ce1a345d
 
 # part: fb6235d59d2e760a
 

@@ -248,19 +248,19 @@ class ChangelogHandlers(Protocol):
 
 # Hashes of the sources' sections and of this file's parts, spaced so that git can merge them.
 
-# source 1, 11 lines: 18ed3a4db9089fb8
+# source 1, 10 lines: 40775a9710559e92
 
 # source 1, 23 lines: 02024a5cb8649e0a
 
-# source 1, 17 lines: c7606aa79d8e37da
+# source 1, 17 lines: 127f1a2ee5bb9981
 
-# source 1, 10 lines: cd6f8908d770254e
+# source 1, 10 lines: f851065cab6f61ce
 
-# source 1, 8 lines: 575f7d9acae803ba
+# source 1, 8 lines: 5752b733a1cd45d5
 
-# source 1, 8 lines: 5dda5ab17efdeefb
+# source 1, 8 lines: 633594e1852a0bfc
 
-# source 1, 8 lines: 2e193e53a169d074
+# source 1, 7 lines: e31ee9ebc80488c1
 
 # part: d50393eac475e8ce
 

@@ -358,21 +358,21 @@ class RfcHandlers(Protocol):
 
 # Hashes of the sources' sections and of this file's parts, spaced so that git can merge them.
 
-# source 1, 26 lines: de6942869ee038d6
+# source 1, 25 lines: 794453a4643141ca
 
 # source 1, 23 lines: e9779ace3cb9ebc0
 
-# source 1, 19 lines: abee56c6d224e85b
+# source 1, 19 lines: 0cab25c62c09e7bb
 
-# source 1, 12 lines: 0d418b7881c90330
+# source 1, 12 lines: b2cd30be34a547e0
 
 # source 1, 22 lines: a051822c055de397
 
-# source 1, 8 lines: eb1c3838a1708fb7
+# source 1, 8 lines: 7b821f096ea81a58
 
-# source 1, 9 lines: 1138bb652f57dcbf
+# source 1, 8 lines: 637fc0372fcf9608
 
-# source 1, 8 lines: 8fd14a15140f6e02
+# source 1, 7 lines: b042412e06a23097
 
 # part: 85c3f91dfb161f5d
 

@@ -24,6 +24,7 @@ _KIND_BY_KEY = {
     "duration": "wait",
     "every": "wait",
     "when": "branch",
+    "outcome": "finish",
 }
 _TRANSITIONS = (
     "next",

@@ -58,7 +58,7 @@ _KIND_KEY = re.compile(
     r"""^[{\s]*["']?kind["']?\s*[=:]\s*["']?([\w.]*)""", re.MULTILINE
 )
 # No key implies these kinds, and alone they make no workflow of the explicit form.
-_NEVER_IMPLIED = {"ask_human", "parallel", "set", "output"}
+_NEVER_IMPLIED = {"ask_human", "parallel", "set", "output", "gate", "text"}
 
 
 def is_plain_by_default(page: Page) -> bool:

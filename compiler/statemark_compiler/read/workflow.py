@@ -76,9 +76,7 @@ def read_workflow(
     if expanded is None:
         return _give_up(document)
     page = Page(expanded)
-    may_be_plain = (
-        is_in_folder and default_kind in (None, "text") and not _is_donna(page)
-    )
+    may_be_plain = is_in_folder and not _is_donna(page)
     style = declared_style(page)
     if style := style or (may_be_plain and is_plain_by_default(page) and "##"):
         page, document.is_plain = PlainPage(expanded, style), True

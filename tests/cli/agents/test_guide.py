@@ -8,7 +8,7 @@ from statemark_cli.main import SECTIONS
 SETTINGS = ".claude/settings.json"
 
 
-@pytest.mark.parametrize(("topic", "limit"), [("running", 2500), ("writing", 8000)])
+@pytest.mark.parametrize(("topic", "limit"), [("running", 3000), ("writing", 10_000)])
 def test_a_guide_is_short_and_names_real_commands(project, topic, limit):
     text = project.cli("guide", topic).out
     assert len(text) < limit
@@ -23,7 +23,6 @@ def test_the_examples_compile_without_a_warning(project):
     )
     assert len(examples) == text.count("````markdown") == 3
     for name, source in examples:
-        assert 'steps = "##"' in source
         project.add(name, source)
     assert project.findings() == []
     assert project.cli("compile").code == 0

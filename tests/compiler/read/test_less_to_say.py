@@ -32,6 +32,7 @@ def test_a_script_alone_makes_a_workflow_but_only_in_a_workflow_folder(project):
         ({"when": [{"if": "n > 0", "goto": "fail"}]}, "branch"),
         ({"duration": "1s"}, "wait"),
         ({"reads": ["n"]}, "function"),
+        ({"outcome": "success"}, "finish"),
         ({"kind": "ask_human"}, "ask_human"),
     ],
 )

@@ -227,8 +227,8 @@ MISTAKES = [
     (
         "missing-key",
         10,
-        'kind = "gate"',
-        ["## A", config(rules=[{"require": "n > 1"}])],
+        'kind = "set"',
+        ["## A", config(with_={"n": 1})],
     ),
     ("goto-in-note", 11, '"##"', ["## A", "# Later", "- Again → [A](#a)"]),
     ("unknown-target", 9, "`#a`", ["## A", "- Yes → [B](#b)\n- No → fail", VERIFY]),
