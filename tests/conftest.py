@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import HealthCheck, settings
 from kit import Scratch
+from statemark_cli.service.ownership import agent_variable
 
 settings.register_profile(
     "seeded",
@@ -17,6 +18,9 @@ settings.load_profile("seeded")
 
 # A fault must fail its test, and not pass as one more refusal.
 os.environ["STATEMARK_DEBUG"] = "1"
+# The tests play a person too, even if an agent has started them.
+while variable := agent_variable():
+    del os.environ[variable]
 
 
 @pytest.fixture

@@ -45,7 +45,7 @@ class Fail(NamedTuple):
 
 
 class Answer:
-    """A step's answer. Outputs that it leaves out are null."""
+    """A step's answer. What it leaves out is null."""
 
     def __init__(self, choice, **outputs):
         self.choice, self.outputs = choice, outputs
@@ -53,7 +53,7 @@ class Answer:
     def fitted_to(self, schema):
         names = schema["properties"].get("outputs", {}).get("properties")
         outputs = {"outputs": dict.fromkeys(names) | self.outputs} if names else {}
-        return {"choice": self.choice} | outputs
+        return dict.fromkeys(schema["properties"]) | {"choice": self.choice} | outputs
 
 
 class Turn(NamedTuple):

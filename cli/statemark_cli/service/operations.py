@@ -11,7 +11,7 @@ from statemark.engine.scheduler import is_within, next_wake
 
 from .backend import HeldRun, host_for
 from .ordinary import reference_for
-from .ownership import claim, claiming
+from .ownership import agent_variable, claim, claiming
 from .settings import Settings, as_refusal, refusal_json
 
 
@@ -148,6 +148,10 @@ def require_name(by: str | None, command: str = "resolve") -> str:
             "needs-person",
             f"`{command}` is for a person at a terminal. If you are an agent, fetch one.",
         )
+    # An agent can give a command a terminal.
+    if variable := agent_variable():
+        message = f"`resolve` is for a person, but {variable} is set, as in an agent's shell."
+        raise Refused("needs-person", f"{message} Run it in a terminal of your own.")
     return by
 
 

@@ -29,6 +29,11 @@ def session_in_environment() -> str | None:
     return next(filter(None, map(os.getenv, SESSION_VARIABLES)), None)
 
 
+def agent_variable() -> str | None:
+    """Return the name of a variable which shows that an agent started this command."""
+    return next(filter(os.getenv, (*SESSION_VARIABLES, "STATEMARK_STEP")), None)
+
+
 def mcp_owner(server: str, session: str | None) -> str:
     """Make the owner's name for a caller over MCP.
 
