@@ -288,8 +288,16 @@ def _of_failure(lap: list[Visit], index: int, is_repaired: bool) -> Rework | Non
     if not is_repaired and any(each.kind == "wait" for each in after):
         return None  # a poll
     visits = _work_in(lap[:index])
-    if any(each is not failed for each in _work_in([failed], only_failed=True)):
-        visits += _work_in([failed], only_failed=True)
+    inside = _work_in([failed], only_failed=True)
+    # Agents' branches that fail into a repair have reviewed the work before their fork.
+    branches = [each for scope in failed.inner for each in scope.visits]
+    is_review = (
+        failed.kind == "parallel"
+        and bool(is_repaired and failed.latest_work)
+        and all(each.is_answered for each in branches if each in inside)
+    )
+    if not is_review and any(each is not failed for each in inside):
+        visits += inside
     if not visits and is_repaired:
         visits = _work_in([failed.latest_work]) if failed.latest_work else [failed]
     return Rework(visits, failed.step, "failure")

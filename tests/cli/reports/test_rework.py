@@ -138,6 +138,19 @@ CAME_BACK = {
         "test,test",
         "edit",
     ),
+    "a reviewer in a fork, and a repair": (
+        [
+            EDIT,
+            fork(
+                branch("Review", "request_action", text="Review it."),
+                heading="Test",
+                failed="fix",
+            ),
+            action("Fix", "test"),
+        ],
+        "test,fail,test,done",
+        "edit",
+    ),
     "a callee's work": (
         [calling("Make", "item", ok="test"), flaky("make")],
         "end,end",
