@@ -187,10 +187,11 @@ class Workspace:
         """The document with all its diagnostics, in order and without repeats."""
         document = self._check_alone(entry)
         if (entry.file, entry.steps) not in self._checked:
-            from .checks.irreversible import shared_files
+            from .checks.irreversible import briefs_of_callers, shared_files
 
             self._checked.add((entry.file, entry.steps))
             shared_files(document, self._typed_callee)
+            briefs_of_callers(document, self._typed_callee)
             kept = (
                 each
                 for each in document.diagnostics

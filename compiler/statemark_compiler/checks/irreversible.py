@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from graphlib import CycleError, TopologicalSorter
 
 from statemark.errors import listing
+from statemark.model.expressions import Expr
 from statemark.model.rows import continues_row
 from statemark.model.types import as_text
 from statemark.model.workflow import Edge, Step, Workflow
@@ -231,3 +232,45 @@ def _actions(
             if callee and callee.name not in seen:
                 seen.add(callee.name)
                 pending.append(callee)
+
+
+def briefs_of_callers(document: Document, callee_of: CalleeOf) -> None:
+    """Report an unchecked value that the brief shows above a callee's irreversible agent step."""
+    workflow, shown = document.workflow, document.workflow.brief.reads()
+    is_whole = document.has_graph and not document.has_lost_values
+    if not (shown and workflow.callees and is_whole):
+        return
+    analysis = Analysis(document, dict(workflow.types))
+    for call in analysis.reachable():
+        for name, _, where in document.head.mentions:
+            is_open = name in shown and analysis.holds(analysis.unchecked, call, name)
+            if is_open and (step := _acts_unchecked(call, {name}, callee_of, set())):
+                message = f"`{call.id}` leads to the irreversible step `{step}`, which reads `{name}` in this brief. No gate or person has seen it since it was last set."
+                path = analysis.path_to(call.id, analysis.unchecked, name)
+                origin, hint = document.origins[call.id], _how_to_check(name)
+                document.report("unchecked-value", origin, where, message, hint, path)
+
+
+def _acts_unchecked(
+    call: Step, names: set[str], callee_of: CalleeOf, entered: set[str]
+) -> str | None:
+    """An irreversible agent step below a call, unless a guard on the way is given the value."""
+    if not isinstance(call, Call) or not (callee := callee_of(call)):
+        return None
+    if callee.name in entered:
+        return None
+    entered.add(callee.name)
+    inputs = {
+        name
+        for name, each in call.values.items()
+        if isinstance(each, Expr) and each.is_name and each.names[0] in names
+    }
+    steps = callee.steps.values()
+    if any(inputs & {*edge.checks} for step in steps for edge in step.edges()):
+        return None
+    for step in steps:
+        if step.irreversible and step.waits_for == "agent":
+            return step.id
+        if found := _acts_unchecked(step, inputs, callee_of, entered):
+            return found
+    return None
