@@ -235,6 +235,16 @@ class Incident(_Machine, interface=4):
     ) -> "IncidentRun":
         return self._start(store, root, {"incident": incident}, run_key)
 
+    async def astart(
+        self,
+        *,
+        incident: str,
+        store: "sm.Store | None" = None,
+        root: sm.Root | None = None,
+        run_key: str | None = None,
+    ) -> "IncidentRun":
+        return await self._astart(store, root, {"incident": incident}, run_key)
+
     def run(
         self,
         handlers: "IncidentHandlers",
@@ -384,4 +394,4 @@ class IncidentHandlers(Protocol):
 
 # part: dc0c0f40fe7e3628
 
-# part: f2f221efa020f350
+# part: ab2db9aa814bd90f

@@ -463,6 +463,17 @@ class Panel(_Machine, interface=4):
     ) -> "PanelRun":
         return self._start(store, root, {"base": base, "tests": tests}, run_key)
 
+    async def astart(
+        self,
+        *,
+        base: str = "HEAD",
+        tests: str = "pytest -q",
+        store: "sm.Store | None" = None,
+        root: sm.Root | None = None,
+        run_key: str | None = None,
+    ) -> "PanelRun":
+        return await self._astart(store, root, {"base": base, "tests": tests}, run_key)
+
     def run(
         self,
         handlers: "PanelHandlers",
@@ -691,4 +702,4 @@ class PanelHandlers(Protocol):
 
 # part: 1cb56cf17a668f97
 
-# part: 1e219704abc3e9fb
+# part: c757ce27119c3af1

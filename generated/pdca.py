@@ -417,6 +417,26 @@ class Pdca(_Machine, interface=4):
             "max_rounds": max_rounds,
         }, run_key)
 
+    async def astart(
+        self,
+        *,
+        goal: str,
+        measure: str,
+        threshold: float,
+        direction: Literal["higher", "lower"] = "higher",
+        max_rounds: int = 5,
+        store: "sm.Store | None" = None,
+        root: sm.Root | None = None,
+        run_key: str | None = None,
+    ) -> "PdcaRun":
+        return await self._astart(store, root, {
+            "goal": goal,
+            "measure": measure,
+            "threshold": threshold,
+            "direction": direction,
+            "max_rounds": max_rounds,
+        }, run_key)
+
     def run(
         self,
         handlers: "PdcaHandlers",
@@ -650,4 +670,4 @@ class PdcaHandlers(Protocol):
 
 # part: b9516a6042854f14
 
-# part: b357fe780c727aed
+# part: 1b86da488c9d80c8

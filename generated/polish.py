@@ -340,6 +340,24 @@ class Polish(_Machine, interface=4):
             "tests": tests,
         }, run_key)
 
+    async def astart(
+        self,
+        *,
+        format: str = "black --quiet .",
+        lint: str = "ruff check .",
+        types: str = "mypy .",
+        tests: str = "pytest -q",
+        store: "sm.Store | None" = None,
+        root: sm.Root | None = None,
+        run_key: str | None = None,
+    ) -> "PolishRun":
+        return await self._astart(store, root, {
+            "format": format,
+            "lint": lint,
+            "types": types,
+            "tests": tests,
+        }, run_key)
+
     def run(
         self,
         handlers: "PolishHandlers",
@@ -515,4 +533,4 @@ class PolishHandlers(Protocol):
 
 # part: f742ee04d8f10212
 
-# part: 0fc700deeb9c7249
+# part: 08377977da564b32

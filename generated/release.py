@@ -383,6 +383,26 @@ class Release(_Machine, interface=4):
             "remote": remote,
         }, run_key)
 
+    async def astart(
+        self,
+        *,
+        tag: str,
+        ci: str,
+        publish: str,
+        smoke: str = "",
+        remote: str = "origin",
+        store: "sm.Store | None" = None,
+        root: sm.Root | None = None,
+        run_key: str | None = None,
+    ) -> "ReleaseRun":
+        return await self._astart(store, root, {
+            "tag": tag,
+            "ci": ci,
+            "publish": publish,
+            "smoke": smoke,
+            "remote": remote,
+        }, run_key)
+
     def run(
         self,
         handlers: "ReleaseHandlers",
@@ -539,4 +559,4 @@ class ReleaseHandlers(Protocol):
 
 # part: 11755e974999b388
 
-# part: c2d0264fa50e1e8d
+# part: 7fdb332d4d97a06c

@@ -96,6 +96,15 @@ class Review(_Machine, interface=4):
     ) -> "ReviewRun":
         return self._start(store, root, {}, run_key)
 
+    async def astart(
+        self,
+        *,
+        store: "sm.Store | None" = None,
+        root: sm.Root | None = None,
+        run_key: str | None = None,
+    ) -> "ReviewRun":
+        return await self._astart(store, root, {}, run_key)
+
     def run(
         self,
         handlers: "ReviewHandlers",
@@ -201,4 +210,4 @@ class ReviewHandlers(Protocol):
 
 # part: 89be66ea88525fb7
 
-# part: 0827450ee779f63d
+# part: c8d3a92f028a49b9

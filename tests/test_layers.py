@@ -17,7 +17,7 @@ RUNTIME = REPOSITORY / "runtime/statemark"
 # A layer imports only those before it.
 LAYERS = [
     *("errors", "model", "engine", "steps", "migration", "project", "scripts"),
-    *("runner", "store", "run", "machine", "", "testing"),
+    *("runner", "store", "run", "machine", "worker", "", "testing"),
 ]
 CLI_LAYERS = [
     *("", "arguments", "output", "service", "agents", "drive", "scaffold", "commands"),

@@ -189,6 +189,20 @@ class Repair(_Machine, interface=4):
             "log": log,
         }, run_key)
 
+    async def astart(
+        self,
+        *,
+        service: str,
+        log: list[str],
+        store: "sm.Store | None" = None,
+        root: sm.Root | None = None,
+        run_key: str | None = None,
+    ) -> "RepairRun":
+        return await self._astart(store, root, {
+            "service": service,
+            "log": log,
+        }, run_key)
+
     def run(
         self,
         handlers: "RepairHandlers",
@@ -359,4 +373,4 @@ class RepairHandlers(Protocol):
 
 # part: 52cc2388923d7e43
 
-# part: b8e73e8f45357e11
+# part: 2fb5ebe449c85e07

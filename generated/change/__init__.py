@@ -807,6 +807,20 @@ class Change(_Machine, interface=4):
             "work_dir": work_dir,
         }, run_key)
 
+    async def astart(
+        self,
+        *,
+        request: str,
+        work_dir: str = ".statemark/work",
+        store: "sm.Store | None" = None,
+        root: sm.Root | None = None,
+        run_key: str | None = None,
+    ) -> "ChangeRun":
+        return await self._astart(store, root, {
+            "request": request,
+            "work_dir": work_dir,
+        }, run_key)
+
     def run(
         self,
         handlers: "ChangeHandlers",
@@ -1202,4 +1216,4 @@ class ChangeHandlers(Protocol):
 
 # part: 515cf2c38713fc6a
 
-# part: e490ae9e166aeb71
+# part: 3d0c431677a2a697

@@ -146,6 +146,16 @@ class Changelog(_Machine, interface=4):
     ) -> "ChangelogRun":
         return self._start(store, root, {"rfc": rfc}, run_key)
 
+    async def astart(
+        self,
+        *,
+        rfc: str,
+        store: "sm.Store | None" = None,
+        root: sm.Root | None = None,
+        run_key: str | None = None,
+    ) -> "ChangelogRun":
+        return await self._astart(store, root, {"rfc": rfc}, run_key)
+
     def run(
         self,
         handlers: "ChangelogHandlers",
@@ -276,4 +286,4 @@ class ChangelogHandlers(Protocol):
 
 # part: 8409ede2ec902753
 
-# part: b81442d1bcc6e4d6
+# part: db3fc6271f4efb2b

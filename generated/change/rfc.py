@@ -222,6 +222,20 @@ class Rfc(_Machine, interface=4):
             "folder": folder,
         }, run_key)
 
+    async def astart(
+        self,
+        *,
+        request: str,
+        folder: str,
+        store: "sm.Store | None" = None,
+        root: sm.Root | None = None,
+        run_key: str | None = None,
+    ) -> "RfcRun":
+        return await self._astart(store, root, {
+            "request": request,
+            "folder": folder,
+        }, run_key)
+
     def run(
         self,
         handlers: "RfcHandlers",
@@ -390,4 +404,4 @@ class RfcHandlers(Protocol):
 
 # part: c37347bd4023effd
 
-# part: b337192b89255d85
+# part: 8dd24b6adf035504

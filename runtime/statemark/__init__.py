@@ -52,7 +52,8 @@ _IN_STEPS = {
     "VerifiedAction": "verified_action",
     "When": "branch",
 }
-_LAZY = {name: f".steps.{at}" for name, at in _IN_STEPS.items()} | {"Store": ".store"}
+_LAZY = {name: f".steps.{at}" for name, at in _IN_STEPS.items()}
+_LAZY |= {"Store": ".store", "Worker": ".worker"}
 
 if TYPE_CHECKING:
     from . import typed as typed
@@ -71,6 +72,7 @@ if TYPE_CHECKING:
     from .steps.verified_action import VerifiedAction
     from .steps.wait import Wait
     from .store import Store
+    from .worker import Worker
 else:
 
     def __getattr__(name: str) -> type:
@@ -127,6 +129,7 @@ __all__ = [
     "VerifiedAction",
     "Wait",
     "When",
+    "Worker",
     "Workflow",
     "Workflows",
     "prose",

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Generic, Self, TypeVar, cast
 
 from .engine import commands, view
-from .engine.commands import Answer, Edit, Park
+from .engine.commands import Answer, Edit, Park, Send
 from .engine.context import Context
 from .engine.render import prompt_of, text_of
 from .engine.resolve import Resolve
@@ -46,7 +46,7 @@ class Place(dict[str, Any]):
 
 
 class Run(Generic[StepId, Handlers]):
-    """One run of a workflow. Use it from one thread or task at a time.
+    """One run of a workflow. Use it from one thread or task at a time, but for `send` beside `run`.
 
     A run in a store shows the state that it last read or wrote; `refresh` reads it anew.
     """
@@ -255,6 +255,22 @@ class Run(Generic[StepId, Handlers]):
     async def aresolve(self, /, *answer: Any, by: str, **more: Any) -> Self:
         return await in_thread(self.resolve, *answer, by=by, **more)
 
+    def send(
+        self,
+        event: str,
+        values: Mapping[str, object] | None = None,
+        /,
+        *,
+        event_id: str | None = None,
+        **more_values: object,
+    ) -> Self:
+        """Give the run an event, which is kept until a step takes it. A repeated `event_id` is ignored."""
+        self.runner.send(Send(event, {**(values or {}), **more_values}, event_id))
+        return self
+
+    async def asend(self, /, *event: Any, **values: Any) -> Self:
+        return await in_thread(self.send, *event, **values)
+
     def resume(self, *, wait: bool = False) -> Self:
         """Go on after an interruption or a park, or if it is due. `wait` sleeps until it is."""
         self.runner.resume(wait)
@@ -281,11 +297,15 @@ class Run(Generic[StepId, Handlers]):
         )
         return self
 
-    def migrate(self, *, by: str | None = None) -> Self:
-        """Move onto the workflows' present versions. A risky change takes a person."""
+    def migrate(self, *, by: str | None = None, dry_run: bool = False) -> Self:
+        """Move onto the workflows' present versions. A risky change takes a person.
+
+        A `dry_run` is refused as the move would be, and changes nothing.
+        """
         from .migration.migrate import migrate
 
-        self.runner.submit(Edit(lambda root: migrate(root, self.runner.history(), by)))
+        edit = Edit(lambda root: migrate(root, self.runner.history(), by))
+        (self.runner.try_out if dry_run else self.runner.submit)(edit)
         return self
 
     def refresh(self) -> Self:

@@ -27,6 +27,8 @@ _ROUTINE = (
     "joined",
     "sleeping",
     "woke",
+    "received",
+    "took",
 )
 _POLL = ("woke", "script", "sleeping")
 _POLLS_KEPT = 10

@@ -139,10 +139,11 @@ class Branches:
         self.notices = [task for task in self.notices if not task.done()]
 
     async def _wait(self, until: float | None) -> None:
+        loop, wakings = self.loop, self.loop.wakings
+
         def has_news() -> bool:
-            loop = self.loop
             has_orders = self.inbox.orders or loop.stops or loop.is_aborting
-            return bool(has_orders) or self._has_one_ended()
+            return bool(has_orders) or loop.wakings != wakings or self._has_one_ended()
 
         self.is_resting = not self._all_tasks()
         self.loop.before_waiting()

@@ -7,8 +7,8 @@ from datetime import timedelta
 from typing import Any
 
 from statemark import Refused
-from statemark.engine import undo
-from statemark.engine.commands import Command, Edit, Report
+from statemark.engine import inbox, undo
+from statemark.engine.commands import Command, Edit, Report, Send
 from statemark.engine.context import Checkpoint, Context, Options
 from statemark.engine.effects import (
     Execute,
@@ -24,6 +24,7 @@ from statemark.engine.forks import branch_at
 from statemark.engine.scheduler import leaves
 from statemark.engine.state import Event, State
 from statemark.model.names import handler_names
+from statemark.runner import deploys
 from statemark.runner.loop import Loop
 from statemark.scripts.source import launch_for
 from statemark.store.notifications import new_stops, notice
@@ -64,6 +65,7 @@ class ActivityLoop(Loop):
         self.is_aborting = False
         self.is_idle = False  # it does nothing more until it gets an order
         self.idle: set[str] = set()  # the branches of which that is true
+        self.wakings = 0  # by events
         self.results: dict[str, Result] = {}  # by path, each place's latest
         self.stops: list[dict[str, Any]] = []  # of branches, yet to be notified
         # It is given the log's length before the commit.
@@ -217,6 +219,21 @@ class ActivityLoop(Loop):
             await self._edit(change, place.path)
         else:
             change(place)
+
+    async def receive(self, event: Send) -> None:
+        """Keep an event, whatever activities are under way.
+
+        It is checked on a copy, so that the transaction makes no query and can't be interleaved.
+        """
+        received = await self.answer_queries(inbox.check(self.committed(), *event))
+
+        def keep(root: Context) -> None:
+            woken = inbox.keep(root, received)
+            self.idle.difference_update(woken)
+            self.is_idle &= not woken
+            self.wakings += len(woken)
+
+        await self._edit(keep)
 
     async def log_refusal(self, refusal: Refused, path: str) -> None:
         def log(root: Context) -> None:
@@ -373,6 +390,11 @@ class ActivityLoop(Loop):
         if place.wake_at is not None:  # a handler that hangs holds up no deadline
             seconds = min(seconds, timers.seconds_until(place.wake_at))
         outcome = await self._attempt("statemark.ask", effect, place, seconds)
+        # The function was not called, as it is of another version than the run.
+        if outcome and isinstance(wants := outcome.get("result"), dict):
+            names, withheld = deploys.given(place, deploys.Wanted(**wants))
+            fitted = [*deploys.with_values(effect, place, names), withheld]
+            outcome = await self._attempt("statemark.ask", fitted, place, seconds)
         # The handler has acted, though its answer can't be delivered.
         is_undelivered = (
             outcome and "refusal" in outcome and outcome["refusal"][0] != "no-handler"
@@ -392,10 +414,9 @@ class ActivityLoop(Loop):
             else HandlerResult(failure="transient", problem=lost)
         )
         if answer.failure == "raised" and not place.step.irreversible:
-            problem = answer.problem
-            if not place.cursor.in_call:  # or else the engine logs it
+            if not answer.error:  # an older history, whose log keeps its words
                 await self.change(
-                    place, lambda at: at.log("handler-failed", message=problem)
+                    place, lambda at: at.log("handler-failed", message=answer.problem)
                 )
             if place.path:
                 self.idle.add(place.path)

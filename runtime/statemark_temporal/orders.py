@@ -13,6 +13,7 @@ from statemark.engine.commands import (
     Command,
     Park,
     Resume,
+    Send,
     Start,
     StartUnder,
 )
@@ -72,6 +73,27 @@ def from_order(order: Order) -> Command:
     if name == "take":
         return ApplyAnswer(arguments[0], HandlerResult(*json.loads(arguments[1])))
     return OPERATIONS[name](*map(_decode, arguments))
+
+
+def to_signal(event: Send) -> Order:
+    encoded = _encode(event.values).items()
+    return {
+        "event": event.event,
+        "values": {name: each["value"] for name, each in encoded if "value" in each},
+        "typed": {name: each["typed"] for name, each in encoded if "typed" in each},
+        "event_id": event.id,
+    }
+
+
+def from_signal(signal: Any) -> Send:
+    """Any Temporal client may have sent it, and a fault here would hold up the run for good."""
+    blank: Order = {"values": {}, "typed": {}, "event_id": None}
+    match blank | signal if isinstance(signal, dict) else None:
+        case {"event": str(event), "values": dict(values), "typed": dict(typed)}:
+            texts = {name: Typed(str(text)) for name, text in typed.items()}
+            return Send(event, values | texts, signal.get("event_id"))
+    wanted = '{"event": NAME, "values": {…}, "event_id": ID}'
+    raise Refused("bad-value", f"The signal `send` takes {wanted}.")
 
 
 def _encode(argument: Any) -> Any:

@@ -12,6 +12,7 @@ from statemark.engine.commands import (
     ByTicket,
     Command,
     Resume,
+    Send,
     apply,
     build_request,
     is_record_only,
@@ -20,7 +21,13 @@ from statemark.engine.context import Context, Options
 from statemark.engine.effects import Now, Query
 from statemark.engine.fork_view import open_places
 from statemark.engine.heap import Heap, Key, LongText, ends, length
-from statemark.engine.scheduler import Task, is_callers_turn, next_wake, path_of
+from statemark.engine.scheduler import (
+    Task,
+    end_of_sleep,
+    is_callers_turn,
+    next_wake,
+    path_of,
+)
 from statemark.engine.state import Event, State, UnknownFields
 from statemark.runner.dispatch import Dispatcher, Handlers
 from statemark.runner.local import Runner
@@ -32,7 +39,7 @@ from temporalio.common import QueryRejectCondition
 
 from .connection import RPC_TIMEOUT
 from .forks import jobs_of
-from .orders import Order, busy, not_on_temporal, to_order
+from .orders import Order, busy, not_on_temporal, to_order, to_signal
 from .workflow import PAGE
 
 if TYPE_CHECKING:
@@ -184,7 +191,8 @@ class RemoteRunner(Runner):
 
     def _send(self, order: Order) -> bool:
         """Send an order to a run at rest. False if it has ended meanwhile."""
-        if next_wake(self.context) is not None:  # it may be at work at any moment
+        # A timer or an event may set it to work at any moment.
+        if next_wake(self.context) or end_of_sleep(self.context):
             return self._post(order) is not None
         return self._deliver(
             self.handle.execute_update("order", order, rpc_timeout=2 * RPC_TIMEOUT)
@@ -235,6 +243,20 @@ class RemoteRunner(Runner):
         if not was_forked:  # or else the other branches' handlers would wait too
             self.settle(issued)
         return reply and reply["problem"]
+
+    def send(self, command: Send) -> None:
+        """Send the signal, and wait only for the work that it leads to."""
+        if self._serving.locked():
+            return RemoteRunner(self.cluster, self.run).send(command)
+        self.refresh()
+        others, issued = set(self.with_workers), self.context.state.tickets
+        signal = self.cluster.sendable(to_signal(command))
+        if not self.context.is_open or self._post(signal, "send") is None:
+            self.run_now(self.execute(command))  # the engine knows what to say
+        elif others:
+            self._poll_until(lambda: others.issuperset(self.with_workers))
+        else:
+            self.settle(issued)
 
     def resume_once(self) -> None:
         self.submit(Resume())  # a job is the workers' to take up

@@ -20,7 +20,7 @@ from statemark.engine.effects import (
     Result,
 )
 from statemark.engine.heap import ends
-from statemark.runner import handlers
+from statemark.runner import deploys, handlers
 from statemark.runner.async_bridge import in_own_thread
 from statemark.runner.host import Host
 from statemark.runner.jobs import call_stand_in
@@ -125,20 +125,30 @@ class Activities:
     async def ask(self, given: list[Any]) -> dict[str, Any]:
         request = Request(*given[0])
         effect = HandlerCall(
-            request._replace(choices=tuple(request.choices)), *given[1:]
+            request._replace(choices=tuple(request.choices)), *given[1:5]
         )
+        withheld = given[5] if given[5:] else None  # only when it is asked again
         methods = self.answering.get(request.workflow) or self.answering.get("")
 
-        def answer() -> HandlerResult:
-            _require_fit(methods, effect)
+        function = getattr(methods, effect.method, None)
+
+        def answer() -> HandlerResult | dict[str, Any]:
+            if function and effect.keywords is not None:
+                step = request.workflow, request.step, effect.keywords
+                if withheld is None and (
+                    wants := deploys.wanted(function, self.host.loader, *step)
+                ):
+                    return wants._asdict()
+                _require_fit(function, effect, withheld or [])
             try:
                 found = handlers.call_handler(getattr(methods, effect.method), effect)
                 return found._replace(
                     outputs=json.loads(json.dumps(dict(found.outputs), default=str))
                 )
             except Exception as error:  # noqa: BLE001 - the application's own
-                _log.exception(
-                    "The handler of %s in run %s raised", request.step, request.run
+                where = f"`{request.step}` in run {request.run}"
+                _log.error(
+                    "The handler of %s raised %s", where, handlers.traceback_of(error)
                 )
                 return handlers.raised(error)
 
@@ -202,20 +212,21 @@ class Activities:
         try:
             return call_stand_in(function, effect, irreversible)
         except Exception as error:  # noqa: BLE001 - the application's own
-            _log.exception("The function for %s raised", effect.step)
+            frames = handlers.traceback_of(error)
+            _log.error("The function for `%s` raised %s", effect.step, frames)
             raise Refused(
                 "raised", f"The function for `{effect.step}` raised {error!r}."
             ) from None
 
 
-def _require_fit(methods: object, effect: HandlerCall) -> None:
+def _require_fit(
+    function: handlers.Handler, effect: HandlerCall, notes: list[str]
+) -> None:
     """Refuse a handler with the wrong parameters. Calling it would leave an irreversible outcome unknown."""
-    function = getattr(methods, effect.method, None)
-    if function and effect.keywords is not None:
-        keywords = [effect.keywords[name] for name in effect.request.values]
-        if problem := handlers.mismatch(function, keywords):
-            message = f"The worker's handler method `{effect.method}` does not fit step `{effect.request.step}`: {problem}."
-            raise Refused("no-handler", message)
+    keywords = [(effect.keywords or {})[name] for name in effect.request.values]
+    if problem := handlers.mismatch(function, keywords):
+        message = f"The worker's handler method `{effect.method}` does not fit step `{effect.request.step}`: {problem}."
+        raise Refused("no-handler", " ".join([message, *notes]))
 
 
 def _whole(stream: Any) -> str:

@@ -1,5 +1,6 @@
 """The one Temporal workflow: it takes orders, answers queries and keeps a run going."""
 
+import asyncio
 from collections.abc import Awaitable
 from typing import Any
 
@@ -33,7 +34,15 @@ from . import carry_over, payloads, timers
 from .forks import Branches, jobs_of
 from .loop import ActivityLoop
 from .memos import Memo
-from .orders import OPERATIONS, Inbox, Order, from_order, refusal_json, when_busy
+from .orders import (
+    OPERATIONS,
+    Inbox,
+    Order,
+    from_order,
+    from_signal,
+    refusal_json,
+    when_busy,
+)
 from .patches import ReplayedContext
 
 NAME = "statemark"
@@ -67,6 +76,7 @@ class RunWorkflow:
             self.loop.results[path] = Result(*result)
         self.branches = Branches(self.loop, self.inbox)
         self.is_working = True
+        self._receiving = asyncio.Lock()  # events keep their order
         self.refusal: list[Any] | None = None
         self.memo = Memo(self.log, self._committed_status)
         self.loop.before_waiting = self._write_memo
@@ -102,10 +112,7 @@ class RunWorkflow:
             elif (work := self._own_work()) is not None:
                 await self._perform(work)
             else:
-                self.is_working = False
-                self._write_memo()
-                await timers.wait_for(self._has_orders, self._alarm())
-                self.is_working = True
+                await self._rest()
         self.is_working = False
         if self.refusal:
             self.memo.write_refusal()
@@ -141,6 +148,24 @@ class RunWorkflow:
             self.inbox.keep(order, when_busy(order))
         else:
             self.inbox.add_signal(order)
+
+    @workflow.signal
+    async def send(self, signal: Any = None) -> None:
+        """Take an event: `event`, and optionally `values`, `event_id` and, as for `post`, an `id`."""
+        loop, refused = self.loop, None
+        async with self._receiving:
+            await workflow.wait_condition(
+                lambda: bool(self.refusal or (loop.host and self.log))
+            )
+            if self.refusal:
+                return
+            try:
+                await loop.receive(from_signal(signal))
+            except Refused as refusal:
+                refused = refusal_json(refusal)
+                await loop.log_refusal(refusal, "")
+            if isinstance(signal, dict) and isinstance(signal.get("id"), str):
+                self.inbox.keep(signal, refused)
 
     @workflow.query
     def reply(self, order_id: str) -> dict[str, Any] | None:
@@ -207,6 +232,14 @@ class RunWorkflow:
         return jobs_of(shown, at_work).__contains__
 
     # Running the engine
+
+    async def _rest(self) -> None:
+        self.is_working, wakings = False, self.loop.wakings
+        self._write_memo()
+        await timers.wait_for(
+            lambda: self._has_orders() or self.loop.wakings != wakings, self._alarm()
+        )
+        self.is_working = True
 
     def _has_orders(self) -> bool:
         return bool(self.inbox.orders) or self.loop.is_aborting

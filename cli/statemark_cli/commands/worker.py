@@ -3,15 +3,20 @@
 import asyncio
 import signal
 import sys
+from collections.abc import Callable
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import click
-from statemark import Refused
+from statemark import Refused, Worker
+from statemark.project.root import Project, project_at
 from statemark.runner.host import Host, Listener
+from statemark.runner.stand_ins import require_known_scripts
 
 from ..output.terminal import print_json, tell
 from ..service.backend import host_for
+from ..service.local import LocalBackend
 from ..service.settings import Settings
 from ..service.temporal import address_of
 from .common import command
@@ -54,6 +59,25 @@ def _listener(reference: str) -> Listener:
     raise Refused("no-handler", f"Can't load the listener `{reference}`: {problem}")
 
 
+class _LocalWorker(Worker):
+    """A worker whose handlers go by a workflow's name."""
+
+    def __init__(
+        self,
+        backend: LocalBackend,
+        make_host: Callable[[Project], Host],
+        handlers: dict[str, Any],
+        jobs: int,
+    ) -> None:
+        super().__init__(backend.store, jobs=jobs)
+        self.project, self.make_host = backend.project, make_host
+        self.handlers = handlers
+
+    def host_at(self, root: Path) -> Host:
+        is_ours = root == self.project.root
+        return self.make_host(self.project if is_ours else project_at(root))
+
+
 @command("worker")
 @click.option(
     "--handlers",
@@ -73,20 +97,29 @@ def _listener(reference: str) -> Listener:
     default=15,
     show_default=True,
     metavar="SECONDS",
-    help="How long a silent worker takes to count as lost.",
+    help="On Temporal: how long a silent worker takes to count as lost.",
+)
+@click.option(
+    "--jobs",
+    type=click.IntRange(1),
+    default=8,
+    show_default=True,
+    metavar="N",
+    help="Without Temporal: how many runs it serves at once.",
 )
 def worker(
     settings: Settings,
     references: tuple[str, ...],
     on_event: str | None,
     lost_after: float,
+    jobs: int,
 ) -> None:
-    """Perform the steps of runs on Temporal, until stopped.
+    """Keep runs moving, in the store or on Temporal, until stopped.
 
+    It serves sleeps, deadlines, interrupted runs and the steps that it has handlers for.
     Start it in the deployed project. A handlers class may also have `scripts` and `fetches`,
     with functions to use in place of commands. A step with no handler waits for `next`.
     """
-    address = address_of(settings.project, settings.cluster_options)
     sys.path.insert(0, str(settings.project.root))
     answering = _handlers(references)
     listener = None if on_event is None else _listener(on_event)
@@ -98,12 +131,12 @@ def worker(
         }
         for key in ("scripts", "fetches")
     )
-    loader = host_for(settings.project, settings.folder).loader
-    host = Host(settings.project, loader, scripts, fetches, tell, listener)
+
+    def host_at(project: Project) -> Host:
+        usual = host_for(project, settings.folder)
+        return Host(project, usual.loader, scripts, fetches, tell, listener)
 
     async def work() -> None:
-        from statemark_temporal import serve
-
         stop, signals = asyncio.Event(), (signal.SIGINT, signal.SIGTERM)
 
         def begin_to_stop() -> None:
@@ -114,6 +147,16 @@ def worker(
 
         for how in signals:
             asyncio.get_running_loop().add_signal_handler(how, begin_to_stop)
+        host, backend = host_at(settings.project), settings.backend
+        if isinstance(backend, LocalBackend):
+            require_known_scripts(host)
+            async with _LocalWorker(backend, host_at, answering, jobs):
+                tell(f"Serving the runs in {backend.store.path}.")
+                await stop.wait()
+            return
+        address = address_of(settings.project, settings.cluster_options)
+        from statemark_temporal import serve
+
         ready = f"Serving the task queue `{address.task_queue}` at {address.server}."
         await serve(
             host,

@@ -200,7 +200,7 @@ class AgentSteps:
 
     def _is_asked_at(self, place: Context, request: Request) -> bool:
         ticket = place.cursor.ticket
-        if request.attempt == 1:
+        if request.attempt == place.cursor.raises + 1:
             self._tickets[request.branch] = ticket
         asked = request.workflow, request.step, self._tickets.get(request.branch)
         return (place.workflow.name, place.step.id, ticket) == asked

@@ -7,6 +7,7 @@ import signal
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from math import inf
 
 from statemark import Refused
 from statemark.engine.scheduler import end_of_sleep
@@ -97,7 +98,7 @@ def _with_advice(refusal: Refused, run: HeldRun, again: str) -> Refused:
 
 def _has_slept(run: HeldRun, budget: Budget) -> bool:
     due = end_of_sleep(run.whole)
-    if due is None:
+    if due in (None, inf):  # the second is a wait for an event
         return False
     if due - run.now() >= budget.seconds_left():
         raise budget.out_of_time(f"ends before the run wakes, at {moment(due)}")

@@ -40,7 +40,7 @@ def print_log(events: list[Event]) -> None:
 
 def _what_happened(event: Event) -> str:
     """Describe an event, with times in the local zone."""
-    if event["event"] == "sleeping":
+    if event["event"] == "sleeping" and event["until"]:
         return f"sleeping until {date_and_time(event['until'])}"
     return sentence(event)
 

@@ -17,7 +17,7 @@ from statemark.model.durations import spelt
 from statemark.model.types import describe as describe_type
 
 from .terminal import print_table
-from .times import is_due, span, timed_advice, timing
+from .times import event_advice, is_due, span, timed_advice, timing
 
 _ADVICE = {
     "running": "Its script is running. `{program} resume {run}` waits for it.",
@@ -63,7 +63,9 @@ def describe(run: dict[str, Any], program: str = "statemark") -> str:
     )
     awaited = run["ticket" if "own" in run else "run"]
     advice = _ADVICE.get(status, "").format(program=program, awaited=awaited, **run)
-    if run.get("wake_at"):
+    if run.get("event") and status == "sleeping":
+        advice = event_advice(run, f"{program} send {run['run']}")
+    elif run.get("wake_at"):
         advice = timed_advice(run, f"{program} resume {run['run']}", advice)
     parts.append(advice)
     can_migrate = (
@@ -113,7 +115,9 @@ def framed_brief(brief: str) -> str:
 
 def list_entry(run: dict[str, Any]) -> str:
     line = f"{run['run']}  {one_line(run)}"
-    if not run.get("wake_at") or ("fork" in run and run["status"] != "sleeping"):
+    if "would_move" in run:
+        return f"{line}  {'would move' if run['would_move'] else 'is up to date'}"
+    if "fork" in run and not (run["status"] == "sleeping" and run["wake_at"]):
         return line
     return f"{line}  {timing(run)}".rstrip()
 
@@ -321,8 +325,7 @@ def _table(places: list[dict[str, Any]]) -> str:
         doing = _DOING.get(place["status"], "")
         if place.get("function"):
             doing = f"waits for the application's function `{place['function']}`"
-        if place.get("wake_at"):
-            doing = "; ".join(filter(None, [doing, timing(place)]))
+        doing = "; ".join(filter(None, [doing, timing(place)]))
         name = f"{place_name(place)}{doing and f': {doing}'}"
         lines.append(f"  {place.get('ticket', ''):{width}}{'  ' * bool(width)}{name}")
     return "\n".join(lines)
@@ -352,6 +355,10 @@ def _advice(run: dict[str, Any], places: list[dict[str, Any]], program: str) -> 
         lines.append(
             "There is nothing to do while it sleeps. If it was handed to you, stop here and say so.\n"
             f"If you lead the run: `{program} status {run['run']}` shows what waits now."
+        )
+    elif any(each.get("event") for each in places):
+        lines.append(
+            f"`{program} send {run['run']} EVENT` gives it an event. `{resume} --wait` waits for one."
         )
     elif "sleeping" in first:
         lines.append(f"`{resume} --wait` waits out the sleep. Or run `{resume}` later.")

@@ -36,6 +36,11 @@ def is_due(place: dict[str, Any]) -> bool:
 
 def timing(place: dict[str, Any]) -> str:
     """Describe a sleep or a deadline in a few words, for a list."""
+    if place.get("event") and not is_due(place):
+        until = f" until {moment(place['wake_at'])}" if place["wake_at"] else ""
+        return f"waits for the event `{place['event']['name']}`{until}"
+    if not place.get("wake_at"):
+        return ""
     if place["status"] == "sleeping":
         when = moment(place["wake_at"])
         return f"due since {when}" if is_due(place) else f"sleeps until {when}"
@@ -43,6 +48,19 @@ def timing(place: dict[str, Any]) -> str:
         when = moment(place["wake_at"])
         return f"expired {when}" if is_due(place) else f"answer by {when}"
     return ""
+
+
+def event_advice(run: dict[str, Any], send: str) -> str:
+    """Return the advice for a run that sleeps for an event."""
+    if is_due(run):
+        resume = f"{send.rpartition(' send ')[0]} resume {run['run']}"
+        return timed_advice(run, resume, "")
+    event = run["event"]
+    words = [send, event["name"], *(f"{name}=…" for name in event["outputs"])]
+    return (
+        f"It {timing(run)}, and there is nothing to do before that.\n"
+        f"Whoever knows that it has happened sends it, with `{' '.join(words)}`."
+    )
 
 
 def timed_advice(run: dict[str, Any], resume: str, usual: str) -> str:

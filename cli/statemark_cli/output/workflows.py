@@ -83,7 +83,7 @@ def _forking_in_words(step: Step) -> str:
 def _time_and_undo(step: Step) -> dict[str, Any]:
     names = ["deadline", "goto_on_deadline", "undo", "undoes"]
     if isinstance(step, Wait):
-        names.append("every" if step.has_script else "duration")
+        names += ["every"] if step.has_script else ["duration", "event"]
     return {name: value for name in names if (value := getattr(step, name)) is not None}
 
 

@@ -16,8 +16,8 @@ _SIMPLE_KINDS = {"request_action", "branch", "set", "output", "finish"}
 _NEVER = ("store", "testing", "migration/migrate", "migration/rewind")
 _BEYOND_SIMPLE_STEPS = (
     *("engine/abort", "engine/blame", "engine/fork_view", "engine/forks"),
-    *("engine/guards", "engine/undo", "project/loaders"),
-    *("runner/jobs", "runner/stand_ins"),
+    *("engine/guards", "engine/inbox", "engine/undo", "project/loaders"),
+    *("runner/deploys", "runner/jobs", "runner/stand_ins"),
 )
 # What a run in memory goes by.
 _SETTINGS = ("workflow_dirs", "output_dir", "state_dir", "session_dir", "emit")
@@ -64,7 +64,7 @@ def select(
         for path in sources
         if path.startswith("steps/") and kinds & {"*", path[6:-3]}
     ]
-    stubs = {"store/__init__.py", "testing/__init__.py"}
+    stubs = {"store/__init__.py", "testing/__init__.py", "worker.py"}
     for path in kept:
         for module, is_required in _imports(path, sources):
             package = f"{module.partition('/')[0]}/__init__.py"

@@ -30,6 +30,9 @@ def waiting(step: Wait) -> str:
     """Describe a `wait` step, in words that follow "waits"."""
     if step.duration is not None:
         return in_words(step.duration)
+    if step.event:
+        most = f" for up to {in_words(step.deadline)}" if step.deadline else ""
+        return f"for the event `{step.event}`{',' * bool(most)}{most}"
     every, most = in_words(step.every), in_words(step.deadline or 0)
     return f"until its script succeeds, trying every {every} for up to {most}"
 

@@ -320,6 +320,9 @@ def _label(step: Step, edge: Edge) -> Iterator[str]:
             yield f"if it passes its checks{checked}"
         case "next" if isinstance(step, Wait) and step.duration is not None:
             yield f"after {in_words(step.duration)}"
+        case "next" if step.awaited_event:
+            yield f"on the event {step.awaited_event}"
+            yield f"with {', '.join(edge.sets)}" if edge.sets else ""
         case "next" if isinstance(step, Wait):
             yield f"once its script succeeds, tried every {in_words(step.every)}"
         case "deadline":

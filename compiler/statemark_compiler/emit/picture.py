@@ -361,6 +361,8 @@ def _node(step: Step, *, show_id: bool) -> Node:
 def _waiting(step: Wait) -> Lines:
     if step.duration is not None:
         return (f"WAITS {in_words(step.duration)}",)
+    if step.event:
+        return wrap(f"WAITS for the event {step.event}", width=32, most=3)
     return (
         "WAITS until its script succeeds",
         f"(tries every {in_words(step.every)},",
@@ -402,7 +404,7 @@ def _details(step: Step) -> Iterator[str]:
         yield f"tools: {', '.join(step.tools) or 'none'}"
     if step.agent_timeout:
         yield f"{in_words(step.agent_timeout)} for a try"
-    if step.deadline and step.waits_for:
+    if step.deadline and (step.waits_for or step.awaited_event):
         yield f"deadline: {in_words(step.deadline)}"
     if step.deadline and step.goto_on_deadline is None:
         yield "if late, it stops for a person"

@@ -452,7 +452,7 @@ def _free(option: str, inputs: Collection[str]) -> str:
 
 
 def _entry_points(interface: Interface) -> list[str]:
-    """Write `start`, `run` and `arun`. Their annotations name later classes, and so are quoted."""
+    """Write `start` and `run`, and their async forms. Their annotations name later classes, and so are quoted."""
     inputs, machine = interface.workflow.inputs, interface.machine
     names = identifiers(inputs, RESERVED_INPUTS)
     typed = []
@@ -486,6 +486,7 @@ def _entry_points(interface: Interface) -> list[str]:
     serve = f"run(handlers, callees=callees, jobs={jobs}, wait={wait})"
     return [
         f"def start{block('()', ['self', *keywords])}{returns}\n    return self._{start}",
+        f"async def astart{block('()', ['self', *keywords])}{returns}\n    return await self._a{start}",
         f"def run{served}{returns}\n    _run = self._{start}\n    return _run.{serve}",
         f"async def arun{served}{returns}\n    _run = await self._a{start}\n    return await _run.a{serve}",
     ]

@@ -24,6 +24,7 @@ RESERVED_STEPS = TYPE_NAMES | {
     "open",
     "run",
     "arun",
+    "astart",
     "staticmethod",
 }
 RESERVED_CLASSES = frozenset({"Any", "Literal", "Protocol", "MACHINE"})

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, assert_never
 
 from ..errors import Refused, bad_target
 from ..model.workflow import FAIL
-from . import calls, forks, guards, requests, timers
+from . import calls, forks, guards, inbox, requests, timers
 from .advance import advance
 from .context import Context
-from .effects import HandlerCall, HandlerResult, Result, Work
+from .effects import HandlerCall, HandlerResult, Now, Result, Work
 from .linker import link
 from .resolve import Resolve, abort_run, resolve
 from .scheduler import path_of
@@ -89,6 +89,14 @@ class Resume(NamedTuple):
     """Take the run up after a park, an interruption or a sleep."""
 
 
+class Send(NamedTuple):
+    """Keep an event from outside. Gives the paths that it wakes, and takes no further step."""
+
+    event: str
+    values: Mapping[str, Any]
+    id: str | None = None
+
+
 class Park(NamedTuple):
     reason: str = ""
 
@@ -103,7 +111,7 @@ class Abort(NamedTuple):
 
 ByTicket = Answer | Resolve | StartUnder | BuildRequest | ApplyAnswer
 ByPath = Advance | Complete | Wake | Edit
-Command = ByTicket | ByPath | Start | Resume | Park | Abort
+Command = ByTicket | ByPath | Start | Resume | Send | Park | Abort
 # These report what a script or a handler has done, so they are never refused as `busy`.
 Report = Complete | ApplyAnswer
 
@@ -157,6 +165,8 @@ def apply(context: Context, command: Command) -> Work[Any]:
             value = yield from change(context)
         case Resume():
             yield from _resume(context)
+        case Send():
+            value = inbox.keep(context, (yield from inbox.check(context, *command)))
         case Park(reason=reason):
             _park(context, reason)
         case Abort():
@@ -232,6 +242,10 @@ def _apply_answer(
 ) -> Work[str | Refused | None]:
     context.require_ticket(ticket)
     step, problem = current_step(context), result.problem
+    if result.error:
+        context.cursor.raises += 1
+        context.cursor.raised_at = yield Now()
+        context.log("raised", type=result.error[0], message=result.error[1])
     if step.is_function:
         return (yield from step.end_call(context, result))
     if result.failure is None:

@@ -253,7 +253,7 @@ class Context:
         cursor = self.cursor
         cursor.status, cursor.step = "running", target
         cursor.feedback, cursor.waived = feedback, waived
-        cursor.attempt = cursor.losses = 0
+        cursor.attempt = cursor.losses = cursor.raises = cursor.raised_at = 0
         cursor.loop = cursor.fork = cursor.stop = cursor.job = cursor.since = None
         cursor.answer = cursor.unanswered = None
         cursor.entered = cursor.shown_before = False
@@ -293,6 +293,7 @@ class Context:
         """Stop for a person."""
         cursor = self.cursor
         cursor.status, cursor.stop, cursor.in_call = "needs_person", stop, False
+        cursor.raises = cursor.raised_at = 0
         self.issue_ticket()
         if stop["reason"] == "outcome-unknown":
             self.close_way_back()

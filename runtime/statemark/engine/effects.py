@@ -5,7 +5,7 @@ the state is saved. A `Query` is yielded within one: it may be repeated freely, 
 raising `Refused`. The queries' names and the order of all fields are Temporal's wire format.
 """
 
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict, TypeVar
 
 from .heap import Key, LongText
@@ -171,3 +171,4 @@ class HandlerResult(NamedTuple):
     failure: Literal["malformed", "transient", "raised", "failed"] | None = None
     problem: str = ""
     note: str = ""
+    error: Sequence[str] = ()  # the type and the message of what was raised

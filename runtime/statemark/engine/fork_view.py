@@ -8,7 +8,7 @@ from .events import brief
 from .forks import BranchContext, branch_at
 from .heap import Key
 from .scheduler import Entry, IsActive, is_within, leaves, next_wake, status
-from .view import brief_of, place_of, view
+from .view import brief_of, event_of, place_of, view
 
 
 def _in_order(root: Context, entries: Mapping[str, Entry]) -> list[BranchContext]:
@@ -61,6 +61,7 @@ def _naming(branch: BranchContext) -> dict[str, Any]:
         "step": branch.cursor.step,
         "title": branch.step.title,
         "wake_at": branch.wake_at,
+        "event": event_of(branch),
     }
 
 

@@ -1,5 +1,7 @@
 """Linking a workflow's modules into a run, which keeps those versions from then on."""
 
+from collections.abc import Iterator
+
 from ..model.text import Workflows
 from ..model.workflow import Workflow
 from .context import Context
@@ -43,3 +45,15 @@ def with_pinned_callees(
         callees = context.load(program[name]).callees
         names += [each for each in callees if each not in names]
     return {name: program[name] for name in names}
+
+
+def known_workflows(context: Context) -> Iterator[Workflow]:
+    """The workflows that the cursor is in or may yet call, as the run keeps them."""
+    programs = {}
+    for frame in context.frames():
+        pins = [context.heap.get(frame["call"])["workflow"]]
+        for binding in context.bindings_of(frame).values():
+            pins += binding.get("pins", {}).values()
+        programs |= {pin["program"]: pin for pin in pins}
+    for pin in programs.values():
+        yield from context.program(pin).values()

@@ -6,6 +6,7 @@ back end asks these functions, and none decides for itself.
 """
 
 from collections.abc import Callable, Collection
+from math import inf
 from typing import Literal, NamedTuple
 
 from .context import Context
@@ -96,9 +97,9 @@ def next_wake(root: Context) -> float | None:
 
 
 def end_of_sleep(root: Context) -> float | None:
-    """When the run is next due, if anything in it sleeps."""
+    """When the run is next due, if anything in it sleeps. Infinite if only an event ends that."""
     sleeps = any(each.status == "sleeping" for each in leaves(root).values())
-    return next_wake(root) if sleeps else None
+    return (next_wake(root) or inf) if sleeps and not root.state.parked else None
 
 
 def status(root: Context, is_active: IsActive) -> str:

@@ -30,6 +30,11 @@ def sentence(event: Event) -> str:
             return "function returned"
         case {"event": "function", "message": message}:
             return f"function failed{'; trying again' * ('again' in event)}: {message}"
+        case {"event": "raised", "type": kind, "message": message}:
+            return f"its handler raised {kind}: {message}".removesuffix(": ")
+        case {"event": "received" | "took" as verb, "name": name, "id": event_id}:
+            words = verb, "the event", name, event_id and f"({event_id})", values
+            return " ".join(filter(None, words))
         case {"event": "forked", "count": number}:
             return f"forked into {number}"
         case {"event": "branch-ended", "succeeded": succeeded}:

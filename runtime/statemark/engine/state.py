@@ -126,6 +126,8 @@ class Cursor:
     entered: bool = _stored("entered", False)
     attempt: int = _stored("attempt", 0)
     losses: int = _stored("losses", 0)  # results of its script that were lost
+    raises: int = _stored("raises", 0)  # exceptions of its handler
+    raised_at: float = _stored("raised_at", 0)  # the time of the last
     job: str | None = _stored("job", None)  # the driver's name for its running script
     # What a person has set aside: a gate's "script" or "rule …", or the stops "visits", "repeat",
     # "changed" and "siblings". "row" hands "repeat" on to the next irreversible step.
@@ -184,6 +186,8 @@ class State:
     no_return: int = _stored("no_return", 0)  # how many of those lie past undoing
     no_return_in: dict[str, int] = _stored("no_return_in", {})  # the same, by branch
     had_person: bool = _stored("had_person", False)  # one has answered in this run
+    inbox: Key | None = _stored("inbox", None)  # the events that no step has taken
+    event_ids: Key | None = _stored("event_ids", None)  # a table of those received
     token: str = _stored("token", "")  # tells its folder from that of a like-named run
 
     def to_json(self) -> dict[str, Any]:

@@ -44,7 +44,7 @@ def expire(context: Context, more: str = "") -> None:
     context.cursor.wake_at = due  # so that it stays due until it has gone on
 
 
-def sleep(context: Context, until: float) -> None:
+def sleep(context: Context, until: float | None) -> None:
     cursor = context.cursor
     cursor.status, cursor.wake_at, cursor.streak = "sleeping", until, 0
     context.log("sleeping", until=until)

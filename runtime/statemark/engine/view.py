@@ -133,6 +133,15 @@ def stop_of(context: Context) -> dict[str, Any] | None:
     return None if stop is None else {key: stop.get(key) for key in public}
 
 
+def event_of(context: Context) -> dict[str, Any] | None:
+    """The event that the cursor sleeps for."""
+    step = context.step
+    if not (step.awaited_event and context.cursor.status == "sleeping"):
+        return None
+    outputs = {name: declaration(each) for name, each in step.outputs.items()}
+    return {"name": step.awaited_event, "outputs": outputs}
+
+
 def agent_of(step: Step) -> dict[str, Any]:
     return {
         "model": step.model,
@@ -185,6 +194,7 @@ def view(context: Context, status: str, first_showing: bool) -> dict[str, Any]:
         "outputs": outputs_of(context),
         "stop": stop_of(context),
         "wake_at": None if context.state.parked else context.wake_at,
+        "event": event_of(context),
         "park_reason": (context.state.parked and context.state.park_reason) or None,
         "open": [place] if context.ticket else [],
     }

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from ..engine.context import Context
 from ..engine.effects import Work
+from ..engine.inbox import has_event_for
 from ..engine.linker import link
 from ..engine.references import can_run_commands
 from ..engine.state import Activation, Event, Frame, Pin
@@ -86,6 +87,10 @@ def _keep_time(context: Context) -> Work[None]:
         return
     if step.duration is not None:
         cursor.wake_at = since + step.duration
+    elif step.event:
+        cursor.wake_at = step.deadline and since + step.deadline
+        if has_event_for(context):  # it may be one that the old version did not take
+            cursor.wake_at = now
     else:
         end = since + (step.deadline or 0)
         cursor.wake_at = min(cursor.wake_at or now, now + step.every, end)

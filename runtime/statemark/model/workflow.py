@@ -149,6 +149,11 @@ class Step:
         return None
 
     @property
+    def awaited_event(self) -> str | None:
+        """The name of the event from outside that it waits for."""
+        return None
+
+    @property
     def ends_badly(self) -> bool:
         return False
 

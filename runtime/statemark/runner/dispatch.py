@@ -5,7 +5,7 @@ supervisors, and an application's functions in threads. An unforked run has noth
 overlap with, so its work is done in the caller's thread.
 """
 
-from collections.abc import Callable, Coroutine, Generator, Mapping
+from collections.abc import Callable, Collection, Coroutine, Generator, Mapping
 from contextlib import suppress
 from contextvars import copy_context
 from queue import Empty, SimpleQueue
@@ -19,7 +19,16 @@ from ..engine.context import Context
 from ..engine.effects import Execute, HandlerCall, HandlerResult
 from ..engine.scheduler import TASK_ORDER, Task, TaskKind
 from ..errors import Refused
-from .handlers import Handler, call_handler, handler_for, may_go_on, raised
+from . import deploys
+from .handlers import (
+    AgentsOnly,
+    Handler,
+    call_handler,
+    handler_for,
+    may_go_on,
+    raised,
+    require_fit,
+)
 from .loop import RetryPolicy
 
 if TYPE_CHECKING:
@@ -39,6 +48,11 @@ class Handlers(NamedTuple):
     most_at_once: int | None
 
 
+class Served(NamedTuple):
+    handler: Handler
+    reads: list[str] | None = None  # for a function of another version than the run's
+
+
 @coroutine
 def _blocking(work: Callable[[], Any]) -> Generator[Callable[[], Any], Any, Any]:
     """In a worker: do this while the other branches go on."""
@@ -46,7 +60,10 @@ def _blocking(work: Callable[[], Any]) -> Generator[Callable[[], Any], Any, Any]
 
 
 class Dispatcher:
-    """`own` is the branch that the caller has answered, and so waits for."""
+    """`own` is the branch that the caller has answered, and so waits for.
+
+    `others` are the paths whose scripts were begun by someone else, who waits for them.
+    """
 
     def __init__(
         self,
@@ -54,9 +71,10 @@ class Dispatcher:
         own: str | None = None,
         handlers: Handlers | None = None,
         until_joined: bool = False,
+        others: Collection[str] = (),
     ) -> None:
         self.runner, self.own, self.handlers = runner, own, handlers
-        self.until_joined = until_joined
+        self.until_joined, self.others = until_joined, others
         self.workers: dict[_Worker, Task] = {}
         self.errors: list[BaseException] = []  # after the first, nothing new begins
         self.unserved: dict[int, Refused] = {}  # by ticket: these hold up no sibling
@@ -112,7 +130,8 @@ class Dispatcher:
     def has_more(self) -> bool:
         """Whether the caller is to wait for a cursor that is running."""
         root = self.runner.context
-        running = [each.path for each in scheduler.tasks(root) if each.kind != "serve"]
+        running = {each.path for each in scheduler.tasks(root) if each.kind != "serve"}
+        running.difference_update(self.others)
         return bool(running and self.may_go_on()) and (
             self.handlers is not None
             or not scheduler.is_callers_turn(root, self.own, running)
@@ -202,22 +221,41 @@ class Dispatcher:
             return False
         place = self.runner.cursor_at(task.path)
         try:
-            handler = self.handler_at(place)
+            served = self.handler_at(place)
         except Refused as refusal:
             self.unserved[task.entry.ticket] = refusal
             return False
-        self._begin(self._serve_step(place, handler), task)
+        self._begin(self._serve_step(place, served), task)
         return True
 
-    def handler_at(self, place: Context) -> Handler:
+    def handlers_at(self, place: Context) -> object:
         assert self.handlers is not None
-        own = self.handlers.callees.get(place.workflow.name, self.handlers.own)
-        return handler_for(own, place.workflow, place.cursor.step)
+        return self.handlers.callees.get(place.workflow.name, self.handlers.own)
 
-    async def _serve_step(self, place: Context, handler: Handler) -> None:
+    def handler_at(self, place: Context) -> Served:
+        runner, workflow, step = self.runner, place.workflow, place.step
+        handler = handler_for(self.handlers_at(place), workflow, step.id)
+        if not step.is_function:
+            return Served(handler)
+        # A run that has just been started is of the present version.
+        wants = not runner.is_new and deploys.wanted(
+            handler, runner.host.loader, workflow.name, step.id, step.reads()
+        )
+        names, withheld = deploys.given(place, wants) if wants else (step.reads(), [])
+        require_fit(handler, place, names, withheld)
+        return Served(handler, names if wants else None)
+
+    def note_exception(self, error: Exception, place: Context) -> None:
+        if place.path:
+            error.add_note(f"statemark: in the branch `{place.path}`.")
+        self.errors.append(error)
+
+    async def _serve_step(self, place: Context, served: Served) -> None:
         ticket = place.cursor.ticket
 
         async def call_once(call: HandlerCall) -> HandlerResult | None:
+            if served.reads is not None:
+                call = deploys.with_values(call, place, served.reads)
             if call.request.attempt > 1:
                 await _blocking(lambda: may_go_on(call.delay))
                 # Meanwhile the run may have been aborted or parked.
@@ -228,13 +266,13 @@ class Dispatcher:
             self.runner.at_work.add(place.path)
             try:
                 result: HandlerResult = await _blocking(
-                    lambda: call_handler(handler, call)
+                    lambda: call_handler(served.handler, call)
                 )
             except Exception as error:  # noqa: BLE001 - `run` raises it
-                if place.path:
-                    error.add_note(f"statemark: in the branch `{place.path}`.")
-                self.errors.append(error)
-                return raised(error)
+                self.note_exception(error, place)
+                # That is how `drive` breaks off, as when its budget is spent.
+                is_ours = isinstance(self.handlers_at(place), AgentsOnly)
+                return raised(error)._replace(error=()) if is_ours else raised(error)
             finally:
                 self.runner.at_work.discard(place.path)
             return result

@@ -19,6 +19,7 @@ from typing import (
     dataclass_transform,
 )
 
+from ..engine.context import Context
 from ..engine.effects import HandlerCall, HandlerResult, Request
 from ..errors import Failed, NeedsArun, Refused, Transient
 from ..model.names import handler_names, parameter_names
@@ -39,6 +40,8 @@ class Noted(NamedTuple, Generic[_Answer_co]):
 # What a handler returns. Only `arun` can wait for an answer.
 Reply: TypeAlias = _Answer | Noted[_Answer] | Awaitable[_Answer | Noted[_Answer]]
 Handler = Callable[[Request], Any]
+# The refusals whose messages quote no value.
+_OUR_WORDS = ("no-handler", "store-failed", "store-damaged", "store-too-new")
 
 
 @dataclass_transform(kw_only_default=True)
@@ -185,8 +188,24 @@ def call_handler(handler: Handler, effect: HandlerCall) -> HandlerResult:
 
 def raised(error: Exception) -> HandlerResult:
     return HandlerResult(
-        failure="raised", problem=f"its handler raised {error!r:.300}."
+        failure="raised",
+        problem=f"its handler raised {error!r:.300}.",
+        error=(type(error).__name__, str(error)[:1000]),
     )
+
+
+def traceback_of(error: BaseException) -> str:
+    """An exception's type and frames, for a logger. Its message may hold a secret."""
+    lines, frame = [type(error).__name__], error.__traceback__
+    if isinstance(error, Refused):
+        lines[0] += f" ({error.code})" + f": {error}" * (error.code in _OUR_WORDS)
+    while frame:
+        code = frame.tb_frame.f_code
+        lines.append(
+            f'File "{code.co_filename}", line {frame.tb_lineno}, in {code.co_name}'
+        )
+        frame = frame.tb_next
+    return "\n  ".join(lines)
 
 
 def _is_declaration(method: object) -> bool:
@@ -232,23 +251,35 @@ class AgentsOnly:
     """Handlers that have a method of any name, none of which is an application's function."""
 
 
+def has_handler(handlers: object, workflow: Workflow, step: str) -> bool:
+    if isinstance(handlers, AgentsOnly) and workflow.steps[step].is_function:
+        return False
+    handler = getattr(handlers, handler_names(workflow)[step], None)
+    return callable(handler) and not _is_declaration(handler)
+
+
 def handler_for(handlers: object, workflow: Workflow, step: str) -> Handler:
     method = handler_names(workflow)[step]
-    handler: Handler | None = getattr(handlers, method, None)
-    needs = f"Step `{step}` of `{workflow.name}` needs a handler method"
-    is_impostor = isinstance(handlers, AgentsOnly) and workflow.steps[step].is_function
-    if is_impostor or not callable(handler) or _is_declaration(handler):
-        raise Refused("no-handler", f"{needs} `{method}`.")
-    if workflow.steps[step].is_function:
-        # Found out by calling, this would leave an irreversible step's outcome unknown.
-        keywords = list(parameter_names(workflow.steps[step].reads()).values())
-        if problem := mismatch(handler, keywords):
-            wanted = ", ".join(
-                ["self", "step", *(["*"] if keywords else []), *keywords]
-            )
-            message = (
-                f"{needs} `{method}({wanted})`. The one given does not fit: {problem}."
-            )
-            raise Refused("no-handler", message)
+    if not has_handler(handlers, workflow, step):
+        message = (
+            f"Step `{step}` of `{workflow.name}` needs a handler method `{method}`."
+        )
+        raise Refused("no-handler", message)
+    handler: Handler = getattr(handlers, method)
     require_callable_here(handler)
     return handler
+
+
+def require_fit(
+    function: Handler, place: Context, names: Iterable[str], notes: Iterable[str] = ()
+) -> None:
+    """Refuse a function that can't take these values. Calling it would leave an irreversible outcome unknown."""
+    keywords = list(parameter_names(names).values())
+    if problem := mismatch(function, keywords):
+        workflow, step = place.workflow, place.cursor.step
+        wanted = ", ".join(["self", "step", *(["*"] if keywords else []), *keywords])
+        message = (
+            f"Step `{step}` of `{workflow.name}` needs a handler method"
+            f" `{handler_names(workflow)[step]}({wanted})`. The one given does not fit: {problem}."
+        )
+        raise Refused("no-handler", " ".join([message, *notes]))

@@ -18,7 +18,7 @@ Earlier = Callable[[], Iterator[Event]]
 _HARMLESS = frozenset(
     {"event", "run", "token", "at", "clock", "workflow", "step", "branch", "kind"}
     | {"target", "choice", "reason", "layer", "code", "timed_out", "succeeded", "again"}
-    | {"count", "failed", "until", "to", "rewind", "undid"}
+    | {"count", "failed", "until", "to", "rewind", "undid", "type"}
 )
 
 

@@ -17,7 +17,9 @@ from ..engine.commands import (
     Command,
     Report,
     Resume,
+    Send,
     Wake,
+    apply,
     is_record_only,
 )
 from ..engine.context import Checkpoint, Context
@@ -36,7 +38,7 @@ from .host import Host
 from .loop import Loop, run_to_end
 
 _POLL_SECONDS = 0.05
-_SLEEP_SECONDS = 1  # at a time, since another process may abort the run or answer it
+_SLEEP_SECONDS = 0.25  # at a time, since an event or another process may move the run
 # How long `abort` waits for another process to stop. `drive` gives its agent five seconds.
 _ABORT_SECONDS = 7
 
@@ -66,6 +68,7 @@ class Runner(Loop):
         self.focus: str | None = None  # the branch that was last named by its ticket
         self.lock = RLock()  # in a fork, handlers and their callers share the runner
         self._serving = Lock()
+        self._turn = RLock()  # an event may come from any thread
         self._dispatchers = 0
         self._raised: Exception | None = None  # by a stand-in, until its step is saved
         self._checkpoint: Checkpoint | None = None
@@ -106,6 +109,28 @@ class Runner(Loop):
                 Dispatcher(self, own).catch_up()
             self.run_now(self.execute(command))
         return own
+
+    def send(self, command: Send) -> None:
+        """Keep an event, and go on from the steps that take it."""
+        if self._serving.locked():  # whoever serves the run goes on from there
+            run_to_end(self.beside().transact(command))
+            return
+        self.refresh()
+        # So that a late event meets the same run, whether or not anyone came at the deadline.
+        self._go_on_from(self._at_events("wake"))
+        self._go_on_from(self.run_now(self.execute(command)))
+
+    def _at_events(self, kind: scheduler.TaskKind) -> list[str]:
+        """The paths with a task of this kind at a step that waits for an event."""
+        return [
+            task.path
+            for task in scheduler.tasks(self.context, self.now())
+            if task.kind == kind and self.cursor_at(task.path).step.awaited_event
+        ]
+
+    def _go_on_from(self, paths: list[str]) -> None:
+        if paths:
+            self.dispatch(Dispatcher(self, others=set(self.awaited) - {""}))
 
     def resume(self, wait: bool = False) -> None:
         """With `wait`, it sleeps too, until a step waits for an agent or nothing sleeps."""
@@ -166,7 +191,11 @@ class Runner(Loop):
 
     def sleep(self) -> bool:
         """Until the run is due, or has moved. False if nothing in it sleeps, or it is parked."""
-        due, state = scheduler.end_of_sleep(self.context), self.context.state.to_json()
+        with self._turn:
+            due = scheduler.end_of_sleep(self.context)
+            state = self.context.state.to_json()
+            if self._at_events("advance"):  # one has just come
+                return may_go_on()
         if due is None:
             return False
         while (left := due - self.now()) > 0:
@@ -179,6 +208,14 @@ class Runner(Loop):
 
     def now(self) -> float:
         return float(self.host.answer(Now()))
+
+    def try_out(self, command: Command) -> None:
+        """Raise the refusal that a command would get. Nothing is changed, or logged."""
+        self.require_idle(command)
+        root = self.context
+        state = State.from_json(root.state.to_json())
+        copy = Context(state, self.heap, self.load, root.options)
+        run_to_end(self.answer_queries(apply(copy, command)))
 
     def dispatch(self, dispatcher: Dispatcher) -> None:
         self._dispatchers += 1
@@ -269,6 +306,10 @@ class Runner(Loop):
 
     # What a store replaces
 
+    def beside(self) -> "Runner":
+        """A runner of the same run, for another thread than the one that serves it."""
+        return self
+
     def refresh(self) -> None:
         """Nobody else can have moved a run in memory."""
 
@@ -287,6 +328,10 @@ class Runner(Loop):
         """A run in memory has its caller at hand, and logs none."""
 
     # What the loop asks for
+
+    async def transact(self, command: Command) -> tuple[Any, Execute | None]:
+        with self._turn:
+            return await super().transact(command)
 
     def begin(self, command: Command) -> None:
         self.require_idle(command)
@@ -334,7 +379,7 @@ class Runner(Loop):
         ]
         if isinstance(command, Abort):
             self.jobs.require_reachable(self.awaited.values())
-        if isinstance(command, Report | Abort | Advance | Wake):
+        if isinstance(command, Report | Abort | Advance | Wake | Send):
             return
         if isinstance(command, Resume) and "" not in self.at_work:
             return

@@ -140,8 +140,11 @@ class Loop:
         """Have a handler answer the waiting step. `call_handler` gives None to break off."""
         ticket, step = place.cursor.ticket, current_step(place)
         attempts, first_delay = step.retry_policy(*policy)
+        raises = place.cursor.raises  # these were attempts too
         request = BuildRequest(ticket, self.is_first_showing(ticket))
         first = call = await self.execute(request)
+        if call and raises:
+            call = call._replace(request=call.request._replace(attempt=raises + 1))
         for attempt in range(1, attempts + 1):
             if call is None or (result := await call_handler(call)) is None:
                 return
@@ -149,7 +152,7 @@ class Loop:
             if problem is None:
                 return
             delay = backoff(first_delay, attempt) * (result.failure == "transient")
-            call = first.again(problem, delay, attempt + 1)
+            call = first.again(problem, delay, raises + attempt + 1)
         message = f"Step `{step.id}` got no usable answer in {attempts} attempts."
         raise Refused("no-answer", f"{message} The last: {problem}")
 

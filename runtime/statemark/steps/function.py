@@ -105,9 +105,9 @@ class Function(Runnable):
         elif self.irreversible and failure != "failed":
             context.lose_outcome(problem)
         elif failure in ("malformed", "raised"):
-            if cursor.in_call:
-                cursor.in_call = False
-                context.log("handler-failed", message=problem[:1000])
+            if cursor.in_call and failure == "malformed":
+                context.log("bad-outputs", message=problem[:1000])
+            cursor.in_call = False
             misfit = f"{owner} gave a result that does not fit. {problem}"
             return Refused("bad-value", misfit) if failure == "malformed" else None
         elif failure == "transient" and cursor.attempt < self.retries:

@@ -56,6 +56,9 @@ class StoredRunner(Runner):
     def load(self, key: Key) -> Workflow:
         return self.database.workflow(key, self.heap)
 
+    def beside(self) -> Runner:
+        return StoredRunner(self.host, self.database, self.run)
+
     def refresh(self) -> None:
         self._is_confirmed = False
         self.database.require_run(self.run, self._started)

@@ -1,16 +1,16 @@
 """Starting a stored run, at most once for a key, and opening one with a machine."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from copy import copy
 from pathlib import Path
 from typing import Any
 
 from ..engine.commands import Advance
 from ..engine.heap import Heap, Key
+from ..engine.linker import known_workflows
 from ..errors import Refused, listing
 from ..model.values import complete, conform
-from ..model.workflow import Workflow
 from ..project.root import project_at
 from ..runner.host import Host
 from ..runner.options import configured, scripts_of
@@ -90,9 +90,8 @@ def open_run(
         if refusal.code != "unknown-step":
             raise
         # The run may keep a version in which that step still has its old name.
-        known = {
-            key for each in _stored_workflows(database, run) for key in keys_of(each)
-        }
+        stored = known_workflows(database.context(run)[1])
+        known = {key for each in stored for key in keys_of(each)}
         scripts = scripts_of(machine, options)
         kept = {key: each for key, each in scripts.items() if key in known}
         require_functions(kept)
@@ -158,14 +157,3 @@ def require_same_inputs(
 
 def _read_values(keys: Mapping[str, Key], heap: Heap) -> dict[str, Any]:
     return {name: heap.get(key) for name, key in keys.items()}
-
-
-def _stored_workflows(database: Database, run: str) -> Iterator[Workflow]:
-    """The workflows that the run is in or may yet call, as it keeps them."""
-    _, context = database.context(run)
-    for frame in context.frames():
-        pins = [context.heap.get(frame["call"])["workflow"]]
-        for binding in context.bindings_of(frame).values():
-            pins += binding.get("pins", {}).values()
-        for pin in pins:
-            yield from context.program(pin).values()

@@ -4,7 +4,7 @@ import json
 import re
 import sys
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any, NamedTuple
@@ -154,11 +154,15 @@ def _live_status(database: Database, run: str) -> tuple[str, list[str]]:
     return status, [each.cursor.step for each in cursors]
 
 
-def due(database: Database, now: float) -> Iterator[RunRow]:
+def due(
+    database: Database, now: float, is_wanted: Callable[[str], bool] = bool
+) -> Iterator[RunRow]:
     """The runs that `resume` can move. Each is checked only when it is asked for, as resuming takes time."""
     for row in database.maybe_due(now):
         try:
-            is_due = _is_due(database, database.context(row.id)[1], now)
+            is_due = is_wanted(row.id) and _is_due(
+                database, database.context(row.id)[1], now
+            )
         except Refused as refusal:  # whoever opens it is told what is wrong
             is_due = refusal.code != "unknown-run"
         if is_due:
@@ -175,6 +179,24 @@ def _is_due(database: Database, root: Context, now: float) -> bool:
         return task.kind != "serve"
 
     return any(map(can_move, scheduler.tasks(root, now)))
+
+
+class WaitingRuns:
+    """The runs at which a step waits. They are read anew only after another connection's commit."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self._version: object = None
+        self._revisions: dict[str, int] = {}
+
+    def revisions(self) -> dict[str, int]:
+        """Each one's last revision, the oldest run first."""
+        sql = """SELECT 'r' || id, (SELECT max(revision) FROM commits WHERE run = id)
+            FROM runs WHERE status = 'waiting' ORDER BY id"""
+        version = self.database.query("PRAGMA data_version")
+        if version != self._version:
+            self._revisions, self._version = dict(self.database.query(sql)), version
+        return self._revisions
 
 
 def only_called_by_ended_runs(database: Database, names: Collection[str]) -> set[str]:

@@ -15,12 +15,12 @@ _held: ContextVar[frozenset[Path]] = ContextVar("held", default=frozenset())
 
 
 @contextmanager
-def sole_worker(lock: Path) -> Iterator[bool]:
-    """Wait for the lock. Gives False, with no lock, if the task is cancelled meanwhile."""
+def sole_worker(lock: Path, wait: bool = True) -> Iterator[bool]:
+    """Wait for the lock. Gives False, with no lock, if it is not to `wait` or the task is cancelled."""
     if lock in _held.get():
         raise Refused("busy", "A handler can't run the run that it is answering.")
     while (descriptor := _take(lock)) is None:
-        if not may_go_on(_POLL_SECONDS):
+        if not (wait and may_go_on(_POLL_SECONDS)):
             yield False
             return
     token = _held.set(_held.get() | {lock})

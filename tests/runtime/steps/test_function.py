@@ -299,7 +299,7 @@ def test_a_call_that_came_back_badly_is_no_loss(machine, fault):
     with pytest.raises((KeyError, sm.Refused)):
         run.run(handlers)
     events = [each["event"] for each in run.run(handlers).log()]
-    assert "handler-failed" in events and "lost" not in events
+    assert {"raised", "bad-outputs"} & {*events} and "lost" not in events
 
 
 def test_the_pause_before_a_retry_stops_growing(machine, monkeypatch):

@@ -1,0 +1,114 @@
+"""Calling a function that was written for the present version with a run of an older one.
+
+`wanted` works out what the function takes, on the side that has the function. `given`
+picks those values from the run. On Temporal these are an activity and the workflow.
+"""
+
+from collections.abc import Callable, Collection
+from inspect import Parameter, signature
+from typing import Any, NamedTuple
+
+from ..engine.context import Context
+from ..engine.effects import HandlerCall
+from ..engine.values import for_an_expression
+from ..errors import Refused
+from ..model.flow import Bits, Flow
+from ..model.names import parameter_names
+from ..model.subtyping import label
+from ..model.workflow import Edge, Step, Workflow
+from ..project import modules
+
+
+class Wanted(NamedTuple):
+    """How a function's parameters differ from what the run's version of its step reads."""
+
+    added: dict[str, str]  # the type of each, as its `label`
+    dropped: list[str]
+    is_irreversible: bool  # in the present version
+
+
+def wanted(
+    function: Callable[..., object],
+    loader: modules.Loader,
+    workflow: str,
+    step_id: str,
+    reads: Collection[str],
+) -> Wanted | None:
+    """None if it is to be called with `reads` as they are."""
+    try:
+        parameters = signature(function, follow_wrapped=False).parameters
+    except (TypeError, ValueError):  # a built-in may have no signature
+        return None
+    own = parameter_names(reads)
+    if {*list(parameters)[1:]} == {*own.values()}:  # the usual case needs no loader
+        return None
+    try:
+        present = modules.load_text(loader.link(workflow)["modules"][workflow])
+    except Refused:
+        return None
+    step = present.steps.get(step_id)
+    if step is None or not step.is_function:
+        return None
+    takes_any = any(each.kind is Parameter.VAR_KEYWORD for each in parameters.values())
+    added = {
+        name: label(present.types[name])
+        for name, keyword in parameter_names(step.reads()).items()
+        if name not in own and (takes_any or keyword in parameters)
+    }
+    dropped = [
+        name
+        for name, keyword in own.items()
+        if name not in step.reads() and not (takes_any or keyword in parameters)
+    ]
+    is_irreversible = present.steps[step.undoes or step.id].irreversible
+    return Wanted(added, dropped, is_irreversible) if added or dropped else None
+
+
+def given(place: Context, wants: Wanted) -> tuple[list[str], list[str]]:
+    """The names to call the function with, and why each of the others is withheld."""
+    names = [name for name in place.step.reads() if name not in wants.dropped]
+    withheld = []
+    for name, type_label in wants.added.items():
+        if reason := _objection(place, name, type_label, wants.is_irreversible):
+            withheld.append(f"The run is of an older version, {reason}.")
+        else:
+            names.append(name)
+    return names, withheld
+
+
+def with_values(call: HandlerCall, place: Context, names: list[str]) -> HandlerCall:
+    values: dict[str, Any] = {
+        name: for_an_expression(place, name) for name in names if name in place.bindings
+    }
+    request = call.request._replace(values=values)
+    return call._replace(request=request, keywords=parameter_names(names))
+
+
+def _objection(
+    place: Context, name: str, type_label: str, is_irreversible: bool
+) -> str | None:
+    workflow, step = place.workflow, place.step
+    acting = workflow.steps[step.undoes or step.id]
+    if name not in place.bindings:
+        return f"and has no value `{name}`"
+    if label(workflow.types[name]) != type_label:
+        return f"whose `{name}` is {label(workflow.types[name])}"
+    if not (is_irreversible or acting.irreversible):
+        return None
+    if workflow.types[name].holds("path"):
+        return f"which does not watch the file `{name}` for an irreversible step"
+    if not _is_checked(workflow, acting, name):
+        return f"in which no gate or person sees `{name}` before the irreversible step"
+    return None
+
+
+def _is_checked(workflow: Workflow, at: Step, name: str) -> bool:
+    """Whether on every path to the step a guard has seen the value since it was last set."""
+    bits = Bits()
+
+    def unchecked(_: Step, edge: Edge, facts: int) -> int:
+        changed = bits.of(edge.sets + edge.may_set + edge.unsets)
+        return (facts | changed) & ~bits.of(edge.checks)
+
+    flow = Flow(workflow, bits.of(workflow.types), unchecked)
+    return not flow.facts[at.id] & bits.of([name])

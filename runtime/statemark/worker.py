@@ -1,0 +1,247 @@
+"""`Worker`, which keeps the runs of a store moving inside an application's event loop.
+
+It asks the store which runs have work, and has a runner serve each in a thread. A run's
+lock file keeps other workers away meanwhile.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from threading import Event, Semaphore
+from typing import Any, Self
+
+from .engine import scheduler
+from .engine.commands import Edit
+from .engine.context import Context
+from .engine.effects import Work
+from .engine.scheduler import Task
+from .errors import Refused, count
+from .machine import Machine
+from .model.durations import backoff
+from .project.loaders import DefaultLoader
+from .project.root import project_at
+from .runner.async_bridge import in_own_thread
+from .runner.dispatch import Dispatcher, Handlers, Served
+from .runner.handlers import has_handler, traceback_of
+from .runner.host import Host
+from .runner.loop import RetryPolicy
+from .store import Store, search
+from .store.database import Database
+from .store.notifications import notify_all
+from .store.runner import StoredRunner
+from .store.runs import open_run
+from .store.worker_locks import sole_worker
+
+_POLL_SECONDS = 0.1
+_NOTIFY_SECONDS = 60  # between tries at the notices that have failed
+_log = logging.getLogger("statemark")
+AnyMachine = Machine[Any, Any] | type[Machine[Any, Any]]
+
+
+class Worker:
+    """Inside `async with`, serves each run that is due, interrupted or waiting for a handler.
+
+    `handlers` are by generated class, or by an instance that has `scripts` or `on_event`.
+    At most `jobs` runs, and as many handlers, are at work at once. A handler that raises
+    is called `attempts` times, with a pause that doubles from `retry_delay` seconds, and
+    then its run stops for a person. On leaving, handlers that have begun may finish.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        handlers: Mapping[Any, object] | None = None,
+        *,
+        jobs: int = 8,
+        attempts: int = 5,
+        retry_delay: float = 1,
+    ) -> None:
+        if min(jobs, attempts) < 1 or retry_delay < 0:
+            raise ValueError(
+                "`jobs` and `attempts` must be 1 or more, and `retry_delay` 0 or more."
+            )
+        self.store, self.jobs = store, jobs
+        self.attempts, self.retry_delay = attempts, retry_delay
+        self.machines: dict[str, AnyMachine] = {}
+        self.handlers: dict[str, object] = {}  # by workflow; under "", those for any
+        for machine, own in (handlers or {}).items():
+            if not hasattr(machine, "workflow"):
+                message = f"Handlers go by generated class, and {machine!r} is none."
+                raise TypeError(message)
+            self.machines[machine.workflow.name] = machine
+            self.handlers[machine.workflow.name] = own
+        self.is_leaving, self.room = Event(), Semaphore(jobs)
+        self._tasks: dict[str, asyncio.Task[None]] = {}  # by run
+        self._served: dict[str, int] = (
+            {}
+        )  # the revision at which a run had no more work
+        self._not_before: dict[str, float] = {}
+        self._failures: dict[str, int] = {}  # in a row, and not of a handler
+
+    async def __aenter__(self) -> Self:
+        self.is_leaving.clear()
+        self._main = asyncio.create_task(self._work())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.is_leaving.set()
+        await self._main
+
+    def host_at(self, root: Path) -> Host:
+        """The host of a run whose machine the worker was not given."""
+        project = project_at(root)
+        return Host(project, DefaultLoader(root / project.output_dir, project))
+
+    def _open(self, run: str) -> StoredRunner:
+        database, row = self.store.database, self.store.row(run)
+        if machine := self.machines.get(row.workflow):
+            return open_run(machine, database, run, None, {})
+        return StoredRunner(self.host_at(Path(row.root)), database, run)
+
+    async def _work(self) -> None:
+        # A connection of its own, as SQLite tells one only of the others' commits.
+        with closing(Database(self.store.path)) as database:
+            waiting, failures = search.WaitingRuns(database), 0
+            async with asyncio.TaskGroup() as group:
+                group.create_task(self._notify())
+                while not self.is_leaving.is_set():
+                    try:
+                        await self._start_each(self._runs_with_work(waiting), group)
+                        failures = 0
+                    except Refused as refusal:
+                        _log.error("The worker can't read its store: %s", refusal)
+                        failures += 1
+                    await asyncio.sleep(min(_POLL_SECONDS * 2**failures, 5))
+
+    async def _notify(self) -> None:
+        due = 0.0
+        while not self.is_leaving.is_set():
+            if time.monotonic() >= due:
+                with suppress(Refused):  # `_work` tells of a store that fails
+                    deliver = partial(notify_all, self.store.database, _log.warning)
+                    await in_own_thread(deliver)
+                due = time.monotonic() + _NOTIFY_SECONDS
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def _start_each(self, runs: Iterator[str], group: asyncio.TaskGroup) -> None:
+        while run := await in_own_thread(partial(next, runs, "")):
+            while len(self._tasks) >= self.jobs:
+                first = asyncio.FIRST_COMPLETED
+                await asyncio.wait(self._tasks.values(), return_when=first)
+            if self.is_leaving.is_set():
+                return
+            self._tasks[run] = group.create_task(self._serve_in_thread(run))
+
+    def _runs_with_work(self, waiting: search.WaitingRuns) -> Iterator[str]:
+        def is_free(run: str) -> bool:
+            return run not in self._tasks and self._not_before.get(run, 0) <= now
+
+        now = time.time()
+        for row in search.due(waiting.database, now, is_free):
+            yield row.id
+        revisions = waiting.revisions() if self.handlers else {}
+        for run in self._served.copy().keys() - revisions.keys():
+            del self._served[run]
+        for run, revision in revisions.items():
+            if self._served.get(run, 0) < revision and is_free(run):
+                yield run
+
+    async def _serve_in_thread(self, run: str) -> None:
+        self._not_before.pop(run, None)
+        try:
+            again_at = await in_own_thread(partial(self._serve, run))
+            self._failures.pop(run, None)
+        except Exception as error:  # noqa: BLE001 - the other runs must still be served
+            failures = self._failures[run] = self._failures.get(run, 0) + 1
+            again_at = time.time() + backoff(1, failures)
+            _log.error("Run %s can't go on for now. %s", run, traceback_of(error))
+        finally:
+            del self._tasks[run]
+        if again_at:
+            self._not_before[run] = again_at
+
+    def _serve(self, run: str) -> float | None:
+        """Take a run as far as it goes. Gives the time to come back at, if work is left."""
+        runner = self._open(run)
+        dispatcher = _WorkersDispatcher(runner, self)
+        tasks = scheduler.tasks(runner.context, runner.now())
+        if any(map(dispatcher.can_perform, tasks)):
+            with sole_worker(runner.database.worker_lock(run), wait=False) as is_ours:
+                if not is_ours:  # its holder may be killed at any time
+                    return time.time() + 3 * _POLL_SECONDS
+                runner.dispatch(dispatcher)
+        if dispatcher.again_at is None:
+            self._served[run] = runner.revision
+        return dispatcher.again_at
+
+
+class _WorkersDispatcher(Dispatcher):
+    """It leaves a step alone that it has no handler for, and outlives a handler's failure."""
+
+    runner: StoredRunner
+
+    def __init__(self, runner: StoredRunner, worker: Worker) -> None:
+        handlers, name = worker.handlers, runner.database.row(runner.run).workflow
+        own = handlers.get(name, handlers.get(""))
+        super().__init__(runner, handlers=Handlers(own, handlers, RetryPolicy(), None))
+        self.worker = worker
+        self.again_at: float | None = None
+
+    def may_go_on(self) -> bool:
+        return not self.worker.is_leaving.is_set() and super().may_go_on()
+
+    def can_perform(self, task: Task) -> bool:
+        if task.kind != "serve":
+            return True
+        place = self.runner.cursor_at(task.path)
+        if not has_handler(self.handlers_at(place), place.workflow, place.cursor.step):
+            return False
+        raises = place.cursor.raises
+        if 0 < raises < self.worker.attempts:
+            due = place.cursor.raised_at + backoff(self.worker.retry_delay, raises)
+            if self.runner.now() < due:
+                self._come_back(due)
+                return False
+        return True
+
+    def _come_back(self, at: float) -> None:
+        # Soon in any case, since the run may be answered or become due meanwhile.
+        self.again_at = min(self.again_at or at, at, time.time() + 5 * _POLL_SECONDS)
+
+    def _serve(self, task: Task) -> bool:
+        if not self.worker.room.acquire(blocking=False):
+            self._come_back(time.time())
+            return False
+        if not (has_begun := super()._serve(task)):
+            self.worker.room.release()
+        return has_begun
+
+    async def _serve_step(self, place: Context, served: Served) -> None:
+        cursor = place.cursor
+        ticket, step, raises = cursor.ticket, cursor.step, cursor.raises
+        try:
+            if raises < self.worker.attempts:
+                await super()._serve_step(place, served)
+                return
+            problem = f"The handler of `{step}` has raised {count(raises, 'time')}. The log says what."
+        except Refused as refusal:
+            if refusal.code not in ("no-answer", "bad-value"):
+                raise
+            problem = refusal.message
+        finally:
+            self.worker.room.release()
+
+        def stop(place: Context) -> Work[None]:
+            place.require_ticket(ticket)
+            place.halt(reason="error", message=problem)
+            yield from ()
+
+        await self.runner.execute(Edit(stop, place.path))
+
+    def note_exception(self, error: Exception, place: Context) -> None:
+        where = f"`{place.cursor.step}` in run {self.runner.run}"
+        _log.error("The handler of %s raised %s", where, traceback_of(error))

@@ -1,0 +1,245 @@
+"""The worker, and runs that outlive a deploy."""
+
+import asyncio
+import logging
+import signal
+import time
+
+import pytest
+import statemark as sm
+from kit import END, FAIL, action, branch, eventually, fork, gate, section, workflow
+
+INPUTS = {"x": "int", "y": "int"}
+
+
+def function(heading="Pay", **keys):
+    return section(heading, "function", goto_on_success="end", **keys)
+
+
+@pytest.fixture
+def store(project):
+    with sm.Store(project.root / ".statemark") as store:
+        yield store
+
+
+@pytest.fixture
+def compiled(project):
+    def compiled(*steps, **keys):
+        project.add("w", workflow(*steps, END, **keys))
+        return project.module("w").MACHINE
+
+    return compiled
+
+
+def work(*workers, until):
+    async def main():
+        async with workers[0], workers[-1] if workers[1:] else asyncio.timeout(None):
+            await asyncio.to_thread(eventually, until)
+
+    asyncio.run(main())
+
+
+def test_two_workers_serve_each_step_once_and_keep_to_their_jobs(compiled, store):
+    nap = section("Nap", "wait", duration=0.1, next="fork")
+    machine = compiled(nap, fork(*(branch(x, "function") for x in "AB")), FAIL)
+
+    class Desk:
+        def __init__(self):
+            self.calls, self.busy, self.most = [], 0, 0
+
+        async def a(self, step):
+            self.calls.append((step.run, step.step))
+            self.busy += 1
+            self.most = max(self.most, self.busy)
+            await asyncio.sleep(0.05)
+            self.busy -= 1
+
+        b = a
+
+    desks = Desk(), Desk()
+    runs = [machine().start(store=store).id for _ in range(6)]
+    workers = (sm.Worker(store, {machine: each}, jobs=2) for each in desks)
+    work(*workers, until=lambda: len(store.find(status="finished")) == 6)
+    assert sorted(desks[0].calls + desks[1].calls) == [
+        (r, s) for r in runs for s in "ab"
+    ]
+    assert max(each.most for each in desks) == 2
+
+
+def test_it_leaves_what_is_not_its_own(compiled, store):
+    machine = compiled(action("Ask", "pay"), function())
+    waiting, parked, answered = (machine().start(store=store) for _ in range(3))
+    parked.next("pay").park()
+
+    class Desk:
+        def pay(self, step):
+            pass
+
+    def is_done():
+        if answered.refresh().step == "ask":
+            time.sleep(0.3)
+            answered.next("pay")
+        return answered.status == "finished"
+
+    work(sm.Worker(store, {machine: Desk()}), until=is_done)
+    assert [each.refresh().status for each in (waiting, parked)] == [
+        "waiting",
+        "parked",
+    ]
+
+
+def test_a_handler_that_raises_is_tried_again_and_then_stops_its_run(
+    compiled, store, caplog
+):
+    machine, calls = compiled(function()), []
+    caplog.set_level(logging.INFO, "statemark")
+
+    class Desk:
+        def pay(self, step):
+            calls.append((step.attempt, time.time()))
+            if len(calls) <= 3:
+                raise KeyError("a secret")
+
+    run = machine().start(store=store)
+    worker = sm.Worker(store, {machine: Desk()}, attempts=3, retry_delay=0.2)
+    work(worker, until=lambda: run.refresh().stop)
+    attempts, (first, second, third) = zip(*calls, strict=True)
+    assert attempts == (1, 2, 3) and second - first >= 0.2 and third - second >= 0.4
+    raised = [(e["type"], e["message"]) for e in run.log() if e["event"] == "raised"]
+    assert raised == [("KeyError", "'a secret'")] * 3
+    assert "KeyError" in caplog.text and "a secret" not in caplog.text
+    run.resolve("retry", by="on-call")
+    work(worker, until=lambda: run.refresh().status == "finished")
+
+
+@pytest.mark.parametrize(
+    "keys, result, reason",
+    [({"irreversible": True}, KeyError(), "outcome-unknown"), ({}, "junk", "error")],
+)
+def test_what_another_try_cannot_cure_stops_at_once(
+    compiled, store, keys, result, reason
+):
+    steps, calls = (gate("Check", "pay", "x < y"), function(**keys)), []
+    machine = compiled(*steps, inputs=INPUTS)
+
+    class Desk:
+        def pay(self, step):
+            calls.append(step)
+            if isinstance(result, Exception):
+                raise result
+            return result
+
+    run = machine().start(x=1, y=2, store=store)
+    work(sm.Worker(store, {machine: Desk()}), until=lambda: run.refresh().stop)
+    assert (run.stop["reason"], len(calls)) == (reason, 1)
+
+
+def test_on_leaving_a_handler_finishes_and_no_other_begins(compiled, store):
+    machine, began = compiled(action("Ask", "pay"), function()), []
+
+    class Desk:
+        async def ask(self, step):
+            began.append(step.step)
+            await asyncio.sleep(0.3)
+            return "pay"
+
+        pay = ask
+
+    run = asyncio.run(machine().astart(store=store))
+    work(sm.Worker(store, {machine: Desk()}), until=lambda: began)
+    assert (run.refresh().step, began) == ("pay", ["ask"])
+
+
+def test_the_command_needs_no_temporal(project):
+    nap = section("Nap", "wait", duration=0.1, next="pay")
+    project.add("w", workflow(nap, function(), END))
+    project.write("desk.py", "class Desk:\n    def pay(self, step): pass\n")
+    with project.spawn("worker", "--handlers", "desk:Desk") as worker:
+        try:
+            project.json("start", "w")
+            eventually(lambda: project.json("status", "r1", code=None)["step"] == "end")
+        finally:
+            worker.send_signal(signal.SIGTERM)
+        assert worker.wait() == 0
+
+
+def test_an_exception_counts_as_an_attempt(compiled, store):
+    machine, attempts = compiled(action("Ask", "end")), []
+
+    class Desk:
+        def ask(self, step):
+            attempts.append(step.attempt)
+            return ["nowhere", "end"][step.attempt - 2] if attempts[1:] else 1 / 0
+
+    with pytest.raises(ZeroDivisionError):
+        machine().run(Desk(), store=store)
+    assert machine.open(store, "r1").run(Desk()).status == "finished"
+    assert attempts == [1, 2, 3]
+
+
+# Deploys
+
+
+class Recorder:
+    def __init__(self, handler):
+        self.given = []
+        self.pay = self.undo_pay = handler(self.given.append)
+
+
+@pytest.mark.parametrize(
+    "reads, handler, given",
+    [
+        (["x", "y"], lambda note: lambda step, *, x, y: note((x, y)), (1, 2)),
+        (["x", "y"], lambda note: lambda step, *, x, y=0: note((x, y)), (1, 2)),
+        (["x", "y"], lambda note: lambda step, **all: note(all), {"x": 1, "y": 2}),
+        (["x", "y"], lambda note: lambda step, *, x: note(step.values), {"x": 1}),
+        (["y"], lambda note: lambda step, *, y: note(step.values), {"y": 2}),
+        (["x"], lambda note: lambda step, **all: note(all), {"x": 1}),
+    ],
+)
+def test_a_function_gets_what_its_version_reads(compiled, store, reads, handler, given):
+    compiled(function(reads=["x"]), inputs=INPUTS)().start(x=1, y=2, store=store)
+    desk, new = Recorder(handler), compiled(function(reads=reads), inputs=INPUTS)
+    assert new.open(store, "r1").run(desk).status == "finished"
+    assert desk.given == [given]
+
+
+def test_so_does_an_undo(compiled, store):
+    def version(*reads):
+        pay = section(
+            "Pay", "function", reads=[*reads], undo=True, goto_on_success="ask"
+        )
+        return compiled(pay, action("Ask", "end", "fail"), FAIL, inputs=INPUTS)
+
+    version("x")().start(x=1, y=2, store=store)
+    desk = Recorder(lambda note: lambda step, *, x, y: note((step.step, y)))
+    desk.ask = lambda step: "fail"
+    assert version("x", "y").open(store, "r1").run(desk).status == "failed"
+    assert desk.given == [("pay", 2), ("undo_pay", 2)]
+
+
+@pytest.mark.parametrize(
+    "rule, inputs, problem",
+    [
+        ("x < y", INPUTS, None),
+        ("x > 0", INPUTS, "no gate or person sees `y`"),
+        ("x > 0", {"x": "int"}, "has no value `y`"),
+        ("x > 0", {"x": "int", "y": "float"}, "`y` is float"),
+    ],
+)
+def test_an_irreversible_step_gets_only_what_was_checked(
+    compiled, store, rule, inputs, problem
+):
+    def version(rule, inputs, *reads):
+        pay = function(reads=[*reads], irreversible=True)
+        return compiled(gate("Check", "pay", rule), pay, inputs=inputs)
+
+    version(rule, inputs, "x")().start(**dict(zip(inputs, (1, 2))), store=store)
+    run = version("x < y", INPUTS, "x", "y").open(store, "r1")
+    desk = Recorder(lambda note: lambda step, *, x, y: note(y))
+    if problem:
+        with pytest.raises(sm.Refused, match=problem):
+            run.run(desk)
+        assert (run.status, desk.given) == ("waiting", [])
+    else:
+        assert (run.run(desk).status, desk.given) == ("finished", [2])
