@@ -58,7 +58,7 @@ def _section(name: str, settings: str, body: str) -> str:
 def _script_reading(steps: Sequence[str]) -> str:
     # A function takes its place, and is given the values that the script names.
     words = " ".join(f'{{{{ var("{step}_result") }}}}' for step in steps)
-    return f"```bash statemark script\necho {words}\n```"
+    return f"```bash statemark script\n./stand-in {words}\n```"
 
 
 def workflow_source(gated: Sequence[str]) -> str:

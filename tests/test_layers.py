@@ -30,7 +30,7 @@ COMPILER_LIBRARIES = {
 PURE_LIBRARIES = {
     *("ast", "collections", "contextlib", "dataclasses", "difflib", "functools"),
     *("hashlib", "heapq", "itertools", "json", "keyword", "math", "re", "shlex"),
-    *("enum", "operator", "textwrap", "typing", "unicodedata"),
+    *("copy", "enum", "operator", "textwrap", "typing", "unicodedata"),
 }
 PURE_OS = {"os.fspath", "os.PathLike", "os.path.join", "os.path.normpath"}
 

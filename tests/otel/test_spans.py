@@ -86,7 +86,7 @@ class Traced:
 
 @pytest.fixture(params=["in memory", "in a store"])
 def traced(request, project, clock, monkeypatch, caplog):
-    monkeypatch.setattr("statemark.runner.listeners.time", clock)
+    monkeypatch.setattr("statemark.runner.local.time", clock)
     monkeypatch.setattr("statemark.store.runner.time", clock)
     with sm.Store(project.root / ".statemark") as store:
         yield Traced(
@@ -150,7 +150,11 @@ def test_a_function_that_succeeds_at_last_is_no_error(traced):
     traced.start(workflow(section("Pay", "function", goto_on_success="end"), END))
     traced.run.run(SimpleNamespace(pay=pay), retry_delay=0)
     assert traced.lines() == ["w:pay 0-2", "w:end 2-2"]
-    assert [each.name for each in traced.spans[0].events] == ["function"] * 2
+    assert [each.name for each in traced.spans[0].events] == [
+        "handed-out",
+        "function",
+        "function",
+    ]
 
 
 def test_a_call_lasts_as_long_as_its_callees(traced):
