@@ -48,7 +48,7 @@ def blame(settings: Settings, run: str, name: str, reason: str) -> None:
 @command("report")
 @click.argument("name", required=False)
 def report(settings: Settings, name: str | None) -> None:
-    """Show how reliable the runs of a workflow, or all runs, have been.
+    """Show how reliable runs have been, and where their time and money went.
 
     The lag of a mistake is how many steps after it a gate noticed. A step was not
     right first time if a failure, a choice, a retry or a rewind sent its work back.

@@ -9,12 +9,13 @@ from typing import Any
 from statemark.engine.render import printable
 from statemark.engine.sentences import sentence
 from statemark.engine.state import Event
-from statemark.errors import count
+from statemark.errors import count, listing
 
 from .terminal import print_table
-from .times import date_and_time
+from .times import date_and_time, span
 
 _BAR = 40
+_MOST_ADVICE = 3
 
 
 def print_log(events: list[Event]) -> None:
@@ -122,9 +123,57 @@ def print_report(figures: dict[str, Any]) -> None:
         else:
             flaw = "mistake or rework" if figures["came_back"] else "mistake"
             print(f" Of the runs that ended, {_percent(rate)} finished with no {flaw}.")
+    if figures.get("effort"):
+        print()
+        _print_effort(figures["effort"])
+    if figures.get("checks"):
+        print()
+        print(printable("\n".join(map(_advice, figures["checks"][:_MOST_ADVICE]))))
     if figures.get("spending"):
         print()
         print_spending(figures["spending"])
+
+
+def _print_effort(steps: list[dict[str, Any]]) -> None:
+    """Totals, the slowest first. A step that took nothing and never came round is left out."""
+
+    def time(seconds: float) -> str | None:
+        return span(seconds) if seconds >= 0.5 else None
+
+    rows = [
+        (
+            f"{each['workflow']} › {each['step']}",
+            each["rounds"],
+            each["max_rounds"],
+            time(each["seconds"]),
+            time(each["waited_seconds"]),
+            _dollars(each["cost_usd"]),
+        )
+        for each in sorted(steps, key=lambda s: -s["seconds"] - s["waited_seconds"])
+    ]
+    rows = [row for row in rows if row[2] > 1 or any(row[3:])] or rows
+    headers = (
+        "step",
+        "rounds",
+        "most in a run",
+        "time",
+        "waiting for a person",
+        "cost",
+    )
+    print_table(headers, rows)
+
+
+def _advice(check: dict[str, Any]) -> str:
+    values = f" of {listing(check['values'])}" if check["values"] else ""
+    saved = [
+        count(check["steps"], "step"),
+        span(check["seconds"]) if check["seconds"] >= 0.5 else None,
+        _dollars(check["cost_usd"]),
+    ]
+    return (
+        f"A check{values} right after {check['workflow']} › {check['after']} would have"
+        f" saved {', '.join(filter(None, saved))}, over {count(check['mistakes'], 'mistake')}."
+    )
 
 
 def _print_came_back(reworks: list[dict[str, Any]]) -> None:

@@ -15,6 +15,7 @@ from statemark.project.modules import load_text
 from statemark.steps.run_script import RunScript
 
 from .backend import host_for
+from .effort import effort_report
 from .log import Return, RunLog, Visit, is_in_line
 from .settings import Settings
 
@@ -33,6 +34,7 @@ def report(settings: Settings, name: str | None) -> dict[str, Any]:
 
 def report_on(settings: Settings, chosen: dict[str, list[Event]]) -> dict[str, Any]:
     figures = summarise(chosen, _workflow_finder(settings))
+    figures |= effort_report(chosen)
     return figures | {"spending": spending(map(RunLog, chosen.values()))}
 
 
