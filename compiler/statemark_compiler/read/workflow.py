@@ -1,6 +1,6 @@
 """Read one file as a workflow, and finish what needs all its steps to be known."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
 from statemark.errors import listing
@@ -133,8 +133,10 @@ def _read_page(
     for draft in drafts:
         read_section(document, page, draft, default_kind)
     check_forks(document, drafts)
+    if isinstance(page, PlainPage) and page.style == "###":
+        workflow.groups = tuple(_groups(drafts))
     if document.has_brief:
-        workflow.brief = _brief(page, drafts)
+        workflow.brief = _brief(page, drafts, dict(workflow.groups))
     report_accidental_headings(document, drafts)
     if is_cut_short:  # what is missing may only be hidden
         document.has_graph, document.has_lost_values = False, True
@@ -162,15 +164,27 @@ def _read_page(
     add_undos(document)
 
 
-def _brief(page: Page, drafts: list[Draft]) -> Text:
-    """The description, and each note under its heading."""
+def _groups(drafts: list[Draft]) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Each `##` heading that has steps under it, with their ids."""
+    found: list[tuple[str | None, list[str]]] = []
+    for section, _, body, _ in drafts:
+        if section.level < 3 or section.is_head:
+            is_group = section.level == 2 and not section.is_head
+            found.append((body.title if is_group else None, []))
+        elif section.step_id and found:
+            found[-1][1].append(section.step_id)
+    return ((heading, tuple(steps)) for heading, steps in found if heading and steps)
+
+
+def _brief(page: Page, drafts: list[Draft], groups: Collection[str]) -> Text:
+    """The description, and each note under its heading. A heading that only groups steps is left out."""
     pieces: list[Piece] = []
     for section, _, body, _ in drafts:
         if section.is_head or section.is_note:
             heading = page.lines.lines[section.taken[0][0]].split()[:1]
             mark = heading[0] if heading and heading[0].startswith("#") else "##"
             own = body.brief()
-            if section.is_note:
+            if section.is_note and (own or body.title not in groups):
                 own = [f"{mark} {body.title}", *(["\n\n", *own] if own else [])]
             pieces += ["\n\n", *own] if pieces and own else own
     return Text(*lines_of(pieces))

@@ -193,6 +193,8 @@ class Workflow:
     description: Text = NO_TEXT
     brief: Text = NO_TEXT  # standing instructions, shown once above a waiting step
     tags: tuple[str, ...] = ()
+    # For diagrams: each heading that stands above steps, with those steps.
+    groups: tuple[tuple[str, tuple[str, ...]], ...] = ()
     start: str
     inputs: Mapping[str, Type] = field(default_factory=dict)
     outputs: Mapping[str, Type] = field(default_factory=dict)
