@@ -89,6 +89,8 @@ def install_stand_ins(page, project, folder, monkeypatch):
     programs = {
         "claude": f'{work}\nexec {agent} claude "$@"',
         "codex": "exit 1",
+        "bwrap": "",  # these two are for Claude Code's sandbox
+        "socat": "",
         "gh": "test -f polled || { touch polled; exit 8; }",
     }
     for name, code in programs.items():

@@ -37,7 +37,7 @@ def model(tmp_path, monkeypatch):
     (home / "bin").mkdir(parents=True)
     (home / ".codex").mkdir()
 
-    # As arguments, since Codex reads no settings of the user's on a step with `tools`.
+    # As arguments, so that they hold whichever settings Codex reads.
     words = [str(SEALED_PROGRAMS / "codex")]
     for setting in _CODEX_SETTINGS:
         words += ["-c", setting.replace("URL", model.url)]

@@ -45,7 +45,7 @@ class Fail(NamedTuple):
 
 
 class Answer:
-    """A step's answer. What it leaves out is null."""
+    """A step's answer. Outputs that it leaves out are null."""
 
     def __init__(self, choice, **outputs):
         self.choice, self.outputs = choice, outputs
@@ -53,7 +53,7 @@ class Answer:
     def fitted_to(self, schema):
         names = schema["properties"].get("outputs", {}).get("properties")
         outputs = {"outputs": dict.fromkeys(names) | self.outputs} if names else {}
-        return dict.fromkeys(schema["properties"]) | {"choice": self.choice} | outputs
+        return {"choice": self.choice, "note": ""} | outputs
 
 
 class Turn(NamedTuple):
@@ -72,7 +72,7 @@ class Model(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.script = None
-        self.turns, self.errors = [], []
+        self.turns, self.errors, self.paths = [], [], set()
         self._after = {}  # by a tool call's id, its turn and the moves that are left
         self._ids, self._lock = count(), threading.Lock()
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -213,6 +213,7 @@ def _text(content):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        self.server.paths.add(self.path)
         dialects = {"/v1/messages": _Anthropic, "/v1/responses": _OpenAI}
         dialect = dialects.get(self.path.partition("?")[0])
         if dialect is None:

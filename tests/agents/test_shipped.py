@@ -4,8 +4,8 @@ import re
 import shutil
 
 import pytest
-from kit import REPOSITORY
-from scripted_model import Answer
+from kit import END, REPOSITORY, action, workflow
+from scripted_model import Answer, Shell, Write
 
 
 @pytest.fixture
@@ -55,3 +55,53 @@ def test_panel(project, model, agent):
     run = drive(project, agent, "panel", "tests=true", "--jobs", "3")
     assert run["outputs"] == {"verdict": "revise", "report": "One finding."}
     assert re.search("too new", model.turns[-1].prompt)
+
+
+def test_polish(project, model, agent):
+    model.play_steps({"Fix tests": [Shell("echo new > app"), Answer("format")]})
+    drive(project, agent, "polish", "format=", "lint=", "types=", "tests=grep new app")
+
+
+def test_pdca(project, model, agent):
+    project.write("score", "1\n")
+    model.play_steps(
+        {
+            "Plan": [Answer("count_round", experiment="Aim higher")],
+            "Do": [Shell("echo 9 > score"), Answer("check")],
+        }
+    )
+    run = drive(project, agent, "pdca", "goal=More", "measure=cat score", "threshold=9")
+    assert run["outputs"] == {"best": 9, "rounds": 1}
+
+
+def test_change(project, model, agent):
+    def draft(prompt):
+        file = re.search(r"(\S+/rfc\.md)", prompt)[1]
+        headings = re.findall(r"`(## .*?)`", prompt)
+        text = "".join(f"{each}\n\nSome words.\n\n" for each in headings)
+        return [Write(file, text), Answer("check_sections", rfc=file)]
+
+    def plan(prompt):
+        file = re.search(r"(\S+/implement\.md)", prompt)[1]
+        text = workflow(action("Edit", "end"), END, inputs={"rfc": "path"})
+        return [Write(file, text), Answer("implement", implementation=file)]
+
+    checks = {"format": "", "lint": "", "types": "", "tests": "grep new app"}
+    model.play_steps(
+        {
+            "Draft": draft,
+            "Review": [Answer("ready")],
+            "Plan": plan,
+            "Edit": [Shell("echo new > app"), Answer("end")],
+            "Choose checks": [Answer("take_commands", **checks)],
+            "Write entry": [
+                Write("CHANGELOG.md", "- It is new.\n"),
+                Answer("check_entry", entry_file="CHANGELOG.md"),
+            ],
+        }
+    )
+    run = drive(project, agent, "change", "request=Renew the heron")
+    assert "tests: passed" in run["text"]
+    # The author remembers the request, and the reviewer comes to the RFC fresh.
+    review, last = model.turns[1], model.turns[-1]
+    assert last.remembers("heron") and not review.remembers("heron")

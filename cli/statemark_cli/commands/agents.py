@@ -31,17 +31,27 @@ def guide(settings: Settings, topic: str) -> None:
 @click.argument("values", nargs=-1, metavar="[NAME=VALUE]...")
 @click.option(
     "--agent",
-    "agent_command",
+    "agents",
     required=True,
-    metavar="claude|codex|COMMAND",
-    help="The agent. COMMAND is split into words, and no shell reads it.",
+    multiple=True,
+    metavar="[ROLE=]claude|codex|COMMAND",
+    help="The agent. Repeat it with ROLE= for the steps that have that role. COMMAND is split into words, and no shell reads it.",
 )
 @click.option(
     "--agent-arg",
     "extra",
     multiple=True,
     metavar="ARG",
-    help="One more argument for the agent, such as --agent-arg=--model=NAME. Repeat it for more.",
+    help="One more argument for the agent with no ROLE, such as --agent-arg=--model=NAME. Repeat it for more.",
+)
+@click.option(
+    "--no-sandbox",
+    is_flag=True,
+    help="Give claude and codex a shell that can write anywhere and reach the network.",
+)
+@click.option(
+    "--key",
+    help="Your own name for the run. If the workflow has a run with it, that one goes on.",
 )
 @click.option("--run", "run_id", metavar="RUN", help="Go on with this run.")
 @click.option(
@@ -89,8 +99,10 @@ def drive(
     settings: Settings,
     name: str | None,
     values: tuple[str, ...],
-    agent_command: str,
+    agents: tuple[str, ...],
     extra: tuple[str, ...],
+    no_sandbox: bool,
+    key: str | None,
     run_id: str | None,
     attempts: int,
     timeout: float | None,
@@ -103,18 +115,19 @@ def drive(
     """Run a workflow with a headless agent answering its steps.
 
     NAME is a workflow to start, or the id of a run to go on with. Each step gets a fresh
-    agent process, in the project's root, with the step's prompt on standard input.
+    agent, unless it names a `session`, with the step's prompt on standard input.
 
-    `claude` runs as `claude -p`, with the permissions of its own settings; to let it edit
-    files, add --agent-arg=--permission-mode=acceptEdits. `codex` runs as `codex exec
-    --sandbox workspace-write`. Any other COMMAND finds the answer's JSON schema in the
-    prompt and in the file that $STATEMARK_SCHEMA names. It prints {"choice": ...}, with
-    "outputs": {...} if the step has any, and perhaps a "note" for the next step; words or
-    a fence around that do no harm. A word {prompt} in COMMAND takes the prompt in place of
-    standard input.
+    `claude` and `codex` may edit the project, and run commands that can write nowhere else.
+    If one is denied something that its step needs, this says which flag gives it.
 
-    A step's `model` and `tools` become the flags of `claude` and `codex`. Any other
-    COMMAND gets $STATEMARK_STEP, $STATEMARK_MODEL and $STATEMARK_TOOLS.
+    Any other COMMAND finds the answer's JSON schema in the prompt and in the file that
+    $STATEMARK_SCHEMA names. It prints {"choice": ...}, with "outputs": {...} if the step has
+    any, or exits with 75 if it is overloaded. A word {prompt} in COMMAND takes the prompt in
+    place of standard input. It gets $STATEMARK_STEP, $STATEMARK_MODEL, $STATEMARK_TOOLS,
+    $STATEMARK_EFFORT and $STATEMARK_CONVERSATION.
+
+    A usage limit or an overload is waited out. A loop with no `max_visits` stops for a person
+    after 25 rounds. `statemark log RUN --transcript STEP` shows what an agent did.
 
     A budget counts for this command alone. Once it is used up, the run is left open.
 
@@ -124,15 +137,16 @@ def drive(
     It sleeps through a `wait`, and ends an agent whose step's deadline has passed, or whose
     run is answered, parked or aborted meanwhile.
 
-    Progress goes to standard error. Exit codes: 0 finished, 1 refused, out of attempts or
-    over budget, 3 stopped for a person, 4 the run failed.
+    Progress goes to standard error. Exit codes: 0 finished, 1 refused, denied, limited or
+    out of attempts or budget, 3 stopped for a person, 4 the run failed.
     """
     if name is not None:
         choose_root(settings, name)
     settings.backend.require("drive")
     # These need POSIX, and `--help` imports this file.
-    from ..drive.attempts import Budget
-    from ..drive.loop import drive_run, find_agent
+    from ..drive.attempts import Budget, Progress
+    from ..drive.loop import drive_run
+    from ..drive.roles import Roles
 
     if (name is None) == (run_id is None):
         raise click.UsageError("Give either a workflow's NAME or --run RUN.")
@@ -144,24 +158,29 @@ def drive(
         )
     if run_id is not None and steps:
         raise click.UsageError(f"Run {run_id} has its steps already.")
+    if run_id is not None and key is not None:
+        raise click.UsageError("--key goes with a workflow's NAME, and not with a run.")
     if math.isnan(timeout or 0):
         raise click.UsageError("--timeout takes a number of seconds.")
     if not math.isfinite(max_cost or 0):
         raise click.UsageError("--max-cost takes a number of dollars.")
-    agent = find_agent(agent_command, extra, settings.project)
-    if max_cost is not None and not agent.reports_cost:
-        raise click.UsageError(
-            f"`{agent.name}` reports tokens and no cost, so --max-cost can't be kept. Use --max-steps or --max-time."
-        )
+    roles = Roles(
+        agents,
+        extra,
+        settings.project,
+        Progress().once,
+        has_sandbox=not no_sandbox,
+        needs_cost=max_cost is not None,
+    )
     seconds = None if max_time is None else max_time.total_seconds()
     budget = Budget(max_steps, seconds, max_cost)
     inputs = inputs_for(settings, name or "", values)
     run = (
-        operations.start(settings, name or "", inputs, steps=steps)
+        operations.start(settings, name or "", inputs, steps=steps, key=key)
         if run_id is None
         else settings.open(run_id)
     )
-    drive_run(settings, run, agent, budget, timeout, attempts, jobs)
+    drive_run(settings, run, roles, budget, timeout, attempts, jobs)
     return show_run(settings, run.to_json())
 
 

@@ -13,8 +13,10 @@ from ..arguments import duration, duration_with_unit
 from ..output.reports import print_log
 from ..output.runs import print_runs, value_as_text
 from ..output.terminal import print_json, tell
+from ..output.times import date_and_time
 from ..service import operations
 from ..service.settings import Settings
+from ..service.transcripts import transcripts
 from .common import command
 
 
@@ -69,13 +71,45 @@ def get(settings: Settings, run: str, name: str, field: str | None) -> None:
 
 @command("log")
 @click.argument("run")
-def log(settings: Settings, run: str) -> None:
+@click.option(
+    "--transcript",
+    "step",
+    metavar="STEP",
+    help="Print what `drive`'s agents were told at this step, and what they said and did.",
+)
+def log(settings: Settings, run: str, step: str | None) -> None:
     """Show what has happened in a run."""
-    document = operations.log(settings, run)
+    if step is None:
+        document = operations.log(settings, run)
+    else:
+        held, settings.run = settings.open(run), None  # a refusal shows no step
+        document = transcripts(held, step)
     if settings.as_json:
         print_json(document)
-    else:
+    elif step is None:
         print_log(document["events"])
+    else:
+        print(printable("\n\n".join(map(_attempt_as_text, document["attempts"]))))
+
+
+def _attempt_as_text(attempt: dict[str, Any]) -> str:
+    seconds, cost, branch = attempt["seconds"], attempt["cost_usd"], attempt["branch"]
+    facts = [
+        f"{attempt['workflow']} › {attempt['step']}",
+        f"branch {branch}" if branch else "",
+        f"attempt {attempt['number']}",
+        attempt["agent"],
+        date_and_time(attempt["began"]),
+        "not ended" if seconds is None else f"{seconds:.1f}s",
+        "" if cost is None else f"${cost:.4f}",
+    ]
+    parts = [
+        f"=== {', '.join(filter(None, facts))}",
+        f"--- Prompt\n{attempt['prompt']}",
+        f"--- Transcript\n{attempt['transcript']}",
+        attempt["failure"] and f"--- No answer\n{attempt['failure']}",
+    ]
+    return "\n".join(filter(None, parts))
 
 
 _MOST_NAMED = 50

@@ -2,10 +2,12 @@
 
 import json
 import math
+import os
 import re
+import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from statemark import Refused, Transient
 from statemark.model.values import MAX_SIZE
@@ -23,6 +25,9 @@ class Task(NamedTuple):
     schema: str
     model: str | None
     tools: Sequence[str] | None  # None is no limit
+    effort: str | None
+    session: str | None  # its id, which is statemark's own
+    resumes: str | None  # the agent's id of the conversation to go on with
     dollars: float  # what it may spend
     root: Path
     folder: Path  # for its schema, its prompt and what it prints
@@ -45,22 +50,49 @@ class Usage(NamedTuple):
         return cls(given, made, amount(cost))
 
 
+class Entry(NamedTuple):
+    """A part of an agent's stream. The text of `start` is the id of its conversation."""
+
+    kind: Literal["start", "said", "tool", "result", "end"]
+    text: str = ""
+
+
+class Limit(Exception):
+    """The provider turned the agent away. `until` is the time that it names, if any."""
+
+    def __init__(
+        self, said: str, *, is_overload: bool = False, until: float | None = None
+    ) -> None:
+        super().__init__(said)
+        self.is_overload, self.until = is_overload, until
+
+
+class Denied(Exception):
+    """The agent lacked a permission that its step needs, so another try would too."""
+
+
 class Agent:
     """Any command that reads a prompt and prints a JSON answer."""
 
     sizes: ClassVar[Mapping[str, str]] = {}  # the names that the agent keeps current
     reports_cost: ClassVar[bool] = True
+    has_events: ClassVar[bool] = False
 
     def __init__(
         self,
         argv: Sequence[str],
         models: Mapping[str, Mapping[str, str]],
         note: Callable[[str], None],
+        role: str | None,
+        has_sandbox: bool,
     ) -> None:
         self.program, *self.extra = argv
         self.name = Path(self.program).name
         self.models = {**self.sizes, **models.get(self.name, {})}
-        self.note = note
+        self.note, self.role, self.has_sandbox = note, role, has_sandbox
+
+    def require_sandbox(self) -> None:
+        """Refuse if the agent's sandbox can't work on this machine."""
 
     def model_for(self, wanted: str | None) -> str | None:
         return wanted and self.models.get(wanted, wanted)
@@ -95,6 +127,16 @@ class Agent:
         ]
         return [self.program, *words], ""
 
+    def entries(self, event: dict[str, Any]) -> Iterator[Entry]:
+        """Read one event of the agent's stream."""
+        yield from ()
+
+    def limit(self, task: Task, code: int) -> Limit | None:
+        """Return the limit that made the agent exit with this code, if one did."""
+        if code != os.EX_TEMPFAIL:
+            return None
+        return Limit(self.error_text(task), is_overload=True)
+
     def answer(self, task: Task) -> object:
         """Read the answer from the agent's output. Raise `Transient` if it gave none."""
         answer = find_answer(_output_without_echo(task), self.note)
@@ -117,7 +159,15 @@ class Agent:
 class NamedAgent(Agent):
     """An agent whose flags statemark knows."""
 
+    has_events = True
     model_flags: ClassVar[tuple[str, ...]] = ("--model",)
+
+    def how_to_pass(self, option: str) -> str:
+        if self.role:
+            return (
+                f"Add {shlex.quote(option)} to the command of the role `{self.role}`."
+            )
+        return f"Pass {shlex.quote(f'--agent-arg={option}')}."
 
     def own_model(self) -> str | None:
         """Return the model that the user's arguments choose, if any."""
@@ -126,7 +176,9 @@ class NamedAgent(Agent):
     def model_for(self, wanted: str | None) -> str | None:
         if own := self.own_model():
             if wanted:
-                self.note(f"Every step gets the model `{own}`, as --agent-arg says.")
+                self.note(
+                    f"`{self.name}` gets the model `{own}` at every step, as its arguments say."
+                )
             return own
         if wanted in SIZES and wanted not in self.models:
             self.note(
@@ -159,6 +211,11 @@ def take_option(words: Sequence[str], *flags: str) -> tuple[list[str], list[str]
         else:
             rest.append(word)
     return values, rest
+
+
+def events_of(task: Task, *types: str) -> list[dict[str, Any]]:
+    printed = objects_in(read_end(task.folder / "stdout"))
+    return [each for each in printed if each.get("type") in types]
 
 
 def _with_schema(task: Task) -> str:

@@ -3,16 +3,17 @@
 import json
 import math
 import shutil
-import tempfile
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
 from statemark import Refused, Transient
+from statemark.engine.commands import BuildRequest, HandBack
 from statemark.engine.context import Context
 from statemark.engine.effects import Request
 from statemark.engine.forks import branch_at
@@ -24,10 +25,16 @@ from statemark.model.names import handler_names
 from statemark.runner.handlers import AgentsOnly, Handler
 
 from ..output.terminal import tell
+from ..output.times import moment
 from ..service.backend import HeldRun
-from .adapters import NamedAgent, Task, Usage
+from ..service.transcripts import Attempt, attempts_of, make_attempt_folder
+from .adapters import Agent, Denied, Limit, Task, Usage
 from .launcher import Ending, Launcher
 from .long_values import PromptExpander
+from .roles import Roles
+from .rounds import MOST_ROUNDS, endless_loop_at
+from .sessions import last_of_session, own_usage, session_id
+from .stream import Stream
 from .watchdog import POLL_SECONDS
 
 
@@ -98,6 +105,12 @@ def over_budget(message: str) -> Refused:
 
 
 DEFAULT_TIMEOUT = 1800
+# In seconds: the pauses after an overload, that for a usage limit with no time, and all for one step.
+FIRST_PAUSE, LONGEST_PAUSE, USAGE_PAUSE, LONGEST_WAIT = 3, 600, 1800, 6 * 3600
+
+
+class _LostSession(Exception):
+    """The agent could not resume its conversation, and so did nothing."""
 
 
 class Progress:
@@ -125,9 +138,14 @@ class AgentHandlers(AgentsOnly):
 
     # A step's id may be any plain word, so nothing here has a public name.
     def __init__(
-        self, launcher: Launcher, run: HeldRun, budget: Budget, timeout: float | None
+        self,
+        launcher: Launcher,
+        roles: Roles,
+        run: HeldRun,
+        budget: Budget,
+        timeout: float | None,
     ) -> None:
-        self.__steps = AgentSteps(launcher, run, budget, timeout)
+        self.__steps = AgentSteps(launcher, roles, run, budget, timeout)
 
     def __getattr__(self, method: str) -> Handler:
         # A handler is looked up before an irreversible step is recorded as begun. So a
@@ -140,10 +158,14 @@ class AgentSteps:
     """Answers a run's steps with an agent, one attempt to each call of `answer`."""
 
     def __init__(
-        self, launcher: Launcher, run: HeldRun, budget: Budget, timeout: float | None
+        self,
+        launcher: Launcher,
+        roles: Roles,
+        run: HeldRun,
+        budget: Budget,
+        timeout: float | None,
     ) -> None:
-        self.launcher = launcher
-        self.agent, self.reader = launcher.agent, launcher.reader
+        self.launcher, self.reader, self.roles = launcher, launcher.reader, roles
         self.run, self.options = run, run.whole.options
         self.budget, self.timeout = budget, timeout
         self.progress = Progress()
@@ -171,8 +193,9 @@ class AgentSteps:
 
     def _admit(self, place: Context) -> None:
         step, seconds = place.step, self._timeout(place)
+        agent = self.roles.agent_for(step.role)
         if step.tools is not None:
-            self.agent.require_tool_limit(step.tools, step.id, self.run.root)
+            agent.require_tool_limit(step.tools, step.id, self.run.root)
         if step.irreversible and 0 < self.budget.seconds_left() < seconds:
             raise self.budget.out_of_time(
                 f"could cut off `{step.id}`, which can't be undone and may take {spelt(seconds)},"
@@ -192,11 +215,65 @@ class AgentSteps:
                 raise self._withdrawal(request)
             if request.attempt > 1 or place.cursor.ticket not in self._admitted:
                 self._admit(place)
+            self._stop_if_endless(request, place)
             try:
-                with self._task(request, place) as task:
-                    return self._attempt(request, place, task)
+                return self._answer_despite_limits(request, place)
             except OSError as error:
                 raise Transient(f"its files can't be used: {error}.") from None
+
+    def _stop_if_endless(self, request: Request, place: Context) -> None:
+        if step := endless_loop_at(place, self.reader.database.history(self.run.id)):
+            message = (
+                f"The loop through `{step}` has had {MOST_ROUNDS} rounds under `drive`."
+            )
+            advice = "For another bound, give one of its steps `max_visits`."
+            self.run.execute(HandBack(place.cursor.ticket, f"{message} {advice}"))
+            raise self._withdrawal(request)
+
+    def _answer_despite_limits(self, request: Request, place: Context) -> object:
+        """Make one attempt. A limit or a lost session is none, so the agent is asked again."""
+        pauses: list[float] = []
+        may_resume = True
+        while True:
+            try:
+                with self._task(request, place, may_resume) as task:
+                    return self._attempt(request, place, task)
+            except _LostSession:
+                may_resume = False
+            except Limit as limit:
+                may_resume = True
+                pauses.append(_pause_for(limit, len(pauses), self.run.now()))
+                self._wait_out(request, place, limit, pauses)
+
+    def _wait_out(
+        self, request: Request, place: Context, limit: Limit, pauses: list[float]
+    ) -> None:
+        ticket, now, seconds = place.cursor.ticket, self.run.now(), pauses[-1]
+        name = self.roles.agent_for(place.step.role).name
+        what = "is overloaded" if limit.is_overload else "has reached a usage limit"
+        cause = f"`{name}` {what}" + (f" ({str(limit)[-300:]})" if str(limit) else "")
+        if place.step.irreversible:  # so that its outcome is not in doubt meanwhile
+            self.run.execute(HandBack(ticket))
+        if seconds == math.inf:
+            raise Refused("usage-limit", f"{cause}, and waiting won't lift it.")
+        until = f"until {moment(now + seconds)}"
+        if sum(pauses) > LONGEST_WAIT or seconds >= self.budget.seconds_left():
+            is_long = sum(pauses) > LONGEST_WAIT
+            why = (
+                f"take over {spelt(LONGEST_WAIT)} in all"
+                if is_long
+                else "outlast --max-time"
+            )
+            raise Refused("usage-limit", f"{cause}. To wait {until} would {why}.")
+        self._say(request, f"{cause}. Waiting {spelt(math.ceil(seconds))}, {until}")
+        deadline = place.wake_at or math.inf
+        if not self.launcher.pause(ticket, min(seconds, deadline - now)):
+            raise self._withdrawal(request)
+        if now + seconds >= deadline:
+            raise Transient("its deadline has passed.")
+        self._admit(place)
+        if place.step.irreversible and not self.run.execute(BuildRequest(ticket)):
+            raise self._withdrawal(request)
 
     def _is_asked_at(self, place: Context, request: Request) -> bool:
         ticket = place.cursor.ticket
@@ -217,63 +294,79 @@ class AgentSteps:
         return Transient("the run has moved on.")
 
     @contextmanager
-    def _task(self, request: Request, place: Context) -> Iterator[Task]:
-        step, tools = place.step, place.step.tools
+    def _task(
+        self, request: Request, place: Context, may_resume: bool
+    ) -> Iterator[Task]:
+        step, agent = place.step, self.roles.agent_for(place.step.role)
         # In the project, where an agent may read without asking. Removed, since a gate
         # may have the hash of the run's folder.
         reading = Path(place.run_dir, f"step-{place.cursor.ticket}")
-        can_read = self.agent.can_read(tools)
+        can_read = agent.can_read(step.tools)
         history = partial(self.reader.database.history, self.run.id)
         expander = PromptExpander(place, history, reading if can_read else None)
+        session, resumes = session_id(place), None
+        if last := session and last_of_session(attempts_of(place.run_dir), session):
+            if may_resume and last.agent == agent.name:
+                resumes = last.conversation
+            else:
+                lost = f"`{agent.name}` can't resume the session `{step.session}`"
+                self._say(request, f"{lost}, so it begins anew")
         try:
-            with tempfile.TemporaryDirectory(prefix="statemark-") as folder:
-                yield Task(
-                    step=step.id,
-                    prompt=expander.expand(request.prompt),
-                    schema=json.dumps(request.schema, ensure_ascii=False),
-                    model=self.agent.model_for(step.model),
-                    tools=tools,
-                    dollars=(
-                        math.inf if step.irreversible else self.budget.dollars_left()
-                    ),
-                    root=self.run.root,
-                    folder=Path(folder),
-                    reading=reading,
-                )
+            yield Task(
+                step=step.id,
+                prompt=expander.expand(request.prompt),
+                schema=json.dumps(request.schema, ensure_ascii=False),
+                model=agent.model_for(step.model),
+                tools=step.tools,
+                effort=step.effort,
+                session=session,
+                resumes=resumes,
+                dollars=math.inf if step.irreversible else self.budget.dollars_left(),
+                root=self.run.root,
+                folder=make_attempt_folder(place.run_dir, place.cursor.ticket),
+                reading=reading,
+            )
         finally:
             shutil.rmtree(reading, ignore_errors=True)
 
     def _attempt(self, request: Request, place: Context, task: Task) -> object:
-        say = partial(self._say, request)
+        say, agent = partial(self._say, request), self.roles.agent_for(place.step.role)
         reason = request.feedback.partition("\n")[0]
-        if request.attempt > 1:
+        if request.attempt > place.cursor.raises + 1:
             say(f"attempt {request.attempt}. {reason}")
         else:
             model = f" ({task.model})" if task.model else ""
-            say(f"asking {self.agent.name}{model}{reason and f'. {reason}'}")
+            say(f"asking {agent.name}{model}{reason and f'. {reason}'}")
         is_irreversible, deadline = place.step.irreversible, place.wake_at or math.inf
         own = min(self._timeout(place), deadline - self.run.now())
         left = math.inf if is_irreversible else self.budget.seconds_left()
-        began, answer = time.monotonic(), None
+        stream, attempt = Stream(agent, task, say), _new_attempt(
+            request, place, agent, task
+        )
+        answer: object = Transient("it was interrupted.")
         try:
-            ending = self.launcher.run(task, place.cursor.ticket, min(own, left))
-            answer = self._answer_of(task, ending, own)
+            ending = self.launcher.run(stream, place.cursor.ticket, min(own, left))
+            answer = _answer_of(stream, ending, own)
         finally:
-            has_answer = not isinstance(answer, Transient | None)
-            self._account(request, place, task, time.monotonic() - began, has_answer)
+            self._account(attempt, place, stream, answer)
         if ending == "withdrawn":
-            say(f"the run has moved on, so `{self.agent.name}` was ended")
+            say(f"the run has moved on, so `{agent.name}` was ended")
             raise self._withdrawal(request)
-        if ending == "late" and left < own:
-            raise self.budget.out_of_time(
-                f"is used up, so `{self.agent.name}` was ended"
-            )
         if is_late := self.run.now() >= deadline:
             say("its deadline has passed, so no answer is taken")
-        if not isinstance(answer, Transient):
+        if not isinstance(answer, Exception):
             return answer
+        if ending == "late" and left < own:
+            raise self.budget.out_of_time(f"is used up, so `{agent.name}` was ended")
         self.launcher.end_leftovers(place.cursor.ticket)
-        if not (is_irreversible or is_late):
+        if isinstance(answer, _LostSession):
+            raise answer
+        is_untouched = isinstance(answer, Limit) and stream.shows_no_tool_call
+        if is_late or (is_irreversible and not is_untouched):
+            raise Transient(str(answer) or f"`{agent.name}` was overloaded.")
+        if isinstance(answer, Denied):
+            raise Refused("permission-denied", str(answer))
+        if isinstance(answer, Transient):
             try:  # a budget may be why it failed, and this may be its last attempt
                 self.budget.require_some_left()
             except Refused:
@@ -281,44 +374,39 @@ class AgentSteps:
                 raise
         raise answer
 
-    def _answer_of(self, task: Task, ending: Ending, seconds: float) -> object:
-        """Return the agent's answer, or the `Transient` that says why there is none."""
-        name = self.agent.name
-        if isinstance(ending, str):
-            return Transient(f"`{name}` took over {seconds:g} seconds, and was ended.")
-        if ending:
-            how = f"exited with {ending}" if ending > 0 else f"died by signal {-ending}"
-            said = self.agent.error_text(task)[-500:]
-            return Transient(f"`{name}` {how}. {said}".strip())
-        try:
-            return self.agent.answer(task)
-        except Transient as failure:
-            return failure
-
     def _account(
-        self,
-        request: Request,
-        place: Context,
-        task: Task,
-        seconds: float,
-        has_answer: bool,
+        self, attempt: Attempt, place: Context, stream: Stream, answer: object
     ) -> None:
-        agent, usage = self.agent, self.agent.usage(task)
+        """Record what an attempt took: beside its transcript, in the budget and in the log."""
+        agent, task = stream.agent, stream.task
+        earlier = attempts_of(place.run_dir) if task.resumes else []
+        usage = own_usage(agent.usage(task), earlier, stream.conversation)
+        seconds = round(time.time() - attempt.began, 3)
+        with suppress(OSError):  # the answer is worth more than its record
+            replace(
+                attempt,
+                conversation=stream.conversation,
+                seconds=seconds,
+                failure=str(answer) if isinstance(answer, Exception) else "",
+                **usage._asdict(),
+            ).save()
+        if isinstance(answer, Limit | _LostSession) and not any(usage):
+            return
         unknown = f"`{agent.name}` reported no cost for `{task.step}`."
         self.budget.charge(usage.cost_usd, unknown)
-        if usage == Usage() and not isinstance(agent, NamedAgent):
+        if usage == Usage() and not agent.has_events:
             return
         place.log(
             "spent",
             agent=agent.name,
             model=task.model,
-            attempt=request.attempt,
-            has_answer=has_answer,
-            seconds=round(seconds, 3),
+            attempt=attempt.number,
+            has_answer=not isinstance(answer, Exception | None),
+            seconds=seconds,
             **usage._asdict(),
             message=f"{task.model or agent.name}, {_in_words(usage)}",
         )
-        with suppress(Refused):  # the answer is worth more than the note of its price
+        with suppress(Refused):
             self.run.remark(place.events.pop())
 
     def _say(self, request: Request, what: str) -> None:
@@ -326,6 +414,54 @@ class AgentSteps:
         if request.branch not in ("", request.step):
             place += f" [branch {request.branch}]"
         self.progress.line(f"{place}: {what}")
+
+
+def _new_attempt(request: Request, place: Context, agent: Agent, task: Task) -> Attempt:
+    attempt = Attempt(
+        folder=task.folder,
+        workflow=request.workflow,
+        step=request.step,
+        branch=request.branch,
+        clock=place.cursor.clock,
+        number=request.attempt,
+        agent=agent.name,
+        model=task.model,
+        began=time.time(),
+        session=task.session,
+    )
+    attempt.save()
+    return attempt
+
+
+def _answer_of(stream: Stream, ending: Ending, seconds: float) -> object:
+    """Return the agent's answer, or the exception that says why there is none."""
+    agent, task = stream.agent, stream.task
+    cut_off = Transient(f"`{agent.name}` took over {seconds:g} seconds, and was ended.")
+    if ending == "withdrawn":
+        return Transient("the run has moved on.")
+    if ending == "late" and agent.has_events and not stream.has_ended:
+        return cut_off  # what it has said so far may be a draft
+    code = 0 if isinstance(ending, str) else ending
+    if code > 0 and task.resumes and not stream.conversation:
+        return _LostSession(agent.error_text(task))
+    if limit := agent.limit(task, code):
+        return limit
+    if code:
+        how = f"exited with {code}" if code > 0 else f"died by signal {-code}"
+        return Transient(
+            f"`{agent.name}` {how}. {agent.error_text(task)[-500:]}".strip()
+        )
+    try:
+        return agent.answer(task)
+    except (Transient, Denied) as failure:
+        return cut_off if ending == "late" and not stream.has_ended else failure
+
+
+def _pause_for(limit: Limit, earlier_pauses: int, now: float) -> float:
+    if limit.until is None and not limit.is_overload:
+        return USAGE_PAUSE
+    growing: float = min(FIRST_PAUSE * 2**earlier_pauses, LONGEST_PAUSE)
+    return max(growing, (limit.until or 0) - now)
 
 
 def _in_words(usage: Usage) -> str:

@@ -1,21 +1,30 @@
 """The adapter for Claude Code, run as `claude -p`."""
 
+import json
 import math
+import os
 import re
-from collections.abc import Mapping, Sequence
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
-from statemark import Transient
-from statemark.errors import listing
+from statemark import Refused, Transient
 
 from .adapters import (
+    Denied,
+    Entry,
+    Limit,
     NamedAgent,
     Task,
     Usage,
+    amount,
     as_dict,
     as_dicts,
+    events_of,
     objects_in,
     read_end,
     take_option,
@@ -30,6 +39,13 @@ _TOOLS = {
     "web": ("WebFetch", "WebSearch"),
 }
 _EDITING = (*_TOOLS["edit"], "MultiEdit")
+_SUBJECTS = ("command", "file_path", "notebook_path", "pattern", "url", "query")
+_SANDBOX = {
+    "enabled": True,
+    "failIfUnavailable": True,
+    "allowUnsandboxedCommands": False,
+}
+_TRY_BWRAP = ("bwrap", "--ro-bind", "/", "/", "--unshare-net", "/bin/sh", "-c", ":")
 _INPUTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _MODEL_INPUTS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 
@@ -40,6 +56,50 @@ class Claude(NamedAgent):
         "medium": "sonnet",
         "large": "opus",
     }
+
+    def _has_own_permissions(self) -> bool:
+        """Whether the user's arguments say what the shell may do, in place of our defaults."""
+        modes, _ = take_option(self.extra, "--permission-mode")
+        settings, _ = take_option(self.extra, "--settings")
+        skips = "--dangerously-skip-permissions" in self.extra
+        return bool(settings or skips or set(modes) - {"acceptEdits"})
+
+    def require_sandbox(self) -> None:
+        if (
+            sys.platform != "linux"
+            or not self.has_sandbox
+            or self._has_own_permissions()
+        ):
+            return
+        if not (shutil.which("bwrap") and shutil.which("socat")):
+            why = "needs the packages bubblewrap and socat. Install them"
+        else:
+            tried = subprocess.run(
+                _TRY_BWRAP, capture_output=True, text=True, check=False
+            )
+            if not tried.returncode:
+                return
+            why = f"can't start here ({tried.stderr.strip()}). Allow user namespaces"
+        raise Refused(
+            "unfit-agent",
+            f"Claude Code's sandbox {why}, or give the agent an unconfined shell with --no-sandbox.",
+        )
+
+    def _permissions(self, task: Task) -> list[str]:
+        """Let it edit the project and run commands. The user's deny rules still come first."""
+        has_mode = take_option(self.extra, "--permission-mode")[0]
+        has_mode += [
+            each for each in self.extra if each == "--dangerously-skip-permissions"
+        ]
+        options = [] if has_mode else ["--permission-mode=acceptEdits"]
+        sandbox: dict[str, Any] = _SANDBOX if self.has_sandbox else {"enabled": False}
+        if self.has_sandbox and self._has_own_permissions():
+            return options
+        if task.tools is not None and "edit" not in task.tools:
+            sandbox = sandbox | {"filesystem": {"denyWrite": [str(task.root)]}}
+        # The sandbox's own approval leaves out commands as plain as a `for` loop.
+        settings = {"sandbox": sandbox, "permissions": {"allow": ["Bash"]}}
+        return [*options, "--settings", json.dumps(settings)]
 
     def require_tool_limit(self, tools: Sequence[str], step: str, root: Path) -> None:
         """Accept any limit, since Claude Code's other flags only approve the tools that it has."""
@@ -53,9 +113,14 @@ class Claude(NamedAgent):
         return bool(names & {"Read", "Bash"})
 
     def command(self, task: Task) -> tuple[list[str], str]:
-        options = ["-p", "--output-format", "json", "--json-schema", task.schema]
+        options = ["-p", "--output-format", "stream-json", "--verbose"]
+        options += ["--json-schema", task.schema, *self._permissions(task)]
         options += self.model_option(task)
-        extra = self.extra
+        _, extra = take_option(self.extra, "--output-format")
+        if task.effort and not take_option(extra, "--effort")[0]:
+            options += ["--effort", task.effort]
+        if task.resumes:
+            options += ["--resume", task.resumes]
         if task.reading.exists() and not task.reading.is_relative_to(task.root):
             options.insert(0, f"--add-dir={task.reading}")
         if task.dollars < math.inf:
@@ -74,42 +139,71 @@ class Claude(NamedAgent):
             options.append("--strict-mcp-config")
         return [self.program, *options, *extra], task.prompt
 
+    def entries(self, event: dict[str, Any]) -> Iterator[Entry]:
+        match event:
+            case {"type": "system", "subtype": "init", "session_id": str(name)}:
+                yield Entry("start", name)
+            case {"type": "assistant" | "user", "message": {"content": content}}:
+                yield from filter(None, map(_entry, as_dicts(content)))
+            case {"type": "result"} if event.get("is_error"):
+                yield Entry("end")
+            case {"type": "result", "structured_output": dict(answer)}:
+                yield Entry("end", json.dumps(answer, ensure_ascii=False))
+
+    def limit(self, task: Task, code: int) -> Limit | None:
+        status = amount(_result(task).get("api_error_status")) or 0
+        said = self.error_text(task)
+        if status == 429:  # it has retried by itself, unless the wait is a long one
+            rows = (
+                as_dict(e.get("rate_limit_info"))
+                for e in events_of(task, "rate_limit_event")
+            )
+            ends = [e.get("resetsAt") for e in rows if e.get("status") == "rejected"]
+            return Limit(said, until=amount([None, *ends][-1]))
+        if status and "credit balance" in said.lower():
+            return Limit(said, until=math.inf)
+        return Limit(said, is_overload=True) if status >= 500 else None
+
     def answer(self, task: Task) -> object:
         result = _result(task)
-        self._check_denials(task, as_dicts(result.get("permission_denials")))
+        for denial in as_dicts(result.get("permission_denials")):
+            self._check_denial(task, denial)
         if result.get("is_error") or result.get("structured_output") is None:
             said = self.error_text(task)[-500:]
             raise Transient(f"`{self.name}` gave no answer. {said}".strip())
         return result["structured_output"]
 
-    def _check_denials(self, task: Task, denials: list[dict[str, Any]]) -> None:
-        """Fail if an edit was denied, and note other denials.
+    def _check_denial(self, task: Task, denial: dict[str, Any]) -> None:
+        """Raise `Denied` if the step needs the tool, since Claude Code reports success all the same.
 
-        Claude Code reports success all the same. What the step itself forbids is no fault.
+        A step can do without a web page or a file from elsewhere, unless it lists `web`.
         """
-        names = {str(each.get("tool_name")) for each in denials}
-        if task.tools is not None:
-            names &= {name for kind in task.tools for name in _TOOLS[kind]}
-        edits = names.intersection(_EDITING)
-        if others := sorted(names - edits):
-            self.note(
-                f"`{self.name}` was denied {listing(others)}. If it needs that, pass"
-                f" --agent-arg=--allowedTools={','.join(others)}, or a narrower rule."
+        tool, given = str(denial.get("tool_name")), as_dict(denial.get("tool_input"))
+        kind = "edit" if tool in _EDITING else None
+        kind = next((key for key, names in _TOOLS.items() if tool in names), kind)
+        if task.tools is not None and kind not in task.tools:
+            return  # the step itself forbids it
+        cause, reason = _cause_of(task, denial.get("tool_use_id"))
+        is_needed = kind != "read" and (kind != "web" or task.tools is not None)
+        if cause == "hook" and "statemark" in reason:
+            is_needed, advice = False, f"That was statemark's own guard: {reason}"
+        elif cause in ("hook", "rule"):
+            advice = f"A {cause} in Claude Code's settings forbids that. {reason}"
+        elif cause == "safetyCheck":
+            advice = (
+                f"Claude Code leaves that to a person, so do it in a script. {reason}"
             )
-        if not edits:
-            return
-        given = (
-            as_dict(each.get("tool_input"))
-            for each in denials
-            if str(each.get("tool_name")) in edits
-        )
-        paths = (each.get("file_path") or each.get("notebook_path") for each in given)
-        files = sorted({str(each) for each in paths if each})[:3]
-        advice = "Pass --agent-arg=--permission-mode=acceptEdits."
-        if "acceptEdits" in take_option(self.extra, "--permission-mode")[0]:
-            advice = "For a folder outside the project, pass --agent-arg=--add-dir=FOLDER; or see its deny rules."
-        what = f" to {listing(files)}" if files else ""
-        raise Transient(f"`{self.name}`'s edits{what} were denied. {advice}")
+        elif cause == "workingDir" and kind in ("read", "edit"):
+            advice = self.how_to_pass(f"--add-dir={os.path.dirname(_subject(given))}")
+        elif kind == "edit":
+            advice = self.how_to_pass("--permission-mode=acceptEdits")
+        else:
+            advice = self.how_to_pass(f"--allowedTools={tool}")
+        what = " ".join(f"{tool} {_subject(given)[:200]}".split())
+        message = f"`{self.name}` was denied `{what}`. {advice}".strip()
+        if is_needed and not tool.startswith("mcp__statemark"):
+            raise Denied(message)
+        self.note(message)
 
     def usage(self, task: Task) -> Usage:
         result = _result(task)
@@ -133,6 +227,44 @@ class Claude(NamedAgent):
         return str(said) if said else super().error_text(task)
 
 
+def _subject(given: dict[str, Any]) -> str:
+    """Return what a tool's call is about, such as its command or its file."""
+    known = next(filter(None, map(given.get, _SUBJECTS)), None)
+    return str(known or json.dumps(given, ensure_ascii=False))
+
+
+def _entry(block: dict[str, Any]) -> Entry | None:
+    match block:
+        case {"type": "text", "text": str(text)}:
+            return Entry("said", text)
+        case {"type": "tool_use", "name": name} if name != "StructuredOutput":
+            return Entry("tool", f"{name} {_subject(as_dict(block.get('input')))}")
+        case {"type": "tool_result", "content": str(text)}:
+            is_receipt = text == "Structured output provided successfully"
+            return None if is_receipt else Entry("result", text)
+        case {"type": "tool_result", "content": parts}:
+            texts = (str(each.get("text", "")) for each in as_dicts(parts))
+            return Entry("result", "\n".join(texts))
+    return None
+
+
+def _cause_of(task: Task, call: object) -> tuple[str, str]:
+    """Return Claude Code's kind of reason for denying a call, and its words."""
+    cause = reason = ""
+    for event in events_of(task, "system", "user"):
+        if (event.get("subtype"), event.get("tool_use_id")) == (
+            "permission_denied",
+            call,
+        ):
+            cause, reason = event.get("decision_reason_type", ""), event.get(
+                "message", ""
+            )
+        for each in as_dicts(event.get("tool_result_meta")):
+            if each.get("id") == call and each.get("refused_by") == "rule":
+                cause = "rule"
+    return str(cause), str(reason)
+
+
 def _take_tools(words: Sequence[str]) -> tuple[list[str], list[str]]:
     """Split off the names after `--tools`, which takes every word up to the next option."""
     names, rest, is_listing = [], [], False
@@ -153,7 +285,7 @@ def _take_tools(words: Sequence[str]) -> tuple[list[str], list[str]]:
 def _result(task: Task) -> dict[str, Any]:
     """Find the result message in the output.
 
-    A wrapper may print a banner, and with --verbose it is the last of many messages.
+    A wrapper may print a banner, and work in the background leads to a further result.
     """
     results = [
         each

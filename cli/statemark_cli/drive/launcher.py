@@ -13,14 +13,16 @@ from statemark import Refused, Transient
 from statemark.scripts.supervisor import end_tree
 
 from .adapters import Agent, Task
+from .stream import Stream
 from .watchdog import POLL_SECONDS, RunReader, hold_agent_lock, watched
 
-Ending = int | Literal["late", "withdrawn"]  # an exit code, or why it was ended
+# An exit code, or why it was ended.
+Ending = int | Literal["late", "withdrawn", "lingered"]
 
 
 class Launcher:
-    def __init__(self, agent: Agent, reader: RunReader) -> None:
-        self.agent, self.reader = agent, reader
+    def __init__(self, reader: RunReader) -> None:
+        self.reader = reader
         self._is_closed = False
         self._at_work = 0  # the branches of a fork ask in threads
         self._changed = threading.Condition()
@@ -62,22 +64,35 @@ class Launcher:
 
     def _require_open(self) -> None:
         if self._is_closed:
-            raise Transient(f"`{self.agent.name}` was interrupted.")
+            raise Transient("`drive` was interrupted.")
 
-    def run(self, task: Task, ticket: int, seconds: float) -> Ending:
+    def pause(self, ticket: int, seconds: float) -> bool:
+        """Wait that long. Return False as soon as the step no longer waits for its agent."""
+        # By the calendar, which goes on while the machine sleeps.
+        deadline = time.time() + seconds
+        while self.reader.is_waiting(ticket):
+            self._require_open()
+            if time.time() >= deadline:
+                return True
+            time.sleep(POLL_SECONDS)
+        return False
+
+    def run(self, stream: Stream, ticket: int, seconds: float) -> Ending:
         self.end_leftovers(ticket)  # of an attempt whose answer did not fit
         deadline = time.monotonic() + seconds
         with (
             hold_agent_lock(self.reader, ticket) as lock,
             watched(self.reader, ticket, lock, seconds) as register,
         ):
-            process = self._start(task, lock)
+            process = _start(stream.agent, stream.task, lock)
             try:
                 register(process.pid)
                 while (left := deadline - time.monotonic()) > 0:
                     self._require_open()
                     with suppress(subprocess.TimeoutExpired):
                         return process.wait(min(left, POLL_SECONDS))
+                    if stream.lingers():
+                        return "lingered"
                     if self.reader.is_withdrawn(ticket, process.pid):
                         return "withdrawn"
                 return "late"
@@ -87,32 +102,33 @@ class Launcher:
                 else:
                     end_tree(process.pid, partial(_wait_a_little, process))
                     process.wait()
+                stream.read()
 
-    def _start(self, task: Task, lock: int) -> "subprocess.Popen[bytes]":
-        argv, prompt = self.agent.command(task)
-        folder = task.folder
-        (folder / "schema.json").write_text(task.schema, "utf-8")
-        (folder / "prompt").write_text(prompt and f"{prompt}\n", "utf-8", "replace")
-        # Files and not pipes, so that a child left in the background holds nothing up.
-        with (
-            (folder / "prompt").open("rb") as given,
-            (folder / "stdout").open("wb") as out,
-            (folder / "stderr").open("wb") as err,
-        ):
-            try:
-                return subprocess.Popen(
-                    argv,
-                    cwd=task.root,
-                    env=_environment(task),
-                    stdin=given,
-                    stdout=out,
-                    stderr=err,
-                    pass_fds=[lock],
-                    start_new_session=True,
-                )
-            except OSError as error:
-                name = self.agent.name
-                raise Transient(f"`{name}` can't be started: {error}.") from None
+
+def _start(agent: Agent, task: Task, lock: int) -> "subprocess.Popen[bytes]":
+    argv, prompt = agent.command(task)
+    folder = task.folder
+    (folder / "schema.json").write_text(task.schema, "utf-8")
+    (folder / "prompt").write_text(f"{prompt or task.prompt}\n", "utf-8", "replace")
+    # Files and not pipes, so that a child left in the background holds nothing up.
+    with (
+        open(folder / "prompt" if prompt else os.devnull, "rb") as given,
+        open(folder / "stdout", "wb") as out,
+        open(folder / "stderr", "wb") as err,
+    ):
+        try:
+            return subprocess.Popen(
+                argv,
+                cwd=task.root,
+                env=_environment(task),
+                stdin=given,
+                stdout=out,
+                stderr=err,
+                pass_fds=[lock],
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise Transient(f"`{agent.name}` can't be started: {error}.") from None
 
 
 def _environment(task: Task) -> dict[str, str]:
@@ -124,6 +140,8 @@ def _environment(task: Task) -> dict[str, str]:
         "STATEMARK_SCHEMA": str(task.folder / "schema.json"),
         "STATEMARK_STEP": task.step,
         "STATEMARK_MODEL": task.model,
+        "STATEMARK_EFFORT": task.effort,
+        "STATEMARK_CONVERSATION": task.session,
         "STATEMARK_TOOLS": None if task.tools is None else ",".join(task.tools),
     }
     merged = {**os.environ, **own}

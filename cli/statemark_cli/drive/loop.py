@@ -1,53 +1,30 @@
-"""Choose the agent, and run a run with it until that ends or needs a person."""
+"""Run a run with agents, until it ends or needs a person."""
 
-import os
-import shlex
-import shutil
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from math import inf
 
 from statemark import Refused
 from statemark.engine.scheduler import end_of_sleep
-from statemark.project.root import Project
+from statemark.errors import did_you_mean
 
 from ..output.terminal import tell
 from ..output.times import moment
 from ..service.backend import HeldRun
 from ..service.ownership import claim
 from ..service.settings import Settings
-from .adapters import Agent
-from .attempts import AgentHandlers, Budget, Progress
-from .claude import Claude
-from .codex import Codex
+from .attempts import AgentHandlers, Budget
 from .launcher import Launcher
+from .roles import Roles
 from .watchdog import RunReader, hold_drive_lock
-
-
-def find_agent(command: str, extra: Sequence[str], project: Project) -> Agent:
-    try:
-        # A path may have spaces in it.
-        words = [command] if shutil.which(command) else shlex.split(command)
-    except ValueError as error:
-        raise Refused("no-agent", f"--agent can't be read: {error}.") from None
-    if not words:
-        raise Refused("no-agent", "--agent is empty. Give claude, codex or a command.")
-    program = shutil.which(words[0])
-    if program is None:
-        where = "no executable file" if os.sep in words[0] else "not on PATH"
-        raise Refused("no-agent", f"The agent program `{words[0]}` is {where}.")
-    kind = {"claude": Claude, "codex": Codex}.get(os.path.basename(program), Agent)
-    # Absolute, because it is started in the project's root and not here.
-    argv = [os.path.abspath(program), *words[1:], *extra]
-    return kind(argv, project.models, Progress().once)
 
 
 def drive_run(
     settings: Settings,
     run: HeldRun,
-    agent: Agent,
+    roles: Roles,
     budget: Budget,
     timeout: float | None,
     attempts: int,
@@ -55,7 +32,7 @@ def drive_run(
 ) -> None:
     again = f"Go on with `statemark drive {run.id}` and the same options."
     reader = RunReader(settings.project.root / settings.project.state_dir, run.id)
-    launcher = Launcher(agent, reader)
+    launcher = Launcher(reader)
     try:
         with (
             closing(reader),
@@ -63,9 +40,10 @@ def drive_run(
             _signals_as_interrupts(),
             closing(launcher),
         ):
+            _check_roles(roles, run)
             claim(settings, run)
             while True:
-                handlers = AgentHandlers(launcher, run, budget, timeout)
+                handlers = AgentHandlers(launcher, roles, run, budget, timeout)
                 run.run(handlers, attempts=attempts, jobs=jobs)
                 if not _has_slept(run, budget):
                     break
@@ -80,6 +58,20 @@ def drive_run(
         tell(f"A person must answer first. {again}")
 
 
+def _check_roles(roles: Roles, run: HeldRun) -> None:
+    """Find the agent of each role that the run is known to have, before anything is spent."""
+    *_, bottom = run.whole.frames()
+    program = run.whole.program(run.whole.heap.get(bottom["call"])["workflow"])
+    steps = [step for each in program.values() for step in each.steps.values()]
+    used = {step.role for step in steps}
+    for role in used if run.whole.is_open else ():
+        roles.agent_for(role)
+    if not any(step.callee_from for step in steps):
+        for role in (each for each in roles.given if each not in used):
+            hint = did_you_mean(role, filter(None, used))
+            tell(f"Warning: no step has the role `{role}`.{hint}")
+
+
 def _with_advice(refusal: Refused, run: HeldRun, again: str) -> Refused:
     if refusal.code == "no-handler":
         message = (
@@ -88,6 +80,9 @@ def _with_advice(refusal: Refused, run: HeldRun, again: str) -> Refused:
         return Refused(refusal.code, message)
     advice = {
         "no-answer": again,
+        "usage-limit": f"The step still waits. {again}",
+        "permission-denied": f"Its answer was not taken, and the step still waits. Go on with `statemark drive {run.id}`.",
+        "no-agent": f"The run is still open. Go on with `statemark drive {run.id}`.",
         "over-budget": f"The run is still open. `statemark drive {run.id}` goes on with a new budget.",
         "unfit-agent": f"The run is still open. Go on with `statemark drive {run.id}`.",
     }

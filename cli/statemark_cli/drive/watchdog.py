@@ -50,6 +50,10 @@ class RunReader:
     def is_unanswered(self, ticket: int) -> bool:
         return _waits_at(self._root(Options(self.run)), ticket)
 
+    def is_waiting(self, ticket: int) -> bool:
+        root = self._root(Options(self.run))
+        return _waits_at(root, ticket) and not root.state.parked
+
     def is_withdrawn(self, ticket: int, agent: int) -> bool:
         """Whether the agent with that process id has no more to do at its step."""
         root = self._root(Options(self.run))

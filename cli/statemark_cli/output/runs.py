@@ -202,10 +202,13 @@ def _short(value: object) -> str:
     )
 
 
+_AGENT_NAMES = ("role", "session", "effort")
+
+
 def agent_line(agent: Mapping[str, Any]) -> str:
     """Say in one line what a step asks of its agent, if anything."""
     model, tools, timeout = agent["model"], agent["tools"], agent["timeout"]
-    parts = []
+    parts = [f"{key} {agent[key]}" for key in _AGENT_NAMES if agent.get(key)]
     if model:
         parts.append(f"model {printable(model)}, if you can choose")
     if tools is not None:

@@ -92,6 +92,12 @@ class HeldRun(Run[str, Any]):
     def submit(self, command: Command) -> None:
         self.runner.submit(command)
 
+    def execute(self, command: Command) -> Any:
+        """Apply just this command, from within a handler, which may be in a thread."""
+        with self.runner.lock:
+            self.runner.refresh()
+            return self.runner.run_now(self.runner.execute(command))
+
     def remark(self, event: Event) -> None:
         self.runner.remark(event)
 

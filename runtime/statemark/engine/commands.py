@@ -58,6 +58,13 @@ class ApplyAnswer(NamedTuple):
     result: HandlerResult
 
 
+class HandBack(NamedTuple):
+    """A handler has done nothing at its step. With `limit`, the run stops and says that."""
+
+    ticket: int
+    limit: str = ""
+
+
 class Advance(NamedTuple):
     """Take steps until one needs someone. Only this begins a branch's script, which it gives."""
 
@@ -109,11 +116,11 @@ class Abort(NamedTuple):
     results: Mapping[str, Result] = {}
 
 
-ByTicket = Answer | Resolve | StartUnder | BuildRequest | ApplyAnswer
+ByTicket = Answer | Resolve | StartUnder | BuildRequest | ApplyAnswer | HandBack
 ByPath = Advance | Complete | Wake | Edit
 Command = ByTicket | ByPath | Start | Resume | Send | Park | Abort
 # These report what a script or a handler has done, so they are never refused as `busy`.
-Report = Complete | ApplyAnswer
+Report = Complete | ApplyAnswer | HandBack
 
 
 def is_record_only(command: Command) -> bool:
@@ -153,6 +160,8 @@ def apply(context: Context, command: Command) -> Work[Any]:
             value = yield from build_request(context, *command)
         case ApplyAnswer():
             value = yield from _apply_answer(context, *command)
+        case HandBack():
+            _hand_back(context, *command)
         case Resolve():
             value = yield from resolve(context, command)
         case Start():
@@ -259,9 +268,18 @@ def _apply_answer(
             if refusal.code not in ("bad-target", "bad-value"):
                 raise
             problem = refusal.message
-    if step.irreversible:
+    if step.irreversible and context.cursor.handed_out:
         context.lose_outcome(problem)
     return None if step.irreversible or result.failure == "raised" else problem
+
+
+def _hand_back(context: Context, ticket: int, limit: str) -> None:
+    context.require_ticket(ticket, even_if_parked=True)
+    if context.cursor.handed_out:
+        context.cursor.handed_out = False
+        context.log("handed-back")
+    if limit:
+        context.halt(reason="limit", message=limit, check="rounds")
 
 
 def _prepare_call(

@@ -59,6 +59,14 @@ def _blocking(work: Callable[[], Any]) -> Generator[Callable[[], Any], Any, Any]
     return (yield work)
 
 
+def _children_die_with_us() -> bool:
+    """Whether this is inside an agent's Linux sandbox, which ends with its one command."""
+    with suppress(OSError), open("/proc/1/cmdline", "rb") as first:
+        program = first.read(4096).partition(b"\0")[0].rpartition(b"/")[2]
+        return program in (b"bwrap", b"codex-linux-sandbox")
+    return False
+
+
 class Dispatcher:
     """`own` is the branch that the caller has answered, and so waits for.
 
@@ -135,6 +143,7 @@ class Dispatcher:
         return bool(running and self.may_go_on()) and (
             self.handlers is not None
             or not scheduler.is_callers_turn(root, self.own, running)
+            or (self.runner.has_begun_jobs and _children_die_with_us())
         )
 
     def may_go_on(self) -> bool:

@@ -18,6 +18,7 @@ def only_stand_ins(tmp_path, monkeypatch):
     folder = tmp_path / "programs"
     folder.mkdir()
     monkeypatch.setenv("PATH", str(folder))
+    monkeypatch.setenv("CODEX_HOME", str(folder))
     return folder
 
 
@@ -32,6 +33,9 @@ def calls(project):
 def install(programs, name):
     (programs / name).write_text(f'#!/bin/sh\nexec {STAND_IN} {name} "$@"\n')
     (programs / name).chmod(0o755)
+    for needed in ("bwrap", "socat"):  # by Claude Code's sandbox
+        (programs / needed).write_text("#!/bin/sh\n")
+        (programs / needed).chmod(0o755)
 
 
 def after(call, flag):

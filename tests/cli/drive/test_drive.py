@@ -53,9 +53,8 @@ def test_claude(project, programs):
     play(project, '{"is_error": true, "result": "Overloaded"}', GOOD)
     project.json("drive", "w", "--agent", "claude", "--agent-arg=--model=small")
     _, call = calls(project)
-    schema = json.dumps(call["schema"])
-    options = ["-p", "--output-format", "json", "--json-schema", schema]
-    assert call["arguments"] == [*options, "--model=small"]
+    assert call["arguments"][:3] == ["-p", "--output-format", "stream-json"]
+    assert call["arguments"][-1] == "--model=small"
     assert "Overloaded" in call["prompt"]
 
 
@@ -68,8 +67,8 @@ def test_codex(project, programs, agent, sandbox):
     play(project, GOOD)
     assert project.json("drive", "w", "--agent", agent)["status"] == "finished"
     (call,) = calls(project)
-    assert call["arguments"][:4] == ["exec", "--sandbox", sandbox, "--output-schema"]
-    assert call["arguments"][5] == "-o" and call["arguments"][7:] == ["--json", "-"]
+    assert call["arguments"][:3] == ["exec", "--sandbox", sandbox]
+    assert call["arguments"][-2:] == ["--json", "-"]
     assert call["schema"]["additionalProperties"] is False
 
 

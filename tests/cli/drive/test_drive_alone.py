@@ -159,7 +159,7 @@ def shown(project, *steps, kind="str", value=LONG):
 def test_a_long_value_comes_with_a_file(project, hole):
     call = shown(project, action("Work", "end", text=hole, tools=["read"]))
     assert "line 2500" not in call["prompt"] and LONG.strip() in call["files"][0]
-    assert not list(project.root.glob(".statemark/runs/*/*"))
+    assert not list(project.root.glob(".statemark/runs/*/step-*"))
 
 
 def test_so_does_one_in_a_message(project):

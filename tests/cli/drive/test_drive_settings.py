@@ -141,6 +141,15 @@ def test_an_agent_that_cant_be_held_is_not_started(project, tools, extra):
     assert project.json("status", "r1")["status"] == "waiting"
 
 
+def test_a_providers_secret_never_becomes_an_argument(project, programs):
+    provider = (
+        'model_provider = "own"\n[model_providers.own]\nhttp_headers = { key = "k" }'
+    )
+    (programs / "config.toml").write_text(provider)
+    said, call = drive(project, "codex", tools=["read"], code=1)
+    assert call is None and "env_http_headers" in said
+
+
 def test_that_leaves_an_irreversible_step_unbegun(project):
     send = action("Send", "end", irreversible=True, tools=["edit"])
     steps = gate("Check", "send", "n > 0"), send, END
@@ -175,14 +184,49 @@ def denied(tool):
     return END_IT | {"beside": {"permission_denials": [denial]}}
 
 
-def test_denied_edits_fail_the_attempt(project):
-    said, _ = drive(project, "claude", move=denied("Edit"), code=1)
-    assert "`a` were denied. Pass --agent-arg=--permission-mode=acceptEdits" in said
+@pytest.mark.parametrize(
+    ("tool", "keys", "flag", "code"),
+    [
+        ("Edit", {}, "--permission-mode=acceptEdits", 1),
+        ("Bash", {}, "--allowedTools=Bash", 1),
+        ("mcp__chat__post", {}, "--allowedTools=mcp__chat__post", 1),
+        ("WebFetch", {"tools": ["web"]}, "--allowedTools=WebFetch", 1),
+        ("WebFetch", {}, "--allowedTools=WebFetch", 0),
+    ],
+)
+def test_only_a_denial_of_what_the_step_needs_loses_the_answer(
+    project, tool, keys, flag, code
+):
+    said, _ = drive(project, "claude", move=denied(tool), code=code, **keys)
+    assert f"Pass --agent-arg={flag}" in said
 
 
-def test_other_denials_leave_the_answer(project):
-    said, _ = drive(project, "claude", move=denied("Bash"))
-    assert "--agent-arg=--allowedTools=Bash" in said
+@pytest.mark.parametrize(
+    ("extra", "is_sandboxed"),
+    [
+        ([], True),
+        (["--permission-mode=acceptEdits"], True),
+        (["--permission-mode", "plan"], False),
+        (["--settings={}"], False),
+    ],
+)
+def test_claudes_shell_is_allowed_only_in_the_sandbox(project, extra, is_sandboxed):
+    words = drive(project, "claude", *extra)[1]["arguments"]
+    assert sum(each.startswith("--permission-mode") for each in words) == 1
+    assert ("Bash" in str(words)) == ("failIfUnavailable" in str(words)) == is_sandboxed
+
+
+@pytest.mark.parametrize("is_missing", [True, False])
+def test_a_sandbox_that_cant_work_starts_no_run(project, programs, is_missing):
+    (programs / "bwrap").write_text("#!/bin/sh\necho No namespaces >&2; exit 1")
+    if is_missing:
+        (programs / "socat").unlink()
+    said, call = drive(project, "claude", code=1)
+    assert (
+        "socat" if is_missing else "No namespaces"
+    ) in said and "--no-sandbox" in said
+    assert call is None and project.json("status") == {"runs": []}
+    project.json("drive", "w", "--agent", "claude", "--no-sandbox")
 
 
 def test_an_edit_that_the_step_forbids_is_no_fault(project):
@@ -205,7 +249,7 @@ def test_codex_says_why_it_failed(project):
 @pytest.mark.parametrize(
     ("then", "code", "words"),
     [
-        ({}, 1, "to `a` failed. For a folder"),
+        ({}, 1, "to `a` failed"),
         ({"type": "file_change", "changes": [{"path": "b"}]}, 1, "to `a` failed"),
         ({"type": "file_change", "changes": [{"path": "a"}]}, 0, ""),
         ({"type": "command_execution"}, 0, "unless a later command"),

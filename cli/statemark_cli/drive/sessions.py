@@ -1,0 +1,47 @@
+"""Sessions: which steps share a conversation, and which one an agent is to resume."""
+
+import json
+import os
+import re
+import uuid
+
+from statemark.engine.context import Context
+
+from ..service.transcripts import Attempt
+from .adapters import Usage, total
+
+
+def session_id(place: Context) -> str | None:
+    """Return an id for the step's session, which differs between runs, branches and items."""
+    if place.step.session is None:
+        return None
+    loops = (frame["loop"] for frame in place.frames())
+    items = [(loop["visit"], loop["index"]) for loop in loops if loop]
+    scope = os.path.basename(place.run_dir), place.step.session, place.path, items
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, json.dumps(scope)))
+
+
+def last_of_session(attempts: list[Attempt], session: str | None) -> Attempt | None:
+    """Return the session's last attempt that left a conversation."""
+    for each in reversed(attempts):
+        # It becomes an argument, and must not pass for an option.
+        if each.session == session and re.fullmatch(
+            r"\w[\w-]*", each.conversation or ""
+        ):
+            return each
+    return None
+
+
+def own_usage(
+    totals: Usage, attempts: list[Attempt], conversation: str | None
+) -> Usage:
+    """Take what earlier attempts spent off a resumed conversation's running totals."""
+    earlier = [e for e in attempts if conversation and e.conversation == conversation]
+    own = []
+    for name, now in totals._asdict().items():
+        before = total([getattr(each, name) for each in earlier]) or 0
+        # A lower total has begun anew.
+        own.append(
+            now if now is None or now < before - 1e-9 else round(abs(now - before), 9)
+        )
+    return Usage.of(*own)
