@@ -20,8 +20,8 @@ LAYERS = [
     *("runner", "store", "run", "machine", "worker", "", "testing"),
 ]
 CLI_LAYERS = [
-    *("", "arguments", "output", "service", "agents", "drive", "scaffold", "commands"),
-    *("completion", "main", "__main__"),
+    *("", "arguments", "output", "service", "agents", "drive", "scaffold", "ui"),
+    *("commands", "completion", "main", "__main__"),
 ]
 COMPILER_LIBRARIES = {
     *("statemark_compiler", "jinja2", "markdown_it", "yaml", "libcst"),

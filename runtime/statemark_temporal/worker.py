@@ -25,7 +25,7 @@ from statemark.runner.async_bridge import in_own_thread
 from statemark.runner.host import Host
 from statemark.runner.jobs import call_stand_in
 from statemark.runner.stand_ins import require_known_scripts
-from statemark.scripts import commands, jobs
+from statemark.scripts import jobs
 from statemark.scripts.source import Launch
 from statemark.store import notifications
 from temporalio import activity
@@ -105,12 +105,7 @@ class Activities:
     async def notify(self, run: dict[str, Any]) -> dict[str, Any]:
         project = self.host.project
         outcome = await self._perform(
-            "",
-            lambda: bool(
-                commands.call(
-                    project.notify, project.root, notifications.TIMEOUT, json.dumps(run)
-                )
-            ),
+            "", lambda: bool(notifications.send(project, run))
         )
         if "refusal" in outcome:
             _log.warning("The notify command failed: %s", outcome["refusal"][1])

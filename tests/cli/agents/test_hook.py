@@ -118,6 +118,7 @@ def test_session_start_gives_the_step_back_and_names_the_session(
     "command",
     [
         "statemark resolve r1.1",
+        "statemark ui --no-open",
         "A=/b '/my tools/statemark' --config a.toml resolve r1.1",
         "python3 -m statemark_cli resolve r1.1",
         "uv run --with statemark statemark resolve r1.1",
