@@ -5,7 +5,7 @@ import time
 
 import pytest
 from kit import END, action, gate, workflow
-from scripted_model import INPUT_TOKENS, Answer, Fail, Shell, Write
+from scripted_model import INPUT_TOKENS, Answer, Call, Fail, Shell, Write
 from statemark_cli.drive import attempts
 
 END_IT = Answer("end")
@@ -61,6 +61,12 @@ def test_a_denied_shell_names_its_flag(project, model):
     assert flag in drive(project, "claude", own, code=1)
     project.json("drive", "r1", "--agent=claude", own, flag)
     assert model.turns[1].results[0] == "42"
+
+
+def test_so_does_codexs_wish_to_leave_its_sandbox(project, model):
+    given = {"cmd": "git commit -m x", "sandbox_permissions": "require_escalated"}
+    model.play([Call("exec", f"await tools.exec_command({json.dumps(given)})"), END_IT])
+    assert "--no-sandbox" in drive(project, "codex", code=1)
 
 
 @pytest.mark.parametrize("move", [Shell("touch secret"), Write("secret", "x")])
@@ -119,6 +125,15 @@ def test_a_session_is_resumed_and_each_step_has_its_own_cost(project, model, age
     rows = {each["step"]: each for each in project.json("report")["spending"]}
     assert [rows[step]["input_tokens"] / INPUT_TOKENS for step in "abc"] == [2, 1, 2]
     assert rows["a"]["cost_usd"] == rows["c"]["cost_usd"]
+
+
+def test_a_resumed_session_is_held_to_the_new_steps_tools(project, model, agent):
+    steps = action("A", "b"), action("B", "end", tools=["read", "shell"])
+    project.add("w", workflow(*steps, END, agent={"session": "author"}))
+    model.play([Answer("b")], [Shell("echo x > a"), Write("b", "x"), END_IT])
+    printed = project.cli("drive", "w", "--agent", agent)
+    assert printed.code == 0 and "anew" not in printed.err
+    assert not project.read("a") + project.read("b")
 
 
 def test_a_lost_session_begins_anew(project, model, agent, tmp_path):

@@ -6,7 +6,7 @@ import shutil
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -345,7 +345,8 @@ class AgentSteps:
         )
         answer: object = Transient("it was interrupted.")
         try:
-            ending = self.launcher.run(stream, place.cursor.ticket, min(own, left))
+            with closing(stream):
+                ending = self.launcher.run(stream, place.cursor.ticket, min(own, left))
             answer = _answer_of(stream, ending, own)
         finally:
             self._account(attempt, place, stream, answer)

@@ -203,7 +203,7 @@ class Claude(NamedAgent):
         message = f"`{self.name}` was denied `{what}`. {advice}".strip()
         if is_needed and not tool.startswith("mcp__statemark"):
             raise Denied(message)
-        self.note(message)
+        self.note(f"{message} Its answer still counts.")
 
     def usage(self, task: Task) -> Usage:
         result = _result(task)

@@ -51,7 +51,10 @@ _SECRETS = {"experimental_bearer_token", "http_headers"}  # of a provider
 # A failed turn has only a text.
 _OVERLOAD = re.compile(r"status:? (429|5\d\d)|high demand|at capacity|[Rr]ate limit")
 _RESET = re.compile(r"ry again at (?:(\w+ \d+)\w\w(, \d+) )?(\d+:\d+ [AP]M)")
-_REFUSED_PATCH = re.compile(r"patch rejected: |file change approval is not supported")
+_REFUSED_COMMAND = re.compile(r"exec_command failed: .*approval request failed")
+_REFUSED_PATCH = re.compile(
+    r"patch rejected: writing|file change approval is not supported"
+)
 
 
 class Codex(NamedAgent):
@@ -148,6 +151,11 @@ class Codex(NamedAgent):
         ]
         if task.tools is None or "edit" in task.tools:
             self._check_edits(task, items)
+        if _REFUSED_COMMAND.search(read_end(task.folder / "stderr")):
+            raise Denied(
+                f"`{self.name}` asked to run a command outside its sandbox, as one that"
+                " commits or downloads must. Do that in a script, or pass --no-sandbox."
+            )
         said = [
             each.get("text") for each in items if each.get("type") == "agent_message"
         ]

@@ -102,7 +102,6 @@ class Launcher:
                 else:
                     end_tree(process.pid, partial(_wait_a_little, process))
                     process.wait()
-                stream.read()
 
 
 def _start(agent: Agent, task: Task, lock: int) -> "subprocess.Popen[bytes]":

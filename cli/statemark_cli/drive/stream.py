@@ -19,6 +19,13 @@ class Stream:
         self._has_called_a_tool = False
         self._ended_at: float | None = None
         self._position = 0
+        # Opened before the agent starts, which could put a link in its place.
+        self._transcript = (task.folder / "transcript").open("xb", buffering=0)
+
+    def close(self) -> None:
+        """Take the last lines of an agent that has ended."""
+        with self._transcript:
+            self.read()
 
     @property
     def has_ended(self) -> bool:
@@ -63,7 +70,7 @@ class Stream:
                 self.say(line[:_LONGEST_LINE] + "…" * (len(line) > _LONGEST_LINE))
                 text = f"> {text}"
             case "result":
+                self._has_called_a_tool = True
                 text = textwrap.indent(text, "    ")
         if text:
-            with open(self.task.folder / "transcript", "ab") as file:
-                file.write(f"{text}\n".encode(errors="replace"))
+            self._transcript.write(f"{text}\n".encode(errors="replace"))

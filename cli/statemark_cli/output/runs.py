@@ -56,7 +56,8 @@ def describe(run: dict[str, Any], program: str = "statemark") -> str:
             _stop(run["stop"]),
             run["text"],
             _outputs_wanted(run) if status == "waiting" else "",
-            agent_line(run["agent"]) if run.get("agent") else "",
+            # An agent that leads a run has one conversation anyway.
+            agent_line(run["agent"] | {"session": None}) if run.get("agent") else "",
         ]
     parts.append(
         "\n".join(f"{name} = {_short(value)}" for name, value in run["outputs"].items())

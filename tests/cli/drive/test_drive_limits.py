@@ -13,6 +13,7 @@ from kit import (
     fork,
     gate,
     section,
+    var,
     verify,
     workflow,
 )
@@ -29,7 +30,7 @@ def sample(project, programs, monkeypatch):
     project.add("w", workflow(action("Work", "end"), END))
     steps = (
         gate("Check", "send", "n > 0"),
-        action("Send", "end", irreversible=True),
+        action("Send", "end", text=var("n"), irreversible=True),
         END,
     )
     project.add("once", workflow(*steps, inputs={"n": "int"}))
@@ -129,6 +130,15 @@ def test_otherwise_its_outcome_is_unknown(project, agent, move):
     play(project, move)
     run = project.json("drive", "once", "n=1", "--agent", agent, code=3)
     assert run["stop"]["reason"] == "outcome-unknown"
+
+
+def test_irreversible_branches_wait_side_by_side(project):
+    branches = (
+        branch(name, "call", workflow="once", with_={"n": ord(name)}) for name in "AB"
+    )
+    project.add("w", workflow(fork(*branches), END, FAIL))
+    play(project, claude_fails(529), claude_fails(529), END_IT, END_IT)
+    project.json("drive", "w", "--agent=claude", "--jobs=2", "--attempts=1")
 
 
 def test_abort_ends_a_wait(project):
