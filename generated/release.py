@@ -174,8 +174,8 @@ class Release(_Machine, interface=4):
     )
 
     # A person chooses:
-    #   "tag"
-    #   "not_released"
+    #   "approve"
+    #   "reject"
     approve = sm.AskHuman(
         id="approve",
         title="Approve",
@@ -543,7 +543,7 @@ class ReleaseHandlers(Protocol):
 
 # part: 47fe7641d4e2f962
 
-# part: 6250954b34bb385d
+# part: 02b7b412e280c447
 
 # part: 121308902495ab10
 

@@ -34,6 +34,7 @@ DEFAULT = NO_DEFAULT
 
 # A kind of step is loaded when a machine first names it.
 _IN_STEPS = {
+    "ActionForEach": "for_each",
     "Arm": "parallel",
     "AskHuman": "ask_human",
     "Branch": "branch",
@@ -45,11 +46,13 @@ _IN_STEPS = {
     "Parallel": "parallel",
     "RequestAction": "request_action",
     "RunScript": "run_script",
+    "ScriptForEach": "for_each",
     "Set": "set",
     "Undo": "undo",
     "UndoFunction": "undo",
     "Wait": "wait",
     "VerifiedAction": "verified_action",
+    "VerifiedActionForEach": "for_each",
     "When": "branch",
 }
 _LAZY = {name: f".steps.{at}" for name, at in _IN_STEPS.items()}
@@ -61,6 +64,7 @@ if TYPE_CHECKING:
     from .steps.branch import Branch, When
     from .steps.call import Call
     from .steps.finish import Finish
+    from .steps.for_each import ActionForEach, ScriptForEach, VerifiedActionForEach
     from .steps.function import Function
     from .steps.gate import Gate
     from .steps.output import Output
@@ -86,6 +90,7 @@ __all__ = [
     "DEFAULT",
     "INTERFACE",
     "Absolute",
+    "ActionForEach",
     "Arm",
     "AskHuman",
     "Branch",
@@ -116,6 +121,7 @@ __all__ = [
     "Run",
     "RunScript",
     "Script",
+    "ScriptForEach",
     "ScriptResult",
     "Set",
     "Store",
@@ -127,6 +133,7 @@ __all__ = [
     "Value",
     "Var",
     "VerifiedAction",
+    "VerifiedActionForEach",
     "Wait",
     "When",
     "Worker",

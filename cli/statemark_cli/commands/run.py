@@ -97,12 +97,12 @@ def _draw(settings: Settings, run_id: str, form: str) -> None:
     settings.backend.require(f"status --format {form}")
     # A door to the compiler.
     from ..output.diagrams import print_diagram
-    from ..service.route import path_taken, standings_of
+    from ..service.route import drawn_call, path_taken, standings_of
 
     run = settings.open(run_id)
     taken = path_taken(run)
     document = run.to_json() | {"path": taken}
-    workflow, branches = run.whole.workflow, standings_of(run)
+    workflow, branches = drawn_call(run).workflow, standings_of(run)
     print_diagram(document, workflow, form, taken, branches, as_json=settings.as_json)
 
 

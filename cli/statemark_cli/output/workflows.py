@@ -7,6 +7,7 @@ from typing import Any
 from statemark import Fetch, Goto, Text, Var, Workflow
 from statemark.engine.render import placeholder
 from statemark.engine.view import agent_of
+from statemark.errors import listing
 from statemark.model.text import Absolute, EndIf, If, Value, Workflows
 from statemark.model.types import declaration
 from statemark.model.workflow import Edge, Step
@@ -54,8 +55,9 @@ def outline(workflow: Workflow) -> dict[str, Any]:
 
 def _forking(step: Step) -> dict[str, Any]:
     keys: dict[str, Any] = {"branch_of": step.branch_of} if step.branch_of else {}
-    if isinstance(step, Call) and step.parallel:
-        keys["parallel"] = step.parallel
+    if isinstance(items := step.running, Call) and items.for_each:
+        keys["for_each"] = next(iter(items.for_each))
+        keys |= {"parallel": items.parallel} if items.parallel else {}
     if isinstance(step, Parallel):
         keys["branches"] = [
             {"step": arm.step, "if": arm.condition.source if arm.condition else None}
@@ -66,8 +68,9 @@ def _forking(step: Step) -> dict[str, Any]:
 
 
 def _forking_in_words(step: Step) -> str:
-    if isinstance(step, Call) and step.parallel:
-        return f"Its items run side by side, {step.parallel} at once."
+    if isinstance(items := step.running, Call) and items.for_each:
+        at_once = f" Its items run side by side, {items.parallel} at once."
+        return f"It is done for each {listing(items.for_each)}.{at_once * bool(items.parallel)}"
     if not isinstance(step, Parallel):
         return ""
     limit = f", at most {step.limit} at once" if step.limit else ""
@@ -132,7 +135,7 @@ def _preview(text: Text, step: Step | None = None) -> str:
                 values = "".join(
                     f" {name}={placeholder(name)}" for name in step.choices[target]
                 )
-                filled.append(f"statemark {verb} TICKET {target}{values}")
+                filled.append(f"statemark {verb} TICKET {piece.word}{values}")
             case Fetch(name, field):
                 filled.append(
                     f"statemark get RUN {name}" + (f" --field {field}" if field else "")

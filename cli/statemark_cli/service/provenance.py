@@ -144,9 +144,10 @@ def _sources(
     if "step" not in binding:  # an input: what the caller passed, if there is one
         if caller := heap.get(frame["call"])["caller"]:
             frame = heap.get(caller)
-            call = context.workflow_of(frame).steps[frame["step"]]
-            if _calls(call):
-                names = _reads({**call.values, **call.for_each}.get(name))
+            call = context.workflow_of(frame).steps[frame["step"]].running
+            if isinstance(call, Call):
+                given = {**call.values, **call.for_each}.get(name)
+                names = _reads(given) or [*filter(None, [call.passes(name)])]
     else:
         step = context.workflow_of(frame).steps.get(binding["step"])
         frame = frame | {"values": binding["before"]}

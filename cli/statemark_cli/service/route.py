@@ -2,8 +2,10 @@
 
 from datetime import UTC, datetime
 
+from statemark.engine.context import Context
 from statemark.engine.scheduler import is_within
 from statemark.engine.state import Event
+from statemark.engine.view import seen_from
 from statemark.migration.fit import timeline
 from statemark.steps.parallel import Parallel
 from statemark_compiler.emit.picture import Standing
@@ -18,12 +20,22 @@ _UNFINISHED = Standing(("UNFINISHED",), is_open=True)  # as an abort leaves it
 
 def _is_in_top_call(run: HeldRun, visit: Event) -> bool:
     # By id, because a migration gives the same call a new key.
-    return bool(run.whole.heap.get(visit["frame"][0])["id"] == run.whole.call["id"])
+    return bool(
+        drawn_call(run).heap.get(visit["frame"][0])["id"] == drawn_call(run).call["id"]
+    )
+
+
+def drawn_call(run: HeldRun) -> Context:
+    """The top call or, within an item of a step's `for_each`, the call that has the step."""
+    root = run.whole
+    if "step" not in root.call["workflow"]:
+        return root
+    return seen_from(root, root.heap.get(root.caller or ""))
 
 
 def path_taken(run: HeldRun) -> list[str]:
     """The top call's steps up to the present one, without those that were rewound."""
-    context = run.whole
+    context = drawn_call(run)
     path: list[str] = []
     is_top_call = True
     for event in timeline(run.history()):  # newest first
@@ -52,7 +64,7 @@ def standings_of(run: HeldRun) -> dict[str, Standing]:
 
 
 def _clock(run: HeldRun) -> dict[str, str]:
-    root = run.whole
+    root = drawn_call(run)
     if root.wake_at is None:
         return {}
     time = f"{datetime.fromtimestamp(root.wake_at, UTC):%Y-%m-%d %H:%M:%S} UTC"
@@ -61,7 +73,7 @@ def _clock(run: HeldRun) -> dict[str, str]:
 
 
 def _undos(run: HeldRun) -> dict[str, str]:
-    root, marks = run.whole, dict[str, str]()
+    root, marks = drawn_call(run), dict[str, str]()
     is_top_call = {}  # of each branch's last visit
     for event in run.history():
         path = event.get("branch")
@@ -78,7 +90,7 @@ def _undos(run: HeldRun) -> dict[str, str]:
 
 def _branches(run: HeldRun) -> dict[str, Standing]:
     """Label each branch at its fork's latest visit, or the call whose items are open."""
-    root, standings = run.whole, _ended(run)
+    root, standings = drawn_call(run), _ended(run)
     if not root.is_forked:
         return standings
     document, step, record = run.to_json(), root.step, root.cursor.fork or {}
@@ -98,7 +110,7 @@ def _branches(run: HeldRun) -> dict[str, Standing]:
 
 
 def _ended(run: HeldRun) -> dict[str, Standing]:
-    root, history = run.whole, run.history()
+    root, history = drawn_call(run), run.history()
     counting = set(map(id, timeline(history)))
     standings: dict[str, Standing] = {}
     names: list[str] = []  # the branches of the fork that the events are in

@@ -6,6 +6,7 @@ rules listed in `paths` read that. Each check reports through `Document.report`.
 """
 
 from statemark.errors import listing
+from statemark.steps.for_each import ForEach
 
 from ..model import Document
 from .analysis import Analysis, renew_visits
@@ -25,6 +26,7 @@ def check(document: Document, callee_of: Callees) -> None:
     constant_rules(document)
     values_in_scripts(document, types)
     text_conditions(document, callee_of, checker.hidden)
+    _settle_items(document)
     if document.has_graph:
         analysis = Analysis(document, types)
         renew_visits(analysis)
@@ -39,6 +41,32 @@ def _allow_for_unknown_keys(document: Document) -> None:
     read = (each.name for origin in origins for each in origin.mentions)
     document.has_lost_values |= not words.isdisjoint([*read, *workflow.outputs])
     document.has_graph &= words.isdisjoint(workflow.steps)
+
+
+def _settle_items(document: Document) -> None:
+    """Leave the item of a step's `for_each` out of the path checks, where its list stands for it."""
+    steps = document.workflow.steps.values()
+    for step in (each for each in steps if isinstance(each, ForEach)):
+        origin, outputs = document.origins[step.id], step.for_one().declared()
+        of_list = ("for_each", step.item)
+        for name, _, where in origin.mentions:
+            if name in outputs and where != of_list:
+                document.has_lost_values = True
+                message = (
+                    f"`{name}` is an output of each item, so the item can't read it."
+                )
+                document.report("bad-config", origin, where, message, "Rename one.")
+        if step.item in (*outputs, step.save_failed_to, step.save_error_to):
+            message = f"`{step.item}` is both the item and a value that this step sets."
+            document.report("bad-config", origin, of_list, message, "Rename one.")
+        for own in (document.origins[name] for name in (step.id, step.undo) if name):
+            own.defaults = [each for each in own.defaults if each[1].name != step.item]
+            own.verified = [each for each in own.verified if each.name != step.item]
+            own.mentions = [
+                each
+                for each in own.mentions
+                if each.name != step.item or each.where == of_list
+            ]
 
 
 def _check_transitions(document: Document) -> None:

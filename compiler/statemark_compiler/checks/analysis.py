@@ -12,6 +12,7 @@ from statemark.model.rows import successes
 from statemark.model.types import Type
 from statemark.model.workflow import Edge, Step
 from statemark.steps.branch import Branch
+from statemark.steps.for_each import ForEach
 from statemark.steps.gate import Gate
 from statemark.steps.parallel import Parallel
 
@@ -100,7 +101,8 @@ class Analysis:
 
     def checked_from_before(self, step: Step) -> list[Mention]:
         """The reads of the step's `verify` that some checked answer does not set."""
-        guarded = [edge for edge in step.exits() if edge.is_checked]
+        one = step.for_one() if isinstance(step, ForEach) else step
+        guarded = [edge for edge in one.exits() if edge.is_checked]
         return [
             each
             for each in self.document.origins[step.id].verified

@@ -15,6 +15,7 @@ from statemark.errors import count
 from statemark.model.expressions import Computed, Constant, Expr
 from statemark.model.workflow import Edge, Step, Workflow
 from statemark.steps.call import Call
+from statemark.steps.for_each import ForEach
 from statemark.steps.gate import Gate
 from statemark.steps.parallel import Parallel
 from statemark.steps.set import Set
@@ -113,6 +114,10 @@ class _Program:
         if isinstance(step, Call):
             once = self._of_call(workflow, step)
             return self._for_each(workflow, step, once) if step.for_each else once
+        if isinstance(step, ForEach):
+            return self._for_each(
+                workflow, step, self.of_step(workflow, step.for_one())
+            )
         if isinstance(step, VerifiedAction) and not step.irreversible:
             return _fixed(1 + step.retries)
         return _fixed(step.waits_for == "agent")
@@ -132,7 +137,9 @@ class _Program:
         self.unbounded.add((workflow.name, call.id, "recursion"))
         return _UNBOUNDED
 
-    def _for_each(self, workflow: Workflow, call: Call, once: _Bound) -> _Bound:
+    def _for_each(
+        self, workflow: Workflow, call: Call | ForEach, once: _Bound
+    ) -> _Bound:
         (source,) = call.for_each.values()
         items = _most_items(workflow, source)
         bound = (

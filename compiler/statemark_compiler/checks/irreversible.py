@@ -12,6 +12,7 @@ from statemark.model.rows import continues_row
 from statemark.model.types import as_text
 from statemark.model.workflow import Edge, Step, Workflow
 from statemark.steps.call import Call
+from statemark.steps.for_each import ForEach
 from statemark.steps.parallel import Parallel
 
 from ..model import Document, Mention
@@ -184,7 +185,7 @@ def shared_files(document: Document, callee_of: CalleeOf) -> None:
     """Report a branch or parallel item that can reach an irreversible step which reads a `path`."""
     workflow = document.workflow
     for step in workflow.steps.values():
-        has_items = isinstance(step, Call) and step.for_each and step.parallel
+        has_items = isinstance(step, Call | ForEach) and step.for_each and step.parallel
         if not (step.branch_of or has_items):
             continue
         origin = document.origins[step.id]
@@ -192,6 +193,9 @@ def shared_files(document: Document, callee_of: CalleeOf) -> None:
             mentions = (each.where for each in origin.mentions if each.name == name)
             message = f"The irreversible branch `{step.id}` reads the path `{name}`, and another branch could change that file after its check."
             hint = "Move this step out of the `parallel` step, with its guard."
+            if not step.branch_of:
+                message = f"The irreversible step `{step.id}` reads the path `{name}`, and one item could change a file after its check, while another acts on it."
+                hint = "Remove `parallel`."
             document.report(
                 "unchecked-value", origin, next(mentions, ()), message, hint
             )

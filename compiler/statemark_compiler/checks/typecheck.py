@@ -4,6 +4,7 @@ import json
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from statemark.errors import Refused
@@ -15,6 +16,7 @@ from statemark.model.values import conform
 from statemark.model.workflow import Step, Workflow
 from statemark.steps.call import Call, misfits, mismatch
 from statemark.steps.finish import Finish
+from statemark.steps.for_each import ForEach
 from statemark.steps.set import Set
 
 from ..expressions.types import (
@@ -65,9 +67,9 @@ class TypeCheck:
             origin = self.document.origins[step.id]
             for expression in origin.expressions:
                 self._check_expression(expression, origin)
-            self._check_mentions(origin)
+            self._check_mentions(origin, self._own_types(step))
             self._check_uses(step, origin)
-        self._check_mentions(self.document.head)
+        self._check_mentions(self.document.head, {})
         for origin in self.document.all_origins():
             for hole, mention in origin.defaults:
                 self._check_default(hole, mention, origin)
@@ -95,13 +97,14 @@ class TypeCheck:
             )
         for step in self.workflow.steps.values():
             origin = self.document.origins[step.id]
+            lists = step.declared() if isinstance(step, ForEach) else {}
             yield from (
-                (origin, ("outputs", name), name, of)
+                (origin, ("outputs", name), name, lists.get(name, of))
                 for name, of in step.outputs.items()
             )
             for key in ("save_stdout_to", "save_stderr_to", "save_error_to"):
                 if name := getattr(step, key, None):
-                    yield origin, (key,), name, STR
+                    yield origin, (key,), name, lists.get(name, STR)
             for name, of in step.declared().items() if step.kind == "parallel" else ():
                 yield origin, ("save_failed_to",), name, of
 
@@ -133,6 +136,12 @@ class TypeCheck:
         if isinstance(step, Set):
             for name, source in step.values.items():
                 yield computed(name, ("with", name), source)
+        elif isinstance(step, ForEach):
+            for name, source in step.for_each.items():
+                items = computed(name, ("for_each", name), source)
+                yield items._replace(infer=partial(self._item_of, source))
+                if step.save_failed_to:
+                    yield computed(step.save_failed_to, ("save_failed_to",), source)
         elif isinstance(step, Call):
             callee = self.callee_of(step)
             for name, output in step.save.items():
@@ -172,7 +181,9 @@ class TypeCheck:
 
         for step, name, key, _, infer in derived:
             wanted, found = self.types.setdefault(name, JSON), infer()
-            if name not in step.outputs:
+            if isinstance(step, ForEach):
+                step.item_type = plain(self.types.get(step.item, JSON))
+            elif name not in step.outputs:
                 step.outputs = {**step.outputs, name: plain(wanted)}
             is_checked_later = isinstance(step, Set) or (
                 key[0] == "save" and not getattr(step, "for_each", None)
@@ -183,6 +194,10 @@ class TypeCheck:
         for step in self.workflow.steps.values():
             if isinstance(step, Call) and step.save_error_to:
                 step.outputs = {**step.outputs, step.save_error_to: STR}
+
+    def _item_of(self, items: Computed) -> Type | None:
+        of = self._type_of(items)
+        return of and ((of.items or STR) if of.kind == "list" else JSON)
 
     def _type_of(self, computed: Computed) -> Type | None:
         """The type of a constant or an expression, or None while that is unknown."""
@@ -215,10 +230,15 @@ class TypeCheck:
                 problem.hint,
             )
 
-    def _check_mentions(self, origin: Origin) -> None:
+    def _own_types(self, step: Step) -> Mapping[str, Type]:
+        """The `verify` and the undo of a step with `for_each` read one item's outputs."""
+        owner = self.workflow.steps.get(step.undoes or step.id)
+        return owner.for_one().declared() if isinstance(owner, ForEach) else {}
+
+    def _check_mentions(self, origin: Origin, own: Mapping[str, Type]) -> None:
         document = self.document
         for name, use, where in (*origin.mentions, *origin.verified):
-            of = self.types.get(name)
+            of = own.get(name) or self.types.get(name)
             if (
                 of is None
                 and use in ("expression", "is-set")
@@ -282,6 +302,8 @@ class TypeCheck:
                 self._check_returns(step, origin)
             case Call():
                 self._check_call(step, origin)
+            case ForEach():
+                self._takes_a_list(step, origin)
         for condition in step.conditions():
             of = condition.type
             if of and (of.values or of.kind in ("path", "ref", "workflow")):
@@ -307,6 +329,14 @@ class TypeCheck:
             elif problem := mismatch(computed, outputs[name], name):
                 self._mismatch(origin, ("with", name), problem)
 
+    def _takes_a_list(self, step: Call | ForEach, origin: Origin) -> bool:
+        for name, source in step.for_each.items():
+            if (of := self._type_of(source)) and of.kind not in ("list", "json"):
+                message = f"`for_each` takes a list, but this is {label(of)}."
+                self._mismatch(origin, ("for_each", name), message)
+                return False
+        return True
+
     def _check_call(self, step: Call, origin: Origin) -> None:
         name = step.workflow_from or ""
         chosen = self.types.get(name)
@@ -318,15 +348,7 @@ class TypeCheck:
                 message,
                 'Declare it with the type "workflow".',
             )
-        for name, source in step.for_each.items():
-            if (of := self._type_of(source)) and of.kind not in ("list", "json"):
-                self._mismatch(
-                    origin,
-                    ("for_each", name),
-                    f"`for_each` takes a list, but this is {label(of)}.",
-                )
-                return
-        callee = self.callee_of(step)
+        callee = self.callee_of(step) if self._takes_a_list(step, origin) else None
         for misfit in misfits(step, callee) if callee else ():
             code = "type-mismatch" if misfit.is_about_type else "bad-call"
             self.document.report(code, origin, misfit.key, misfit.message)

@@ -45,7 +45,7 @@ def _cost(workflow: Workflow, step: Step, lengths: Mapping[str, float]) -> float
     if branches := [edge.target for edge in step.edges() if edge.kind == "branch"]:
         costs = (_cost(workflow, workflow.steps[each], lengths) for each in branches)
         return 2 + max(costs)  # the fork and the join are a step each
-    if not isinstance(step, Call):
+    if not isinstance(step := step.running, Call):
         return 1
     return inf if step.for_each else 1 + lengths.get(step.workflow or "", inf)
 

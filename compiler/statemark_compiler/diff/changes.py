@@ -27,6 +27,7 @@ _COMPARED_APART = (
     "verify_on",
     "branches",
     "branch_of",
+    "item_type",
     "undo",
 )
 _DURATIONS = ("deadline", "duration", "every", "agent_timeout")
@@ -187,14 +188,12 @@ def _step_changes(old: Step, new: Step, is_renamed: bool) -> Iterator[Change]:
         yield Change(
             "setting-changed", "the order of its branches", new.id, part="order"
         )
-    for key in (
-        each.name
-        for each in fields(new)
-        if each.name not in _COMPARED_APART
-        and not is_route(each.name)
-        and hasattr(old, each.name)
-    ):
-        if substance(getattr(old, key)) != substance(getattr(new, key)):
+    for key in dict.fromkeys(each.name for each in (*fields(new), *fields(old))):
+        # A `verify` that comes or goes takes its keys with it.
+        is_shared = key == "for_each" or (hasattr(old, key) and hasattr(new, key))
+        if key in _COMPARED_APART or is_route(key) or not is_shared:
+            continue
+        if substance(getattr(old, key, None)) != substance(getattr(new, key, None)):
             detail = f"`{_AS_WRITTEN.get(key, key)}`: {_setting(old, key)} → {_setting(new, key)}"
             yield Change("setting-changed", detail, new.id, part=key)
     same_choices = old.targets() == new.targets()
@@ -252,7 +251,7 @@ def _words(text: Text, with_gotos: bool = True) -> list[object]:
 
 
 def _setting(step: Step, key: str) -> str:
-    value = getattr(step, key)
+    value = getattr(step, key, None)
     if key == "tools":
         return "any" if value is None else ", ".join(value) or "none"
     return spelt(value) if key in _DURATIONS and value is not None else _shown(value)

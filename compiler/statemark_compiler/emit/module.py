@@ -22,6 +22,7 @@ from statemark.model.workflow import DONE, Edge, Step, Workflow
 from statemark.project import modules
 from statemark.steps.branch import When
 from statemark.steps.call import Call
+from statemark.steps.for_each import ForEach
 from statemark.steps.parallel import Arm, Parallel
 from statemark.steps.verified_action import VerifiedAction
 from statemark.steps.wait import Wait
@@ -252,9 +253,10 @@ def choices_comment(step: Step) -> str:
     if step.waits_for:
         who = "A person" if step.waits_for == "person" else "The agent"
         lines.append(f"# {who} chooses:")
-        for target, outputs in step.choices.items():
+        for word, target in step.choice_names.items():
+            outputs = step.choices[target]
             given = f" with {escaped(', '.join(outputs))}" if outputs else ""
-            lines.append(f"#   {literal(target)}{given}")
+            lines.append(f"#   {literal(word)}{given}")
     return "".join(f"{line}\n" for line in lines)
 
 
@@ -290,14 +292,14 @@ def _rows(step: Step) -> Iterator[tuple[str, str, str, str]]:
         yield step.id, "", "stops", f"for a person, if {too_late(step)}"
 
 
-def _calling(step: Call) -> str:
+def _calling(step: Call | ForEach) -> str:
     each = "".join(f" for each {item}" for item in step.for_each)
     width = f", {step.parallel} at once" if step.parallel else ""
-    return calls(step) + each + width
+    return ((calls(step) if isinstance(step, Call) else "") + each + width).strip()
 
 
 def _branch_label(step: Step) -> Iterator[str]:
-    if isinstance(step, Call):
+    if isinstance(step, Call | ForEach):
         yield _calling(step)
     sets = next(edge.sets for edge in step.exits() if edge.target == DONE)
     yield f"with {', '.join(sets)}" if sets else ""
@@ -305,7 +307,7 @@ def _branch_label(step: Step) -> Iterator[str]:
 
 
 def _label(step: Step, edge: Edge) -> Iterator[str]:
-    if isinstance(step, Call) and edge.kind == "success":
+    if isinstance(step, Call | ForEach) and edge.kind == "success":
         yield _calling(step)
     if step.max_visits and not step.goto_on_exhausted:
         yield f"at most {visits(step)}"

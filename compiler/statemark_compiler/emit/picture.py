@@ -382,9 +382,6 @@ def _details(step: Step) -> Iterator[str]:
     match step:
         case Call():
             yield calls(step)
-            yield from (f"for each {item}" for item in step.for_each)
-            if step.parallel:
-                yield f"{step.parallel} at once"
         case Parallel() if step.limit:
             yield f"at most {step.limit} at once"
         case Gate() if step.reads():
@@ -393,6 +390,10 @@ def _details(step: Step) -> Iterator[str]:
             yield f"reads {', '.join(step.takes)}"
         case Set() if step.values:
             yield f"sets {', '.join(step.values)}"
+    if isinstance(items := step.running, Call):
+        yield from (f"for each {item}" for item in items.for_each)
+        if items.parallel:
+            yield f"{items.parallel} at once"
     if isinstance(step, Gate | VerifiedAction) and _has_own_retries(step):
         yield f"retries up to {step.retries}×" if step.retries else "no retry"
     if step.max_visits is not None and step.goto_on_exhausted is None:

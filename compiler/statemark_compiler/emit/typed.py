@@ -15,6 +15,7 @@ from statemark.model.names import (
 )
 from statemark.model.types import STR, Type
 from statemark.model.workflow import Edge, Step, Workflow
+from statemark.steps.for_each import ForEach
 
 from ..expressions.literals import (
     RESERVED_CLASSES,
@@ -320,6 +321,9 @@ class StepValues:
         else:  # nothing is known of a step that no path reaches
             present = self._ever_set.get(step.id, self._everything)
             unsure = self._unset.get(step.id, self._everything)
+        if isinstance(step, ForEach):
+            item, lists = self._bits.of([step.item]), self._bits.of(step.outputs)
+            present, unsure = present & ~lists | item, unsure & ~item
         return self._class(step, 0, self._span, present & self._everything, unsure)
 
     def _class(

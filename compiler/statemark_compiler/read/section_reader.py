@@ -15,6 +15,7 @@ from ..model import Document, Origin
 from .body import Body, Draft, a_step, kind_of
 from .branches import attach, complete_branch, keys_of_branch
 from .config import BadConfig, Config
+from .for_each import complete_item, for_each_item, keys_with_for_each, repeats
 from .keys import Keys, is_name, normal, read_declarations
 from .sections import (
     CONFIG_LANGUAGES,
@@ -215,7 +216,11 @@ def _read_step(
         document.has_lost_values = True
         return None
 
-    known = (*kind_for(kind, body.section)[1], *COMMON_KEYS)
+    known = keys_with_for_each(
+        kind, data, (*kind_for(kind, body.section)[1], *COMMON_KEYS)
+    )
+    if repeats(kind, data) and not body.section.fork:
+        complete_item(body, kind, data)
     if body.section.fork:
         keys = Keys(document, origin, data, keys_of_branch(known), f"A `{kind}` branch")
     else:
@@ -239,6 +244,8 @@ def _read_step(
             f'Try id = "{default_id(step_id)}".',
         )
     step = read_step(keys, body, kind, step_id)
+    if repeats(kind, data):
+        step = for_each_item(step, keys, body)
     if body.section.fork:
         attach(document, step, keys, body)
     document.has_lost_values |= not keys.is_valid

@@ -8,6 +8,7 @@ from statemark.model.text import Goto, Piece, Text
 from statemark.model.workflow import DONE, Step, Workflow
 from statemark.project.files import Unreadable
 from statemark.steps.branch import Branch
+from statemark.steps.for_each import ForEach
 from statemark.steps.run_script import RunScript
 from statemark.steps.verified_action import VerifiedAction
 from statemark.steps.wait import Wait
@@ -17,10 +18,10 @@ from ..model import Document, Origin
 from ..spelling import as_typed, meant
 from .body import Draft, lines_of
 from .branches import check_forks
+from .for_each import ForEachRouter
 from .foreign import read_foreign
 from .plain import (
     PlainPage,
-    Router,
     add_ends,
     declared_style,
     is_plain_by_default,
@@ -76,9 +77,10 @@ def read_workflow(
     if expanded is None:
         return _give_up(document)
     page = Page(expanded)
-    may_be_plain = is_in_folder and not _is_donna(page)
     style = declared_style(page)
-    if style := style or (may_be_plain and is_plain_by_default(page) and "##"):
+    if is_in_folder and not (style or _is_donna(page)) and is_plain_by_default(page):
+        style = "##"
+    if style:
         page, document.is_plain = PlainPage(expanded, style), True
     document.diagnostics += page.problems
     document.is_donna = _is_donna(page)
@@ -128,7 +130,9 @@ def _read_page(
         document.report("bad-structure", document.head, (), message, hint)
     drafts = [draft_of(document, each, expansion.directives) for each in page.sections]
     plain = (
-        Router(document, page, drafts).complete() if isinstance(page, PlainPage) else []
+        ForEachRouter(document, page, drafts).complete()
+        if isinstance(page, PlainPage)
+        else []
     )
     for draft in drafts:
         read_section(document, page, draft, default_kind)
@@ -253,7 +257,7 @@ def choose_verified(document: Document) -> None:
     for step in steps.values():
         if not isinstance(step, VerifiedAction):
             continue
-        if step.branch_of:
+        if step.branch_of or isinstance(step, ForEach):
             step.verify_on = (DONE,)
             continue
         origin = document.origins[step.id]

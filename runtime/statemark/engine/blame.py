@@ -151,7 +151,7 @@ def corrected_values(
     workflow = context.workflow_of(origin.frame)
     given = {trace(context, name).name: value for name, value in right.items()}
     if "step" in origin.binding:
-        step = workflow.steps[origin.binding["step"]]
+        step = workflow.steps[origin.binding["step"]].running
         values = _set_together(context, origin)
         is_choice = step.waits_for and not has_joined(step, origin)
         declared = step.choices[target] if is_choice else step.declared()
@@ -282,7 +282,7 @@ def routes(context: Context, choice: str, names: list[str]) -> list[str]:
         if is_gone(context, origin):
             message = f"The step `{origin.binding['step']}` that set it is no longer in the workflow, or its fork has changed."
             raise Refused("misfit", f"{message} Use `rewind` instead.")
-        step = context.workflow_of(origin.frame).steps[origin.binding["step"]]
+        step = context.workflow_of(origin.frame).steps[origin.binding["step"]].running
         if has_joined(step, origin):
             step = context.workflow_of(origin.frame).steps[step.branch_of or ""]
         if not step.waits_for:

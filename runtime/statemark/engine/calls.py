@@ -27,11 +27,11 @@ def push(
         "workflow": pin,
         "inputs": values,
         "caller": heap.put(cursor.frame()) if cursor.call else None,
-        "stack": [*stack, (pin["name"], repeats + 1)],
+        "stack": [*stack, (pin["name"], repeats + ("step" not in pin))],
         "progress": progress,
         "under": under,
     }
-    start = context.load(context.module(pin)).start
+    start = context.pinned(pin).start
     context.switch(
         Frame(call=heap.put(call), step=start, values=values, counts={}, loop=None)
     )
@@ -67,10 +67,17 @@ def succeed(context: Context, values: Mapping[str, Computed]) -> Work[None]:
     frame: Frame = context.heap.get(left["caller"])
     caller = None if left["under"] else caller_in(context, frame)
     kept = (yield from caller.keep(context, frame, outputs)) if caller else {}
+    give_back(context, text, kept)
+
+
+def give_back(context: Context, text: str, kept: dict[str, Binding]) -> None:
+    """Leave the call as a success, with the outputs that its caller saves."""
+    left = context.call
+    frame: Frame = context.heap.get(left["caller"] or "")
     context.say(text)
     _pop(context, frame, succeeded=True)
-    if caller:
-        caller.succeed(context, kept, left["id"])
+    if not left["under"]:
+        caller_in(context, frame).succeed(context, kept, left["id"])
 
 
 def last_text(context: Context, whole: bool = False) -> str:

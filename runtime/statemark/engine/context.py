@@ -3,10 +3,10 @@
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple, Protocol, Unpack, cast
 
 from ..errors import Refused
-from ..model.workflow import Step, Workflow
+from ..model.workflow import DONE, FAIL, Step, Workflow
 from .effects import Execute, Query
 from .heap import Heap, Key, read_table, updated
 from .state import ENDED, Activation, Binding, Cursor, Event, Frame, Pin, State, Stop
@@ -25,6 +25,10 @@ class Options(NamedTuple):
     def run_dir(self, token: str) -> str:
         name = "-".join(filter(None, (self.run, token))) or "run"
         return os.path.join(self.root, self.state_dir, "runs", name)
+
+
+class _ItemCaller(Protocol):
+    def end_item(self, context: "Context", target: str, feedback: str) -> None: ...
 
 
 def signed(author: str, note: str) -> str:
@@ -74,7 +78,7 @@ class Context:
 
     @property
     def step(self) -> Step:
-        return self.workflow.steps[self.cursor.step]
+        return self.workflow.steps[self.cursor.step].running
 
     @property
     def is_open(self) -> bool:
@@ -138,8 +142,12 @@ class Context:
             name: self.load(key) for name, key in self.heap.get(pin["program"]).items()
         }
 
+    def pinned(self, pin: Pin) -> Workflow:
+        workflow = self.load(self.module(pin))
+        return workflow.for_item(pin["step"]) if "step" in pin else workflow
+
     def workflow_of(self, frame: Frame) -> Workflow:
-        return self.load(self.module(self.heap.get(frame["call"])["workflow"]))
+        return self.pinned(self.heap.get(frame["call"])["workflow"])
 
     def bindings_of(self, frame: Frame) -> dict[str, Binding]:
         return read_table(self.heap, frame["values"])
@@ -190,7 +198,7 @@ class Context:
         cursor.values, cursor.counts = frame["values"], frame["counts"]
         cursor.loop, cursor.since = frame["loop"], frame.get("since")
         self.call = self.heap.get(cursor.call)
-        self.workflow = self.load(self.module(self.call["workflow"]))
+        self.workflow = self.pinned(self.call["workflow"])
         self.bindings = self.bindings_of(frame)
 
     def log(self, event: str, **details: Any) -> None:
@@ -250,6 +258,11 @@ class Context:
     def go(
         self, target: str, feedback: str = "", waived: list[str] | None = None
     ) -> None:
+        if target in (DONE, FAIL) and "step" in self.call["workflow"]:
+            caller: Frame = self.heap.get(self.call["caller"] or "")
+            items = self.workflow_of(caller).steps[caller["step"]].running
+            cast(_ItemCaller, items).end_item(self, target, feedback)
+            return
         cursor = self.cursor
         cursor.status, cursor.step = "running", target
         cursor.feedback, cursor.waived = feedback, waived

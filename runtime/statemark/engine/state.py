@@ -34,6 +34,9 @@ class Pin(TypedDict):
     file: str
     program: Key
     steps: NotRequired[str]  # as in `Linked`
+    step: NotRequired[
+        str
+    ]  # the call does only this step, for an item of its `for_each`
 
 
 class Binding(TypedDict, total=False):
@@ -73,6 +76,7 @@ class Loop(TypedDict):
     results: Key | None
     visit: int
     streak: NotRequired[int]  # the cursor's, when the loop began
+    feedback: NotRequired[str]  # for each item of a step's own `for_each`
     alone: NotRequired[bool]  # the item at `index` is all that this branch runs
 
 

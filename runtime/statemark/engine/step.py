@@ -59,7 +59,7 @@ class Runnable(Step):
 
 
 def step_in(context: Context, frame: Frame) -> Runnable:
-    return cast(Runnable, context.workflow_of(frame).steps[frame["step"]])
+    return cast(Runnable, context.workflow_of(frame).steps[frame["step"]].running)
 
 
 def current_step(context: Context) -> Runnable:
@@ -92,4 +92,4 @@ class Caller(Runnable):
 
 
 def caller_in(context: Context, frame: Frame) -> Caller:
-    return cast(Caller, context.workflow_of(frame).steps[frame["step"]])
+    return cast(Caller, context.workflow_of(frame).steps[frame["step"]].running)

@@ -38,7 +38,7 @@ def require_no_fork(context: Context) -> None:
 
 def with_new_inputs(context: Context, frame: Frame, pin: Pin) -> Work[Frame]:
     """The frame, with the default of each input that the new version adds."""
-    workflow = context.load(context.module(pin))
+    workflow = context.pinned(pin)
     bindings: dict[str, Binding] = context.bindings_of(frame)
     old = context.workflow_of(frame)
     for name, declared in workflow.inputs.items():
@@ -86,7 +86,7 @@ def check_move(
         if pin["name"] not in context.heap.get(pin["program"]):
             problems.append(f"`{old.name}` is no longer called")
             continue
-        new = context.load(context.module(pin))
+        new = context.pinned(pin)
         if new is old:
             continue
         bindings: dict[str, Binding] = context.bindings_of(frame)
@@ -137,11 +137,15 @@ def _misfits(
     was, step = old.steps[at], new.steps.get(at)
     if step is None:
         yield f"the step `{at}` is gone"
-    elif step.branch_of:
+    elif step.branch_of and not was.branch_of:
         yield f"the step `{at}` is now a branch of `{step.branch_of}`"
     elif step.kind != was.kind:
         yield f"the step `{at}` was a {was.kind} and is now a {step.kind}"
-    elif isinstance(step, Call) and isinstance(was, Call):
+    elif step.running.kind != was.running.kind:
+        yield f"the step `{at}` has gained or lost a `for_each`"
+    elif isinstance(step := step.running, Call) and isinstance(
+        was := was.running, Call
+    ):
         if (step.workflow, step.workflow_from) != (was.workflow, was.workflow_from):
             yield f"the step `{at}` now calls another workflow"
         elif (step.for_each or was.for_each) and (step.for_each, step.save) != (

@@ -52,7 +52,7 @@ def migrate(context: Context, history: Sequence[Event], by: str | None) -> Work[
                 obstacles.append(f"in `{name}`, {risk.reason}")
     pins = pins_for(context, frames, versions)
     obstacles += yield from check_move(context, history, frames, pins)
-    _require_held_answer_fits(context, context.load(context.module(pins[0])))
+    _require_held_answer_fits(context, context.pinned(pins[0]))
     require_person(obstacles, by, "Migrating")
 
     context.switch(restack(context, frames, pins))
@@ -103,7 +103,7 @@ def _require_held_answer_fits(context: Context, new: Workflow) -> None:
         edge.target == answer
         and edge.is_checked
         and {*edge.sets} == {*step.choices[answer]}
-        for edge in new.steps[step.id].edges()
+        for edge in new.steps[step.id].exits()
     ):
         message = f"`{step.id}` holds an answer, `{answer}`, that the present version would not verify."
         raise Refused("misfit", f"{message} Resolve the stop first.")

@@ -27,7 +27,13 @@ def rewind(
         raise Refused("ended", "This run was aborted. Start a new one.")
     require_no_fork(context)
     visits = [event for event in timeline(history) if event["event"] == "visit"]
-    visits = [each for each in visits if each["kind"] != "undo"]
+    # A step with a `for_each` of its own is gone back to as a whole.
+    visits = [
+        each
+        for each in visits
+        if each["kind"] != "undo"
+        and "step" not in context.heap.get(each["frame"][0])["workflow"]
+    ]
     visit = next(
         (v for v in visits if step in (v["step"], f"{v['workflow']}:{v['step']}")), None
     )

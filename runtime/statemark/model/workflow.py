@@ -139,6 +139,15 @@ class Step:
         return self.shows_text and self.text.is_live()
 
     @property
+    def running(self) -> "Step":
+        """The step that the engine runs: for one with `for_each`, a call of each item."""
+        return self
+
+    def narrowed(self, workflow: "Workflow") -> "Workflow":
+        """The workflow as one item of this step's `for_each` sees it."""
+        return workflow
+
+    @property
     def callee(self) -> str | None:
         """The workflow that it calls by name."""
         return None
@@ -214,6 +223,15 @@ class Workflow:
             for name, declared in step.declared().items():
                 types.setdefault(name, declared)
         return types
+
+    def for_item(self, step: str) -> "Workflow":
+        if step in self.steps and step not in self._narrowed:
+            self._narrowed[step] = self.steps[step].narrowed(self)
+        return self._narrowed.get(step, self)
+
+    @cached_property
+    def _narrowed(self) -> dict[str, "Workflow"]:
+        return {}
 
     @cached_property
     def callees(self) -> list[str]:

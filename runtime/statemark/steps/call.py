@@ -101,9 +101,14 @@ class Call(Caller):
             message = f"The call stack has reached its limit of {context.state.max_depth:,} calls."
             context.halt(reason="limit", message=message, check="depth")
         else:
-            pin = _callee(context, self)
-            callee = context.load(context.module(pin))
-            push(context, pin, (yield from _arguments(context, self, callee)))
+            yield from self.enter(context)
+
+    def enter(self, context: Context) -> Work[None]:
+        pin = _callee(context, self)
+        push(context, pin, (yield from _arguments(context, self, context.pinned(pin))))
+
+    def feedback_for_items(self, context: Context) -> str:
+        return ""
 
     def keep(
         self, context: Context, own: Frame, outputs: dict[str, Binding]
@@ -142,7 +147,7 @@ class Call(Caller):
         if loop and self.save_failed_to and context.cursor.fork is None:
             item = item_of(context.heap, loop)
             failures.record(context, f"`{self.id}` failed for {item}.", error)
-            _next_item(context, {"failed": _items_left(context)[0], "error": key})
+            _next_item(context, {"failed": present_item(context), "error": key})
             return True
         if self.goto_on_failure is None or _is_item(context):
             return False
@@ -220,6 +225,8 @@ def _list_items(context: Context, step: Call) -> None:
         "visit": loop["visit"] if loop else cursor.clock,
         "streak": cursor.streak,
     }
+    if feedback := step.feedback_for_items(context):
+        cursor.loop["feedback"] = feedback
 
 
 def _loop_reads(step: Call) -> tuple[str, ...]:
@@ -262,7 +269,7 @@ def _arguments(
                 continue
             value, pins = source, {}
             if name in step.for_each:
-                value, _ = _items_left(context)
+                value = present_item(context)
                 pins = pins_of(context, _loop_reads(step))
             inputs[name] = yield from validate(
                 context, name, declared, value, pins, callee
@@ -291,6 +298,10 @@ def _items_left(context: Context) -> tuple[Any, Key | None]:
     )
     item, rest = context.heap.get(left or "")
     return item, rest
+
+
+def present_item(context: Context) -> Any:
+    return _items_left(context)[0]
 
 
 def _next_item(context: Context, result: dict[str, Any]) -> None:

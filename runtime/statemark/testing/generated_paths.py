@@ -15,6 +15,7 @@ from ..model.workflow import DONE, FAIL, Step, Workflow
 from ..runner.handlers import ScriptResult
 from ..steps.branch import Branch
 from ..steps.call import Call
+from ..steps.for_each import ForEach
 from ..steps.function import Function
 from ..steps.parallel import Parallel
 from ..steps.run_script import RunScript
@@ -215,6 +216,8 @@ class _Planner:
             for arm in step.branches:
                 if arm.step == move.target and arm.condition:
                     return f"at `{step.id}`, `{arm.condition.source}` holds"
+        if isinstance(step, ForEach) and move.target != step.goto_on_success:
+            return f"at `{step.id}`, an item fails the step"
         if isinstance(step, Call):
             outcome = "finishes" if move.target == step.goto_on_success else "fails"
             return f"at `{step.id}`, the callee {outcome}"
@@ -331,11 +334,16 @@ def replay(
     person: dict[str, list[Any]] = {}
     results: dict[str, list[Any]] = {}
     returned: dict[str, list[Any]] = {}
+    each_item: set[str] = set()
     # For the branches that run though the path does not count on them.
     spare = [Transition(name, DONE) for name in sorted(path.branches)]
     spare *= max(Counter(path.steps).values())
     for move in (each for each in (*path.transitions, *spare) if not each.exhausted):
         step = workflow.steps[move.step]
+        if isinstance(step, ForEach):  # one answer or result serves for all its items
+            end = DONE if move.target == step.goto_on_success else FAIL
+            step, move = step.for_one(), Transition(step.id, end)
+            each_item.add(step.id)
         if step.waits_for:
             chosen: Answer | Late = LATE
             if move.target in step.choices:
@@ -369,7 +377,12 @@ def replay(
     def merged(planned: Mapping[str, Any], own: Any) -> dict[str, Any]:
         own = own or {}
         kept = (name for name in planned if name not in own)
-        return {**{f"{workflow.name}:{name}": planned[name] for name in kept}, **own}
+        return {
+            f"{workflow.name}:{name}": (
+                planned[name][0] if name in each_item else planned[name]
+            )
+            for name in kept
+        } | dict(own)
 
     try:
         trial = simulate(

@@ -69,7 +69,7 @@ def _new_call(name: str, call: Call, program: Mapping[str, Feeders]) -> Iterator
 
 
 def _other_keys(step: Step) -> tuple[str, ...]:
-    judged = (*_COMMON_KEYS, *_JUDGED_KEYS.get(step.kind, ()))
+    judged = (*_COMMON_KEYS, "item_type", *_JUDGED_KEYS.get(step.kind, ()))
     keys = (each.name for each in fields(step))
     return tuple(key for key in keys if key not in judged and not is_route(key))
 
@@ -181,7 +181,9 @@ class _Edits:
         yield from self._declarations(
             new.id, "value", old.declared(), new.declared(), self.found.values
         )
-        yield from self._keys(old, new, _other_keys(new))
+        yield from self._keys(
+            old, new, (*dict.fromkeys(_other_keys(new) + _other_keys(old)),)
+        )
         match old, new:
             case Branch(), Branch():
                 yield from self._branch(old, new)
@@ -199,7 +201,9 @@ class _Edits:
                     yield from self._keys(old, new, ("save_failed_to",))
             case Finish(), Finish():
                 yield from self._finish(old, new)
-            case _ if old.waits_for and new.waits_for and not new.branch_of:
+            case _ if (
+                old.running.waits_for and new.running.waits_for and not new.branch_of
+            ):
                 yield from self._choices(old, new)
 
     def _changed(
@@ -215,7 +219,7 @@ class _Edits:
 
     def _keys(self, old: Step, new: Step, keys: tuple[str, ...]) -> Iterator[Risk]:
         for key in keys:
-            if differs(getattr(old, key), getattr(new, key)):
+            if differs(getattr(old, key, None), getattr(new, key, None)):
                 reason = f"`{new.id}` {self._role(new.id)}"
                 yield Risk(new.id, reason, causes=(key,))
 

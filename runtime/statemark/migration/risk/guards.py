@@ -82,7 +82,7 @@ def _verify_risks(old: Workflow, new: Workflow) -> Iterator[Risk]:
             yield Risk(
                 name, f"the `verify` of `{name}` has changed", causes=(*changed,)
             )
-        choices = () if step.branch_of else step.choices
+        choices = () if step.branch_of else step.running.choices
         for target in (each for each in choices if each not in step.verify_on):
             is_new_way = target not in was.choices and not new.steps[target].ends_badly
             if target in was.verify_on or is_new_way:

@@ -231,7 +231,7 @@ class _Undos:
                 is_done = way[0] in ("success", "choice") and way[2] != FAILS
                 ways[way] = undos | (left[step.id] if is_done else 0)
             has_parts = isinstance(step, Parallel) or (
-                isinstance(step, Call) and step.for_each
+                isinstance(step.running, Call) and step.running.for_each
             )
             if has_parts and ("failure", "") in version.ways[step.id]:
                 # One part's failure undoes the parts that succeeded, whatever the route.
