@@ -19,6 +19,7 @@ SECTIONS = {
     "Run": (
         "start",
         "next",
+        "send",
         "status",
         "resume",
         "park",
@@ -36,6 +37,7 @@ SECTIONS = {
 # The commands that each module in `commands/` defines.
 _MODULES = {
     "run": "start next status resume park abort rewind migrate",
+    "send": "send",
     "history": "runs get log clean",
     "reports": "why blame report",
     "workflows": "check list show stubs validate",

@@ -106,6 +106,13 @@ def resume(settings: Settings, run_id: str, wait: bool = False) -> HeldRun:
     return run
 
 
+def run_with_key(settings: Settings, workflow: str, key: str) -> str:
+    wanted = dict.fromkeys(("status", "step", "since"))
+    for found in runs(settings, 1, workflow=workflow, key=key, **wanted)["runs"]:
+        return str(found["run"])
+    raise Refused("unknown-run", f"No run of `{workflow}` has the key `{key}`.")
+
+
 def park(settings: Settings, run_id: str, reason: str = "") -> HeldRun:
     return settings.open(run_id).park(reason=reason)
 
@@ -150,7 +157,9 @@ def require_name(by: str | None, command: str = "resolve") -> str:
         )
     # An agent can give a command a terminal.
     if variable := agent_variable():
-        message = f"`resolve` is for a person, but {variable} is set, as in an agent's shell."
+        message = (
+            f"`resolve` is for a person, but {variable} is set, as in an agent's shell."
+        )
         raise Refused("needs-person", f"{message} Run it in a terminal of your own.")
     return by
 
@@ -231,36 +240,50 @@ Swept = Iterator[dict[str, Any]]
 
 def resume_due(settings: Settings) -> Swept:
     """Resume each run that can move by itself. Its owner stays as it is."""
-    return _sweep(settings, settings.backend.due(), lambda _: True, HeldRun.resume)
+    return _sweep(settings, settings.backend.due(), lambda run: run.resume().to_json())
 
 
 def migrate_all(settings: Settings, by: str | None) -> Swept:
     """Migrate each outdated run. The others keep their tickets, which migrating would replace."""
-    backend = settings.backend
-    backend.require("migrate")
+    settings.backend.require("migrate")
 
-    def is_outdated(run: HeldRun) -> bool:
-        """Whether a source has changed or is gone. The refusal explains the second."""
-        *_, bottom = run.whole.frames()
-        file = run.whole.heap.get(bottom["call"])["workflow"]["file"]
-        is_gone = run.whole.is_open and not (run.root / file).exists()
-        return is_gone or backend.has_source_changed(run)
+    def move(run: HeldRun) -> dict[str, Any] | None:
+        return run.migrate(by=by).to_json() if _is_outdated(settings, run) else None
 
-    runs = backend.open_runs()
-    return _sweep(settings, runs, is_outdated, lambda run: run.migrate(by=by))
+    return _sweep(settings, settings.backend.open_runs(), move)
+
+
+def try_migrating(settings: Settings, run_id: str | None, by: str | None) -> Swept:
+    """Find out what migrating would do to one run, or to each open one."""
+    settings.backend.require("migrate")
+
+    def try_out(run: HeldRun) -> dict[str, Any]:
+        if would_move := bool(run_id) or _is_outdated(settings, run):
+            run.migrate(by=by, dry_run=True)
+        return run.to_json() | {"would_move": would_move}
+
+    return _sweep(
+        settings, [run_id] if run_id else settings.backend.open_runs(), try_out
+    )
+
+
+def _is_outdated(settings: Settings, run: HeldRun) -> bool:
+    """Whether a source has changed or is gone. The refusal explains the second."""
+    *_, bottom = run.whole.frames()
+    file = run.whole.heap.get(bottom["call"])["workflow"]["file"]
+    is_gone = run.whole.is_open and not (run.root / file).exists()
+    return is_gone or settings.backend.has_source_changed(run)
 
 
 def _sweep(
     settings: Settings,
     runs: Iterable[str],
-    is_wanted: Callable[[HeldRun], bool],
-    operation: Callable[[HeldRun], HeldRun],
+    operation: Callable[[HeldRun], dict[str, Any] | None],
 ) -> Swept:
     for run_id in runs:
         try:
-            run = settings.backend.open(run_id)
-            if is_wanted(run):
-                yield operation(run).to_json()
+            if document := operation(settings.backend.open(run_id)):
+                yield document
         except Exception as error:  # noqa: BLE001 - the others must still be served
             yield {"run": run_id} | refusal_json(as_refusal(error), None)
 

@@ -23,6 +23,7 @@ _KIND_BY_KEY = {
     "reads": "function",
     "duration": "wait",
     "every": "wait",
+    "event": "wait",
     "when": "branch",
     "outcome": "finish",
 }
@@ -82,9 +83,9 @@ def complete_branch(document: Document, draft: Draft) -> bool:
     kind = infer_kind(draft, data)
     if name := (unnumbered_id if document.is_plain else default_id)(body.title):
         data.setdefault("id", name)
-    if kind not in BRANCH_KINDS:
+    if kind not in BRANCH_KINDS and not (kind == "wait" and "event" in data):
         message = f"A branch can't be of kind `{kind}`."
-        hint = f"It is one of {listing(BRANCH_KINDS)}. For any other, call a workflow."
+        hint = f"It is one of {listing(BRANCH_KINDS)}, or has an `event`. For any other, call a workflow."
         document.report("bad-structure", origin, ("kind",), message, hint)
         return False
     if data.get("id") in (DONE, FAIL, *["finish"] * document.is_plain):

@@ -434,6 +434,13 @@ class Router:
                 return ("goto_on_deadline" if is_late else "next",)
             message = f"A `wait` tries its script until that succeeds, so it can't go by “{arrow.words}”."
             hint = "Before its arrow write `success`, `deadline` or `exit 2`."
+        elif step.kind == "wait" and "event" in step.data and is_late:
+            return ("goto_on_deadline",)
+        elif step.kind == "wait" and "event" in step.data:
+            if not (_TOO_LATE.search(words) or _A_FAILURE.fullmatch(words)):
+                return ("next",)
+            message = f"A `wait` goes on when its event comes, so it can't go by “{arrow.words}”."
+            hint = "For an event that doesn't come in time, write `deadline` before the arrow."
         elif step.kind == "wait" and (is_late or _A_FAILURE.fullmatch(words)):
             message = "A `wait` with no script has one way on, which it takes when its `duration` is over."
             hint = "Remove this arrow, or give the step a script and a `deadline`."

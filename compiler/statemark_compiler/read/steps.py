@@ -28,6 +28,7 @@ ROUTES = ("goto_on_success", "goto_on_failure")
 
 
 _OF_A_POLL = ("every", "deadline", "goto_on_deadline", "goto_on_code", "timeout", "env")
+_NOT_FOR_AN_EVENT = {"duration", *_OF_A_POLL} - {"deadline", "goto_on_deadline"}
 
 
 class StepReader:
@@ -41,8 +42,8 @@ class StepReader:
         self.document.report(code, self.origin, where, message, hint)
 
     def target(self, keys: Keys, key: str, required: bool = False) -> str:
-        if self.body.section.fork and key in ROUTES:
-            return DONE if key == ROUTES[0] else FAIL
+        if self.body.section.fork and key in (*ROUTES, "next"):
+            return FAIL if key == "goto_on_failure" else DONE
         # A misplaced `goto` is the missing transition, and has been reported.
         if required and not (key == "next" and self.body.has_misplaced_goto):
             keys.require(key)
@@ -247,10 +248,18 @@ class StepReader:
     def wait(self) -> dict[str, Any]:
         keys = self.keys
         route = {"next": self.target(keys, "next", True)}
+        if "event" in keys.data:
+            if self.body.section.script:
+                keys.wrong("event", "left out of a `wait` that has a script")
+            for key in _NOT_FOR_AN_EVENT & keys.data.keys():
+                keys.wrong(key, "left out of a `wait` that has an `event`")
+            return route | {"event": keys.name("event")}
+        if "outputs" in keys.data:
+            keys.wrong("outputs", "left out of a `wait` that has no `event`")
         if self.body.section.script is None:
             if "duration" not in keys.data and keys.is_valid:
-                message = "A `wait` step needs a `duration`, or a script to wait for."
-                hint = 'Add duration = "10m", or a fence marked `bash statemark script` and a `deadline`.'
+                message = "A `wait` step needs a `duration`, an `event`, or a script to wait for."
+                hint = 'Add duration = "10m", event = "paid", or a fence marked `bash statemark script` and a `deadline`.'
                 self.report("missing-key", (), message, hint)
             extra = [each for each in _OF_A_POLL if each in keys.data]
             if extra and "duration" in keys.data:
@@ -526,7 +535,7 @@ KINDS: dict[str, KindReader] = {
     ),
     "wait": (
         sm.Wait,
-        ("next", "duration", "every", *_DEADLINE, "goto_on_code", "timeout", "env"),
+        ("next", "duration", "event", "outputs", *_OF_A_POLL),
         StepReader.wait,
     ),
     "output": (sm.Output, ("next",), StepReader.output),

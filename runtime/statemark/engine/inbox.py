@@ -86,6 +86,19 @@ def keep(root: Context, event: Received | None) -> list[str]:
     """Add an event to the inbox, and wake the cursors that wait for it. Gives their paths."""
     if event is None or not _is_wanted(root, event["id"]):
         return []
+    add(root, event)
+    cursors, woken = forks.Cursors(root), []
+    for path, entry in leaves(root).items():
+        if entry.status in ("sleeping", "running"):
+            place = cursors.open(path)
+            if place.step.awaited_event == event["name"]:
+                place.cursor.status = "running"
+                woken.append(path)
+    cursors.save()
+    return woken
+
+
+def add(root: Context, event: Received) -> None:
     state, heap, rows = root.state, root.heap, _rows(root)
     if len(rows) >= MOST_KEPT:
         message = f"This run holds {MOST_KEPT:,} events that no step has taken yet."
@@ -96,16 +109,6 @@ def keep(root: Context, event: Received | None) -> list[str]:
         state.event_ids = updated(heap, table, read_table(heap, table) | new, new)
     values = {name: each["value"] for name, each in event["values"].items()}
     root.log("received", name=event["name"], id=event["id"], values=values)
-
-    cursors, woken = forks.Cursors(root), []
-    for path, entry in leaves(root).items():
-        if entry.status in ("sleeping", "running"):
-            place = cursors.open(path)
-            if place.step.awaited_event == event["name"]:
-                place.cursor.status = "running"
-                woken.append(path)
-    cursors.save()
-    return woken
 
 
 def take(context: Context, before: float | None) -> Work[dict[str, Binding] | None]:

@@ -49,7 +49,7 @@ def with_pinned_callees(
 
 def known_workflows(context: Context) -> Iterator[Workflow]:
     """The workflows that the cursor is in or may yet call, as the run keeps them."""
-    programs = {}
+    programs: dict[str, Pin] = {}
     for frame in context.frames():
         pins = [context.heap.get(frame["call"])["workflow"]]
         for binding in context.bindings_of(frame).values():

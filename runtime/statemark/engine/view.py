@@ -21,6 +21,7 @@ _CHOICES = {
     "retries-used": _REJECTED,
     "outcome-unknown": ("done", "retry"),
 }
+ANSWERS_TO_STOPS = (*_REJECTED, "done", "fail", "abort")
 
 
 def brief_of(context: Context, first_showing: bool, **how: Any) -> str:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Self
 
 from ..engine.state import Event
 from ..errors import Refused
+from ..model.workflow import Status
 from ..project.files import url_scheme
 from ..project.root import find_project
 
@@ -51,7 +52,7 @@ class Store:
     def find(
         self,
         *,
-        status: str | None = None,
+        status: Status | None = None,
         workflow: str | None = None,
         step: str | None = None,
         key: str | None = None,

@@ -15,17 +15,26 @@
     def test_every_transition(path):
         replay(Polish, path)
 
-`uncovered` and `assert_covered` tell which transitions a set of trials has missed.
+`uncovered` and `assert_covered` tell which transitions and gate rules a set of trials has missed.
 """
 
 from .fakes import LATE
 from .generated_paths import Path, paths, replay
-from .simulation import Answer, Trial, answer, assert_covered, simulate, uncovered
+from .simulation import (
+    Answer,
+    GateRule,
+    Trial,
+    answer,
+    assert_covered,
+    simulate,
+    uncovered,
+)
 from .transitions import Transition, transitions
 
 __all__ = [
     "LATE",
     "Answer",
+    "GateRule",
     "Path",
     "Transition",
     "Trial",

@@ -8,6 +8,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Final
 
+from ..engine import inbox
 from ..engine.advance import advance
 from ..engine.commands import (
     Advance,
@@ -22,6 +23,8 @@ from ..engine.effects import (
     Execute,
     FetchRecord,
     FindPath,
+    HandlerCall,
+    HandlerResult,
     MakeRunDir,
     Now,
     Query,
@@ -35,10 +38,18 @@ from ..engine.state import State
 from ..engine.timers import wake
 from ..model.workflow import Workflow
 from ..runner.dispatch import Dispatcher
-from ..runner.handlers import ScriptFunction, ScriptResult, call_handler
+from ..runner.handlers import (
+    ScriptFunction,
+    ScriptResult,
+    call_handler,
+    handler_for,
+    has_handler,
+    require_fit,
+)
 from ..runner.host import Host
 from ..runner.jobs import IN_THIS_PROCESS, call_stand_in
 from ..runner.local import Runner
+from ..runner.loop import RetryPolicy
 from ..steps.function import Function
 from ..steps.wait import Wait
 
@@ -73,11 +84,12 @@ class Clock:
     def jump(self, places: Iterable[Context]) -> Context | None:
         """Move to the next alarm, and give its cursor. None if nothing needs time to pass.
 
-        A step that only lacks an answer stays open, unless a sibling sleeps past its deadline.
+        A step that only lacks an answer or an event stays open, unless a sibling sleeps past its deadline.
         """
         alarms = [(at, each) for each in places if (at := self._alarm(each))]
         if not any(
-            each.cursor.status == "sleeping" or self.has_given_up_on(each)
+            (each.cursor.status == "sleeping" and not each.step.awaited_event)
+            or self.has_given_up_on(each)
             for _, each in alarms
         ):
             return None
@@ -254,6 +266,39 @@ class FakeRunner(Runner):
             self._execute(ApplyAnswer(ticket, given))
         return True
 
+    def call_real(self, place: Context, handlers: object) -> bool:
+        """Have the application's handler do the step that waits there. False if there is none."""
+        if not has_handler(handlers, place.workflow, place.cursor.step):
+            return False
+        handler = handler_for(handlers, place.workflow, place.cursor.step)
+        if place.step.is_function:
+            require_fit(handler, place, place.step.reads())
+
+        async def call_once(call: HandlerCall) -> HandlerResult:
+            return call_handler(handler, call)
+
+        self.run_now(self.serve_step(place, call_once, RetryPolicy()))
+        return True
+
+    def send_to(self, place: Context, events: Turns) -> bool:
+        """Send the event that the cursor sleeps for. False if the test gave none."""
+        name, workflow, step = (
+            place.step.awaited_event,
+            place.workflow.name,
+            place.step.id,
+        )
+        if not name or self.clock.has_given_up_on(place):
+            return False
+        is_by_step = events.given.keys() & {step, f"{workflow}:{step}"}
+        values = events.take(workflow, step if is_by_step else name)
+        if values is LATE:
+            if place.wake_at is None:
+                raise NoFake(f"`{step}` has no deadline to be LATE for.")
+            self.clock.give_up_on(place)
+        elif values is not None:
+            self._execute(Edit(partial(_receive, name, values), place.path))
+        return values not in (None, LATE)
+
     def _execute(self, command: Command) -> Any:
         return self.run_now(self.execute(command))
 
@@ -276,4 +321,13 @@ class FakeRunner(Runner):
 
 def _wake(place: Context) -> Work[None]:
     yield from wake(place)
+    yield from advance(place)
+
+
+def _receive(name: str, values: Mapping[str, Any], place: Context) -> Work[None]:
+    """Only this cursor is woken, so that no sibling takes the event."""
+    event = yield from inbox.check(place.root, name, values, None)
+    assert event is not None
+    inbox.add(place.root, event)
+    place.cursor.status = "running"
     yield from advance(place)

@@ -11,7 +11,7 @@ from ..errors import Refused, did_you_mean, listing
 from ..machine import Root
 from ..model.names import output_names
 from ..model.workflow import Step, Workflow
-from ..run import AnyRun, Place, Run
+from ..run import AnyRun, Callees, Place, Run
 from ..runner.handlers import (
     Choice,
     Noted,
@@ -20,7 +20,9 @@ from ..runner.handlers import (
     ScriptResult,
     as_answer,
 )
+from ..steps.gate import RULE, Gate
 from ..steps.request_action import RequestAction
+from .event_loop import own_event_loop
 from .fakes import LATE, START, FakeHost, FakeRunner, Late, NoFake, Turns
 from .transitions import MachineClass, Transition, by_branch, taken, transitions
 
@@ -131,6 +133,8 @@ class Trial:
 def _describe_wait(who: str, run: AnyRun) -> list[str]:
     if stop := run.stop:
         return [f"{who} needs a person at `{run.step}`: {stop['message']}"]
+    if event := run.to_json()["event"]:
+        return [f"{who} sleeps at `{run.step}` for the event `{event['name']}`."]
     if run.status != "waiting":
         return []
     wanted = f": {listing(run.choices)}" if run.choices else " an item of `functions`"
@@ -145,16 +149,44 @@ def _describe_mismatch(path: list[str], ends: Sequence[int], expected: str) -> s
     return f"Expected {expected} {place}, but the run {found}."
 
 
-def uncovered(machine: MachineClass, trials: Iterable[Trial]) -> list[Transition]:
-    """The workflow's transitions that no trial took. Trials of its callers count too."""
-    seen = {each for trial in trials for each in trial.taken(machine.workflow.name)}
-    return [each for each in transitions(machine) if each not in seen]
+class GateRule(NamedTuple):
+    step: str
+    require: str
+
+    def __str__(self) -> str:
+        return f"{self.step}: `{self.require}` never failed"
 
 
-def assert_covered(machine: MachineClass, trials: Iterable[Trial]) -> None:
-    """Between them, the trials took every transition of the workflow."""
+def uncovered(
+    machine: MachineClass, trials: Iterable[Trial], *, rules: bool = True
+) -> list[Transition | GateRule]:
+    """The transitions that no trial took, and the gate rules that failed in none.
+
+    Trials of the workflow's callers count too.
+    """
+    workflow = machine.workflow
+    seen: set[Transition | GateRule] = set()
+    for trial in trials:
+        seen.update(trial.taken(workflow.name))
+        seen.update(
+            GateRule(each["step"], each["check"].removeprefix(RULE))
+            for each in trial.run.runner.history()
+            if (each["event"], each["workflow"]) == ("rejected", workflow.name)
+            and each.get("check", "").startswith(RULE)
+        )
+    wanted: list[Transition | GateRule] = [*transitions(machine)]
+    for step in workflow.steps.values() if rules else ():
+        if isinstance(step, Gate):
+            wanted += (GateRule(step.id, each.require.source) for each in step.rules)
+    return [each for each in wanted if each not in seen]
+
+
+def assert_covered(
+    machine: MachineClass, trials: Iterable[Trial], *, rules: bool = False
+) -> None:
+    """Between them, the trials took every transition. With `rules`, each gate rule also failed once."""
     __tracebackhide__ = True
-    if missed := uncovered(machine, trials):
+    if missed := uncovered(machine, trials, rules=rules):
         head = f"No trial took these transitions of `{machine.workflow.name}`:"
         raise AssertionError("\n  ".join([head, *map(str, missed)]))
 
@@ -179,6 +211,7 @@ Answers = Mapping[str, Scripted | list[Any]]
 Scripts = Mapping[str, FakeScript | list[Any]]
 FakeFunction = Outputs | Mapping[str, object] | Exception | Callable[..., object] | None
 Functions = Mapping[str, FakeFunction | list[Any]]
+Events = Mapping[str, Mapping[str, object] | Late | list[Any] | None]
 Records = Mapping[str, object]
 
 
@@ -190,6 +223,9 @@ def simulate(
     people: Answers | None = None,
     scripts: Scripts | None = None,
     functions: Functions | None = None,
+    events: Events | None = None,
+    handlers: object = None,
+    callees: Callees = None,
     records: Records | None = None,
     files: Collection[str] = (),
     root: Root | None = None,
@@ -206,10 +242,13 @@ def simulate(
       `ScriptResult`, or a function of the script's values. Retries take no time.
     - `functions` stand for function steps: the outputs, None if there are none, an
       exception such as `Failed("why")`, or a function like the handler.
+    - `events` go by the event's name or by step: its values, or None if it has none.
+    - `handlers` and `callees` are the application's own, as for `arun`. They do each step
+      for which `answers` and `functions` have no item.
     - `records` has the record behind each `ref`, by its id.
     - `files` are paths that count as existing. Other paths are looked up under `root`.
 
-    Sleeps take no time: the clock jumps. `LATE`, as an answer or for the script of a `wait`,
+    Sleeps take no time: the clock jumps. `LATE`, as an answer, an event or the script of a `wait`,
     lets the step's deadline pass. An undo is the step `undo_<step>`, and needs its fake too.
 
     No script or fetch is ever run: one with no fake raises AssertionError. So do a refused
@@ -218,7 +257,7 @@ def simulate(
     __tracebackhide__ = True
     agent, person = Turns(answers), Turns(people)
     code = Turns(functions, for_none={})
-    fakes = Turns(scripts)
+    fakes, sent = Turns(scripts), Turns(events, for_none={})
     runner = FakeRunner(FakeHost(machine()._host(root), fakes, records or {}, files))
     runner.submit(Start(machine.workflow.name, inputs or {}))
     program = runner.context.program(runner.context.call["workflow"])
@@ -226,11 +265,31 @@ def simulate(
     _check_keys("scripts", fakes, program, lambda step: hasattr(step, "script"))
     _check_keys("functions", code, program, lambda step: step.is_function)
     _check_keys("people", person, program, lambda step: True)
+    _check_keys("events", sent, program, lambda step: bool(step.awaited_event))
+
+    def serve(place: Context) -> bool:
+        if place.cursor.status == "sleeping":
+            return runner.send_to(place, sent)
+        if place.cursor.status == "needs_person":
+            return _answer(runner, place, person)
+        is_faked = (
+            runner.call(place, code)
+            if place.step.is_function
+            else _answer(runner, place, agent)
+        )
+        if is_faked or runner.clock.has_given_up_on(place):
+            return is_faked
+        return runner.call_real(
+            place, (callees or {}).get(place.workflow.name, handlers)
+        )
+
     run: AnyRun = Run(runner)
     trial = Trial(run, machine.workflow.name)
     try:
-        runner.submit(Advance())
-        if not (problem := _run_until_idle(runner, agent, person, code)):
+        with own_event_loop():
+            runner.submit(Advance())
+            problem = _run_until_idle(runner, serve)
+        if not problem:
             runner.is_simulating = False
             return trial
     except NoFake as error:
@@ -256,7 +315,8 @@ def _check_keys(
         key
         for name, step in steps
         if takes(step)
-        for key in (step.id, f"{name}:{step.id}")
+        for word in (step.id, *[step.awaited_event] * (what == "events"))
+        for key in (str(word), f"{name}:{word}")
     )
     for key in turns.given:
         if key not in known:
@@ -268,32 +328,27 @@ def _check_keys(
             raise AssertionError(f"`{key}` is no step that takes `{what}`.{hint}")
 
 
-def _run_until_idle(
-    runner: FakeRunner, agent: Turns, person: Turns, code: Turns
-) -> str:
+def _run_until_idle(runner: FakeRunner, serve: Callable[[Context], bool]) -> str:
     """Give the run its answers until it rests. Gives the problem if it never does.
 
     The first branch that can move does, as far as it can. So the items of a call take their
     turns of a list just as they would one by one.
     """
-    unanswered: set[int] = set()  # tickets, which must not take a sibling's turn
+    unanswered: set[object] = set()  # these must not take a sibling's turn
     answers = sleeps = 0
     while answers < MAX_ANSWERS and sleeps < MAX_SLEEPS:
         for place in runner.places():
-            status, ticket = place.cursor.status, place.cursor.ticket
+            cursor = place.cursor
+            turn = place.path, cursor.clock, cursor.ticket
             if runner.run_script(place):
                 break
-            if ticket in unanswered or status not in ("waiting", "needs_person"):
+            if turn in unanswered or not (place.ticket or cursor.status == "sleeping"):
                 continue
             runner.last_asked = place.cursor.step if place.path else None
-            if (
-                runner.call(place, code)
-                if status == "waiting" and place.step.is_function
-                else _answer(runner, place, agent if status == "waiting" else person)
-            ):
+            if serve(place):
                 answers += 1
                 break
-            unanswered.add(ticket)
+            unanswered.add(turn)
         else:
             if not runner.sleep():
                 return ""

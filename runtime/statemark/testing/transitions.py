@@ -28,10 +28,12 @@ class Transition(NamedTuple):
 
 def leaving(step: Step) -> list[Transition]:
     if step.branch_of:
-        bears_failures = isinstance(step, Call) and step.save_failed_to
+        never_fails = step.awaited_event or (
+            isinstance(step, Call) and step.save_failed_to
+        )
         return [
             Transition(step.id, end)
-            for end in ([DONE] if bears_failures else [DONE, FAIL])
+            for end in ([DONE] if never_fails else [DONE, FAIL])
         ]
     return list(
         dict.fromkeys(
