@@ -1,15 +1,14 @@
-"""A web service that plans a repair, has a person approve it, and applies it.
+"""A web service that plans a repair, has a person approve it, applies it, and waits for the recovery.
 
 Its workflow is workflows/repair.md, beside this file. From the repository's root:
 
     uvicorn --factory examples.incident_service:create_app
 
 Then try it at http://127.0.0.1:8000/docs. Runs outlive the process, and in this folder
-`statemark status` shows them. It has no sign-in: a real one takes `by` from its session.
+`statemark status` shows them. It has no sign-in: a real one takes `by` from its session,
+and checks the webhook's signature.
 """
 
-import asyncio
-import logging
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -81,9 +80,15 @@ class Decision(BaseModel):
     by: str = Field(min_length=1)
 
 
+class Recovery(BaseModel):
+    delivery: str  # the sender's id for the message
+    minutes: int  # how long the service was down
+
+
 class Incident(BaseModel):
     id: str | None
     status: str
+    step: str
     text: str
     ticket: str | None
     plan: Mapping[str, object] | None
@@ -93,6 +98,7 @@ def shown(run: RepairRun) -> Incident:
     return Incident(
         id=run.id,
         status=run.status,
+        step=run.step,
         text=run.prompt,
         ticket=run.ticket if run.status == "needs_person" else None,
         plan=run.values.get("plan"),
@@ -100,23 +106,13 @@ def shown(run: RepairRun) -> Incident:
 
 
 def create_app(state: Path = STATE, handlers: RepairHandlers | None = None) -> FastAPI:
-    store, machine, responder = sm.Store(state), Repair(), handlers or Responder()
-
-    async def take_up(incident: str) -> None:
-        try:
-            run = machine.open(store, incident)
-            if run.status == "interrupted":
-                await run.aresume()
-            await run.arun(responder)
-        except Exception:
-            logging.getLogger(__name__).exception("%s can't go on", incident)
+    store, machine = sm.Store(state), Repair()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        """Go on with what the last process left open."""
         with store:
-            await asyncio.gather(*(take_up(r.id) for r in store.runs(only_open=True)))
-            yield
+            async with sm.Worker(store, {machine: handlers or Responder()}):
+                yield
 
     app = FastAPI(title="Incidents", lifespan=lifespan)
 
@@ -125,12 +121,10 @@ def create_app(state: Path = STATE, handlers: RepairHandlers | None = None) -> F
         status = HTTP_STATUS.get(refusal.code, 500)
         return JSONResponse({"detail": refusal.message}, status)
 
-    @app.post("/incidents", status_code=201)
+    @app.post("/incidents", status_code=202)
     async def report(given: Report) -> Incident:
         return shown(
-            await machine.arun(
-                responder, service=given.service, log=given.log, store=store
-            )
+            await machine.astart(service=given.service, log=given.log, store=store)
         )
 
     @app.get("/incidents/{incident}")
@@ -143,7 +137,13 @@ def create_app(state: Path = STATE, handlers: RepairHandlers | None = None) -> F
         if (run.step, run.ticket) != ("approve", given.ticket):
             raise HTTPException(409, "That ticket is not of an open approval.")
         choice = ApproveToApply() if given.approved else ApproveToLeftOpen()
-        await run.aresolve(choice, by=given.by)
-        return shown(await run.arun(responder))
+        return shown(await run.aresolve(choice, by=given.by))
+
+    @app.post("/incidents/{incident}/recovery")
+    async def webhook(incident: str, given: Recovery) -> Incident:
+        """For the monitoring system, which may deliver early, and more than once."""
+        run = machine.open(store, incident)
+        await run.asend("recovered", minutes=given.minutes, event_id=given.delivery)
+        return shown(run)
 
     return app

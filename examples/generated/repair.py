@@ -29,8 +29,10 @@ class Repair(_Machine, interface=4):
     check_plan   gate                    -> approve      if it passes its checks on plan, service
     approve      person                  -> apply        Yes
     approve                              -> left_open    No
-    apply        function, IRREVERSIBLE  -> repaired     on success
+    apply        function, IRREVERSIBLE  -> recovery     on success
     apply                                -> not_applied  on failure
+    recovery     wait                    -> repaired     on the event recovered; with minutes
+    recovery                             -> left_open    if no success in 1 hour
     repaired     finish                  ends
     left_open    finish                  fails
     not_applied  finish                  fails
@@ -42,7 +44,7 @@ class Repair(_Machine, interface=4):
         name="repair",
         title="Repair a service",
         description=sm.prose(
-            "Plan a repair from a service's log, have a person approve it, and apply it.",
+            "Plan a repair from a service's log, have a person approve it, apply it, and wait for the service to recover.",
         ),
         start="diagnose",
         inputs={
@@ -56,7 +58,7 @@ class Repair(_Machine, interface=4):
         unsets_on_failure=True,
         strict_values=True,
         brief=sm.prose(
-            "Plan a repair from a service's log, have a person approve it, and apply it.",
+            "Plan a repair from a service's log, have a person approve it, apply it, and wait for the service to recover.",
         ),
     )
 
@@ -141,17 +143,30 @@ class Repair(_Machine, interface=4):
         takes=("plan",),
         retries=0,
         save_error_to="problem",
-        goto_on_success="repaired",
+        goto_on_success="recovery",
         goto_on_failure="not_applied",
+    )
+
+    recovery = sm.Wait(
+        id="recovery",
+        title="Recovery",
+        outputs={
+            "minutes": sm.Type("int", min=0),
+        },
+        event="recovered",
+        next="repaired",
+        deadline=3600,  # 1 hour
+        goto_on_deadline="left_open",
     )
 
     repaired = sm.Finish(
         id="repaired",
         title="Repaired",
         text=sm.prose(
-            "{service} is repaired by {change}.",
+            "{service} is repaired by {change}, after {minutes} minutes.",
             service=sm.Var("service"),
             change=sm.Var("change"),
+            minutes=sm.Var("minutes"),
         ),
     )
 
@@ -253,6 +268,7 @@ RepairStep = Literal[
     "check_plan",
     "approve",
     "apply",
+    "recovery",
     "repaired",
     "left_open",
     "not_applied",
@@ -270,6 +286,7 @@ class RepairValues(TypedDict):
     plan: NotRequired[PlanRecord]
     problem: NotRequired[str]
     change: NotRequired[str]
+    minutes: NotRequired[int]
 
 
 class RepairOutputs(TypedDict):
@@ -341,7 +358,7 @@ class RepairHandlers(Protocol):
 
 # Hashes of the sources' sections and of this file's parts, spaced so that git can merge them.
 
-# source 1, 9 lines: febcbc03e2e947e5
+# source 1, 9 lines: 13067a0be80ae1df
 
 # source 1, 11 lines: cccb01ba37f8b46a
 
@@ -351,13 +368,15 @@ class RepairHandlers(Protocol):
 
 # source 1, 11 lines: 2ac21feedd431e1c
 
-# source 1, 8 lines: 8aa3239d6188b306
+# source 1, 10 lines: 8a930b259094b7fd
+
+# source 1, 8 lines: 84fcb032fd90ad62
 
 # source 1, 8 lines: 158452a8840e6f03
 
 # source 1, 7 lines: 4213b6183ece02ca
 
-# part: b8d63cb54e426d62
+# part: c40b3096f1f0328a
 
 # part: 510e85bc8b009092
 
@@ -365,12 +384,14 @@ class RepairHandlers(Protocol):
 
 # part: 6d83943a1f75b286
 
-# part: 5efa75d711ffb379
+# part: db0dfc3ebff738ec
 
-# part: 8b2bef25735398aa
+# part: b18aa088c15b2a16
+
+# part: 65674c1300311bb8
 
 # part: 473054915ccb423e
 
 # part: 52cc2388923d7e43
 
-# part: 2fb5ebe449c85e07
+# part: 8ffa45e3e511afb9
