@@ -6,6 +6,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+from . import faults_workers
 from .faults_forks import Forks
 from .faults_loop import Loop
 from .faults_trial import HARMS, Trial
@@ -36,17 +37,28 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     for name, default in {"seed": 1, "kills": 200, "writes": 30, "races": 10}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
-    parser.add_argument("--only", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
+    names = [*SCENARIOS, "workers"]
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
     options = parser.parse_args()
     harms = 0
     for scenario in options.only:
         with tempfile.TemporaryDirectory() as folder:
-            trial = SCENARIOS[scenario](Path(folder), options.seed)
-            counts = measure(trial, options.kills, options.writes, options.races)
+            if (
+                scenario == "workers"
+            ):  # these are no commands, and its races come with its kills
+                workers = faults_workers.Workers(Path(folder), options.seed)
+                counts, harmful = workers.measure(options.kills), [
+                    *faults_workers.HARMS
+                ]
+            else:
+                trial, harmful = SCENARIOS[scenario](Path(folder), options.seed), [
+                    *HARMS
+                ]
+                counts = measure(trial, options.kills, options.writes, options.races)
         print(f"{scenario}:")
-        for name in (*HARMS, *sorted(counts.keys() - set(HARMS))):
+        for name in (*harmful, *sorted(counts.keys() - set(harmful))):
             print(f"{counts[name]:6}  {name}", flush=True)
-        harms += sum(counts[harm] for harm in HARMS)
+        harms += sum(counts[harm] for harm in harmful)
     return int(harms > 0)
 
 

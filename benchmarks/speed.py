@@ -19,6 +19,7 @@ from . import (
     speed_growth,
     speed_steps,
     speed_waits,
+    speed_worker,
 )
 from .speed_timing import Row, WorkNotDone
 
@@ -36,6 +37,7 @@ BENCHMARKS: dict[str, Callable[[Path, bool], Iterator[Row]]] = {
     "branches": speed_forks.branches,
     "items": speed_forks.items,
     "due": speed_waits.due,
+    "worker": speed_worker.worker,
     "finding": speed_finding.finding,
     "hook": speed_finding.hook,
     "recompile": speed_commands.recompile,

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from benchmarks import faults_workers
 from benchmarks.faults import SCENARIOS, measure
 from benchmarks.faults_forks import Forks
 from benchmarks.faults_loop import Loop
@@ -155,4 +156,22 @@ def test_the_unattended_runs_see_a_stop_untold_and_a_leak(tmp_path):
     assert harms(trial) == {
         "stops that were never told",
         "notices with a script's output",
+    }
+
+
+def test_killed_workers_do_no_harm_and_their_judge_sees_harm(tmp_path):
+    workers = faults_workers.Workers(tmp_path, seed=1)
+
+    def found():
+        return {harm for harm in faults_workers.HARMS if workers.counts[harm]}
+
+    assert workers.measure(kills=3)["kills"] == 3 and found() == set()
+    with (workers.root / "effects").open("a") as effects:
+        print(0, file=effects)
+    workers.sent.append(999)
+    workers.judge()
+    assert found() == {
+        "events lost",
+        "irreversible functions repeated",
+        "irreversible functions missing",
     }
