@@ -15,7 +15,7 @@ from .service.settings import Settings, as_refusal
 
 # The sections of the help.
 SECTIONS = {
-    "Build": ("init", "compile", "check", "list", "show", "diff", "stubs"),
+    "Build": ("init", "compile", "check", "list", "show", "try", "diff", "stubs"),
     "Run": (
         "start",
         "next",
@@ -41,6 +41,7 @@ _MODULES = {
     "history": "runs get log clean",
     "reports": "why blame report",
     "workflows": "check list show stubs validate",
+    "dry_run": "try",
     "agents": "guide drive mcp",
     "donna": "run continue details complete-action-request render new-session skill version",
     "resolve": "inbox resolve",
