@@ -179,10 +179,12 @@ class _Walk(FakeRunner):
         if key not in self._copies:
             original = super().load(key)
             ways = ways_on(original)
-            self._copies[key] = self.stand_ins.accepted_by(original)
-            for name, step in self._copies[key].steps.items():
-                self._originals[step] = original.steps[name], ways[name]
-                vars(step)["run"] = partial(self._visit, cast(Runnable, step).run)
+            copy = self._copies[key] = self.stand_ins.accepted_by(original)
+            for name in copy.steps:
+                # A step with `for_each` is shown once for each item.
+                step = cast(Runnable, copy.for_item(name).steps[name])
+                self._originals[step] = original.for_item(name).steps[name], ways[name]
+                vars(step)["run"] = partial(self._visit, step.run)
         return self._copies[key]
 
     def go(self, reference: str, workflow: Workflow) -> tuple[str, str | None]:
@@ -289,10 +291,8 @@ class _Walk(FakeRunner):
         if isinstance(step, Branch):
             possible = list(self._possible(place, step))
         ways = [(edge.target, edge.kind) for edge in self._originals[step][1]]
-        ways += [
-            (DONE, "choice"),
-            (DONE, "success"),
-        ]  # a branch has no edges of its own
+        if step.branch_of:  # a branch or an item has no transitions of its own
+            ways = [(DONE, "choice"), (DONE, "success")]
         ranks = {way: rank for rank, way in reversed(list(enumerate(ways)))}
         if step.kind in ("call", "parallel"):  # these end as what they run does
             possible = [edge for edge in possible if edge.kind == "success"]

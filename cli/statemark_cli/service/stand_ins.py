@@ -83,6 +83,8 @@ class StandIns:
         match part:
             case Expr():
                 return self._expression(part, is_list)
+            case Type() if not (self._has_workflow and part.holds("workflow")):
+                return Type("json", fetch=part.fetch, of=part.of)  # that of an item
             case Value(expr) | If(expr):
                 return type(part)(self._part(expr))
             case Text() if part.is_live() and type(part) is Text:

@@ -164,14 +164,23 @@ def test_it_shows_one_step_for_each_item_and_passes_an_event(project, width):
         "w",
         workflow(
             script("S", f"echo {var('x')}", "a", "fail", outputs=N, **each),
-            action("A", "e", text=f"Do {var('x')}.", **each),
+            action(
+                "A",
+                text=f"Do {var('x')}.",
+                goto_on_success="e",
+                goto_on_failure="fail",
+                **each,
+            ),
             section("E", "wait", event="paid", outputs={"sum": "int"}, next="end"),
             END,
             FAIL,
-            inputs={"xs": "list"},
+            inputs={
+                "xs": {"type": "list", "items": {"type": "enum", "values": ["p", "q"]}}
+            },
         ),
     )
     tried = project.json("try", "w", 'xs=["p", "q"]')
     shown = " ".join(each["script"] or each["text"] for each in tried["path"])
     assert all(each in shown for each in ("echo p", "echo q", "Do p.", "Do q."))
     assert tried["status"] == project.json("try", "w")["status"] == "finished"
+    assert project.json("try", "w", "--take", "s=failure")["status"] == "failed"
