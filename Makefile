@@ -6,7 +6,7 @@ READY := $(VENV)/.byte-compiled
 PACKAGES := cli compiler runtime
 BENCH_VENV := .venv-bench
 
-.PHONY: compile test lint test-cluster test-agents test-install bench
+.PHONY: compile test lint test-page picture test-cluster test-agents test-install bench
 
 compile: $(READY)
 	$(BIN)/statemark compile
@@ -46,12 +46,19 @@ $(AGENTS): tests/agents/package.json
 	npm install --prefix $(@D) --ignore-scripts --no-audit --no-fund --no-package-lock
 	@touch $@
 
+test-page: $(READY)
+	$(BIN)/python -m pytest -q tests/browser
+
+# The README's picture of the page. Like `test-page`, it needs Chromium on PATH.
+picture: $(READY)
+	PYTHONPATH=tests $(BIN)/python tests/browser/picture.py docs/page.png
+
 test-install: $(READY)
 	.ci/test-install "$$(cd $(BIN) && pwd)/python"
 
 # Not editable, so that the figures are those of a user's installation.
 bench: $(BENCH_VENV)/bin/python
-	$< -m pip install --quiet --requirement benchmarks/peers.txt .
+	$< -m pip install --quiet --requirement benchmarks/peers.txt '.[ui]'
 	$< -m benchmarks.speed $(ARGS)
 
 # The peers need Python 3.12. Each candidate is run, since a pyenv shim may lead nowhere.

@@ -26,6 +26,7 @@ SECTIONS = {
         "abort",
         "inbox",
         "resolve",
+        "ui",
         "rewind",
         "migrate",
         "clean",
@@ -45,6 +46,7 @@ _MODULES = {
     "agents": "guide drive mcp",
     "donna": "run continue details complete-action-request render new-session skill version",
     "resolve": "inbox resolve",
+    "ui": "ui",
     **{name: name for name in ("init", "compile", "diff", "worker", "hook")},
 }
 _MODULE_OF = {

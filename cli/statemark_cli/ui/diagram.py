@@ -1,0 +1,77 @@
+"""A workflow's picture for the page: plain boxes with classes, which the style sheet colours."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+import graphviz
+from markupsafe import Markup
+from statemark import Workflow
+from statemark_compiler.emit.dot import FONT, label_of
+from statemark_compiler.emit.picture import (
+    CAPTIONS,
+    NO_STANDINGS,
+    Node,
+    Standings,
+    key_of,
+    picture,
+)
+from statemark_compiler.emit.svg import to_svg
+
+_GRAPH = {"bgcolor": "transparent", "nodesep": "0.4", "ranksep": "0.28", "pad": "0.15"}
+_NODE = {"shape": "box", "style": "rounded", "fontsize": "11", "margin": "0.18,0.09"}
+_EDGE = {"arrowsize": "0.6", "fontsize": "9"}
+_SIZES = {
+    "start": {"shape": "point", "width": "0.12", "height": "0.12"},
+    "stub": {"fontsize": "9", "height": "0.25", "margin": "0.1,0.03"},
+}
+_MOST_POINTS_FITTED = 850
+_WEIGHTS = {"main": "100", "fork": "10"}
+
+_draw = lru_cache(maxsize=64)(to_svg)
+
+
+def diagram(
+    workflow: Workflow,
+    taken: Sequence[str] = (),
+    standings: Standings = NO_STANDINGS,
+    link: Callable[[str], str] | None = None,
+) -> Markup:
+    """Draw it as SVG. `link` gives the address that a step leads to."""
+    font = {"fontname": FONT}
+    graph = graphviz.Digraph(
+        "workflow", graph_attr=_GRAPH, node_attr=_NODE | font, edge_attr=_EDGE | font
+    )
+    links = {key_of(name): link(name) for name in workflow.steps} if link else {}
+
+    def add(node: Node) -> None:
+        marks = [m for m in ("visited", "current", "irreversible") if getattr(node, m)]
+        marks += ["needs_person"] * ("▶ NEEDS PERSON" in node.lines)
+        attributes = {"class": " ".join([node.look, *marks])}
+        attributes |= _SIZES.get(node.look, {"width": "1.7"})
+        if href := links.get(node.key):
+            attributes |= {
+                "href": href.replace("&", "&amp;"),
+                "tooltip": "Open this step",
+            }
+        caption = [CAPTIONS[node.look].upper()] if node.look in CAPTIONS else []
+        # Colour marks the present step, so that the layout holds still while a run moves.
+        lines = [each for each in node.lines if "NOW HERE" not in each]
+        lines = [each.removeprefix(f"{''.join(caption)}: ") for each in lines]
+        graph.node(node.key, label_of((*caption, *lines)), **attributes)
+
+    for node, arrows in picture(workflow, taken, branches=standings).nodes:
+        add(node)
+        for arrow in arrows:
+            if arrow.stub:
+                add(arrow.stub)
+            attributes = {"class": arrow.tone + " taken" * arrow.taken}
+            if arrow.lines:
+                attributes["label"] = label_of(tuple(f"  {e} " for e in arrow.lines))
+            weight = _WEIGHTS.get(arrow.tone, "1")
+            graph.edge(node.key, arrow.target, weight=weight, **attributes)
+    svg = _draw(graph.source).partition("\n")[2]
+    width = re.search(r'width="(\d+)', svg)
+    # Shrunk to fit, a broad one could not be read, so it scrolls.
+    look = "broad" if width and int(width[1]) > _MOST_POINTS_FITTED else "fitted"
+    return Markup(svg.replace("<svg", f'<svg class="{look}"', 1))

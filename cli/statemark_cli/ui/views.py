@@ -1,0 +1,270 @@
+"""The views, and the forms that they post to."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from flask import (
+    Blueprint,
+    abort,
+    current_app,
+    g,
+    redirect,
+    render_template,
+    request,
+    url_for,
+)
+from statemark import Refused
+from statemark.engine.context import Context
+from statemark.engine.events import public
+from statemark.engine.heap import length
+from statemark.engine.render import shown
+from statemark.engine.view import brief_of
+from statemark.model.workflow import STATUSES, Workflow
+from statemark_compiler.checks import ceiling
+from werkzeug import Response
+
+from ..arguments import duration
+from ..output.runs import value_as_text
+from ..output.stops import by_name, origin_of
+from ..service import operations, provenance, reliability, workflows
+from ..service.backend import HeldRun
+from ..service.evidence import code_changes, shown_files
+from ..service.inbox import checkout_at, describe_stop, inbox, stopped_places
+from . import background, stops
+from .charts import charts_of
+from .diagram import diagram
+from .timeline import attempts_at, course_of, prompt_at
+
+PAGE = 20
+_VISITS_AT_ONCE, _RUNS_CHARTED, _LONGEST_VALUE = 40, 20, 2_000
+_SINCE = {"1h": "hour", "1d": "day", "7d": "week", "30d": "30 days"}
+
+views = Blueprint("views", __name__)
+
+
+def _page(size: int) -> slice:
+    number = min(max(request.args.get("page", 1, int), 1), 10**6)
+    return slice((number - 1) * size, number * size)
+
+
+def _watch(*files: Path) -> None:
+    current_app.config["PULSE"].watch(request.path, files)
+
+
+@views.get("/pulse")
+def pulse() -> Response:
+    return Response(current_app.config["PULSE"].token(g.home, request.args.get("view")))
+
+
+@views.get("/")
+def show_inbox() -> str:
+    page = _page(PAGE)
+    found = inbox(g.home, page.stop + 1)["stops"]
+    for stop in found[page]:
+        # It may have been answered meanwhile.
+        with checkout_at(g.home, stop["root"]) as checkout, suppress(Refused):
+            place = checkout.open(stop["ticket"]).context
+            stop["question"] = stops.question_of(place, whole=False)
+    has_more = len(found) > page.stop
+    return render_template("inbox.html", stops=found[page], has_more=has_more)
+
+
+@views.get("/runs")
+def list_runs() -> str:
+    page, names = _page(PAGE), ("status", "workflow", "step", "key", "since")
+    wanted: dict[str, Any] = {name: request.args.get(name) or None for name in names}
+    if wanted["since"] not in (None, *_SINCE):
+        abort(400, f"`since` is one of {', '.join(_SINCE)}.")
+    wanted["since"] = wanted["since"] and duration(wanted["since"])
+    found = operations.runs(g.home, page.stop, **wanted)
+    rows, costs = found["runs"][page], {}
+    for root in {each["root"] for each in rows}:
+        with checkout_at(g.home, root) as checkout:
+            own = [each["run"] for each in rows if each["root"] == root]
+            costs[root] = checkout.backend.costs(own)
+    return render_template(
+        "runs.html",
+        runs=[each | {"cost": costs[each["root"]].get(each["run"])} for each in rows],
+        has_more=found["has_more"],
+        is_filtered=any(wanted.values()),
+        statuses=STATUSES,
+        periods=_SINCE,
+    )
+
+
+@views.get("/runs/<run_id>")
+def show_run(run_id: str) -> str:
+    run = g.settings.open(run_id.partition(".")[0])
+
+    def link(step: str) -> str:
+        return url_for(".show_run", run_id=run.id, step=step)
+
+    course = course_of(g.settings, run, link)
+    root, page = run.whole, _page(_VISITS_AT_ONCE)
+    number = request.args.get("visit", -1, int)
+    chosen = course.visits[number] if 0 <= number < len(course.visits) else None
+    if step := request.args.get("step"):
+        place = root.workflow.name, step
+        latest = reversed(course.visits)
+        own = (e for e in latest if (e.entry["workflow"], e.entry["step"]) == place)
+        chosen = next(own, None)
+    *_, bottom = root.frames()
+    program: dict[str, Workflow] = root.program(
+        root.heap.get(bottom["call"])["workflow"]
+    )
+    program[root.workflow.name] = root.workflow
+
+    return render_template(
+        "run.html",
+        run=run.to_json(),
+        top=root.workflow_of(bottom),
+        stack=[name for name, _ in root.call["stack"]],
+        is_open=root.is_open,
+        found=g.settings.backend.summary(run.id),
+        cost=course.cost,
+        diagram=course.diagram,
+        program=program,
+        stops=_stops_of(run),
+        visits=course.visits[-page.start - 1 : -page.stop - 1 : -1],
+        has_more=len(course.visits) > page.stop,
+        chosen=chosen,
+        unvisited=None if chosen else root.workflow.steps.get(step or ""),
+        prompt=chosen and prompt_at(root, chosen),
+        attempts=attempts_at(root, chosen) if chosen else [],
+        events=chosen and [public(each, root.heap) for each in chosen.events[-100:]],
+        values=list(_values_of(root)),
+    )
+
+
+def _stops_of(run: HeldRun) -> list[dict[str, Any]]:
+    return [describe_stop(g.settings, run, each) for each in stopped_places(run)[:PAGE]]
+
+
+def _values_of(place: Context) -> Iterator[dict[str, Any]]:
+    for name, binding in place.bindings.items():
+        yield {
+            "name": name,
+            "text": shown(place, name, _LONGEST_VALUE, has_shell=False),
+            "size": length(binding["value"]),
+            "is_cut": length(binding["value"]) > _LONGEST_VALUE,
+            "origin": origin_of(place, name),
+        }
+
+
+@views.get("/runs/<run_id>/why")
+def show_why(run_id: str) -> str:
+    document = provenance.why(g.settings, run_id, request.args["name"])
+    return render_template("why.html", run_id=run_id, **document)
+
+
+@views.get("/runs/<run_id>/value")
+def show_value(run_id: str) -> Response:
+    """The value as it is stored. `get` would run a command to fetch a `ref`."""
+    run = operations.open_for_value(g.settings, run_id)
+    place, name = run.context if run.branch else run.whole, request.args["name"]
+    if name not in place.bindings:
+        abort(404, f"This run has no value `{name}`.")
+    return Response(value_as_text(place.read([name])[name]), mimetype="text/plain")
+
+
+@views.post("/runs/<run_id>/<any(park, resume, abort):action>")
+def move_run(run_id: str, action: str) -> Response:
+    run = g.settings.open(run_id)
+    if action == "park":
+        operations.park(g.settings, run.id, request.form.get("reason", ""))
+    else:
+        by = current_app.config["BY"] if action == "abort" else None
+        background.move(g.settings, run.id, aborted_by=by, wait=1)
+    return redirect(url_for(".show_run", run_id=run.id), 303)
+
+
+@views.get("/stops/<ticket>")
+def show_stop(ticket: str) -> str:
+    run = operations.open_ticket(g.settings, ticket).run
+    place = next((e for e in stopped_places(run) if e.ticket == ticket), None)
+    if place is None:
+        ends = ("resolved", "expired", "aborted", "parked", "back", "migrated")
+        log = g.settings.backend.newest_first(run)
+        last = next((each for each in log if each["event"] in ends), None)
+        return render_template(
+            "gone.html",
+            ticket=ticket,
+            run=run.to_json(),
+            last=last,
+            stops=_stops_of(run),
+        )
+    # The hashes come first, so that they are never newer than what is shown.
+    hashes, stop = stops.hashes_of(run, place), place.cursor.stop
+    assert stop is not None
+    changes = code_changes(place, g.settings.backend.summary(run.id).started)
+    files = shown_files(place)
+    folder = Path(run.to_json()["cwd"])
+    _watch(*(folder / e.path for e in (*files, *changes.files)))
+    return render_template(
+        "stop.html",
+        stop=stop | describe_stop(g.settings, run, place),
+        question=stops.question_of(place, whole=True),
+        brief=brief_of(place, False, reword=lambda hole: by_name(place, hole)),
+        deadline=place.wake_at,
+        files=files,
+        changed=[e for e, seen in stop.get("files", {}).items() if hashes[e] != seen],
+        changes=changes,
+        values=list(_values_of(place)),
+        holder=ticket if place.path else run.id,
+        groups=stops.groups_of(place),
+        seen=stops.digest_of(hashes),
+    )
+
+
+@views.post("/stops/<ticket>")
+def answer_stop(ticket: str) -> Response:
+    opened = operations.open_ticket(g.settings, ticket)
+    # Asked first, as a waiter is gone as soon as it has seen the answer.
+    run, has_waiter = opened.run, g.settings.backend.has_waiter(ticket)
+    try:
+        stops.record_answer(opened, request.form, current_app.config["BY"])
+    except stops.FilesChanged:
+        return redirect(url_for(".show_stop", ticket=run.ticket, changed=1), 303)
+    if run.whole.is_open and not has_waiter:
+        background.move(g.settings, run.id)
+    return redirect(url_for(".show_run", run_id=run.id), 303)
+
+
+@views.get("/workflows")
+def list_workflows() -> str:
+    listed = workflows.list_workflows(g.home, None)["workflows"]
+    diagnostics, _ = workflows.diagnose(g.home, ())
+    root = g.home.project.root
+    folders = (root / each for each in g.home.project.workflow_dirs)
+    _watch(*folders, *(root / each["file"] for each in listed))
+    return render_template("workflows.html", workflows=listed, diagnostics=diagnostics)
+
+
+@views.get("/workflows/<path:name>")
+def show_workflow(name: str) -> str:
+    listed = workflows.list_workflows(g.home, None)["workflows"]
+    # Only a listed one, since a name may also be the path of any file.
+    entry = next((each for each in listed if each["name"] == name), None)
+    if entry is None:
+        abort(404, f"There is no workflow `{name}`.")
+    _watch(g.home.project.root / entry["file"])
+    diagnostics, _ = workflows.diagnose(g.home, (name,))
+    workflow, outline = None, dict[str, Any]()
+    with suppress(Refused):  # the diagnostics say why
+        workflow, outline = workflows.show_workflow(g.home, name)
+    backend, unset = g.home.backend, dict.fromkeys(("status", "step", "key", "since"))
+    recent = backend.find(workflow=name, limit=_RUNS_CHARTED, **unset)
+    logs = {each.id: backend.open(each.id).history() for each in recent}
+    figures = reliability.report_on(g.home, logs)
+    return render_template(
+        "workflow.html",
+        entry=entry,
+        title=workflow.title if workflow else name,
+        diagram=workflow and diagram(workflow),
+        ceiling=outline and ceiling.in_words(outline["ceiling"]),
+        diagnostics=diagnostics,
+        figures=figures,
+        charts=charts_of(name, figures),
+    )

@@ -1,0 +1,166 @@
+"""The page's views and its guard, without a browser. `make test-page` has the rest."""
+
+import json
+import re
+import subprocess
+
+import pytest
+from kit import END, FAIL, Scratch, action, branch, eventually, fork, var, workflow
+from statemark_cli.service.settings import Settings
+from statemark_cli.ui.app import create_app
+from statemark_cli.ui.text import markdown
+
+ADDRESS = "http://localhost"
+ASK = workflow(
+    action("Approve", "end", "fail", kind="ask_human", text=var("plan")),
+    END,
+    FAIL,
+    inputs={"plan": "path"},
+)
+PATHS = (
+    *("/", "/runs", "/runs/r1", "/runs/r1?step=approve", "/runs/r1?step=end"),
+    *("/runs/r1/why?name=plan", "/runs/r1/value?name=plan", "/stops/r1.1"),
+    *("/stops/r1.9", "/workflows", "/workflows/w", "/pulse", "/static/page.js"),
+)
+
+
+@pytest.fixture
+def stranger(project, monkeypatch):
+    project.add("w", ASK)
+    project.write("plan", "replicas: 3")
+    project.json("start", "w", "plan=plan", code=3)
+    monkeypatch.chdir(project.root)
+    return create_app(Settings(), 80, "secret", "dana").test_client()
+
+
+@pytest.fixture
+def client(stranger):
+    assert stranger.get("/?key=secret").location == "/"
+    return stranger
+
+
+def answer(client, path, choice):
+    seen = re.search(r'"seen" value="(\w+)', client.get(path).text)[1]
+    form = {"choice": choice, "seen": seen}
+    return client.post(path, data=form, headers={"Origin": ADDRESS})
+
+
+def test_without_the_key_no_path_answers(stranger):
+    for path in (*PATHS, "/nothing", "/?key=", "/?key=sécret"):
+        assert stranger.get(path).status_code == 401, path
+    assert (
+        stranger.post("/runs/r1/park", headers={"Origin": ADDRESS}).status_code == 401
+    )
+
+
+def test_a_foreign_host_or_origin_is_refused(client):
+    for headers in ({"Host": "example.com"}, {"Origin": f"{ADDRESS}:81"}):
+        assert client.get("/?key=secret", headers=headers).status_code == 403
+    for headers in ({}, {"Origin": "null"}):
+        assert client.post("/runs/r1/park", headers=headers).status_code == 403
+    assert client.post("/runs/r1/park", headers={"Origin": ADDRESS}).status_code == 303
+
+
+def test_looking_changes_nothing(project, client):
+    project.write("plan", "replicas: 300")
+    before = project.json("log", "r1")
+    for path in PATHS:
+        with client.get(path) as reply:
+            assert reply.status_code == 200, path
+            assert "default-src 'none'" in reply.headers["Content-Security-Policy"]
+    assert client.get("/runs/r1/abort").status_code == 405
+    assert project.json("log", "r1") == before
+
+
+def test_no_file_is_served_but_those_that_a_run_shows(project, client):
+    outside = project.root.parent / "outside.md"
+    outside.write_text("# A secret\n\n## One\n")
+    for path in ("/static/../app.py", "/workflows/../outside.md", "/workflows/plan"):
+        assert client.get(path).status_code == 404
+    (project.root / "plan").unlink()
+    (project.root / "plan").symlink_to(outside)
+    page = client.get("/stops/r1.1").text
+    assert "leads outside the project" in page and "A secret" not in page
+
+
+def test_runs_are_filtered_and_paged(project, client):
+    for _ in range(20):
+        project.json("start", "w", "plan=plan", code=3)
+    project.json("park", "r7")
+
+    def listed(query):
+        return re.findall(r'href="/runs/(r\d+)', client.get(f"/runs?{query}").text)
+
+    assert listed("status=parked&since=1d&workflow=w") == ["r7"]
+    assert len(listed("")) == 20 and listed("page=2") == ["r1"]
+    assert client.get("/runs?since=ever").status_code == 400
+
+
+def test_a_branchs_question_is_shown_and_answered(project, client):
+    sign = branch("Sign", "call", workflow="w", with_={"plan": "plan"})
+    steps = fork(branch("Write", text="Write."), sign), END, FAIL
+    project.add("forked", workflow(*steps, inputs={"plan": "path"}))
+    project.json("start", "forked", "plan=plan")
+    [path] = re.findall(r"/stops/r2\.\d", client.get("/runs/r2").text)
+    page = client.get(path).text
+    assert client.get(re.search(r'href="(\S+why\S+)"', page)[1]).status_code == 200
+    assert answer(client, path, "end").location == "/runs/r2"
+    assert [each["run"] for each in project.json("inbox")["stops"]] == ["r1"]
+
+
+def test_a_step_opens_to_its_transcript_and_cost(project, client):
+    project.add("driven", workflow(action("Work", "end"), END))
+    reply = json.dumps({"choice": "end", "usage": {"cost_usd": 0.25}})
+    project.write("agent.sh", f"cat >/dev/null; echo Pondering >&2; echo '{reply}'")
+    project.json("drive", "driven", "--agent", "sh agent.sh")
+    assert "Pondering" in client.get("/runs/r2?step=work").text
+    for path in ("/runs", "/runs/r2", "/workflows/driven"):
+        assert "$0.25" in client.get(path).text, path
+
+
+def test_another_worktrees_stop_is_answered_there(project, client, tmp_path):
+    who = ("-c", "user.name=t", "-c", "user.email=t@example.com")
+    commit = (*who, "commit", "--no-gpg-sign", "-m", "Start")
+    for words in (["init"], ["add", "."], commit, ["worktree", "add", "../other"]):
+        subprocess.run(["git", *words], check=True, capture_output=True)
+    other = Scratch(tmp_path / "other")
+    other.write("plan", "replicas: 7")
+    run = other.json("start", "w", "plan=plan", code=3)["run"]
+    [path] = re.findall(rf'"(/stops/{run}\S+)"', client.get("/").text)
+    assert "replicas: 7" in client.get(path).text
+    assert client.get(answer(client, path, "end").location).status_code == 200
+    eventually(lambda: other.json("status", run, code=None)["status"] == "finished")
+
+
+def test_the_pulse_changes_with_a_run_or_a_shown_file(
+    project, client, clock, monkeypatch
+):
+    monkeypatch.setattr("statemark_cli.ui.pulse.time", clock)
+
+    def pulse():
+        client.get("/stops/r1.1")
+        return client.get("/pulse?view=/stops/r1.1").text
+
+    first = pulse()
+    assert pulse() == first
+    project.write("plan", "replicas: 300")
+    second = pulse()
+    project.json("start", "w", "plan=plan", code=3)
+    assert len({first, second, pulse()}) == 3
+
+
+@pytest.mark.parametrize("value", ["rm *.a *.b", "__init__.py", r"C:\*", "[a](b)"])
+def test_markdown_leaves_a_value_as_it_is(value):
+    shown = markdown(f"**Run** {value} or `{value}`?", [value])
+    assert shown == f"<p><strong>Run</strong> {value} or <code>{value}</code>?</p>\n"
+
+
+def test_markdown_hides_nothing():
+    assert "[x]: wipe" in markdown("Fine.\n\n[x]: wipe")
+    assert "&amp;#x202e;" in markdown("&#x202e;")
+
+
+def test_it_takes_a_terminal_and_the_extra(project, monkeypatch):
+    assert project.json("ui", code=1)["error"]["code"] == "needs-person"
+    monkeypatch.setattr("statemark_cli.commands.ui.find_spec", lambda name: None)
+    assert project.json("ui", code=1, person=True)["error"]["code"] == "missing-extra"
