@@ -32,7 +32,7 @@ def project(tmp_path):
 def clock(monkeypatch):
     """The time as runs in this process see it. Set `clock.now`; a sleep moves it at once."""
     clock = SimpleNamespace(now=float(int(time.time())))
-    clock.time = lambda: clock.now
+    clock.time, clock.monotonic = lambda: clock.now, time.monotonic
 
     def sleep(seconds=0):
         clock.now += seconds
