@@ -247,7 +247,7 @@ class Incident(_Machine, interface=4):
 
     def run(
         self,
-        handlers: "IncidentHandlers",
+        handlers: "IncidentSyncHandlers",
         *,
         incident: str,
         store: "sm.Store | None" = None,
@@ -328,6 +328,17 @@ if TYPE_CHECKING:
         incident: str
         category: Literal["database", "network", "memory"]
 
+    ClassifyRequest = sm.typed.Request[_ClassifyValues]
+    PlanRequest = sm.typed.Request[_PlanValues]
+
+    class IncidentSyncHandlers(Protocol):
+        def classify(
+            self,
+            step: ClassifyRequest,
+            /,
+        ) -> sm.typed.SyncReply[ClassifyToCheckCategory]: ...
+        def plan(self, step: PlanRequest, /) -> sm.typed.SyncReply[PlanToCheckPlan]: ...
+
     IncidentRun = sm.typed.Run[
         IncidentStep,
         "IncidentHandlers",
@@ -335,11 +346,13 @@ if TYPE_CHECKING:
         IncidentOutputs,
         ClassifyToCheckCategory | PlanToCheckPlan,
         str,
+        Literal["check_category", "check_plan"],
+        Literal["correct", "retry", "override", "done", "fail", "abort"],
+        IncidentSyncHandlers,
     ]
-    ClassifyRequest = sm.typed.Request[_ClassifyValues]
-    PlanRequest = sm.typed.Request[_PlanValues]
 else:
     IncidentRun = sm.Run[IncidentStep, "IncidentHandlers"]
+    IncidentSyncHandlers = object
     ClassifyRequest = sm.Request
     PlanRequest = sm.Request
 
@@ -394,4 +407,4 @@ class IncidentHandlers(Protocol):
 
 # part: dc0c0f40fe7e3628
 
-# part: ab2db9aa814bd90f
+# part: d2fcf8e9a5683398

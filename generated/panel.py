@@ -476,7 +476,7 @@ class Panel(_Machine, interface=4):
 
     def run(
         self,
-        handlers: "PanelHandlers",
+        handlers: "PanelSyncHandlers",
         *,
         base: str = "HEAD",
         tests: str = "pytest -q",
@@ -604,6 +604,29 @@ if TYPE_CHECKING:
         tests_were: Literal["passed", "failed", "skipped"]
         verdict: Literal["approve", "revise"]
 
+    CorrectnessRequest = sm.typed.Request[_CorrectnessValues]
+    SecurityRequest = sm.typed.Request[_CorrectnessValues]
+    MaintainabilityRequest = sm.typed.Request[_CorrectnessValues]
+    MergeRequest = sm.typed.Request[_MergeValues]
+
+    class PanelSyncHandlers(Protocol):
+        def correctness(
+            self,
+            step: CorrectnessRequest,
+            /,
+        ) -> sm.typed.SyncReply[CorrectnessToDone | Literal["fail"]]: ...
+        def security(
+            self,
+            step: SecurityRequest,
+            /,
+        ) -> sm.typed.SyncReply[SecurityToDone | Literal["fail"]]: ...
+        def maintainability(
+            self,
+            step: MaintainabilityRequest,
+            /,
+        ) -> sm.typed.SyncReply[MaintainabilityToDone | Literal["fail"]]: ...
+        def merge(self, step: MergeRequest, /) -> sm.typed.SyncReply[MergeToFinish]: ...
+
     PanelRun = sm.typed.Run[
         PanelStep,
         "PanelHandlers",
@@ -611,13 +634,13 @@ if TYPE_CHECKING:
         PanelOutputs,
         CorrectnessToDone | SecurityToDone | MaintainabilityToDone | MergeToFinish,
         str,
+        Literal["done", "fail", "finish"],
+        Literal["correct", "retry", "override", "done", "fail", "abort"],
+        PanelSyncHandlers,
     ]
-    CorrectnessRequest = sm.typed.Request[_CorrectnessValues]
-    SecurityRequest = sm.typed.Request[_CorrectnessValues]
-    MaintainabilityRequest = sm.typed.Request[_CorrectnessValues]
-    MergeRequest = sm.typed.Request[_MergeValues]
 else:
     PanelRun = sm.Run[PanelStep, "PanelHandlers"]
+    PanelSyncHandlers = object
     CorrectnessRequest = sm.Request
     SecurityRequest = sm.Request
     MaintainabilityRequest = sm.Request
@@ -702,4 +725,4 @@ class PanelHandlers(Protocol):
 
 # part: 1cb56cf17a668f97
 
-# part: c757ce27119c3af1
+# part: cbac972dfc8afe9b

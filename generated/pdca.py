@@ -439,7 +439,7 @@ class Pdca(_Machine, interface=4):
 
     def run(
         self,
-        handlers: "PdcaHandlers",
+        handlers: "PdcaSyncHandlers",
         *,
         goal: str,
         measure: str,
@@ -560,6 +560,25 @@ if TYPE_CHECKING:
         experiment: str
         score: NotRequired[float]
 
+    PlanRequest = sm.typed.Request[_PlanValues]
+    DoRequest = sm.typed.Request[_PlanValues]
+    RepairRequest = sm.typed.Request[_RepairValues]
+    ActRequest = sm.typed.Request[_PlanValues]
+
+    class PdcaSyncHandlers(Protocol):
+        def plan(
+            self,
+            step: PlanRequest,
+            /,
+        ) -> sm.typed.SyncReply[PlanToCountRound | Literal["fell_short"]]: ...
+        def do(self, step: DoRequest, /) -> sm.typed.SyncReply[Literal["check"]]: ...
+        def repair(
+            self,
+            step: RepairRequest,
+            /,
+        ) -> sm.typed.SyncReply[Literal["check", "unmeasured"]]: ...
+        def act(self, step: ActRequest, /) -> sm.typed.SyncReply[Literal["decide"]]: ...
+
     PdcaRun = sm.typed.Run[
         PdcaStep,
         "PdcaHandlers",
@@ -567,13 +586,13 @@ if TYPE_CHECKING:
         PdcaOutputs,
         PlanToCountRound,
         str,
+        Literal["count_round", "fell_short", "check", "unmeasured", "decide"],
+        Literal["correct", "retry", "override", "done", "fail", "abort"],
+        PdcaSyncHandlers,
     ]
-    PlanRequest = sm.typed.Request[_PlanValues]
-    DoRequest = sm.typed.Request[_PlanValues]
-    RepairRequest = sm.typed.Request[_RepairValues]
-    ActRequest = sm.typed.Request[_PlanValues]
 else:
     PdcaRun = sm.Run[PdcaStep, "PdcaHandlers"]
+    PdcaSyncHandlers = object
     PlanRequest = sm.Request
     DoRequest = sm.Request
     RepairRequest = sm.Request
@@ -670,4 +689,4 @@ class PdcaHandlers(Protocol):
 
 # part: b9516a6042854f14
 
-# part: 1b86da488c9d80c8
+# part: ef04b500fffe6399

@@ -360,7 +360,7 @@ class Polish(_Machine, interface=4):
 
     def run(
         self,
-        handlers: "PolishHandlers",
+        handlers: "PolishSyncHandlers",
         *,
         format: str = "black --quiet .",
         lint: str = "ruff check .",
@@ -443,6 +443,33 @@ if TYPE_CHECKING:
         types: str
         tests: str
 
+    FixFormatRequest = sm.typed.Request[_FixFormatValues]
+    FixLintRequest = sm.typed.Request[_FixFormatValues]
+    FixTypesRequest = sm.typed.Request[_FixFormatValues]
+    FixTestsRequest = sm.typed.Request[_FixFormatValues]
+
+    class PolishSyncHandlers(Protocol):
+        def fix_format(
+            self,
+            step: FixFormatRequest,
+            /,
+        ) -> sm.typed.SyncReply[Literal["format", "gave_up"]]: ...
+        def fix_lint(
+            self,
+            step: FixLintRequest,
+            /,
+        ) -> sm.typed.SyncReply[Literal["format", "gave_up"]]: ...
+        def fix_types(
+            self,
+            step: FixTypesRequest,
+            /,
+        ) -> sm.typed.SyncReply[Literal["format", "gave_up"]]: ...
+        def fix_tests(
+            self,
+            step: FixTestsRequest,
+            /,
+        ) -> sm.typed.SyncReply[Literal["format", "gave_up"]]: ...
+
     PolishRun = sm.typed.Run[
         PolishStep,
         "PolishHandlers",
@@ -450,13 +477,13 @@ if TYPE_CHECKING:
         PolishOutputs,
         str,
         str,
+        Literal["format", "gave_up"],
+        Literal["correct", "retry", "override", "done", "fail", "abort"],
+        PolishSyncHandlers,
     ]
-    FixFormatRequest = sm.typed.Request[_FixFormatValues]
-    FixLintRequest = sm.typed.Request[_FixFormatValues]
-    FixTypesRequest = sm.typed.Request[_FixFormatValues]
-    FixTestsRequest = sm.typed.Request[_FixFormatValues]
 else:
     PolishRun = sm.Run[PolishStep, "PolishHandlers"]
+    PolishSyncHandlers = object
     FixFormatRequest = sm.Request
     FixLintRequest = sm.Request
     FixTypesRequest = sm.Request
@@ -533,4 +560,4 @@ class PolishHandlers(Protocol):
 
 # part: f742ee04d8f10212
 
-# part: 08377977da564b32
+# part: a3f463866bde34a0

@@ -405,7 +405,7 @@ class Release(_Machine, interface=4):
 
     def run(
         self,
-        handlers: "ReleaseHandlers",
+        handlers: "ReleaseSyncHandlers",
         *,
         tag: str,
         ci: str,
@@ -499,6 +499,9 @@ class ApproveToNotReleased(sm.Choice, choice="reject"):
 
 
 if TYPE_CHECKING:
+    class ReleaseSyncHandlers(Protocol):
+        pass
+
     ReleaseRun = sm.typed.Run[
         ReleaseStep,
         "ReleaseHandlers",
@@ -506,9 +509,24 @@ if TYPE_CHECKING:
         ReleaseOutputs,
         str,
         ApproveToTag | ApproveToNotReleased,
+        str,
+        Literal[
+            "approve",
+            "reject",
+            "tag",
+            "not_released",
+            "correct",
+            "retry",
+            "override",
+            "done",
+            "fail",
+            "abort",
+        ],
+        ReleaseSyncHandlers,
     ]
 else:
     ReleaseRun = sm.Run[ReleaseStep, "ReleaseHandlers"]
+    ReleaseSyncHandlers = object
 
 
 class ReleaseHandlers(Protocol):
@@ -559,4 +577,4 @@ class ReleaseHandlers(Protocol):
 
 # part: 11755e974999b388
 
-# part: 7fdb332d4d97a06c
+# part: 26078f8f624fa657

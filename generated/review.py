@@ -107,7 +107,7 @@ class Review(_Machine, interface=4):
 
     def run(
         self,
-        handlers: "ReviewHandlers",
+        handlers: "ReviewSyncHandlers",
         *,
         store: "sm.Store | None" = None,
         root: sm.Root | None = None,
@@ -166,6 +166,15 @@ if TYPE_CHECKING:
     class _InspectValues(TypedDict):
         diff: str
 
+    InspectRequest = sm.typed.Request[_InspectValues]
+
+    class ReviewSyncHandlers(Protocol):
+        def inspect(
+            self,
+            step: InspectRequest,
+            /,
+        ) -> sm.typed.SyncReply[InspectToDone]: ...
+
     ReviewRun = sm.typed.Run[
         ReviewStep,
         "ReviewHandlers",
@@ -173,10 +182,13 @@ if TYPE_CHECKING:
         ReviewOutputs,
         InspectToDone,
         str,
+        Literal["done"],
+        Literal["correct", "retry", "override", "done", "fail", "abort"],
+        ReviewSyncHandlers,
     ]
-    InspectRequest = sm.typed.Request[_InspectValues]
 else:
     ReviewRun = sm.Run[ReviewStep, "ReviewHandlers"]
+    ReviewSyncHandlers = object
     InspectRequest = sm.Request
 
 
@@ -210,4 +222,4 @@ class ReviewHandlers(Protocol):
 
 # part: 89be66ea88525fb7
 
-# part: c8d3a92f028a49b9
+# part: 453dc1428b1585d7

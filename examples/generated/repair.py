@@ -9,7 +9,7 @@
 # isort: skip_file
 # fmt: off
 
-from typing import TYPE_CHECKING, Any, Literal, NotRequired, Protocol, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, Mapping, NotRequired, Protocol, TypedDict, overload
 
 import statemark as sm
 
@@ -32,7 +32,7 @@ class Repair(_Machine, interface=4):
     apply        function, IRREVERSIBLE  -> recovery     on success
     apply                                -> not_applied  on failure
     recovery     wait                    -> repaired     on the event recovered; with minutes
-    recovery                             -> left_open    if no success in 1 hour
+    recovery                             -> left_open    if no event in 1 hour
     repaired     finish                  ends
     left_open    finish                  fails
     not_applied  finish                  fails
@@ -220,7 +220,7 @@ class Repair(_Machine, interface=4):
 
     def run(
         self,
-        handlers: "RepairHandlers",
+        handlers: "RepairSyncHandlers",
         *,
         service: str,
         log: list[str],
@@ -318,6 +318,63 @@ if TYPE_CHECKING:
     class _ApplyValues(TypedDict):
         plan: PlanRecord
 
+    DiagnoseRequest = sm.typed.Request[_DiagnoseValues]
+    ApplyRequest = sm.typed.Request[_ApplyValues]
+
+    class RepairSyncHandlers(Protocol):
+        def diagnose(
+            self,
+            step: DiagnoseRequest,
+            /,
+        ) -> sm.typed.SyncReply[DiagnoseToCheckPlan | Literal["left_open"]]: ...
+        def apply(
+            self,
+            step: ApplyRequest,
+            /,
+            *,
+            plan: PlanRecord,
+        ) -> sm.typed.SyncReply[ApplyResult]: ...
+
+    class _RepairSend(Protocol):
+        @overload
+        def __call__(
+            self,
+            event: Literal["recovered"],
+            /,
+            *,
+            minutes: int,
+            event_id: str | None = None,
+        ) -> "RepairRun": ...
+        @overload
+        def __call__(
+            self,
+            event: Literal["recovered"],
+            values: Mapping[str, object],
+            /,
+            *,
+            event_id: str | None = None,
+        ) -> "RepairRun": ...
+
+    class _RepairAsend(Protocol):
+        @overload
+        async def __call__(
+            self,
+            event: Literal["recovered"],
+            /,
+            *,
+            minutes: int,
+            event_id: str | None = None,
+        ) -> "RepairRun": ...
+        @overload
+        async def __call__(
+            self,
+            event: Literal["recovered"],
+            values: Mapping[str, object],
+            /,
+            *,
+            event_id: str | None = None,
+        ) -> "RepairRun": ...
+
     RepairRun = sm.typed.Run[
         RepairStep,
         "RepairHandlers",
@@ -325,11 +382,24 @@ if TYPE_CHECKING:
         RepairOutputs,
         DiagnoseToCheckPlan,
         ApproveToApply | ApproveToLeftOpen,
+        Literal["check_plan", "left_open"],
+        Literal[
+            "apply",
+            "left_open",
+            "correct",
+            "retry",
+            "override",
+            "done",
+            "fail",
+            "abort",
+        ],
+        RepairSyncHandlers,
+        _RepairSend,
+        _RepairAsend,
     ]
-    DiagnoseRequest = sm.typed.Request[_DiagnoseValues]
-    ApplyRequest = sm.typed.Request[_ApplyValues]
 else:
     RepairRun = sm.Run[RepairStep, "RepairHandlers"]
+    RepairSyncHandlers = object
     DiagnoseRequest = sm.Request
     ApplyRequest = sm.Request
 
@@ -376,7 +446,7 @@ class RepairHandlers(Protocol):
 
 # source 1, 7 lines: 4213b6183ece02ca
 
-# part: c40b3096f1f0328a
+# part: ec4c93510b6f2a29
 
 # part: 510e85bc8b009092
 
@@ -394,4 +464,4 @@ class RepairHandlers(Protocol):
 
 # part: 52cc2388923d7e43
 
-# part: 8ffa45e3e511afb9
+# part: 7ed6f08546139cca

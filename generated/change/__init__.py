@@ -823,7 +823,7 @@ class Change(_Machine, interface=4):
 
     def run(
         self,
-        handlers: "ChangeHandlers",
+        handlers: "ChangeSyncHandlers",
         *,
         request: str,
         work_dir: str = ".statemark/work",
@@ -998,14 +998,6 @@ if TYPE_CHECKING:
     ):
         pass
 
-    ChangeRun = sm.typed.Run[
-        str,
-        "ChangeHandlers",
-        dict[str, Any],
-        ChangeOutputs,
-        sm.Choice,
-        sm.Choice,
-    ]
     ChooseRfcRequest = sm.typed.Request[_ChooseRfcValues]
     PlanRequest = sm.typed.Request[_PlanValues_0_256]
     ChoosePolishRequest = sm.typed.Request[_ChoosePolishValues_0_256]
@@ -1015,8 +1007,68 @@ if TYPE_CHECKING:
     RecoverImplementationRequest = sm.typed.Request[_ChoosePolishValues_0_256]
     RecoverPolishRequest = sm.typed.Request[_ChoosePolishValues_0_256]
     RecoverChangelogRequest = sm.typed.Request[_ChooseChangelogValues]
+
+    class ChangeSyncHandlers(Protocol):
+        def choose_rfc(
+            self,
+            step: ChooseRfcRequest,
+            /,
+        ) -> sm.typed.SyncReply[ChooseRfcToWriteRfc]: ...
+        def plan(
+            self,
+            step: PlanRequest,
+            /,
+        ) -> sm.typed.SyncReply[PlanToImplement | Literal["gave_up"]]: ...
+        def choose_polish(
+            self,
+            step: ChoosePolishRequest,
+            /,
+        ) -> sm.typed.SyncReply[ChoosePolishToChooseChecks]: ...
+        def choose_checks(
+            self,
+            step: ChooseChecksRequest,
+            /,
+        ) -> sm.typed.SyncReply[ChooseChecksToTakeCommands | Literal["polish", "gave_up"]]: ...
+        def choose_changelog(
+            self,
+            step: ChooseChangelogRequest,
+            /,
+        ) -> sm.typed.SyncReply[ChooseChangelogToChangelog]: ...
+        def recover_rfc(
+            self,
+            step: RecoverRfcRequest,
+            /,
+        ) -> sm.typed.SyncReply[Literal["gave_up", "begin_rfc"]]: ...
+        def recover_implementation(
+            self,
+            step: RecoverImplementationRequest,
+            /,
+        ) -> sm.typed.SyncReply[Literal["gave_up", "plan"]]: ...
+        def recover_polish(
+            self,
+            step: RecoverPolishRequest,
+            /,
+        ) -> sm.typed.SyncReply[Literal["gave_up", "check_the_change"]]: ...
+        def recover_changelog(
+            self,
+            step: RecoverChangelogRequest,
+            /,
+        ) -> sm.typed.SyncReply[Literal["gave_up", "begin_changelog"]]: ...
+
+    ChangeRun = sm.typed.Run[
+        str,
+        "ChangeHandlers",
+        dict[str, Any],
+        ChangeOutputs,
+        sm.Choice,
+        sm.Choice,
+        str,
+        str,
+        ChangeSyncHandlers,
+    ]
 else:
     ChangeRun = sm.Run[str, "ChangeHandlers"]
+    ChangeSyncHandlers = object
     ChooseRfcRequest = sm.Request
     PlanRequest = sm.Request
     ChoosePolishRequest = sm.Request
@@ -1216,4 +1268,4 @@ class ChangeHandlers(Protocol):
 
 # part: 515cf2c38713fc6a
 
-# part: 3d0c431677a2a697
+# part: 588323a420712bb9

@@ -158,7 +158,7 @@ class Changelog(_Machine, interface=4):
 
     def run(
         self,
-        handlers: "ChangelogHandlers",
+        handlers: "ChangelogSyncHandlers",
         *,
         rfc: str,
         store: "sm.Store | None" = None,
@@ -230,6 +230,15 @@ if TYPE_CHECKING:
         entry_file: NotRequired[str]
         problem: NotRequired[str]
 
+    WriteEntryRequest = sm.typed.Request[_WriteEntryValues]
+
+    class ChangelogSyncHandlers(Protocol):
+        def write_entry(
+            self,
+            step: WriteEntryRequest,
+            /,
+        ) -> sm.typed.SyncReply[WriteEntryToCheckEntry | WriteEntryToNotNeeded]: ...
+
     ChangelogRun = sm.typed.Run[
         ChangelogStep,
         "ChangelogHandlers",
@@ -237,10 +246,13 @@ if TYPE_CHECKING:
         ChangelogOutputs,
         WriteEntryToCheckEntry | WriteEntryToNotNeeded,
         str,
+        Literal["check_entry", "not_needed"],
+        Literal["correct", "retry", "override", "done", "fail", "abort"],
+        ChangelogSyncHandlers,
     ]
-    WriteEntryRequest = sm.typed.Request[_WriteEntryValues]
 else:
     ChangelogRun = sm.Run[ChangelogStep, "ChangelogHandlers"]
+    ChangelogSyncHandlers = object
     WriteEntryRequest = sm.Request
 
 
@@ -286,4 +298,4 @@ class ChangelogHandlers(Protocol):
 
 # part: 8409ede2ec902753
 
-# part: db3fc6271f4efb2b
+# part: dbe4dbd5edb2ba94

@@ -238,7 +238,7 @@ class Rfc(_Machine, interface=4):
 
     def run(
         self,
-        handlers: "RfcHandlers",
+        handlers: "RfcSyncHandlers",
         *,
         request: str,
         folder: str,
@@ -328,6 +328,27 @@ if TYPE_CHECKING:
         folder: str
         rfc: str
 
+    DraftRequest = sm.typed.Request[_DraftValues]
+    CompleteRequest = sm.typed.Request[_CompleteValues]
+    ReviewRequest = sm.typed.Request[_CompleteValues]
+
+    class RfcSyncHandlers(Protocol):
+        def draft(
+            self,
+            step: DraftRequest,
+            /,
+        ) -> sm.typed.SyncReply[DraftToCheckSections | DraftToUnclear]: ...
+        def complete(
+            self,
+            step: CompleteRequest,
+            /,
+        ) -> sm.typed.SyncReply[Literal["check_sections"]]: ...
+        def review(
+            self,
+            step: ReviewRequest,
+            /,
+        ) -> sm.typed.SyncReply[ReviewToUnclear | Literal["ready", "check_sections"]]: ...
+
     RfcRun = sm.typed.Run[
         RfcStep,
         "RfcHandlers",
@@ -335,12 +356,13 @@ if TYPE_CHECKING:
         RfcOutputs,
         DraftToCheckSections | DraftToUnclear | ReviewToUnclear,
         str,
+        Literal["check_sections", "unclear", "ready"],
+        Literal["correct", "retry", "override", "done", "fail", "abort"],
+        RfcSyncHandlers,
     ]
-    DraftRequest = sm.typed.Request[_DraftValues]
-    CompleteRequest = sm.typed.Request[_CompleteValues]
-    ReviewRequest = sm.typed.Request[_CompleteValues]
 else:
     RfcRun = sm.Run[RfcStep, "RfcHandlers"]
+    RfcSyncHandlers = object
     DraftRequest = sm.Request
     CompleteRequest = sm.Request
     ReviewRequest = sm.Request
@@ -404,4 +426,4 @@ class RfcHandlers(Protocol):
 
 # part: c37347bd4023effd
 
-# part: 8dd24b6adf035504
+# part: f621ed4244bb3620

@@ -112,10 +112,14 @@ class Worker:
                     try:
                         await self._start_each(self._runs_with_work(waiting), group)
                         failures = 0
-                    except Refused as refusal:
-                        _log.error("The worker can't read its store: %s", refusal)
+                    except (
+                        Exception
+                    ) as error:  # noqa: BLE001 - nobody else would hear of it
+                        _log.error(
+                            "The worker can't read its store. %s", traceback_of(error)
+                        )
                         failures += 1
-                    await asyncio.sleep(min(_POLL_SECONDS * 2**failures, 5))
+                    await asyncio.sleep(min(backoff(_POLL_SECONDS, failures + 1), 5))
 
     async def _notify(self) -> None:
         due = 0.0
@@ -138,26 +142,28 @@ class Worker:
 
     def _runs_with_work(self, waiting: search.WaitingRuns) -> Iterator[str]:
         def is_free(run: str) -> bool:
-            return run not in self._tasks and self._not_before.get(run, 0) <= now
+            return run not in self._tasks and run not in self._not_before
 
         now = time.time()
-        for row in search.due(waiting.database, now, is_free):
-            yield row.id
         revisions = waiting.revisions() if self.handlers else {}
         for run in self._served.copy().keys() - revisions.keys():
             del self._served[run]
+        for run, at in self._not_before.copy().items():
+            if at <= now:
+                self._not_before.pop(run, None)
+        for row in search.due(waiting.database, now, is_free):
+            yield row.id
         for run, revision in revisions.items():
             if self._served.get(run, 0) < revision and is_free(run):
                 yield run
 
     async def _serve_in_thread(self, run: str) -> None:
-        self._not_before.pop(run, None)
         try:
             again_at = await in_own_thread(partial(self._serve, run))
             self._failures.pop(run, None)
         except Exception as error:  # noqa: BLE001 - the other runs must still be served
             failures = self._failures[run] = self._failures.get(run, 0) + 1
-            again_at = time.time() + backoff(1, failures)
+            again_at = time.time() + min(backoff(1, failures), 30)
             _log.error("Run %s can't go on for now. %s", run, traceback_of(error))
         finally:
             del self._tasks[run]

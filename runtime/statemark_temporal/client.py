@@ -12,6 +12,7 @@ from typing import Any, Self, TypeVar
 from statemark import Refused, Run
 from statemark.engine.commands import Start
 from statemark.engine.state import Event
+from statemark.model.workflow import Status
 from statemark.project.loaders import DefaultLoader
 from statemark.project.root import find_project
 from statemark.runner.host import Host
@@ -269,7 +270,7 @@ class Cluster:
     def find(
         self,
         *,
-        status: str | None = None,
+        status: Status | None = None,
         workflow: str | None = None,
         step: str | None = None,
         key: str | None = None,

@@ -137,6 +137,7 @@ class Activities:
                 _require_fit(function, effect, withheld or [])
             try:
                 found = handlers.call_handler(getattr(methods, effect.method), effect)
+                found = deploys.without_new_outputs(found, effect, self.host.loader)
                 return found._replace(
                     outputs=json.loads(json.dumps(dict(found.outputs), default=str))
                 )

@@ -48,6 +48,7 @@ def calls(step: Call) -> str:
 def too_late(step: Step) -> str:
     """Describe a missed deadline, such as "no answer in 1 hour"."""
     what = "no answer" if step.waits_for else "no success"
+    what = "no event" if step.awaited_event else what
     return f"{what} in {in_words(step.deadline or 0)}"
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from statemark.engine.view import ANSWERS_TO_STOPS
 from statemark.model.flow import Bits, Flow
 from statemark.model.names import (
     TYPE_NAMES,
@@ -182,6 +183,7 @@ class Interface:
         )
         self.values = names.claim(f"{self.machine}Values", "values")
         self.outputs = names.claim(f"{self.machine}Outputs", "outputs")
+        self.sync_handlers = names.claim(f"{self.machine}SyncHandlers", "handlers")
         for name, of in [*workflow.types.items(), *workflow.outputs.items()]:
             names.read(name, of)
         self.inputs = {key: names.given(key, of) for key, of in workflow.inputs.items()}
@@ -195,6 +197,7 @@ class Interface:
                 )
             elif step.id in self._methods:
                 self.signatures.append(self._signature(step))
+        self.senders = list(self._senders())
         self.exported = names.taken | {"MACHINE"}
 
     def _signature(self, step: Step) -> Signature:
@@ -234,6 +237,46 @@ class Interface:
     def _define(self, head: str, lines: list[str]) -> None:
         self.definitions.append("\n".join([f"class {head}:", *map(indented, lines)]))
 
+    def _senders(self) -> Iterator[list[str]]:
+        """The parameters of each overload of `send`. The last takes any event's values as a mapping."""
+        steps = [each for each in self.workflow.steps.values() if each.awaited_event]
+        shapes, last = {}, "event_id: str | None = None"
+        for step in steps:
+            if all(
+                identifier(k, ("self", "event", "event_id")) == k for k in step.outputs
+            ):
+                values = [
+                    f"{key}: {self.names.given(key, of)}{' = ...' * (not of.required)}"
+                    for key, of in step.outputs.items()
+                ]
+                event = f"event: {_words([step.awaited_event or ''])}"
+                shapes[event, *sorted(values)] = [
+                    "self",
+                    event,
+                    "/",
+                    "*",
+                    *values,
+                    last,
+                ]
+        yield from shapes.values()
+        if steps:
+            event = f"event: {_words(each.awaited_event or '' for each in steps)}"
+            mapping = f"values: {self.names.from_typing('Mapping')}[str, object]"
+            yield ["self", event, mapping, "/", "*", last]
+
+    def sync_protocol(self) -> str:
+        """The handlers that `run` takes, none of which is `async`."""
+        members = [
+            _stub(
+                f"def {each.method}",
+                each.parameters,
+                f"sm.typed.SyncReply[{each.may_return}]",
+            )
+            for each in self.signatures
+        ]
+        body = indented("\n".join(members) or "pass")
+        return f"class {self.sync_handlers}(Protocol):\n{body}"
+
     def protocol(self) -> str:
         members = [
             '"""A method for each step that waits for the agent or a function."""'
@@ -248,6 +291,27 @@ class Interface:
         self.names.typing_names.add("Protocol")
         body = indented("\n\n".join(members))
         return f"class {self.machine}Handlers(Protocol):\n{body}"
+
+
+def _stub(head: str, parameters: list[str], returns: str) -> str:
+    line = f"{head}({', '.join(parameters)}) -> {returns}: ..."
+    if len(line) > LINE_LENGTH - 8:
+        return f"{head}{block('()', parameters)} -> {returns}: ..."
+    return line
+
+
+def _words(words: Iterable[str]) -> str:
+    """The type of one of these, or of any text if there are none."""
+    spelt = list(map(literal, dict.fromkeys(words)))
+    line = f"Literal[{', '.join(spelt)}]" if spelt else "str"
+    return line if len(line) < LINE_LENGTH - 16 else f"Literal{block('[]', spelt)}"
+
+
+def _answers(workflow: Workflow, whose: str) -> Iterator[str]:
+    for step in workflow.steps.values():
+        if step.waits_for == whose:
+            yield from step.choice_names
+            yield from filter(step.choice_named, step.choices)
 
 
 def _choice_class(step: Step, word: str) -> tuple[str, str]:
@@ -382,10 +446,13 @@ def typed_parts(workflow: Workflow, typing_names: set[str]) -> TypedParts:
         typing_names.add("Any")
         own_values = []
         shape = ["dict[str, Any]", interface.outputs, "sm.Choice", "sm.Choice"]
+        shape += ["str", "str"]
     else:
         own_values = [_run_values(interface)]
         choices = interface.agents_choices, interface.persons_choices
         shape = [interface.values, interface.outputs, *map(_union, choices)]
+        shape.append(_words(_answers(workflow, "agent")))
+        shape.append(_words([*_answers(workflow, "person"), *ANSWERS_TO_STOPS]))
     outputs = {key: names.read(key, of) for key, of in workflow.outputs.items()}
     run = [step, f'"{name}Handlers"']
     after = [
@@ -394,7 +461,7 @@ def typed_parts(workflow: Workflow, typing_names: set[str]) -> TypedParts:
         *own_values,
         names.typed_dict(interface.outputs, outputs),
         *interface.definitions,
-        _aliases(interface, run, shape),
+        _aliases(interface, run, shape, [] if calls else interface.senders),
         interface.protocol(),
     ]
     machine = f'"{step}", "{name}Handlers", "{name}Run"'
@@ -436,16 +503,33 @@ def _run_values(interface: Interface) -> str:
     return names.typed_dict(interface.values, fields)
 
 
-def _aliases(interface: Interface, run: list[str], shape: list[str]) -> str:
+def _aliases(
+    interface: Interface, run: list[str], shape: list[str], senders: list[list[str]]
+) -> str:
     """The types of runs and requests. At run time they are the plain classes, and cost nothing."""
     values, name = StepValues(interface.workflow, interface.names), interface.machine
-    checked = [f"{name}Run = sm.typed.Run{block('[]', [*run, *shape])}"]
-    plain = [f"{name}Run = sm.Run[{', '.join(run)}]"]
+    checked: list[str] = []
+    protocols, shape = [interface.sync_protocol()], [*shape, interface.sync_handlers]
+    for own, head in (("Send", "def"), ("Asend", "async def")) if senders else ():
+        shape.append(interface.names.claim(f"_{name}{own}", own))
+        mark = f"@{interface.names.from_typing('overload')}\n" if senders[1:] else ""
+        calls = (
+            mark + _stub(f"{head} __call__", each, f'"{name}Run"') for each in senders
+        )
+        protocols.append(f"class {shape[-1]}(Protocol):\n" + indented("\n".join(calls)))
+    own_run = f"{name}Run = sm.typed.Run{block('[]', [*run, *shape])}"
+    plain = [
+        f"{name}Run = sm.Run[{', '.join(run)}]",
+        f"{interface.sync_handlers} = object",
+    ]
     for each in interface.signatures:
         checked.append(f"{each.request} = sm.typed.Request[{values.at(each.step)}]")
         plain.append(f"{each.request} = sm.Request")
     return _for_checkers(
-        "\n\n".join([*values.definitions, "\n".join(checked)]), "\n".join(plain)
+        "\n\n".join(
+            filter(None, [*values.definitions, "\n".join(checked), *protocols, own_run])
+        ),
+        "\n".join(plain),
     )
 
 
@@ -480,17 +564,19 @@ def _entry_points(interface: Interface) -> list[str]:
     if len(given) > LINE_LENGTH - 50 - len(key):
         given = indented(block("{}", entries)).lstrip()
     start, returns = f"start(store, root, {given}, {key})", f' -> "{machine}Run":'
-    handlers = f'handlers: "{machine}Handlers"'
     options = [
         "callees: sm.Callees = None",
         f"{jobs}: int | None = None",
         f"{wait}: bool = False",
     ]
-    served = block("()", ["self", handlers, *keywords, *options])
+    served, aserved = (
+        block("()", ["self", f'handlers: "{each}"', *keywords, *options])
+        for each in (interface.sync_handlers, f"{machine}Handlers")
+    )
     serve = f"run(handlers, callees=callees, jobs={jobs}, wait={wait})"
     return [
         f"def start{block('()', ['self', *keywords])}{returns}\n    return self._{start}",
         f"async def astart{block('()', ['self', *keywords])}{returns}\n    return await self._a{start}",
         f"def run{served}{returns}\n    _run = self._{start}\n    return _run.{serve}",
-        f"async def arun{served}{returns}\n    _run = await self._a{start}\n    return await _run.a{serve}",
+        f"async def arun{aserved}{returns}\n    _run = await self._a{start}\n    return await _run.a{serve}",
     ]

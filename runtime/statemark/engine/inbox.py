@@ -146,6 +146,13 @@ def has_event_for(context: Context) -> bool:
     return any(context.step.awaited_event == row.name for row in _rows(context))
 
 
+def orphans(context: Context) -> list[str]:
+    """The names of the kept events that no step of the run's workflows waits for."""
+    steps = (step for each in known_workflows(context) for step in each.steps.values())
+    names = {row.name for row in _rows(context)}
+    return sorted(names and names - {step.awaited_event for step in steps})
+
+
 def _is_wanted(root: Context, event_id: str | None) -> bool:
     """False for a repeat, even of the event that ended the run."""
     if event_id in read_table(root.heap, root.state.event_ids or NO_VALUES):

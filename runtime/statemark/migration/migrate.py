@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from ..engine.context import Context
 from ..engine.effects import Work
-from ..engine.inbox import has_event_for
+from ..engine.inbox import has_event_for, orphans
 from ..engine.linker import link
 from ..engine.references import can_run_commands
 from ..engine.state import Activation, Event, Frame, Pin
@@ -60,6 +60,9 @@ def migrate(context: Context, history: Sequence[Event], by: str | None) -> Work[
     for index, pin in enumerate(pins):
         frames[index] = yield from with_new_inputs(context, frames[index], pin)
     context.switch(restack(context, frames, pins))
+    if lost := orphans(context):
+        message = f"The run holds events that no step would take: {listing(lost)}."
+        raise Refused("misfit", message)
     yield from _keep_time(context)
     done = still_open(context, context.unlink(cursor.undos))
     if steps := dict.fromkeys(each["step"] for each in done):

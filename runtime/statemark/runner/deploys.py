@@ -1,4 +1,4 @@
-"""Calling a function that was written for the present version with a run of an older one.
+"""Calling a handler that was written for the present version with a run of an older one.
 
 `wanted` works out what the function takes, on the side that has the function. `given`
 picks those values from the run. On Temporal these are an activity and the workflow.
@@ -9,11 +9,11 @@ from inspect import Parameter, signature
 from typing import Any, NamedTuple
 
 from ..engine.context import Context
-from ..engine.effects import HandlerCall
+from ..engine.effects import HandlerCall, HandlerResult
 from ..engine.values import for_an_expression
 from ..errors import Refused
 from ..model.flow import Bits, Flow
-from ..model.names import parameter_names
+from ..model.names import output_names, parameter_names
 from ..model.subtyping import label
 from ..model.workflow import Edge, Step, Workflow
 from ..project import modules
@@ -42,12 +42,9 @@ def wanted(
     own = parameter_names(reads)
     if {*list(parameters)[1:]} == {*own.values()}:  # the usual case needs no loader
         return None
-    try:
-        present = modules.load_text(loader.link(workflow)["modules"][workflow])
-    except Refused:
-        return None
-    step = present.steps.get(step_id)
-    if step is None or not step.is_function:
+    present = _present(loader, workflow)
+    step = present and present.steps.get(step_id)
+    if not (present and step and step.is_function):
         return None
     takes_any = any(each.kind is Parameter.VAR_KEYWORD for each in parameters.values())
     added = {
@@ -82,6 +79,27 @@ def with_values(call: HandlerCall, place: Context, names: list[str]) -> HandlerC
     }
     request = call.request._replace(values=values)
     return call._replace(request=request, keywords=parameter_names(names))
+
+
+def without_new_outputs(
+    result: HandlerResult, call: HandlerCall, loader: modules.Loader
+) -> HandlerResult:
+    """Drop the outputs that only the present version declares. No step of the run reads them."""
+    unknown = result.outputs.keys() - call.outputs.values()
+    present = _present(loader, call.request.workflow) if unknown else None
+    if not (step := present and present.steps.get(call.request.step)):
+        return result
+    new = unknown & {*step.outputs, *output_names(step.outputs).values()}
+    kept = {name: each for name, each in result.outputs.items() if name not in new}
+    return result._replace(outputs=kept)
+
+
+def _present(loader: modules.Loader, workflow: str) -> Workflow | None:
+    try:
+        text = loader.link(workflow)["modules"].get(workflow)
+    except Refused:
+        return None
+    return modules.load_text(text) if text else None
 
 
 def _objection(

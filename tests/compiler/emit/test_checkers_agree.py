@@ -84,6 +84,14 @@ FORKED = workflow(
     inputs={"jobs": "int", "size": "int"},
 )
 
+PAID = workflow(
+    section(
+        "Pay", "wait", event="paid", outputs={"cents": "int", "memo": NOTE}, next="go"
+    ),
+    section("Go", "wait", event="sent", outputs={"zip-code": "str"}, next="end"),
+    END,
+)
+
 # A line with a remark is a mistake.
 APPLICATION = """\
 import asyncio
@@ -93,6 +101,7 @@ import statemark as sm
 from generated import forked
 from generated.long import S35Request, S40Request
 from generated.outer import Outer
+from generated.paid import Paid
 from generated.ship import (
     ApproveToSend,
     PackRequest,
@@ -198,6 +207,11 @@ def general(run: sm.Run[ShipStep, Any]) -> str:
 
 def serve(run: ShipRun, store: sm.Store) -> None:
     run.run(Whole())
+    run.run(Desk())  # a handler that only `arun` can wait for
+    run.next("approve", parcel=None).next(run.choices[0]).resolve("retry", by="me")
+    run.next("aprove")  # a misspelt choice
+    run.resolve("sned", by="me")  # and a person's
+    store.find(status="finshed")  # a status that no run has
     run.run(Plain())  # a missing function
     run.run(WrongArgument())  # an argument of another type
     run.run(WrongRequest())  # another step's request
@@ -226,6 +240,13 @@ async def main() -> None:
     count: int = run.outputs["label"]  # an output of the run, of another type
     assert (status, run.outputs["label"], general(run)) == ("finished", "o", "end")
 
+    paid = await Paid().astart()
+    paid.send("piad", cents=1)  # a misspelt event
+    paid.send("paid", cents="1")  # an event's value of another type
+    await paid.asend("paid")  # a missing one
+    await paid.send("paid", cents=1, event_id="a").asend("sent", {"zip-code": "1"})
+    assert paid.status == "finished"
+
     outer = Outer().start()
     assert outer.step == "a" and "a" not in outer.values
     outer.next(AToSequence(a_b={"x": 1}, a={"b": {"y": ""}}, l=[]))
@@ -243,7 +264,7 @@ MISTAKES = {n: line for n, line in enumerate(LINES_OF_APPLICATION, 1) if "  # " 
 def project(tmp_path_factory):
     project = Scratch(tmp_path_factory.mktemp("checked"))
     sources = {"ship": SHIP, "outer": OUTER, "typed-dict": CLASHES, "long": LONG}
-    sources["forked"] = FORKED
+    sources |= {"forked": FORKED, "paid": PAID}
     for name, source in sources.items():
         project.add(name, source)
     project.json("compile")

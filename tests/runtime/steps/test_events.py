@@ -224,6 +224,14 @@ def test_a_migration_keeps_the_wait(project):
     assert project.json("send", "r1", "paid", "cents=1")["status"] == "finished"
 
 
+def test_a_migration_loses_no_event(project):
+    project.add("w", TWICE)
+    project.json("start", "w")
+    project.json("send", "r1", "paid", "cents=1")
+    project.add("w", TWICE.replace('"paid"', '"settled"'))
+    assert "`paid`" in project.json("migrate", "r1", code=1)["error"]["message"]
+
+
 def test_a_plain_step_needs_only_its_event(project):
     keys = config(event="paid", outputs=CENTS, deadline="3d")
     text = f"# W\n\n{config(steps='##')}\n\n## Pay\n\n{keys}\n\n- deadline → fail\n"
