@@ -173,6 +173,7 @@ class Panel(_Machine, interface=4):
             ),
         },
         branch_of="review",
+        tools=("read",),
         effort="high",
         role="reviewer",
         text=sm.prose(
@@ -219,6 +220,7 @@ class Panel(_Machine, interface=4):
             ),
         },
         branch_of="review",
+        tools=("read",),
         effort="high",
         role="reviewer",
         text=sm.prose(
@@ -265,6 +267,7 @@ class Panel(_Machine, interface=4):
             ),
         },
         branch_of="review",
+        tools=("read",),
         effort="high",
         role="reviewer",
         text=sm.prose(
@@ -687,7 +690,7 @@ class PanelHandlers(Protocol):
 
 # source 1, 16 lines: 43cda9d3ca5f927d
 
-# source 1, 14 lines: d520fd6cf2d44daf
+# source 1, 15 lines: 0493833324502dfe
 
 # source 1, 18 lines: 555d9676f7231700
 
@@ -707,11 +710,11 @@ class PanelHandlers(Protocol):
 
 # part: 26a217a0193d4533
 
-# part: 04412d5697d4a05d
+# part: 8beb6674356b5e12
 
-# part: 4427b222bb839bce
+# part: ba1870b61dfb730b
 
-# part: bcf4d63e10fd6f91
+# part: 17060278e1e06a3d
 
 # part: 44528f30f8714282
 

@@ -26,7 +26,7 @@ WHEN_DONE, TO_APPROVE = "When it is done", "To approve"
 
 
 # The kinds of edge that are taken when something has gone wrong.
-FAILURE_KINDS = ("failure", "code", "exhausted", "deadline")
+FAILURE_KINDS = ("failure", "code", "exhausted", "deadline", "conflict")
 
 
 def reachable(

@@ -1,6 +1,7 @@
 """A run, as applications and the command line hold it."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, Generic, Self, TypeVar, cast
 
 from .engine import commands, view
@@ -101,6 +102,16 @@ class Run(Generic[StepId, Handlers]):
     @property
     def ticket(self) -> str | None:
         return self._place.ticket if self.id or self._place.path else None
+
+    @property
+    def cwd(self) -> Path:
+        """Where the step works: the project's root, or a git worktree."""
+        return Path(self._place.cwd)
+
+    @property
+    def git_branch(self) -> str | None:
+        """The git branch of a run that has a worktree."""
+        return (self.runner.context.cursor.worktree or {}).get("git_branch")
 
     @property
     def is_first_showing(self) -> bool:

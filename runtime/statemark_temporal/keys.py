@@ -12,6 +12,7 @@ from typing import Any
 
 from statemark import Refused
 from statemark.engine.commands import apply
+from statemark.engine.effects import CheckRepository, Query
 from statemark.engine.heap import Heap
 from statemark.engine.state import State
 from statemark.runner.host import Host
@@ -22,7 +23,7 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 
 from . import carry_over, memos
-from .orders import Order, from_order
+from .orders import Order, from_order, not_on_temporal
 
 NAME = "statemark.prepare"
 LONGEST_WAIT = timedelta(minutes=5)
@@ -38,10 +39,19 @@ def _digest(value: object) -> str:
     return sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
+class _Beginner(Runner):
+    """Begins a run on a worker, and refuses what the run itself would."""
+
+    async def answer(self, query: Query) -> Any:
+        if isinstance(query, CheckRepository):
+            raise not_on_temporal("`worktree`")
+        return await super().answer(query)
+
+
 def prepare(host: Host, order: Order) -> dict[str, Any]:
     """Begin a run on a worker, and give it, with no step taken, as its workflow's `given` and `memo`."""
     # Its token is new, as a key gives the same id again past the retention.
-    runner = Runner(host, State(), heap := Heap())
+    runner = _Beginner(host, State(), heap := Heap())
     context = runner.context
     run_to_end(runner.answer_queries(apply(context, from_order(order))))
     inputs = memos.inputs_of(context)

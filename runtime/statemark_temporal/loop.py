@@ -11,6 +11,7 @@ from statemark.engine import inbox, undo
 from statemark.engine.commands import Command, Edit, Report, Send
 from statemark.engine.context import Checkpoint, Context, Options
 from statemark.engine.effects import (
+    CheckRepository,
     Execute,
     HandlerCall,
     HandlerResult,
@@ -33,7 +34,7 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
 from . import payloads, timers
-from .orders import Inbox, unwrapped
+from .orders import Inbox, not_on_temporal, unwrapped
 from .patches import ReplayedContext
 from .timers import EndTask, current_task, recorded
 
@@ -170,6 +171,8 @@ class ActivityLoop(Loop):
     async def answer(self, query: Query) -> Any:
         if isinstance(query, Now):
             return timers.now()
+        if isinstance(query, CheckRepository):
+            raise not_on_temporal("`worktree`")
         if isinstance(query, EndTask):
             return await timers.end_task()
         return await self.repeatable("statemark.query", [type(query).__name__, *query])

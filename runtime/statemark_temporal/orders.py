@@ -58,6 +58,8 @@ def to_order(command: Command) -> Order:
         raise not_on_temporal("This operation")
     arguments = [_encode(each) for each in command]
     match command:
+        case Start():
+            arguments = arguments[:2]  # it never has a worktree
         case Resolve():
             arguments = [command.ticket, arguments[1:]]
         case ApplyAnswer(ticket, result):

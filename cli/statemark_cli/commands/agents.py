@@ -13,7 +13,7 @@ from ..output.terminal import print_json
 from ..service import operations
 from ..service.ordinary import choose_root, inputs_for
 from ..service.settings import Settings
-from .common import STEPS_OPTION, cluster_options, command, show_run
+from .common import STEPS_OPTION, WORKTREE_OPTION, cluster_options, command, show_run
 
 
 @command("guide")
@@ -92,8 +92,9 @@ def guide(settings: Settings, topic: str) -> None:
     default=1,
     show_default=True,
     metavar="N",
-    help="How many agents work at once, on the branches of a fork. They share the project's files.",
+    help="How many agents work at once, on the branches of a fork. Those that may edit the same files take turns.",
 )
+@WORKTREE_OPTION
 @STEPS_OPTION
 def drive(
     settings: Settings,
@@ -110,6 +111,7 @@ def drive(
     max_time: timedelta | None,
     max_cost: float | None,
     jobs: int,
+    worktree: bool,
     steps: str | None,
 ) -> int:
     """Run a workflow with a headless agent answering its steps.
@@ -160,6 +162,8 @@ def drive(
         raise click.UsageError(f"Run {run_id} has its steps already.")
     if run_id is not None and key is not None:
         raise click.UsageError("--key goes with a workflow's NAME, and not with a run.")
+    if run_id is not None and worktree:
+        raise click.UsageError(f"--worktree is for a new run, and {run_id} has begun.")
     if math.isnan(timeout or 0):
         raise click.UsageError("--timeout takes a number of seconds.")
     if not math.isfinite(max_cost or 0):
@@ -176,7 +180,9 @@ def drive(
     budget = Budget(max_steps, seconds, max_cost)
     inputs = inputs_for(settings, name or "", values)
     run = (
-        operations.start(settings, name or "", inputs, steps=steps, key=key)
+        operations.start(
+            settings, name or "", inputs, steps=steps, worktree=worktree, key=key
+        )
         if run_id is None
         else settings.open(run_id)
     )

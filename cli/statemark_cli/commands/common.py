@@ -20,6 +20,11 @@ STEPS_OPTION = click.option(
     metavar="[##|###|numbered|N]",
     help="For ordinary Markdown, such as a skill: the headings that are its steps, or which of its sequences. Quote '##'.",
 )
+WORKTREE_OPTION = click.option(
+    "--worktree",
+    is_flag=True,
+    help="Give the run a git branch and a worktree of its own, from HEAD.",
+)
 
 
 def cluster_options(hidden: bool) -> list[click.Option]:

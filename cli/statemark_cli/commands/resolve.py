@@ -214,7 +214,9 @@ def _ask_values(
         wanted = {name: types[name]}
         goto = goto or _choose("Go on to", routes(context, choice, [name]))
     elif (
-        stop["reason"] != "question" and choice == "done" and not context.cursor.undoing
+        stop["reason"] not in ("question", "conflict")
+        and choice == "done"
+        and not context.cursor.undoing
     ):
         goto = goto or _choose("Go on to", routes(context, choice, []))
         if context.step.waits_for:

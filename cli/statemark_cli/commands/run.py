@@ -10,7 +10,7 @@ from ..service import operations
 from ..service.operations import migrate_all, open_ticket, resume_due
 from ..service.ordinary import choose_root, inputs_for
 from ..service.settings import Settings
-from .common import STEPS_OPTION, command, person, show_each, show_run
+from .common import STEPS_OPTION, WORKTREE_OPTION, command, person, show_each, show_run
 
 
 @command("start", epilog=VALUES_HELP)
@@ -25,6 +25,7 @@ from .common import STEPS_OPTION, command, person, show_each, show_run
     "--key",
     help="Your own name for the run. If the workflow has a run with it, that one is shown instead.",
 )
+@WORKTREE_OPTION
 @STEPS_OPTION
 def start(
     settings: Settings,
@@ -32,6 +33,7 @@ def start(
     values: tuple[str, ...],
     under: str | None,
     key: str | None,
+    worktree: bool,
     steps: str | None,
 ) -> int:
     """Start a run of a workflow, by its name or path.
@@ -43,7 +45,7 @@ def start(
     if under is None:
         choose_root(settings, name)
     inputs = inputs_for(settings, name, values)
-    run = operations.start(settings, name, inputs, under, steps, key)
+    run = operations.start(settings, name, inputs, under, steps, key, worktree)
     return show_run(settings, run.to_json())
 
 

@@ -33,6 +33,11 @@ class Task(NamedTuple):
     folder: Path  # for its schema, its prompt and what it prints
     reading: Path  # for files that the agent is sent to
 
+    def shared_folder_option(self) -> list[str]:
+        """Open the run's folder to the agent, if it lies outside its worktree."""
+        run_dir = self.reading.parent
+        return [] if run_dir.is_relative_to(self.root) else [f"--add-dir={run_dir}"]
+
 
 class Usage(NamedTuple):
     """What an agent says that an attempt took. Cached tokens are among `input_tokens`."""

@@ -5,7 +5,7 @@ import math
 import shutil
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -35,6 +35,7 @@ from .roles import Roles
 from .rounds import MOST_ROUNDS, endless_loop_at
 from .sessions import last_of_session, own_usage, session_id
 from .stream import Stream
+from .turns import Turns
 from .watchdog import POLL_SECONDS
 
 
@@ -147,6 +148,9 @@ class AgentHandlers(AgentsOnly):
     ) -> None:
         self.__steps = AgentSteps(launcher, roles, run, budget, timeout)
 
+    def _may_begin(self, place: Context, at_work: Collection[str]) -> bool:
+        return self.__steps.turns.may_begin(place, at_work)
+
     def __getattr__(self, method: str) -> Handler:
         # A handler is looked up before an irreversible step is recorded as begun. So a
         # refusal here leaves the step waiting, and one in the handler would leave it in doubt.
@@ -169,6 +173,7 @@ class AgentSteps:
         self.run, self.options = run, run.whole.options
         self.budget, self.timeout = budget, timeout
         self.progress = Progress()
+        self.turns = Turns(self.progress.once)
         self._seen: set[int] = set()
         self._admitted: set[int] = set()
         self._tickets: dict[str, int] = {}  # that each branch's first attempt was for
@@ -182,7 +187,9 @@ class AgentSteps:
         places = (
             branch_at(root, path)
             for path, each in leaves(root).items()
-            if each.status == "waiting" and each.ticket not in self._seen
+            if each.status == "waiting"
+            and each.ticket not in self._seen
+            and each.ticket not in self.turns.waiting
         )
         for place in places if root.is_forked else [root]:
             if handler_names(place.workflow).get(place.step.id) == method:
@@ -195,7 +202,7 @@ class AgentSteps:
         step, seconds = place.step, self._timeout(place)
         agent = self.roles.agent_for(step.role)
         if step.tools is not None:
-            agent.require_tool_limit(step.tools, step.id, self.run.root)
+            agent.require_tool_limit(step.tools, step.id, Path(place.cwd))
         if step.irreversible and 0 < self.budget.seconds_left() < seconds:
             raise self.budget.out_of_time(
                 f"could cut off `{step.id}`, which can't be undone and may take {spelt(seconds)},"
@@ -322,7 +329,7 @@ class AgentSteps:
                 session=session,
                 resumes=resumes,
                 dollars=math.inf if step.irreversible else self.budget.dollars_left(),
-                root=self.run.root,
+                root=Path(place.cwd),
                 folder=make_attempt_folder(place.run_dir, place.cursor.ticket),
                 reading=reading,
             )

@@ -96,7 +96,9 @@ class Claude(NamedAgent):
         if self.has_sandbox and self._has_own_permissions():
             return options
         if task.tools is not None and "edit" not in task.tools:
-            sandbox = sandbox | {"filesystem": {"denyWrite": [str(task.root)]}}
+            sandbox = sandbox | {
+                "filesystem": {"denyWrite": [str(task.root), str(task.reading.parent)]}
+            }
         # The sandbox's own approval leaves out commands as plain as a `for` loop.
         settings = {"sandbox": sandbox, "permissions": {"allow": ["Bash"]}}
         return [*options, "--settings", json.dumps(settings)]
@@ -121,8 +123,7 @@ class Claude(NamedAgent):
             options += ["--effort", task.effort]
         if task.resumes:
             options += ["--resume", task.resumes]
-        if task.reading.exists() and not task.reading.is_relative_to(task.root):
-            options.insert(0, f"--add-dir={task.reading}")
+        options[:0] = task.shared_folder_option()
         if task.dollars < math.inf:
             own, extra = take_option(extra, "--max-budget-usd")
             dollars = task.dollars

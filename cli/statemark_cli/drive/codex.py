@@ -107,6 +107,8 @@ class Codex(NamedAgent):
         options = ["--sandbox", self._sandbox(task), *self.model_option(task)]
         if not take_option(words, "--cd", "-C")[0]:
             options += ["-C", str(task.root)]  # or it resumes in its first folder
+        if task.tools is None or "edit" in task.tools:
+            options += task.shared_folder_option()
         dropped = {"--json"}
         if task.tools is not None:
             options += _limits(task.tools, task.root)

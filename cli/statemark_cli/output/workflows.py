@@ -30,6 +30,7 @@ def outline(workflow: Workflow) -> dict[str, Any]:
         "brief": _preview(workflow.brief),
         "tags": workflow.tags,
         "start": workflow.start,
+        "worktree": workflow.worktree,
         "inputs": {name: declaration(each) for name, each in workflow.inputs.items()},
         "outputs": {name: declaration(each) for name, each in workflow.outputs.items()},
         "steps": {
@@ -58,6 +59,8 @@ def _forking(step: Step) -> dict[str, Any]:
     if isinstance(items := step.running, Call) and items.for_each:
         keys["for_each"] = next(iter(items.for_each))
         keys |= {"parallel": items.parallel} if items.parallel else {}
+    if step.worktree:
+        keys["worktree"] = True
     if isinstance(step, Parallel):
         keys["branches"] = [
             {"step": arm.step, "if": arm.condition.source if arm.condition else None}
@@ -68,8 +71,9 @@ def _forking(step: Step) -> dict[str, Any]:
 
 
 def _forking_in_words(step: Step) -> str:
+    apart = " Each has a git worktree, which is merged at the join." * step.worktree
     if isinstance(items := step.running, Call) and items.for_each:
-        at_once = f" Its items run side by side, {items.parallel} at once."
+        at_once = f" Its items run side by side, {items.parallel} at once.{apart}"
         return f"It is done for each {listing(items.for_each)}.{at_once * bool(items.parallel)}"
     if not isinstance(step, Parallel):
         return ""
@@ -79,7 +83,7 @@ def _forking_in_words(step: Step) -> str:
     )
     return (
         f"Its branches run side by side{limit}, and each is awaited."
-        f" It succeeds if {enough(step)}.{failed}"
+        f" It succeeds if {enough(step)}.{failed}{apart}"
     )
 
 

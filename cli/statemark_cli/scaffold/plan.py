@@ -104,6 +104,7 @@ SHIPPED = {
     "review": (),
     "panel": (),
     "release": (),
+    "swarm": (),
 }
 _FIRST = "review"
 

@@ -115,7 +115,9 @@ class Backend(Protocol):
     def require(self, operation: str) -> None:
         """Refuse if this back end lacks an operation that not every back end has."""
 
-    def create(self, name: str, inputs: dict[str, Any], key: str | None) -> HeldRun:
+    def create(
+        self, name: str, inputs: dict[str, Any], key: str | None, worktree: bool
+    ) -> HeldRun:
         """Create a run, or return the one that has this key. Refused inputs leave none behind."""
 
     def launch(self, run: HeldRun) -> None:

@@ -13,10 +13,12 @@ from statemark import Refused, Run, ScriptResult
 from statemark.engine.commands import Advance, Start
 from statemark.engine.context import Context
 from statemark.engine.effects import (
+    GIT_JOB,
     Execute,
     FetchRecord,
     FindPath,
     HashPath,
+    InWorktree,
     Query,
     Work,
 )
@@ -130,7 +132,7 @@ def _choices(step: Step) -> dict[str, Edge]:
         choices.setdefault("failure", Edge(FAIL, "failure"))
     if step.goto_on_deadline:
         choices.setdefault("deadline", Edge(step.goto_on_deadline, "deadline"))
-    return choices
+    return choices | {e.kind: e for e in step.edges() if e.kind == "conflict"}
 
 
 class _Endless(Exception):
@@ -139,14 +141,16 @@ class _Endless(Exception):
 
 class _Host(FakeHost):
     def __init__(self, real: Host, walk: "_Walk") -> None:
-        super().__init__(real, Turns(None), {}, ())
+        super().__init__(real, Turns(None), {}, (), Turns(None))
         self._walk = walk
 
     def stand_in(self, effect: Execute) -> ScriptFunction:
+        if effect.step == GIT_JOB:
+            return super().stand_in(effect)
         return lambda _: self._walk.script_result
 
     def answer(self, query: Query, own_files: Sequence[Path] = ()) -> Any:
-        match query:
+        match query.query if isinstance(query, InWorktree) else query:
             case FindPath(
                 path
             ):  # a step that was not run may have been meant to write it
@@ -330,7 +334,7 @@ class _Walk(FakeRunner):
         """Whether the walk takes the edge itself, as no answer or exit code could."""
         kind = place.step.kind
         if kind in ("call", "parallel"):
-            return edge.kind == "failure" or self._has_unknown_callee(place)
+            return edge.kind != "success" or self._has_unknown_callee(place)
         return kind in ("branch", "wait") or edge.kind == "deadline"
 
     def _skip(self, place: Context, edge: Edge) -> None:

@@ -39,17 +39,15 @@ def paths_of(place: Context) -> list[str]:
 
 
 def shown_files(place: Context) -> list[Shown]:
-    root, own = Path(place.options.root), Path(place.run_dir)
-    return [
-        read_file(own if Path(path).is_relative_to(own) else root, path)
-        for path in paths_of(place)
-    ]
+    run_dir = Path(place.run_dir)
+    return [read_file(Path(place.cwd), path, run_dir) for path in paths_of(place)]
 
 
-def read_file(root: Path, path: str) -> Shown:
+def read_file(root: Path, path: str, run_dir: Path | None = None) -> Shown:
+    """Read a file of the project, or of the run's folder, which lies outside a worktree."""
     file = root / path
     try:
-        if not is_inside(root, file):
+        if not (is_inside(root, file) or (run_dir and is_inside(run_dir, file))):
             return Shown(
                 path, remark="It leads outside the project, so it isn't shown."
             )
@@ -86,7 +84,7 @@ def code_changes(place: Context, started: float) -> Changes:
 
     That takes in commits and untracked files, but no file that was last touched earlier.
     """
-    root = Path(place.options.root)
+    root = Path(place.cwd)
     # The reflog counts in whole seconds, and a commit in the run's first must be shown.
     bases = (f"HEAD@{{{int(started) - 1}}}", "HEAD")
     found = (_git(root, "rev-parse", "--quiet", "--verify", each) for each in bases)

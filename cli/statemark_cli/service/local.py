@@ -30,11 +30,13 @@ class LocalBackend:
     def require(self, operation: str) -> None:
         """Every operation is offered."""
 
-    def create(self, name: str, inputs: dict[str, Any], key: str | None) -> HeldRun:
+    def create(
+        self, name: str, inputs: dict[str, Any], key: str | None, worktree: bool
+    ) -> HeldRun:
         from statemark.store.runs import create
 
         host = host_for(self.project, self.folder, self.warn)
-        return HeldRun(create(host, self.store.database, name, inputs, key))
+        return HeldRun(create(host, self.store.database, name, inputs, key, worktree))
 
     def launch(self, run: HeldRun) -> None:
         from statemark.store.runs import launch

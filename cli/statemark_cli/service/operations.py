@@ -64,16 +64,18 @@ def start(
     under: str | None = None,
     steps: str | None = None,
     key: str | None = None,
+    worktree: bool = False,
 ) -> HeldRun:
     name = reference_for(settings, name, steps)
     if under is not None:
-        if key is not None:
-            raise Refused("usage", "A key is for a run, and `under` starts none.")
+        if key is not None or worktree:
+            what = "A worktree" if worktree else "A key"
+            raise Refused("usage", f"{what} is for a run, and `under` starts none.")
         run, number = open_ticket(settings, under)
         with claiming(settings, run):
             run.submit(StartUnder(number, name, inputs))
         return run
-    run = settings.run = settings.backend.create(name, inputs, key)
+    run = settings.run = settings.backend.create(name, inputs, key, worktree)
     claim(settings, run)
     settings.backend.launch(run)
     return run

@@ -74,7 +74,11 @@ class TemporalBackend:
             f"`{operation}` is for runs in the local store, and is not offered on Temporal.",
         )
 
-    def create(self, name: str, inputs: dict[str, Any], key: str | None) -> HeldRun:
+    def create(
+        self, name: str, inputs: dict[str, Any], key: str | None, worktree: bool
+    ) -> HeldRun:
+        if worktree:
+            self.require("--worktree")
         return HeldRun(self.cluster.start(name, inputs, key=key).runner)
 
     def launch(self, run: HeldRun) -> None:

@@ -20,8 +20,14 @@ _BEYOND_SIMPLE_STEPS = (
     *("runner/deploys", "runner/jobs", "runner/stand_ins"),
 )
 # What a run in memory goes by.
-_SETTINGS = ("workflow_dirs", "output_dir", "state_dir", "session_dir", "emit")
-_LIMITS = ("max_shown", "max_automatic_steps")
+_SETTINGS: tuple[str, ...] = (
+    "workflow_dirs",
+    "output_dir",
+    "state_dir",
+    "session_dir",
+    "emit",
+)
+_SETTINGS += ("max_shown", "max_automatic_steps", "worktree_copy", "worktree_setup")
 
 _REFUSAL = '''
 
@@ -46,7 +52,7 @@ def select(
     sources: Mapping[str, str], project: Project, workflows: Sequence[Workflow]
 ) -> tuple[dict[str, str], dict[str, str]]:
     """The files and the stubs, by path. `sources` has the whole runtime."""
-    settings = {name: getattr(project, name) for name in (*_SETTINGS, *_LIMITS)}
+    settings = {name: getattr(project, name) for name in _SETTINGS}
     sources = {
         **sources,
         "errors.py": sources["errors.py"] + _REFUSAL,
@@ -84,6 +90,9 @@ def _needless(workflows: Sequence[Workflow]) -> Iterator[str]:
     if _has_type(workflows, "workflow"):
         return
     steps = [step for each in workflows for step in each.steps.values()]
+    if any(each.worktree or each.needs_git for each in workflows):
+        return
+    yield from ("engine/worktrees", "scripts/git_worktrees")
     if not (any(step.has_script for step in steps) or _has_type(workflows, "ref")):
         yield "scripts"
     if any(

@@ -113,6 +113,9 @@ def _head_changes(old: Workflow, new: Workflow) -> Iterator[Change]:
         yield Change(
             "tags-changed", f"{_shown(old.tags)} → {_shown(new.tags)}", part="tags"
         )
+    if old.worktree != new.worktree:
+        detail = f"`worktree`: {_shown(old.worktree)} → {_shown(new.worktree)}"
+        yield Change("setting-changed", detail, part="worktree")
     is_rebriefed = _words(old.brief) != _words(new.brief)  # it holds the description
     is_redescribed = _words(old.description) != _words(new.description)
     if old.title != new.title or (is_redescribed and not is_rebriefed):
@@ -284,6 +287,7 @@ def occasion(edge: Edge) -> str:
         "branch": f"a branch, if `{edge.label}`" if edge.label else "a branch",
         "exhausted": "when its visits are used up",
         "deadline": "at its deadline",
+        "conflict": "on a conflict",
     }
     words |= {"choice": "a choice", "success": "on success", "failure": "on failure"}
     return words.get(edge.kind, edge.kind)

@@ -37,7 +37,7 @@ from .typed import class_name, typed_parts
 
 _METHOD_ROLES = {"rules": "rule", "with": "value", "for_each": "each"}
 _LONG_FIELDS = ("text", "script", "brief")
-_LATE_FIELDS = ("deadline", "goto_on_deadline", "undo")
+_LATE_FIELDS = ("deadline", "goto_on_deadline", "goto_on_conflict", "undo")
 _DURATIONS = (
     "duration",
     "every",
@@ -295,6 +295,7 @@ def _rows(step: Step) -> Iterator[tuple[str, str, str, str]]:
 def _calling(step: Call | ForEach) -> str:
     each = "".join(f" for each {item}" for item in step.for_each)
     width = f", {step.parallel} at once" if step.parallel else ""
+    width += ", each in a worktree" * step.worktree
     return ((calls(step) if isinstance(step, Call) else "") + each + width).strip()
 
 
@@ -332,6 +333,9 @@ def _label(step: Step, edge: Edge) -> Iterator[str]:
         case "branch" if isinstance(step, Parallel):
             yield "as a branch" + (f", if {_clipped(edge.label)}" if edge.label else "")
             yield f"at most {step.limit} at once" if step.limit else ""
+            yield "in a worktree" * step.worktree
+        case "conflict":
+            yield "if the worktrees' changes conflict"
         case "success" if isinstance(step, Parallel):
             yield f"after the join, if {enough(step)}"
         case "failure" if isinstance(step, Parallel):

@@ -137,12 +137,15 @@ class Graph:
                 yield source, target
 
 
+_OF_A_JOIN = ("success", "failure", "conflict")
+
+
 def _arrows(step: Step) -> Iterator[tuple[str, str, Edge]]:
     """Branches lead to their join, and the routes of a `parallel` step begin there."""
     if step.branch_of:
         yield key_of(step.id), join_of(step.branch_of), Edge(step.branch_of, "branch")
     for edge in step.edges():
-        is_joined = isinstance(step, Parallel) and edge.kind in ("success", "failure")
+        is_joined = isinstance(step, Parallel) and edge.kind in _OF_A_JOIN
         yield (join_of if is_joined else key_of)(step.id), key_of(edge.target), edge
 
 
@@ -394,6 +397,8 @@ def _details(step: Step) -> Iterator[str]:
         yield from (f"for each {item}" for item in items.for_each)
         if items.parallel:
             yield f"{items.parallel} at once"
+    if step.worktree:
+        yield "a worktree each"
     if isinstance(step, Gate | VerifiedAction) and _has_own_retries(step):
         yield f"retries up to {step.retries}×" if step.retries else "no retry"
     if step.max_visits is not None and step.goto_on_exhausted is None:

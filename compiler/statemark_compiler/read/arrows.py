@@ -29,7 +29,7 @@ _SIGN = re.compile(
 _ANY_LINK = re.compile(r"\[(?P<text>[^\[\]]*)\](?:\((?P<to>[^()]*)\)|\[[^\[\]]*\])?")
 _OUTCOME = re.compile(
     r"\W*((on|at|after|past) (the |its )?)?"
-    r"(?P<kind>success|failure|exit (code )?\d+|deadline)\b",
+    r"(?P<kind>success|failure|exit (code )?\d+|deadline|conflict)\b",
     re.IGNORECASE,
 )
 _CONDITION = re.compile(

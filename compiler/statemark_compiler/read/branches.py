@@ -34,6 +34,7 @@ _TRANSITIONS = (
     "goto_on_code",
     "goto_on_exhausted",
     "goto_on_deadline",
+    "goto_on_conflict",
 )
 _NOT_IN_A_BRANCH = (*_TRANSITIONS, "max_visits", "verify_on", "fsm_mode")
 

@@ -14,7 +14,7 @@ from .body import Body, Draft
 from .keys import Keys
 from .plain import PlainStep, Router
 from .sections import default_id
-from .steps import ROUTES, StepReader
+from .steps import ROUTES, WORKTREE_KEYS, StepReader
 
 _KINDS = ("request_action", "run_script")
 _SAVES = ("save_failed_to", "save_error_to")
@@ -35,7 +35,7 @@ def keys_with_for_each(
     if not repeats(kind, data):
         return (*keys, "for_each") if kind in _KINDS else keys
     own = (key for key in keys if key not in (*_NOT_FOR_AN_ITEM, *ROUTES))
-    return (*own, "for_each", "parallel", *_SAVES, *ROUTES)
+    return (*own, "for_each", "parallel", *_SAVES, *ROUTES, *WORKTREE_KEYS)
 
 
 class ForEachRouter(Router):
@@ -48,7 +48,7 @@ class ForEachRouter(Router):
         return step
 
     def _key_for(self, step: PlainStep, arrow: Arrow) -> tuple[str, ...] | None:
-        is_outcome = arrow.words.lower() in ("success", "failure")
+        is_outcome = arrow.words.lower() in ("success", "failure", "conflict")
         if is_outcome or not repeats(str(step.data["kind"]), step.data):
             return super()._key_for(step, arrow)
         message = f"A step with `for_each` can't go by “{arrow.words}”."
@@ -86,5 +86,6 @@ def for_each_item(one: Step, keys: Keys, body: Body) -> Step:
     own: dict[str, Any] = {each.name: getattr(one, each.name) for each in fields(one)}
     own |= {key: reader.target(keys, key, True) for key in ROUTES if key not in own}
     own |= {key: keys.name(key) for key in _SAVES}
+    own |= reader.worktrees(needs_parallel=True)
     parallel = keys.integer("parallel", 1, None)
     return _CLASSES[type(one)](**own, for_each=items, parallel=parallel)

@@ -308,6 +308,7 @@ class Router:
 
     def _report_near_miss(self, step: PlainStep, paragraph: Paragraph) -> None:
         outcomes = ["deadline"] * ("deadline" in step.data)
+        outcomes += ["conflict"] * ("worktree" in step.data)
         if step.kind not in _WAITING:
             outcomes += ["success", "failure", "exit"]
         arrows = [arrow for arrow, _ in step.arrows]
@@ -462,12 +463,16 @@ class Router:
             return None  # an unknown kind, which is reported as such
         elif words in _ROUTES:
             return (_ROUTES[words],)
+        elif words == "conflict" and step.kind in ("parallel", "call"):
+            return ("goto_on_conflict",)
         elif code and step.kind == "run_script":
             return ("goto_on_code", code[1])
         else:
             right = "`success` or `failure`"
             if step.kind == "run_script":
                 right = "`success`, `failure` or `exit 2`"
+            elif "worktree" in step.data:
+                right = "`success`, `failure` or `conflict`"
             message = f"{a_step(step.kind)} reads no words, so it can't go by “{arrow.words}”."
             hint = f"Before its arrow write {right}."
         self._report("bad-structure", step, arrow.paragraph, message, hint)
@@ -502,7 +507,8 @@ def report_fall_throughs(document: Document, plain: list[PlainStep]) -> None:
     for each in plain:
         for edge in steps[each.id].edges():
             if edge.kind in FAILURE_KINDS:
-                noun = "the deadline" if edge.kind == "deadline" else "a failure"
+                nouns = {"deadline": "the deadline", "conflict": "a conflict"}
+                noun = nouns.get(edge.kind, "a failure")
                 failing.setdefault(edge.target, f"{noun} of `{each.id}`")
         following = steps.get(each.following)
         if not each.goes_on_by_default:

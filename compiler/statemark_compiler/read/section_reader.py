@@ -48,6 +48,7 @@ _HEAD_KEYS = (
     "steps",
     "brief",
     "agent",
+    "worktree",
 )
 _KIND_FOR = {
     "request": "request_action",
@@ -164,6 +165,7 @@ def _read_head(document: Document, data: dict[str, Any], body: Body) -> None:
     workflow.inputs = read_declarations(keys, "inputs", _HEAD_KEYS)
     workflow.outputs = read_declarations(keys, "outputs", _HEAD_KEYS)
     workflow.tags = tuple(dict.fromkeys(map(normal, keys.texts("tags"))))
+    workflow.worktree = keys.flag("worktree")
     workflow.start = keys.name("start") or ""
     if workflow.start:
         origin.jumps.append((workflow.start, keys.path("start")))

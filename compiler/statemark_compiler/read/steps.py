@@ -60,6 +60,18 @@ class StepReader:
             "goto_on_failure": self.target(self.keys, "goto_on_failure") or None,
         }
 
+    def worktrees(self, needs_parallel: bool = False) -> dict[str, Any]:
+        keys = self.keys
+        has_worktrees = keys.flag("worktree")
+        if has_worktrees and needs_parallel and not keys.is_guess("worktree"):
+            keys.require("parallel")
+        target = self.target(keys, "goto_on_conflict") or None
+        if target and not has_worktrees and keys.is_valid:
+            message = "Only worktrees can conflict, and this step has none."
+            hint = "Add worktree = true, or remove this transition."
+            self.report("missing-key", keys.path("goto_on_conflict"), message, hint)
+        return {"worktree": has_worktrees, "goto_on_conflict": target}
+
     def refuse_retries_if_irreversible(self, retries: int) -> None:
         if retries and self.keys.data.get("irreversible") is True:
             hint = "Only a person may repeat such a step."
@@ -372,6 +384,7 @@ class StepReader:
             "for_each": for_each,
             "parallel": keys.integer("parallel", 1, None),
             "save": save,
+            **self.worktrees(needs_parallel=True),
             **self.routes(),
         }
 
@@ -402,6 +415,7 @@ class StepReader:
             "limit": keys.integer("limit", 1, None),
             "need": keys.integer("need", 1, None),
             "save_failed_to": keys.name("save_failed_to"),
+            **self.worktrees(),
             **self.routes(),
         }
 
@@ -494,6 +508,7 @@ def _tools(keys: Keys) -> tuple[str, ...] | None:
 
 COMMON_KEYS = ("id", "kind", "allow", "max_visits", "goto_on_exhausted", "fsm_mode")
 _DEADLINE = ("deadline", "goto_on_deadline")
+WORKTREE_KEYS = ("worktree", "goto_on_conflict")
 _SCRIPT_KEYS = ("timeout", "retries", "retry_delay", "env")
 
 # A kind's class, its own keys, and the reader of its own fields.
@@ -555,12 +570,13 @@ KINDS: dict[str, KindReader] = {
             "save_error_to",
             "outputs",
             *ROUTES,
+            *WORKTREE_KEYS,
         ),
         StepReader.call,
     ),
     "parallel": (
         sm.Parallel,
-        ("limit", "need", "save_failed_to", *ROUTES),
+        ("limit", "need", "save_failed_to", *ROUTES, *WORKTREE_KEYS),
         StepReader.parallel,
     ),
     "finish": (sm.Finish, ("outcome", "with"), StepReader.finish),

@@ -201,6 +201,7 @@ _TRANSITIONS = (
     "goto_on_failure",
     "goto_on_exhausted",
     "goto_on_deadline",
+    "goto_on_conflict",
 )
 
 

@@ -21,7 +21,7 @@ def undo_first(
     cursors = cursors_of(root)
     for each in cursors:
         job, step = each.cursor.job, each.step
-        if job and job in results and results[job].code == 0:
+        if job and _is_at_work(each) and job in results and results[job].code == 0:
             each.cursor.job = None
             yield from current_step(each).complete(each, results[job])
             if step.irreversible and not step.undo:
@@ -73,7 +73,7 @@ def would_undo_approved(root: Context) -> bool:
 
 def _is_at_work(context: Context) -> bool:
     cursor = context.cursor
-    return bool(cursor.job or cursor.handed_out)
+    return bool((cursor.job or cursor.handed_out) and not cursor.git_job)
 
 
 def _may_have_acted(context: Context) -> bool:

@@ -2,7 +2,7 @@
 
 from ..errors import count
 from ..model.workflow import Step
-from . import failures, guards, live_text, timers, undo
+from . import failures, guards, live_text, timers, undo, worktrees
 from .context import Context
 from .effects import Work
 from .step import current_step
@@ -15,6 +15,9 @@ def advance(context: Context) -> Work[None]:
     while cursor.status == "running" and not (cursor.job or context.due):
         if context.pause_if_slow:
             yield from context.pause_if_slow()
+        if cursor.git_job:
+            worktrees.start_job(context)
+            continue
         step = current_step(context)
         is_to_begin = step.irreversible and cursor.answer is None
         if is_to_begin and guards.cancel_if_fork_failed(context):

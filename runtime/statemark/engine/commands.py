@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, assert_never
 
 from ..errors import Refused, bad_target
 from ..model.workflow import FAIL
-from . import calls, forks, guards, inbox, requests, timers
+from . import calls, forks, guards, inbox, requests, timers, worktrees
 from .advance import advance
 from .context import Context
 from .effects import HandlerCall, HandlerResult, Now, Result, Work
@@ -25,6 +25,7 @@ class Start(NamedTuple):
 
     reference: str
     inputs: Mapping[str, Any]
+    worktree: bool = False
 
 
 class Answer(NamedTuple):
@@ -165,7 +166,7 @@ def apply(context: Context, command: Command) -> Work[Any]:
         case Resolve():
             value = yield from resolve(context, command)
         case Start():
-            calls.push(context, *(yield from _prepare_call(context, *command)))
+            yield from _start(context, *command)
         case StartUnder():
             yield from _start_under(context, *command)
         case Wake():
@@ -187,6 +188,8 @@ def apply(context: Context, command: Command) -> Work[Any]:
         is_held = is_record_only(command) or isinstance(value, Refused)
         if not (is_held or context.state.parked):
             yield from advance(context.root)
+    if context.state.worktree_forks or context.root.cursor.worktree:
+        worktrees.close_if_ended(context.root)
     return value
 
 
@@ -228,7 +231,10 @@ def _answer(
 def _complete(context: Context, job: str, result: Result) -> Work[None]:
     if context.cursor.job == job:
         context.cursor.job = None
-        yield from current_step(context).complete(context, result)
+        if context.cursor.git_job:
+            worktrees.complete(context, result)
+        else:
+            yield from current_step(context).complete(context, result)
         yield from advance(context)
 
 
@@ -290,6 +296,16 @@ def _prepare_call(
     owner = f"`{workflow.name}`"
     values = yield from validate_all(context, workflow.inputs, inputs, owner, workflow)
     return pin, values
+
+
+def _start(
+    context: Context, reference: str, inputs: Mapping[str, Any], worktree: bool
+) -> Work[None]:
+    pin, values = yield from _prepare_call(context, reference, inputs)
+    calls.push(context, pin, values)
+    has_own = worktree or context.workflow.worktree
+    if has_own or any(each.needs_git for each in context.program(pin).values()):
+        yield from worktrees.start_run(context, has_own)
 
 
 def _start_under(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, Unpack, cast
 
 from ..errors import Refused
 from ..model.workflow import DONE, FAIL, Step, Workflow
-from .effects import Execute, Query
+from .effects import Execute, InWorktree, Query
 from .heap import Heap, Key, read_table, updated
 from .state import ENDED, Activation, Binding, Cursor, Event, Frame, Pin, State, Stop
 
@@ -132,6 +132,21 @@ class Context:
     @property
     def run_dir(self) -> str:
         return self.options.run_dir(self.state.token)
+
+    @property
+    def cwd(self) -> str:
+        """Where its scripts and agents work, and its paths begin."""
+        own, root = self.cursor.worktree, self.options.root
+        return os.path.join(root, own["cwd"]) if own else root
+
+    def in_cwd(self, query: Query) -> Query:
+        """A query about files, asked of this cursor's."""
+        return InWorktree(self.cwd, query) if self.cursor.worktree else query
+
+    @property
+    def is_joining(self) -> bool:
+        """Whether the worktrees of its fork are merged, and only the join is left."""
+        return "conflict" in (self.cursor.fork or ())
 
     def module(self, pin: Pin) -> Key:
         key: Key = self.heap.get(pin["program"])[pin["name"]]
@@ -268,7 +283,7 @@ class Context:
         cursor.feedback, cursor.waived = feedback, waived
         cursor.attempt = cursor.losses = cursor.raises = cursor.raised_at = 0
         cursor.loop = cursor.fork = cursor.stop = cursor.job = cursor.since = None
-        cursor.answer = cursor.unanswered = None
+        cursor.answer = cursor.unanswered = cursor.git_job = None
         cursor.entered = cursor.shown_before = False
         cursor.handed_out = cursor.in_call = False
 
@@ -281,7 +296,7 @@ class Context:
     def end_as_aborted(self) -> None:
         state, root = self.state, self.state.cursor  # whichever branch asks
         root.status, root.stop, root.job, root.fork = "aborted", None, None, None
-        state.branches, state.parked = None, False
+        root.git_job, state.branches, state.parked = None, None, False
         self.log("aborted")
 
     def issue_ticket(self) -> None:

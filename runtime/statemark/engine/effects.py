@@ -10,6 +10,8 @@ from typing import Any, Literal, NamedTuple, NotRequired, TypedDict, TypeVar
 
 from .heap import Key, LongText
 
+GIT_JOB = "(git)"  # in place of an `Execute`'s step: see `worktrees`
+
 
 class Execute(NamedTuple):
     """Run a step's script. Gives a `Result`."""
@@ -47,6 +49,7 @@ class Request(NamedTuple):
     attempt: int = 1
     branch: str = ""  # in a fork, its path, such as "style" or "style/3"
     agent: Mapping[str, Any] = {}  # the step's `model`, `tools`, `role` and the like
+    cwd: str = ""  # the folder to work in: the project's root, or a worktree
 
 
 class Link(NamedTuple):
@@ -73,7 +76,7 @@ class Listed(TypedDict):
     summary: str
 
 
-Query = tuple[Any, ...]  # one of `QUERIES`
+Query = tuple[Any, ...]  # one of the classes below
 
 _Returned = TypeVar("_Returned")
 Work = Generator[Query, Any, _Returned]
@@ -129,6 +132,18 @@ class Now(NamedTuple):
     """Gives the time, in seconds since 1970."""
 
 
+class CheckRepository(NamedTuple):
+    """Refuses unless git worktrees can be made. Temporal always does."""
+
+
+class InWorktree(NamedTuple):
+    """Gives the answer to the query, with `cwd` in the place of the project's root."""
+
+    cwd: str
+    query: Query
+
+
+# Those that Temporal's workers answer.
 QUERIES = (
     Now,
     Match,

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, NotRequired, Protocol, TypedDict, cast
 
 from ..model.workflow import DONE, FAIL, Workflow
-from . import calls, failures, undo
+from . import calls, failures, undo, worktrees
 from .advance import advance
 from .context import Context
 from .effects import Work
@@ -80,6 +80,7 @@ class Cursors:
             values=above.values,
             clock=above.clock,
             barrier=above.barrier,
+            worktree=above.worktree,
             # The mark tells the branch's own notices from those that it inherits.
             messages=parent.heap.put([{"fork": above.clock}, above.messages]),
             branch={
@@ -97,6 +98,8 @@ class Cursors:
         branch = self.opened[path] = BranchContext(self.root, path, cursor)
         branch.cursors = self
         cast(Forking, parent.step).start_branch(parent, branch, start)
+        if fork := record.get("worktrees"):
+            worktrees.start_branch(parent, branch, fork, start.position)
         return branch
 
     def _note(self, branch: "BranchContext") -> None:
@@ -308,6 +311,7 @@ class Outcome(TypedDict):
     was_answered: bool
     was_cancelled: NotRequired[bool]  # another's failure ended it
     notices: list[dict[str, Any]]
+    worktree: NotRequired[str]  # the name of the one that it worked in
 
 
 class Forking(Protocol):
@@ -334,6 +338,11 @@ def fork(
 ) -> Work[None]:
     """Run at most `width` at once, and start no more once over `tolerance` have failed."""
     cursor = context.cursor
+    number = None
+    if context.step.worktree and not (
+        number := (yield from worktrees.begin_fork(context))
+    ):
+        return
     todo, outcomes = context.link(reversed(starts)), context.link(ended)
     cursor.status = "forked"
     cursor.fork = {
@@ -348,6 +357,7 @@ def fork(
         "clock": cursor.clock,
         "barrier": cursor.barrier,
         "undoable": context.state.undoable,
+        **({"worktrees": number} if number else {}),
     }
     context.log("forked", count=len(starts))
     if not context.path:  # or else the tree that is advancing this branch sees to it
@@ -388,7 +398,7 @@ def _outcome(branch: BranchContext) -> Outcome:
             break
         notices.append(notice)
         key = earlier
-    return Outcome(
+    outcome = Outcome(
         position=branch.origin["order"][-1],
         label=branch.label,
         succeeded=cursor.status == "finished",
@@ -401,6 +411,9 @@ def _outcome(branch: BranchContext) -> Outcome:
         was_cancelled="was_cancelled" in (cursor.branch or ()),
         notices=notices[::-1],
     )
+    if cursor.worktree:
+        outcome["worktree"] = cursor.worktree["name"]
+    return outcome
 
 
 def join(context: Context) -> Context:
@@ -410,13 +423,25 @@ def join(context: Context) -> Context:
     cursor.status, cursor.clock = "running", max(cursor.clock, record["clock"])
     cursor.barrier = max(cursor.barrier, record["barrier"])
     step = cast(Forking, context.step)
-    if not record.get("is_undone"):
+    if not (record.get("is_undone") or context.is_joining):
         if any(each["was_answered"] for each in outcomes):
             cursor.messages, cursor.streak = None, 0
         context.log("joined", failed=sum(not each["succeeded"] for each in outcomes))
+        if "worktrees" in record:  # the step's `run` comes back here after the merge
+            worktrees.ask_for_merge(context, outcomes)
+            return context
+    conflict, route = record.get("conflict"), context.step.goto_on_conflict
+    takes_route = conflict and step.is_enough(context, outcomes)
+    if conflict and takes_route and route is None:
+        worktrees.stop_at_conflict(context, conflict)
+        return context
     if outcomes and cursor.undos and not step.is_enough(context, outcomes):
         cursor.fork = record | {"is_undone": True}
         if undo.begin(context, min(each["began"] for each in outcomes), ["join"]):
             return context
+    if conflict and not takes_route:
+        context.say(conflict)
     step.join(context, outcomes)
+    if conflict and takes_route and route:
+        worktrees.go_to_conflict_step(context, route, conflict)
     return context

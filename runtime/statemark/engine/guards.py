@@ -51,7 +51,7 @@ def note_glimpsed(
     seen = {}
     if paths and (_may_act_on_files(context) or context.patched("question-files")):
         for path in paths:
-            seen[path] = yield HashPath(path)
+            seen[path] = yield context.in_cwd(HashPath(path))
         context.state.approved = context.heap.put(_approvals(context) | seen)
     return seen
 
@@ -68,7 +68,7 @@ def changed_since(context: Context, files: Mapping[str, str]) -> Work[list[str]]
     """The files that no longer have these hashes."""
     changed = []
     for path in files if files and context.patched("question-files") else ():
-        if files[path] != (yield HashPath(path)):
+        if files[path] != (yield context.in_cwd(HashPath(path))):
             changed.append(path)
     return changed
 
@@ -91,7 +91,7 @@ def files_are_unchanged(context: Context, step: Step) -> Work[bool]:
             context.halt(reason="changed", message=message, value=name)
             return False
         for path, checked in hashes.items():
-            present = yield HashPath(path)
+            present = yield context.in_cwd(HashPath(path))
             if present != checked:
                 since = "it was checked"
             elif present != approvals.get(path, present) and context.patched(
@@ -111,7 +111,7 @@ def files_are_unchanged(context: Context, step: Step) -> Work[bool]:
 def _note(context: Context, name: str) -> Work[dict[str, str]]:
     hashes = {}
     for path in paths_in(context, name):
-        hashes[path] = yield HashPath(path)
+        hashes[path] = yield context.in_cwd(HashPath(path))
     if name in context.bindings:
         # Format 1's approvals are inferred from these hashes, so they are fixed first.
         context.state.approved = context.heap.put(_approvals(context))

@@ -28,8 +28,8 @@ def verify(
     for leaf, holder, slot in scalars(declared, box, 0):
         try:
             if leaf.kind == "path" and folder != ".":
-                yield ComparePaths(holder[slot], folder)
-            yield from _verify_leaf(name, leaf, holder, slot)
+                yield context.in_cwd(ComparePaths(holder[slot], folder))
+            yield from _verify_leaf(context, name, leaf, holder, slot)
             text = holder[slot]
             if leaf.pattern is not None:
                 yield from _match_readings(context, name, leaf, text, into)
@@ -57,16 +57,28 @@ def scalars(declared: Type, holder: Any, slot: Any) -> Iterator[tuple[Type, Any,
         yield declared, holder, slot
 
 
-def _verify_leaf(name: str, leaf: Type, holder: Any, slot: Any) -> Work[None]:
+def _verify_leaf(
+    context: Context, name: str, leaf: Type, holder: Any, slot: Any
+) -> Work[None]:
     if leaf.kind == "path":
-        holder[slot] = yield FindPath(holder[slot])
+        holder[slot] = yield context.in_cwd(FindPath(holder[slot]))
+        note_path(context, holder[slot])
     text = holder[slot]
     if leaf.pattern is not None and not (yield Match(leaf.pattern, text)):
         raise Refused("bad-value", f"expected {describe(leaf)}, got {text[:80]!r}.")
     if leaf.kind == "ref":
         if not text or text.startswith("-"):
             raise Refused("bad-value", "an id can't be empty or start with `-`.")
-        yield FetchRecord(name, leaf.fetch, text)
+        yield context.in_cwd(FetchRecord(name, leaf.fetch, text))
+
+
+def note_path(context: Context, path: str) -> None:
+    """In a branch's worktree, what a value names is merged even if git ignores it."""
+    state, own = context.state, context.cursor.worktree
+    if own and "git_branch" not in own:
+        table = context.heap.get(state.worktree_paths or "J{}")
+        paths = context.link([path], table.get(own["name"]))
+        state.worktree_paths = context.heap.put(table | {own["name"]: paths})
 
 
 def _match_readings(

@@ -22,8 +22,9 @@ from ..model.text import (
 from ..model.types import Type, as_text, field_of
 from . import failures, live_text
 from .context import Context
-from .effects import FetchRecord
+from .effects import FetchRecord, Query
 from .heap import LongText, ends, length
+from .state import ENDED
 from .step import current_step
 
 _ESCAPE_CODES = re.compile(
@@ -134,7 +135,7 @@ def render(
             case Absolute(in_run_dir=True):
                 return context.run_dir
             case Absolute(path):
-                return os.path.normpath(os.path.join(context.options.root, path))
+                return os.path.normpath(os.path.join(context.cwd, path))
             case Workflows(tag):
                 return _tagged(context, tag)
         assert_never(hole)
@@ -144,6 +145,21 @@ def render(
 
 def text_of(context: Context, first_showing: bool, **how: Any) -> str:
     """The text of the step that the run waits or ended at. `how` goes to `render`."""
+    text, own = _step_text(context, first_showing, **how), context.cursor.worktree
+    if own is None or context.cursor.status not in (*ENDED, "waiting", "needs_person"):
+        return text
+    if context.cursor.status == "waiting" and not context.step.is_function:
+        where = f"Work in the git worktree {context.cwd}. Read, edit and run commands there, and nowhere else."
+        return f"{where}\n\n{text}"
+    where = f"Its files are in {context.cwd}."
+    if problem := own.get("problem"):
+        where = f"Not all of its work is on the git branch {own['git_branch']}. {problem}\n{where}"
+    elif "git_branch" in own and not context.is_open:
+        where = f"Its work is on the git branch {own['git_branch']}. {where}"
+    return f"{text}\n\n{where}".lstrip()
+
+
+def _step_text(context: Context, first_showing: bool, **how: Any) -> str:
     cursor, step = context.cursor, context.step
     if cursor.status == "failed" and context.state.result is not None:
         return str(context.heap.get(context.state.result))
@@ -267,7 +283,7 @@ def in_words(records: Mapping[str, Any], hole: Goto | Fetch) -> str:
 
 
 def prompt_of(
-    context: Context, first_showing: bool, fetch: Callable[[FetchRecord], Any]
+    context: Context, first_showing: bool, fetch: Callable[[Query], Any]
 ) -> str:
     """What `text_of` gives, reworded. Only a record that it shows is fetched."""
     records: dict[str, Any] = {}
@@ -277,7 +293,7 @@ def prompt_of(
             return hole.word  # a person picks it from `choices`, and types no answer
         for query in fetches(context, [hole]):
             if query.name not in records:
-                records[query.name] = fetch(query)
+                records[query.name] = fetch(context.in_cwd(query))
         return in_words(records, hole)
 
     cursor, step = context.cursor, context.step

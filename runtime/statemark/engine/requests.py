@@ -26,7 +26,7 @@ def _request(context: Context, step: Step, first_showing: bool) -> Work[Request]
     values = context.read(list(context.bindings))
     records = {}
     for query in fetches(context, (*step.text, *context.workflow.brief)):
-        records[query.name] = yield query
+        records[query.name] = yield context.in_cwd(query)
     reword = partial(in_words, records)
     said = [message["text"] for message in context.messages]
     choices = [
@@ -52,6 +52,7 @@ def _request(context: Context, step: Step, first_showing: bool) -> Work[Request]
         step=step.id,
         branch=context.path,
         agent=agent_of(step),
+        cwd=context.cwd,
         choices=tuple(step.choice_names),
         values=values,
         prompt="\n\n".join(

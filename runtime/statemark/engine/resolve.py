@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol, cast
 
 from ..errors import Refused, bad_target
-from . import abort, blame, calls, guards
+from . import abort, blame, calls, guards, worktrees
 from .advance import advance
 from .context import Context, signed
 from .effects import Result, Work
@@ -53,7 +53,11 @@ def resolve(context: Context, answer: Resolve) -> Work[Refused | None]:
         raise bad_target(answer.choice, list(offered))
 
     # First all that can be refused, then the changes.
-    is_routed = not is_question and answer.choice in ("correct", "done")
+    is_conflict = stop["reason"] == "conflict"
+    is_routed = not (is_question or is_conflict) and answer.choice in (
+        "correct",
+        "done",
+    )
     if answer.goto is not None and not is_routed:
         raise Refused("bad-target", "--goto goes only with `correct` and `done`.")
     target, question = answer.choice, cast(Question, context.step)
@@ -65,7 +69,7 @@ def resolve(context: Context, answer: Resolve) -> Work[Refused | None]:
         )
         if refusal := (yield from question.ask_again_if_changed(context, stop, target)):
             return refusal
-    elif answer.choice == "done" and not cursor.undoing:
+    elif answer.choice == "done" and not (cursor.undoing or is_conflict):
         target, step = (
             blame.chosen_route(context, answer.choice, answer.values, answer.goto),
             context.step,
@@ -125,6 +129,8 @@ def _apply_choice(
                 filter(None, [f"Failed by {answer.by}: {stop['message']}", note])
             )
             calls.fail(context, text, text)
+        case _ if stop["reason"] == "conflict":
+            worktrees.take_answer(context, answer.choice)
         case "done":
             context.bind(values, target)
             yield from guards.note_given(context, list(values))
@@ -191,7 +197,8 @@ def abort_run(
     results: Mapping[str, Result] = {},
 ) -> Work[None]:
     """If there is something to undo, the run is left ready for `advance` to do that first."""
-    if not context.is_open:
+    # With a `status` in its git job, it has ended and only commits its work.
+    if not context.is_open or "status" in (context.cursor.git_job or ()):
         return
     state, step = context.state, context.step
     has_acted = state.undoable or context.is_forked or step.undo or step.irreversible

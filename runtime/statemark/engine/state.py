@@ -157,6 +157,9 @@ class Cursor:
     undoing: dict[str, Any] | None = _stored("undoing", None)  # see `undo.begin`
     fork: dict[str, Any] | None = _stored("fork", None)  # see `forks.fork`
     branch: dict[str, Any] | None = _stored("branch", None)  # where it was forked off
+    # Its own or the one that it was forked in: a `name`, a `cwd` and the run's `git_branch`.
+    worktree: dict[str, str] | None = _stored("worktree", None)
+    git_job: dict[str, Any] | None = _stored("git_job", None)  # see `worktrees`
 
     def frame(self) -> Frame:
         frame = Frame(
@@ -192,6 +195,10 @@ class State:
     had_person: bool = _stored("had_person", False)  # one has answered in this run
     inbox: Key | None = _stored("inbox", None)  # the events that no step has taken
     event_ids: Key | None = _stored("event_ids", None)  # a table of those received
+    worktree_forks: int = _stored("worktree_forks", 0)  # how many there have been
+    # For each branch's worktree, the paths in it that values have named.
+    worktree_paths: Key | None = _stored("worktree_paths", None)
+    closed_at: int = _stored("closed_at", -1)  # the clock when its work was committed
     token: str = _stored("token", "")  # tells its folder from that of a like-named run
 
     def to_json(self) -> dict[str, Any]:

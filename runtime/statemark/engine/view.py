@@ -9,7 +9,7 @@ from ..errors import Refused, count, did_you_mean, listing
 from ..model.types import Type, declaration, field_of
 from ..model.workflow import Step
 from .context import Context
-from .effects import FetchRecord
+from .effects import FetchRecord, Query
 from .render import answer_command, render, text_of
 from .state import Frame
 from .step import current_step
@@ -20,6 +20,7 @@ _CHOICES = {
     "rejected": _REJECTED,
     "retries-used": _REJECTED,
     "outcome-unknown": ("done", "retry"),
+    "conflict": ("retry", "done"),
 }
 ANSWERS_TO_STOPS = (*_REJECTED, "done", "fail", "abort")
 
@@ -55,6 +56,7 @@ def seen_from(context: Context, frame: Frame) -> Context:
     other = copy(context)
     other.cursor = copy(context.cursor)
     other.switch(frame)
+    other.cursor.worktree = context.cursor.worktree
     return other
 
 
@@ -85,7 +87,7 @@ def stop_choices(context: Context) -> dict[str, Mapping[str, Type]]:
     names = (*_CHOICES.get(stop["reason"], ("retry",)), "fail", "abort")
     names = ("retry", "done", "abort") if context.cursor.undoing else names
     offered: dict[str, Mapping[str, Type]] = {name: {} for name in names}
-    if "done" in offered:
+    if "done" in offered and stop["reason"] != "conflict":
         lacking = {
             name: step.declared()[name]
             for name in stop.get("lacks", ())
@@ -168,7 +170,7 @@ def place_of(context: Context, first_showing: bool) -> dict[str, Any]:
         "choices": choices_of(context),
         "function": current_step(context).awaited_function(context),
         "agent": agent_of(step) if is_for_agent else None,
-        "cwd": context.options.root,
+        "cwd": context.cwd,
     }
 
 
@@ -189,7 +191,7 @@ def view(context: Context, status: str, first_showing: bool) -> dict[str, Any]:
         "brief": brief_of(context, first_showing),
         **{key: place[key] for key in ("text", "choices", "function", "agent", "cwd")},
         "root": context.options.root,
-        "git_branch": None,
+        "git_branch": (context.root.cursor.worktree or {}).get("git_branch"),
         "messages": context.messages,
         "failures": context.failures,
         "outputs": outputs_of(context),
@@ -202,12 +204,12 @@ def view(context: Context, status: str, first_showing: bool) -> dict[str, Any]:
 
 
 def whole_value(
-    context: Context, name: str, field: str | None, fetch: Callable[[FetchRecord], Any]
+    context: Context, name: str, field: str | None, fetch: Callable[[Query], Any]
 ) -> Any:
     key, declared = find_value(context, name)
     value = context.heap.get(key)
     if declared.kind == "ref":
-        value = fetch(FetchRecord(name, declared.fetch, value))
+        value = fetch(context.in_cwd(FetchRecord(name, declared.fetch, value)))
     return value if field is None else field_of(name, value, field)
 
 

@@ -30,6 +30,10 @@ def require_no_fork(context: Context) -> None:
     """Refuse a run that is forked, or is undoing its steps."""
     if context.cursor.undoing:
         raise Refused("busy", "This run is undoing its steps. See that through first.")
+    if context.cursor.git_job or (context.is_open and context.is_joining):
+        raise Refused(
+            "busy", "This run is at work on a worktree. See that through first."
+        )
     if context.is_forked:
         raise Refused(
             "busy", "This run has open branches. Try again once they have joined."

@@ -38,6 +38,7 @@ class Edge(NamedTuple):
         "otherwise",
         "exhausted",
         "deadline",
+        "conflict",
         "branch",
     ]
     sets: tuple[str, ...] = ()
@@ -71,6 +72,8 @@ class Step:
     goto_on_exhausted: str | None = None
     deadline: float | None = None  # in seconds from its entry
     goto_on_deadline: str | None = None
+    worktree: bool = False  # each of its branches or items gets a git worktree
+    goto_on_conflict: str | None = None
     undo: str | None = None  # the step that takes this one back
     undoes: str | None = None
     may_lack: tuple[str, ...] = ()  # the values that its script may start without
@@ -84,6 +87,11 @@ class Step:
 
     def edges(self) -> list[Edge]:
         edges = [] if self.branch_of else self._edges()
+        if self.goto_on_conflict is not None:  # it sets what a success does
+            success = next(each for each in edges if each.kind == "success")
+            edges.append(
+                success._replace(target=self.goto_on_conflict, kind="conflict")
+            )
         if self.goto_on_exhausted is not None:
             edges.append(Edge(self.goto_on_exhausted, "exhausted"))
         if self.goto_on_deadline is not None:
@@ -204,6 +212,7 @@ class Workflow:
     tags: tuple[str, ...] = ()
     # For diagrams: each heading that stands above steps, with those steps.
     groups: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    worktree: bool = False  # a run that starts with it gets a git worktree
     start: str
     inputs: Mapping[str, Type] = field(default_factory=dict)
     outputs: Mapping[str, Type] = field(default_factory=dict)
@@ -237,6 +246,11 @@ class Workflow:
     def callees(self) -> list[str]:
         names = (step.callee for step in self.steps.values())
         return list(dict.fromkeys(filter(None, names)))
+
+    @cached_property
+    def needs_git(self) -> bool:
+        """Whether a step of it forks into worktrees."""
+        return any(step.worktree for step in self.steps.values())
 
     @cached_property
     def renewed_at(self) -> dict[str, list[str]]:

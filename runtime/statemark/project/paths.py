@@ -58,7 +58,7 @@ def _below(folder: Path, skipped: set[str], entered: set[str]) -> Iterator[Path]
             yield from _below(folder / name, skipped, entered)
 
 
-def find_path(root: Path, path: str) -> str:
+def find_path(root: Path, path: str, state_dir: str) -> str:
     """The path from the project's root. Refuses one that is missing or leads outside."""
     full = root / path.removeprefix("@/")
     if not path or not os.path.exists(full):
@@ -67,7 +67,14 @@ def find_path(root: Path, path: str) -> str:
             f"there is no file or folder {path[:200]!r} in the project.",
         )
     if not is_inside(root, full):
-        raise Refused("bad-value", f"{path!r} is outside the project.")
+        runs = root / state_dir / "runs"  # in a run's worktree, this is a link
+        if not is_inside(runs, full):
+            raise Refused(
+                "bad-value", f"{path!r} is outside the project, which is in {root}."
+            )
+        return Path(
+            state_dir, "runs", full.resolve().relative_to(runs.resolve())
+        ).as_posix()
     is_plain = full.is_relative_to(root) and ".." not in full.parts
     relative = (
         full.relative_to(root)

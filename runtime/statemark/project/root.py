@@ -29,6 +29,8 @@ class Project:
     notify: tuple[str, ...] = ()
     models: dict[str, dict[str, str]] = field(default_factory=dict)
     roles: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    worktree_copy: tuple[str, ...] = ()
+    worktree_setup: str = ""
     journal_cmd: tuple[str, ...] = ()
     defaults_tail_section_kind: str | None = None
     temporal_address: str | None = None

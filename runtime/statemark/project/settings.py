@@ -212,6 +212,8 @@ _SETTINGS: dict[str, Callable[[Any], Any]] = {
     "notify": _command,
     "models": _models,
     "roles": _roles,
+    "worktree.copy": lambda value: tuple(map(_own_folder, _texts(value))),
+    "worktree.setup": _text,
     "journal.cmd": _command,
     "temporal.address": _text,
     "temporal.namespace": _text,

@@ -144,7 +144,14 @@ class Dispatcher:
             self.handlers is not None
             or not scheduler.is_callers_turn(root, self.own, running)
             or (self.runner.has_begun_jobs and _children_die_with_us())
+            or self._is_making_worktrees(running)
         )
+
+    def _is_making_worktrees(self, running: set[str]) -> bool:
+        """The caller waits for that, so that it is shown all of a fork's tickets at once."""
+        places = map(self.runner.cursor_at, running)
+        has_any = self.runner.context.state.worktree_forks
+        return bool(has_any) and any(each.cursor.git_job for each in places)
 
     def may_go_on(self) -> bool:
         root = self.runner.context
@@ -229,6 +236,10 @@ class Dispatcher:
         if task.entry.ticket in self.unserved:
             return False
         place = self.runner.cursor_at(task.path)
+        if isinstance(agents := self.handlers_at(place), AgentsOnly):
+            at_work = {each.path for each in self.workers.values()}
+            if not (place.step.is_function or agents._may_begin(place, at_work)):
+                return False
         try:
             served = self.handler_at(place)
         except Refused as refusal:

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from copy import deepcopy
@@ -249,6 +249,10 @@ def mismatch(function: Callable[..., object], keywords: Iterable[str]) -> str | 
 
 class AgentsOnly:
     """Handlers that have a method of any name, none of which is an application's function."""
+
+    def _may_begin(self, place: Context, at_work: Collection[str]) -> bool:
+        """Whether an agent may take this step while those of these branches work."""
+        return True
 
 
 def has_handler(handlers: object, workflow: Workflow, step: str) -> bool:

@@ -8,12 +8,14 @@ from typing import Any
 
 from ..engine.context import Options
 from ..engine.effects import (
+    CheckRepository,
     ComparePaths,
     Execute,
     FetchRecord,
     FindPath,
     HashPath,
     HashSources,
+    InWorktree,
     Link,
     ListTagged,
     MakeRunDir,
@@ -70,6 +72,8 @@ class Host:
 
     def answer(self, query: Query, own_files: Sequence[Path] = ()) -> Any:
         root = self.project.root
+        if isinstance(query, InWorktree):
+            root, query = Path(query.cwd), query.query
         match query:
             case Now():
                 return time.time()
@@ -78,7 +82,7 @@ class Host:
             case ListTagged():
                 return self.loader.tagged()
             case FindPath(path):
-                return paths.find_path(root, path)
+                return paths.find_path(root, path, self.project.state_dir)
             case ComparePaths(path, folder):
                 return paths.compare_paths(root, path, folder)
             case HashPath(path):
@@ -97,6 +101,8 @@ class Host:
                     raise Refused("system", message) from None
             case FetchRecord(name):
                 return _fetch(query, self.fetches.get(name), root)
+            case CheckRepository():
+                return _check_repository(root)
             case Match(pattern, text):
                 from .patterns import matches  # it loads `subprocess`
 
@@ -107,6 +113,15 @@ class Host:
         return self.scripts.get(f"{effect.workflow}:{effect.step}") or self.scripts.get(
             effect.step
         )
+
+
+def _check_repository(root: Path) -> None:
+    from ..scripts import git_worktrees  # it loads `subprocess`
+
+    try:
+        git_worktrees.check_repository(root)
+    except git_worktrees.GitError as error:
+        raise Refused("no-git", f"No git worktree can be made: {error}") from None
 
 
 def _fetch(query: FetchRecord, function: FetchFunction | None, root: Path) -> str:

@@ -9,7 +9,7 @@ from typing import (
 )
 
 from ..engine.context import Context
-from ..engine.effects import Execute, Result
+from ..engine.effects import GIT_JOB, Execute, Result
 from ..errors import Transient
 from ..model.values import plain
 from .handlers import (
@@ -53,6 +53,10 @@ class Jobs:
         if function and not self.folder:
             return IN_THIS_PROCESS
         self.is_open = True
+        if due.step == GIT_JOB:
+            project = self.host.project
+            settings = {"copy": project.worktree_copy, "setup": project.worktree_setup}
+            due = due._replace(values=due.values | settings)
         return self.pool.prepare(due, None if function else place)
 
     def perform(
@@ -82,7 +86,8 @@ class Jobs:
         """The result of a job that is no longer active."""
         if job == IN_THIS_PROCESS:
             return Result(None)
-        return self.pool.collect(job, place.workflow.name, place.cursor.step)
+        step = GIT_JOB if place.cursor.git_job else place.cursor.step
+        return self.pool.collect(job, place.workflow.name, step)
 
     def is_active(self, job: str) -> bool:
         return job != IN_THIS_PROCESS and self.pool.is_active(job)

@@ -8,7 +8,7 @@ from tempfile import gettempdir
 from threading import Thread
 
 from ..engine.context import Context
-from ..engine.effects import Execute, Result
+from ..engine.effects import GIT_JOB, Execute, Result
 from ..errors import Refused
 from . import jobs
 from .jobs import Session
@@ -27,6 +27,7 @@ class Pool:
         self._running: set[str] = set()  # counted from when the job is prepared
         self._unsaved: str | None = None  # the job that no commit names yet
         self._launch: Launch | None = None  # of the job that was prepared last
+        self._cwd = root  # likewise
 
     def _is_own(self, job: str) -> bool:
         return job.partition("/")[0] in self._sessions
@@ -40,7 +41,9 @@ class Pool:
             session = session or Session(self.folder)
             self._sessions[session.folder.name] = session
             self._launch = launch_for(due, context) if context else None
-            job = self._unsaved = session.prepare(self._launch, self.root)
+            is_script = context and due.step != GIT_JOB
+            self._cwd = Path(context.cwd) if context and is_script else self.root
+            job = self._unsaved = session.prepare(self._launch, self._cwd)
         except OSError as error:
             message = f"Can't write the script of `{due.step}`, so it was not started: {error}."
             raise Refused("store-failed", message) from None
@@ -67,7 +70,7 @@ class Pool:
         assert self._launch is not None
         session, began = self._taken[job], time.monotonic() + due.delay
         try:
-            result = session.run(job, self._launch, self.root, due.delay)
+            result = session.run(job, self._launch, self._cwd, due.delay)
         except jobs.SupervisorGone:
             self._drop(session)
             return None
@@ -80,7 +83,7 @@ class Pool:
         """Start the job that was prepared last. `on_end` is called in another thread."""
         assert self._launch is not None
         session = self._taken[job]
-        session.start(job, self._launch, self.root, due.delay)
+        session.start(job, self._launch, self._cwd, due.delay)
 
         def wait() -> None:
             if not session.wait():
@@ -154,5 +157,5 @@ class Pool:
     def _tell(self, workflow: str, step: str, result: Result, remark: str) -> None:
         how = "timed out" if result.timed_out else f"exit {result.code}"
         how = "its result was lost" if result.code is None else f"{how} ({remark})"
-        if self.tell:
+        if self.tell and step != GIT_JOB:
             self.tell(f"script {workflow} › {step}: {how}")

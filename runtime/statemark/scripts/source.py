@@ -1,5 +1,7 @@
 """Turning a script and its values into source, in which a value is text and never code."""
 
+import inspect
+import json
 import math
 import os
 import re
@@ -9,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..engine.context import Context
-from ..engine.effects import Execute
+from ..engine.effects import GIT_JOB, Execute
 from ..model.readings import as_word
 from ..model.text import Absolute, Fetch, Piece, Script, Var
 from ..model.types import as_text
@@ -73,7 +75,15 @@ class Launch(NamedTuple):
 
 
 def launch_for(effect: Execute, context: Context) -> Launch:
-    workflow, root = context.workflow, context.options.root
+    if effect.step == GIT_JOB:
+        from . import git_worktrees  # few runs need it
+
+        program, request = inspect.getsource(git_worktrees), json.dumps(effect.values)
+        argv = [sys.executable, "-I", "-S"]
+        return Launch(
+            argv, program, request, {RUN_DIR: context.run_dir}, effect.timeout or 0
+        )
+    workflow, root = context.workflow, context.cwd
     step = workflow.steps[effect.step]
     assert isinstance(step, Scripted) and step.script
     fetchers = {name: of.fetch for name, of in workflow.types.items()}

@@ -9,7 +9,7 @@ from ..engine.calls import fail, has_room, push
 from ..engine.context import Context
 from ..engine.effects import Work
 from ..engine.events import item_of
-from ..engine.forks import BranchContext, Outcome, Start, fork
+from ..engine.forks import BranchContext, Outcome, Start, fork, join
 from ..engine.heap import Key
 from ..engine.state import Binding, Frame, Loop, Pin
 from ..engine.step import Caller
@@ -84,6 +84,9 @@ class Call(Caller):
 
     def run(self, context: Context) -> Work[None]:
         """Enter the callee. A `for_each` comes back here after each item."""
+        if context.is_joining:
+            join(context)
+            return
         is_item = _is_item(context)
         if self.for_each and not is_item:
             _list_items(context, self)

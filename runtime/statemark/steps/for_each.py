@@ -52,6 +52,8 @@ class ForEach(Runnable):
             "goto_on_failure": FAIL,
             "max_visits": None,
             "goto_on_exhausted": None,
+            "worktree": False,
+            "goto_on_conflict": None,
         }
         return self.single(**{key.name: own[key.name] for key in fields(self.single)})
 
@@ -87,6 +89,8 @@ class ForEach(Runnable):
         keys_of_call = ("for_each", "parallel", "save_failed_to", "save_error_to")
         routes = ("branch_of", "goto_on_success", "goto_on_failure")
         return _Items(
+            worktree=self.worktree,
+            goto_on_conflict=self.goto_on_conflict,
             **{key: getattr(self, key) for key in (*keys, *keys_of_call, *routes)},
             outputs=outputs,
             save={name: name for name in saved},

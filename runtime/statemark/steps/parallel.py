@@ -7,7 +7,15 @@ from typing import NamedTuple
 from ..engine import calls
 from ..engine.context import Context
 from ..engine.effects import Work
-from ..engine.forks import MOST_AT_ONCE, BranchContext, Outcome, Start, fork, last_words
+from ..engine.forks import (
+    MOST_AT_ONCE,
+    BranchContext,
+    Outcome,
+    Start,
+    fork,
+    join,
+    last_words,
+)
 from ..engine.state import Binding
 from ..engine.step import Runnable, current_step
 from ..engine.values import carried, decide
@@ -87,6 +95,9 @@ class Parallel(Runnable):
         ]
 
     def run(self, context: Context) -> Work[None]:
+        if context.is_joining:
+            join(context)
+            return
         starts, width = self._starts(context), self.limit or MOST_AT_ONCE
         tolerance = len(starts) - (self.need or len(starts))
         if again := context.cursor.fork:  # as `blame.go_back` leaves it

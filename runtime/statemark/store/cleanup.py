@@ -8,11 +8,9 @@ the next cleanup. A run is kept if an open run names its folder, or that holds u
 import json
 import os
 import re
-import shutil
-import subprocess
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 from ..engine.context import Options
@@ -20,6 +18,14 @@ from ..engine.heap import DIGEST_SIZE, Key, length
 from ..errors import Refused
 from ..project.root import project_at
 from ..scripts import jobs
+from ..scripts.git_worktrees import (
+    WORK,
+    Git,
+    GitError,
+    remove_tree,
+    remove_worktrees,
+    worktrees_of,
+)
 from .database import Database, run_number
 from .worker_locks import sole_worker
 
@@ -27,8 +33,6 @@ _KEY = re.compile(rf"[tj][0-9]+:[0-9a-f]{{{2 * DIGEST_SIZE}}}")
 _FOLDER = re.compile(r"runs/(r[0-9]+)-[0-9a-f]{8}")
 _LONGEST_PATH = 4_096
 _COMMITS = "SELECT state || events FROM commits WHERE run = ? AND revision > ?"
-# A git hook sets these, and they would point git at another repository.
-_LOCAL_VARIABLES = ("GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 
 
 class InUse:
@@ -60,7 +64,7 @@ def delete(
     with _cleanup(database, dry_run):
         runs = _require_deletable(database, runs)
         for run, work in ({} if force else _with_unsaved_work(database, runs)).items():
-            message = f"The folder of {run} holds {work}, so nothing was deleted."
+            message = f"{run} holds {work}, so nothing was deleted."
             raise Refused("busy", f"{message} Save that work, or give `--force`.")
         if runs and not dry_run:
             in_use = InUse(database, all_but=runs)
@@ -114,7 +118,8 @@ def _with_unsaved_work(database: Database, runs: list[str]) -> dict[str, str]:
     return {
         f"r{number}": work
         for number, folder in _folders(database, runs)
-        if (work := _unsaved_work(folder))
+        for each in (*map(str, worktrees_of(Path(folder))), folder)
+        if (work := _unsaved_work(each))
     }
 
 
@@ -189,27 +194,20 @@ def _wipe(database: Database) -> None:
 
 
 def _remove_folder(folder: str) -> str | None:
-    """Remove a run's folder. Gives the problem, if it is still there."""
+    """Remove a run's folder and its worktrees. Gives the problem, if one is still there."""
+    try:
+        remove_worktrees(Path(folder))
+    except OSError as error:
+        return f"{error.filename} can't be removed ({error.strerror})"
     try:
         if Path(folder).is_symlink():  # what it leads to is not the store's
             Path(folder).unlink()
         else:
-            _make_writable(folder)
-            shutil.rmtree(folder)
+            remove_tree(Path(folder))
     except OSError as error:
         if Path(folder).exists():
             return f"{folder} can't be removed ({error.strerror})"
     return None
-
-
-def _make_writable(folder: str) -> None:
-    """Tools such as Go leave read-only folders, from which nothing can be removed."""
-    with suppress(PermissionError):  # another user's, which may yet be writable
-        os.chmod(folder, 0o700)
-    with os.scandir(folder) as entries:
-        inner = [each.path for each in entries if each.is_dir(follow_symlinks=False)]
-    for each in inner:
-        _make_writable(each)
 
 
 def _unfinished(cause: object) -> Refused:
@@ -263,7 +261,7 @@ def _unsaved_work(folder: str) -> str | None:
             continue
         try:
             problem = _unsaved_in(Path(place), Path(folder), is_bare)
-        except (OSError, subprocess.CalledProcessError):
+        except (OSError, GitError):
             problem = "that git can't read"
         if problem:
             return (
@@ -273,7 +271,7 @@ def _unsaved_work(folder: str) -> str | None:
 
 
 def _unsaved_in(place: Path, folder: Path, is_bare: bool) -> str | None:
-    git = partial(_git, place, "." if is_bare else ".git")
+    git = Git(place, place if is_bare else place / ".git")
 
     def is_doomed(path: str) -> bool:
         return (place / path).resolve().is_relative_to(folder.resolve())
@@ -282,7 +280,7 @@ def _unsaved_in(place: Path, folder: Path, is_bare: bool) -> str | None:
         url = git("remote", "get-url", "--push", "--", remote).removeprefix("file://")
         return ":" in url.partition("/")[0] or not is_doomed(url)
 
-    if not is_bare and git("status", "--porcelain", "--untracked-files=normal"):
+    if not is_bare and git("status", "--porcelain", "--untracked-files=all", *WORK):
         return "with uncommitted work"
     remotes = [f"--remotes={each}" for each in git("remote").split() if lasts(each)]
     if is_bare and remotes:
@@ -298,17 +296,3 @@ def _unsaved_in(place: Path, folder: Path, is_bare: bool) -> str | None:
     if git("rev-list", "-1", "--ignore-missing", "HEAD", *refs, "--"):
         return "with commits that exist nowhere else"
     return None
-
-
-def _git(checkout: Path, git_dir: str, *arguments: str) -> str:
-    env = {key: each for key, each in os.environ.items() if key not in _LOCAL_VARIABLES}
-    command = ["git", "--no-optional-locks", f"--git-dir={git_dir}", "--work-tree=."]
-    done = subprocess.run(
-        [*command, "-c", "core.fsmonitor=", *arguments],
-        cwd=checkout,
-        env=env,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        check=True,
-    )
-    return os.fsdecode(done.stdout).strip()

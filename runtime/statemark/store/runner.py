@@ -46,11 +46,12 @@ class StoredRunner(Runner):
         reference: str,
         inputs: dict[str, Any],
         key: str | None = None,
+        worktree: bool = False,
     ) -> Self:
         """A run that is saved and has taken no step. Refused inputs leave no run behind."""
         self = cls(host, database)
         self._key, self.was_keyed = key, key is not None
-        self.submit(Start(reference, inputs))
+        self.submit(Start(reference, inputs, worktree))
         return self
 
     def load(self, key: Key) -> Workflow:

@@ -39,6 +39,7 @@ def create(
     reference: str,
     inputs: dict[str, Any],
     key: str | None,
+    worktree: bool = False,
 ) -> StoredRunner:
     """Save a new run, or find the one that has this key. `launch` takes its first steps."""
     if key is not None:
@@ -47,7 +48,7 @@ def create(
         message = "A key is looked up in a store, and this run has none. Pass `store=`."
         raise Refused("usage", message)
     try:
-        return StoredRunner.start(host, database, reference, inputs, key)
+        return StoredRunner.start(host, database, reference, inputs, key, worktree)
     except KeyInUse as taken:
         runner = _open_keyed(host, database, taken.run)
         if not _has_same_inputs(runner, inputs):

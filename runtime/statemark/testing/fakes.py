@@ -20,11 +20,14 @@ from ..engine.commands import (
 )
 from ..engine.context import Context
 from ..engine.effects import (
+    GIT_JOB,
+    CheckRepository,
     Execute,
     FetchRecord,
     FindPath,
     HandlerCall,
     HandlerResult,
+    InWorktree,
     MakeRunDir,
     Now,
     Query,
@@ -150,10 +153,11 @@ class FakeHost(Host):
         scripts: Turns,
         records: Mapping[str, object],
         files: Collection[str],
+        conflicts: Turns,
     ) -> None:
         super().__init__(real.project, real.loader)
         self._records, self._files = records, files
-        self._fakes = scripts
+        self._fakes, self._conflicts = scripts, conflicts
         self.clock = Clock()
 
     def stand_in(self, effect: Execute) -> ScriptFunction:
@@ -161,6 +165,8 @@ class FakeHost(Host):
         return partial(self._fake, effect)
 
     def _fake(self, due: Execute, values: Any) -> Any:
+        if due.step == GIT_JOB:
+            return ScriptResult(outputs=self._git_job(due.workflow, values))
         fake = self._fakes.take(due.workflow, due.step)
         if callable(fake):
             return fake(values)
@@ -175,15 +181,32 @@ class FakeHost(Host):
             " Give an exit code, a ScriptResult or a function in `scripts`."
         )
 
+    def _git_job(self, workflow: str, job: Mapping[str, Any]) -> dict[str, Any]:
+        """Every worktree is the project's own folder. In a conflict, the last branch is not merged."""
+        if job["operation"] == "make":
+            own = {} if job["fork"] else {"git_branch": f"statemark/{RUN_FOLDER}"}
+            return {"cwd": str(self.project.root), **own}
+        if job["operation"] == "close":
+            return {}
+        lost = [each["name"] for each in job["branches"] if each["succeeded"]][-1:]
+        lost = lost if self._conflicts.take(workflow, job["step"]) else []
+        return {
+            "conflicts": {name: ["(a simulated file)"] for name in lost},
+            "refs": {name: f"refs/statemark/{name}" for name in lost},
+            "kept": {},
+            "replaced": [],
+        }
+
     def is_late(self, due: Execute) -> bool:
         return self._fakes.take_if(LATE, due.workflow, due.step)
 
     def answer(self, query: Query, own_files: Sequence[Path] = ()) -> Any:
+        query = query.query if isinstance(query, InWorktree) else query
         if isinstance(query, FindPath) and query.path in self._files:
             return query.path.removeprefix("@/")
         if isinstance(query, Now):
             return self.clock.now
-        if isinstance(query, MakeRunDir):
+        if isinstance(query, MakeRunDir | CheckRepository):
             return False
         if isinstance(query, FetchRecord):
             if query.id not in self._records:
@@ -309,14 +332,16 @@ class FakeRunner(Runner):
         return self._result(due, place)
 
     def _result(self, due: Execute, place: Context) -> Result:
-        fake, step = self.host.stand_in(due), self.load(due.module).steps[due.step]
+        fake, step = self.host.stand_in(due), self.load(due.module).steps.get(due.step)
         if isinstance(step, Wait) and (
             self.clock.has_given_up_on(place) or self._is_late(due)
         ):
             self.clock.give_up_on(place)
             return Result(next(n for n in count(1) if n not in step.goto_on_code))
         assert fake is not None
-        return call_stand_in(fake, due._replace(delay=0), step.irreversible)
+        return call_stand_in(
+            fake, due._replace(delay=0), bool(step and step.irreversible)
+        )
 
 
 def _wake(place: Context) -> Work[None]:

@@ -216,10 +216,10 @@ class _Planner:
             for arm in step.branches:
                 if arm.step == move.target and arm.condition:
                     return f"at `{step.id}`, `{arm.condition.source}` holds"
-        if isinstance(step, ForEach) and move.target != step.goto_on_success:
+        if isinstance(step, ForEach) and not _succeeds(step, move.target):
             return f"at `{step.id}`, an item fails the step"
         if isinstance(step, Call):
-            outcome = "finishes" if move.target == step.goto_on_success else "fails"
+            outcome = "finishes" if _succeeds(step, move.target) else "fails"
             return f"at `{step.id}`, the callee {outcome}"
         return None
 
@@ -267,7 +267,7 @@ def _moves_within(
         ends[wanted.step] = wanted.target
     names = [arm.step for arm in fork.branches]
     free = [name for name in names if not (wanted and wanted.step == name)]
-    if route == fork.goto_on_success:
+    if _succeeds(fork, route):
         for name in free:
             if list(ends.values()).count(DONE) < (fork.need or 0):
                 ends.setdefault(name, DONE)
@@ -285,6 +285,14 @@ def _moves_within(
         if name in ends
         for move in (Transition(fork.id, name), Transition(name, ends[name]))
     ]
+
+
+def _succeeds(step: Parallel | Call | ForEach, route: str | None) -> bool:
+    """Whether its branches or its callee succeed on the way there, as they do before a conflict."""
+    is_conflict = (
+        route not in (None, step.goto_on_failure) and route == step.goto_on_conflict
+    )
+    return is_conflict or route == step.goto_on_success
 
 
 def _tolerance(fork: Parallel) -> int:
@@ -335,13 +343,19 @@ def replay(
     results: dict[str, list[Any]] = {}
     returned: dict[str, list[Any]] = {}
     each_item: set[str] = set()
+    conflicts: dict[str, list[Any]] = {}
     # For the branches that run though the path does not count on them.
     spare = [Transition(name, DONE) for name in sorted(path.branches)]
     spare *= max(Counter(path.steps).values())
     for move in (each for each in (*path.transitions, *spare) if not each.exhausted):
         step = workflow.steps[move.step]
+        if isinstance(step, Parallel | Call | ForEach) and step.goto_on_conflict:
+            goes_on = _succeeds(step, move.target)
+            if move.target not in path.branches:
+                is_conflict = goes_on and move.target != step.goto_on_success
+                conflicts.setdefault(step.id, []).append(is_conflict)
         if isinstance(step, ForEach):  # one answer or result serves for all its items
-            end = DONE if move.target == step.goto_on_success else FAIL
+            end = DONE if _succeeds(step, move.target) else FAIL
             step, move = step.for_one(), Transition(step.id, end)
             each_item.add(step.id)
         if step.waits_for:
@@ -394,6 +408,7 @@ def replay(
             functions=merged({**returned, **unmade}, functions),
             records=records,
             files=files,
+            conflicts=merged(conflicts, None),
             root=root,
         )
         for planned, took in zip_longest(path.transitions, _counted_on(path, trial)):

@@ -228,6 +228,7 @@ def simulate(
     callees: Callees = None,
     records: Records | None = None,
     files: Collection[str] = (),
+    conflicts: Mapping[str, bool | list[bool]] | None = None,
     root: Root | None = None,
 ) -> Trial:
     """Run a generated class until it ends, or waits for an answer that was not given.
@@ -247,6 +248,7 @@ def simulate(
       for which `answers` and `functions` have no item.
     - `records` has the record behind each `ref`, by its id.
     - `files` are paths that count as existing. Other paths are looked up under `root`.
+    - `conflicts` says of a step with worktrees whether their merge conflicts. No git is run.
 
     Sleeps take no time: the clock jumps. `LATE`, as an answer, an event or the script of a `wait`,
     lets the step's deadline pass. An undo is the step `undo_<step>`, and needs its fake too.
@@ -258,12 +260,14 @@ def simulate(
     agent, person = Turns(answers), Turns(people)
     code = Turns(functions, for_none={})
     fakes, sent = Turns(scripts), Turns(events, for_none={})
-    runner = FakeRunner(FakeHost(machine()._host(root), fakes, records or {}, files))
+    merges, real = Turns(conflicts), machine()._host(root)
+    runner = FakeRunner(FakeHost(real, fakes, records or {}, files, merges))
     runner.submit(Start(machine.workflow.name, inputs or {}))
     program = runner.context.program(runner.context.call["workflow"])
     _check_keys("answers", agent, program, lambda step: isinstance(step, RequestAction))
     _check_keys("scripts", fakes, program, lambda step: hasattr(step, "script"))
     _check_keys("functions", code, program, lambda step: step.is_function)
+    _check_keys("conflicts", merges, program, lambda step: step.worktree)
     _check_keys("people", person, program, lambda step: True)
     _check_keys("events", sent, program, lambda step: bool(step.awaited_event))
 

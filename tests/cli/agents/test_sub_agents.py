@@ -233,7 +233,7 @@ def agent(company, choice="done"):
 
 
 def test_agents_overlap_and_progress_names_their_branches(project):
-    add_items(project, action("Measure", "end"))
+    add_items(project, action("Measure", "end", tools=["read"]))
     arguments = "drive", "w", 'files=["a", "b"]', *agent(2, "end")
     printed = project.cli(*arguments, "--jobs", "2", "--timeout", "20")
     assert printed.code == 0 and "one › measure [branch 1]: asking" in printed.err
@@ -260,7 +260,7 @@ def test_a_signal_ends_every_agent(project, sent):
     def heed_interrupts():  # a shell's background job ignores them
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
-    add(project, "### A\n\nWork.", "### B\n\nWork.")
+    add(project, "### A\n\nWork.", f"### B\n\n{config(tools=['read'])}\n\nWork.")
     arguments = "drive", "w", *agent(3), "--jobs", "2"
     with project.spawn(*arguments, preexec_fn=heed_interrupts) as driving:
         eventually(lambda: len(pids()) == 2)

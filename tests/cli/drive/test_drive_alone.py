@@ -67,7 +67,7 @@ def test_an_undo_begins_once_the_agent_has_ended(project, monkeypatch):
 
 
 def test_in_a_fork_only_the_answered_branch_loses_its_agent(project):
-    branches = branch("A", text="Work."), branch("B", text="Work.")
+    branches = branch("A", text="Work."), branch("B", text="Work.", tools=["read"])
     project.add("w", workflow(fork(*branches), END, FAIL))
     play(project, "hang", "hang")
     with at_work(project, "--jobs=2", "--attempts=1", agents=2) as driving:

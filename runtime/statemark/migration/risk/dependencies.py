@@ -351,7 +351,9 @@ class _Sweep:
         self, call: Call, firsts: dict[tuple[str, str], str | None], ahead: Goal | None
     ) -> None:
         found, here = self.found, [call.id]
-        on_success = self._goal_at([firsts["success", ""]])
+        on_success = self._goal_at(
+            [firsts["success", ""], firsts.get(("conflict", ""))]
+        )
         on_failure = self._goal_at([firsts.get(("failure", ""))])
         if call.branch_of:
             on_success = on_success or found.deciders.get(call.id)

@@ -168,7 +168,7 @@ def _calls(step: Step, callees: list[str]) -> bool:
 
 def _joined(step: Step, edge: Edge) -> list[str]:
     """The branches whose checks a fork's success stands on, and its failure goes round."""
-    if isinstance(step, Parallel) and edge.kind == "success":
+    if isinstance(step, Parallel) and edge.kind in ("success", "conflict"):
         return [arm.step for arm in step.branches]
     return []
 
