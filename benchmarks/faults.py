@@ -13,6 +13,7 @@ from .faults_trial import HARMS, Trial
 from .faults_unattended import Unattended
 from .faults_undo import Undo
 from .faults_waits import Waits
+from .faults_worktrees import Worktrees
 
 SCENARIOS: dict[str, type[Trial]] = {
     "loop": Loop,
@@ -20,6 +21,7 @@ SCENARIOS: dict[str, type[Trial]] = {
     "waits": Waits,
     "undo": Undo,
     "unattended": Unattended,
+    "worktrees": Worktrees,
 }
 
 

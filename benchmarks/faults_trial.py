@@ -38,6 +38,12 @@ HARMS = (
     "steps that acted and were neither undone nor named",
     "stops that were never told",
     "notices with a script's output",
+    "work of a branch lost",
+    "work merged twice",
+    "conflicts merged in part",
+    "edits of a person overwritten",
+    "changes to a person's index, HEAD or branch",
+    "worktrees left behind",
 )
 RACERS = 8
 

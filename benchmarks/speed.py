@@ -20,6 +20,7 @@ from . import (
     speed_steps,
     speed_waits,
     speed_worker,
+    speed_worktrees,
 )
 from .speed_timing import Row, WorkNotDone
 
@@ -36,6 +37,7 @@ BENCHMARKS: dict[str, Callable[[Path, bool], Iterator[Row]]] = {
     "overlap": speed_forks.overlap,
     "branches": speed_forks.branches,
     "items": speed_forks.items,
+    "worktree": speed_worktrees.worktree,
     "due": speed_waits.due,
     "worker": speed_worker.worker,
     "finding": speed_finding.finding,

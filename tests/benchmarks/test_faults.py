@@ -12,6 +12,7 @@ from benchmarks.faults_trial import HARMS, Command
 from benchmarks.faults_unattended import Unattended
 from benchmarks.faults_undo import Undo
 from benchmarks.faults_waits import HOUR, Waits
+from benchmarks.faults_worktrees import Worktrees
 
 ACKNOWLEDGED = {"status": "waiting"}
 
@@ -43,6 +44,19 @@ def test_the_loop_sees_harm(tmp_path):
         "effects missing",
         "effects of an answer that was not taken",
     }
+
+
+def test_the_worktrees_see_harm(tmp_path):
+    trial = Worktrees(tmp_path, seed=1)
+    trial.move(trial.next_command())
+    answer = trial.next_command()
+    printed = trial.call(*answer.arguments)
+    trial.edits.append("draft t0")
+    (tmp_path / "left.log").write_text(f"{trial.token}\n" * 2)
+    (tmp_path / "right/1").rename(tmp_path / "half")
+    (tmp_path / ".git/HEAD").write_text("ref: refs/heads/other\n")
+    trial.judge({answer: printed})
+    assert harms(trial) == set(HARMS[HARMS.index("work of a branch lost") :][:5])
 
 
 @pytest.fixture
