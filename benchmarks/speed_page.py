@@ -150,7 +150,10 @@ def _beside_a_step(scratch: Path, rounds: int) -> Iterator[Row]:
                 tab.result()
 
     with _served(root) as fetch:
-        cases = {"alone": answer, "watched": partial(watched, fetch)}
+        cases: dict[str, Callable[[], Sample]] = {
+            "alone": answer,
+            "watched": partial(watched, fetch),
+        }
         took = medians({k: warmed(e, rounds // 3) for k, e in cases.items()})
     work = "`next` while the page shows its run"
     yield within(work, took["watched"], "with no tab open", took["alone"], 1.1)

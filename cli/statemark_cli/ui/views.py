@@ -185,9 +185,11 @@ def show_stop(ticket: str) -> str:
     run = operations.open_ticket(g.settings, ticket).run
     place = next((e for e in stopped_places(run) if e.ticket == ticket), None)
     if place is None:
-        ends = ("resolved", "expired", "aborted", "parked", "back", "migrated")
+        ends = ("resolved", "expired", "aborted", "parked", "migrated")
         log = g.settings.backend.newest_first(run)
-        last = next((each for each in log if each["event"] in ends), None)
+        last = next(
+            (each for each in log if each["event"] in ends or each.get("rewind")), None
+        )
         return render_template(
             "gone.html",
             ticket=ticket,
