@@ -209,7 +209,7 @@ class Swarm(_Machine, interface=4):
 
     def run(
         self,
-        handlers: "SwarmHandlers",
+        handlers: "SwarmSyncHandlers",
         *,
         task: str,
         tests: str = "pytest -q",
@@ -276,6 +276,23 @@ if TYPE_CHECKING:
         tests: str
         parts: list[str]
 
+    SplitRequest = sm.typed.Request[_SplitValues]
+    ResolveRequest = sm.typed.Request[_ResolveValues]
+    RepairRequest = sm.typed.Request[_ResolveValues]
+
+    class SwarmSyncHandlers(Protocol):
+        def split(self, step: SplitRequest, /) -> sm.typed.SyncReply[SplitToBuild]: ...
+        def resolve(
+            self,
+            step: ResolveRequest,
+            /,
+        ) -> sm.typed.SyncReply[Literal["test", "fail"]]: ...
+        def repair(
+            self,
+            step: RepairRequest,
+            /,
+        ) -> sm.typed.SyncReply[Literal["test"]]: ...
+
     SwarmRun = sm.typed.Run[
         str,
         "SwarmHandlers",
@@ -283,12 +300,13 @@ if TYPE_CHECKING:
         SwarmOutputs,
         sm.Choice,
         sm.Choice,
+        str,
+        str,
+        SwarmSyncHandlers,
     ]
-    SplitRequest = sm.typed.Request[_SplitValues]
-    ResolveRequest = sm.typed.Request[_ResolveValues]
-    RepairRequest = sm.typed.Request[_ResolveValues]
 else:
     SwarmRun = sm.Run[str, "SwarmHandlers"]
+    SwarmSyncHandlers = object
     SplitRequest = sm.Request
     ResolveRequest = sm.Request
     RepairRequest = sm.Request
@@ -342,4 +360,4 @@ class SwarmHandlers(Protocol):
 
 # part: 515cf2c38713fc6a
 
-# part: 3d23373241d199c7
+# part: d17c2e16236faa2b

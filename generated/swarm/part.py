@@ -131,7 +131,7 @@ class Part(_Machine, interface=4):
 
     def run(
         self,
-        handlers: "PartHandlers",
+        handlers: "PartSyncHandlers",
         *,
         task: str,
         part: str,
@@ -201,6 +201,15 @@ if TYPE_CHECKING:
         part: str
         tests: str
 
+    BuildPartRequest = sm.typed.Request[_BuildPartValues]
+
+    class PartSyncHandlers(Protocol):
+        def build_part(
+            self,
+            step: BuildPartRequest,
+            /,
+        ) -> sm.typed.SyncReply[Literal["finish", "fail"]]: ...
+
     PartRun = sm.typed.Run[
         PartStep,
         "PartHandlers",
@@ -208,10 +217,13 @@ if TYPE_CHECKING:
         PartOutputs,
         str,
         str,
+        Literal["finish", "fail"],
+        Literal["correct", "retry", "override", "done", "fail", "abort"],
+        PartSyncHandlers,
     ]
-    BuildPartRequest = sm.typed.Request[_BuildPartValues]
 else:
     PartRun = sm.Run[PartStep, "PartHandlers"]
+    PartSyncHandlers = object
     BuildPartRequest = sm.Request
 
 
@@ -241,4 +253,4 @@ class PartHandlers(Protocol):
 
 # part: 515cf2c38713fc6a
 
-# part: 9ada10f611b6d5c6
+# part: 0bca4da86a977bca

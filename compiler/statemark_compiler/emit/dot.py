@@ -1,12 +1,23 @@
 """A workflow's picture in Graphviz's DOT language, a line for each node and arrow."""
 
 from collections.abc import Mapping, Sequence
+from math import ceil
 from types import MappingProxyType
 
 import graphviz
 from statemark.model.workflow import Workflow
 
-from .picture import NO_STANDINGS, START, Arrow, Lines, Node, Standings, Tone, picture
+from .picture import (
+    NO_STANDINGS,
+    START,
+    Arrow,
+    Lines,
+    Node,
+    Picture,
+    Standings,
+    Tone,
+    picture,
+)
 
 Attributes = dict[str, str]
 
@@ -25,6 +36,7 @@ GRAPH = {
     "fontname": FONT,
     "fontsize": "18",
     "labelloc": "t",
+    "newrank": "true",  # or else each group is ranked by itself, and they overlap
     "nodesep": "0.3",
     "pad": "0.25",
     "ranksep": "0.3",
@@ -51,6 +63,15 @@ LEGEND = {
     "fontsize": "10",
     "labeljust": "l",
     "style": "rounded",
+}
+GROUP = {
+    "color": "#d0d7de",
+    "fillcolor": "#f6f8fa",
+    "fontcolor": GREY,
+    "fontsize": "14",
+    "labeljust": "l",
+    "margin": "12",
+    "style": "filled,rounded",
 }
 SMALL = {"fontsize": "10", "height": "0.25", "margin": "0.06,0.02", "width": "0.5"}
 SLANTED = {"margin": "0.02,0.03"}
@@ -100,11 +121,12 @@ LOOKS: dict[str, Attributes] = {
 }
 TONES: dict[Tone, Attributes] = {
     # Graphviz keeps a heavy edge short and straight.
-    "main": {"penwidth": "1.6", "weight": "100"},
+    "main": {"penwidth": "2.2", "weight": "100"},
     "plain": {},
     "fork": {"color": TEAL, "fontcolor": TEAL, "penwidth": "1.6", "weight": "10"},
     "failure": {"color": "#b0645c", "fontcolor": "#964a42", "style": "dashed"},
     "back": {"color": GREY, "fontcolor": GREY, "style": "dashed", "arrowhead": "empty"},
+    "undo": {"color": GREY, "style": "dotted", "arrowhead": "none"},
 }
 IRREVERSIBLE = {"color": RED, "penwidth": "1.6", "peripheries": "2"}
 TAKEN = {"color": BLUE, "penwidth": "3.2"}
@@ -140,12 +162,15 @@ def to_dot(
                     stub.key, label_of(stub.lines), **_node_attributes(stub, links)
                 )
             graph.edge(node.key, arrow.target, **_arrow_attributes(arrow))
+    _add_groups(graph, drawn)
     _add_legend(graph, drawn.legend, drawn.notes)
     return str(graph.source)
 
 
 def _node_attributes(node: Node, links: Mapping[str, str]) -> Attributes:
     attributes = {"class": node.look, **LOOKS[node.look]}
+    if node.is_on_spine:
+        attributes["group"] = "spine"  # Graphviz lines these up
     if node.irreversible:
         attributes |= IRREVERSIBLE
     if node.visited:
@@ -160,10 +185,33 @@ def _node_attributes(node: Node, links: Mapping[str, str]) -> Attributes:
 
 def _arrow_attributes(arrow: Arrow) -> Attributes:
     attributes = TONES[arrow.tone] | (TAKEN if arrow.taken else {})
+    if arrow.is_level:
+        attributes["minlen"] = "0"
     if arrow.lines:
         # Graphviz leaves no gap between an arrow and its label.
         attributes["label"] = label_of(tuple(f"  {line} " for line in arrow.lines))
     return attributes
+
+
+def _add_groups(graph: graphviz.Digraph, drawn: Picture) -> None:
+    """Unseen edges hold each frame above the next."""
+    frames = [
+        graphviz.Digraph(
+            f"cluster_{number}", graph_attr=GROUP | {"label": label_of(lines)}
+        )
+        for number, lines in enumerate(drawn.groups)
+    ]
+    for node, arrows in drawn.nodes:
+        if node.group is None:
+            continue
+        below = drawn.below.get(node.key)
+        for member in (node, *(arrow.stub for arrow in arrows if arrow.stub)):
+            frames[node.group].node(member.key)
+            is_held = member is node and any(arrow.target == below for arrow in arrows)
+            if below and not is_held:
+                graph.edge(member.key, below, style="invis", weight="0")
+    for frame in frames:
+        graph.subgraph(frame)
 
 
 def _add_legend(graph: graphviz.Digraph, entries: list[Node], notes: Lines) -> None:
@@ -175,10 +223,11 @@ def _add_legend(graph: graphviz.Digraph, entries: list[Node], notes: Lines) -> N
     for entry in entries:
         attributes = {"class": "legend", **LOOKS[entry.look], **SMALL}
         legend.node(entry.key, label_of(entry.lines), **attributes)
-    for above, below in zip(entries, entries[LEGEND_COLUMNS:], strict=False):
+    columns = ceil(len(entries) / ceil(len(entries) / LEGEND_COLUMNS))
+    for above, below in zip(entries, entries[columns:], strict=False):
         legend.edge(above.key, below.key, style="invis")
     graph.subgraph(legend)
-    for entry in entries[-LEGEND_COLUMNS:]:
+    for entry in entries[-columns:]:
         graph.edge(entry.key, START, style="invis")
 
 

@@ -13,11 +13,11 @@ from .picture import (
     Lines,
     Node,
     Standings,
-    join_of,
-    key_of,
     owners_of_undos,
     picture,
+    wrap,
 )
+from .spine import join_of, key_of
 
 # GitHub draws nothing beyond 500 edges or 50,000 characters. A review needs far less.
 WHOLE_LIMITS = (450, 45_000)
@@ -58,6 +58,7 @@ NODE_STYLES = {
     "risky": "fill:#b42318,stroke:#82071e,stroke-width:3px,color:#ffffff",
 }
 LINK_STYLES = {
+    "spine": "stroke-width:3px",
     "taken": "stroke:#218bff,stroke-width:4px",
     "added": "stroke:#2da44e,stroke-width:3px",
     "removed": "stroke:#d1242f,stroke-width:2px",
@@ -96,10 +97,20 @@ def to_mermaid(
 ) -> str:
     """The whole flowchart. `taken` is the path of a run, which ends at its current step."""
     nodes, links = _parts(workflow, taken, branches)
+    headings = [wrap(heading, width=60, most=1) for heading, _ in workflow.groups]
     boxes = [_Box(node, _styles(node)) for node in nodes.values()]
     if taken:  # Should it be cut down, where the run is matters most.
         boxes.sort(key=lambda box: (not box.node.current, not box.node.visited))
-    return _within(WHOLE_LIMITS, boxes, list(links.values()))
+    # In a run's picture, a thick line means that the run took it.
+    arrows = [
+        (
+            replace(link, styles=("spine",))
+            if link.arrow.tone == "main" and not taken
+            else link
+        )
+        for link in links.values()
+    ]
+    return _within(WHOLE_LIMITS, boxes, arrows, headings)
 
 
 def changed_part(
@@ -193,21 +204,28 @@ def _styles(node: Node) -> tuple[str, ...]:
     return tuple(style for style in applies if applies[style])
 
 
-def _within(limits: tuple[int, int], boxes: list[_Box], links: list[_Link]) -> str:
+def _within(
+    limits: tuple[int, int],
+    boxes: list[_Box],
+    links: list[_Link],
+    headings: Sequence[Lines] = (),
+) -> str:
     """The flowchart of as many of the first boxes as fit."""
     most_links, most_characters = limits
     count = min(len(boxes), most_links)
     while True:
         keys = {box.node.key for box in boxes[:count]}
         kept = [link for link in links if link.ends <= keys]
-        text = _flowchart(boxes[:count], kept, left_out=len(boxes) - count)
+        text = _flowchart(boxes[:count], kept, headings, left_out=len(boxes) - count)
         # Bytes, since JavaScript counts some characters twice.
         if len(kept) <= most_links and len(text.encode()) <= most_characters:
             return text
         count = count * 9 // 10
 
 
-def _flowchart(boxes: list[_Box], links: list[_Link], left_out: int) -> str:
+def _flowchart(
+    boxes: list[_Box], links: list[_Link], headings: Sequence[Lines], left_out: int
+) -> str:
     # Numbered, because a step's id may be one of Mermaid's keywords.
     names = {box.node.key: f"n{number}" for number, box in enumerate(boxes)}
     rows = []
@@ -218,6 +236,11 @@ def _flowchart(boxes: list[_Box], links: list[_Link], left_out: int) -> str:
             lines += ("(failed)",)
         label = _label(lines, *box.styles)
         rows.append(f"{names[box.node.key]}{opening}{label}{closing}")
+    for number, heading in enumerate(headings):
+        if members := [
+            names[box.node.key] for box in boxes if box.node.group == number
+        ]:
+            rows += [f"subgraph g{number} [{_label(heading)}]", *members, "end"]
     for link in links:
         quiet = link.arrow.tone in ("failure", "back") or "removed" in link.styles
         label = _label(link.arrow.lines, *link.styles)

@@ -1,8 +1,6 @@
 """Decide what a workflow's diagram shows, in no particular format."""
 
-import re
 import textwrap
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -18,158 +16,24 @@ from statemark.steps.set import Set
 from statemark.steps.verified_action import VerifiedAction
 from statemark.steps.wait import Wait
 
-from ..model import FAILURE_KINDS
 from .labels import calls, in_words, too_late, visits, words_of
+from .spine import UNSAFE_IN_TEXT, Graph, is_failure, join_of, key_of
 
 Lines = tuple[str, ...]
 
 # No step's key holds a space, so keys with one are free for what is not a step.
 START = "the start"
 
-_UNSAFE_IN_TEXT = re.compile(
-    r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
-)
-_UNSAFE_IN_KEY = re.compile(rf'[\s"\\&<>:%~]|{_UNSAFE_IN_TEXT.pattern}')
-
-
-def key_of(step_id: str) -> str:
-    """The id, with the characters that diagram formats trip over spelled in hex."""
-    return _UNSAFE_IN_KEY.sub(lambda found: f"~{ord(found[0]):x}~", step_id)
-
-
-def join_of(step_id: str) -> str:
-    """The key of the place where a `parallel` step's branches meet."""
-    return f"{key_of(step_id)} join"
-
 
 def wrap(text: str, width: int, most: int) -> Lines:
     """At most `most` lines; an ellipsis stands for whatever does not fit."""
-    text = _UNSAFE_IN_TEXT.sub("\ufffd", " ".join(text.split()))
+    text = UNSAFE_IN_TEXT.sub("\ufffd", " ".join(text.split()))
     if len(text) <= width:
         return (text,) if text else ()
     lines = textwrap.wrap(text[: (width + 1) * (most + 1)], width)
     if len(lines) > most:
         lines[most - 1 :] = [lines[most - 1] + "…"]
     return tuple(lines)
-
-
-# From this many arrows into one step, they read better as stubs, and Graphviz needs
-# milliseconds instead of minutes. The same goes for an arrow that passes many rows.
-CROWD_GOING_BACK = 3
-CROWD_GIVING_UP = 4
-CROWD_GOING_ON = 5
-MOST_ROWS_PASSED = 12
-
-Exits = dict[str, dict[str, list[Edge]]]  # by source, then by target
-
-
-class Graph:
-    """Which transitions loop back, which are the happy path and which are stubs."""
-
-    def __init__(self, workflow: Workflow, *, stubs: bool) -> None:
-        drawn = (step for step in workflow.steps.values() if not step.undoes)
-        steps = {key_of(step.id): step for step in drawn}
-        self.steps = steps
-        self.titles = {key: step.title or step.id for key, step in steps.items()}
-        uses = Counter(self.titles.values())
-        self.namesakes = {key for key, title in self.titles.items() if uses[title] > 1}
-        self.exits: Exits = {key: {} for key in steps}
-        for step in steps.values():
-            for source, target, edge in _arrows(step):
-                self.exits.setdefault(source, {}).setdefault(target, []).append(edge)
-        # Each step's place in an order where only loops lead to an earlier place.
-        order = _reverse_postorder(key_of(workflow.start), self.exits)
-        self.place = {name: place for place, name in enumerate(order)}
-        self.failed_ends = {key for key, step in steps.items() if step.ends_badly}
-        self.happy = set(pairwise(self._happy_path(workflow)))
-        self.stubs = set(self._stubs() if stubs else ())
-
-    def loops_back(self, source: str, target: str) -> bool:
-        return self.place[target] <= self.place[source]
-
-    def is_in_fork(self, source: str, target: str) -> bool:
-        return self.exits[source][target][0].kind == "branch"
-
-    def _onward(self, source: str) -> list[str]:
-        return [to for to in self.exits[source] if not self.loops_back(source, to)]
-
-    def _happy_path(self, workflow: Workflow) -> list[str]:
-        """The way to a good end with the fewest failures, and then the most steps."""
-        score: dict[str, tuple[bool, int, int]] = {}
-        best_next: dict[str, str] = {}
-        for name in reversed(self.place):
-            ways = {}
-            for target in self._onward(name):
-                ends_well, rating, length = score[target]
-                fails = is_failure(self.exits[name][target])
-                ways[target] = (ends_well, rating - fails, length + 1)
-            if ways:
-                best_next[name] = max(ways, key=ways.__getitem__)
-                score[name] = ways[best_next[name]]
-            else:
-                ends = name in self.steps and self.steps[name].ends
-                score[name] = (ends and name not in self.failed_ends, 0, 0)
-        path = [key_of(workflow.start)]
-        while path[-1] in best_next:
-            path.append(best_next[path[-1]])
-        return path
-
-    def _stubs(self) -> Iterator[tuple[str, str]]:
-        row = dict.fromkeys(self.place, 0)
-        # The arrow from the lowest row stays, or a step could float free of the rest.
-        anchor: dict[str, str] = {}
-        for source in self.place:
-            for target in self._onward(source):
-                if row[source] >= row[target]:
-                    row[target], anchor[target] = row[source] + 1, source
-        pairs = [(a, b) for a, targets in self.exits.items() for b in targets if a != b]
-        crowds = Counter((b, self.loops_back(a, b)) for a, b in pairs)
-        for source, target in pairs:
-            if (source, target) in self.happy or anchor.get(target) == source:
-                continue
-            if self.is_in_fork(source, target):
-                continue
-            back = self.loops_back(source, target)
-            onward = CROWD_GIVING_UP if target in self.failed_ends else CROWD_GOING_ON
-            crowd = CROWD_GOING_BACK if back else onward
-            far = abs(row[target] - row[source]) > MOST_ROWS_PASSED
-            if far or crowds[target, back] >= crowd:
-                yield source, target
-
-
-_OF_A_JOIN = ("success", "failure", "conflict")
-
-
-def _arrows(step: Step) -> Iterator[tuple[str, str, Edge]]:
-    """Branches lead to their join, and the routes of a `parallel` step begin there."""
-    if step.branch_of:
-        yield key_of(step.id), join_of(step.branch_of), Edge(step.branch_of, "branch")
-    for edge in step.edges():
-        is_joined = isinstance(step, Parallel) and edge.kind in _OF_A_JOIN
-        yield (join_of if is_joined else key_of)(step.id), key_of(edge.target), edge
-
-
-def _reverse_postorder(start: str, exits: Exits) -> list[str]:
-    """Reverse postorder, without recursion: workflows can be very long."""
-    seen: set[str] = set()
-    done: list[str] = []
-    for root in (start, *exits):
-        if root in seen:
-            continue
-        seen.add(root)
-        stack = [(root, iter(exits[root]))]
-        while stack:
-            target = next((to for to in stack[-1][1] if to not in seen), None)
-            if target is None:
-                done.append(stack.pop()[0])
-            else:
-                seen.add(target)
-                stack.append((target, iter(exits[target])))
-    return done[::-1]
-
-
-def is_failure(edges: list[Edge]) -> bool:
-    return all(edge.kind in FAILURE_KINDS for edge in edges)
 
 
 # A step's look is its kind, except for a verified one and a failed finish. In the legend's order.
@@ -196,11 +60,11 @@ NOTES = {
     "gate": "A gate sends a malformed value back, or stops for a person.",
     "parallel": "The branches of a fork run side by side. Each ends as done or fail.",
 }
-HAS_UNDO = "HAS AN UNDO"
+MOST_RULES = 6
 UNDO_NOTE = "If the run fails or is aborted, the undos of its steps run, newest first."
 NO_RETURN_NOTE = "Nothing is undone past an irreversible step that has no undo."
 
-Tone = Literal["main", "plain", "failure", "back", "fork"]
+Tone = Literal["main", "plain", "failure", "back", "fork", "undo"]
 
 
 class Standing(NamedTuple):
@@ -224,6 +88,8 @@ class Node:
     callee: str | None = None
     visited: bool = False
     current: bool = False
+    is_on_spine: bool = False
+    group: int | None = None  # its place among the picture's groups
 
 
 @dataclass(frozen=True, slots=True)
@@ -231,10 +97,11 @@ class Arrow:
     """All the transitions from one step to another, or to a stub that names it."""
 
     target: str
-    tone: Tone  # "main" is the happy path
+    tone: Tone  # "main" is the spine
     lines: Lines = ()
     taken: bool = False
     stub: Node | None = None
+    is_level: bool = False  # its target stands beside its step
     occasions: Lines = ()  # when it is taken, whatever the author's words for that
 
 
@@ -244,6 +111,8 @@ class Picture:
     nodes: list[tuple[Node, list[Arrow]]]  # each with the arrows that leave it
     legend: list[Node]
     notes: Lines
+    groups: list[Lines]  # their headings
+    below: dict[str, str]  # for a step of a group, the first step of the next
 
 
 def picture(
@@ -258,7 +127,7 @@ def picture(
     `taken` is the path of a run, which ends at its current step.
 
     `branches` says how that run's branches stand, and the items of a call that it is in.
-    An undo is drawn as a mark on its step.
+    An undo is drawn as a mark on its step, and as a stub beside it.
     """
     graph, owners = Graph(workflow, stubs=stubs), owners_of_undos(workflow)
     here = owners.get(taken[-1], taken[-1]) if taken else None
@@ -267,7 +136,8 @@ def picture(
     visited = {target for _, target in moves} | set(map(key_of, taken))
     named_by_stubs = {target for _, target in graph.stubs} & graph.namesakes
 
-    start = Node(START, "start", ("start",))
+    spine = set(graph.spine)
+    start = Node(START, "start", ("start",), is_on_spine=True)
     nodes = [(start, [Arrow(key_of(workflow.start), "main", taken=bool(taken))])]
     for key, step in graph.steps.items():
         node = _node(step, show_id=key in named_by_stubs)
@@ -281,7 +151,16 @@ def picture(
                 _arrow(graph, step, each.key, target, taken=(each.key, target) in moves)
                 for target in graph.exits[each.key]
             ]
-            nodes.append((replace(each, visited=each.key in visited), arrows))
+            if stubs and step.undo and each is node:
+                undo = Node(f"{key} undo", "stub", ("its undo",))
+                arrows.append(Arrow(undo.key, "undo", stub=undo, is_level=True))
+            placed = replace(
+                each,
+                visited=each.key in visited,
+                is_on_spine=each.key in spine,
+                group=graph.groups.get(each.key),
+            )
+            nodes.append((placed, arrows))
 
     looks = {node.look for node, _ in nodes}
     legend = [
@@ -291,7 +170,9 @@ def picture(
     ]
     notes = tuple(note for look, note in NOTES.items() if look in looks)
     notes += undo_notes(workflow)
-    return Picture(wrap(workflow.title, width=44, most=3), nodes, legend, notes)
+    groups = [wrap(heading, width=32, most=2) for heading, _ in workflow.groups]
+    title = wrap(workflow.title, width=44, most=3)
+    return Picture(title, nodes, legend, notes, groups, dict(graph.stacking()))
 
 
 def owners_of_undos(workflow: Workflow) -> dict[str, str]:
@@ -351,14 +232,30 @@ def _node(step: Step, *, show_id: bool) -> Node:
         details.insert(0, step.id)
     for detail in details:
         lines += wrap(f"({detail})", width=32, most=3)
-    if step.irreversible:
-        lines.append("IRREVERSIBLE")
+    if isinstance(step, Gate):
+        lines += _rejections(step)
     if isinstance(step, VerifiedAction):
         lines.append("VERIFIED")
-    if step.undo:
-        lines.append(HAS_UNDO)
+    if step.irreversible:
+        lines.append("IRREVERSIBLE")
+        lines.append(
+            "but its undo can take it back" if step.undo else "it can't be undone"
+        )
+    elif step.undo:
+        lines.append("(can be undone)")
     look = _look(step)
     return Node(key_of(step.id), look, tuple(lines), step.irreversible, step.callee)
+
+
+def _rejections(gate: Gate) -> Iterator[str]:
+    """Its rules' messages, which say what it stops."""
+    shown = (
+        gate.rules if len(gate.rules) <= MOST_RULES else gate.rules[: MOST_RULES - 1]
+    )
+    for rule in shown:
+        yield from wrap(f"× {rule.message.replace('`', '')}", width=36, most=3)
+    if more := len(gate.rules) - len(shown):
+        yield f"and {more} more rules"
 
 
 def _waiting(step: Wait) -> Lines:
@@ -387,8 +284,9 @@ def _details(step: Step) -> Iterator[str]:
             yield calls(step)
         case Parallel() if step.limit:
             yield f"at most {step.limit} at once"
-        case Gate() if step.reads():
-            yield f"checks {', '.join(step.reads())}"
+        case Gate() if step.has_script:
+            reads = ", ".join(dict.fromkeys(step.script_reads()))
+            yield f"a script checks {reads}" if reads else "a script checks"
         case Function() if step.takes:
             yield f"reads {', '.join(step.takes)}"
         case Set() if step.values:
@@ -423,22 +321,33 @@ def _arrow(graph: Graph, step: Step, source: str, target: str, *, taken: bool) -
     tone: Tone = "plain"
     if graph.is_in_fork(source, target):
         tone = "fork"
-    elif (source, target) in graph.happy:
+    elif (source, target) in graph.main:
         tone = "main"
     elif back:
         tone = "back"
     elif is_failure(edges) or target in graph.failed_ends:
         tone = "failure"
-    lines = _label(_reasons(step, edges, words_of(step).get(following, [])))
+    lines = _label(_reasons(step, edges, _choice_labels(step, following)))
     if isinstance(step, VerifiedAction) and following in step.choices:
         lines += ("(verified)" if following in step.verify_on else "(not verified)",)
     occasions = tuple(_reasons(step, edges, []))
-    arrow = Arrow(target, tone, lines, taken, occasions=occasions)
+    is_level = (source, target) in graph.beside
+    arrow = Arrow(target, tone, lines, taken, is_level=is_level, occasions=occasions)
     if (source, target) not in graph.stubs:
         return arrow
     text = wrap(_way_to(graph, target, back), width=36, most=3)
     stub = Node(f"{source} to {target}", "stub", text, visited=taken)
     return replace(arrow, target=stub.key, stub=stub)
+
+
+def _choice_labels(step: Step, target: str) -> list[str]:
+    """The author's words for the choices of this target, and any names that are not among them."""
+    words = words_of(step).get(target, [])
+    names = [name for name, to in step.choice_names.items() if to == target != name]
+    unsaid = [name for name in names if name not in words]
+    if len(words) == len(unsaid):
+        return [f"{name}: {each}" for name, each in zip(unsaid, words, strict=True)]
+    return words + unsaid
 
 
 def _way_to(graph: Graph, target: str, back: bool) -> str:

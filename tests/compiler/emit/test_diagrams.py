@@ -126,7 +126,7 @@ def test_the_legend_has_only_the_kinds_present():
 def test_a_drawing_names_what_matters_and_links_callees():
     drawn = svg.to_svg(to_dot(every_kind(), links={"ops/verify": "ops/a%20b.svg"}))
     expected = {"Handle an incident", "IRREVERSIBLE", "(calls ops/verify)", "otherwise"}
-    assert expected | {"after 3 visits", "(checks plan)"} <= set(texts(drawn))
+    assert expected | {"after 3 visits"} <= set(texts(drawn))
     assert 'href="ops/a%20b.svg"' in drawn
 
 
@@ -156,7 +156,7 @@ def test_a_gate_says_only_what_sets_it_apart(layer, retries, own):
     flow = workflow(first, Gate(**named("two"), rules=rules, next="done"), end())
     shown = texts(svg.to_svg(to_dot(flow)))
     legend = ["Legend", NOTES["gate"], "gate", "end"]
-    steps = ["start", "One", *own, "Two", "Done"]
+    steps = ["start", "One", *own, "× No.", "Two", "× No.", "Done"]
     assert sorted(shown) == sorted([flow.title, *legend, *steps])
 
 

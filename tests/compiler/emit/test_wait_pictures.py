@@ -61,11 +61,11 @@ def test_a_wait_says_how_long_how_often_and_until_when(project):
     assert (late["label"].strip(), late["style"]) == ("no answer in 2 days", "dashed")
 
 
-def test_an_undo_is_a_mark_on_its_step_and_no_node(project):
+def test_an_undo_is_a_mark_on_its_step_and_a_stub_beside_it(project):
     project.add("w", order())
     graph = drawn(project, "show", "w")
-    assert lines(graph, "hold") == ["HAS AN UNDO"]
-    assert not any("undo" in name for name in graph.nodes())
+    assert lines(graph, "hold") == ["(can be undone)"]
+    assert [name for name in graph.nodes() if "undo" in name] == ["hold undo"]
     assert UNDO_NOTE in graph.string() and NO_RETURN_NOTE not in graph.string()
     chart = project.cli("show", "w", "--format", "mermaid").out
     assert chart.lower().count("undo") == 1
@@ -107,7 +107,7 @@ def test_a_failed_fork_shows_the_branch_that_it_undid(project):
     project.json("start", "w")
     project.answer(project.json("resume", "r1", "--wait"), "fail")
     graph = drawn(project, "status", "r1")
-    assert lines(graph, "hold") == ["HAS AN UNDO", "DONE", "UNDONE"]
+    assert lines(graph, "hold") == ["(can be undone)", "DONE", "UNDONE"]
     assert ("both join", "mend") in followed(graph)
 
 
