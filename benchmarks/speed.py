@@ -17,6 +17,7 @@ from . import (
     speed_finding,
     speed_forks,
     speed_growth,
+    speed_page,
     speed_steps,
     speed_waits,
     speed_worker,
@@ -42,6 +43,7 @@ BENCHMARKS: dict[str, Callable[[Path, bool], Iterator[Row]]] = {
     "worker": speed_worker.worker,
     "finding": speed_finding.finding,
     "hook": speed_finding.hook,
+    "page": speed_page.page,
     "recompile": speed_commands.recompile,
     "compile": speed_commands.full_compile,
 }

@@ -159,9 +159,7 @@ def require_name(by: str | None, command: str = "resolve") -> str:
         )
     # An agent can give a command a terminal.
     if variable := agent_variable():
-        message = (
-            f"`resolve` is for a person, but {variable} is set, as in an agent's shell."
-        )
+        message = f"`{command}` is for a person, but {variable} is set, as in an agent's shell."
         raise Refused("needs-person", f"{message} Run it in a terminal of your own.")
     return by
 

@@ -120,7 +120,7 @@ def _routes(place: Context, choice: str, fields: list[Field]) -> list[str]:
 
 
 def hashes_of(run: HeldRun, place: Context) -> dict[str, str]:
-    folder, store = Path(run.to_json()["cwd"]), run.root / place.options.state_dir
+    folder, store = Path(place.cwd), run.root / place.options.state_dir
     return {path: hash_path(folder / path, [store]) for path in paths_of(place)}
 
 

@@ -202,8 +202,7 @@ def show_stop(ticket: str) -> str:
     assert stop is not None
     changes = code_changes(place, g.settings.backend.summary(run.id).started)
     files = shown_files(place)
-    folder = Path(run.to_json()["cwd"])
-    _watch(*(folder / e.path for e in (*files, *changes.files)))
+    _watch(*(Path(place.cwd, e.path) for e in (*files, *changes.files)))
     return render_template(
         "stop.html",
         stop=stop | describe_stop(g.settings, run, place),

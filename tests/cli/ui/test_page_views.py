@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 from kit import END, FAIL, Scratch, action, branch, eventually, fork, var, workflow
@@ -43,6 +44,12 @@ def answer(client, path, choice):
     seen = re.search(r'"seen" value="(\w+)', client.get(path).text)[1]
     form = {"choice": choice, "seen": seen}
     return client.post(path, data=form, headers={"Origin": ADDRESS})
+
+
+def commit_all():
+    who = ("-c", "user.name=t", "-c", "user.email=t@example.com")
+    for words in (["init"], ["add", "."], [*who, "commit", "--no-gpg-sign", "-m", "A"]):
+        subprocess.run(["git", *words], check=True, capture_output=True)
 
 
 def test_without_the_key_no_path_answers(stranger):
@@ -119,10 +126,8 @@ def test_a_step_opens_to_its_transcript_and_cost(project, client):
 
 
 def test_another_worktrees_stop_is_answered_there(project, client, tmp_path):
-    who = ("-c", "user.name=t", "-c", "user.email=t@example.com")
-    commit = (*who, "commit", "--no-gpg-sign", "-m", "Start")
-    for words in (["init"], ["add", "."], commit, ["worktree", "add", "../other"]):
-        subprocess.run(["git", *words], check=True, capture_output=True)
+    commit_all()
+    subprocess.run(["git", "worktree", "add", "--quiet", "../other"], check=True)
     other = Scratch(tmp_path / "other")
     other.write("plan", "replicas: 7")
     run = other.json("start", "w", "plan=plan", code=3)["run"]
@@ -130,6 +135,20 @@ def test_another_worktrees_stop_is_answered_there(project, client, tmp_path):
     assert "replicas: 7" in client.get(path).text
     assert client.get(answer(client, path, "end").location).status_code == 200
     eventually(lambda: other.json("status", run, code=None)["status"] == "finished")
+
+
+def test_a_run_with_a_worktree_shows_its_own_files(project, client):
+    edit = action("Edit", "ask", outputs={"plan": "path"})
+    ask = action("Ask", "end", kind="ask_human", text=var("plan"))
+    project.add("own", workflow(edit, ask, END, worktree=True))
+    commit_all()
+    run = project.json("start", "own")
+    Path(run["cwd"], "plan").write_text("replicas: 9")
+    path = f"/stops/{project.answer(run, 'ask', 'plan=plan', code=3)['ticket']}"
+    page = client.get(path).text
+    assert "-replicas: 3" in page and "\nreplicas: 9" in page
+    assert "changed after" not in page
+    assert answer(client, path, "end").location == "/runs/r2"
 
 
 def test_the_pulse_changes_with_a_run_or_a_shown_file(
