@@ -204,7 +204,15 @@ def test_a_function_gets_what_its_version_reads(compiled, store, reads, handler,
     assert desk.given == [given]
 
 
-def test_so_does_an_undo(compiled, store):
+def test_an_output_that_the_run_does_not_know_is_dropped(compiled, store):
+    compiled(function(outputs={"x": "int"}))().start(store=store)
+    run = compiled(function(outputs=INPUTS)).open(store, "r1")
+    with pytest.raises(sm.Refused, match="`z`"):
+        run.run(Recorder(lambda _: lambda step: {"x": 1, "z": 2}))
+    assert run.run(Recorder(lambda _: lambda step: {"x": 1, "y": 2})).values == {"x": 1}
+
+
+def test_an_undo_gets_the_added_value_too(compiled, store):
     def version(*reads):
         pay = section(
             "Pay", "function", reads=[*reads], undo=True, goto_on_success="ask"
@@ -243,3 +251,17 @@ def test_an_irreversible_step_gets_only_what_was_checked(
         assert (run.status, desk.given) == ("waiting", [])
     else:
         assert (run.run(desk).status, desk.given) == ("finished", [2])
+
+
+def test_a_dry_run_tells_of_each_run_and_changes_none(project, store):
+    for name in ("gone", "reworded", "same"):
+        project.add(name, workflow(action("Ask", "end"), END))
+        project.json("start", name)
+    project.add("gone", workflow(action("Other", "end"), END))
+    project.add("reworded", workflow(action("Ask", "end", text="New."), END))
+    logs = [store.history(row.id) for row in store.runs()]
+    gone, *others = project.json("migrate", "--all", "--dry-run", code=1)["runs"]
+    assert "`ask` is gone" in gone["error"]["message"]
+    assert [each["would_move"] for each in others] == [True, False]
+    assert "would move" in project.cli("migrate", "r2", "--dry-run").out
+    assert [store.history(row.id) for row in store.runs()] == logs

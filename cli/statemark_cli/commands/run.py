@@ -183,7 +183,12 @@ def rewind(settings: Settings, run: str, step: str) -> int:
     is_flag=True,
     help="In place of RUN: every open run whose workflow has changed.",
 )
-def migrate(settings: Settings, run: str | None, is_all: bool) -> int:
+@click.option(
+    "--dry-run",
+    is_flag=True,
+    help="Say whether each run would move, and why not. It changes nothing.",
+)
+def migrate(settings: Settings, run: str | None, is_all: bool, dry_run: bool) -> int:
     """Move a run onto the present version of its workflows.
 
     A run keeps the version that it started with until this is asked. A change to a gate,
@@ -193,6 +198,9 @@ def migrate(settings: Settings, run: str | None, is_all: bool) -> int:
     """
     if is_all == (run is not None):
         raise click.UsageError("Give either a RUN or --all.")
+    if dry_run:
+        tried = operations.try_migrating(settings, run, person())
+        return show_each(settings, tried, "No run is open.")
     if run is None:
         moved_runs = migrate_all(settings, person())
         return show_each(

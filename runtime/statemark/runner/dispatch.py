@@ -295,7 +295,9 @@ class Dispatcher:
                 return raised(error)._replace(error=()) if is_ours else raised(error)
             finally:
                 self.runner.at_work.discard(place.path)
-            return result
+            if self.runner.is_new or not self.runner.run:  # it is of this version
+                return result
+            return deploys.without_new_outputs(result, call, self.runner.host.loader)
 
         assert self.handlers is not None
         await self.runner.serve_step(place, call_once, self.handlers.policy)

@@ -23,7 +23,16 @@ from ..steps.script import is_transient
 from ..steps.verified_action import VerifiedAction
 from ..steps.wait import Wait
 from .fakes import LATE, Late
-from .simulation import Answer, Answers, Functions, Records, Scripts, Trial, simulate
+from .simulation import (
+    Answer,
+    Answers,
+    Events,
+    Functions,
+    Records,
+    Scripts,
+    Trial,
+    simulate,
+)
 from .transitions import MachineClass, Transition, leaving
 
 # Routes avoid what a replay can't choose, and then what takes many turns of a loop.
@@ -322,6 +331,7 @@ def replay(
     people: Answers | None = None,
     scripts: Scripts | None = None,
     functions: Functions | None = None,
+    events: Events | None = None,
     records: Records | None = None,
     files: Collection[str] = (),
     root: Root | None = None,
@@ -333,7 +343,7 @@ def replay(
     stderr is saved to.
     Branches, gate rules and callees really run, so the values must meet `path.conditions`.
 
-    The rest is as for `simulate`. Use `answers`, `people`, `scripts` and `functions`
+    The rest is as for `simulate`. Use `answers`, `people`, `scripts`, `functions` and `events`
     for the steps of callees, or to replace what the path chose for a step.
     """
     __tracebackhide__ = True
@@ -342,6 +352,7 @@ def replay(
     person: dict[str, list[Any]] = {}
     results: dict[str, list[Any]] = {}
     returned: dict[str, list[Any]] = {}
+    sent: dict[str, list[Any]] = {}
     each_item: set[str] = set()
     conflicts: dict[str, list[Any]] = {}
     # For the branches that run though the path does not count on them.
@@ -376,6 +387,11 @@ def replay(
                 step.next: 0
             }
             results.setdefault(step.id, []).append(codes.get(move.target, LATE))
+        elif isinstance(step, Wait) and step.event:
+            comes = move.target == step.next
+            event = _among(given, step.outputs) if comes else LATE
+            if step.event not in (events or {}):
+                sent.setdefault(step.id, []).append(event)
         elif isinstance(step, Function):
             failure = Failed(given.get(step.save_error_to or "", "as the path has it"))
             succeeds = move.target == step.goto_on_success
@@ -406,6 +422,7 @@ def replay(
             people=merged(person, people),
             scripts=merged({**results, **undone}, scripts),
             functions=merged({**returned, **unmade}, functions),
+            events=merged(sent, events),
             records=records,
             files=files,
             conflicts=merged(conflicts, None),
