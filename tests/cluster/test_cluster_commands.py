@@ -7,7 +7,20 @@ import re
 import shlex
 
 import pytest
-from kit import END, Scratch, action, eventually, gate, script, section, var, workflow
+from kit import (
+    END,
+    FAIL,
+    Scratch,
+    action,
+    branch,
+    eventually,
+    fork,
+    gate,
+    script,
+    section,
+    var,
+    workflow,
+)
 
 from benchmarks.cluster_rig import free_port
 
@@ -22,7 +35,7 @@ GATED = workflow(
 
 
 def session(project):
-    """The documents of a session, with the run's id and the times made alike."""
+    """The documents of a session, with the run's id, its root and the times made alike."""
     project.add("w", GATED)
     seen = [
         project.json("start", "w", code=1),
@@ -66,11 +79,8 @@ def session(project):
             lambda: (report := project.json("report", "w"))["aborted"] and report
         )
     ]
-    return json.loads(
-        re.sub(r'"(at|started|updated)": [\d.]+', r'"\1": 0', json.dumps(seen)).replace(
-            run, "RUN"
-        )
-    )
+    text = json.dumps(seen).replace(str(project.root), "ROOT").replace(run, "RUN")
+    return json.loads(re.sub(r'"(at|started|updated)": [\d.]+', r'"\1": 0', text))
 
 
 def test_the_json_is_that_of_the_local_store(project, deploy, tmp_path):
@@ -112,6 +122,19 @@ def test_a_command_with_no_meaning_there_says_so(project, server, arguments):
         ]
         == "not-on-temporal"
     )
+
+
+@pytest.mark.parametrize("options", [[], ["--key", "k"]])
+def test_worktrees_are_refused(project, deploy, options):
+    project.add("own", workflow(END, worktree=True))
+    project.add(
+        "w", workflow(fork(branch("A", text="Work."), worktree=True), END, FAIL)
+    )
+    project.add("plain", workflow(END))
+    deploy()
+    for words in (["own"], ["w"], ["plain", "--worktree"]):
+        refused = project.json("start", *words, *options, code=1)
+        assert refused["error"]["code"] == "not-on-temporal"
 
 
 def test_no_server_no_namespace_and_no_worker_are_told_apart(project, server):
