@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import chdir, redirect_stderr, redirect_stdout
+from contextlib import chdir, nullcontext, redirect_stderr, redirect_stdout
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
@@ -17,6 +17,7 @@ from typing import NamedTuple
 from unittest import mock
 
 from statemark_cli.main import run as run_cli
+from statemark_cli.service.ownership import SESSION_VARIABLES
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 STATEMARK = [sys.executable, "-m", "statemark_cli"]
@@ -158,6 +159,12 @@ class Scratch:
             redirect_stdout(out),
             redirect_stderr(err),
             mock.patch("sys.stdin", given),
+            # A person has a terminal of their own, in no agent's session.
+            (
+                mock.patch.dict(os.environ, dict.fromkeys(SESSION_VARIABLES, ""))
+                if person
+                else nullcontext()
+            ),
         ):
             code = run_cli(list(arguments))
         return Printed(code, out.getvalue(), err.getvalue())
