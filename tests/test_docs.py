@@ -45,9 +45,9 @@ AGENTS = {
         "true",
         [
             {"choice": "review"},
-            {"choice": "implement", "outputs": {"findings": "It lacks a test."}},
+            {"choice": "revise", "note": "It lacks a test."},
             {"choice": "review"},
-            {"choice": "finish"},
+            {"choice": "approve"},
         ],
     ),
 }
