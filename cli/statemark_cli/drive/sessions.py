@@ -12,12 +12,16 @@ from .adapters import Usage, total
 
 
 def session_id(place: Context) -> str | None:
-    """Return an id for the step's session, which differs between runs, branches and items."""
-    if place.step.session is None:
+    """Return an id for the step's session, which differs between runs, roles, branches and items."""
+    step = place.step
+    if step.session is None:
         return None
     loops = (frame["loop"] for frame in place.frames())
     items = [(loop["visit"], loop["index"]) for loop in loops if loop]
-    scope = os.path.basename(place.run_dir), place.step.session, place.path, items
+    # Other workflows of the run may use the same names for other roles and branches.
+    forks = [each.workflow.name for each in place.lineage()[:-1]]
+    run = os.path.basename(place.run_dir)
+    scope = run, step.session, step.role, forks, place.path, items
     return str(uuid.uuid5(uuid.NAMESPACE_OID, json.dumps(scope)))
 
 

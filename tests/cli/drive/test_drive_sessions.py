@@ -110,6 +110,43 @@ def test_each_run_branch_and_item_has_its_own(project, keys):
     assert sorted(map(seen.count, set(seen))) == [1] * 4 + [2] * 4
 
 
+def resumed(project):
+    """For each call, the number of the one that began the conversation it went on with."""
+    began = [f"c{each['pids'][0]}" for each in calls(project)]
+    return [
+        (
+            began.index(after(each, "--resume"))
+            if "--resume" in each["arguments"]
+            else None
+        )
+        for each in calls(project)
+    ]
+
+
+def calling(title, callee, following):
+    return section(title, "call", workflow=callee, goto_on_success=following)
+
+
+@pytest.mark.parametrize(("keys", "second"), [({}, 0), ({"role": "critic"}, None)])
+def test_a_callee_shares_a_session_only_in_the_same_role(project, keys, second):
+    project.add("sub", workflow(action("B", "end", **AUTHOR, **keys), END))
+    steps = action("A", "sub", **AUTHOR), calling("Sub", "sub", "end")
+    project.add("w", workflow(*steps, END))
+    play(project, to("sub"), END_IT)
+    project.json("drive", "w", "--agent=claude")
+    assert resumed(project) == [None, second]
+
+
+def test_branches_of_one_name_in_two_workflows_have_a_session_each(project):
+    both = fork(branch("X", text="Work.", **AUTHOR), branch("Y", text="Work."))
+    for name in "fg":
+        project.add(name, workflow(both, END, FAIL))
+    project.add("w", workflow(calling("F", "f", "g"), calling("G", "g", "end"), END))
+    play(project, *[to("done")] * 4)
+    project.json("drive", "w", "--agent=claude")
+    assert resumed(project) == [None] * 4
+
+
 def test_transcripts_hold_failed_attempts_too(project):
     call = {"type": "tool_use", "name": "Bash", "input": {"command": "make\ntest"}}
     events = [{"type": "assistant", "message": {"content": [call]}}]
