@@ -311,8 +311,10 @@ class AgentSteps:
         can_read = agent.can_read(step.tools)
         history = partial(self.reader.database.history, self.run.id)
         expander = PromptExpander(place, history, reading if can_read else None)
-        session, resumes = session_id(place), None
-        if last := session and last_of_session(attempts_of(place.run_dir), session):
+        earlier = attempts_of(place.run_dir) if step.session else []
+        session = step.session and session_id(place, history(), earlier)
+        resumes = None
+        if last := session and last_of_session(earlier, session):
             if may_resume and last.agent == agent.name:
                 resumes = last.conversation
             else:

@@ -4,28 +4,38 @@ import json
 import os
 import re
 import uuid
+from collections.abc import Sequence
 
 from statemark.engine.context import Context
+from statemark.engine.state import Event
 
 from ..service.transcripts import Attempt
 from .adapters import Usage, total
 
 
-def session_id(place: Context) -> str | None:
-    """Return an id for the step's session, which differs between runs, roles, branches and items."""
+def session_id(
+    place: Context, history: Sequence[Event], attempts: list[Attempt]
+) -> str:
+    """Return an id for the step's session, which differs between runs, roles, branches and items.
+
+    A rewind past one of its steps gives it a new id, as no agent can forget that work.
+    """
     step = place.step
-    if step.session is None:
-        return None
     loops = (frame["loop"] for frame in place.frames())
     items = [(loop["visit"], loop["index"]) for loop in loops if loop]
     # Other workflows of the run may use the same names for other roles and branches.
     forks = [each.workflow.name for each in place.lineage()[:-1]]
     run = os.path.basename(place.run_dir)
     scope = run, step.session, step.role, forks, place.path, items
-    return str(uuid.uuid5(uuid.NAMESPACE_OID, json.dumps(scope)))
+    session = uuid.uuid5(uuid.NAMESPACE_OID, json.dumps(scope))
+    for back in (each for each in history if each.get("rewind")):
+        clocks = (each.clock for each in attempts if each.session == str(session))
+        if any(back["to"] <= clock <= back["clock"] for clock in clocks):
+            session = uuid.uuid5(session, "rewound")
+    return str(session)
 
 
-def last_of_session(attempts: list[Attempt], session: str | None) -> Attempt | None:
+def last_of_session(attempts: list[Attempt], session: str) -> Attempt | None:
     """Return the session's last attempt that left a conversation."""
     for each in reversed(attempts):
         # It becomes an argument, and must not pass for an option.

@@ -147,6 +147,23 @@ def test_branches_of_one_name_in_two_workflows_have_a_session_each(project):
     assert resumed(project) == [None] * 4
 
 
+@pytest.mark.parametrize(
+    ("target", "moves", "expected"),
+    [
+        ("a", [to("b"), to("c"), END_IT], [None, None, None, None, 2]),
+        ("b", [to("c"), END_IT], [None, None, None, 0]),
+    ],
+)
+def test_a_rewind_ends_the_sessions_whose_work_it_drops(
+    project, target, moves, expected
+):
+    play(project, to("b"), to("c"), *moves)
+    project.json("drive", "w", "--agent=claude", "--max-steps=2", code=1)
+    project.json("rewind", "r1", target)
+    project.json("drive", "r1", "--agent=claude")
+    assert resumed(project) == expected
+
+
 def test_transcripts_hold_failed_attempts_too(project):
     call = {"type": "tool_use", "name": "Bash", "input": {"command": "make\ntest"}}
     events = [{"type": "assistant", "message": {"content": [call]}}]
