@@ -390,7 +390,8 @@ class AgentSteps:
         """Record what an attempt took: beside its transcript, in the budget and in the log."""
         agent, task = stream.agent, stream.task
         earlier = attempts_of(place.run_dir) if task.resumes else []
-        usage = own_usage(agent.usage(task), earlier, stream.conversation)
+        totals = agent.usage(task)
+        usage = own_usage(totals, earlier, stream.conversation)
         seconds = round(time.time() - attempt.began, 3)
         with suppress(OSError):  # the answer is worth more than its record
             replace(
@@ -398,6 +399,7 @@ class AgentSteps:
                 conversation=stream.conversation,
                 seconds=seconds,
                 failure=str(answer) if isinstance(answer, Exception) else "",
+                totals=totals._asdict(),
                 **usage._asdict(),
             ).save()
         if isinstance(answer, Limit | _LostSession) and not any(usage):

@@ -10,7 +10,7 @@ from statemark.engine.context import Context
 from statemark.engine.state import Event
 
 from ..service.transcripts import Attempt
-from .adapters import Usage, total
+from .adapters import Usage, amount
 
 
 def session_id(
@@ -49,11 +49,13 @@ def last_of_session(attempts: list[Attempt], session: str) -> Attempt | None:
 def own_usage(
     totals: Usage, attempts: list[Attempt], conversation: str | None
 ) -> Usage:
-    """Take what earlier attempts spent off a resumed conversation's running totals."""
+    """Take a resumed conversation's last running totals off its present ones."""
     earlier = [e for e in attempts if conversation and e.conversation == conversation]
     own = []
     for name, now in totals._asdict().items():
-        before = total([getattr(each, name) for each in earlier]) or 0
+        # An attempt that was cut off or turned away reports none, or zero.
+        reported = filter(None, (amount(each.totals.get(name)) for each in earlier))
+        before = [0, *reported][-1]
         # A lower total has begun anew.
         own.append(
             now if now is None or now < before - 1e-9 else round(abs(now - before), 9)

@@ -3,7 +3,7 @@
 import json
 import time
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from .backend import HeldRun
 
 @dataclass(kw_only=True)
 class Attempt:
-    """One run of an agent. Its figures are its own, and never a conversation's totals."""
+    """One run of an agent. Its figures are its own, and `totals` its conversation's."""
 
     folder: Path
     workflow: str
@@ -36,6 +36,7 @@ class Attempt:
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost_usd: float | None = None
+    totals: dict[str, float | None] = field(default_factory=dict)
 
     @property
     def prompt(self) -> str:

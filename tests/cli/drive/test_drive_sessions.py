@@ -83,6 +83,13 @@ def test_a_session_lasts_across_commands_and_its_totals_are_split(project):
     ]
 
 
+def test_a_total_that_began_anew_is_what_the_next_is_measured_from(project):
+    project.add("w", workflow(action("A", "a", "end", **AUTHOR), END))
+    play(project, *(to("a", total_cost_usd=each) for each in (1, 0.5, 0, 2)), END_IT)
+    refusal = project.json("drive", "w", "--agent=claude", "--max-cost=3", code=1)
+    assert "$3 was spent" in refusal["error"]["message"]
+
+
 @pytest.mark.parametrize(("agent", "moves"), [("claude", ["crash"]), ("codex", [])])
 def test_a_lost_session_begins_anew(project, agent, moves):
     play(project, to("b"), to("c"), *moves, END_IT)
