@@ -1,8 +1,9 @@
 """A stop as the page shows it, and the answer that its form gives."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from statemark import Refused, Type
 from statemark.engine.blame import routes
 from statemark.engine.context import Context
 from statemark.engine.heap import length
-from statemark.engine.render import text_of
+from statemark.engine.render import render, text_of
 from statemark.engine.view import stop_choices
 from statemark.model.values import Typed
 from statemark.project.paths import hash_path
@@ -23,7 +24,7 @@ from ..service import operations
 from ..service.backend import HeldRun
 from ..service.evidence import paths_of
 from ..service.operations import Ticket
-from .text import as_text, markdown
+from .text import as_text, markdown, quoted
 
 _LONGEST_FIELD = 20_000
 
@@ -58,18 +59,13 @@ def short_values(place: Context, longest: int) -> dict[str, Any]:
 
 
 def question_of(place: Context, whole: bool) -> Markup:
-    text = text_of(place, True, whole=whole, reword=lambda hole: by_name(place, hole))
-    if place.cursor.stop and place.cursor.stop["reason"] != "question":
-        return Markup('<div class="verbatim">{}</div>').format(as_text(text))
-    return markdown(text, _lines_in(short_values(place, _LONGEST_FIELD)))
-
-
-def _lines_in(value: Any) -> Iterator[str]:
-    if isinstance(value, list | dict):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _lines_in(each)
-    elif isinstance(value, str) and "\n" not in value.strip():
-        yield value.strip()
+    """The step's own text is Markdown. Values, notes and what scripts printed are not."""
+    how: dict[str, Any] = {"whole": whole, "reword": partial(by_name, place)}
+    text, own = text_of(place, True, quote=quoted, **how), ""
+    if not place.cursor.stop or place.cursor.stop["reason"] == "question":
+        own = render(place, place.step.text, quote=quoted, **how).strip()
+    before, own, after = text.rpartition(own) if own else (text, "", "")
+    return markdown("\n\n".join([quoted(before.strip()), own, quoted(after.strip())]))
 
 
 def groups_of(place: Context) -> list[Group]:

@@ -1,7 +1,9 @@
 """Users' text as HTML that runs nothing, loads nothing and hides nothing."""
 
+import re
+import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any
 
 from markdown_it import MarkdownIt
@@ -12,6 +14,8 @@ from statemark.engine.render import spelt_out
 from ..output.times import span
 
 _LONGEST_MARKDOWN = 100_000
+_MARK = f"q{secrets.token_hex(8)}q"
+_QUOTED = re.compile(f"{_MARK}([0-9a-f]+)q")
 
 
 def as_text(value: Any) -> Any:
@@ -21,30 +25,44 @@ def as_text(value: Any) -> Any:
     return "" if value is None else value
 
 
-def _literal(state: StateInline, silent: bool) -> bool:
-    """Take an underscore, or a character of a value, as it is: `__init__` is not a bold `init`."""
-    at, values = state.pos, state.env["values"]
-    around = ((e, max(at - len(e) + 1, 0), at + len(e)) for e in values)
-    if state.src[at] != "_" and all(state.src.find(*each) < 0 for each in around):
+def quoted(value: str) -> str:
+    """Encode a value as one word, which `markdown` shows as the value and never parses."""
+    return value and f"{_MARK}{as_text(value).encode().hex()}q"
+
+
+def unquoted(text: str, wrap: Callable[[str], str] = str) -> str:
+    return _QUOTED.sub(lambda word: wrap(bytes.fromhex(word[1]).decode()), text)
+
+
+def _underscore(state: StateInline, silent: bool) -> bool:
+    """Take an underscore as it is: `__init__` is not a bold `init`."""
+    if state.src[state.pos] != "_":
         return False
-    state.pending += "" if silent else state.src[at]
+    state.pending += "" if silent else "_"
     state.pos += 1
     return True
 
 
+class _Markdown(MarkdownIt):
+    def normalizeLink(self, url: str) -> str:
+        """Decode a value in a link's address before the address is checked."""
+        return super().normalizeLink(unquoted(url))
+
+
 # A definition of a reference shows nothing, and an entity can be an invisible character.
-_markdown = MarkdownIt("commonmark", {"html": False, "breaks": True})
+_markdown = _Markdown("commonmark", {"html": False, "breaks": True})
 _markdown.enable("table").disable(["image", "reference", "entity"])
-_markdown.inline.ruler.after("text", "literal", _literal)
+_markdown.inline.ruler.after("text", "underscore", _underscore)
 
 
-def markdown(text: str, values: Iterable[str] = ()) -> Markup:
-    """Render Markdown. The `values` that stand in it are not read as Markdown."""
+def markdown(text: str) -> Markup:
+    """Render Markdown, with each `quoted` value as plain text."""
     text = as_text(text)
-    if len(text) > _LONGEST_MARKDOWN:
-        return Markup("<pre>{}</pre>").format(text)
-    shown = [each for each in values if len(each) > 1 and each in text]
-    return Markup(_markdown.render(text, {"values": shown}))
+    if len(_QUOTED.sub("", text)) > _LONGEST_MARKDOWN:
+        return Markup("<pre>{}</pre>").format(unquoted(text))
+    # The tag has no quotes, since a value may stand in an attribute, such as a link's title.
+    verbatim = Markup("<span class=verbatim>{}</span>")
+    return Markup(unquoted(_markdown.render(text), verbatim.format))
 
 
 def with_code(text: str) -> Markup:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from markupsafe import Markup
@@ -19,6 +20,7 @@ from ..service.route import path_taken, standings_of
 from ..service.settings import Settings
 from ..service.transcripts import Attempt, attempts_of
 from .diagram import diagram
+from .text import quoted
 
 _BAD = ("rejected", "failed", "aborted", "bad-outputs", "expired", "lost")
 _MOST_KEPT = 16
@@ -128,6 +130,6 @@ def prompt_at(root: Context, visit: Visit) -> str:
         root, Frame(call=call, step=step, values=values, counts={}, loop=None)
     )
     try:
-        return render(then, then.step.text, reword=lambda hole: by_name(then, hole))
+        return render(then, then.step.text, reword=partial(by_name, then), quote=quoted)
     except (Refused, KeyError):  # as for a value that the step was never given
         return ""

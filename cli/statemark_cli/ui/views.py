@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,7 @@ from ..service.inbox import checkout_at, describe_stop, inbox, stopped_places
 from . import background, stops
 from .charts import charts_of
 from .diagram import diagram
+from .text import quoted
 from .timeline import attempts_at, course_of, prompt_at
 
 PAGE = 20
@@ -207,7 +209,7 @@ def show_stop(ticket: str) -> str:
         "stop.html",
         stop=stop | describe_stop(g.settings, run, place),
         question=stops.question_of(place, whole=True),
-        brief=brief_of(place, False, reword=lambda hole: by_name(place, hole)),
+        brief=brief_of(place, False, reword=partial(by_name, place), quote=quoted),
         deadline=place.wake_at,
         files=files,
         changed=[e for e, seen in stop.get("files", {}).items() if hashes[e] != seen],

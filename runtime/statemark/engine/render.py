@@ -100,8 +100,12 @@ def render(
     *,
     whole: bool = False,
     reword: Callable[[Goto | Fetch], str] | None = None,
+    quote: Callable[[str], str] = str,
 ) -> str:
-    """`whole` lifts the budget. `reword` replaces the commands, for a reader with no shell."""
+    """`whole` lifts the budget. `reword` replaces the commands, for a reader with no shell.
+
+    Each value goes through `quote`.
+    """
     values: dict[str, str] = {}
     if text.is_live():
         text, values = live_text.resolved(context, text)
@@ -140,7 +144,9 @@ def render(
                 return _tagged(context, tag)
         assert_never(hole)
 
-    return filled(text, fill)
+    return filled(
+        text, lambda e: quote(fill(e)) if isinstance(e, Var | Value) else fill(e)
+    )
 
 
 def text_of(context: Context, first_showing: bool, **how: Any) -> str:

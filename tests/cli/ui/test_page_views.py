@@ -1,5 +1,6 @@
 """The page's views and its guard, without a browser. `make test-page` has the rest."""
 
+import html
 import json
 import re
 import subprocess
@@ -9,7 +10,7 @@ import pytest
 from kit import END, FAIL, Scratch, action, branch, eventually, fork, var, workflow
 from statemark_cli.service.settings import Settings
 from statemark_cli.ui.app import create_app
-from statemark_cli.ui.text import markdown
+from statemark_cli.ui.text import markdown, quoted
 
 ADDRESS = "http://localhost"
 ASK = workflow(
@@ -168,10 +169,26 @@ def test_the_pulse_changes_with_a_run_or_a_shown_file(
     assert len({first, second, pulse()}) == 3
 
 
-@pytest.mark.parametrize("value", ["rm *.a *.b", "__init__.py", r"C:\*", "[a](b)"])
-def test_markdown_leaves_a_value_as_it_is(value):
-    shown = markdown(f"**Run** {value} or `{value}`?", [value])
-    assert shown == f"<p><strong>Run</strong> {value} or <code>{value}</code>?</p>\n"
+@pytest.mark.parametrize(
+    "value",
+    ["rm *.a *.b", "ls | cat | rm x", "- 5", "a\n``` drop\n[a](b) \\*\n1. <i>\n7. b"],
+)
+def test_markdown_leaves_a_value_as_it_is(project, client, value):
+    forms = "**Run** {}", "`{}`", "{}", "| a | b |\n|---|---|\n| {} | me |"
+    text = "\n\n".join(each.format(var("said")) for each in forms)
+    ask = action("Ask", "end", kind="ask_human", text=text)
+    project.add("said", workflow(ask, END, inputs={"said": "str"}))
+    project.json("start", "said", f"said={value}", code=3)
+    for path in ("/", "/stops/r2.1", "/runs/r2?step=ask"):
+        page = client.get(path).text
+        spans = re.findall("<span class=verbatim>(.*?)</span>", page, re.DOTALL)
+        assert list(map(html.unescape, spans)).count(value) == len(forms), path
+        assert "<strong>Run</strong>" in page and "<td>me</td>" in page
+
+
+def test_a_value_may_be_the_address_of_a_link_but_not_a_script():
+    assert 'href="https://a.test/1"' in markdown(f"[a]({quoted('https://a.test/1')})")
+    assert "href" not in markdown(f"[a]({quoted('javascript:alert(1)')})")
 
 
 def test_markdown_hides_nothing():
