@@ -1,12 +1,13 @@
 """Matching a `pattern` within a time limit.
 
-`re` can take for ever, and no thread can be interrupted while it does. So every match is
-made by one child process, which is started at the first and ends with its parent.
+`re` can take for ever, and no thread can be interrupted while it does. So a match that
+might be slow is made by one child process, which ends with its parent.
 """
 
 import atexit
 import json
 import os
+import re
 import subprocess
 import sys
 from contextlib import suppress
@@ -15,6 +16,9 @@ from threading import Lock
 from ..errors import Refused
 
 PATTERN_SECONDS = 2
+_QUICK_STEPS = 10_000_000
+# In a verbose pattern, a space or a comment may stand between a group and its `+`.
+_REPEATED_GROUP = re.compile(r"\)[*+{\s#]")
 
 # It times itself by the processor, so that a busy machine makes no match too slow.
 # Windows has only the clock, which needs room for that.
@@ -88,7 +92,18 @@ class _Matcher:
 _matchers: dict[int, _Matcher] = {}
 
 
+def _is_quick(pattern: str, text: str) -> bool:
+    """Whether backtracking has few ways to try. A literal `+` or `|` only overcounts."""
+    if _REPEATED_GROUP.search(pattern):
+        return False
+    repeats, forks = (sum(map(pattern.count, signs)) for signs in ("*+{", "?|"))
+    steps: int = len(pattern) * (len(text) + 1) ** (repeats + 1) * 2**forks
+    return steps <= _QUICK_STEPS
+
+
 def matches(pattern: str, text: str) -> bool:
+    if _is_quick(pattern, text):
+        return re.fullmatch(pattern, text) is not None
     return _matchers.setdefault(os.getpid(), _Matcher()).matches(pattern, text)
 
 

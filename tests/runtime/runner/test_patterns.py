@@ -24,6 +24,8 @@ ORDINARY = {
 SLOW = [
     (r"(a+)+", "a" * 40 + "b"),
     (r"(?=(a+)+b)a*", "a" * 40),
+    (r"(?x)(a+) +", "a" * 40 + "b"),
+    ("a?" * 40 + "a" * 40, "a" * 40),
     (r"\d*\d*", "1" * 100_000 + "x"),
 ]
 
@@ -35,10 +37,17 @@ def in_a_thread(pattern, text):
 
 @pytest.mark.parametrize("pattern", ORDINARY)
 def test_one_process_makes_all_the_matches(pattern, monkeypatch):
-    assert patterns.matches(r"(\w+) \1", "né né")
+    assert patterns.matches(r"(\w)+ \1", "né é")
     monkeypatch.delattr(subprocess, "Popen")
     assert in_a_thread(pattern, ORDINARY[pattern])
     assert not in_a_thread(pattern, " ")
+
+
+def test_a_simple_pattern_on_a_short_text_needs_no_process(monkeypatch):
+    monkeypatch.setattr(patterns, "_matchers", {})
+    monkeypatch.delattr(subprocess, "Popen")
+    assert patterns.matches("(O|P)-[0-9]+", "O-1")
+    assert not patterns.matches("(O|P)-[0-9]+", "O-1x")
 
 
 @pytest.mark.parametrize("pattern, text", SLOW, ids=[each for each, _ in SLOW])
@@ -46,7 +55,7 @@ def test_a_slow_match_is_refused_and_the_next_is_made(pattern, text, monkeypatch
     monkeypatch.setattr(patterns, "PATTERN_SECONDS", 0.05)
     with pytest.raises(sm.Refused, match="took over"):
         in_a_thread(pattern, text)
-    assert in_a_thread("a+", "aa")
+    assert in_a_thread("(a)+", "aa")
 
 
 @pytest.fixture
@@ -60,10 +69,10 @@ def test_time_without_the_processor_does_not_count(monkeypatch, child):
     monkeypatch.setattr(patterns, "PATTERN_SECONDS", 0.05)
     held_up = patterns._CHILD.replace("found =", "time.sleep(0.2); found =")
     child("import time" + held_up)
-    assert "sleep" in held_up and in_a_thread("a+", "aa")
+    assert "sleep" in held_up and in_a_thread("(a)+", "aa")
 
 
 def test_a_child_that_dies_is_no_mismatch(child):
     child("raise MemoryError")
     with pytest.raises(sm.Refused, match="has ended"):
-        in_a_thread("a+", "aa")
+        in_a_thread("(a)+", "aa")
