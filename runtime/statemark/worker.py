@@ -112,9 +112,8 @@ class Worker:
                     try:
                         await self._start_each(self._runs_with_work(waiting), group)
                         failures = 0
-                    except (
-                        Exception
-                    ) as error:  # noqa: BLE001 - nobody else would hear of it
+                    except Exception as error:  # noqa: BLE001
+                        # Nobody else would hear of it.
                         _log.error(
                             "The worker can't read its store. %s", traceback_of(error)
                         )

@@ -13,9 +13,9 @@ from statemark_compiler.emit.picture import (
     NO_STANDINGS,
     Node,
     Standings,
-    key_of,
     picture,
 )
+from statemark_compiler.emit.spine import key_of
 from statemark_compiler.emit.svg import to_svg
 
 _GRAPH = {"bgcolor": "transparent", "nodesep": "0.4", "ranksep": "0.28", "pad": "0.15"}

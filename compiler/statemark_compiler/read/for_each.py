@@ -1,6 +1,6 @@
 """Read `for_each` on an agent's step or a script: the step for one item, and the loop around it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -19,7 +19,7 @@ from .steps import ROUTES, WORKTREE_KEYS, StepReader
 _KINDS = ("request_action", "run_script")
 _SAVES = ("save_failed_to", "save_error_to")
 _NOT_FOR_AN_ITEM = ("goto_on_code", "goto_on_deadline", "verify_on")
-_CLASSES = {
+_CLASSES: dict[type[Step], Callable[..., Step]] = {
     each.single: each for each in (ActionForEach, VerifiedActionForEach, ScriptForEach)
 }
 _WAYS_ON = "Its arrows are `success` and `failure`."

@@ -235,7 +235,7 @@ class StepReader:
 
     def retry_on(self) -> str:
         keys = self.keys
-        choice = keys.one_of("retry_on", ("transient", "failure"), "transient")
+        choice: str = keys.one_of("retry_on", ("transient", "failure"), "transient")
         if choice == "failure" and keys.data.get("irreversible") is True:
             hint = "Only a person may repeat such a step."
             keys.wrong("retry_on", "left out of an irreversible step", hint)
