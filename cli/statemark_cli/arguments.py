@@ -21,8 +21,9 @@ _OPTIONS_WITH_VALUES = (
 
 
 VALUES_HELP = (
-    "A value is NAME=VALUE. NAME=@file reads it from a file and NAME=@- from standard input;"
-    " @@ is a literal @, and @/path is a project path, passed as it is. Lists and records are JSON."
+    "In NAME=VALUE, write lists and records as JSON. NAME=@file reads the value from a file, and"
+    " NAME=@- from standard input. NAME=@/src/a.py is a path from the project's root, and is not"
+    " read. For any other text that begins with @, write @@."
 )
 
 
@@ -58,7 +59,9 @@ def parse_values(
         name, equals, text = argument.partition("=")
         name = normalize("NFC", name)
         if not equals or not name:
-            raise click.UsageError(f"`{argument}` is not NAME=VALUE.")
+            raise click.UsageError(
+                f"`{argument}` has no name. Write each value as NAME=VALUE."
+            )
         if name in values:
             raise bad_value(name, "given twice.")
         if text == placeholder(name) and text not in literal_words:

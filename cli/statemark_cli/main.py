@@ -33,7 +33,7 @@ SECTIONS = {
         "worker",
     ),
     "Inspect": ("runs", "get", "log", "why", "blame", "report"),
-    "Agents": ("guide", "drive", "mcp", "hook"),
+    "Agents": ("drive", "guide", "mcp", "hook"),
 }
 # The commands that each module in `commands/` defines.
 _MODULES = {
@@ -95,8 +95,8 @@ class Commands(click.Group):
     cls=Commands,
     params=[*cluster_options(hidden=False)],
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="Exit codes: 0 done or waiting for the agent, 1 refused or errors found, 2 wrong usage,"
-    " 3 stopped for a person, 4 the run failed.",
+    epilog="Exit codes: 0 done, asleep or waiting for the agent, 1 refused, interrupted or errors found,"
+    " 2 wrong usage, 3 stopped for a person, 4 the run failed or was aborted.",
 )
 @click.version_option(
     __version__, prog_name="statemark", message="%(prog)s %(version)s"
@@ -111,7 +111,11 @@ class Commands(click.Group):
 )
 @click.pass_obj
 def cli(settings: Settings, config: Path | None, protocol: str | None) -> None:
-    """Compile Markdown workflows into state machines, and run them one step at a time."""
+    """Compile Markdown workflows into state machines, and run them one step at a time.
+
+    Begin with `statemark init`. `start` makes a RUN, such as r1, and shows its first step
+    with a TICKET, such as r1.1. An agent answers that with `next`, and a person with `resolve`.
+    """
     settings.config = config
     settings.as_json = protocol == "automation"
     settings.is_headless = click.get_current_context().invoked_subcommand == "drive"

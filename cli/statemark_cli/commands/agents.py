@@ -42,7 +42,7 @@ def guide(settings: Settings, topic: str) -> None:
     "extra",
     multiple=True,
     metavar="ARG",
-    help="One more argument for the agent with no ROLE, such as --agent-arg=--model=NAME. Repeat it for more.",
+    help="Pass an argument to the default agent, such as --agent-arg=--model=NAME. Repeat it for more.",
 )
 @click.option(
     "--no-sandbox",
@@ -51,7 +51,7 @@ def guide(settings: Settings, topic: str) -> None:
 )
 @click.option(
     "--key",
-    help="Your own name for the run. If the workflow has a run with it, that one goes on.",
+    help="Your own name for the run. If the workflow already has a run with this key, go on with that one.",
 )
 @click.option("--run", "run_id", metavar="RUN", help="Go on with this run.")
 @click.option(
@@ -66,13 +66,13 @@ def guide(settings: Settings, topic: str) -> None:
     "--timeout",
     type=click.FloatRange(min=0, min_open=True),
     metavar="SECONDS",
-    help="End an agent, and its children, after this long on one try. A step's shorter `timeout` holds.  [default: the step's, or 1800]",
+    help="End an agent, and its children, after this long on one try. A step's own `timeout` wins if it is shorter.  [default: the step's, or 1800]",
 )
 @click.option(
     "--max-steps",
     type=click.IntRange(min=1),
     metavar="N",
-    help="Give agents at most N steps.",
+    help="Stop after agents have done N steps.",
 )
 @click.option(
     "--max-time",
@@ -92,7 +92,7 @@ def guide(settings: Settings, topic: str) -> None:
     default=1,
     show_default=True,
     metavar="N",
-    help="How many agents work at once, on the branches of a fork. Those that may edit the same files take turns.",
+    help="How many agents work on parallel branches at once. Without worktrees, those that may edit take turns.",
 )
 @WORKTREE_OPTION
 @STEPS_OPTION
@@ -114,33 +114,30 @@ def drive(
     worktree: bool,
     steps: str | None,
 ) -> int:
-    """Run a workflow with a headless agent answering its steps.
+    """Run a workflow unattended, and give its steps to a coding agent.
 
-    NAME is a workflow to start, or the id of a run to go on with. Each step gets a fresh
-    agent, unless it names a `session`, with the step's prompt on standard input.
+    NAME is a workflow to start, or the id of a run to go on with. This goes on until the run
+    ends or needs a person, and sleeps through waits and usage limits. Each step gets a fresh
+    agent, unless it names a `session`. `statemark log RUN --transcript STEP` shows what it did.
 
-    `claude` and `codex` may edit the project, and run commands that can write nowhere else.
-    If one is denied something that its step needs, this says which flag gives it.
+    `claude` and `codex` may edit the project, and run commands in a sandbox. If one is denied
+    something that its step needs, this ends and names the flag that allows it.
 
-    Any other COMMAND finds the answer's JSON schema in the prompt and in the file that
-    $STATEMARK_SCHEMA names. It prints {"choice": ...}, with "outputs": {...} if the step has
-    any, or exits with 75 if it is overloaded. A word {prompt} in COMMAND takes the prompt in
-    place of standard input. It gets $STATEMARK_STEP, $STATEMARK_MODEL, $STATEMARK_TOOLS,
-    $STATEMARK_EFFORT and $STATEMARK_CONVERSATION.
+    After a malformed answer, a crash or a timeout, the step is tried again and the agent is
+    told why. An irreversible step is never tried again: the run stops for a person. So does a
+    loop with no `max_visits`, after 25 rounds.
 
-    A usage limit or an overload is waited out. A loop with no `max_visits` stops for a person
-    after 25 rounds. `statemark log RUN --transcript STEP` shows what an agent did.
+    The --max options count for this command alone. When one is reached the run stays open,
+    and `statemark drive RUN` goes on with it.
 
-    A budget counts for this command alone. Once it is used up, the run is left open.
+    Any other COMMAND gets the prompt on standard input, or in place of the word {prompt}. It
+    prints {"choice": ...}, with "outputs": {...} if the step has any, or exits with 75 if it
+    is overloaded. The file $STATEMARK_SCHEMA has the answer's JSON schema. $STATEMARK_STEP,
+    $STATEMARK_MODEL, $STATEMARK_TOOLS, $STATEMARK_EFFORT and $STATEMARK_CONVERSATION describe
+    the step.
 
-    After a malformed answer, a crash or a timeout the step is tried again, and the agent
-    is told why. An irreversible step never is: the run stops for a person.
-
-    It sleeps through a `wait`, and ends an agent whose step's deadline has passed, or whose
-    run is answered, parked or aborted meanwhile.
-
-    Progress goes to standard error. Exit codes: 0 finished, 1 refused, denied, limited or
-    out of attempts or budget, 3 stopped for a person, 4 the run failed.
+    Progress goes to standard error. Exit codes: 0 finished, 1 refused or out of attempts or
+    budget, 3 stopped for a person, 4 the run failed.
     """
     if name is not None:
         choose_root(settings, name)
@@ -202,7 +199,7 @@ def mcp(settings: Settings) -> None:
     The tools are list, show, check, start, next, status, resume, park and get. Each returns
     the JSON of the command of that name, and its text. Values are JSON, and are never read
     from files. A call whose script is slow returns `running` after 45 seconds, and resume
-    waits on. No tool resolves a stop: that takes a person at a terminal.
+    collects its result. No tool can answer for a person.
     """
     try:
         from ..agents.mcp_server import serve

@@ -18,12 +18,12 @@ EXIT_CODES = {"needs_person": 3, "failed": 4, "aborted": 4, "interrupted": 1}
 STEPS_OPTION = click.option(
     "--steps",
     metavar="[##|###|numbered|N]",
-    help="For ordinary Markdown, such as a skill: the headings that are its steps, or which of its sequences. Quote '##'.",
+    help="How to cut ordinary Markdown, such as a skill, into steps: at these headings (quote '##'), or at its Nth numbered sequence.",
 )
 WORKTREE_OPTION = click.option(
     "--worktree",
     is_flag=True,
-    help="Give the run a git branch and a worktree of its own, from HEAD.",
+    help="Work in a new git worktree, on the branch statemark/RUN from HEAD, and leave your files alone.",
 )
 
 
@@ -41,9 +41,9 @@ def cluster_options(hidden: bool) -> list[click.Option]:
         option(
             ["--temporal"], metavar="ADDRESS", help="Keep runs on this Temporal server."
         ),
-        option(["--namespace"], metavar="NAME", help="Its namespace."),
-        option(["--task-queue"], metavar="NAME", help="Its task queue."),
-        option(["--tls"], is_flag=True, help="Reach it over TLS."),
+        option(["--namespace"], metavar="NAME", help="The Temporal namespace."),
+        option(["--task-queue"], metavar="NAME", help="The Temporal task queue."),
+        option(["--tls"], is_flag=True, help="Connect to Temporal over TLS."),
     ]
 
 

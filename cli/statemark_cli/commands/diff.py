@@ -50,9 +50,9 @@ def compare_with(settings: Settings, revision: str) -> list[Comparison]:
 )
 @click.option("--fail-on-risky", is_flag=True, help="Exit 1 if a change is risky.")
 def diff(settings: Settings, revision: str, style: str, fail_on_risky: bool) -> int:
-    """Show what changed in the machines since a git revision.
+    """Show what changed in the workflows since a git revision.
 
-    REV is HEAD by default. A change is risky if it removes, alters or leads round a gate or
+    REV is HEAD by default. A change is risky if it removes, alters or bypasses a gate or
     an approval, touches an irreversible step, or alters what feeds one of these: a condition, a
     value, a call or a file that a script names. Nothing of either version is run.
     """

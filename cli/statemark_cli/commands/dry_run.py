@@ -38,7 +38,7 @@ def try_out(
     """Show a workflow's prompts and scripts, and run nothing.
 
     It takes the shortest way to a successful end. A value may be an input or any step's
-    output; one that you don't give is a stand-in, such as <name>.
+    output; one that you don't give is shown as a placeholder, such as <name>.
     """
     pairs = [(step, choice) for step, _, choice in (x.partition("=") for x in takes)]
     for take, pair in zip(takes, pairs, strict=True):

@@ -57,7 +57,10 @@ def runs(settings: Settings, **wanted: Any) -> None:
 @click.argument("name")
 @click.option("--field", metavar="FIELD", help="Print one field of a JSON record.")
 def get(settings: Settings, run: str, name: str, field: str | None) -> None:
-    """Print one value, whole. For a ref, print its record fresh from the source."""
+    """Print one of a run's values in full.
+
+    For a value of the type `ref`, this fetches and prints the record that it names.
+    """
     document = operations.get(settings, run, name, field)
     if settings.as_json:
         print_json(document)

@@ -28,8 +28,8 @@ def why(settings: Settings, run: str, name: str) -> None:
 def blame(settings: Settings, run: str, name: str, reason: str) -> None:
     """Record that a value was wrong, for `report`.
 
-    If it explains a gate's rejection, it becomes that rejection's cause. Otherwise it
-    counts as a mistake that escaped. The run itself does not move.
+    NAME is the value. If it explains why a gate said no, it is recorded as the cause. Otherwise
+    it counts as a mistake that no check caught. The run itself does not move.
     """
     document = provenance.record_blame(settings, run, name, reason)
     if settings.as_json:
@@ -48,10 +48,10 @@ def blame(settings: Settings, run: str, name: str, reason: str) -> None:
 @command("report")
 @click.argument("name", required=False)
 def report(settings: Settings, name: str | None) -> None:
-    """Show how reliable runs have been, and where their time and money went.
+    """Show each step's mistakes, time and cost over all runs.
 
-    The lag of a mistake is how many steps after it a gate noticed. A step was not
-    right first time if a failure, a choice, a retry or a rewind sent its work back.
+    NAME limits it to one workflow. A mistake's lag is the number of steps until it was caught.
+    A step was not right first time if a failure, a choice, a retry or a rewind sent its work back.
     """
     document = reliability.report(settings, name)
     if settings.as_json:

@@ -19,11 +19,11 @@ from .common import STEPS_OPTION, WORKTREE_OPTION, command, person, show_each, s
 @click.option(
     "--under",
     metavar="TICKET",
-    help="Run it on top of a waiting step, which is shown again when it ends.",
+    help="Run it within this ticket's run. The waiting step comes back afterwards.",
 )
 @click.option(
     "--key",
-    help="Your own name for the run. If the workflow has a run with it, that one is shown instead.",
+    help="Your own name for the run. If the workflow already has a run with this key, show that one instead.",
 )
 @WORKTREE_OPTION
 @STEPS_OPTION
@@ -53,7 +53,11 @@ def start(
 @click.argument("ticket")
 @click.argument("choice")
 @click.argument("values", nargs=-1, metavar="[NAME=VALUE]...")
-@click.option("--note", default="", help="Shown above the next step that waits.")
+@click.option(
+    "--note",
+    default="",
+    help="A message for the agent or person who gets the next step.",
+)
 def next_step(
     settings: Settings, ticket: str, choice: str, values: tuple[str, ...], note: str
 ) -> int:
@@ -79,9 +83,9 @@ def next_step(
     help="Print text (the default) or a diagram of the path that RUN has taken.",
 )
 def status(settings: Settings, run: str | None, form: str) -> None:
-    """Show a run's present step again, or list the open runs.
+    """Show a run's current step again, or list the open runs.
 
-    For a run that has forked it lists the branches. Give a branch's ticket as RUN for its step.
+    At a parallel step it lists the branches. To see a branch's step, give its ticket as RUN.
     """
     if form != "text":
         if run is None:
@@ -121,14 +125,14 @@ def _draw(settings: Settings, run_id: str, form: str) -> None:
     help="In place of RUN: every run that can move by itself. For cron.",
 )
 def resume(settings: Settings, run: str | None, wait: bool, due: bool) -> int:
-    """Go on after an interruption, a park or a sleep.
+    """Go on with a run that is interrupted, parked or asleep.
 
     If the run's script is still going, this waits for it and takes its result. With a
     branch's ticket as RUN, --wait waits for that branch alone.
 
-    --due serves sleeps and deadlines that are over, interrupted runs and scripts that have
-    ended, and tries a failed `notify` again. It prints a line for each run, and exits 1 if
-    one could not be served.
+    --due moves each run that was interrupted, or whose sleep, deadline or script has ended,
+    and tries a failed `notify` again. It prints a line for each run, and exits 1 if one
+    could not be moved.
     """
     if due == (run is not None):
         raise click.UsageError("Give either a RUN or --due.")
@@ -151,7 +155,7 @@ def park(settings: Settings, run: str, reason: str) -> None:
 @click.argument("run")
 @click.option("--no-undo", is_flag=True, help="Undo nothing, and list what is left.")
 def abort(settings: Settings, run: str, no_undo: bool) -> int:
-    """End a run and its script, and undo the steps that have an undo.
+    """End a run, stop its script, and run its steps' undo scripts.
 
     Undoing what a person approved needs a terminal. If an undo fails, the run stops for a
     person, and this exits 3.
@@ -165,10 +169,11 @@ def abort(settings: Settings, run: str, no_undo: bool) -> int:
 @click.argument("run")
 @click.argument("step")
 def rewind(settings: Settings, run: str, step: str) -> int:
-    """Go back to the latest visit of a step, with the values of that time.
+    """Take a run back to an earlier step.
 
-    Gates passed since must pass again. Going back past an irreversible step or a person's
-    answer, or out of a stop, takes a person at a terminal. STEP may be WORKFLOW:STEP.
+    It gets the values that it had at that step's latest visit, and must pass the later checks
+    again. No file is changed back. Only a person at a terminal can rewind a run that needs a
+    person, or go back past an irreversible step or a person's answer. STEP may be WORKFLOW:STEP.
     """
     return show_run(
         settings, operations.rewind(settings, run, step, person()).to_json()
@@ -189,10 +194,10 @@ def rewind(settings: Settings, run: str, step: str) -> int:
     help="Say whether each run would move, and why not. It changes nothing.",
 )
 def migrate(settings: Settings, run: str | None, is_all: bool, dry_run: bool) -> int:
-    """Move a run onto the present version of its workflows.
+    """Move a run onto the current version of its workflows.
 
-    A run keeps the version that it started with until this is asked. A change to a gate,
-    an approval or an irreversible step takes a person at a terminal.
+    A run keeps the version that it started with until you migrate it. If `diff` would
+    call the change risky, only a person at a terminal can do so.
 
     --all prints a line for each run, and exits 1 if one could not be moved.
     """

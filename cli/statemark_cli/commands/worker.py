@@ -84,12 +84,12 @@ class _LocalWorker(Worker):
     "references",
     multiple=True,
     metavar="[WORKFLOW=]MODULE:CLASS",
-    help="Answer the agent's steps with this class's methods. Repeatable.",
+    help="Do agent and function steps with this class's methods. Repeatable.",
 )
 @click.option(
     "--on-event",
     metavar="MODULE:NAME",
-    help="Call this function, or an instance of this class, with each event that is saved.",
+    help="Call this function, or an instance of this class, with each entry of a run's log.",
 )
 @click.option(
     "--lost-after",
@@ -114,10 +114,10 @@ def worker(
     lost_after: float,
     jobs: int,
 ) -> None:
-    """Keep runs moving, in the store or on Temporal, until stopped.
+    """Keep runs moving, locally or on Temporal, until stopped.
 
-    It serves sleeps, deadlines, interrupted runs and the steps that it has handlers for.
-    Start it in the deployed project. A handlers class may also have `scripts` and `fetches`,
+    It wakes sleeping runs, keeps deadlines, resumes interrupted runs and calls your handlers.
+    Start it in the project's folder. A handlers class may also have `scripts` and `fetches`,
     with functions to use in place of commands. A step with no handler waits for `next`.
     """
     sys.path.insert(0, str(settings.project.root))

@@ -118,7 +118,7 @@ def list_all(settings: Settings, tag: str | None) -> None:
         print(
             f"No workflow has the tag `{tag}`."
             if tag
-            else f"There is no workflow in {folders}."
+            else f"There is no workflow in {folders}. `statemark init` writes a first one."
         )
 
 

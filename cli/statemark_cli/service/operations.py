@@ -155,7 +155,7 @@ def require_name(by: str | None, command: str = "resolve") -> str:
     if by is None:
         raise Refused(
             "needs-person",
-            f"`{command}` is for a person at a terminal. If you are an agent, fetch one.",
+            f"`{command}` is for a person, so its input must be a terminal. If you are an agent, ask the user to run it.",
         )
     # An agent can give a command a terminal.
     if variable := agent_variable():
