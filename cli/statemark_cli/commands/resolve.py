@@ -163,8 +163,10 @@ def _show(settings: Settings, run: HeldRun) -> None:
     """The question comes last, where the prompt is."""
     changes = code_changes(run.context, settings.backend.summary(run.id).started)
     if changes.files:
-        tell(f"The run's changes to the code: {changes.remark}".rstrip())
+        tell("The run's changes to the code:")
         tell("\n".join(framed_file(*each) for each in changes.files) + "\n")
+    if changes.remark:
+        tell(changes.remark + "\n")
     if files := shown_files(run.context):
         tell("The files that this is about:")
         tell("\n".join(framed_file(*each) for each in files) + "\n")

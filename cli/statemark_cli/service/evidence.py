@@ -3,18 +3,21 @@
 import codecs
 import os
 import subprocess
-from itertools import islice
+from collections.abc import Iterator
+from itertools import islice, pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from statemark.engine.context import Context
 from statemark.engine.guards import paths_in
 from statemark.engine.render import spelt_out
+from statemark.errors import count
 from statemark.project.files import is_inside, text_from
 from statemark.project.paths import files_below
 
 MOST_BYTES, MOST_FILES = 200_000, 200
 _MOST_IN_ALL = 1_000_000
+_DIFF = ("diff", "--no-ext-diff", "--no-textconv", "--no-renames")
 _CLOCK_SLACK = 0.02  # seconds by which a file's time may lag behind the clock
 
 
@@ -79,50 +82,112 @@ def _safe(text: str) -> str:
     return spelt_out(text.encode(errors="backslashreplace").decode())
 
 
+class _Change(NamedTuple):
+    """A file that differs from the commit `base` of the repository at `top`."""
+
+    top: Path
+    base: str
+    file: Path
+    kind: Literal["tracked", "new", "overlooked", "earlier"]
+
+
 def code_changes(place: Context, started: float) -> Changes:
-    """Compare the run's checkout with the commit that it was at when the run began.
+    """Compare the run's repository with the commit that it was at when the run began.
 
-    That takes in commits and untracked files, but no file that was last touched earlier.
+    That takes in commits and untracked files. Files last touched earlier are only counted.
     """
-    root = Path(place.cwd)
-    # The reflog counts in whole seconds, and a commit in the run's first must be shown.
-    bases = (f"HEAD@{{{int(started) - 1}}}", "HEAD")
-    found = (_git(root, "rev-parse", "--quiet", "--verify", each) for each in bases)
-    base = next(filter(None, found), b"").decode().strip()
-    diff = ("diff", "--no-ext-diff", "--no-textconv", "--no-renames", "--relative")
-    tracked = _names(_git(root, *diff, "--name-only", "-z", base, "--")) if base else []
-    which = ("--others",) if base else ("--others", "--cached")
-    new = _names(_git(root, "ls-files", "-z", "--exclude-standard", *which))
-    names = sorted(e for e in {*tracked, *new} if _is_touched(root / e, started))
-
-    room = _MOST_IN_ALL
-
-    def changed(name: str) -> Shown:
-        if room <= 0:
-            return Shown(_safe(name), remark="The changes are too long to show it too.")
-        if name in tracked:
-            patch = _git(root, *diff, "--no-color", base, "--", name)
-            _, start, hunks = patch.partition(b"\n@@")
-            patch = (start + hunks).lstrip() or patch.partition(b"\n")[2]
-            return _as_text(_safe(name), patch, len(patch))
-        _, text, remark = read_file(root, name)
-        added = "".join(f"+{line}\n" for line in text.splitlines())
-        return Shown(_safe(name), added, f"A new file. {remark}".strip())
-
-    left_out = len(names) - MOST_FILES
-    remark = f"{left_out:,} more changed files are not shown." if left_out > 0 else ""
-    files = []
-    for name in names[:MOST_FILES]:
-        files.append(changed(name))
+    root = Path(place.cwd).resolve()
+    found = sorted(_changes_in(root, started), key=lambda each: each.file)
+    own = [each for each in found if each.kind != "earlier"]
+    files, room = [], _MOST_IN_ALL
+    for change in own[:MOST_FILES]:
+        name = _safe(os.path.relpath(change.file, root))
+        too_long = Shown(name, remark="The changes are too long to show it too.")
+        files.append(_diff_of(change, name) if room > 0 else too_long)
         room -= len(files[-1].text)
-    return Changes(files, remark)
+    more, earlier = len(own) - len(files), len(found) - len(own)
+    remarks = (
+        more and count(more, "more changed file"),
+        earlier and f"{count(earlier, 'file')} changed before the run began",
+    )
+    remark = " and ".join(filter(None, remarks))
+    return Changes(files, remark and f"Not shown: {remark}.")
 
 
-def _is_touched(file: Path, since: float) -> bool:
-    """Go by the inode's time, which no copy keeps. For a deleted file, its folder's tells."""
-    nearest = next(each for each in (file, *file.parents) if os.path.lexists(each))
+def _changes_in(folder: Path, started: float) -> Iterator[_Change]:
+    if not (printed := _git(folder, "rev-parse", "--show-toplevel")):
+        return
+    top, base = Path(os.fsdecode(printed[:-1])), _base(folder, started)
+    # A repository that has none of the project, such as a home folder's, is no part of its code.
+    scope = "--", str(top if _git(folder, "ls-files") else folder)
+    listed = ("ls-files", "-z", "--exclude-standard")
+    differing = (*_DIFF, "--name-only", "-z", "--ignore-submodules=none")
+    kinds: dict[str, Literal["tracked", "new", "overlooked"]] = {}
+    for entry in _names(_git(top, *listed, "-v", *scope)):
+        if not base:
+            kinds[entry[2:]] = "new"
+        elif entry[0] in "hsS" and os.path.lexists(top / entry[2:]):
+            kinds[entry[2:]] = "overlooked"  # by --assume-unchanged or --skip-worktree
+    committed = set[str]()
+    if base:
+        kinds |= dict.fromkeys(_names(_git(top, *differing, base, *scope)), "tracked")
+        commits = f"HEAD@{{{int(started)}}}", "HEAD"
+        committed.update(_names(_git(top, *differing, *commits, *scope)))
+    kinds |= dict.fromkeys(_names(_git(top, *listed, "--others", *scope)), "new")
+    for name, kind in kinds.items():
+        file = top / name
+        if kind == "tracked" and not file.is_symlink() and (file / ".git").exists():
+            yield from _changes_in(file, started)  # a submodule
+        if name in committed or _is_touched(top, file, started):
+            yield _Change(top, base, file, kind)
+        elif kind != "overlooked":
+            yield _Change(top, base, file, "earlier")
+
+
+def _base(folder: Path, started: float) -> str:
+    """The commit at which the run began, or empty if there was none."""
+    # The reflog counts in whole seconds, and a commit in the run's first must be shown.
+    for name in (f"HEAD@{{{int(started) - 1}}}", "HEAD"):
+        described = ("rev-list", "-1", "--timestamp", "--parents", name, "--")
+        if words := _git(folder, *described).decode().split():
+            made, commit, *parents = words
+            return commit if parents or int(made) <= started else ""
+    return ""
+
+
+def _diff_of(change: _Change, name: str) -> Shown:
+    top, base, file, kind = change
+    if kind == "overlooked":
+        return Shown(name, remark="It may have changed. git is told to overlook it.")
+    if kind == "new" and file.is_symlink():  # what it leads to may be an ignored secret
+        return Shown(name, f"+{_safe(os.readlink(file))}\n", "A new link.")
+    _, text, remark = read_file(top, str(file))
+    if kind == "new":
+        added = "".join(f"+{line}\n" for line in text.splitlines())
+        return Shown(name, added, f"A new file. {remark}".strip())
+    # .gitattributes may call any text binary.
+    as_text = ["--text"] if text else []
+    patch = _git(top, *_DIFF, *as_text, "--no-color", base, "--", str(file))
+    header, start, hunks = patch.partition(b"\n@@")
+    facts = (b"old mode", b"new mode", b"new file", b"deleted file", b"Binary")
+    lines = [each for each in header.split(b"\n") if each.startswith(facts)]
+    patch = (b"\n".join(lines) + start + hunks).lstrip().replace(b"\0", b"\\x00")
+    return _as_text(name, patch, len(patch))
+
+
+def _is_touched(top: Path, file: Path, since: float) -> bool:
+    """Go by the inode's time, which no copy keeps. For a deleted file, its folder's tells.
+
+    Moving a folder leaves its files' times alone, but sets its own and its parent's.
+    """
+    upwards = (file, *file.parents[: len(file.relative_to(top).parts)])
+    fresh = [_is_newer(each, since) for each in upwards if os.path.lexists(each)]
+    return fresh[0] or any(map(all, pairwise(fresh)))
+
+
+def _is_newer(file: Path, since: float) -> bool:
     try:
-        changed = nearest.lstat().st_ctime
+        changed = file.lstat().st_ctime
     except OSError:
         return True
     # Some file systems keep only whole seconds, or every other one.

@@ -100,6 +100,48 @@ def test_a_question_shows_its_files_and_the_runs_changes(project):
     assert "A binary file of 2 bytes" in shown and "mine" not in shown
 
 
+def test_no_kind_of_change_is_hidden(tmp_path):
+    top, project = Scratch(tmp_path), Scratch(tmp_path / "app")
+    project.add("w", ABOUT_FILES)
+    for name in ("../lib/a", "old/a", "a.lock", "run.sh", "local", "vendor/a"):
+        project.write(name, "old\n")
+    project.write(".gitattributes", "*.lock -diff\n")
+    project.write(".gitignore", ".env\n")
+    project.write(".env", "hunter2\n")
+    for each in (Scratch(project.root / "vendor"), top):
+        git(each, "init")
+        commit(each)
+    git(project, "update-index", "--assume-unchanged", "local")
+    project.write("mine", "")
+    time.sleep(0.1)
+    run = project.json("start", "w")
+    (project.root / "old").rename(project.root / "moved")
+    (project.root / "link").symlink_to(".env")
+    (project.root / "run.sh").chmod(0o755)
+    edited = ("../lib/a", "a.lock", "run.sh", "vendor/a")
+    for name in (*edited, "local"):
+        project.write(name, f"new {name}\n")
+    run = project.answer(run, "approve", "plan=run.sh", code=3)
+    shown = project.cli("resolve", run["ticket"], person=True, stdin="end\n\n").err
+    for part in (*(f"+new {each}" for each in edited), "'moved/a'", "'local'", "+.env"):
+        assert part in shown
+    assert "new mode 100755" in shown and "changed before the run began" in shown
+    assert "hunter2" not in shown
+
+
+def test_a_repositorys_first_commit_is_shown(project, monkeypatch):
+    project.add("w", ABOUT_FILES)
+    run = project.json("start", "w")
+    project.write("plan", "")
+    project.write("app.py", "first\n")
+    monkeypatch.setenv("GIT_COMMITTER_DATE", f"{int(time.time()) + 5} +0000")
+    git(project, "init")
+    commit(project)
+    run = project.answer(run, "approve", "plan=plan", code=3)
+    shown = project.cli("resolve", run["ticket"], person=True, stdin="end\n\n").err
+    assert "│ +first\n" in shown
+
+
 def test_a_rejected_folder_is_listed(project):
     rule = {"require": "len(site) > 9", "layer": "business"}
     project.add("w", workflow(gate("Check", "end", rule), END, inputs={"site": "path"}))
