@@ -173,11 +173,17 @@ class Snapshot:
             self._with_paths("rm", *options, paths=left_out)
         self.tree = git("write-tree")
 
-    def with_ignored(self, paths: Sequence[str]) -> str:
-        if not paths:
-            return self.tree
-        self._with_paths("add", "--force", "--sparse", paths=paths)
-        return self.git("write-tree")
+    def add_ignored(self, paths: Sequence[str]) -> None:
+        if paths:
+            self._with_paths("add", "--force", "--sparse", paths=paths)
+            self.tree = self.git("write-tree")
+
+    def keep_untracked(self, base: str) -> None:
+        """A file of `base` that git has only been told to forget is not a deleted one."""
+        top, changes = self.git.top, self.git.changes(base, self.tree)
+        missing = (path for path, modes in changes.items() if modes[1] == _ABSENT)
+        there = (path for path in missing if _files_at(top / path) == [top / path])
+        self.add_ignored([path for path in there if not _is_behind_link(top, path)])
 
     def _with_paths(self, *command: str, paths: Sequence[str]) -> None:
         options = "--pathspec-from-file=-", "--pathspec-file-nul"
@@ -345,6 +351,7 @@ class Branch(NamedTuple):
     """What a branch has left behind."""
 
     name: str  # of its worktree
+    base: str  # the commit against which its changes are reckoned
     tree: str
     snapshot: Snapshot | None = None  # none once only its ref is left
     ignored: Sequence[str] = ()  # the ignored files that come along
@@ -391,7 +398,22 @@ class Job:
         # Only this job writes the ref, so a lock on it is that of a killed git.
         with suppress(OSError):
             (self.common / f"{ref}.lock").unlink()
-        self.main("update-ref", ref, commit, *[] if old is None else [old])
+        self.main(
+            "update-ref", "--no-deref", ref, commit, *[] if old is None else [old]
+        )
+
+    def _commit_files(self, name: str, ref: str, message: str) -> Snapshot:
+        """Commit all that is in one of the run's worktrees. Only a git branch gets the user's name."""
+        own, files = self.checkout(name), self.snapshot(name, name)
+        assert own.git_dir and files.git.index
+        shutil.copy2(files.git.index, own.git_dir / "index.new")
+        os.replace(own.git_dir / "index.new", own.git_dir / "index")
+        if own.changes(tip := own("rev-parse", ref), files.tree):
+            commit = own.commit(files.tree, tip, message, as_user=ref != "HEAD")
+            self.set_ref(
+                f"worktrees/{name}/HEAD" if ref == "HEAD" else ref, commit, tip
+            )
+        return files
 
     def remove(self, name: str) -> None:
         """It is moved first, since half a worktree would look like deleted files."""
@@ -439,6 +461,9 @@ class Job:
             env = _environment() | {"PWD": str(cwd), "STATEMARK_OUTPUT": os.devnull}
             if code := subprocess.call(["sh", "-ec", setup], cwd=cwd, env=env):
                 return result | {"error": f"`{setup}` exited with {code} in {cwd}."}
+            if fork:  # what `setup` wrote is for this worktree alone
+                self._commit_files(name, "HEAD", "The files after setup")
+                _write(self.journal / f"{name}.base", new("rev-parse", "HEAD"))
             is_ready.touch()
         return result
 
@@ -517,7 +542,7 @@ class Job:
         for name, tree in result["trees"].items():
             # Someone may have worked there since the command that was killed.
             is_there = is_resumed and (self.folder / name).exists()
-            if is_there and tree and self.snapshot(name, name).tree != tree:
+            if is_there and tree and self._read_branch(name, []).tree != tree:
                 result["kept"][name] = str(self.folder / name)
             elif name not in result["kept"]:
                 self.remove(name)
@@ -532,17 +557,15 @@ class Job:
         """Work out the merge, and write down its edits. It changes no file of a checkout."""
         fork = self.request["fork"]
         base_file = self.journal / f"fork-{fork}.base"
-        base, target = _read(base_file), self.snapshot(
-            self.request["target"], f"fork-{fork}"
-        )
+        target = self.snapshot(self.request["target"], f"fork-{fork}")
         tree, ignored = target.tree, dict[str, Path]()
         result: dict[str, Any] = {"trees": {}, "conflicts": {}, "refs": {}, "kept": {}}
         for each in self.request["branches"]:
             name = each["name"]
-            branch = self._read_branch(name, base, each["paths"])
+            branch = self._read_branch(name, each["paths"])
             result["trees"][name] = branch.tree
             if each["succeeded"]:
-                merged, files = _merge_trees(target.git, base, tree, branch)
+                merged, files = _merge_trees(target.git, tree, branch)
                 files = files or _in_the_way(target.git, target.tree, merged)
                 files += _ignored_clashes(target.git.top, branch, ignored, base_file)
                 if named := {*ignored, *branch.ignored}:  # git may track one by now
@@ -554,7 +577,7 @@ class Job:
                     ignored |= {path: self.folder / name for path in branch.ignored}
                     continue
                 result["conflicts"][name] = list(dict.fromkeys(files))
-            if ref := self._save(branch, base, each["label"]):
+            if ref := self._save(branch, each["label"]):
                 result["refs"][name] = ref
             if branch.obstacles and branch.snapshot:
                 result["kept"][name] = str(self.folder / name)
@@ -566,14 +589,19 @@ class Job:
             edits.plan, {"top": str(target.git.top), "files": staged, "result": result}
         )
 
-    def _read_branch(self, name: str, base: str, paths: list[str]) -> Branch:
+    def _read_branch(self, name: str, paths: list[str]) -> Branch:
         made = self.journal / f"{name}.made"
         if not (made.exists() and (self.folder / name).is_dir()):
-            tree = self.main.find(f"refs/statemark/{name}^{{tree}}")
-            return Branch(
-                name, tree, obstacles=[] if tree else ["(its worktree is gone)"]
-            )
+            ref = f"refs/statemark/{name}"
+            base, tree = self.main.find(f"{ref}^"), self.main.find(f"{ref}^{{tree}}")
+            gone = [] if tree else ["(its worktree is gone)"]
+            return Branch(name, base, tree, obstacles=gone)
         files, since = self.snapshot(name, name), made.stat().st_mtime_ns
+        base = _read(self.journal / f"{name}.base") or self._base(self.request["fork"])
+        # If it has checked out another commit, what that lacks was not deleted by it.
+        shared = files.git.attempt("merge-base", base, "HEAD").stdout
+        base = shared.decode().strip() or base
+        files.keep_untracked(base)
         ignored = [
             each
             for each in files.ignored_files(self.project_paths(paths))
@@ -581,16 +609,16 @@ class Job:
         ]
         unread = [f"({files.unread})"] * bool(files.unread)
         obstacles = files.changed_submodules(base) + unread
-        return Branch(name, files.tree, files, ignored, obstacles)
+        return Branch(name, base, files.tree, files, ignored, obstacles)
 
-    def _save(self, branch: Branch, base: str, label: str) -> str | None:
+    def _save(self, branch: Branch, label: str) -> str | None:
         """Keep the work of a branch that is not merged. Gives its ref, unless it did nothing."""
         ref = f"refs/statemark/{branch.name}"
         if branch.snapshot:
-            tree = branch.snapshot.with_ignored(branch.ignored)
-            if self.main.changes(base, tree):
+            branch.snapshot.add_ignored(branch.ignored)
+            if self.main.changes(branch.base, tree := branch.snapshot.tree):
                 message = f"The work of the branch {label}"
-                self.set_ref(ref, self.main.commit(tree, base, message))
+                self.set_ref(ref, self.main.commit(tree, branch.base, message))
         return ref if self.main.find(ref) else None
 
     # Ending a run
@@ -608,13 +636,7 @@ class Job:
                 return result | {"error": f"Its worktree is no longer on {branch}."}
             if not (self.journal / f"{self.name}.made").exists():
                 return result
-            files, tip = self.snapshot(self.name, "end"), own("rev-parse", ref)
-            assert own.git_dir and files.git.index
-            shutil.copy2(files.git.index, own.git_dir / "index.new")
-            os.replace(own.git_dir / "index.new", own.git_dir / "index")
-            if own.changes(tip, files.tree):
-                message = self.request["message"]
-                self.set_ref(ref, own.commit(files.tree, tip, message, True), tip)
+            files = self._commit_files(self.name, ref, self.request["message"])
             if files.unread:
                 result["error"] = files.unread
         return result
@@ -635,14 +657,13 @@ def _clone_submodules(source: Path, new: Git) -> None:
             _clone_submodules(source / path, inner)
 
 
-def _merge_trees(
-    git: Git, base: str, tree: str, branch: Branch
-) -> tuple[str, list[str]]:
+def _merge_trees(git: Git, tree: str, branch: Branch) -> tuple[str, list[str]]:
     """The merged tree, and the paths that conflict."""
     if branch.obstacles:
         return tree, [*branch.obstacles]
     sides = [
-        git.commit(each, base, "A side of a merge") for each in (tree, branch.tree)
+        git.commit(each, branch.base, "A side of a merge")
+        for each in (tree, branch.tree)
     ]
     options = "--write-tree", "-z", "--name-only", "--no-messages"
     done = git.attempt("merge-tree", *options, *sides)

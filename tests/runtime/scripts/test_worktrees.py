@@ -352,6 +352,32 @@ def test_a_persons_edit_is_never_overwritten(project, mark):
     assert project.read("a.txt") == LINES.replace("line 1\n", "left\n") + "mine\n"
 
 
+@pytest.mark.parametrize(
+    "work",
+    [
+        "git checkout -qb feature main",
+        "git reset -q --hard main",
+        "git commit -q --amend -m Own",
+        "printf 'draft\\na.txt\\n' > .gitignore; git rm -q --cached draft a.txt",
+    ],
+)
+def test_what_a_branch_does_in_git_deletes_no_uncommitted_work(project, work):
+    begin(project, agents())
+    sh(project, "echo mine | tee draft >> a.txt")
+    (place,) = project.json("start", "w")["open"]
+    sh(place["cwd"], f"{work}; echo made > new")
+    project.answer(place, "done")
+    assert project.read("a.txt") == LINES + "mine\n"
+    assert project.read("draft") == "mine\n" and project.read("new") == "made\n"
+
+
+def test_what_setup_writes_in_a_branch_is_not_merged(project):
+    project.write("statemark.toml", '[worktree]\nsetup = "pwd | tee where > stamp"')
+    begin(project, scripts(LEFT, "test -s stamp; touch new"), "echo mine > where")
+    assert project.json("start", "w")["status"] == "finished"
+    assert sh(project, "git status --porcelain") == " M a.txt\n?? new\n"
+
+
 def test_a_person_may_go_on_without_a_branch_and_a_failed_ones_work_is_kept(project):
     begin(project, scripts(LEFT, RIGHT, "touch lost; false", need=2))
     stopped = project.json("start", "w", code=3)
