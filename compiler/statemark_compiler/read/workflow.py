@@ -272,6 +272,7 @@ def choose_verified(document: Document) -> None:
             )
             message = f"`{target}` is none of this step's choices."
             document.report("unknown-target", origin, ("verify_on",), message, hint)
+        _report_shared_targets(document, step)
         step.verify_on = tuple(
             target
             for target in step.choices
@@ -284,6 +285,19 @@ def choose_verified(document: Document) -> None:
             )
             hint = "Add a way on, such as `- Otherwise → next`, or name a choice in `verify_on`."
             document.report("bad-structure", origin, (), message, hint)
+
+
+def _report_shared_targets(document: Document, step: VerifiedAction) -> None:
+    """A check guards the way to a target, so it can't tell apart two choices that share one."""
+    listed, targets = step.verify_on, step.choice_names
+    for name in (each for each in listed if each in targets):
+        target = targets[name]
+        others = [n for n, to in targets.items() if to == target and n not in listed]
+        if others and target not in listed:
+            message = f"The check can't guard `{name}` without {listing(others)}, since they lead to the same step."
+            hint = f'To guard them all, write "{target}" here. Otherwise lead `{others[0]}` to a step of its own, which may be of kind `output` and go on to `{target}`.'
+            origin = document.origins[step.id]
+            document.report("bad-structure", origin, ("verify_on",), message, hint)
 
 
 def report_accidental_headings(document: Document, drafts: list[Draft]) -> None:

@@ -218,7 +218,10 @@ def _answer(
     context.log("answer", target=target, **{k: v for k, v in details.items() if v})
     if step.irreversible:  # the barrier moves past any steps that ran under it
         cursor.barrier = cursor.clock
-    cursor.messages, cursor.streak = None, 0
+    kept = context.notes if step.may_refuse(target) else []
+    cursor.messages = context.link(each | {"is_read": True} for each in kept)
+    cursor.streak = 0
+    context.tell_choice("the agent", step, name)
     if step.branch_of and target == FAIL:  # the note is why
         step.leave_by(context, target, note.strip())
     else:

@@ -244,6 +244,17 @@ class Context:
         if note.strip():
             self.post({"note": signed(author, note), "by_agent": by_agent})
 
+    def tell_choice(self, author: str, step: Step, name: str) -> None:
+        """Say which choice was taken, where its target alone does not show that."""
+        if [*step.choice_names.values()].count(step.choice_names[name]) > 1:
+            told = f"At `{step.id}`, {author} chose `{name}`."
+            self.post({"note": told, "by_agent": False})  # the workflow's own words
+
+    def drop_read_notes(self) -> None:
+        """Forget the notes that were kept only for another try or another item."""
+        notices = self.unlink(self.cursor.messages)
+        self.cursor.messages = self.link(n for n in notices if "is_read" not in n)
+
     @property
     def notes(self) -> list[dict[str, Any]]:
         return [each for each in self.unlink(self.cursor.messages) if "note" in each]
@@ -262,7 +273,7 @@ class Context:
             if each["note"] not in said
             and not (each["by_agent"] and self.step.irreversible)
         )
-        return "\n\n".join(filter(None, [*notes, own]))
+        return "\n\n".join(filter(None, [*dict.fromkeys(notes), own]))
 
     @property
     def failures(self) -> list[dict[str, Any]]:

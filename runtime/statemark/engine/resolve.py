@@ -102,6 +102,7 @@ def resolve(context: Context, answer: Resolve) -> Work[Refused | None]:
     context.state.had_person = True
     note = signed(answer.by, answer.note)
     if is_question:
+        context.tell_choice(answer.by, context.step, answer.choice)
         yield from question.take_choice(context, target, values, note)
     else:
         yield from _apply_choice(context, stop, answer, target, values, note)

@@ -66,6 +66,14 @@ class Activation(TypedDict):
     under: bool  # pushed by `start --under`, not by a `call` step
 
 
+class LoopNotes(TypedDict):
+    """The notes of a `for_each` whose items run in a row."""
+
+    incoming: Key  # a list, which each item is shown
+    outgoing: Key | None  # a linked list of what the items left for the step after
+    tickets: int  # how many the run had issued when the present item began
+
+
 class Loop(TypedDict):
     """How far a `for_each` is. `results` is a linked list, newest first."""
 
@@ -77,6 +85,7 @@ class Loop(TypedDict):
     visit: int
     streak: NotRequired[int]  # the cursor's, when the loop began
     feedback: NotRequired[str]  # for each item of a step's own `for_each`
+    notes: NotRequired[LoopNotes]
     alone: NotRequired[bool]  # the item at `index` is all that this branch runs
 
 

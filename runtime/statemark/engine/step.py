@@ -27,6 +27,10 @@ class Runnable(Step):
             waived = undo.waived_in_row(context, target)
         context.go(target, feedback, waived)
 
+    def may_refuse(self, target: str) -> bool:
+        """Whether a check may yet send an answer with this target back."""
+        return False
+
     def complete(self, context: Context, result: Result) -> Work[None]:
         """Take the result of the script that `run` made due."""
         raise NotImplementedError

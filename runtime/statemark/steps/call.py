@@ -11,7 +11,7 @@ from ..engine.effects import Work
 from ..engine.events import item_of
 from ..engine.forks import BranchContext, Outcome, Start, fork, join
 from ..engine.heap import Key
-from ..engine.state import Binding, Frame, Loop, Pin
+from ..engine.state import Binding, Frame, Loop, LoopNotes, Pin
 from ..engine.step import Caller
 from ..engine.values import (
     ExpressionError,
@@ -104,6 +104,8 @@ class Call(Caller):
             message = f"The call stack has reached its limit of {context.state.max_depth:,} calls."
             context.halt(reason="limit", message=message, check="depth")
         else:
+            if loop and not is_item:
+                _exchange_notes(context, self, loop)
             yield from self.enter(context)
 
     def enter(self, context: Context) -> Work[None]:
@@ -112,6 +114,10 @@ class Call(Caller):
 
     def feedback_for_items(self, context: Context) -> str:
         return ""
+
+    def is_for_step_after(self, notice: Mapping[str, Any]) -> bool:
+        """Whether what an item has left must wait until the loop is over."""
+        return "note" in notice and "is_read" not in notice
 
     def keep(
         self, context: Context, own: Frame, outputs: dict[str, Binding]
@@ -152,6 +158,7 @@ class Call(Caller):
             failures.record(context, f"`{self.id}` failed for {item}.", error)
             _next_item(context, {"failed": present_item(context), "error": key})
             return True
+        _hand_on_notes(context)
         if self.goto_on_failure is None or _is_item(context):
             return False
         if context.cursor.fork is None:  # or else its failed item is on record
@@ -230,6 +237,35 @@ def _list_items(context: Context, step: Call) -> None:
     }
     if feedback := step.feedback_for_items(context):
         cursor.loop["feedback"] = feedback
+    if loop and "notes" in loop:
+        cursor.loop["notes"] = loop["notes"]
+
+
+def _exchange_notes(context: Context, step: Call, loop: Loop) -> None:
+    """Put the last item's notes aside, and give the next item those that the step got."""
+    cursor, heap, tickets = context.cursor, context.heap, context.state.tickets
+    notes = loop.get("notes") or LoopNotes(
+        incoming=heap.put(context.notes), outgoing=None, tickets=tickets
+    )
+    incoming, outgoing = heap.get(notes["incoming"]), notes["outgoing"]
+    # With no new ticket nobody has answered, and the notices may be many.
+    notices = context.unlink(cursor.messages) if tickets > notes["tickets"] else []
+    left = [n for n in notices if step.is_for_step_after(n) and n not in incoming]
+    if left or (tickets > notes["tickets"] and context.notes != incoming):
+        outgoing = context.link(left, outgoing)
+        rest = [n for n in notices if "note" not in n and n not in left]
+        again = [each | {"is_read": True} for each in incoming]
+        cursor.messages = context.link([*rest, *again])
+    cursor.loop = loop | {"notes": notes | {"outgoing": outgoing, "tickets": tickets}}
+
+
+def _hand_on_notes(context: Context) -> None:
+    """The loop is over, so the step after it gets the notes of all its items."""
+    cursor = context.cursor
+    if cursor.loop and (notes := cursor.loop.get("notes")):
+        context.drop_read_notes()
+        earlier = notes["outgoing"]
+        cursor.messages = context.link(context.unlink(cursor.messages), earlier)
 
 
 def _loop_reads(step: Call) -> tuple[str, ...]:
@@ -341,6 +377,7 @@ def _end_loop(context: Context, step: Call) -> None:
         if step.save_error_to:
             last = failures[-1]["error"] if failures else heap.put("")
             values[step.save_error_to] = {"value": last}
+    _hand_on_notes(context)
     context.bind(values, step.goto_on_success, loop["visit"])
     context.go(step.goto_on_success)
 

@@ -136,8 +136,12 @@ class _Items(Call):
         return None if name == self.step.item else name
 
     def feedback_for_items(self, context: Context) -> str:
-        """An irreversible step gets no notes, as the agent's are unchecked."""
-        return context.cursor.feedback if self.step.irreversible else context.feedback
+        return context.cursor.feedback
+
+    def is_for_step_after(self, notice: Mapping[str, Any]) -> bool:
+        """The note of a `fail` is in the message that the item has failed."""
+        is_own = notice.get("step") == self.id and bool(notice["text"])
+        return is_own or super().is_for_step_after(notice)
 
     def enter(self, context: Context) -> Work[None]:
         inputs = {

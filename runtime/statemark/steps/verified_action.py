@@ -40,6 +40,9 @@ class VerifiedAction(Scripted, RequestAction):
             for target, sets in self.choices.items()
         ]
 
+    def may_refuse(self, target: str) -> bool:
+        return target in self.verify_on
+
     def leave_by(
         self, context: Context, target: str, feedback: str = "", is_new: bool = True
     ) -> None:
@@ -83,6 +86,7 @@ class VerifiedAction(Scripted, RequestAction):
         assert cursor.answer is not None
         context.count(f"retries of {self.id}", 0)
         context.log("passed", call=context.call["id"], checked=self.script_reads())
+        context.drop_read_notes()
         is_new = _NOT_NEW not in (cursor.waived or ())
         super().leave_by(context, cursor.answer, is_new=is_new)
 

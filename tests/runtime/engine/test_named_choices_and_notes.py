@@ -2,7 +2,7 @@
 
 import pytest
 import statemark as sm
-from kit import config
+from kit import config, verify
 from statemark.testing import answer, simulate
 
 PERSON = config(kind="ask_human")
@@ -131,3 +131,33 @@ def test_notes_on_the_command_line(project):
     assert "Hm." in run["text"] and run["choices"][1]["command"].endswith(" revise")
     assert "Longer." in project.resolve(run, "revise", "--note", "Longer.")["text"]
     assert "answered review: Hm." in project.cli("log", "r1").out
+
+
+@pytest.mark.parametrize(
+    ("listed", "codes"),
+    [(["approve"], ["bad-structure"]), (["approve", "waive"], []), (["ship"], [])],
+)
+def test_a_check_guards_no_choice_that_it_does_not_list(project, listed, codes):
+    review = (config(verify_on=listed), verify("test -d ."))
+    arrows = "- approve → Ship\n- waive → Ship"
+    project.add("w", plain("## Review", *review, arrows, "## Ship"))
+    assert [code for code, _ in project.findings()] == codes
+
+
+def test_the_next_step_hears_which_of_two_choices_led_to_it(project):
+    arrows = "- patch → next\n- major → next"
+    w = machine(project, "## Judge", arrows, "## Ask", PERSON, arrows, "## Ship")
+    run = w.start().next("major", note="It breaks.")
+    assert "the agent chose `major`" in run.text and "It breaks." in run.text
+    text = run.resolve("patch", by="ops").text
+    assert "At `ask`, ops chose `patch`." in text and "major" not in text
+
+
+def test_a_note_stays_until_its_step_has_passed_the_check(project):
+    w = machine(project, "## Plan", "## Fix", verify("test -e ok"), "## Review")
+    run = w.start(root=project.root).next("fix", note="Mind N1.")
+    for _ in range(2):
+        assert run.next("review", note="Tried.").text.count("Mind N1.") == 1
+    project.write("ok", "")
+    text = run.next("review", note="Fixed.").text
+    assert "Fixed." in text and "Mind N1." not in text and "Tried." not in text

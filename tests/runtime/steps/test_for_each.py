@@ -1,5 +1,7 @@
 """`for_each` on an agent's step or a script."""
 
+import re
+
 import pytest
 from kit import config, undo, var, verify
 from statemark.testing import answer, assert_covered, paths, replay, simulate
@@ -215,3 +217,37 @@ def test_a_new_loop_around_an_irreversible_step_is_a_risky_change(project):
     project.json("start", "w", 'names=["a"]', code=3)
     add(project, *ASK, "## Pay", config(**EACH, irreversible=True), pay)
     assert project.json("migrate", "r1", code=1)["error"]["code"] == "needs-person"
+
+
+@pytest.mark.parametrize("more", [{}, {"parallel": 2}])
+def test_each_item_gets_the_note_and_the_step_after_gets_all_of_theirs(project, more):
+    keys = config(**EACH, **SIZE, **more, save_failed_to="bad")
+    check = verify(f"test {var('size')} -gt 0")
+    add(project, "## Plan", "## Do", keys, check, "## Report")
+    prompts = []
+
+    class Handlers:
+        def plan(self, step):
+            return {"choice": "do", "note": "<plan>"}
+
+        def do(self, step):
+            name = step.values["name"]
+            prompts.append(step.prompt)
+            outputs = {"size": int("not taken" in step.feedback)}
+            choice = "fail" if name == "b" else "done"
+            return {"choice": choice, "outputs": outputs, "note": f"<{name}>"}
+
+        def report(self, step):
+            prompts.append(step.prompt)
+            return "finish"
+
+    project.module("w").W().run(Handlers(), names=list("abc"), root=project.root)
+    heard = [" ".join(re.findall(r"<(plan|[abc])>", each)) for each in prompts]
+    assert sorted(heard.pop().split()) == ["a", "b", "c"]
+    assert sorted(heard) == ["plan", "plan", "plan", "plan a", "plan c"]
+
+
+def test_the_notes_of_earlier_items_outlast_a_failure(project):
+    arrows = "- success → finish\n- failure → Explain"
+    run = start(project, "## Do", config(**EACH), arrows, "## Explain", "- Then → fail")
+    assert "Went well." in run.next("done", note="Went well.").next("fail").text
