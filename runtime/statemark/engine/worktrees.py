@@ -202,7 +202,7 @@ def _take_merge(context: Context, job: dict[str, Any], given: dict[str, Any]) ->
             context.say(" ".join([f"{who} {what}.", *places]))
     if given["replaced"]:
         context.say(
-            f"The merge replaced ignored files. The old ones: {_listed(given['replaced'])}"
+            f"The merge replaced files that git ignores or filters. The old ones: {_listed(given['replaced'])}"
         )
     merged = sum(each["succeeded"] for each in branches) - len(conflicts)
     context.log(

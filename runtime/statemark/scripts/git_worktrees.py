@@ -443,6 +443,8 @@ class Job:
                 start = ["--detach", self._base(fork)] if fork else [self._branch()]
                 source("worktree", "add", "-q", "--no-checkout", new.top, *start)
             new("read-tree", "--reset", "-u", "HEAD")
+            if fork:
+                _copy_converted(source.top, new)
             _clone_submodules(source.top, new)
             self._link_state_folder(new.top / self.prefix / self.request["state_dir"])
             _write(made, self._bring_files(source.top, new.top))
@@ -558,7 +560,7 @@ class Job:
         fork = self.request["fork"]
         base_file = self.journal / f"fork-{fork}.base"
         target = self.snapshot(self.request["target"], f"fork-{fork}")
-        tree, ignored = target.tree, dict[str, Path]()
+        tree, ignored, taken = target.tree, dict[str, Path](), list[Branch]()
         result: dict[str, Any] = {"trees": {}, "conflicts": {}, "refs": {}, "kept": {}}
         for each in self.request["branches"]:
             name = each["name"]
@@ -574,6 +576,7 @@ class Job:
                     )
                 if not files:
                     tree = merged
+                    taken.append(branch)
                     ignored |= {path: self.folder / name for path in branch.ignored}
                     continue
                 result["conflicts"][name] = list(dict.fromkeys(files))
@@ -581,13 +584,26 @@ class Job:
                 result["refs"][name] = ref
             if branch.obstacles and branch.snapshot:
                 result["kept"][name] = str(self.folder / name)
-        staged = _stage(edits, target, tree, ignored)
-        result["replaced"] = [
-            str(edits.old / name) for name, old, _ in staged if old and name in ignored
-        ]
+        whole = self._whole_files(taken, target.tree, tree)
+        staged = _stage(edits, target, tree, whole | ignored)
+        replaced = [name for name, old, _ in staged if old]
+        unsaved = {*ignored, *_filtered_files(target.git, replaced)}
+        result["replaced"] = [str(edits.old / e) for e in replaced if e in unsaved]
         _write(
             edits.plan, {"top": str(target.git.top), "files": staged, "result": result}
         )
+
+    def _whole_files(
+        self, branches: list[Branch], old: str, new: str
+    ) -> dict[str, Path]:
+        """The changed files that are as one branch left them, each with that worktree."""
+        found, changes = {}, self.main.changes(old, new)
+        for each in (each for each in branches if each.snapshot):
+            folder, mixed = self.folder / each.name, self.main.changes(each.tree, new)
+            for path, (_, mode) in changes.items():
+                if mode != _ABSENT and path not in mixed and (folder / path).is_file():
+                    found[path] = folder
+        return found
 
     def _read_branch(self, name: str, paths: list[str]) -> Branch:
         made = self.journal / f"{name}.made"
@@ -640,6 +656,21 @@ class Job:
             if files.unread:
                 result["error"] = files.unread
         return result
+
+
+def _copy_converted(source: Path, new: Git) -> None:
+    """git may check a file out with other line ends, or without what a filter strips from it."""
+    converted = []
+    for _, mode, _, path in new.entries():
+        with suppress(OSError):  # it is outside a sparse checkout, or has just gone
+            old, fresh = os.lstat(f"{source}/{path}"), os.lstat(f"{new.top}/{path}")
+            is_plain = stat.S_ISREG(old.st_mode) and mode.startswith("100")
+            if is_plain and old.st_size != fresh.st_size:
+                converted.append(path)
+                shutil.copyfile(source / path, new.top / path)
+    if converted:  # one that was edited since the fork is put back
+        new("update-index", "-z", "--stdin", given=converted)
+        new("read-tree", "--reset", "-u", "HEAD")
 
 
 def _clone_submodules(source: Path, new: Git) -> None:
@@ -707,30 +738,43 @@ def _ignored_clashes(
     return found
 
 
+def _filtered_files(git: Git, paths: list[str]) -> list[str]:
+    """Those of which a filter may keep a part from git, such as a notebook's outputs."""
+    found = git("check-attr", "-z", "--stdin", "filter", given=paths).split("\0")
+    return [
+        path
+        for path, name in zip(found[:-1:3], found[2::3], strict=True)
+        if name not in ("unspecified", "unset", "lfs")
+    ]
+
+
 def _stage(
-    edits: Edits, target: Snapshot, tree: str, ignored: dict[str, Path]
+    edits: Edits, target: Snapshot, tree: str, copies: dict[str, Path]
 ) -> list[tuple[str, str | None, str | None]]:
-    """Lay out the files before and after. Gives each path with both fingerprints, removals first."""
+    """Lay out the files before and after. Gives each path with both fingerprints, removals first.
+
+    `copies` are taken from a worktree byte for byte. git writes the others.
+    """
     git = target.git
     remove_tree(edits.folder)
     edits.folder.mkdir()
     edits.progress.touch()
     changes = git.changes(target.tree, tree)
-    written = [path for path, modes in changes.items() if modes[1] != _ABSENT]
+    written = [e for e in changes.keys() - copies.keys() if changes[e][1] != _ABSENT]
     merged = Git(git.top, git.git_dir, index := edits.folder / "index")
     merged("read-tree", tree)
     merged("checkout-index", f"--prefix={edits.new}/", "-z", "--stdin", given=written)
     index.unlink()
-    for name, source in ignored.items():
+    for name, source in copies.items():
         _copy(source / name, edits.new / name)
     files = []
-    for name in {*changes, *ignored}:
+    for name in {*changes, *copies}:
         old_mode, new_mode = changes.get(name, ("", ""))
         old = new = None
         if old_mode != _ABSENT and os.path.lexists(git.top / name):
             _copy(git.top / name, edits.old / name)
             old = fingerprint(edits.old, name)
-        if new_mode != _ABSENT or name in ignored:
+        if new_mode != _ABSENT or name in copies:
             if old_mode[:3] == new_mode[:3] == "100" and old:
                 _keep_permissions(
                     edits.old / name, edits.new / name, old_mode, new_mode

@@ -378,6 +378,37 @@ def test_what_setup_writes_in_a_branch_is_not_merged(project):
     assert sh(project, "git status --porcelain") == " M a.txt\n?? new\n"
 
 
+@pytest.mark.parametrize(
+    "before", ["git config core.autocrlf true", "echo '* text=auto' > .gitattributes"]
+)
+def test_line_ends_stay_as_they_were_written(project, before):
+    work = r"echo more >> a.txt; printf 'a\r\n' > dos; printf 'a\n' > unix"
+    begin(project, scripts(work, "cp a.txt seen"), before)
+    project.json("start", "w")
+    names = "a.txt", "seen", "dos", "unix"
+    found = [(project.root / each).read_bytes().decode() for each in names]
+    assert found == [LINES + "more\n", LINES, "a\r\n", "a\n"]
+
+
+def test_what_a_filter_strips_is_not_lost(project):
+    strip = "git config filter.s.clean 'sed /^out/d'; echo 'a.txt filter=s' > .gitattributes"
+    begin(project, agents(), f"{strip}; echo out 1 >> a.txt")
+    (place,) = project.json("start", "w")["open"]
+    sh(place["cwd"], LEFT)
+    sh(project, "echo out 2 >> a.txt")
+    told = project.answer(place, "done")["messages"][0]["text"]
+    assert project.read("a.txt") == LINES.replace("line 1\n", "left\n") + "out 1\n"
+    assert Path(told.rpartition(": ")[2]).read_text() == LINES + "out 1\nout 2\n"
+
+
+def test_a_branch_that_begins_late_has_the_files_of_the_fork(project):
+    begin(project, agents(2, limit=1))
+    (first,) = project.json("start", "w")["open"]
+    project.write("a.txt", "mine")
+    (second,) = project.answer(first, "done")["open"]
+    assert sh(second["cwd"], "git status --porcelain; cat a.txt") == LINES
+
+
 def test_a_person_may_go_on_without_a_branch_and_a_failed_ones_work_is_kept(project):
     begin(project, scripts(LEFT, RIGHT, "touch lost; false", need=2))
     stopped = project.json("start", "w", code=3)
