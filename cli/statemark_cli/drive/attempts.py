@@ -305,6 +305,8 @@ class AgentSteps:
         self, request: Request, place: Context, may_resume: bool
     ) -> Iterator[Task]:
         step, agent = place.step, self.roles.agent_for(place.step.role)
+        # First, as this makes the run's folder private.
+        folder = make_attempt_folder(place.run_dir, place.cursor.ticket)
         # In the project, where an agent may read without asking. Removed, since a gate
         # may have the hash of the run's folder.
         reading = Path(place.run_dir, f"step-{place.cursor.ticket}")
@@ -332,7 +334,7 @@ class AgentSteps:
                 resumes=resumes,
                 dollars=math.inf if step.irreversible else self.budget.dollars_left(),
                 root=Path(place.cwd),
-                folder=make_attempt_folder(place.run_dir, place.cursor.ticket),
+                folder=folder,
                 reading=reading,
             )
         finally:

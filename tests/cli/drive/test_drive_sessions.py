@@ -12,7 +12,7 @@ from drive_kit import (  # noqa: F401
     only_stand_ins,
     play,
 )
-from kit import END, FAIL, action, branch, fork, section, workflow
+from kit import END, FAIL, action, branch, fork, section, var, workflow
 from statemark.project.paths import hash_path
 
 AUTHOR = {"session": "author"}
@@ -194,6 +194,15 @@ def test_transcripts_are_no_change_to_the_runs_folder(project):
     before = hash_path(folder, ())
     project.json("drive", "r1", *AGENT)
     assert hash_path(folder, ()) == before
+
+
+def test_the_runs_folder_is_private_even_if_a_long_value_is_its_first_file(project):
+    work = action("A", "end", text=var("diff"))
+    project.add("w", workflow(work, END, inputs={"diff": "str"}))
+    play(project, END_IT)
+    project.json("drive", "w", "diff=" + "line\n" * 9000, *AGENT)
+    [folder] = (project.root / ".statemark/runs").iterdir()
+    assert calls(project)[0]["files"] and folder.stat().st_mode & 0o777 == 0o700
 
 
 def test_a_key_names_the_run_to_go_on_with(project):
