@@ -272,6 +272,7 @@ class AgentSteps:
                 else "outlast --max-time"
             )
             raise Refused("usage-limit", f"{cause}. To wait {until} would {why}.")
+        self.budget.require_some_left()  # or the wait would be for nothing
         self._say(request, f"{cause}. Waiting {spelt(math.ceil(seconds))}, {until}")
         deadline = place.wake_at or math.inf
         if not self.launcher.pause(ticket, min(seconds, deadline - now)):

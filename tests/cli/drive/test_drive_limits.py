@@ -96,6 +96,12 @@ def test_too_long_a_wait_leaves_the_step_waiting(project, agent, move, flags, sa
     assert project.json("drive", "r1", "--agent", agent)["status"] == "finished"
 
 
+def test_no_limit_is_waited_out_once_the_money_is_spent(project):
+    play(project, {"beside": claude_fails(529)["beside"] | {"total_cost_usd": 2}})
+    printed = project.cli("drive", "w", "--agent=claude", "--max-cost=1")
+    assert "$2 was spent" in printed.err and "Waiting" not in printed.err
+
+
 def test_an_irreversible_step_waits_if_no_tool_was_called(project):
     play(project, claude_fails(429), claude_fails(529), END_IT)
     run = project.json(
