@@ -79,11 +79,7 @@ def add_agents(plan: Plan, agents: tuple[str, ...]) -> None:
         if agent in agents:
             _add_hooks(plan, hooks)
     if "claude" in agents:
-        # Claude Code would expand a `$` or a backtick in any other name.
-        for name in filter(re.compile(r"\w[\w./-]*").fullmatch, plan.workflows):
-            # In a folder, so that `review` leaves the built-in `/review` alone.
-            file = f".claude/commands/statemark/{name}.md"
-            plan.create(file, _SLASH_COMMAND.format(name=name))
+        _add_slash_commands(plan)
     if _HOOKS["codex"].file in (*plan.created, *plan.updated):
         plan.notes.append(
             "Codex runs these hooks only once you trust the project and approve each in `/hooks`."
@@ -93,6 +89,20 @@ def add_agents(plan: Plan, agents: tuple[str, ...]) -> None:
             "Cursor gets hooks only from `init --agent claude`, and only while its setting"
             " “Include third-party Plugins, Skills, and other configs” is on."
         )
+
+
+def _add_slash_commands(plan: Plan) -> None:
+    for name in plan.workflows:
+        # Claude Code would expand a `$` or a backtick in any other name.
+        if re.fullmatch(r"\w[\w./-]*", name):
+            # In a folder, so that `review` leaves the built-in `/review` alone.
+            file = f".claude/commands/statemark/{name}.md"
+            plan.create(file, _SLASH_COMMAND.format(name=name))
+        else:
+            plan.notes.append(
+                f"The workflow {name!r} gets no slash command. For one, name it with letters,"
+                " digits, `_` and `-`, beginning with a letter."
+            )
 
 
 def _add_hooks(plan: Plan, hooks: _Hooks) -> None:
@@ -168,7 +178,7 @@ def _merge_hooks(settings: dict[str, Any], hooks: _Hooks) -> bool:
 def _allow_commands(settings: dict[str, Any]) -> bool:
     """Spare the user a question at each step, unless they have rules for statemark already."""
     permissions = settings.setdefault("permissions", {})
-    if re.search(r"Bash\([^)]*statemark", json.dumps(permissions)):
+    if re.search(r"Bash\([^)]*\bstatemark[ :*)]", json.dumps(permissions)):
         return False
     permissions.setdefault("allow", []).extend(
         f"Bash({program} {command}:*)"

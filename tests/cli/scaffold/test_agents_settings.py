@@ -2,6 +2,9 @@
 
 import json
 
+import pytest
+from kit import END, action, workflow
+
 FILE = ".claude/settings.json"
 
 
@@ -32,3 +35,32 @@ def test_the_command_that_blocked_powershell_is_replaced(project):
 
 def test_cursors_setting_is_named(project):
     assert "third-party" in project.cli("init", "--agent=cursor").out
+
+
+def test_each_workflow_gets_a_slash_command_or_a_note(project):
+    for name in ("sub/plain", "mine", "a $b"):
+        project.add(name, workflow(action("Work", "end"), END))
+    project.write(".claude/commands/statemark/mine.md", "My own.")
+    result = project.json("init", "--agent=claude")
+    made = [each for each in result["created"] if "/commands/" in each]
+    assert made == [".claude/commands/statemark/sub/plain.md"]
+    assert "statemark start sub/plain " in project.read(made[0])
+    assert project.read(".claude/commands/statemark/mine.md") == "My own."
+    assert any("'a $b' gets no slash command" in each for each in result["notes"])
+
+
+@pytest.mark.parametrize(
+    ("rule", "is_added"),
+    [
+        ("Bash(ls ~/statemark-demo/src)", True),
+        ("Bash(uv run statemark status:*)", False),
+        ("Bash(statemark:*)", False),
+    ],
+)
+def test_commands_are_allowed_unless_the_user_has_rules_for_them(
+    project, rule, is_added
+):
+    project.write(FILE, json.dumps({"permissions": {"allow": [rule]}}))
+    project.json("init", "--agent=claude")
+    own, *added = json.loads(project.read(FILE))["permissions"]["allow"]
+    assert own == rule and ("Bash(statemark next:*)" in added) == is_added
