@@ -18,7 +18,7 @@ from ..output.stops import briefing, framed_file, print_inbox
 from ..output.terminal import print_json, tell
 from ..service import operations
 from ..service.backend import HeldRun
-from ..service.evidence import code_changes, shown_files
+from ..service.evidence import approves_unseen, code_changes, fingerprint, shown_files
 from ..service.inbox import checkout_at, inbox
 from ..service.operations import is_past, open_ticket, step_id
 from ..service.settings import Settings, refusal_json
@@ -82,10 +82,9 @@ def resolve(
     run, by = opened.run, operations.require_person(opened, person())
     given: dict[str, Any] = parse_values(values, settings.folder, opened.enum_words)
     if choice is None and _takes_an_answer(run):
-        _show(settings, run)
-        choice = _ask_choice(run.context)
-        given, goto = _ask_values(run.context, choice, goto, settings.folder)
-        note = note or _ask_note()
+        choice, given, goto, note = _ask_answer(
+            settings, run, settings.folder, goto, note
+        )
     operations.resolve_stop(
         opened,
         choice or "",
@@ -134,16 +133,17 @@ def _answer_each(
                         f"Its deadline has passed. Go on with `statemark resume {run.id}`."
                     )
                     continue
-                _show(checkout, run)
-                if not (choice := _ask_choice(run.context, may_skip=True)):
+                choice, given, goto, note = _ask_answer(
+                    checkout, run, folder, may_skip=True
+                )
+                if not choice:
                     continue
-                given, goto = _ask_values(run.context, choice, None, folder)
                 operations.resolve_stop(
                     opened,
                     choice,
                     given,
                     by=by,
-                    note=_ask_note(),
+                    note=note,
                     goto=goto,
                     record_only=record_only,
                 )
@@ -159,9 +159,36 @@ def _takes_an_answer(run: HeldRun) -> bool:
     return run.stop is not None and not is_past(run, run.context.wake_at)
 
 
-def _show(settings: Settings, run: HeldRun) -> None:
+def _ask_answer(
+    settings: Settings,
+    run: HeldRun,
+    folder: str,
+    goto: str | None = None,
+    note: str = "",
+    may_skip: bool = False,
+) -> tuple[str, dict[str, Any], str | None, str]:
+    """Show the stop and prompt for a choice, values, route and note, again if files change meanwhile."""
+    place, started = run.context, settings.backend.summary(run.id).started
+    while True:
+        seen = fingerprint(place, started)
+        _show(run, started)
+        if not (choice := _ask_choice(place, may_skip)):
+            return "", {}, None, ""
+        given, route = _ask_values(place, choice, goto, folder)
+        answer = choice, given, route, note or _ask_note()
+        if not approves_unseen(place, started, seen, choice):
+            return answer
+        tell(
+            "Your answer was not taken, because a file changed while you looked at it."
+        )
+        click.prompt(
+            "Press Enter to look again", default="", show_default=False, err=True
+        )
+
+
+def _show(run: HeldRun, started: float) -> None:
     """The question comes last, where the prompt is."""
-    changes = code_changes(run.context, settings.backend.summary(run.id).started)
+    changes = code_changes(run.context, started)
     if changes.files:
         tell("The run's changes to the code:")
         tell("\n".join(framed_file(*each) for each in changes.files) + "\n")

@@ -4,6 +4,7 @@ import codecs
 import os
 import subprocess
 from collections.abc import Iterator
+from hashlib import sha256
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -13,7 +14,7 @@ from statemark.engine.guards import paths_in
 from statemark.engine.render import spelt_out
 from statemark.errors import count
 from statemark.project.files import is_inside, text_from
-from statemark.project.paths import files_below
+from statemark.project.paths import files_below, hash_path
 
 MOST_BYTES, MOST_FILES = 200_000, 200
 _MOST_IN_ALL = 1_000_000
@@ -39,6 +40,44 @@ def paths_of(place: Context) -> list[str]:
     stop = place.cursor.stop
     assert stop is not None
     return list(stop.get("files") or paths_in(place, stop.get("value") or ""))
+
+
+def hashes_of(place: Context) -> dict[str, str]:
+    store = Path(place.options.root, place.options.state_dir)
+    return {e: hash_path(Path(place.cwd, e), [store]) for e in paths_of(place)}
+
+
+def fingerprint(place: Context, started: float) -> str:
+    """A digest of a stop's files and, for a question, of the run's changes.
+
+    Take it before they are read, so that it is never newer than what is shown.
+    """
+    stop, stamps = place.cursor.stop, []
+    if stop and stop["reason"] == "question":  # at other stops a person mends the code
+        changes = _changes_in(Path(place.cwd).resolve(), started)
+        files = sorted(each.file for each in changes if each.kind != "earlier")
+        stamps = [(e, os.path.lexists(e) and e.lstat().st_ctime_ns) for e in files]
+    return sha256(ascii((hashes_of(place), stamps)).encode()).hexdigest()
+
+
+def gives_up(place: Context, choice: str) -> bool:
+    if place.cursor.stop and place.cursor.stop["reason"] == "question":
+        return place.workflow.steps[place.step.choice_names[choice]].ends_badly
+    return choice in ("fail", "abort")
+
+
+def changed_since_asked(place: Context) -> list[str]:
+    """The files for which the engine will refuse an answer, and put the question again."""
+    assert place.cursor.stop is not None
+    asked, hashes = place.cursor.stop.get("files", {}), hashes_of(place)
+    return [path for path, then in asked.items() if hashes[path] != then]
+
+
+def approves_unseen(place: Context, started: float, seen: str, choice: str) -> bool:
+    """Whether this choice would pass a change made since the fingerprint `seen`."""
+    if gives_up(place, choice) or changed_since_asked(place):
+        return False
+    return fingerprint(place, started) != seen
 
 
 def shown_files(place: Context) -> list[Shown]:
@@ -110,7 +149,7 @@ def code_changes(place: Context, started: float) -> Changes:
         more and count(more, "more changed file"),
         earlier and f"{count(earlier, 'file')} changed before the run began",
     )
-    remark = " and ".join(filter(None, remarks))
+    remark = " and ".join(each for each in remarks if each)
     return Changes(files, remark and f"Not shown: {remark}.")
 
 

@@ -1,10 +1,8 @@
 """A stop as the page shows it, and the answer that its form gives."""
 
-import hashlib
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from markupsafe import Markup
@@ -15,14 +13,12 @@ from statemark.engine.heap import length
 from statemark.engine.render import render, text_of
 from statemark.engine.view import stop_choices
 from statemark.model.values import Typed
-from statemark.project.paths import hash_path
 from statemark_compiler.emit.labels import words_of
 
 from ..output.runs import value_as_text
 from ..output.stops import by_name, meanings_of_choices
 from ..service import operations
-from ..service.backend import HeldRun
-from ..service.evidence import paths_of
+from ..service.evidence import approves_unseen, changed_since_asked, gives_up
 from ..service.operations import Ticket
 from .text import as_text, markdown, quoted
 
@@ -78,14 +74,13 @@ def groups_of(place: Context) -> list[Group]:
             words = words_of(place.step).get(target.id, [])
             is_telling = len(words) == 1 and words[0].lower() != name.replace("_", " ")
             meaning = words[0] if is_telling else f"on to {target.title or target.id}"
-            choice = Choice(name, meaning, target.ends_badly)
         else:
             meaning = meanings_of_choices(place)[name]
-            choice = Choice(name, meaning, name in ("fail", "abort"))
             if name == "correct" or (stop["reason"], name) == ("error", "retry"):
                 fields = _changeable(place, stop.get("value"))
             if name in ("correct", "done") and not place.cursor.undoing:
                 onward = _routes(place, name, fields)
+        choice = Choice(name, meaning, gives_up(place, name))
         if groups and groups[-1][1:] == (fields, onward):
             groups[-1].choices.append(choice)
         else:
@@ -115,32 +110,22 @@ def _routes(place: Context, choice: str, fields: list[Field]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def hashes_of(run: HeldRun, place: Context) -> dict[str, str]:
-    folder, store = Path(place.cwd), run.root / place.options.state_dir
-    return {path: hash_path(folder / path, [store]) for path in paths_of(place)}
-
-
-def digest_of(hashes: Mapping[str, str]) -> str:
-    return hashlib.sha256(ascii(hashes).encode()).hexdigest()
-
-
-def record_answer(ticket: Ticket, form: Mapping[str, str], by: str) -> None:
+def record_answer(
+    ticket: Ticket, form: Mapping[str, str], by: str, started: float
+) -> None:
     """Save the form's answer, and leave the run's next steps to another process."""
     operations.require_person(ticket, by)
     run, choice = ticket.run, form.get("choice", "")
     place, stop = run.context, run.context.cursor.stop
     values, goto, has_changed = dict[str, Typed](), None, False
     for number, group in enumerate(groups_of(place) if stop else ()):
-        for chosen in (each for each in group.choices if each.name == choice):
+        if any(each.name == choice for each in group.choices):
             for name, _, present in group.fields:
                 text = form.get(f"{number}.{name}", present).replace("\r\n", "\n")
                 values |= {name: Typed(text)} if text != present else {}
             goto = form.get(f"goto.{number}") or None
-            hashes = hashes_of(run, place)
-            # The engine sees to a change since it asked, and puts the question again.
-            has_changed = bool(stop and stop.get("files", hashes) != hashes)
-            is_unseen = form.get("seen") != digest_of(hashes)
-            if is_unseen and not (has_changed or chosen.gives_up):
+            has_changed = bool(changed_since_asked(place))
+            if approves_unseen(place, started, form.get("seen", ""), choice):
                 raise FilesChanged
     note = form.get("note", "").replace("\r\n", "\n").strip()
     try:

@@ -31,7 +31,12 @@ from ..output.runs import value_as_text
 from ..output.stops import by_name, origin_of
 from ..service import operations, provenance, reliability, workflows
 from ..service.backend import HeldRun
-from ..service.evidence import code_changes, shown_files
+from ..service.evidence import (
+    changed_since_asked,
+    code_changes,
+    fingerprint,
+    shown_files,
+)
 from ..service.inbox import checkout_at, describe_stop, inbox, stopped_places
 from . import background, stops
 from .charts import charts_of
@@ -199,10 +204,10 @@ def show_stop(ticket: str) -> str:
             last=last,
             stops=_stops_of(run),
         )
-    # The hashes come first, so that they are never newer than what is shown.
-    hashes, stop = stops.hashes_of(run, place), place.cursor.stop
+    stop, started = place.cursor.stop, g.settings.backend.summary(run.id).started
     assert stop is not None
-    changes = code_changes(place, g.settings.backend.summary(run.id).started)
+    seen = fingerprint(place, started)
+    changes = code_changes(place, started)
     files = shown_files(place)
     _watch(*(Path(place.cwd, e.path) for e in (*files, *changes.files)))
     return render_template(
@@ -212,12 +217,12 @@ def show_stop(ticket: str) -> str:
         brief=brief_of(place, False, reword=partial(by_name, place), quote=quoted),
         deadline=place.wake_at,
         files=files,
-        changed=[e for e, seen in stop.get("files", {}).items() if hashes[e] != seen],
+        changed=changed_since_asked(place),
         changes=changes,
         values=list(_values_of(place)),
         holder=ticket if place.path else run.id,
         groups=stops.groups_of(place),
-        seen=stops.digest_of(hashes),
+        seen=seen,
     )
 
 
@@ -226,8 +231,9 @@ def answer_stop(ticket: str) -> Response:
     opened = operations.open_ticket(g.settings, ticket)
     # Asked first, as a waiter is gone as soon as it has seen the answer.
     run, has_waiter = opened.run, g.settings.backend.has_waiter(ticket)
+    started = g.settings.backend.summary(run.id).started
     try:
-        stops.record_answer(opened, request.form, current_app.config["BY"])
+        stops.record_answer(opened, request.form, current_app.config["BY"], started)
     except stops.FilesChanged:
         return redirect(url_for(".show_stop", ticket=run.ticket, changed=1), 303)
     if run.whole.is_open and not has_waiter:

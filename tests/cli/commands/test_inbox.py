@@ -142,6 +142,22 @@ def test_a_repositorys_first_commit_is_shown(project, monkeypatch):
     assert "│ +first\n" in shown
 
 
+def test_a_change_while_the_person_reads_is_shown_first(project, monkeypatch):
+    project.add("w", ASK)
+    git(project, "init")
+    run = project.json("start", "w", code=3)
+
+    def edit_once():
+        if not project.read("app.py"):
+            project.write("app.py", "unseen")
+        return ""
+
+    monkeypatch.setattr("statemark_cli.commands.resolve._ask_note", edit_once)
+    done = project.cli("resolve", run["ticket"], person=True, stdin="end\n\nfail\n")
+    assert "+unseen" in done.err.partition("was not taken")[2]
+    assert project.json("status", "r1", code=None)["status"] == "failed"
+
+
 def test_a_rejected_folder_is_listed(project):
     rule = {"require": "len(site) > 9", "layer": "business"}
     project.add("w", workflow(gate("Check", "end", rule), END, inputs={"site": "path"}))

@@ -152,6 +152,16 @@ def test_a_run_with_a_worktree_shows_its_own_files(project, client):
     assert answer(client, path, "end").location == "/runs/r2"
 
 
+def test_code_that_changes_under_a_question_is_not_approved(project, client):
+    commit_all()
+    seen = re.search(r'"seen" value="(\w+)', client.get("/stops/r1.1").text)[1]
+    project.write("app.py", "unseen")
+    form = {"choice": "end", "seen": seen}
+    reply = client.post("/stops/r1.1", data=form, headers={"Origin": ADDRESS})
+    assert reply.location == "/stops/r1.1?changed=1"
+    assert answer(client, "/stops/r1.1", "end").location == "/runs/r1"
+
+
 def test_the_pulse_changes_with_a_run_or_a_shown_file(
     project, client, clock, monkeypatch
 ):
