@@ -9,6 +9,7 @@ from statemark.errors import listing
 from statemark.steps.for_each import ForEach
 
 from ..model import Document
+from .alignment import misaligned_lists
 from .analysis import Analysis, renew_visits
 from .conditions import text_conditions
 from .gates import constant_rules
@@ -24,6 +25,7 @@ def check(document: Document, callee_of: Callees) -> None:
     checker = TypeCheck(document, callee_of)
     types = checker.run()
     constant_rules(document)
+    misaligned_lists(document)
     values_in_scripts(document, types)
     text_conditions(document, callee_of, checker.hidden)
     _settle_items(document)

@@ -23,6 +23,7 @@ ALLOWABLE_ERRORS: tuple[str, ...] = (
     "unset-value",
     "text-as-condition",
     "constant-rule",
+    "misaligned-lists",
     "dropped-fence",
     "unlinked-arrow",
     "goto-in-note",

@@ -251,3 +251,31 @@ def test_the_notes_of_earlier_items_outlast_a_failure(project):
     arrows = "- success → finish\n- failure → Explain"
     run = start(project, "## Do", config(**EACH), arrows, "## Explain", "- Then → fail")
     assert "Went well." in run.next("done", note="Went well.").next("fail").text
+
+
+@pytest.mark.parametrize(
+    ("shown", "is_refused"),
+    [
+        ("zip(names, size)", True),
+        ("zip(twice, names)", True),
+        ("[names[i] + str(size[i]) for i in [0, 1]]", True),
+        ("zip([x for x in names if x not in bad], size)", False),
+        ("zip(size, twice)", False),
+        ("size[0] + len(names)", False),
+    ],
+)
+def test_a_list_without_the_failed_items_is_not_paired_with_all(
+    project, shown, is_refused
+):
+    double = config(kind="set", **{"with": {"twice": "[2 * n for n in size]"}})
+    keys = config(**EACH, **SIZE, save_failed_to="bad")
+    add(
+        project,
+        "## Do",
+        keys,
+        "## Double",
+        double,
+        "## Tell",
+        f'{{{{ value("{shown}") }}}}',
+    )
+    assert [code for code, _ in project.findings()] == ["misaligned-lists"] * is_refused
