@@ -291,8 +291,8 @@ def _describe_ended_branch(run: dict[str, Any], program: str) -> str:
     if path is None:
         first = "If that ticket was handed to you, stop here and say so."
     else:
-        what = "Item" if path.isdigit() else "The branch"
-        first = f"{what} `{path}` has ended. If it was handed to you, stop here."
+        what = f"Item {int(path) + 1}" if path.isdigit() else f"The branch `{path}`"
+        first = f"{what} has ended. If it was handed to you, stop here."
     then = _FOR_THE_LEAD.get(run["status"], _FOR_THE_LEAD["waiting"])
     return f"{first}\nIf you lead the run: {then.format(program=program, **run)}"
 
@@ -316,7 +316,7 @@ def place_name(place: dict[str, Any]) -> str:
         labels.pop()
     items = [index for index, label in enumerate(labels) if label.isdigit()]
     for index in items:
-        labels[index] = f"item {labels[index]}"
+        labels[index] = f"item {int(labels[index]) + 1}"
     if items:
         labels[items[-1]] += f" ({json.dumps(place['item'], ensure_ascii=False)})"
     return printable(" › ".join([*labels, place["title"]]))

@@ -52,6 +52,9 @@ from .stand_ins import StandIns
 # Visits to one step in one call, besides those for `--take`, before the walk gives up.
 _MOST_ROUNDS = 25
 
+# A condition's source, and each value that it reads with the time when that was set.
+_Question = tuple[str, tuple[tuple[Key | None, int | None], ...]]
+
 
 class Entry(TypedDict):
     """One visit to a step."""
@@ -135,6 +138,11 @@ def _choices(step: Step) -> dict[str, Edge]:
     return choices | {e.kind: e for e in step.edges() if e.kind == "conflict"}
 
 
+def _question(place: Context, expr: Expr) -> _Question:
+    bindings = (place.bindings.get(name, {}) for name in expr.names)
+    return expr.source, tuple((b.get("value"), b.get("clock")) for b in bindings)
+
+
 class _Endless(Exception):
     pass
 
@@ -174,6 +182,7 @@ class _Walk(FakeRunner):
         self._copies: dict[Key, Workflow] = {}
         self._originals: dict[Step, tuple[Step, list[Edge]]] = {}  # with the ways on
         self._rounds: Counter[tuple[str, str, str]] = Counter()
+        self._decided: dict[_Question, bool] = {}  # of conditions that read a stand-in
         self._most_rounds = _MOST_ROUNDS + len(takes)
         super().__init__(_Host(host, self))
         # With an id, prompts hold the commands of a stored run.
@@ -264,6 +273,8 @@ class _Walk(FakeRunner):
                 f"The walk gives up after {self._most_rounds} rounds of `{step.id}`."
             )
         took, choices = self._choose(place), _choices(step)
+        remarks = list(self._remarks(place))
+        self._remember(place, took)
         return Entry(
             workflow=place.workflow.name,
             step=step.id,
@@ -276,7 +287,7 @@ class _Walk(FakeRunner):
             script=None,
             took=took,
             others=[name for name in choices if name != took],
-            remarks=list(self._remarks(place)),
+            remarks=remarks,
         )
 
     def _choose(self, place: Context) -> str | None:
@@ -304,15 +315,35 @@ class _Walk(FakeRunner):
         return next((n for n, e in choices.items() if best and e[:2] == best[:2]), None)
 
     def _possible(self, place: Context, step: Branch) -> Iterator[Edge]:
-        """The routes that the values allow. A condition that reads a stand-in may go either way."""
+        """The routes that the values allow. A condition that reads a stand-in may go either way, once."""
         *arms, otherwise = step.exits()
         for arm, edge in zip(step.when, arms, strict=True):
-            if self._is_unknown(place, arm.condition):
+            holds = self._holds(place, arm.condition)
+            if holds is not False:
                 yield edge
-            elif decide(place, arm.condition):
-                yield edge
+            if holds:
                 return
         yield otherwise
+
+    def _holds(self, place: Context, expr: Expr) -> bool | None:
+        if self._is_unknown(place, expr):
+            return self._decided.get(_question(place, expr))
+        return decide(place, expr)
+
+    def _remember(self, place: Context, took: str | None) -> None:
+        """Keep what the way taken says of each condition, for when it is asked again."""
+        step = place.step
+        if step.kind == "gate":
+            self._decided |= {_question(place, e): True for e in step.conditions()}
+        arms = step.when if isinstance(step, Branch) else ()
+        for index, arm in enumerate(arms, 1):
+            question = _question(place, arm.condition)
+            # Of several arms that lead there, it was the first that can hold.
+            is_last = all(each.goto != took for each in arms[index:])
+            holds = arm.goto == took and (is_last or self._decided.get(question, True))
+            self._decided[question] = holds
+            if holds:
+                return
 
     def _is_unknown(self, place: Context, expr: Expr) -> bool:
         return self.stand_ins.are_in(place.read(expr.reads))
@@ -323,7 +354,11 @@ class _Walk(FakeRunner):
     def _remarks(self, place: Context) -> Iterator[str]:
         verdict = "not decided" if isinstance(place.step, Branch) else "taken to hold"
         for expr in place.step.conditions():
-            if self._is_unknown(place, expr):
+            if not self._is_unknown(place, expr):
+                continue
+            if isinstance(place.step, Branch) and self._holds(place, expr) is not None:
+                yield f"`{expr.source}` reads a stand-in, and has been decided above."
+            else:
                 yield f"`{expr.source}` reads a stand-in, so it is {verdict}."
         if isinstance(place.step, Wait):
             yield f"It waits {waiting(place.step)}."

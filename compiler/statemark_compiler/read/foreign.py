@@ -162,7 +162,7 @@ def read_foreign(document: Document, text: str, style: str) -> None:
         choice = (f"{WHEN_DONE}: `", Goto(following), "`")
         workflow.steps[name] = RequestAction(
             id=name,
-            title=part.title,
+            title=_ARGUMENTS.sub("…", part.title),
             text=Text(*own, *[""] * bool(own), choice),
             **agent,
         )

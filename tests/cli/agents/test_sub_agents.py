@@ -129,17 +129,17 @@ def test_the_last_answer_says_that_the_run_has_ended(project, choice, code, word
 def test_items_are_told_apart_and_the_next_forks_item_is_not_ones_own(project):
     add_items(project, action("Measure", "end"))
     text = project.cli("start", "w", 'files=["a.py", "b.py", "c.py"]').out
-    assert 'r1.2  item 1 ("b.py") › Measure' in text and "1 not begun" in text
+    assert 'r1.2  item 2 ("b.py") › Measure' in text and "1 not begun" in text
     project.cli("start", "w", 'files=["a.py", "b.py"]')
     project.cli("next", "r2.1", "end")
-    assert "Item `1` has ended" in project.cli("next", "r2.2", "end").out
+    assert "Item 2 has ended" in project.cli("next", "r2.2", "end").out
     assert "w › Again" in project.cli("status", "r2").out
 
 
 def test_a_branch_within_an_item_is_named_by_that_item(project):
     add_items(project, fork(reviewer("style")), FAIL)
     text = project.cli("start", "w", 'files=["a.py", "b.py"]').out
-    assert 'item 1 ("b.py") › Style' in text
+    assert 'item 2 ("b.py") › Style' in text
 
 
 def test_a_person_answers_one_branch_while_its_agent_waits(project):
@@ -160,7 +160,7 @@ def test_completion_offers_each_branch(project):
     project.cli("start", "w")
     sources, settings = completion.SOURCES, Settings()
     assert sources["next"]["ticket"](settings, {}) == ["r1.1", "r1.2"]
-    assert sources["next"]["target"](settings, {"ticket": "r1.2"}) == ("done", "fail")
+    assert sources["next"]["choice"](settings, {"ticket": "r1.2"}) == ("done", "fail")
     assert sources["status"]["run"](settings, {}) == ["r1", "r1.1", "r1.2"]
     settings.close()
 

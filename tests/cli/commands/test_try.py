@@ -184,3 +184,28 @@ def test_it_shows_one_step_for_each_item_and_passes_an_event(project, width):
     assert all(each in shown for each in ("echo p", "echo q", "Do p.", "Do q."))
     assert tried["status"] == project.json("try", "w")["status"] == "finished"
     assert project.json("try", "w", "--take", "s=failure")["status"] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("takes", "way"),
+    [
+        ([], "count one two big end"),
+        (
+            ["--take", "one=two", "--take", "two=count"],
+            "count one two count one two big end",
+        ),
+    ],
+)
+def test_a_condition_is_decided_alike_while_its_values_stay(project, takes, way):
+    def asks(title, arms, otherwise):
+        when = [{"if": condition, "goto": to} for condition, to in arms]
+        return section(title, "branch", when=when, otherwise=otherwise)
+
+    parts = (
+        action("Count", "one", outputs=N),
+        asks("One", [("n > 3", "fail")], "two"),
+        asks("Two", [("n > 3", "end"), ("n < 0", "count")], "big"),
+        action("Big", "end"),
+    )
+    project.add("w", workflow(*parts, END, FAIL))
+    assert steps(project.json("try", "w", *takes)) == way

@@ -230,6 +230,7 @@ def test_words_stand_for_arguments(project):
         project.cli("start", "x.md", "--json", "--", "a=@b", "--x", "{{ y }}").out
     )
     assert run["brief"] == "On a=@b --x {{ y }}." and "Fix a=@b" in run["text"]
+    assert run["title"] == "1. Fix …"
     assert project.json("start", "x.md")["brief"] == "On $ARGUMENTS."
     project.write("x.md", TWO)
     assert "has no $ARGUMENTS" in project.cli("start", "x.md", "--", "12").err
