@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from textwrap import indent
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from statemark.engine.render import printable
@@ -11,10 +11,12 @@ from statemark.errors import listing
 from ..arguments import VALUES_HELP
 from ..output.runs import describe_value, framed_brief
 from ..output.terminal import print_json
-from ..service.dry_run import Entry, try_workflow
 from ..service.ordinary import choose_root, inputs_for
 from ..service.settings import Settings
 from .common import STEPS_OPTION, command
+
+if TYPE_CHECKING:
+    from ..service.dry_run import Entry
 
 
 @command("try", epilog=VALUES_HELP)
@@ -40,6 +42,9 @@ def try_out(
     It takes the shortest way to a successful end. A value may be an input or any step's
     output; one that you don't give is shown as a placeholder, such as <name>.
     """
+    # This needs POSIX, and `--help` imports this file.
+    from ..service.dry_run import try_workflow
+
     pairs = [(step, choice) for step, _, choice in (x.partition("=") for x in takes)]
     for take, pair in zip(takes, pairs, strict=True):
         if not all(pair):
@@ -68,7 +73,7 @@ def _paragraphs(document: dict[str, Any]) -> Iterator[str]:
         yield f"`--take {take}` was not used: the way did not come to that step (again)."
 
 
-def _visit(entry: Entry, root: str) -> Iterator[str]:
+def _visit(entry: "Entry", root: str) -> Iterator[str]:
     step = entry["step"]
     step = step if entry["workflow"] == root else f"{entry['workflow']}:{step}"
     marks = [

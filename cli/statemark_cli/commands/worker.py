@@ -3,20 +3,17 @@
 import asyncio
 import signal
 import sys
-from collections.abc import Callable
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import click
-from statemark import Refused, Worker
-from statemark.project.root import Project, project_at
+from statemark import Refused
+from statemark.project.root import Project
 from statemark.runner.host import Host, Listener
 from statemark.runner.stand_ins import require_known_scripts
 
 from ..output.terminal import print_json, tell
 from ..service.backend import host_for
-from ..service.local import LocalBackend
 from ..service.settings import Settings
 from ..service.temporal import address_of
 from .common import command
@@ -57,25 +54,6 @@ def _listener(reference: str) -> Listener:
             return listener
         problem = "it can't be called."
     raise Refused("no-handler", f"Can't load the listener `{reference}`: {problem}")
-
-
-class _LocalWorker(Worker):
-    """A worker whose handlers go by a workflow's name."""
-
-    def __init__(
-        self,
-        backend: LocalBackend,
-        make_host: Callable[[Project], Host],
-        handlers: dict[str, Any],
-        jobs: int,
-    ) -> None:
-        super().__init__(backend.store, jobs=jobs)
-        self.project, self.make_host = backend.project, make_host
-        self.handlers = handlers
-
-    def host_at(self, root: Path) -> Host:
-        is_ours = root == self.project.root
-        return self.make_host(self.project if is_ours else project_at(root))
 
 
 @command("worker")
@@ -120,6 +98,10 @@ def worker(
     Start it in the project's folder. A handlers class may also have `scripts` and `fetches`,
     with functions to use in place of commands. A step with no handler waits for `next`.
     """
+    # These need POSIX, and `--help` imports this file.
+    from ..service.local import LocalBackend
+    from ..service.local_worker import LocalWorker
+
     sys.path.insert(0, str(settings.project.root))
     answering = _handlers(references)
     listener = None if on_event is None else _listener(on_event)
@@ -150,7 +132,7 @@ def worker(
         host, backend = host_at(settings.project), settings.backend
         if isinstance(backend, LocalBackend):
             require_known_scripts(host)
-            async with _LocalWorker(backend, host_at, answering, jobs):
+            async with LocalWorker(backend, host_at, answering, jobs):
                 tell(f"Serving the runs in {backend.store.path}.")
                 await stop.wait()
             return
