@@ -47,13 +47,14 @@ BENCHMARKS: dict[str, Callable[[Path, bool], Iterator[Row]]] = {
     "recompile": speed_commands.recompile,
     "compile": speed_commands.full_compile,
 }
+_MET = {True: "yes", False: "no", None: ""}
 
 
 def table(rows: list[Row]) -> str:
     lines = [
         ("work", "statemark", "the other", "ratio", "target", "met"),
         ("---",) * 6,
-        *((*row[:-1], "yes" if row.met else "no") for row in rows),
+        *((*row[:-1], _MET[row.met]) for row in rows),
     ]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 

@@ -247,7 +247,8 @@ def output(scratch: Path, quick: bool) -> Iterator[Row]:
     script = f"yes '{workflows.PRINTED_LINE}' | head -c 50000000 && touch ran"
     ours, donna = _run_scripts(scratch, quick, [script], verify)
     work = "a script prints 50 MB"
-    yield faster(work, ours, "Donna", donna, 10)
+    # No target, since most of the time is the script's own.
+    yield faster(work, ours, "Donna", donna, None)._replace(target="", met=None)
     yield memory(work, ours, "Donna", donna, "under 100 MB", 100)
 
 

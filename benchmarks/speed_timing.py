@@ -42,7 +42,7 @@ class Row(NamedTuple):
     other: str
     ratio: str
     target: str
-    met: bool
+    met: bool | None
 
 
 def require(done: bool, problem: str) -> None:
