@@ -38,7 +38,7 @@ $ARGUMENTS
 # Claude Code asks before the others, which answer for a person, start agents or throw work away.
 _ALLOWED_COMMANDS = (
     *("guide", "list", "show", "check", "compile", "diff", "status", "runs", "get"),
-    *("log", "why", "report", "start", "next", "resume", "park"),
+    *("try", "log", "why", "report", "start", "next", "resume", "park"),
 )
 
 
