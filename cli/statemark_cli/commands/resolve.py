@@ -18,7 +18,14 @@ from ..output.stops import briefing, framed_file, print_inbox
 from ..output.terminal import print_json, tell
 from ..service import operations
 from ..service.backend import HeldRun
-from ..service.evidence import approves_unseen, code_changes, fingerprint, shown_files
+from ..service.evidence import (
+    Start,
+    approves_unseen,
+    code_changes,
+    fingerprint,
+    shown_files,
+    start_of,
+)
 from ..service.inbox import checkout_at, inbox
 from ..service.operations import is_past, open_ticket, step_id
 from ..service.settings import Settings, refusal_json
@@ -168,15 +175,15 @@ def _ask_answer(
     may_skip: bool = False,
 ) -> tuple[str, dict[str, Any], str | None, str]:
     """Show the stop and prompt for a choice, values, route and note, again if files change meanwhile."""
-    place, started = run.context, settings.backend.summary(run.id).started
+    place, start = run.context, start_of(settings, run)
     while True:
-        seen = fingerprint(place, started)
-        _show(run, started)
+        seen = fingerprint(place, start)
+        _show(run, start)
         if not (choice := _ask_choice(place, may_skip)):
             return "", {}, None, ""
         given, route = _ask_values(place, choice, goto, folder)
         answer = choice, given, route, note or _ask_note()
-        if not approves_unseen(place, started, seen, choice):
+        if not approves_unseen(place, start, seen, choice):
             return answer
         tell(
             "Your answer was not taken, because a file changed while you looked at it."
@@ -186,9 +193,9 @@ def _ask_answer(
         )
 
 
-def _show(run: HeldRun, started: float) -> None:
+def _show(run: HeldRun, start: Start) -> None:
     """The question comes last, where the prompt is."""
-    changes = code_changes(run.context, started)
+    changes = code_changes(run.context, start)
     if changes.files:
         tell("The run's changes to the code:")
         tell("\n".join(framed_file(*each) for each in changes.files) + "\n")

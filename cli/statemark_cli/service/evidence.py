@@ -16,6 +16,9 @@ from statemark.errors import count
 from statemark.project.files import is_inside, text_from
 from statemark.project.paths import files_below, hash_path
 
+from .backend import HeldRun
+from .settings import Settings
+
 MOST_BYTES, MOST_FILES = 200_000, 200
 _MOST_IN_ALL = 1_000_000
 _DIFF = ("diff", "--no-ext-diff", "--no-textconv", "--no-renames")
@@ -35,6 +38,17 @@ class Changes(NamedTuple):
     remark: str = ""
 
 
+class Start(NamedTuple):
+    """When a run began, and in which checkout. A branch's worktree has no history before its fork."""
+
+    time: float
+    folder: Path
+
+
+def start_of(settings: Settings, run: HeldRun) -> Start:
+    return Start(settings.backend.summary(run.id).started, Path(run.whole.cwd))
+
+
 def paths_of(place: Context) -> list[str]:
     """The files that a question shows, or those of the value that stopped the run."""
     stop = place.cursor.stop
@@ -47,14 +61,14 @@ def hashes_of(place: Context) -> dict[str, str]:
     return {e: hash_path(Path(place.cwd, e), [store]) for e in paths_of(place)}
 
 
-def fingerprint(place: Context, started: float) -> str:
+def fingerprint(place: Context, start: Start) -> str:
     """A digest of a stop's files and, for a question, of the run's changes.
 
     Take it before they are read, so that it is never newer than what is shown.
     """
     stop, stamps = place.cursor.stop, []
     if stop and stop["reason"] == "question":  # at other stops a person mends the code
-        changes = _changes_in(Path(place.cwd).resolve(), started)
+        changes = _changes_in(Path(place.cwd).resolve(), start)
         files = sorted(each.file for each in changes if each.kind != "earlier")
         stamps = [(e, os.path.lexists(e) and e.lstat().st_ctime_ns) for e in files]
     return sha256(ascii((hashes_of(place), stamps)).encode()).hexdigest()
@@ -73,11 +87,11 @@ def changed_since_asked(place: Context) -> list[str]:
     return [path for path, then in asked.items() if hashes[path] != then]
 
 
-def approves_unseen(place: Context, started: float, seen: str, choice: str) -> bool:
+def approves_unseen(place: Context, start: Start, seen: str, choice: str) -> bool:
     """Whether this choice would pass a change made since the fingerprint `seen`."""
     if gives_up(place, choice) or changed_since_asked(place):
         return False
-    return fingerprint(place, started) != seen
+    return fingerprint(place, start) != seen
 
 
 def shown_files(place: Context) -> list[Shown]:
@@ -130,13 +144,13 @@ class _Change(NamedTuple):
     kind: Literal["tracked", "new", "overlooked", "earlier"]
 
 
-def code_changes(place: Context, started: float) -> Changes:
+def code_changes(place: Context, start: Start) -> Changes:
     """Compare the run's repository with the commit that it was at when the run began.
 
     That takes in commits and untracked files. Files last touched earlier are only counted.
     """
     root = Path(place.cwd).resolve()
-    found = sorted(_changes_in(root, started), key=lambda each: each.file)
+    found = sorted(_changes_in(root, start), key=lambda each: each.file)
     own = [each for each in found if each.kind != "earlier"]
     files, room = [], _MOST_IN_ALL
     for change in own[:MOST_FILES]:
@@ -153,10 +167,10 @@ def code_changes(place: Context, started: float) -> Changes:
     return Changes(files, remark and f"Not shown: {remark}.")
 
 
-def _changes_in(folder: Path, started: float) -> Iterator[_Change]:
+def _changes_in(folder: Path, start: Start) -> Iterator[_Change]:
     if not (printed := _git(folder, "rev-parse", "--show-toplevel")):
         return
-    top, base = Path(os.fsdecode(printed[:-1])), _base(folder, started)
+    top, base = Path(os.fsdecode(printed[:-1])), _base(start.folder, start.time)
     # A repository that has none of the project, such as a home folder's, is no part of its code.
     scope = "--", str(top if _git(folder, "ls-files") else folder)
     listed = ("ls-files", "-z", "--exclude-standard")
@@ -170,14 +184,14 @@ def _changes_in(folder: Path, started: float) -> Iterator[_Change]:
     committed = set[str]()
     if base:
         kinds |= dict.fromkeys(_names(_git(top, *differing, base, *scope)), "tracked")
-        commits = f"HEAD@{{{int(started)}}}", "HEAD"
+        commits = f"HEAD@{{{int(start.time)}}}", "HEAD"
         committed.update(_names(_git(top, *differing, *commits, *scope)))
     kinds |= dict.fromkeys(_names(_git(top, *listed, "--others", *scope)), "new")
     for name, kind in kinds.items():
         file = top / name
         if kind == "tracked" and not file.is_symlink() and (file / ".git").exists():
-            yield from _changes_in(file, started)  # a submodule
-        if name in committed or _is_touched(top, file, started):
+            yield from _changes_in(file, Start(start.time, file))  # a submodule
+        if name in committed or _is_touched(top, file, start.time):
             yield _Change(top, base, file, kind)
         elif kind != "overlooked":
             yield _Change(top, base, file, "earlier")

@@ -18,7 +18,12 @@ from statemark_compiler.emit.labels import words_of
 from ..output.runs import value_as_text
 from ..output.stops import by_name, meanings_of_choices
 from ..service import operations
-from ..service.evidence import approves_unseen, changed_since_asked, gives_up
+from ..service.evidence import (
+    Start,
+    approves_unseen,
+    changed_since_asked,
+    gives_up,
+)
 from ..service.operations import Ticket
 from .text import as_text, markdown, quoted
 
@@ -111,7 +116,7 @@ def _routes(place: Context, choice: str, fields: list[Field]) -> list[str]:
 
 
 def record_answer(
-    ticket: Ticket, form: Mapping[str, str], by: str, started: float
+    ticket: Ticket, form: Mapping[str, str], by: str, start: Start
 ) -> None:
     """Save the form's answer, and leave the run's next steps to another process."""
     operations.require_person(ticket, by)
@@ -125,7 +130,7 @@ def record_answer(
                 values |= {name: Typed(text)} if text != present else {}
             goto = form.get(f"goto.{number}") or None
             has_changed = bool(changed_since_asked(place))
-            if approves_unseen(place, started, form.get("seen", ""), choice):
+            if approves_unseen(place, start, form.get("seen", ""), choice):
                 raise FilesChanged
     note = form.get("note", "").replace("\r\n", "\n").strip()
     try:

@@ -36,6 +36,7 @@ from ..service.evidence import (
     code_changes,
     fingerprint,
     shown_files,
+    start_of,
 )
 from ..service.inbox import checkout_at, describe_stop, inbox, stopped_places
 from . import background, stops
@@ -204,10 +205,10 @@ def show_stop(ticket: str) -> str:
             last=last,
             stops=_stops_of(run),
         )
-    stop, started = place.cursor.stop, g.settings.backend.summary(run.id).started
+    stop, start = place.cursor.stop, start_of(g.settings, run)
     assert stop is not None
-    seen = fingerprint(place, started)
-    changes = code_changes(place, started)
+    seen = fingerprint(place, start)
+    changes = code_changes(place, start)
     files = shown_files(place)
     _watch(*(Path(place.cwd, e.path) for e in (*files, *changes.files)))
     return render_template(
@@ -231,9 +232,9 @@ def answer_stop(ticket: str) -> Response:
     opened = operations.open_ticket(g.settings, ticket)
     # Asked first, as a waiter is gone as soon as it has seen the answer.
     run, has_waiter = opened.run, g.settings.backend.has_waiter(ticket)
-    started = g.settings.backend.summary(run.id).started
+    start = start_of(g.settings, run)
     try:
-        stops.record_answer(opened, request.form, current_app.config["BY"], started)
+        stops.record_answer(opened, request.form, current_app.config["BY"], start)
     except stops.FilesChanged:
         return redirect(url_for(".show_stop", ticket=run.ticket, changed=1), 303)
     if run.whole.is_open and not has_waiter:

@@ -158,6 +158,20 @@ def test_a_change_while_the_person_reads_is_shown_first(project, monkeypatch):
     assert project.json("status", "r1", code=None)["status"] == "failed"
 
 
+def test_a_branchs_worktree_shows_the_changes_from_before_the_fork(project):
+    own = fork(
+        branch("Sign", "call", workflow="ask"), branch("B", text="Work."), worktree=True
+    )
+    project.add("ask", ASK)
+    project.add("w", workflow(action("Work", "fork"), own, END, FAIL))
+    git(project, "init")
+    commit(project)
+    run = project.json("start", "w")
+    project.write("app.py", "early\n")
+    project.answer(run, "fork")
+    assert "│ +early\n" in project.cli("resolve", person=True, stdin="\n").err
+
+
 def test_a_rejected_folder_is_listed(project):
     rule = {"require": "len(site) > 9", "layer": "business"}
     project.add("w", workflow(gate("Check", "end", rule), END, inputs={"site": "path"}))
