@@ -27,6 +27,7 @@ _SUBMODULE, _ABSENT = "160000", "000000"
 _MOST_PLANS = 5
 # The files that count. Where git does not ignore it, Python's bytecode would conflict in every merge.
 WORK = ("--", ".", ":(exclude,glob)**/__pycache__/*.pyc")
+_IGNORED = ("--others", "--ignored", "--exclude-standard", "--")
 _SETTINGS = (
     *("core.hooksPath=/dev/null", "core.fsmonitor=", "core.safecrlf=false"),
     *("core.splitIndex=false", "core.ignoreStat=false", "index.sparse=false"),
@@ -37,10 +38,11 @@ _LOCAL_VARIABLES = (
     *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"),
     *("GIT_OBJECT_DIRECTORY", "GIT_PREFIX"),
 )
+OWN_EMAIL = "statemark@localhost"
 _OWN_IDENTITY = {
     f"GIT_{who}_{what}": value
     for who in ("AUTHOR", "COMMITTER")
-    for what, value in (("NAME", "statemark"), ("EMAIL", "statemark@localhost"))
+    for what, value in (("NAME", "statemark"), ("EMAIL", OWN_EMAIL))
 }
 
 
@@ -197,8 +199,7 @@ class Snapshot:
             for each in named
             if each != "." and not any(path.startswith(f"{each}/") for path in tracked)
         ]
-        options = "--others", "--ignored", "--exclude-standard", "--"
-        found = self.git.listed("ls-files", *options, *named) if named else []
+        found = self.git.listed("ls-files", *_IGNORED, *named) if named else []
         return [each for each in found if not each.endswith("/")]
 
     def changed_submodules(self, base: str) -> list[str]:
@@ -447,7 +448,8 @@ class Job:
                 _copy_converted(source.top, new)
             _clone_submodules(source.top, new)
             self._link_state_folder(new.top / self.prefix / self.request["state_dir"])
-            _write(made, self._bring_files(source.top, new.top))
+            self._note_start(name, copied := self._bring_files(source.top, new.top))
+            _write(made, copied)
         cwd = new.top / self.prefix
         result: dict[str, Any] = {"cwd": str(cwd)}
         if (self.root / self.request["state_dir"]).resolve() == self.home:
@@ -465,9 +467,15 @@ class Job:
                 return result | {"error": f"`{setup}` exited with {code} in {cwd}."}
             if fork:  # what `setup` wrote is for this worktree alone
                 self._commit_files(name, "HEAD", "The files after setup")
-                _write(self.journal / f"{name}.base", new("rev-parse", "HEAD"))
+                self._note_start(name, _read(made))
             is_ready.touch()
         return result
+
+    def _note_start(self, name: str, copied: list[str]) -> None:
+        """Write down what a branch begins with: its commit, and the paths that its values name."""
+        paths = sorted({*self.project_paths(self.request["paths"])} - {*copied})
+        base = self.checkout(name)("rev-parse", "HEAD")
+        _write(self.journal / f"{name}.start", {"base": base, "paths": paths})
 
     def _base(self, fork: int) -> str:
         """The commit that all branches of the fork begin with. The first of them makes it."""
@@ -507,14 +515,17 @@ class Job:
     def _bring_files(self, source: Path, target: Path) -> list[str]:
         """Copy in what `copy` and the run's values name. Gives the former, which git must not take."""
         folder = source / self.prefix
-        matches = self.project_paths(
+        named = [
             found
             for each in self.request["copy"]
             for found in glob.glob(
                 each, root_dir=folder, recursive=True, include_hidden=True
             )
-        )
-        copied = []
+        ]
+        # Of a folder that git has checked out, the ignored files are still missing.
+        if folders := [e for e in named if (target / self.prefix / e).is_dir()]:
+            named += Git(folder).listed("ls-files", "--directory", *_IGNORED, *folders)
+        matches, copied = self.project_paths(named), []
         for name in (*matches, *self.project_paths(self.request["paths"])):
             is_input = not (self.request["fork"] or name in matches)
             is_new = not os.path.lexists(target / name)
@@ -541,6 +552,10 @@ class Job:
                 break
         else:
             raise GitError("The files that it would change keep being edited.")
+        top = self.checkout(self.request["target"]).top
+        for each in result["folders"]:  # git carries no empty one
+            with suppress(OSError):
+                (top / each).mkdir(parents=True)
         for name, tree in result["trees"].items():
             # Someone may have worked there since the command that was killed.
             is_there = is_resumed and (self.folder / name).exists()
@@ -562,6 +577,7 @@ class Job:
         target = self.snapshot(self.request["target"], f"fork-{fork}")
         tree, ignored, taken = target.tree, dict[str, Path](), list[Branch]()
         result: dict[str, Any] = {"trees": {}, "conflicts": {}, "refs": {}, "kept": {}}
+        result["folders"] = []
         for each in self.request["branches"]:
             name = each["name"]
             branch = self._read_branch(name, each["paths"])
@@ -577,6 +593,10 @@ class Job:
                 if not files:
                     tree = merged
                     taken.append(branch)
+                    named_paths = self.project_paths(each["paths"])
+                    result["folders"] += [
+                        e for e in named_paths if (self.folder / name / e).is_dir()
+                    ]
                     ignored |= {path: self.folder / name for path in branch.ignored}
                     continue
                 result["conflicts"][name] = list(dict.fromkeys(files))
@@ -606,21 +626,21 @@ class Job:
         return found
 
     def _read_branch(self, name: str, paths: list[str]) -> Branch:
-        made = self.journal / f"{name}.made"
+        made, note = self.journal / f"{name}.made", self.journal / f"{name}.start"
         if not (made.exists() and (self.folder / name).is_dir()):
             ref = f"refs/statemark/{name}"
             base, tree = self.main.find(f"{ref}^"), self.main.find(f"{ref}^{{tree}}")
             gone = [] if tree else ["(its worktree is gone)"]
             return Branch(name, base, tree, obstacles=gone)
-        files, since = self.snapshot(name, name), made.stat().st_mtime_ns
-        base = _read(self.journal / f"{name}.base") or self._base(self.request["fork"])
+        files, since = self.snapshot(name, name), note.stat().st_mtime_ns
+        start = _read(note)
         # If it has checked out another commit, what that lacks was not deleted by it.
-        shared = files.git.attempt("merge-base", base, "HEAD").stdout
-        base = shared.decode().strip() or base
+        shared = files.git.attempt("merge-base", start["base"], "HEAD").stdout
+        base = shared.decode().strip() or start["base"]
         files.keep_untracked(base)
         ignored = [
             each
-            for each in files.ignored_files(self.project_paths(paths))
+            for each in files.ignored_files(start["paths"] + self.project_paths(paths))
             if (self.folder / name / each).lstat().st_ctime_ns > since
         ]
         unread = [f"({files.unread})"] * bool(files.unread)

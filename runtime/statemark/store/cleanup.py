@@ -19,6 +19,7 @@ from ..errors import Refused
 from ..project.root import project_at
 from ..scripts import jobs
 from ..scripts.git_worktrees import (
+    OWN_EMAIL,
     WORK,
     Git,
     GitError,
@@ -285,6 +286,7 @@ def _unsaved_in(place: Path, folder: Path, is_bare: bool) -> str | None:
     remotes = [f"--remotes={each}" for each in git("remote").split() if lasts(each)]
     if is_bare and remotes:
         return None  # a mirror, which has no record of what its origin holds
+    own: set[str] = set()
     if is_doomed(git("rev-parse", "--git-common-dir")):
         refs = ["--branches", "--glob=refs/stash*", "--not", *remotes]
         tagged = git("rev-list", "--tags", "--not", *remotes, "--").split()
@@ -293,6 +295,8 @@ def _unsaved_in(place: Path, folder: Path, is_bare: bool) -> str | None:
         refs = [*[each for each in tagged if each in seen or not seen][:1], *refs]
     else:  # a linked worktree, whose branches outlast it
         refs = ["--not", "--branches", "--tags", "--remotes"]
-    if git("rev-list", "-1", "--ignore-missing", "HEAD", *refs, "--"):
+        own = {f"<{OWN_EMAIL}>"}  # such a commit only records what a branch began with
+    options = "--no-show-signature", "--format=<%ce>", "--ignore-missing"
+    if {*git("log", *options, "HEAD", *refs, "--").split()} - own:
         return "with commits that exist nowhere else"
     return None

@@ -198,6 +198,13 @@ def test_copy_and_setup_prepare_a_worktree(project):
     assert sh(project, "git diff --name-only main statemark/r1") == "log\n"
 
 
+def test_copy_brings_the_ignored_files_of_a_tracked_folder(project):
+    project.write("statemark.toml", '[worktree]\ncopy = ["config"]')
+    before = "mkdir -p config/own; touch config/a config/own/key; echo own > .gitignore"
+    begin(project, scripts("test -e config/own/key"), before)
+    assert project.json("start", "w")["status"] == "finished"
+
+
 def test_an_input_comes_along_and_the_runs_folder_is_shared(project):
     note = 'cat spec > "$STATEMARK_RUN_DIR/n"; echo "note=$STATEMARK_RUN_DIR/n" > "$STATEMARK_OUTPUT"'
     steps = script("Note", note, "use", "fail", outputs={"note": "path"}), script(
@@ -409,6 +416,16 @@ def test_a_branch_that_begins_late_has_the_files_of_the_fork(project):
     assert sh(second["cwd"], "git status --porcelain; cat a.txt") == LINES
 
 
+def test_an_edit_to_an_ignored_input_and_an_empty_folder_come_along(project):
+    arm = branch("One", text="Work.", outputs={"out": "path"})
+    text = workflow(fork(arm, worktree=True), END, FAIL, inputs={"plan": "path"})
+    begin(project, text, "echo plan | tee plan > .gitignore")
+    (place,) = project.json("start", "w", "plan=plan")["open"]
+    sh(place["cwd"], "echo more >> plan; mkdir empty")
+    project.answer(place, "done", "out=empty")
+    assert project.read("plan") == "plan\nmore\n" and (project.root / "empty").is_dir()
+
+
 def test_a_person_may_go_on_without_a_branch_and_a_failed_ones_work_is_kept(project):
     begin(project, scripts(LEFT, RIGHT, "touch lost; false", need=2))
     stopped = project.json("start", "w", code=3)
@@ -530,6 +547,15 @@ def test_an_abort_leaves_the_branches_work(project):
     assert project.json("clean", "r1", code=1)["error"]["code"] == "busy"
     project.json("clean", "r1", "--force")
     assert worktrees(project) == 0
+
+
+@pytest.mark.parametrize("work", ["", "git commit -q --amend --no-edit"])
+def test_clean_takes_the_commit_of_a_fork_for_no_ones_work(project, work):
+    begin(project, agents())
+    project.write("draft", "mine")
+    sh(project.json("start", "w")["open"][0]["cwd"], work)
+    project.json("abort", "r1")
+    project.json("clean", "r1", code=int(bool(work)))
 
 
 # drive
