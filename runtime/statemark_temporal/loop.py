@@ -392,7 +392,8 @@ class ActivityLoop(Loop):
         seconds: float = _HANDLER_SECONDS
         if place.wake_at is not None:  # a handler that hangs holds up no deadline
             seconds = min(seconds, timers.seconds_until(place.wake_at))
-        outcome = await self._attempt("statemark.ask", effect, place, seconds)
+        asked = [*effect, None, deploys.contract_at(place)]
+        outcome = await self._attempt("statemark.ask", asked, place, seconds)
         # The function was not called, as it is of another version than the run.
         if outcome and isinstance(wants := outcome.get("result"), dict):
             names, withheld = deploys.given(place, deploys.Wanted(**wants))

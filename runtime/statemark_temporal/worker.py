@@ -128,6 +128,14 @@ class Activities:
         function = getattr(methods, effect.method, None)
 
         def answer() -> HandlerResult | dict[str, Any]:
+            if function and given[6:]:
+                deploys.require_compatible(
+                    deploys.Contract(*given[6]),
+                    self.host.loader,
+                    request.workflow,
+                    request.step,
+                    request.values.get,
+                )
             if function and effect.keywords is not None:
                 step = request.workflow, request.step, effect.keywords
                 if withheld is None and (

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import signal
 import time
+from contextlib import nullcontext
 
 import pytest
 import statemark as sm
@@ -251,6 +252,54 @@ def test_an_irreversible_step_gets_only_what_was_checked(
         assert (run.status, desk.given) == ("waiting", [])
     else:
         assert (run.run(desk).status, desk.given) == ("finished", [2])
+
+
+def record(**fields):
+    return {"type": "record", "fields": fields}
+
+
+@pytest.mark.parametrize(
+    "old, value, new, is_served",
+    [
+        ("int", 5, "str", False),
+        ("str", "5", "int", False),
+        ("int", 5, "float", True),
+        ("str", "a", {"type": "enum", "values": ["a", "b"]}, True),
+        ("str", "c", {"type": "enum", "values": ["a", "b"]}, False),
+        (record(a="int", b="int"), {"a": 1, "b": 2}, record(a="int"), True),
+        (record(a="int"), {"a": 1}, record(a="int", b="int"), False),
+    ],
+)
+def test_a_function_gets_no_value_of_another_type(
+    compiled, store, old, value, new, is_served
+):
+    compiled(function(reads=["x"]), inputs={"x": old})().start(x=value, store=store)
+    run = compiled(function(reads=["x"]), inputs={"x": new}).open(store, "r1")
+    desk = Recorder(lambda note: lambda step, *, x: note(x))
+    with nullcontext() if is_served else pytest.raises(sm.Refused, match="`x` is"):
+        run.run(desk)
+    assert desk.given == [value] * is_served
+
+
+@pytest.mark.parametrize(
+    "old, new, problem",
+    [
+        (function(), function(irreversible=True), "not irreversible"),
+        (action("Pay", "end"), action("Pay", "end", irreversible=True), "not irrev"),
+        (action("Pay", "end"), function(), "no function"),
+    ],
+    ids=["function", "agent", "kind"],
+)
+def test_a_run_calls_no_handler_that_it_could_repeat(
+    compiled, store, old, new, problem
+):
+    check = gate("Check", "pay", "x < y")
+    compiled(check, old, inputs=INPUTS)().start(x=1, y=2, store=store)
+    run = compiled(check, new, inputs=INPUTS).open(store, "r1")
+    desk = Recorder(lambda note: note)
+    with pytest.raises(sm.Refused, match=problem):
+        run.run(desk)
+    assert (run.status, desk.given) == ("waiting", [])
 
 
 def test_a_dry_run_tells_of_each_run_and_changes_none(project, store):

@@ -2,6 +2,7 @@
 
 `wanted` works out what the function takes, on the side that has the function. `given`
 picks those values from the run. On Temporal these are an activity and the workflow.
+`require_compatible` refuses the changes that no choice of values makes up for.
 """
 
 from collections.abc import Callable, Collection
@@ -15,6 +16,8 @@ from ..errors import Refused
 from ..model.flow import Bits, Flow
 from ..model.names import output_names, parameter_names
 from ..model.subtyping import label
+from ..model.types import STR, Type
+from ..model.values import conform
 from ..model.workflow import Edge, Step, Workflow
 from ..project import modules
 
@@ -25,6 +28,64 @@ class Wanted(NamedTuple):
     added: dict[str, str]  # the type of each, as its `label`
     dropped: list[str]
     is_irreversible: bool  # in the present version
+
+
+class Contract(NamedTuple):
+    """What the run's version of a step expects of its handler."""
+
+    is_function: bool
+    is_irreversible: bool
+    types: dict[str, str]  # of what a function reads, each as its `label`
+
+
+def contract_at(place: Context) -> Contract:
+    step, types = place.step, place.workflow.types
+    reads = step.reads() if step.is_function else []
+    labels = {name: label(types[name]) for name in reads if name in place.bindings}
+    return Contract(step.is_function, step.irreversible, labels)
+
+
+def require_compatible(
+    contract: Contract,
+    loader: modules.Loader,
+    workflow: str,
+    step_id: str,
+    value_of: Callable[[str], object],
+) -> None:
+    """Refuse to call a handler that the run would repeat, misread or give an ill-typed value."""
+    present = _present(loader, workflow)
+    step = present and present.steps.get(step_id)
+    if not (present and step and (step.is_function or step.waits_for == "agent")):
+        return
+    changes = [
+        f"`{name}` is {old} and not {label(present.types[name])}"
+        for name, old in contract.types.items()
+        if name in step.reads()
+        and old != label(present.types[name])
+        and not _has_type(value_of(name), present.types[name])
+    ]
+    if step.is_function != contract.is_function:
+        changes.append(f"the step is {'a' if contract.is_function else 'no'} function")
+    if step.irreversible and not contract.is_irreversible:
+        changes.append("the step is not irreversible, so it could be repeated")
+    if changes:
+        message = f"The handler of `{step_id}` was not called. The run is of another version of `{workflow}`"
+        raise Refused("no-handler", f"{message}, in which {', and '.join(changes)}.")
+
+
+def _has_type(value: object, declared: Type) -> bool:
+    """Unlike `conform`, it lets a record have fields that the handler no longer knows."""
+    if declared.kind == "list" and isinstance(value, list):
+        return all(_has_type(each, declared.items or STR) for each in value)
+    if declared.fields and isinstance(value, dict):
+        return all(
+            _has_type(value[key], each) if key in value else not each.required
+            for key, each in declared.fields.items()
+        )
+    try:
+        return bool(conform(declared, value, "") == value)
+    except Refused:
+        return False
 
 
 def wanted(

@@ -8,6 +8,7 @@ overlap with, so its work is done in the caller's thread.
 from collections.abc import Callable, Collection, Coroutine, Generator, Mapping
 from contextlib import suppress
 from contextvars import copy_context
+from functools import partial
 from queue import Empty, SimpleQueue
 from threading import Thread
 from types import coroutine
@@ -18,6 +19,7 @@ from ..engine.commands import Advance, Complete, Wake
 from ..engine.context import Context
 from ..engine.effects import Execute, HandlerCall, HandlerResult
 from ..engine.scheduler import TASK_ORDER, Task, TaskKind
+from ..engine.values import for_an_expression
 from ..errors import Refused
 from . import deploys
 from .handlers import (
@@ -254,12 +256,19 @@ class Dispatcher:
 
     def handler_at(self, place: Context) -> Served:
         runner, workflow, step = self.runner, place.workflow, place.step
-        handler = handler_for(self.handlers_at(place), workflow, step.id)
+        handlers, where = self.handlers_at(place), (workflow.name, step.id)
+        handler = handler_for(handlers, workflow, step.id)
+        # A run that has just been started is of the present version, and an agent reads the run's own.
+        may_differ = not (runner.is_new or isinstance(handlers, AgentsOnly))
+        if may_differ:
+            contract, value_of = deploys.contract_at(place), partial(
+                for_an_expression, place
+            )
+            deploys.require_compatible(contract, runner.host.loader, *where, value_of)
         if not step.is_function:
             return Served(handler)
-        # A run that has just been started is of the present version.
-        wants = not runner.is_new and deploys.wanted(
-            handler, runner.host.loader, workflow.name, step.id, step.reads()
+        wants = may_differ and deploys.wanted(
+            handler, runner.host.loader, *where, step.reads()
         )
         names, withheld = deploys.given(place, wants) if wants else (step.reads(), [])
         require_fit(handler, place, names, withheld)
