@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, TypedDict
 from ..errors import Refused, did_you_mean, listing
 from ..model.names import short_hash
 from ..model.types import declaration
-from ..model.workflow import Step
+from ..model.workflow import Step, Workflow
 from . import forks
 from .context import Context
-from .effects import Now, Work
+from .effects import Link, Linked, Now, Work
 from .heap import Key, read_table, updated
 from .linker import known_workflows
 from .scheduler import leaves
@@ -59,9 +59,10 @@ def check(
     }
     refusals = []
     for shape, (workflow, step) in takers.items():
+        given = yield from _without_new_values(root, workflow, step, values)
         try:
             valid = yield from validate_all(
-                root, step.outputs, values, f"The event `{name}`", workflow
+                root, step.outputs, given, f"The event `{name}`", workflow
             )
         except Refused as refusal:
             refusals.append(refusal)
@@ -71,7 +72,7 @@ def check(
                 name=name,
                 id=event_id,
                 at=at,
-                given=[*values],
+                given=[*given],
                 values=valid,
                 shape=shape,
             )
@@ -80,6 +81,24 @@ def check(
     known = sorted({step.awaited_event for _, step in steps if step.awaited_event})
     hint = did_you_mean(str(name), known) or f" Its events: {listing(known)}."
     raise Refused("bad-value", f"No step of this run waits for `{name}`.{hint}")
+
+
+def _without_new_values(
+    root: Context, workflow: Workflow, step: Step, values: Mapping[str, Any]
+) -> Work[Mapping[str, Any]]:
+    """Drop the values that only the step's present version declares, as a deployed sender must give them."""
+    if not (unknown := values.keys() - step.outputs.keys()):
+        return values
+    try:
+        linked: Linked = yield Link(workflow.name)
+    except Refused:
+        return values
+    text = linked["modules"][linked["name"]]
+    present = root.load(root.heap.put(text)).steps.get(step.id)
+    if not (present and present.awaited_event == step.awaited_event):
+        return values
+    new = unknown & present.outputs.keys()
+    return {name: each for name, each in values.items() if name not in new}
 
 
 def keep(root: Context, event: Received | None) -> list[str]:
@@ -120,7 +139,8 @@ def take(context: Context, before: float | None) -> Work[dict[str, Binding] | No
         event: Received = context.heap.get(row.received)
         if before is not None and event["at"] >= before:
             break
-        if (values := (yield from _as_outputs(context, event))) is not None:
+        values = yield from _as_outputs(context, context.workflow, step, event)
+        if values is not None:
             del rows[index]
             context.state.inbox = context.heap.put(rows) if rows else None
             context.log("took", name=event["name"], id=event["id"])
@@ -128,14 +148,16 @@ def take(context: Context, before: float | None) -> Work[dict[str, Binding] | No
     return None
 
 
-def _as_outputs(context: Context, event: Received) -> Work[dict[str, Binding] | None]:
+def _as_outputs(
+    context: Context, workflow: Workflow, step: Step, event: Received
+) -> Work[dict[str, Binding] | None]:
     """None if the event is for another step, which declares other outputs."""
-    if event["shape"] == _shape(context.step):
+    if event["shape"] == _shape(step):
         return event["values"]
     keys = {name: event["values"][name]["value"] for name in event["given"]}
     given = {name: context.heap.get(key) for name, key in keys.items()}
     try:
-        return (yield from validate_all(context, context.step.outputs, given, ""))
+        return (yield from validate_all(context, step.outputs, given, "", workflow))
     except Refused as refusal:
         if refusal.code != "bad-value":
             raise
@@ -146,11 +168,18 @@ def has_event_for(context: Context) -> bool:
     return any(context.step.awaited_event == row.name for row in _rows(context))
 
 
-def orphans(context: Context) -> list[str]:
-    """The names of the kept events that no step of the run's workflows waits for."""
-    steps = (step for each in known_workflows(context) for step in each.steps.values())
-    names = {row.name for row in _rows(context)}
-    return sorted(names and names - {step.awaited_event for step in steps})
+def orphans(context: Context) -> Work[list[str]]:
+    """The names of the kept events that no step of the run's workflows would take."""
+    steps = [(w, step) for w in known_workflows(context) for step in w.steps.values()]
+    names = set()
+    for row in _rows(context):
+        event: Received = context.heap.get(row.received)
+        for taker in (each for each in steps if each[1].awaited_event == row.name):
+            if (yield from _as_outputs(context, *taker, event)) is not None:
+                break
+        else:
+            names.add(row.name)
+    return sorted(names)
 
 
 def _is_wanted(root: Context, event_id: str | None) -> bool:

@@ -60,7 +60,7 @@ def migrate(context: Context, history: Sequence[Event], by: str | None) -> Work[
     for index, pin in enumerate(pins):
         frames[index] = yield from with_new_inputs(context, frames[index], pin)
     context.switch(restack(context, frames, pins))
-    if lost := orphans(context):
+    if lost := (yield from orphans(context)):
         message = f"The run holds events that no step would take: {listing(lost)}."
         raise Refused("misfit", message)
     yield from _keep_time(context)

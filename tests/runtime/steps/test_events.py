@@ -224,12 +224,22 @@ def test_a_migration_keeps_the_wait(project):
     assert project.json("send", "r1", "paid", "cents=1")["status"] == "finished"
 
 
-def test_a_migration_loses_no_event(project):
+@pytest.mark.parametrize("change", [('"paid"', '"settled"'), ("cents", "euros")])
+def test_a_migration_loses_no_event(project, change):
     project.add("w", TWICE)
     project.json("start", "w")
     project.json("send", "r1", "paid", "cents=1")
-    project.add("w", TWICE.replace('"paid"', '"settled"'))
+    project.add("w", TWICE.replace(*change))
     assert "`paid`" in project.json("migrate", "r1", code=1)["error"]["message"]
+
+
+def test_a_value_that_only_the_new_version_declares_is_dropped(project):
+    project.add("w", workflow(wait("Pay"), END))
+    project.json("start", "w")
+    project.add("w", workflow(wait("Pay", outputs=CENTS | {"bank": "str"}), END))
+    send = "send", "r1", "paid", "cents=1"
+    assert project.json(*send, "bnak=B", code=1)["error"]["code"] == "bad-value"
+    assert project.json(*send, "bank=B")["status"] == "finished"
 
 
 def test_a_plain_step_needs_only_its_event(project):
