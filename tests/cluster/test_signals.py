@@ -5,14 +5,27 @@ import subprocess
 
 import pytest
 import statemark as sm
-from kit import END, FAIL, action, branch, eventually, fork, script, section, workflow
+from kit import (
+    END,
+    FAIL,
+    action,
+    branch,
+    eventually,
+    fork,
+    gate,
+    script,
+    section,
+    workflow,
+)
 
 CENTS = {"cents": "int", "ref": {"type": "str", "pattern": "[a-z]*", "default": ""}}
 HOLD = "touch began; until [ -e go ]; do sleep 0.05; done"
 
 
-def wait(heading, following="end", **keys):
-    return section(heading, "wait", event="paid", outputs=CENTS, next=following, **keys)
+def wait(heading, following="end", outputs=CENTS, **keys):
+    return section(
+        heading, "wait", event="paid", outputs=outputs, next=following, **keys
+    )
 
 
 def taken(run):
@@ -102,3 +115,18 @@ class Desk:
     ).out.replace("\n", "")
     assert project.json("resume", run["run"])["status"] == "finished"
     assert "secret" not in worker.log.read_text()
+
+
+def test_old_runs_after_a_deploy(project, deploy):
+    def version(outputs, **keys):
+        pay = section("Pay", "function", reads=["x"], goto_on_success="end", **keys)
+        steps = wait("Wait", "check", outputs=outputs), gate("Check", "pay", "x > 0")
+        project.add("w", workflow(*steps, pay, END, inputs={"x": "int"}))
+
+    version(CENTS)
+    project.write("desk.py", "class Desk:\n    def pay(self, step, *, x): pass\n")
+    deploy("--handlers", "desk:Desk")
+    run = project.json("start", "w", "x=1")["run"]
+    version(CENTS | {"bank": "str"}, irreversible=True)
+    sent = project.json("send", run, "paid", "cents=1", "bank=B", code=3)
+    assert "not irreversible" in sent["stop"]["message"]
