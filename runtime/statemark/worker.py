@@ -7,11 +7,13 @@ lock file keeps other workers away meanwhile.
 import asyncio
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import closing, suppress
+from contextvars import copy_context
 from functools import partial
 from pathlib import Path
-from threading import Event, Semaphore
+from threading import Event, Semaphore, Thread
 from typing import Any, Self
 
 from .engine import scheduler
@@ -26,7 +28,7 @@ from .project.loaders import DefaultLoader
 from .project.root import project_at
 from .runner.async_bridge import in_own_thread
 from .runner.dispatch import Dispatcher, Handlers, Served
-from .runner.handlers import has_handler, traceback_of
+from .runner.handlers import Handler, has_handler, traceback_of
 from .runner.host import Host
 from .runner.loop import RetryPolicy
 from .store import Store, search
@@ -172,6 +174,7 @@ class Worker:
     def _serve(self, run: str) -> float | None:
         """Take a run as far as it goes. Gives the time to come back at, if work is left."""
         runner = self._open(run)
+        runner.is_leaving = self.is_leaving
         dispatcher = _WorkersDispatcher(runner, self)
         tasks = scheduler.tasks(runner.context, runner.now())
         if any(map(dispatcher.can_perform, tasks)):
@@ -179,7 +182,7 @@ class Worker:
                 if not is_ours:  # its holder may be killed at any time
                     return time.time() + 3 * _POLL_SECONDS
                 runner.dispatch(dispatcher)
-        if dispatcher.again_at is None:
+        if dispatcher.again_at is None and not self.is_leaving.is_set():
             self._served[run] = runner.revision
         return dispatcher.again_at
 
@@ -195,9 +198,6 @@ class _WorkersDispatcher(Dispatcher):
         super().__init__(runner, handlers=Handlers(own, handlers, RetryPolicy(), None))
         self.worker = worker
         self.again_at: float | None = None
-
-    def may_go_on(self) -> bool:
-        return not self.worker.is_leaving.is_set() and super().may_go_on()
 
     def can_perform(self, task: Task) -> bool:
         if task.kind != "serve":
@@ -228,6 +228,10 @@ class _WorkersDispatcher(Dispatcher):
     async def _serve_step(self, place: Context, served: Served) -> None:
         cursor = place.cursor
         ticket, step, raises = cursor.ticket, cursor.step, cursor.raises
+        # Nobody may give up on an irreversible step, which could still take effect.
+        if place.wake_at is not None and not place.step.irreversible:
+            limited = partial(_call_until, place.wake_at, served.handler)
+            served = served._replace(handler=limited)
         try:
             if raises < self.worker.attempts:
                 await super()._serve_step(place, served)
@@ -250,3 +254,20 @@ class _WorkersDispatcher(Dispatcher):
     def note_exception(self, error: Exception, place: Context) -> None:
         where = f"`{place.cursor.step}` in run {self.runner.run}"
         _log.error("The handler of %s raised %s", where, traceback_of(error))
+
+
+def _call_until(end: float, handler: Handler, /, *given: Any, **named: Any) -> Any:
+    """Raise `TimeoutError` at the step's deadline. A coroutine is cancelled, and a thread left behind."""
+    outcome: Future[Any] = Future()
+
+    def call() -> None:
+        try:
+            outcome.set_result(handler(*given, **named))
+        except BaseException as error:  # noqa: BLE001 - `result` raises it again
+            outcome.set_exception(error)
+
+    Thread(target=copy_context().run, args=[call], daemon=True).start()
+    returned = outcome.result(end - time.time())
+    if isinstance(returned, Awaitable):
+        return asyncio.wait_for(returned, end - time.time())
+    return returned

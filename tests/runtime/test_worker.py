@@ -3,12 +3,24 @@
 import asyncio
 import logging
 import signal
+import threading
 import time
 from contextlib import nullcontext
 
 import pytest
 import statemark as sm
-from kit import END, FAIL, action, branch, eventually, fork, gate, section, workflow
+from kit import (
+    END,
+    FAIL,
+    action,
+    branch,
+    eventually,
+    fork,
+    gate,
+    script,
+    section,
+    workflow,
+)
 
 INPUTS = {"x": "int", "y": "int"}
 
@@ -147,8 +159,60 @@ def test_on_leaving_a_handler_finishes_and_no_other_begins(compiled, store):
         pay = ask
 
     run = asyncio.run(machine().astart(store=store))
-    work(sm.Worker(store, {machine: Desk()}), until=lambda: began)
+    worker = sm.Worker(store, {machine: Desk()})
+    work(worker, until=lambda: began)
     assert (run.refresh().step, began) == ("pay", ["ask"])
+    work(worker, until=lambda: began[1:])  # entered again, it goes on from there
+
+
+def test_on_leaving_it_sits_out_no_pause_and_loses_no_call(compiled, store):
+    machine, calls = compiled(function(retry_delay="1h")), []
+
+    class Desk:
+        def pay(self, step):
+            calls.append(step)
+            if len(calls) == 1:
+                raise sm.Transient
+
+    run = machine().start(store=store)
+    work(sm.Worker(store, {machine: Desk()}), until=lambda: calls)
+    assert run.refresh().run(Desk()).status == "finished"
+    assert "lost" not in [each["event"] for each in run.log()]
+
+
+def test_on_leaving_no_script_begins(project, compiled, store):
+    ask = action("Ask", "work")
+    machine = compiled(ask, script("Work", "echo x >> done"))
+
+    class Desk:
+        def ask(self, step):
+            began.append(worker.is_leaving)
+            worker.is_leaving.wait()
+            return "work"
+
+    run, began = machine().start(store=store), []
+    worker = sm.Worker(store, {machine: Desk()})
+    work(worker, until=lambda: began)
+    assert not (project.root / "done").exists()
+    work(worker, until=lambda: run.refresh().status == "finished")
+    assert project.read("done") == "x\n"
+
+
+@pytest.mark.parametrize("is_async", [True, False])
+def test_a_handler_that_hangs_holds_up_no_deadline(compiled, store, is_async):
+    ask = action("Ask", "end", deadline=1, goto_on_deadline="pay")
+    machine, released = compiled(ask, function()), threading.Event()
+
+    class Desk:
+        def ask(self, step):
+            return asyncio.sleep(30) if is_async else released.wait(30)
+
+        def pay(self, step):
+            released.set()
+
+    run = machine().start(store=store)
+    work(sm.Worker(store, {machine: Desk()}), until=released.is_set)
+    assert run.refresh().status == "finished"
 
 
 def test_the_command_needs_no_temporal(project):

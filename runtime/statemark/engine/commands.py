@@ -284,8 +284,8 @@ def _apply_answer(
 
 def _hand_back(context: Context, ticket: int, limit: str) -> None:
     context.require_ticket(ticket, even_if_parked=True)
-    if context.cursor.handed_out:
-        context.cursor.handed_out = False
+    if context.cursor.handed_out or context.cursor.in_call:
+        context.cursor.handed_out = context.cursor.in_call = False
         context.log("handed-back")
     if limit:
         context.halt(reason="limit", message=limit, check="rounds")

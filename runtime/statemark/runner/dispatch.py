@@ -15,7 +15,7 @@ from types import coroutine
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..engine import scheduler
-from ..engine.commands import Advance, Complete, Wake
+from ..engine.commands import Advance, Complete, HandBack, Wake
 from ..engine.context import Context
 from ..engine.effects import Execute, HandlerCall, HandlerResult
 from ..engine.scheduler import TASK_ORDER, Task, TaskKind
@@ -27,7 +27,6 @@ from .handlers import (
     Handler,
     call_handler,
     handler_for,
-    may_go_on,
     raised,
     require_fit,
 )
@@ -158,7 +157,8 @@ class Dispatcher:
     def may_go_on(self) -> bool:
         root = self.runner.context
         is_over = not root.is_forked and (self.until_joined or self.workers)
-        return not (is_over or self.errors or root.state.parked) and may_go_on()
+        is_held = is_over or self.errors or root.state.parked
+        return not is_held and self.runner.may_begin()
 
     def perform(self, kind: TaskKind) -> bool:
         """Do or begin each task of this kind. Says whether there was one to serve."""
@@ -286,11 +286,15 @@ class Dispatcher:
             if served.reads is not None:
                 call = deploys.with_values(call, place, served.reads)
             if call.request.attempt > 1:
-                await _blocking(lambda: may_go_on(call.delay))
+                await _blocking(lambda: self.runner.may_begin(call.delay))
                 # Meanwhile the run may have been aborted or parked.
                 self.runner.refresh()
                 self.runner.place(ticket).require_ticket(ticket)
-            if not may_go_on() or (self.errors and call.request.attempt > 1):
+            if not self.runner.may_begin() or (
+                self.errors and call.request.attempt > 1
+            ):
+                if self.runner.is_leaving:  # the next worker would take it for lost
+                    await self.runner.execute(HandBack(ticket))
                 return None
             self.runner.at_work.add(place.path)
             try:

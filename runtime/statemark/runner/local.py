@@ -6,6 +6,7 @@ from collections.abc import Coroutine, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
+from threading import Event as Flag
 from threading import Lock, RLock
 from typing import Any
 
@@ -45,6 +46,7 @@ _ABORT_SECONDS = 7
 
 class Runner(Loop):
     was_keyed = False  # it comes from a start with a key
+    is_leaving: Flag | None = None  # that of the worker which serves the run
 
     def __init__(
         self,
@@ -206,6 +208,12 @@ class Runner(Loop):
                 break
         return not self.context.state.parked
 
+    def may_begin(self, after: float = 0) -> bool:
+        """Wait that many seconds. False, at once, if no more scripts or handlers are to begin."""
+        if self.is_leaving is None:
+            return may_go_on(after)
+        return not self.is_leaving.wait(after) and may_go_on()
+
     def now(self) -> float:
         return float(self.host.answer(Now()))
 
@@ -355,6 +363,8 @@ class Runner(Loop):
         return self.host.answer(query, self.own_files())
 
     async def prepare(self, due: Execute, place: Context) -> str | None:
+        if self.is_leaving and self.is_leaving.is_set():
+            return None
         self.has_begun_jobs = True
         return self.jobs.prepare(due, place)
 

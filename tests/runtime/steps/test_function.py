@@ -316,7 +316,7 @@ def test_no_retry_is_made_once_the_run_has_been_moved(
 ):
     run = machine()().start(cents=1, store=sm.Store(project.root / ".statemark"))
     monkeypatch.setattr(
-        "statemark.runner.dispatch.may_go_on",
+        "statemark.runner.local.may_go_on",
         lambda pause=0: not pause or project.json(move, "r1"),
     )
     monkeypatch.setattr("statemark.runner.local._ABORT_SECONDS", 0)
