@@ -186,7 +186,7 @@ def _take_merge(context: Context, job: dict[str, Any], given: dict[str, Any]) ->
     branches, lines = context.heap.get(job["branches"]), []
     for each in branches:
         name, label = each["name"], each["label"]
-        who = f"Item {label}" if label.isdigit() else f"The branch `{label}`"
+        who = f"Item {int(label) + 1}" if label.isdigit() else f"The branch `{label}`"
         places = []
         if ref := given["refs"].get(name):
             places.append(f"Its work is in the git ref {ref} (`git show {ref}`).")

@@ -316,7 +316,7 @@ def test_items_are_merged_in_their_order_and_a_conflict_is_a_route(project):
     run = project.json("start", "w")
     assert (
         run["step"] == "mend"
-        and "Item 2 was not merged. It conflicts in: same." in run["text"]
+        and "Item 3 was not merged. It conflicts in: same." in run["text"]
     )
     assert [project.read(each) for each in ("same", "own1", "own2", "own3")] == [
         "1\n",
