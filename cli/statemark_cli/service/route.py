@@ -1,6 +1,8 @@
 """The path that a run has taken and the state of its steps, for its diagram."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import cache
 
 from statemark.engine.context import Context
 from statemark.engine.scheduler import is_within
@@ -18,11 +20,11 @@ _NOT_BEGUN = Standing(("not begun",), has_begun=False)
 _UNFINISHED = Standing(("UNFINISHED",), is_open=True)  # as an abort leaves it
 
 
-def _is_in_top_call(run: HeldRun, visit: Event) -> bool:
+def _is_in_call(context: Context) -> Callable[[Event], bool]:
+    """A test of whether a visit was in the context's call. It reads each call only once."""
     # By id, because a migration gives the same call a new key.
-    return bool(
-        drawn_call(run).heap.get(visit["frame"][0])["id"] == drawn_call(run).call["id"]
-    )
+    id_of, own = cache(lambda key: context.heap.get(key)["id"]), context.call["id"]
+    return lambda visit: bool(id_of(visit["frame"][0]) == own)
 
 
 def drawn_call(run: HeldRun) -> Context:
@@ -36,11 +38,12 @@ def drawn_call(run: HeldRun) -> Context:
 def path_taken(run: HeldRun) -> list[str]:
     """The top call's steps up to the present one, without those that were rewound."""
     context = drawn_call(run)
+    is_drawn = _is_in_call(context)
     path: list[str] = []
     is_top_call = True
     for event in timeline(run.history()):  # newest first
         if event["event"] == "visit":
-            is_top_call = _is_in_top_call(run, event)
+            is_top_call = is_drawn(event)
         # A step with no visits left is passed through, in the call of the next visit.
         if is_top_call and event["event"] in ("visit", "exhausted"):
             path.append(event["step"])
@@ -74,11 +77,12 @@ def _clock(run: HeldRun) -> dict[str, str]:
 
 def _undos(run: HeldRun) -> dict[str, str]:
     root, marks = drawn_call(run), dict[str, str]()
+    is_drawn = _is_in_call(root)
     is_top_call = {}  # of each branch's last visit
     for event in run.history():
         path = event.get("branch")
         if event["event"] == "visit":
-            is_top_call[path] = _is_in_top_call(run, event)
+            is_top_call[path] = is_drawn(event)
             if is_top_call[path]:
                 marks.pop(event["step"], None)
         elif event["event"] == "undone" and is_top_call.get(path):
@@ -111,7 +115,7 @@ def _branches(run: HeldRun) -> dict[str, Standing]:
 
 def _ended(run: HeldRun) -> dict[str, Standing]:
     root, history = drawn_call(run), run.history()
-    counting = set(map(id, timeline(history)))
+    is_drawn, counting = _is_in_call(root), set(map(id, timeline(history)))
     standings: dict[str, Standing] = {}
     names: list[str] = []  # the branches of the fork that the events are in
     asked_again = None
@@ -122,7 +126,7 @@ def _ended(run: HeldRun) -> dict[str, Standing]:
         elif event["event"] == "back":
             asked_again = event.get("target")
         elif event["event"] == "visit":
-            is_top_call = _is_in_top_call(run, event)
+            is_top_call = is_drawn(event)
             step = root.workflow.steps.get(event["step"])
             names = []
             if is_top_call and isinstance(step, Parallel) and id(event) in counting:
