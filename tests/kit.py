@@ -4,6 +4,7 @@ import io
 import itertools
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -47,6 +48,11 @@ def section(heading, kind, text="", code=None, language="bash", **keys):
     return "\n\n".join(
         filter(None, [f"## {heading}", config(kind=kind, **keys), text, fence])
     )
+
+
+def without_hashes(module):
+    """A generated module, less the comments that differ with its source's spelling."""
+    return re.sub(r"(?m)^# (hashes|source \d+, \d+ lines): .*\n+", "", module)
 
 
 def workflow(*sections, **keys):

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from kit import END, action, script, var, workflow
+from kit import END, action, script, var, without_hashes, workflow
 
 CLEAN = workflow(
     script(
@@ -44,7 +44,7 @@ SAVED = {
 def machine(project, content):
     project.add("w", content)
     assert project.findings() == []
-    return project.module("w").__loader__.get_source(None).split("\n", 3)[3]
+    return without_hashes(project.module("w").__loader__.get_source(None))
 
 
 @pytest.mark.parametrize("name", SAVED)

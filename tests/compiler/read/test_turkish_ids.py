@@ -1,7 +1,7 @@
 """An id with a dotted capital I has two spellings."""
 
 import pytest
-from kit import END, action, script, section, workflow
+from kit import END, action, script, section, without_hashes, workflow
 
 TYPED, DOTTED = "işi_bitir", "i\u0307şi_bitir"
 
@@ -22,10 +22,10 @@ def turkish(target):
 def test_both_spellings_of_a_turkish_id_make_one_machine(project):
     project.add("w", turkish(DOTTED))
     project.json("compile")
-    body = project.read("generated/w.py").partition("import ")[2]
+    body = without_hashes(project.read("generated/w.py"))
     project.add("w", turkish(TYPED))
     project.json("compile")
-    assert project.read("generated/w.py").partition("import ")[2] == body
+    assert without_hashes(project.read("generated/w.py")) == body
     assert DOTTED in body
 
 

@@ -22,6 +22,8 @@ MAIN = workflow(
         with_={"n": "n"},
         save={"score": "score"},
         goto_on_success="add",
+        max_visits=ROUNDS,
+        goto_on_exhausted="end",
     ),
     section("Add", "set", with_={"n": "n + 1", "total": "total + score"}, next="say"),
     section("Say", "output", f"So far: {var('total')}.", next="more"),
