@@ -1,10 +1,10 @@
 """The list of what can be undone, and working through it.
 
-An undo is a step of the workflow that no transition leads to. It runs in the frame that its
-step left behind, and the cursor's own place is put aside meanwhile.
+An undo is a step of the workflow that no transition leads to. It runs in the frame and the
+files that its step left behind, and the cursor's own place is put aside meanwhile.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NotRequired, TypedDict
 
 from ..model.rows import leads_back, successes
@@ -25,6 +25,7 @@ class Done(TypedDict):
     is_unfinished: NotRequired[bool]  # it has not succeeded, so it is only named
     is_closed: NotRequired[bool]  # it lies before its branch's point of no return
     was_cut_off: NotRequired[bool]  # its undo has begun before
+    worktree: NotRequired[dict[str, str]]  # the one that holds what it did to files
 
 
 def note_beginning(context: Context) -> None:
@@ -78,7 +79,34 @@ def _add(context: Context, is_unfinished: bool) -> None:
     )
     if is_unfinished:
         done["is_unfinished"] = True
-    cursor.undos = context.link([done], cursor.undos)
+    cursor.undos = context.link([_placed_here(context, done)], cursor.undos)
+
+
+def _placed_here(context: Context, done: Done) -> Done:
+    """The entry, with the cursor's files as those that its undo acts on."""
+    done = done.copy()
+    done.pop("worktree", None)
+    if context.cursor.worktree:
+        done["worktree"] = context.cursor.worktree
+    return done
+
+
+def _worktree_name(done: Done) -> str | None:
+    return done.get("worktree", {}).get("name")
+
+
+def worktrees_needed(context: Context) -> set[str | None]:
+    """The names of the worktrees in which an undo may still run."""
+    entries = still_open(context, context.unlink(context.cursor.undos))
+    return set(map(_worktree_name, entries))
+
+
+def note_merged(context: Context, names: Collection[str]) -> None:
+    """What was done in these worktrees is now in the cursor's files, so it is undone there."""
+    context.cursor.undos = context.link(
+        _placed_here(context, done) if _worktree_name(done) in names else done
+        for done in context.unlink(context.cursor.undos)
+    )
 
 
 def _is_own_beginning(context: Context, done: Done) -> bool:
@@ -209,6 +237,7 @@ def begin(context: Context, since: int, then: list[Any]) -> bool:
             "frame": cursor.frame(),
             "fork": cursor.fork,
             "feedback": cursor.feedback,
+            **({"worktree": cursor.worktree} if cursor.worktree else {}),
         }
         cursor.undoing = {"todo": todo, "then": then, **place}
         go_to_next(context)
@@ -227,6 +256,8 @@ def go_to_next(context: Context) -> bool:
     context.switch(done["frame"])
     context.go(cursor.step)
     cursor.streak = 0
+    own = cursor.undoing.get("worktree", {})  # which has the run's `git_branch`
+    cursor.worktree = (own | done.get("worktree", {})) or None
     if done.get("was_cut_off"):
         stop(context, "was cut off, or has failed before.")
     return True
@@ -238,6 +269,7 @@ def put_back(context: Context) -> None:
     context.go(cursor.step, place["feedback"])
     context.switch(place["frame"])
     cursor.undoing, cursor.fork, cursor.entered = None, place["fork"], True
+    cursor.worktree = place.get("worktree")
 
 
 def stop(context: Context, what_happened: str) -> None:

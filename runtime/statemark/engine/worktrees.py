@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..errors import Refused, count
+from . import undo
 from .context import Context
 from .effects import GIT_JOB, CheckRepository, Execute, Result, Work
 from .guards import paths_in
@@ -75,11 +76,13 @@ def ask_for_merge(context: Context, outcomes: Sequence[Mapping[str, Any]]) -> No
     fork, table = record["worktrees"], context.heap.get(
         context.state.worktree_paths or "J{}"
     )
+    needed = undo.worktrees_needed(context)
     branches = [
         {
             "name": each["worktree"],
             "label": str(each["label"]),
             "succeeded": each["succeeded"],
+            "has_undo": each["worktree"] in needed,
             "paths": list(dict.fromkeys(context.unlink(table.get(each["worktree"])))),
         }
         for each in outcomes
@@ -103,12 +106,15 @@ def ask_for_merge(context: Context, outcomes: Sequence[Mapping[str, Any]]) -> No
 
 
 def close_if_ended(root: Context) -> None:
-    """Hold back the end of a run until its work is committed, and no merge is left half done."""
+    """Hold back the end of a run until its work is committed, and its forks are tidied up.
+
+    A fork may have left a merge half done, or a worktree for an undo.
+    """
     cursor, state = root.cursor, root.state
-    is_cut_short = cursor.status != "finished" and state.worktree_forks
+    is_untidy = state.worktree_forks and (cursor.status != "finished" or state.undoable)
     if root.is_open or state.closed_at == cursor.clock:
         return
-    if cursor.worktree or is_cut_short:
+    if cursor.worktree or is_untidy:
         message = f"{root.workflow.title}\n\nRun {root.options.run or state.token} {cursor.status}."
         cursor.git_job = {
             "operation": "close",
@@ -204,9 +210,11 @@ def _take_merge(context: Context, job: dict[str, Any], given: dict[str, Any]) ->
         context.say(
             f"The merge replaced files that git ignores or filters. The old ones: {_listed(given['replaced'])}"
         )
-    merged = sum(each["succeeded"] for each in branches) - len(conflicts)
+    merged = {each["name"] for each in branches if each["succeeded"]} - {*conflicts}
+    undo.note_merged(context, merged)
     context.log(
-        "worktree", message=f"merged {merged} of {count(len(branches), 'worktree')}"
+        "worktree",
+        message=f"merged {len(merged)} of {count(len(branches), 'worktree')}",
     )
     text = "\n".join(lines)
     cursor.git_job, cursor.fork = None, cursor.fork | {"conflict": text}

@@ -556,12 +556,19 @@ class Job:
         for each in result["folders"]:  # git carries no empty one
             with suppress(OSError):
                 (top / each).mkdir(parents=True)
-        for name, tree in result["trees"].items():
+        for each in self.request["branches"]:
+            name, tree = each["name"], result["trees"][each["name"]]
+            is_merged = each["succeeded"] and name not in result["conflicts"]
+            (for_undo := self.journal / f"{name}.for-undo").unlink(missing_ok=True)
             # Someone may have worked there since the command that was killed.
             is_there = is_resumed and (self.folder / name).exists()
             if is_there and tree and self._read_branch(name, []).tree != tree:
                 result["kept"][name] = str(self.folder / name)
-            elif name not in result["kept"]:
+            if name in result["kept"]:
+                continue
+            if each.get("has_undo") and not is_merged:
+                for_undo.touch()  # its undo must find its files, so `close` removes it
+            else:
                 self.remove(name)
         for each in (*result["trees"], f"fork-{fork}"):
             (self.journal / f"{each}.index").unlink(missing_ok=True)
@@ -663,6 +670,8 @@ class Job:
         for folder in self.journal.glob("fork-*.merge-*"):
             with self.locked():
                 Edits(folder).take_back()
+        for mark in self.journal.glob("*.for-undo"):
+            self.remove(mark.stem)
         left = sorted(map(str, self.folder.glob(f"{self.name}-*")))
         result: dict[str, Any] = {"left": left}
         if branch := _read(self.journal / "branch"):

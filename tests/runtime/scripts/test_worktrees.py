@@ -17,6 +17,7 @@ from kit import (
     fork,
     script,
     section,
+    undo,
     var,
     verify,
     workflow,
@@ -434,6 +435,45 @@ def test_a_person_may_go_on_without_a_branch_and_a_failed_ones_work_is_kept(proj
     assert "left" in project.read("a.txt") and "lost" in sh(
         project, "git log --all --stat"
     )
+
+
+def writes(project, name):
+    """A branch whose undo logs the `out.txt` that it finds, and removes it."""
+    back = undo(f"cat out.txt >> '{project.root}/.git/undone'; rm -f out.txt")
+    return branch(name, "run_script", back, f"echo {name} > out.txt")
+
+
+@pytest.mark.parametrize("ending", ["abort", "done", "retry"])
+def test_an_undo_runs_where_its_branchs_files_are(project, ending):
+    arms = branch("First", "run_script", code="echo First > out.txt")
+    forked = fork(arms, writes(project, "Second"), worktree=True, ok="fail")
+    begin(project, workflow(forked, FAIL))
+    stopped = project.json("start", "w", code=3)
+    if ending == "retry":
+        (project.root / "out.txt").unlink()
+    project.resolve(stopped, ending, code=None)
+    assert project.read("out.txt") == ("" if ending == "retry" else "First\n")
+    assert project.read(".git/undone") == "Second\n" and worktrees(project) == 0
+    assert "+Second" in sh(project, "git log -p --all")
+
+
+@pytest.mark.parametrize("options", [[], ["--worktree"]])
+def test_a_failed_fork_undoes_merged_and_unmerged_branches_apart(project, options):
+    arms = writes(project, "First"), writes(project, "Second"), branch("Third")
+    begin(project, workflow(fork(*arms, worktree=True, limit=1, failed="end"), END))
+    run = project.answer(project.json("start", "w", *options), "fail")
+    assert run["status"] == "finished" and worktrees(project) == len(options)
+    assert project.read(".git/undone") == "Second\nFirst\n"
+    assert not Path(run["cwd"], "out.txt").exists()
+
+
+def test_an_abort_before_the_join_undoes_in_the_branchs_worktree(project):
+    arms = writes(project, "First"), branch("Second")
+    begin(project, workflow(fork(*arms, worktree=True, limit=1), END, FAIL))
+    run = project.json("start", "w")
+    project.write("out.txt", "mine")
+    project.json("abort", run["run"])
+    assert (project.read("out.txt"), project.read(".git/undone")) == ("mine", "First\n")
 
 
 @pytest.mark.parametrize(
