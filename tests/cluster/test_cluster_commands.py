@@ -80,7 +80,8 @@ def session(project):
         )
     ]
     text = json.dumps(seen).replace(str(project.root), "ROOT").replace(run, "RUN")
-    return json.loads(re.sub(r'"(at|started|updated)": [\d.]+', r'"\1": 0', text))
+    times = r'"(at|started|updated|seconds|waited_seconds)": [\d.]+'
+    return json.loads(re.sub(times, r'"\1": 0', text))
 
 
 def test_the_json_is_that_of_the_local_store(project, deploy, tmp_path):
