@@ -36,6 +36,11 @@ class Shown(NamedTuple):
 class Changes(NamedTuple):
     files: list[Shown]
     remark: str = ""
+    is_unread: bool = False  # git failed, and `remark` says why
+
+
+class _GitFailed(Exception):
+    """Its text is git's reason."""
 
 
 class Start(NamedTuple):
@@ -68,7 +73,10 @@ def fingerprint(place: Context, start: Start) -> str:
     """
     stop, stamps = place.cursor.stop, []
     if stop and stop["reason"] == "question":  # at other stops a person mends the code
-        changes = _changes_in(Path(place.cwd).resolve(), start)
+        try:
+            changes = [*_changes_in(Path(place.cwd).resolve(), start)]
+        except _GitFailed:  # the person is told so
+            changes = []
         files = sorted(each.file for each in changes if each.kind != "earlier")
         stamps = [(e, os.path.lexists(e) and e.lstat().st_ctime_ns) for e in files]
     return sha256(ascii((hashes_of(place), stamps)).encode()).hexdigest()
@@ -149,7 +157,14 @@ def code_changes(place: Context, start: Start) -> Changes:
 
     That takes in commits and untracked files. Files last touched earlier are only counted.
     """
-    root = Path(place.cwd).resolve()
+    try:
+        return _read_changes(Path(place.cwd).resolve(), start)
+    except _GitFailed as reason:
+        remark = f"The diff of the run's changes could not be read. {reason}"
+        return Changes([], _safe(remark), is_unread=True)
+
+
+def _read_changes(root: Path, start: Start) -> Changes:
     found = sorted(_changes_in(root, start), key=lambda each: each.file)
     own = [each for each in found if each.kind != "earlier"]
     files, room = [], _MOST_IN_ALL
@@ -168,7 +183,11 @@ def code_changes(place: Context, start: Start) -> Changes:
 
 
 def _changes_in(folder: Path, start: Start) -> Iterator[_Change]:
-    if not (printed := _git(folder, "rev-parse", "--show-toplevel")):
+    is_in_repository = any(
+        os.path.lexists(each / ".git") for each in (folder, *folder.parents)
+    )
+    printed = _git(folder, "rev-parse", "--show-toplevel", check=is_in_repository)
+    if not printed:
         return
     top, base = Path(os.fsdecode(printed[:-1])), _base(start.folder, start.time)
     # A repository that has none of the project, such as a home folder's, is no part of its code.
@@ -185,7 +204,8 @@ def _changes_in(folder: Path, start: Start) -> Iterator[_Change]:
     if base:
         kinds |= dict.fromkeys(_names(_git(top, *differing, base, *scope)), "tracked")
         commits = f"HEAD@{{{int(start.time)}}}", "HEAD"
-        committed.update(_names(_git(top, *differing, *commits, *scope)))
+        # There may be no reflog.
+        committed.update(_names(_git(top, *differing, *commits, *scope, check=False)))
     kinds |= dict.fromkeys(_names(_git(top, *listed, "--others", *scope)), "new")
     for name, kind in kinds.items():
         file = top / name
@@ -199,10 +219,12 @@ def _changes_in(folder: Path, start: Start) -> Iterator[_Change]:
 
 def _base(folder: Path, started: float) -> str:
     """The commit at which the run began, or empty if there was none."""
+    if not _git(folder, "rev-parse", "-q", "--verify", "HEAD", check=False):
+        return ""
     # The reflog counts in whole seconds, and a commit in the run's first must be shown.
     for name in (f"HEAD@{{{int(started) - 1}}}", "HEAD"):
         described = ("rev-list", "-1", "--timestamp", "--parents", name, "--")
-        if words := _git(folder, *described).decode().split():
+        if words := _git(folder, *described, check=name == "HEAD").decode().split():
             made, commit, *parents = words
             return commit if parents or int(made) <= started else ""
     return ""
@@ -251,8 +273,8 @@ def _names(listed: bytes) -> list[str]:
     return os.fsdecode(listed).split("\0")[:-1]
 
 
-def _git(root: Path, *arguments: str) -> bytes:
-    """Return git's output, which is empty outside a repository and without git."""
+def _git(root: Path, *arguments: str, check: bool = True) -> bytes:
+    """Return git's output. If git fails, raise `_GitFailed`, or with no `check` return nothing."""
     command = ["git", "--no-optional-locks", "--literal-pathspecs", *arguments]
     try:
         return subprocess.run(
@@ -260,7 +282,12 @@ def _git(root: Path, *arguments: str) -> bytes:
             cwd=root,
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            check=False,
+            check=True,
         ).stdout
-    except FileNotFoundError:
-        return b""
+    except subprocess.CalledProcessError as error:
+        reason = f"git says: {error.stderr.decode(errors='replace').strip()}"
+    except OSError as error:
+        reason = f"git can't be run: {error}"
+    if check:
+        raise _GitFailed(reason)
+    return b""

@@ -1,5 +1,6 @@
 """`inbox`, a bare `resolve`, and what a question shows."""
 
+import os
 import subprocess
 import time
 
@@ -179,3 +180,20 @@ def test_a_rejected_folder_is_listed(project):
     run = project.json("start", "w", "site=site", code=3)
     shown = project.cli("resolve", run["ticket"], person=True, stdin="abort\n\n").err
     assert "│ css/\n│ css/main.css\n" in shown
+
+
+def test_a_diff_that_git_cannot_give_is_not_shown_as_empty(project, monkeypatch):
+    def shown():
+        return project.cli("resolve", "r1.1", person=True, stdin="").err
+
+    project.add("w", ASK)
+    project.json("start", "w", code=3)
+    assert "Approve" in shown() and "could not be read" not in shown()
+    git(project, "init")
+    commit(project)
+    project.write(".git/index", "corrupt")
+    assert "could not be read" in shown() and "index file" in shown()
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    assert "could not be read" in shown() and "dubious ownership" in shown()

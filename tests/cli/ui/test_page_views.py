@@ -210,3 +210,12 @@ def test_it_takes_a_terminal_and_the_extra(project, monkeypatch):
     assert project.json("ui", code=1)["error"]["code"] == "needs-person"
     monkeypatch.setattr("statemark_cli.commands.ui.find_spec", lambda name: None)
     assert project.json("ui", code=1, person=True)["error"]["code"] == "missing-extra"
+
+
+def test_a_question_says_why_its_diff_could_not_be_read(project, client):
+    commit_all()
+    project.write(".git/index", "corrupt")
+    page = client.get("/stops/r1.1").text
+    assert re.search('role="alert">[^<]*could not be read[^<]*index file', page)
+    answer(client, "/stops/r1.1", "end")
+    assert project.json("inbox")["stops"] == []
