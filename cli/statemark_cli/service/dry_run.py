@@ -157,6 +157,13 @@ class _Host(FakeHost):
             return super().stand_in(effect)
         return lambda _: self._walk.script_result
 
+    def _git_job(self, workflow: str, job: Mapping[str, Any]) -> dict[str, Any]:
+        """No worktree is made, so its name is a placeholder."""
+        result = super()._git_job(workflow, job)
+        if "cwd" in result:
+            result["cwd"] = str(Path(job["state_dir"], "worktrees", "<name>"))
+        return result
+
     def answer(self, query: Query, own_files: Sequence[Path] = ()) -> Any:
         match query.query if isinstance(query, InWorktree) else query:
             case FindPath(
@@ -182,7 +189,9 @@ class _Walk(FakeRunner):
         self._copies: dict[Key, Workflow] = {}
         self._originals: dict[Step, tuple[Step, list[Edge]]] = {}  # with the ways on
         self._rounds: Counter[tuple[str, str, str]] = Counter()
-        self._decided: dict[_Question, bool] = {}  # of conditions that read a stand-in
+        self._decided: dict[_Question, bool] = (
+            {}
+        )  # of conditions that read a placeholder
         self._most_rounds = _MOST_ROUNDS + len(takes)
         super().__init__(_Host(host, self))
         # With an id, prompts hold the commands of a stored run.
@@ -315,7 +324,7 @@ class _Walk(FakeRunner):
         return next((n for n, e in choices.items() if best and e[:2] == best[:2]), None)
 
     def _possible(self, place: Context, step: Branch) -> Iterator[Edge]:
-        """The routes that the values allow. A condition that reads a stand-in may go either way, once."""
+        """The routes that the values allow. A condition that reads a placeholder may go either way, once."""
         *arms, otherwise = step.exits()
         for arm, edge in zip(step.when, arms, strict=True):
             holds = self._holds(place, arm.condition)
@@ -357,13 +366,13 @@ class _Walk(FakeRunner):
             if not self._is_unknown(place, expr):
                 continue
             if isinstance(place.step, Branch) and self._holds(place, expr) is not None:
-                yield f"`{expr.source}` reads a stand-in, and has been decided above."
+                yield f"`{expr.source}` reads a placeholder, and has been decided above."
             else:
-                yield f"`{expr.source}` reads a stand-in, so it is {verdict}."
+                yield f"`{expr.source}` reads a placeholder, so it is {verdict}."
         if isinstance(place.step, Wait):
             yield f"It waits {waiting(place.step)}."
         if self._has_unknown_callee(place):
-            yield f"`{place.step.callee_from}` is a stand-in, so no workflow is called."
+            yield f"`{place.step.callee_from}` is a placeholder, so no workflow is called."
 
     def _is_skipped(self, place: Context, edge: Edge) -> bool:
         """Whether the walk takes the edge itself, as no answer or exit code could."""

@@ -1,6 +1,6 @@
-"""The stand-ins of a dry run, and copies of workflows that accept them.
+"""The placeholders of a dry run, and copies of workflows that accept them.
 
-A stand-in is a text such as `<cost>`, whatever the type of the value that it stands for.
+A placeholder is a text such as `<cost>`, whatever the type of the value that it stands for.
 """
 
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from statemark.model.workflow import Step, Workflow
 
 
 class StandIns:
-    """The values that were given, and stand-ins for the rest."""
+    """The values that were given, and placeholders for the rest."""
 
     def __init__(self, given: Mapping[str, Any], root: Workflow) -> None:
         self.given = given
@@ -52,7 +52,7 @@ class StandIns:
         return name in self.given or (declared.holds("workflow") and may_be_called)
 
     def accepted_by(self, workflow: Workflow) -> Workflow:
-        """A copy whose values may be stand-ins. An expression that reads one gives one."""
+        """A copy whose values may be placeholders. An expression that reads one gives one."""
         return replace(
             workflow,
             inputs=self._loosened(workflow.inputs),
@@ -103,7 +103,7 @@ class StandIns:
                     return values[0]
             elif not self.are_in(values):
                 return expr.method(*values)
-            # Any stand-in is true, so a rule or a condition passes.
+            # Any placeholder is true, so a rule or a condition passes.
             if is_list:
                 return [self.make(f"an item of {expr.source}")]
             return self.make(expr.source)

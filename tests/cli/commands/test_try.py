@@ -64,13 +64,14 @@ def test_a_prompt_is_that_of_a_real_run(project):
     )
 
 
-def test_a_rule_passes_a_stand_in_and_judges_a_given_value(project):
+def test_a_rule_passes_a_placeholder_and_judges_a_given_value(project):
     project.add(
         "w", workflow(action("A", "g", outputs=N), gate("G", "end", "9 / n > 2"), END)
     )
     tried = project.json("try", "w")
     assert (
-        tried["status"] == "finished" and "stand-in" in tried["path"][1]["remarks"][0]
+        tried["status"] == "finished"
+        and "placeholder" in tried["path"][1]["remarks"][0]
     )
     assert project.json("try", "w", "n=3")["path"][1]["remarks"] == []
     assert project.json("try", "w", "n=9")["status"] == "needs_person"
@@ -209,3 +210,9 @@ def test_a_condition_is_decided_alike_while_its_values_stay(project, takes, way)
     )
     project.add("w", workflow(*parts, END, FAIL))
     assert steps(project.json("try", "w", *takes)) == way
+
+
+def test_a_worktree_is_not_said_to_be_the_projects_root(project):
+    project.add("w", workflow(action("A", "end"), END, worktree=True))
+    text = project.json("try", "w")["path"][0]["text"]
+    assert f"git worktree {project.root}/.statemark/worktrees/<name>. Read" in text
