@@ -14,6 +14,7 @@ from .request_action import RequestAction
 from .script import SCRIPT, Scripted, how_it_ended, last_words
 
 _NOT_NEW = "new undo"  # among what is waived: the answer only corrects an earlier one
+_NOT_TAKEN = "Your answer was not taken."
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -53,6 +54,7 @@ class VerifiedAction(Scripted, RequestAction):
         cursor, given = context.cursor, list(self.choices[target])
         kept = ["row"] * ("row" in (cursor.waived or ())) + [_NOT_NEW] * (not is_new)
         since = cursor.since
+        _keep_reason(context)
         context.go(self.id, waived=kept or None)
         cursor.entered, cursor.answer, cursor.since = True, target, since
         cursor.unanswered = (
@@ -113,7 +115,7 @@ class VerifiedAction(Scripted, RequestAction):
             )
         elif used < self.retries:
             context.count(f"retries of {self.id}", used + 1)
-            self.ask_again(context, f"Your answer was not taken. {message}")
+            self.ask_again(context, f"{_NOT_TAKEN} {message}")
             return
         context.halt(
             reason="rejected" if self.irreversible else "retries-used",
@@ -126,7 +128,7 @@ class VerifiedAction(Scripted, RequestAction):
         )
 
     def retry_rejected(self, context: Context, stop: Stop, note: str) -> None:
-        feedback = f"Your answer was not taken. {stop['message']}"
+        feedback = f"{_NOT_TAKEN} {stop['message']}"
         self.ask_again(context, f"{note}\n{feedback}".strip())
 
     def ask_again(self, context: Context, feedback: str) -> None:
@@ -145,3 +147,15 @@ class VerifiedAction(Scripted, RequestAction):
         waived = ["repeat", *["row"] * ("row" in (cursor.waived or ()))]
         context.go(self.id, feedback, waived if self.irreversible else None)
         cursor.since = since
+
+
+def _keep_reason(context: Context) -> None:
+    """Keep why the run came to the step, such as a gate's rejection, as its notes are kept.
+
+    The check's own output is left out, since the next try's replaces it.
+    """
+    reason = context.cursor.feedback.partition(_NOT_TAKEN)[0]
+    for each in context.notes:
+        reason = reason.replace(each["note"], "")
+    if reason := reason.strip():
+        context.post({"note": reason, "by_agent": False, "is_read": True})

@@ -2,7 +2,7 @@
 
 import pytest
 import statemark as sm
-from kit import config, verify
+from kit import config, var, verify
 from statemark.testing import answer, simulate
 
 PERSON = config(kind="ask_human")
@@ -161,3 +161,16 @@ def test_a_note_stays_until_its_step_has_passed_the_check(project):
     project.write("ok", "")
     text = run.next("review", note="Fixed.").text
     assert "Fixed." in text and "Mind N1." not in text and "Tried." not in text
+
+
+def test_a_gates_reason_stays_until_the_step_has_passed_its_check(project):
+    rule = {"layer": "validation", "require": "n > 1", "message": "Too few."}
+    fix = ("## Fix", config(outputs={"n": "int"}), verify(f"test {var('n')} != 0"))
+    w = machine(project, *fix, "## Check", config(rules=[rule]), "## Review")
+    run = w.start(root=project.root).next("check", n=1)
+    for _ in range(3):  # the last stops for a person
+        text = run.next("check", n=0).text
+        assert text.count("Too few.") == text.count("The check exited") == 1
+    text = run.resolve("retry", by="ops", note="Count again.").text
+    assert text.count("Too few.") == text.count("Count again.") == 1
+    assert "Too few." not in run.next("check", n=2).text and run.step == "review"
