@@ -9,7 +9,8 @@
 # isort: skip_file
 # fmt: off
 
-from typing import TYPE_CHECKING, Any, Literal, Mapping, NotRequired, Protocol, TypedDict, overload
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, Protocol, TypedDict, overload
 
 import statemark as sm
 
@@ -446,7 +447,7 @@ class RepairHandlers(Protocol):
 
 # source 1, 7 lines: 4213b6183ece02ca
 
-# part: ec4c93510b6f2a29
+# part: 475e696173b3a27f
 
 # part: 510e85bc8b009092
 

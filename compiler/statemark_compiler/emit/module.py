@@ -93,11 +93,15 @@ class _Module:
             else f"from {'.' * runtime_depth} import _statemark"
         )
         imported = sorted(
-            self.typing_names, key=lambda name: (not name.isupper(), name)
+            self.typing_names - {"Mapping"},
+            key=lambda name: (not name.isupper(), name),
         )
+        imports = f"from typing import {', '.join(imported)}\n"
+        if "Mapping" in self.typing_names:
+            imports = f"from collections.abc import Mapping\n{imports}"
         parts = [
             LEAVE_ALONE,
-            f"from typing import {', '.join(imported)}\n",
+            imports,
             f"{runtime} as sm\n",
             f"{typed.before}\n\n",
             f"{machine}\n\n",
