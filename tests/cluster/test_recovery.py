@@ -37,7 +37,7 @@ finally:
     note("completed")
 if os.path.exists("hold"):
     note("held")
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 900  # a busy server takes minutes to start 80 runs
     while os.path.exists("hold") and time.monotonic() < deadline:
         time.sleep(0.1)
 """
