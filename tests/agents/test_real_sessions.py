@@ -11,6 +11,7 @@ from scripted_model import Call, Say, Shell
 
 DONE = Say("Done.")
 STATEMARK = str(Path(sys.executable).with_name("statemark"))
+APPROVED = {"claude": ["--allowedTools=Bash(statemark start w:*)"], "codex": []}
 SANDBOX = {"sandbox": {"enabled": True, "allowUnsandboxedCommands": False}}
 
 
@@ -50,7 +51,7 @@ def status(project):
 def test_it_knows_the_skill_and_is_held_until_the_run_ends(project, model, agent):
     start, answer = Shell("statemark start w"), Shell("statemark next r1.1 end")
     model.play([start, DONE], [answer, DONE])
-    ask(project, agent)
+    ask(project, agent, *APPROVED[agent])
     first, held = model.turns
     assert first.remembers("- statemark:")  # in its list of skills
     assert "Feed the heron." in held.prompt and status(project) == "finished"
@@ -58,7 +59,7 @@ def test_it_knows_the_skill_and_is_held_until_the_run_ends(project, model, agent
 
 def test_a_resumed_agent_is_given_its_step_again(project, model, agent):
     model.play([Shell("statemark start w > /dev/null"), DONE], *[[DONE]] * 9)
-    ask(project, agent)
+    ask(project, agent, *APPROVED[agent])
     before = json.dumps(model.turns[-1].request).count("Feed the heron.")
     model.turns.clear()
     again = {"claude": ["--continue"], "codex": ["resume", "--last", "-"]}
@@ -72,6 +73,17 @@ def test_a_slash_command_names_its_workflow(project, model):
     [turn] = model.turns
     assert "`statemark start w name=value`" in turn.prompt
     assert turn.prompt.strip().endswith("for the heron")
+
+
+@pytest.mark.parametrize(
+    ("prompt", "started"), [("Go on.", []), ("/statemark:w", ["w"])]
+)
+def test_claude_starts_only_what_the_user_asked_for(project, model, prompt, started):
+    project.add("w2", workflow(END))
+    commands = "start w2", "start workflows/w2.md", "start w", "next r1.1 end"
+    model.play([*(Shell(f"statemark {each}") for each in commands), DONE])
+    ask(project, "claude", prompt=prompt)
+    assert [each["workflow"] for each in project.json("runs")["runs"]] == started
 
 
 @pytest.fixture
@@ -128,7 +140,8 @@ def test_a_forks_script_runs_once_in_a_sandbox(project, model, agent):
     project.add("w", workflow(fork(script, branch("Work", text="Work.")), END, FAIL))
     commands = "start w", "next r1.1 done", "resume r1"
     model.play([*(Shell(f"statemark {each}") for each in commands), DONE])
-    ask(project, agent, *["--settings", json.dumps(SANDBOX)] * (agent == "claude"))
+    sandbox = ["--settings", json.dumps(SANDBOX)] * (agent == "claude")
+    ask(project, agent, *sandbox, *APPROVED[agent])
     assert (status(project), project.read("count")) == ("finished", "x\n")
     assert "lost" not in [each["event"] for each in project.json("log", "r1")["events"]]
 

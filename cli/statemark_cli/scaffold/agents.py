@@ -23,11 +23,13 @@ or edit a workflow, or when you see a statemark step or a ticket such as r1.1.
 ---
 
 """
+# Only the user can give it, which approves the start of that one workflow.
 _SLASH_COMMAND = """\
 ---
 description: Run the statemark workflow {name}
 argument-hint: "[name=value ...]"
 disable-model-invocation: true
+allowed-tools: Bash(statemark start {name}:*), Bash(.venv/bin/statemark start {name}:*)
 ---
 
 Run the workflow `{name}` to its end, as the statemark skill says. `statemark show {name}` lists its inputs,
@@ -35,10 +37,10 @@ and `statemark start {name} name=value` starts it. Take the inputs from what fol
 
 $ARGUMENTS
 """
-# Claude Code asks before the others, which answer for a person, start agents or throw work away.
+# Claude Code asks before the others. `start` would run the scripts of any file that it has written.
 _ALLOWED_COMMANDS = (
     *("guide", "list", "show", "check", "compile", "diff", "status", "runs", "get"),
-    *("try", "log", "why", "report", "start", "next", "resume", "park"),
+    *("try", "log", "why", "report", "next", "resume", "park"),
 )
 
 

@@ -64,3 +64,4 @@ def test_commands_are_allowed_unless_the_user_has_rules_for_them(
     project.json("init", "--agent=claude")
     own, *added = json.loads(project.read(FILE))["permissions"]["allow"]
     assert own == rule and ("Bash(statemark next:*)" in added) == is_added
+    assert not any(" start" in each for each in added)
