@@ -11,6 +11,7 @@ from statemark import Refused
 
 from ..output.runs import describe, describe_refusal, list_entry
 from ..output.terminal import print_json, tell
+from ..service.ownership import agent_variable
 from ..service.settings import Settings, refusal_json
 
 EXIT_CODES = {"needs_person": 3, "failed": 4, "aborted": 4, "interrupted": 1}
@@ -105,6 +106,9 @@ def show_each(
 
 
 def report_refusal(settings: Settings, refusal: Refused) -> int:
+    if refusal.code == "needs-person" and _has_terminal() and agent_variable():
+        why = f"{agent_variable()} is set, as in an agent's shell, so this terminal is not a person's."
+        refusal = Refused(refusal.code, f"{refusal.message} {why}")
     document = refusal_json(refusal, settings.run)
     code = 2 if refusal.code == "usage" else 1
     if settings.as_json:
@@ -117,9 +121,13 @@ def report_refusal(settings: Settings, refusal: Refused) -> int:
     return code
 
 
+def _has_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
 def person() -> str | None:
-    """Return the name of the user at the terminal, or None if there is no terminal."""
-    if sys.stdin is None or not sys.stdin.isatty():
+    """Return the name of the user at the terminal, or None if no person is there."""
+    if not _has_terminal() or agent_variable():  # an agent can give a command one
         return None
     # Not loaded for an agent's step.
     from getpass import getuser

@@ -11,7 +11,7 @@ from statemark.engine.scheduler import is_within, next_wake
 
 from .backend import HeldRun, host_for
 from .ordinary import reference_for
-from .ownership import agent_variable, claim, claiming
+from .ownership import claim, claiming
 from .settings import Settings, as_refusal, refusal_json
 
 
@@ -155,12 +155,8 @@ def require_name(by: str | None, command: str = "resolve") -> str:
     if by is None:
         raise Refused(
             "needs-person",
-            f"`{command}` is for a person, so its input must be a terminal. If you are an agent, ask the user to run it.",
+            f"`{command}` is for a person, so its input must be their terminal. If you are an agent, ask the user to run it.",
         )
-    # An agent can give a command a terminal.
-    if variable := agent_variable():
-        message = f"`{command}` is for a person, but {variable} is set, as in an agent's shell."
-        raise Refused("needs-person", f"{message} Run it in a terminal of your own.")
     return by
 
 
