@@ -117,7 +117,7 @@ def drive(
     """Run a workflow unattended, and give its steps to a coding agent.
 
     NAME is a workflow to start, or the id of a run to go on with. This goes on until the run
-    ends or needs a person, and sleeps through waits and usage limits. Each step gets a fresh
+    ends or needs a person, and waits for sleeps, events and usage limits. Each step gets a fresh
     agent, unless it names a `session`. `statemark log RUN --transcript STEP` shows what it did.
 
     `claude` and `codex` may edit the project, and run commands in a sandbox. If one is denied
@@ -136,8 +136,8 @@ def drive(
     $STATEMARK_MODEL, $STATEMARK_TOOLS, $STATEMARK_EFFORT and $STATEMARK_CONVERSATION describe
     the step.
 
-    Progress goes to standard error. Exit codes: 0 finished, 1 refused or out of attempts or
-    budget, 3 stopped for a person, 4 the run failed.
+    Progress goes to standard error. Exit codes: 0 finished or parked, 1 refused or out of
+    attempts or budget, 3 stopped for a person, 4 the run failed.
     """
     if name is not None:
         choose_root(settings, name)

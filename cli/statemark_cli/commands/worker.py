@@ -29,6 +29,10 @@ def _handlers(references: tuple[str, ...]) -> dict[str, Any]:
                 f"`{reference}` is not [WORKFLOW=]MODULE:CLASS.",
                 param_hint="--handlers",
             )
+        if workflow in found:
+            which = f"`{workflow}`" if workflow else "all workflows"
+            message = f"two classes are given for {which}. Put a WORKFLOW= of its own before each."
+            raise click.BadParameter(message, param_hint="--handlers")
         try:
             found[workflow] = getattr(import_module(module), name)()
         except Exception as error:  # noqa: BLE001 - it is the user's code

@@ -7,8 +7,9 @@ from contextlib import closing, contextmanager
 from math import inf
 
 from statemark import Refused
-from statemark.engine.scheduler import end_of_sleep
-from statemark.errors import did_you_mean
+from statemark.engine.forks import branch_at
+from statemark.engine.scheduler import end_of_sleep, leaves
+from statemark.errors import did_you_mean, listing
 
 from ..output.terminal import tell
 from ..output.times import moment
@@ -92,13 +93,29 @@ def _with_advice(refusal: Refused, run: HeldRun, again: str) -> Refused:
 
 
 def _has_slept(run: HeldRun, budget: Budget) -> bool:
-    due = end_of_sleep(run.whole)
-    if due in (None, inf):  # the second is a wait for an event
+    """Wait for the run's alarm or event. Return False if there is none to wait for."""
+    due, left = end_of_sleep(run.whole), budget.seconds_left()
+    if due is None:
         return False
-    if due - run.now() >= budget.seconds_left():
-        raise budget.out_of_time(f"ends before the run wakes, at {moment(due)}")
-    tell(f"{run.id}: sleeping until {moment(due)}")
-    return run.sleep()
+    sleepers = (
+        branch_at(run.whole, path) if path else run.whole
+        for path, each in leaves(run.whole).items()
+        if each.status == "sleeping"
+    )
+    events = dict.fromkeys(filter(None, (each.step.awaited_event for each in sleepers)))
+    if not events:
+        if due - run.now() >= left:
+            raise budget.out_of_time(f"ends before the run wakes, at {moment(due)}")
+        tell(f"{run.id}: sleeping until {moment(due)}")
+    elif run.status == "needs_person":  # an event may never come, so this goes first
+        return False
+    elif left <= 0:
+        raise budget.out_of_time(f"is used up, with no event {listing(events)}")
+    else:
+        until = "" if due == inf else f" until {moment(due)}"
+        how = f"`statemark send {run.id} EVENT` gives it one."
+        tell(f"{run.id}: waiting for the event {listing(events)}{until}. {how}")
+    return run.sleep(left)
 
 
 @contextmanager

@@ -29,7 +29,13 @@ class Roles:
     ) -> None:
         self.project, self.note = project, note
         self.has_sandbox, self.needs_cost = has_sandbox, needs_cost
-        commands = dict(map(_role_and_words, given))
+        commands: dict[str | None, list[str]] = {}
+        for role, words in map(_role_and_words, given):
+            if role in commands:
+                which = f"the role `{role}`" if role else "the steps with no role"
+                hint = "" if role else " Write the other as ROLE=COMMAND."
+                raise Refused("usage", f"--agent is given twice for {which}.{hint}")
+            commands[role] = words
         if None not in commands:
             message = "Give an --agent with no role too, for the steps that have none."
             raise Refused("usage", message)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
+from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -101,9 +102,9 @@ class HeldRun(Run[str, Any]):
     def remark(self, event: Event) -> None:
         self.runner.remark(event)
 
-    def sleep(self) -> bool:
-        """Sleep until the run is due. Return False if nothing in it sleeps."""
-        return self.runner.sleep()
+    def sleep(self, at_most: float = inf) -> bool:
+        """Sleep until the run is due or has moved. Return False if nothing in it sleeps."""
+        return self.runner.sleep(at_most)
 
     def now(self) -> float:
         return self.runner.now()

@@ -5,6 +5,7 @@ import time
 from collections.abc import Coroutine, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
+from math import inf
 from pathlib import Path
 from threading import Event as Flag
 from threading import Lock, RLock
@@ -191,7 +192,7 @@ class Runner(Loop):
             self.refresh()
             self.submit(Advance())
 
-    def sleep(self) -> bool:
+    def sleep(self, at_most: float = inf) -> bool:
         """Until the run is due, or has moved. False if nothing in it sleeps, or it is parked."""
         with self._turn:
             due = scheduler.end_of_sleep(self.context)
@@ -200,6 +201,7 @@ class Runner(Loop):
                 return may_go_on()
         if due is None:
             return False
+        due = min(due, self.now() + at_most)
         while (left := due - self.now()) > 0:
             if not may_go_on(min(left, _SLEEP_SECONDS)):
                 return False

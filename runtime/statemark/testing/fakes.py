@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from enum import Enum
 from functools import partial
 from itertools import count
+from math import inf
 from pathlib import Path
 from typing import Any, Final
 
@@ -262,7 +263,7 @@ class FakeRunner(Runner):
         self._execute(Complete(place.path, IN_THIS_PROCESS, result))
         return True
 
-    def sleep(self) -> bool:
+    def sleep(self, at_most: float = inf) -> bool:
         """Jump to the next alarm, and move only its cursor. False if there is none."""
         place = self.clock.jump(self.places())
         if place is not None:

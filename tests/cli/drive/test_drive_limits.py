@@ -246,3 +246,35 @@ def test_which_loops_are_endless(project, three_rounds, steps, choices, code):
     play(project, *go(*choices))
     project.json("drive", "w", *AGENT, code=code)
     assert len(calls(project)) == len(choices)
+
+
+def paid(heading=section, **keys):
+    return heading("Paid", "wait", event="paid", **keys)
+
+
+@pytest.mark.parametrize("keys", [{}, {"deadline": "14d"}])
+def test_it_waits_for_an_event(project, keys):
+    project.add("w", workflow(paid(next="work", **keys), action("Work", "end"), END))
+    play(project, END_IT)
+    refused = project.json("drive", "w", *AGENT, "--max-time=1s", code=1)
+    assert "no event `paid`" in refused["error"]["message"]
+    with project.spawn("drive", "r1", *AGENT, "--max-time=1m") as process:
+        eventually(lambda: "waiting for the event" in process.stderr.readline())
+        project.json("send", "r1", "paid")
+        assert process.wait(30) == 0
+    assert project.json("status", "r1")["status"] == "finished"
+
+
+def test_a_stop_ends_it_though_a_sibling_waits_for_an_event(project):
+    project.add("ask", workflow(action("Ask", "end", kind="ask_human"), END))
+    both = fork(paid(branch), branch("Ask", "call", workflow="ask"))
+    project.add("w", workflow(both, END, FAIL))
+    project.json("drive", "w", *AGENT, code=3)
+
+
+@pytest.mark.parametrize("role", ["", "critic="])
+def test_two_agents_for_one_role_are_refused(project, role):
+    twice = (f"--agent={role}{name}" for name in ("claude", "codex"))
+    refused = project.json("drive", "w", *twice, *AGENT * bool(role), code=2)
+    assert "twice" in refused["error"]["message"]
+    assert project.json("runs")["runs"] == []
