@@ -389,7 +389,9 @@ class IncidentHandlers(Protocol):
 
 # source 1, 7 lines: e077cc1b6d7ac741
 
-# part: 7e2ac0f7d381d2af
+# part: 4da5e229a9dc1a6d
+
+# part: fadc9df9e1957cac
 
 # part: 2b3861d56a7f3481
 

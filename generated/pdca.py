@@ -659,7 +659,9 @@ class PdcaHandlers(Protocol):
 
 # source 1, 9 lines: f682b959819c5ae2
 
-# part: ae1e4a1ec3b07926
+# part: e1d0f898a990a3ae
+
+# part: 34a4c172a71f0de3
 
 # part: 9ae9e72a10bc72e1
 

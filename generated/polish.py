@@ -538,7 +538,9 @@ class PolishHandlers(Protocol):
 
 # source 1, 7 lines: af89d5ea3403194c
 
-# part: f0b56e6bd46113e8
+# part: ee058665b7d5592d
+
+# part: b732f0408a306a19
 
 # part: 1ab61c8afdfbb165
 

@@ -555,7 +555,9 @@ class ReleaseHandlers(Protocol):
 
 # source 1, 7 lines: 1c597a76d74bda86
 
-# part: 0136c32e18a58578
+# part: 1b07eca43a69224f
+
+# part: 36e686edea6e2523
 
 # part: 60c3c578aeb35d52
 

@@ -212,7 +212,9 @@ class ReviewHandlers(Protocol):
 
 # source 1, 7 lines: cb3968ba49164d95
 
-# part: ef2a39dc3c326b46
+# part: 8fef7d55e510eecf
+
+# part: 0d29380158a60ce5
 
 # part: 16362da0870c3660
 

@@ -44,3 +44,10 @@ def components(
                     pending += predecessors.pop(node)
             found.append(members)
     return found
+
+
+def reachable(
+    starts: Iterable[Node], successors: Callable[[Node], Iterable[Node]]
+) -> set[Node]:
+    """The starts, and every node that some path from them leads to."""
+    return set(reverse_postorder(starts, successors))

@@ -1,6 +1,6 @@
 """The compiler's view of a workflow: the runtime's model, with source positions and diagnostics."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -27,19 +27,6 @@ WHEN_DONE, TO_APPROVE = "When it is done", "To approve"
 
 # The kinds of edge that are taken when something has gone wrong.
 FAILURE_KINDS = ("failure", "code", "exhausted", "deadline", "conflict")
-
-
-def reachable(
-    starts: Iterable[str], successors: Callable[[str], Iterable[str]]
-) -> set[str]:
-    """The starts, and every node of a graph that some path from them leads to."""
-    found = set(starts)
-    pending = list(found)
-    while pending:
-        new = set(successors(pending.pop())) - found
-        found |= new
-        pending += new
-    return found
 
 
 class Operand(NamedTuple):

@@ -179,19 +179,18 @@ class Workspace:
             check(document, lambda call: callees[call.id])
         return document
 
-    def _typed_callee(self, step: Step) -> Workflow | None:
+    def _typed_callee(self, step: Step) -> "Document | None":
         entry = self._callees.get(step)
-        return self._check_alone(entry).workflow if entry else None
+        return self._check_alone(entry) if entry else None
 
     def checked(self, entry: Entry) -> "Document":
         """The document with all its diagnostics, in order and without repeats."""
         document = self._check_alone(entry)
         if (entry.file, entry.steps) not in self._checked:
-            from .checks.irreversible import briefs_of_callers, shared_files
+            from .checks import check_calls
 
             self._checked.add((entry.file, entry.steps))
-            shared_files(document, self._typed_callee)
-            briefs_of_callers(document, self._typed_callee)
+            check_calls(document, self._typed_callee)
             kept = (
                 each
                 for each in document.diagnostics

@@ -447,7 +447,9 @@ class RepairHandlers(Protocol):
 
 # source 1, 7 lines: 4213b6183ece02ca
 
-# part: 475e696173b3a27f
+# part: ead289166f87fc31
+
+# part: ec51fb45ca141e02
 
 # part: 510e85bc8b009092
 

@@ -1212,7 +1212,9 @@ class ChangeHandlers(Protocol):
 
 # source 2, 66 lines: 9c2f4043743e2599
 
-# part: de164fa8c11bbb81
+# part: 6866d35f527e7445
+
+# part: 44a69bf7d04086aa
 
 # part: fbf120577808f86a
 
@@ -1224,7 +1226,9 @@ class ChangeHandlers(Protocol):
 
 # part: 8f519d0a047304b3
 
-# part: 9ca6e75023e2cbca
+# part: 59353ea3742631d2
+
+# part: ff9cfd25ff44215b
 
 # part: b5665286ab5ad5c2
 

@@ -284,7 +284,9 @@ class ChangelogHandlers(Protocol):
 
 # source 1, 7 lines: e31ee9ebc80488c1
 
-# part: d50393eac475e8ce
+# part: 096020bbc44da7e6
+
+# part: 1c57d4ca5971c7f0
 
 # part: 08144cb240002dfa
 

@@ -410,7 +410,9 @@ class RfcHandlers(Protocol):
 
 # source 1, 7 lines: b042412e06a23097
 
-# part: 85c3f91dfb161f5d
+# part: c46d228d7b8a8b2f
+
+# part: 190a62b2dfbc49c9
 
 # part: 2c517a60c5627fe0
 

@@ -344,7 +344,9 @@ class SwarmHandlers(Protocol):
 
 # source 1, 3 lines: adf224b052c51a16
 
-# part: f432d5d11dd18d4d
+# part: 238476d7be149390
+
+# part: 5ea4350d1221e5a3
 
 # part: a101f864de88bd30
 

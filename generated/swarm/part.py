@@ -245,7 +245,9 @@ class PartHandlers(Protocol):
 
 # source 1, 18 lines: 8d97d50a2386fcf0
 
-# part: 82381118ade87e35
+# part: 0cebf57baff59b8f
+
+# part: ff424d7357403565
 
 # part: 6478c1078691ee13
 

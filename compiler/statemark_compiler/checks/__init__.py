@@ -5,7 +5,10 @@ expressions. If the graph is whole, one `Analysis` works out what holds on its p
 rules listed in `paths` read that. Each check reports through `Document.report`.
 """
 
+from collections.abc import Callable
+
 from statemark.errors import listing
+from statemark.model.workflow import Step, Workflow
 from statemark.steps.for_each import ForEach
 
 from ..model import Document
@@ -13,6 +16,7 @@ from .alignment import misaligned_lists
 from .analysis import Analysis, renew_visits
 from .conditions import text_conditions
 from .gates import constant_rules
+from .irreversible import briefs_of_callers, shared_files
 from .paths import GRAPH_RULES, VALUE_RULES
 from .typecheck import Callees, TypeCheck, values_in_scripts
 
@@ -25,7 +29,6 @@ def check(document: Document, callee_of: Callees) -> None:
     checker = TypeCheck(document, callee_of)
     types = checker.run()
     constant_rules(document)
-    misaligned_lists(document)
     values_in_scripts(document, types)
     text_conditions(document, callee_of, checker.hidden)
     _settle_items(document)
@@ -34,6 +37,20 @@ def check(document: Document, callee_of: Callees) -> None:
         renew_visits(analysis)
         for rule in GRAPH_RULES + (() if document.has_lost_values else VALUE_RULES):
             rule(analysis)
+
+
+def check_calls(
+    document: Document, callee_of: Callable[[Step], Document | None]
+) -> None:
+    """Run the checks that look inside callees. All the documents have been through `check`."""
+
+    def workflow_of(step: Step) -> Workflow | None:
+        callee = callee_of(step)
+        return callee.workflow if callee else None
+
+    misaligned_lists(document, callee_of)
+    shared_files(document, workflow_of)
+    briefs_of_callers(document, workflow_of)
 
 
 def _allow_for_unknown_keys(document: Document) -> None:

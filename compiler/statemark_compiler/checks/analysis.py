@@ -16,7 +16,8 @@ from statemark.steps.for_each import ForEach
 from statemark.steps.gate import Gate
 from statemark.steps.parallel import Parallel
 
-from ..model import Document, Expression, Mention, reachable
+from ..graphs import reachable
+from ..model import Document, Expression, Mention
 
 _LONGEST_PATH = 12
 

@@ -8,7 +8,8 @@ from statemark.steps.run_script import RunScript
 from statemark.steps.set import Set
 
 from ..expressions.types import family
-from ..model import Document, Expression, Operand, reachable
+from ..graphs import reachable
+from ..model import Document, Expression, Operand
 from .typecheck import Callees
 
 

@@ -27,7 +27,8 @@ from ..expressions.types import (
     plain,
     type_of_data,
 )
-from ..model import Document, Expression, KeyPath, Mention, Origin, Where, reachable
+from ..graphs import reachable
+from ..model import Document, Expression, KeyPath, Mention, Origin, Where
 from ..scripts.mistakes import values_as_variables, values_left_as_text
 from ..scripts.shell_conditions import wrong_conditions
 from ..scripts.values_as_code import values_as_code

@@ -9,7 +9,7 @@ from statemark import Call, Workflow
 from statemark.errors import count
 from statemark.model.workflow import Edge, Step
 
-from ..model import reachable
+from ..graphs import reachable
 from .analysis import gated_by, is_gate
 
 

@@ -9,7 +9,7 @@ from statemark.model.flow import Bits
 from statemark.model.workflow import Workflow
 
 from ..checks import ceiling
-from ..model import reachable
+from ..graphs import reachable
 from .changes import Change, Comparison, own_steps, workflow_changes
 from .revision import RevisionFiles
 from .script_files import NamedFiles

@@ -5,6 +5,7 @@ from dataclasses import MISSING, fields, replace
 from typing import Any
 
 from statemark.model.expressions import Constant, Rule
+from statemark.model.headers import OWN_TEXT
 from statemark.model.names import identifier, identifiers, short_hash
 from statemark.model.text import (
     Absolute,
@@ -123,7 +124,19 @@ class _Module:
 
     def _field(self, key: str, value: Any) -> str:
         remark = f"  # {in_words(value)}" if key in _DURATIONS else ""
-        return f"{key}={self._value(value)},{remark}"
+        spell = self._step_text if key == "text" else self._value
+        return f"{key}={spell(value)},{remark}"
+
+    def _step_text(self, text: Text) -> str:
+        """A branch has its fork's text apart from its own, so that git can merge edits to both."""
+        fork = self.step and self.workflow.steps.get(self.step.branch_of or "")
+        size = len(fork.text.lines) if fork else 0
+        is_shown = self.step is not None and self.step.shows_text
+        if not (size and is_shown) or text.lines[size : size + 1] != ("",):
+            return self._value(text)
+        shared, own = Text(*text.lines[:size]), Text(*text.lines[size + 1 :])
+        parts = [self._value(shared), f"{OWN_TEXT}\n{self._value(own)}"]
+        return "sm.Text.joined" + block("()", parts)
 
     def _value(self, value: Any) -> str:
         match value:

@@ -16,7 +16,8 @@ from statemark.project.warnings import ALLOWABLE
 from statemark.steps.finish import Finish
 
 from ..diagnostics import Place
-from ..model import FAILURE_KINDS, TO_APPROVE, WHEN_DONE, Document, Origin, reachable
+from ..graphs import reachable
+from ..model import FAILURE_KINDS, TO_APPROVE, WHEN_DONE, Document, Origin
 from .arrows import Arrow, Paragraph, Targets, arrow_in, near_miss, paragraphs
 from .body import SCRIPT_SECONDS, Draft, a_step
 from .branches import infer_kind, refuse_transition

@@ -11,6 +11,8 @@
     b < <(a)                b < <( RECORD; (a) ); COLLECT          also `a &` and its `wait`
     wait $a $b              a loop that waits for each
     if a | b; then          if { ( MARK_FAILURE; (a) ) | b; STOP if only a failed; }; then
+    if a | grep b; then     if { ( RECORD; (a) ) | grep b; STOP if a broke; }; then
+                            in a check; also `[ -z "$(a)" ]`
 
 But for `STOP`, it is `set -e` that stops the script, so conditions and `set +e` work as in any shell.
 The added code calls no function of ours, so an exported function still runs in another shell.
@@ -63,8 +65,9 @@ ONLY_FEEDER_FAILED = (
     "a command of a tested pipe failed, and the last one did not."
     " If it may, write { command || true; } before the |."
 )
-NO_OUTPUT_TO_TEST = (
-    "a command whose output is tested failed. If it may, add || true to it."
+BROKE = (
+    "a tested command failed, so the check has no answer."
+    " If it may, write { command || true; } or discard its errors with 2>/dev/null."
 )
 WAIT_FOR_EACH = (
     '; do wait "$statemark_job" || statemark_status=$?; done; [ -n "$statemark_job" ] || wait'
@@ -79,6 +82,8 @@ COLLECT = (
     + '; if [ -s "$f" ]; then read s < "$f"; : > "$f"; fi; exit $s)'
 )
 
+BROKEN = _FILE.format("test")
+
 _WITHOUT_PIPEFAIL = ("sh", "dash", "ash")
 _NEVER_FAIL = {
     *PRINTERS,
@@ -90,8 +95,18 @@ _READ_TO_THE_END = {"cat", "tee", "sort", "uniq", "wc", "tr", "cut", "tail", "ck
 # Their status says nothing about their input, so a test of their pipe asks about what feeds them.
 _FILTERS = {*_READ_TO_THE_END, "head", "sed", "gzip", "bzip2", "xz", "zstd", "base64"}
 # Where others die of SIGPIPE, these exit with a code that a real failure has too.
-_OUTLIVE_SIGPIPE = re.compile(r"(python|pip)[\d.]*|pytest|node|npm|xargs")
+_OUTLIVE_SIGPIPE = re.compile(r"(python|pip)[\d.]*|pytest|node|npm|xargs|curl|aws")
 _GREPS = ("grep", "egrep", "fgrep", "rg")
+# These exit with 1 to say "no", and with more if they broke.
+_SEARCHES = {*_GREPS, "zgrep", "ag", "diff", "cmp", "pgrep"}
+# Exit code 1 may be an answer of these too, as of `git config` and `command -v`.
+_LOOKUPS = {
+    *_SEARCHES,
+    *TESTS,
+    *("config", "which", "command", "type", "pidof", "lsof", "printenv"),
+}
+_LAUNCHERS = ("git", "xargs", "find", "sudo", "env", "timeout")
+_DISCARDS_ERRORS = re.compile(r"[2&]> */dev/null|> */dev/null +2>&1|grep +-[a-zA-Z]*s")
 _COUNTS = re.compile(r"\+\+|--|<<=|>>=|(?<![=!<>])=(?!=)")
 _STATUSES = ("?", "PIPESTATUS", "pipestatus")
 
@@ -112,6 +127,7 @@ class Context(NamedTuple):
     is_captured: bool = False  # by a substitution
     is_doomed: bool = False  # a failing `exit` or `return` follows anyway
     is_asked: bool = False  # its failure is a "no", after which the script may succeed
+    retried_on: bool | None = None  # the answer that only leads to another try
     jump: str = "exit"  # what would leave it
     reader: Command | None = None  # the command that reads its `$?`
 
@@ -186,6 +202,12 @@ def _is_failing_jump(command: Command | None) -> bool:
     if not command or command.program not in ("exit", "return"):
         return False
     return bool(re.fullmatch(r"[1-9]\d*", "".join(command.arguments)))
+
+
+def _ends_tries(command: Command | None) -> bool:
+    """Whether it leaves a loop, a function or the script with a success."""
+    words = [command.program, *command.arguments] if command else []
+    return words in (["break"], ["exit", "0"], ["return", "0"])
 
 
 def _passes_on_status(command: Command | None) -> bool:
@@ -288,6 +310,13 @@ class _Walk:
             if later.joiner == "||":
                 return self.refuses(later.alone) or _passes_on_status(later.alone)
         return index >= self.condition_of(statement)
+
+    def is_tried_again(self, statement: Statement, index: int) -> bool:
+        """Whether this command of a list is the `a` of `a && break`, or of `a || other`."""
+        asked, following = statement.pipelines[index : index + 2]
+        if following.joiner == "&&":
+            return not asked.is_negated and _ends_tries(following.alone)
+        return following.commands[0].program == asked.commands[0].program
 
     def condition_of(self, statement: Statement) -> int:
         """How many of a list's commands are the condition of an `if`, as in `[ -f a ] && b`."""
@@ -404,6 +433,8 @@ class _Walk:
             if is_excused and pipeline is before[-1]:
                 is_asked = False
             inner = self.tested(context, failure)._replace(is_asked=is_asked)
+            if not context.is_asked and self.is_tried_again(statement, index):
+                inner = inner._replace(retried_on=False)
             self.pipeline(pipeline, inner)
         self.pipeline(last, context)
         if statement.in_background:
@@ -502,6 +533,13 @@ class _Walk:
             self.fatal.add(only)
         else:
             context = context._replace(is_asked=True)
+        retried_on: bool | None = None
+        if command.kind == "while":
+            is_while = self.script.text.startswith("while", command.start)
+            retried_on = is_while != only.is_negated
+        elif _ends_tries(command.bodies[index][-1].alone):
+            retried_on = only.is_negated
+        context = context._replace(retried_on=retried_on)
         self.body(condition, self.tested(context, Failure.CONDITION))
 
     def call(self, name: str, context: Context) -> None:
@@ -556,8 +594,7 @@ class _Rewriter:
         )
         self.uses_stop = False
         self.inherits_err = bool(re.search(r"\bZ?ERR\b", walk.script.text))
-        loops = (each for each in walk.script.commands if each.kind == "while")
-        self.retried = {c for each in loops for c in commands_in(each.conditions[0])}
+        self.statuses = {each.name for each in walk.script.variables} & {*_STATUSES}
 
     def run(self) -> None:
         body = self.walk.script.body
@@ -655,7 +692,7 @@ class _Rewriter:
 
     def pipeline(self, pipeline: Pipeline) -> None:
         first, last = pipeline.commands[0], pipeline.commands[-1]
-        is_ambiguous = self.is_ambiguous(pipeline)
+        is_ambiguous, may_break = self.is_ambiguous(pipeline), False
         for index, command in enumerate(pipeline.commands, 1):
             self.command(command)
             if self.walk.has_pipefail and _must_drain(command):
@@ -664,6 +701,11 @@ class _Rewriter:
             # A subshell would have another `$?`, and no jobs or traps to list.
             if _read_statuses(command) or command.program in ("jobs", "trap"):
                 continue
+            is_tested = not later <= _FILTERS or (
+                _runs(command, _SEARCHES) and "?" not in self.statuses
+            )
+            if is_tested and pipeline in self.walk.asked and self.statuses <= {"?"}:
+                may_break |= self.record_break(command, command, answer=False)
             if is_ambiguous and later:
                 self.trap(command.start, command.end, MARK_FAILURE)
             elif self.walk.has_pipefail and not later <= _READ_TO_THE_END:
@@ -672,42 +714,72 @@ class _Rewriter:
             if later and self.line(first.start) < self.line(last.end):
                 self.text.prepend(command.start, "{ ")
                 self.text.append(command.end, "; }")
+        if may_break:
+            self.stop_if_broken(first.start, last.end)
         if is_ambiguous:
             if _is_quiet_grep(last) and not self.walk.source.is_check:
                 action = "statemark_status=0"
             else:
                 action = self.stop(first.start, ONLY_FEEDER_FAILED)
-            self.text.prepend(first.start, "{ ")
-            self.text.append(
-                last.end,
-                f"; statemark_status=$?; [ $statemark_status != {MARK} ] || {action}"
-                "; statemark_status=$(exit $statemark_status); }",
-            )
+            test = f"[ $statemark_status != {MARK} ] || {action}"
+            self.follow(first.start, last.end, test)
+
+    def follow(self, start: int, end: int, code: str) -> None:
+        """Run code after a part, and then give that part's status."""
+        self.text.prepend(start, "{ ")
+        self.text.append(
+            end,
+            f"; statemark_status=$?; {code}; statemark_status=$(exit $statemark_status); }}",
+        )
+
+    def stop_if_broken(self, start: int, end: int) -> None:
+        self.follow(start, end, f"[ ! -e {BROKEN} ] || {self.stop(start, BROKE)}")
 
     def is_ambiguous(self, pipeline: Pipeline) -> bool:
         """Whether `pipefail` could turn the "yes" of a tested pipe's last command into a "no"."""
         walk, (*feeders, last) = self.walk, pipeline.commands
-        names = {each.name for each in walk.script.variables}
         is_chosen = "pipefail" in walk.script.text and not walk.source.is_check
         return (
             pipeline in walk.asked
             and walk.has_pipefail
             and any(map(walk.may_fail, feeders))
             and last.program not in _FILTERS
-            and not (is_chosen or names & {"PIPESTATUS", "pipestatus"})
+            and not is_chosen
+            and self.statuses <= {"?"}
         )
 
-    def heed_tested_output(self, test: Command, substitution: Substitution) -> None:
-        """In a check, a command that broke has not found nothing. Exit code 1 is an answer."""
-        code = self.walk.script.text[substitution.start : substitution.end]
-        is_expected = test in self.retried or re.search(r"\|\||[2&]> */dev/null", code)
-        if is_expected or not _tests_for_nothing(test):
-            return
-        stop = self.stop(test.start, NO_OUTPUT_TO_TEST)
-        for each in filter(self.walk.may_fail, commands_in(substitution.body)):
-            handler = f"case $? in (0|1|141|269) ;; (*) {stop};; esac"
-            if each.words:
-                self.trap(each.start, each.end, handler)
+    def record_break(
+        self, command: Command, test: Command | Substitution, answer: bool
+    ) -> bool:
+        """In a check, record it if a tested command breaks. False if there is no need to.
+
+        `answer` is what the test would then give, as if the command had found nothing.
+        """
+        walk = self.walk
+        is_expected = all(
+            each.retried_on is answer or each.failure is Failure.IGNORED
+            for each in walk.contexts[test]
+        ) or _DISCARDS_ERRORS.search(walk.script.text, test.start, test.end)
+        if is_expected or not (walk.source.is_check and walk.may_fail(command)):
+            return False
+        code = walk.functions.get(command.program, command)
+        inside = (c for c in walk.script.commands if code.start <= c.start < code.end)
+        # `xargs` gives 123 for the 1 of its command.
+        answers = "1|123|" * any(_runs(each, _LOOKUPS) for each in inside)
+        handler = f"case $? in (0|{answers}141|269) ;; (*) : > {BROKEN};; esac"
+        self.trap(command.start, command.end, handler)
+        return True
+
+    def heed_tested_output(self, test: Command, failing: list[Substitution]) -> None:
+        recorded = [
+            self.record_break(command, each, _holds_for_nothing(test))
+            for each in failing
+            if "||" not in self.walk.script.text[each.start : each.end]
+            for command in commands_in(each.body)
+            if command.words
+        ]
+        if any(recorded):
+            self.stop_if_broken(test.start, test.end)
 
     def wait_for_each(self, command: Command) -> None:
         """`wait` itself gives only the status of the last job that it names."""
@@ -733,9 +805,8 @@ class _Rewriter:
         is_asked = command.program in TESTS and not self.always_stops(command)
         is_heeded = self.is_heeded(command) and not is_asked
         is_heeded &= command not in self.killable
-        if is_asked and self.walk.source.is_check:
-            for each in failing if self.failures(command) - {Failure.IGNORED} else ():
-                self.heed_tested_output(command, each)
+        if is_asked and _tests_for_nothing(command):
+            self.heed_tested_output(command, failing)
         if command.program == "wait" and command.arguments and not command.assignments:
             self.wait_for_each(command)
         recorded = self.recorded(command, fixed) if is_heeded else []
@@ -814,6 +885,14 @@ class _Rewriter:
         return pieces
 
 
+def _runs(command: Command, programs: set[str]) -> bool:
+    """Whether it is one of these programs, or runs one, as `git grep` and `xargs grep` do."""
+    is_launcher = command.program in _LAUNCHERS
+    return not programs.isdisjoint(
+        command.arguments if is_launcher else [command.program]
+    )
+
+
 def _is_quiet_grep(command: Command) -> bool:
     options = (re.fullmatch(r"-[a-zA-Z]*q\w*|--quiet", a) for a in command.arguments)
     return command.program in _GREPS and any(options)
@@ -830,6 +909,11 @@ def _tests_for_nothing(test: Command) -> bool:
     """Whether it tells no output, or a count of 0, from any other."""
     operands = [each.text for each in test.words if each.text not in ("!", *TESTS, "]")]
     return len(operands) == 1 or not {"-z", "-n", "", "0"}.isdisjoint(operands)
+
+
+def _holds_for_nothing(test: Command) -> bool:
+    words = {each.text for each in test.words}
+    return words.isdisjoint(("-z", "=", "==", "-eq", "-le")) == ("!" in words)
 
 
 def _is_passed_by_bash_3(command: Command) -> bool:

@@ -100,7 +100,7 @@ def values_as_code(
         given = {variable: at for variable, at in given.items() if at in values}
         readings = _Shell(source.tree, values, given).readings()
     else:
-        readings = _python_readings(source, source.tree)
+        readings = _python_readings(source, source.tree, given)
     reported = set()
     for kind, reader, value, at in readings:
         key = names.get(value), source.text.count("\n", 0, at)
@@ -386,20 +386,31 @@ _KEEPS_TEXT = (
     *("str", "format", "join", "replace", "strip", "lstrip", "rstrip", "lower"),
     *("upper", "dedent", "Path"),
 )
+_ENVIRONMENT = re.compile(r"(os\.)?(environ(\.get)?|getenv)")
 _QUOTERS = ("shlex.quote", "shlex.join", "pipes.quote")
 
 
-def _python_readings(source: ScriptSource, tree: ast.Module) -> Iterator[Reading]:
+def _python_readings(
+    source: ScriptSource, tree: ast.Module, env: Mapping[str, int]
+) -> Iterator[Reading]:
     names = Names(tree)
     for node in ast.walk(tree):
         for kind, reader, code in _python_code(node, names):
             parts = _parts(code, names)
+            values = [*map(int, PYTHON_HOLE.findall(" ".join(parts)))]
+            values += [env[name] for name in env if _variable(name) in parts]
             # A value that is all of a command or a template is plainly meant to be one.
-            is_whole = len({*parts}) == 1 and PYTHON_HOLE.fullmatch(parts[0])
+            is_whole = len({*parts}) == 1 and (
+                PYTHON_HOLE.fullmatch(parts[0]) or parts[0] in map(_variable, env)
+            )
             if not is_whole or kind is As.PYTHON_CODE:
-                for value in PYTHON_HOLE.findall(" ".join(parts)):
-                    at = source.start_of_line(code.lineno)
-                    yield Reading(kind, reader, int(value), at)
+                at = source.start_of_line(code.lineno)
+                yield from (Reading(kind, reader, value, at) for value in values)
+
+
+def _variable(name: str) -> str:
+    """What stands among a text's parts for a variable of the environment."""
+    return f"{HOLE}{name}"
 
 
 def _parts(text: ast.expr, names: Names) -> list[str]:
@@ -423,6 +434,10 @@ def _parts(text: ast.expr, names: Names) -> list[str]:
                 pending += inner
             case ast.FormattedValue(inside):
                 pending.append(inside)
+            case ast.Subscript(owner, ast.Constant(str(key))) | ast.Call(
+                owner, [ast.Constant(str(key)), *_]
+            ) if _ENVIRONMENT.fullmatch(ast.unparse(owner)):
+                found.append(_variable(key))
             case ast.Call(callee, arguments, keywords):
                 name = names.called(node)
                 if name.rpartition(".")[2] in _KEEPS_TEXT and name not in _QUOTERS:

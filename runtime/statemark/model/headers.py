@@ -18,7 +18,11 @@ _BELOW = "below"
 _HASHES = "\n\n# Hashes of the sources' sections and of this file's parts, spaced so that git can merge them.\n"
 _SECTION_HASH = re.compile(r"^# source (\d+), (\d+) lines: (\w+)$", re.MULTILINE)
 _BEFORE_HEADING = re.compile(r"^(?=#{2,6}[ \t]|.+\n-{3,}$)", re.MULTILINE)
-_AFTER_PART = re.compile(r"(?<=\n    \)\n)|(?=\n# warning: )")
+OWN_TEXT = "# its own"  # in a branch, between the text of its fork and its own
+# A part is what one section gives: a step, a note in the brief, or a fork's text in a branch.
+_AFTER_PART = re.compile(
+    rf"(?<=\n    \)\n)|(?=\n# warning: |\n    workflow = |\n {{12}}(?:##+ |{OWN_TEXT}))"
+)
 _WARNING = re.compile(r'^# warning: (".*")$', re.MULTILINE)
 _LINE = re.compile(r"(.*?):(\d+):")
 _LINE_IN_SECTION = re.compile(r"(.*?):section (\d+)\+(\d+):")

@@ -106,6 +106,11 @@ class Text:
             rows = [row[len(rows[-1]) :] for row in rows[1:-1]]
         return tuple(_with_holes(row, holes) for row in rows)
 
+    @staticmethod
+    def joined(first: "Text", second: "Text") -> "Text":
+        """The two texts, with a blank line between them."""
+        return Text(*first.lines, "", *second.lines)
+
     def __iter__(self) -> Iterator[Piece]:
         for number, line in enumerate(self.lines):
             if number:

@@ -54,6 +54,47 @@ def test_rewordings_merge_and_the_module_is_current(project, theirs):
     assert lines and lines == [each["line"] for each in checked["diagnostics"]]
 
 
+SHARED = """# Sample
+
+Intro.
+
+```toml statemark
+steps = "numbered"
+```
+
+## Rules
+
+Be kind.
+
+## 1. Both
+
+```toml statemark
+kind = "parallel"
+```
+
+Read {{ value("1 + 1") }} things.
+
+### A
+
+First.
+
+### B
+
+Second.
+"""
+
+
+@pytest.mark.parametrize("words", [("things.", "First."), ("Intro.", "Be kind.")])
+def test_sections_that_share_a_text_merge(project, words):
+    ours, theirs = ((each, f"{each}\n\nMore.") for each in words)
+    assert merge(project, {"w": SHARED}, ours, theirs) == 0
+    assert project.json("compile", "--check")["changed"] == []
+    steps = project.module("w").MACHINE.workflow.steps
+    assert (
+        "things." in steps["a"].text.lines[0][-1] and "First." in steps["a"].text.lines
+    )
+
+
 def test_the_index_merges_where_there_are_no_modules(project):
     project.write("statemark.toml", 'emit = ["diagrams"]\n')
     files = {name: SOURCE.replace("Sample", name) for name in ("first", "second")}

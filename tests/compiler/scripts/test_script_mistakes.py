@@ -234,3 +234,20 @@ def test_a_value_in_the_environment_is_a_variable():
 def test_a_value_in_the_environment_is_followed(code, found):
     text = workflow(script("Run", code, env={"V": "v"}), END, inputs={"v": "str"})
     assert [each.code for each in diagnostics(text)] == found
+
+
+@pytest.mark.parametrize(
+    "code, is_code",
+    [
+        ("subprocess.check_call('a ' + os.environ['V'], shell=True)", True),
+        ("v = os.getenv('V', '')\nsubprocess.check_call(f'a {v}', shell=True)", True),
+        ("eval(os.environ.get('V'))", True),
+        ("subprocess.check_call(os.environ['V'], shell=True)", False),
+        ("subprocess.check_call(['a', os.environ['V']])", False),
+        ("subprocess.check_call('a \"$V\" ' + os.environ['W'], shell=True)", False),
+    ],
+)
+def test_python_reads_a_value_from_the_environment(code, is_code):
+    step = script("Run", code, language="python", env={"V": "v"})
+    found = diagnostics(workflow(step, END, inputs={"v": "str"}))
+    assert [each.code for each in found] == ["value-as-code"] * is_code
