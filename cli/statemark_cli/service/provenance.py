@@ -144,7 +144,7 @@ def _sources(
     if "step" not in binding:  # an input: what the caller passed, if there is one
         if caller := heap.get(frame["call"])["caller"]:
             frame = heap.get(caller)
-            call = context.workflow_of(frame).steps[frame["step"]].running
+            call = context.workflow_of(frame).running[frame["step"]]
             if isinstance(call, Call):
                 given = {**call.values, **call.for_each}.get(name)
                 names = _reads(given) or [*filter(None, [call.passes(name)])]

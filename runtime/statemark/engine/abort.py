@@ -6,7 +6,6 @@ from ..errors import Refused, listing
 from . import forks, undo
 from .context import Context
 from .effects import Result, Work
-from .step import current_step
 
 
 def cursors_of(root: Context) -> list[Context]:
@@ -23,7 +22,7 @@ def undo_first(
         job, step = each.cursor.job, each.step
         if job and _is_at_work(each) and job in results and results[job].code == 0:
             each.cursor.job = None
-            yield from current_step(each).complete(each, results[job])
+            yield from each.step.complete(each, results[job])
             if step.irreversible and not step.undo:
                 remarks.append(
                     f"The irreversible step `{step.id}` had already succeeded."

@@ -5,7 +5,6 @@ from ..model.workflow import Step
 from . import failures, guards, live_text, timers, undo, worktrees
 from .context import Context
 from .effects import Work
-from .step import current_step
 from .values import ExpressionError
 
 
@@ -18,7 +17,7 @@ def advance(context: Context) -> Work[None]:
         if cursor.git_job:
             worktrees.start_job(context)
             continue
-        step = current_step(context)
+        step = context.step
         is_to_begin = step.irreversible and cursor.answer is None
         if is_to_begin and guards.cancel_if_fork_failed(context):
             continue

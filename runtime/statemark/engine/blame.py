@@ -11,7 +11,7 @@ from .effects import Work
 from .guards import note_approved, note_checked, note_given
 from .heap import Key, read_table
 from .state import Binding, Frame
-from .step import caller_in, current_step
+from .step import caller_in
 from .values import carried, require_known_values, validate
 
 
@@ -248,7 +248,7 @@ def correct(
         for name in values:  # the others are still the step's own
             note_files = note_approved if name in given else note_checked
             yield from note_files(context, [name])
-        current_step(context).leave_by(context, target, note, is_new)
+        context.step.leave_by(context, target, note, is_new)
 
 
 def _correct_branches(

@@ -16,7 +16,6 @@ from .linker import link
 from .resolve import Resolve, abort_run, resolve
 from .scheduler import path_of
 from .state import Binding, Pin
-from .step import current_step
 from .values import validate_all
 
 
@@ -196,7 +195,7 @@ def apply(context: Context, command: Command) -> Work[Any]:
 def require_agents_turn(context: Context, ticket: int) -> None:
     context.require_ticket(ticket)
     if context.cursor.status == "needs_person":
-        message = "Only a person can answer this. Fetch one, and wait."
+        message = "Only a person can answer this. Ask the user, and wait."
         raise Refused("needs-person", message)
     if context.step.is_function:
         raise Refused("no-handler", "Only the application's function can do this step.")
@@ -206,7 +205,7 @@ def _answer(
     context: Context, ticket: int, choice: str, given: Mapping[str, Any], note: str
 ) -> Work[None]:
     require_agents_turn(context, ticket)
-    cursor, step = context.cursor, current_step(context)
+    cursor, step = context.cursor, context.step
     name = step.choice_named(choice)
     if name is None:
         raise bad_target(choice, list(step.choice_names))
@@ -214,20 +213,23 @@ def _answer(
     if (declared := step.choices[target]) or given:
         values = yield from validate_all(context, declared, given, f"`{name}`")
         context.bind(values, target)
-    details = {"name": name if name != target else "", "note": note}
-    context.log("answer", target=target, **{k: v for k, v in details.items() if v})
+    details = {"name": name} if name != target else {}
+    if note:
+        details["note"] = note
+    context.log("answer", target=target, **details)
     if step.irreversible:  # the barrier moves past any steps that ran under it
         cursor.barrier = cursor.clock
-    kept = context.notes if step.may_refuse(target) else []
-    cursor.messages = context.link(each | {"is_read": True} for each in kept)
+    if cursor.messages:
+        kept = context.notes if step.may_refuse(target) else []
+        cursor.messages = context.link(each | {"is_read": True} for each in kept)
     cursor.streak = 0
-    context.tell_choice("the agent", step, name)
-    if step.branch_of and target == FAIL:  # the note is why
-        step.leave_by(context, target, note.strip())
-    else:
+    if target in step.shared_targets:
+        context.tell_choice("the agent", name)
+    why = note.strip() if step.branch_of and target == FAIL else ""
+    if note and not why:
         item = f" ({context.call['progress']})" if context.call["progress"] else ""
         context.leave_note(f"the agent at `{step.id}`{item}", note, by_agent=True)
-        step.leave_by(context, target)
+    step.leave_by(context, target, why)
     yield from advance(context)
 
 
@@ -237,7 +239,7 @@ def _complete(context: Context, job: str, result: Result) -> Work[None]:
         if context.cursor.git_job:
             worktrees.complete(context, result)
         else:
-            yield from current_step(context).complete(context, result)
+            yield from context.step.complete(context, result)
         yield from advance(context)
 
 
@@ -245,7 +247,7 @@ def build_request(
     context: Context, ticket: int, is_first_showing: bool
 ) -> Work[HandlerCall | None]:
     context.require_ticket(ticket)
-    step = current_step(context)
+    step = context.step
     if step.is_function:
         return (yield from step.begin_call(context))
     require_agents_turn(context, ticket)
@@ -259,7 +261,7 @@ def _apply_answer(
     context: Context, ticket: int, result: HandlerResult
 ) -> Work[str | Refused | None]:
     context.require_ticket(ticket)
-    step, problem = current_step(context), result.problem
+    step, problem = context.step, result.problem
     if result.error:
         context.cursor.raises += 1
         context.cursor.raised_at = yield Now()

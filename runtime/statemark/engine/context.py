@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from operator import attrgetter
-from typing import Any, NamedTuple, Protocol, Unpack, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Unpack, cast
 
 from ..errors import Refused
-from ..model.workflow import DONE, FAIL, Step, Workflow
+from ..model.workflow import DONE, FAIL, Workflow
 from .effects import Execute, InWorktree, Query
 from .heap import Heap, Key, read_table, updated
-from .state import ENDED, Activation, Binding, Cursor, Event, Frame, Pin, State, Stop
+from .state import ENDED, Activation, Binding, Event, Frame, Pin, State, Stop
+
+if TYPE_CHECKING:
+    from .step import Runnable
 
 
 class Options(NamedTuple):
@@ -77,8 +79,8 @@ class Context:
         return True
 
     @property
-    def step(self) -> Step:
-        return self.workflow.steps[self.cursor.step].running
+    def step(self) -> "Runnable":
+        return self._steps[self.cursor.step]
 
     @property
     def is_open(self) -> bool:
@@ -214,6 +216,7 @@ class Context:
         cursor.loop, cursor.since = frame["loop"], frame.get("since")
         self.call = self.heap.get(cursor.call)
         self.workflow = self.pinned(self.call["workflow"])
+        self._steps = cast("dict[str, Runnable]", self.workflow.running)
         self.bindings = self.bindings_of(frame)
 
     def log(self, event: str, **details: Any) -> None:
@@ -244,11 +247,10 @@ class Context:
         if note.strip():
             self.post({"note": signed(author, note), "by_agent": by_agent})
 
-    def tell_choice(self, author: str, step: Step, name: str) -> None:
-        """Say which choice was taken, where its target alone does not show that."""
-        if [*step.choice_names.values()].count(step.choice_names[name]) > 1:
-            told = f"At `{step.id}`, {author} chose `{name}`."
-            self.post({"note": told, "by_agent": False})  # the workflow's own words
+    def tell_choice(self, author: str, name: str) -> None:
+        """Say which choice was taken, for a target that several share."""
+        told = f"At `{self.cursor.step}`, {author} chose `{name}`."
+        self.post({"note": told, "by_agent": False})  # the workflow's own words
 
     def drop_read_notes(self) -> None:
         """Forget the notes that were kept only for another try or another item."""
@@ -286,7 +288,7 @@ class Context:
     ) -> None:
         if target in (DONE, FAIL) and "step" in self.call["workflow"]:
             caller: Frame = self.heap.get(self.call["caller"] or "")
-            items = self.workflow_of(caller).steps[caller["step"]].running
+            items = self.workflow_of(caller).running[caller["step"]]
             cast(_ItemCaller, items).end_item(self, target, feedback)
             return
         cursor = self.cursor
@@ -405,26 +407,19 @@ class Context:
         }
 
 
-_of_state, _of_cursor = attrgetter(*State.__slots__), attrgetter(*Cursor.__slots__)
-
-
 class Checkpoint:
     """Where a run stood, so that a command can be rolled back."""
 
     def __init__(self, context: Context) -> None:
         self.context, self.logged = context, len(context.events)
-        self.fields = _of_state(context.state), _of_cursor(context.cursor)
+        self.fields = context.state.values()
 
     def has_moved(self) -> bool:
-        now = Checkpoint(self.context)
-        return (now.fields, now.logged) != (self.fields, self.logged)
+        return vars(Checkpoint(self.context)) != vars(self)
 
     def restore(self) -> None:
         context = self.context
-        parts = (context.state, State.__slots__), (context.cursor, Cursor.__slots__)
-        for (part, names), values in zip(parts, self.fields, strict=True):
-            for name, value in zip(names, values, strict=True):
-                setattr(part, name, value)
+        context.state.set_values(self.fields)
         del context.events[self.logged :]
         context.due = None
         if context.cursor.call:

@@ -25,7 +25,6 @@ from .context import Context
 from .effects import FetchRecord, Query
 from .heap import LongText, ends, length
 from .state import ENDED
-from .step import current_step
 
 _ESCAPE_CODES = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])?"
@@ -39,7 +38,7 @@ BEGUN = (
 )
 FORK_HAS_FAILED = (
     "Another branch has failed, so the fork can't succeed."
-    " If you have not begun this step, don't: fetch a person."
+    " If you have not begun this step, don't: ask the user."
 )
 
 
@@ -172,7 +171,7 @@ def _step_text(context: Context, first_showing: bool, **how: Any) -> str:
     if cursor.stop and cursor.stop["reason"] != "question":
         notes = (spelt_out(each["note"]) for each in context.notes)
         return "\n\n".join([*notes, cursor.stop["message"]])
-    if function := current_step(context).awaited_function(context):
+    if function := context.step.awaited_function(context):
         return f"It waits for the application's function `{function}`, which `run` or `arun` calls."
     if cursor.status in ("running", "aborted") or not (step.waits_for or step.ends):
         return ""

@@ -9,7 +9,6 @@ from .advance import advance
 from .context import Context, signed
 from .effects import Result, Work
 from .state import MAX_DEPTH, Binding, Stop
-from .step import current_step
 from .values import require_known_values, validate, validate_all
 from .view import stop_choices
 
@@ -102,7 +101,8 @@ def resolve(context: Context, answer: Resolve) -> Work[Refused | None]:
     context.state.had_person = True
     note = signed(answer.by, answer.note)
     if is_question:
-        context.tell_choice(answer.by, context.step, answer.choice)
+        if target in context.step.shared_targets:
+            context.tell_choice(answer.by, answer.choice)
         yield from question.take_choice(context, target, values, note)
     else:
         yield from _apply_choice(context, stop, answer, target, values, note)
@@ -135,7 +135,7 @@ def _apply_choice(
         case "done":
             context.bind(values, target)
             yield from guards.note_given(context, list(values))
-            current_step(context).leave_by(context, target, note)
+            context.step.leave_by(context, target, note)
         case "correct":
             yield from blame.correct(context, list(answer.values), values, target, note)
         case "override":
@@ -172,7 +172,7 @@ def _retry(context: Context, stop: Stop, values: dict[str, Binding], note: str) 
     cursor = context.cursor
     match stop["reason"]:
         case "rejected" | "retries-used":
-            current_step(context).retry_rejected(context, stop, note)
+            context.step.retry_rejected(context, stop, note)
         case "outcome-unknown" | "undo-failed":
             context.go(cursor.step, note, waived=_once_more(context))
         case "repeat" | "changed":

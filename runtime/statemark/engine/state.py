@@ -1,9 +1,10 @@
-"""All that a run remembers. It is plain JSON, and small: large things are heap keys."""
+"""All that a run remembers. It is plain JSON, and small: large things are heap keys.
 
-# ruff: noqa: RUF009 - `_stored` gives a `field`
+A field's name is also its name in stores, snapshots and Temporal's histories.
+"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, Literal, NotRequired, Self, TypedDict
 
@@ -34,9 +35,7 @@ class Pin(TypedDict):
     file: str
     program: Key
     steps: NotRequired[str]  # as in `Linked`
-    step: NotRequired[
-        str
-    ]  # the call does only this step, for an item of its `for_each`
+    step: NotRequired[str]  # the only one that it does, for an item of its `for_each`
 
 
 class Binding(TypedDict, total=False):
@@ -112,63 +111,52 @@ class Stop(TypedDict):
     files: NotRequired[dict[str, str]]  # the hash of each file that a question shows
 
 
-def _stored(name: str, blank: Any) -> Any:
-    """A field, under the name that it has in stores, snapshots and Temporal's histories."""
-    if isinstance(blank, dict):
-        return field(default_factory=dict, metadata={"name": name})
-    return field(default=blank, metadata={"name": name})
-
-
 @dataclass(repr=False, eq=False, slots=True)
 class Cursor:
     """A place in a run. What its fields hold is replaced, and never changed."""
 
     # The top frame.
-    call: Key = _stored("call", "")
-    step: str = _stored("step", "")
-    values: Key = _stored("values", NO_VALUES)
-    counts: dict[str, int] = _stored("counts", {})
-    loop: Loop | None = _stored("loop", None)
-    since: float | None = _stored("since", None)  # when a timed step was entered
+    call: Key = ""
+    step: str = ""
+    values: Key = NO_VALUES
+    counts: dict[str, int] = field(default_factory=dict)
+    loop: Loop | None = None
+    since: float | None = None  # when a timed step was entered
 
-    status: Status = _stored("status", "running")
-    stop: Stop | None = _stored("stop", None)
-    ticket: int = _stored("ticket", 0)
+    status: Status = "running"
+    stop: Stop | None = None
+    ticket: int = 0
 
     # About the present visit.
-    entered: bool = _stored("entered", False)
-    attempt: int = _stored("attempt", 0)
-    losses: int = _stored("losses", 0)  # results of its script that were lost
-    raises: int = _stored("raises", 0)  # exceptions of its handler
-    raised_at: float = _stored("raised_at", 0)  # the time of the last
-    job: str | None = _stored("job", None)  # the driver's name for its running script
+    entered: bool = False
+    attempt: int = 0
+    losses: int = 0  # results of its script that were lost
+    raises: int = 0  # exceptions of its handler
+    raised_at: float = 0  # the time of the last
+    job: str | None = None  # the driver's name for its running script
     # What a person has set aside: a gate's "script" or "rule …", or the stops "visits", "repeat",
     # "changed" and "siblings". "row" hands "repeat" on to the next irreversible step.
-    waived: list[str] | None = _stored("waived", None)
-    answer: str | None = _stored("answer", None)  # the choice that is being verified
-    unanswered: Key | None = _stored(
-        "unanswered", None
-    )  # the values without that answer
-    feedback: str = _stored("feedback", "")
-    shown_before: bool = _stored("shown_before", False)  # as after a `start --under`
-    handed_out: bool = _stored("handed_out", False)  # irreversible, and with a handler
-    in_call: bool = _stored(
-        "in_call", False
-    )  # its function was called, and is not back
+    waived: list[str] | None = None
+    answer: str | None = None  # the choice that is being verified
+    unanswered: Key | None = None  # the values without that answer
+    feedback: str = ""
+    shown_before: bool = False  # as after a `start --under`
+    handed_out: bool = False  # irreversible, and with a handler
+    in_call: bool = False  # its function was called, and is not back
 
-    clock: int = _stored("clock", 0)  # steps entered so far
-    streak: int = _stored("streak", 0)  # automatic steps since the last answer
-    barrier: int = _stored("barrier", -1)  # the clock past which no retry goes back
-    messages: Key | None = _stored("messages", None)  # a linked list, newest first
-    tolerated: Key | None = _stored("tolerated", None)  # likewise: see `failures`
-    wake_at: float | None = _stored("wake_at", None)  # kept until it next rests
-    undos: Key | None = _stored("undos", None)  # a linked list of `undo.Done`
-    undoing: dict[str, Any] | None = _stored("undoing", None)  # see `undo.begin`
-    fork: dict[str, Any] | None = _stored("fork", None)  # see `forks.fork`
-    branch: dict[str, Any] | None = _stored("branch", None)  # where it was forked off
+    clock: int = 0  # steps entered so far
+    streak: int = 0  # automatic steps since the last answer
+    barrier: int = -1  # the clock past which no retry goes back
+    messages: Key | None = None  # a linked list, newest first
+    tolerated: Key | None = None  # likewise: see `failures`
+    wake_at: float | None = None  # kept until it next rests
+    undos: Key | None = None  # a linked list of `undo.Done`
+    undoing: dict[str, Any] | None = None  # see `undo.begin`
+    fork: dict[str, Any] | None = None  # see `forks.fork`
+    branch: dict[str, Any] | None = None  # where it was forked off
     # Its own or the one that it was forked in: a `name`, a `cwd` and the run's `git_branch`.
-    worktree: dict[str, str] | None = _stored("worktree", None)
-    git_job: dict[str, Any] | None = _stored("git_job", None)  # see `worktrees`
+    worktree: dict[str, str] | None = None
+    git_job: dict[str, Any] | None = None  # see `worktrees`
 
     def frame(self) -> Frame:
         frame = Frame(
@@ -186,48 +174,51 @@ class State:
     """What belongs to the run as a whole. In JSON, the cursor's fields stand beside it."""
 
     cursor: Cursor = field(default_factory=Cursor)
-    tickets: int = _stored("tickets", 0)  # how many have been issued
-    parked: bool = _stored("parked", False)
-    park_reason: str = _stored("park_reason", "")
-    result: Key | None = _stored("result", None)  # the outputs, or why it was cut short
-    max_depth: int = _stored("max_depth", MAX_DEPTH)
-    performed: Key | None = _stored("performed", None)  # a table of irreversible steps
-    approved: Key | None = _stored("approved", None)  # files as a person last saw them
-    catalog: Key | None = _stored("catalog", None)  # the project's tagged workflows
+    tickets: int = 0  # how many have been issued
+    parked: bool = False
+    park_reason: str = ""
+    result: Key | None = None  # the outputs, or why it was cut short
+    max_depth: int = MAX_DEPTH
+    performed: Key | None = None  # a table of irreversible steps
+    approved: Key | None = None  # files as a person last saw them
+    catalog: Key | None = None  # the project's tagged workflows
     # For each workflow with a brief, the ticket that it was shown with, or 0.
-    briefed: dict[str, int] = _stored("briefed", {})
-    briefed_with: dict[str, list[Key]] = _stored("briefed_with", {})  # its values then
-    branches: Key | None = _stored("branches", None)  # a table of the other cursors
-    undoable: int = _stored("undoable", 0)  # how many steps with an undo have begun
-    no_return: int = _stored("no_return", 0)  # how many of those lie past undoing
-    no_return_in: dict[str, int] = _stored("no_return_in", {})  # the same, by branch
-    had_person: bool = _stored("had_person", False)  # one has answered in this run
-    inbox: Key | None = _stored("inbox", None)  # the events that no step has taken
-    event_ids: Key | None = _stored("event_ids", None)  # a table of those received
-    worktree_forks: int = _stored("worktree_forks", 0)  # how many there have been
+    briefed: dict[str, int] = field(default_factory=dict)
+    briefed_with: dict[str, list[Key]] = field(default_factory=dict)  # its values then
+    branches: Key | None = None  # a table of the other cursors
+    undoable: int = 0  # how many steps with an undo have begun
+    no_return: int = 0  # how many of those lie past undoing
+    no_return_in: dict[str, int] = field(default_factory=dict)  # the same, by branch
+    had_person: bool = False  # one has answered in this run
+    inbox: Key | None = None  # the events that no step has taken
+    event_ids: Key | None = None  # a table of those received
+    worktree_forks: int = 0  # how many there have been
     # For each branch's worktree, the paths in it that values have named.
-    worktree_paths: Key | None = _stored("worktree_paths", None)
-    closed_at: int = _stored("closed_at", -1)  # the clock when its work was committed
-    token: str = _stored("token", "")  # tells its folder from that of a like-named run
+    worktree_paths: Key | None = None
+    closed_at: int = -1  # the clock when its work was committed
+    token: str = ""  # tells its folder from that of a like-named run
+
+    def values(self) -> tuple[Any, ...]:
+        """Those of all its fields and its cursor's, which `set_values` puts back."""
+        values: tuple[Any, ...] = _of_cursor(self.cursor) + _of_run(self)
+        return values
+
+    def set_values(self, values: tuple[Any, ...]) -> None:
+        for name, value in zip(_NAMES, values, strict=True):
+            setattr(self.cursor if name in _OF_CURSOR else self, name, value)
 
     def to_json(self) -> dict[str, Any]:
-        values = (*_values_of_cursor(self.cursor), *_values_of_run(self))
-        return {
-            name: value
-            for (name, blank), value in zip(_BLANKS, values, strict=True)
-            if value != blank
-        }
+        """The fields that are not blank."""
+        fields = zip(_NAMES, self.values(), _BLANK, strict=True)
+        return {name: value for name, value, blank in fields if value != blank}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        if unknown := sorted(data.keys() - _OF_CURSOR.keys() - _OF_RUN.keys()):
+        if unknown := sorted(data.keys() - _NAMES):
             raise UnknownFields(listing(unknown))
-        of_cursor, of_run = (
-            {names[name][0]: data[name] for name in data if name in names}
-            for names in (_OF_CURSOR, _OF_RUN)
-        )
-        state = cls(Cursor(**of_cursor), **of_run)
-        state.tickets = max(state.tickets, state.cursor.ticket)  # format 1 had no count
+        cursor = Cursor(**{name: data[name] for name in data if name in _OF_CURSOR})
+        state = cls(cursor, **{name: data[name] for name in data if name in _OF_RUN})
+        state.tickets = max(state.tickets, cursor.ticket)  # format 1 had no count
         return state
 
 
@@ -235,16 +226,8 @@ class UnknownFields(Exception):
     """A newer statemark wrote this state."""
 
 
-def _stored_names(part: Cursor | State) -> dict[str, tuple[str, Any]]:
-    stored = (each for each in fields(part) if each.metadata)
-    return {
-        each.metadata["name"]: (each.name, getattr(part, each.name)) for each in stored
-    }
-
-
-_OF_CURSOR, _OF_RUN = _stored_names(Cursor()), _stored_names(State())
-_BLANKS = [(name, blank) for name, (_, blank) in (_OF_CURSOR | _OF_RUN).items()]
-_values_of_cursor, _values_of_run = (
-    attrgetter(*(attribute for attribute, _ in names.values()))
-    for names in (_OF_CURSOR, _OF_RUN)
-)
+_OF_CURSOR = Cursor.__slots__
+_OF_RUN = tuple(name for name in State.__slots__ if name != "cursor")
+_NAMES = _OF_CURSOR + _OF_RUN
+_of_cursor, _of_run = attrgetter(*_OF_CURSOR), attrgetter(*_OF_RUN)
+_BLANK = State().values()

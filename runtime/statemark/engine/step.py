@@ -63,11 +63,7 @@ class Runnable(Step):
 
 
 def step_in(context: Context, frame: Frame) -> Runnable:
-    return cast(Runnable, context.workflow_of(frame).steps[frame["step"]].running)
-
-
-def current_step(context: Context) -> Runnable:
-    return cast(Runnable, context.step)
+    return cast(Runnable, context.workflow_of(frame).running[frame["step"]])
 
 
 class Caller(Runnable):
@@ -96,4 +92,4 @@ class Caller(Runnable):
 
 
 def caller_in(context: Context, frame: Frame) -> Caller:
-    return cast(Caller, context.workflow_of(frame).steps[frame["step"]].running)
+    return cast(Caller, context.workflow_of(frame).running[frame["step"]])

@@ -12,7 +12,6 @@ from .context import Context
 from .effects import FetchRecord, Query
 from .render import answer_command, render, text_of
 from .state import Frame
-from .step import current_step
 
 _MOST_FAILURES = 3
 _REJECTED = ("correct", "retry", "override")
@@ -35,7 +34,7 @@ def brief_of(context: Context, first_showing: bool, **how: Any) -> str:
     is_shown = context.ticket or context.cursor.status == "forked"
     if not is_shown or (first_showing and ticket not in briefed.values()):
         return ""
-    if current_step(context).awaited_function(context):  # nobody would read it
+    if context.step.awaited_function(context):  # nobody would read it
         return ""
     names = {name for name, _ in context.call["stack"] if name in briefed}
     names = {name for name in names if not first_showing or briefed[name] == ticket}
@@ -168,7 +167,7 @@ def place_of(context: Context, first_showing: bool) -> dict[str, Any]:
         "step": context.cursor.step,
         "text": text_of(context, first_showing),
         "choices": choices_of(context),
-        "function": current_step(context).awaited_function(context),
+        "function": context.step.awaited_function(context),
         "agent": agent_of(step) if is_for_agent else None,
         "cwd": context.cwd,
     }

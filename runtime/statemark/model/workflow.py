@@ -135,6 +135,12 @@ class Step:
         """The target of each choice, by its name."""
         return {goto.word: goto.target for goto in self.text if isinstance(goto, Goto)}
 
+    @cached_property
+    def shared_targets(self) -> set[str]:
+        """The targets of more than one choice."""
+        targets = [*self.choice_names.values()]
+        return {each for each in targets if targets.count(each) > 1}
+
     def choice_named(self, word: str) -> str | None:
         """The name of the choice that a word takes. A target does, unless choices share it."""
         if word in self.choice_names:
@@ -232,6 +238,11 @@ class Workflow:
             for name, declared in step.declared().items():
                 types.setdefault(name, declared)
         return types
+
+    @cached_property
+    def running(self) -> dict[str, Step]:
+        """Each step as the engine runs it."""
+        return {name: step.running for name, step in self.steps.items()}
 
     def for_item(self, step: str) -> "Workflow":
         if step in self.steps and step not in self._narrowed:

@@ -21,7 +21,6 @@ from ..engine.commands import (
 )
 from ..engine.context import Context
 from ..engine.effects import Execute, HandlerCall, HandlerResult, Query, Result, Work
-from ..engine.step import current_step
 from ..errors import NeedsArun, Refused
 from ..model.durations import backoff
 
@@ -138,7 +137,7 @@ class Loop:
         policy: RetryPolicy,
     ) -> None:
         """Have a handler answer the waiting step. `call_handler` gives None to break off."""
-        ticket, step = place.cursor.ticket, current_step(place)
+        ticket, step = place.cursor.ticket, place.step
         attempts, first_delay = step.retry_policy(*policy)
         raises = place.cursor.raises  # these were attempts too
         request = BuildRequest(ticket, self.is_first_showing(ticket))

@@ -17,7 +17,7 @@ from ..engine.forks import (
     last_words,
 )
 from ..engine.state import Binding
-from ..engine.step import Runnable, current_step
+from ..engine.step import Runnable
 from ..engine.values import carried, decide
 from ..model.expressions import Expr
 from ..model.types import STR, Type
@@ -132,7 +132,7 @@ class Parallel(Runnable):
             cursor.clock = cursor.barrier = cursor.clock + 1
             branch.log("visit", kind="correction", frame=(cursor.call, cursor.values))
             branch.bind(start.item, DONE)
-            current_step(branch).leave_by(branch, DONE, is_new=False)
+            branch.step.leave_by(branch, DONE, is_new=False)
 
     def is_enough(self, context: Context, outcomes: list[Outcome]) -> bool:
         wanted = self.need or len(self._starts(context))
