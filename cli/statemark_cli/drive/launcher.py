@@ -10,6 +10,7 @@ from functools import partial
 from typing import Literal
 
 from statemark import Refused, Transient
+from statemark.scripts.git_worktrees import LOCAL_VARIABLES
 from statemark.scripts.supervisor import end_tree
 
 from .adapters import Agent, Task
@@ -143,6 +144,8 @@ def _environment(task: Task) -> dict[str, str]:
         "STATEMARK_CONVERSATION": task.session,
         "STATEMARK_TOOLS": None if task.tools is None else ",".join(task.tools),
     }
+    if task.shared_folder_option():  # it works in a worktree
+        own |= dict.fromkeys(LOCAL_VARIABLES)
     merged = {**os.environ, **own}
     return {name: value for name, value in merged.items() if value is not None}
 

@@ -11,7 +11,7 @@ from .state import Pin
 
 def link(context: Context, reference: str, *, keep_versions: bool = True) -> Work[Pin]:
     """Take a workflow and its callees into the run, as they are now."""
-    linked: Linked = yield Link(reference)
+    linked: Linked = yield context.in_cwd(Link(reference))
     heap, cursor = context.heap, context.cursor
     program = {name: heap.put(text) for name, text in linked["modules"].items()}
     if keep_versions and cursor.call:

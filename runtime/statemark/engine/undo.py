@@ -215,6 +215,14 @@ def tell_of_left(context: Context, entries: Sequence[Done]) -> None:
         leave(
             context, f"Not undone, as a later irreversible step has no undo: {names}."
         )
+    own = (context.cursor.worktree or {}).get("name")
+    unmerged = (e for e in still_open(context, entries) if _worktree_name(e) != own)
+    # Once the run has gone on from the fork, someone may have taken that work over.
+    if not context.cursor.fork and (names := names_of(context, unmerged)):
+        leave(
+            context,
+            f"Undone only in its own worktree, so anything merged by hand stays: {names}.",
+        )
 
 
 def leave(context: Context, remark: str) -> None:

@@ -108,13 +108,14 @@ def ask_for_merge(context: Context, outcomes: Sequence[Mapping[str, Any]]) -> No
 def close_if_ended(root: Context) -> None:
     """Hold back the end of a run until its work is committed, and its forks are tidied up.
 
-    A fork may have left a merge half done, or a worktree for an undo.
+    A fork may have left a merge half done, or a worktree for an undo. A run in memory leaves
+    word for `clean` that it has ended.
     """
     cursor, state = root.cursor, root.state
-    is_untidy = state.worktree_forks and (cursor.status != "finished" or state.undoable)
+    is_tidy = cursor.status == "finished" and not state.undoable and root.options.run
     if root.is_open or state.closed_at == cursor.clock:
         return
-    if cursor.worktree or is_untidy:
+    if cursor.worktree or (state.worktree_forks and not is_tidy):
         message = f"{root.workflow.title}\n\nRun {root.options.run or state.token} {cursor.status}."
         cursor.git_job = {
             "operation": "close",

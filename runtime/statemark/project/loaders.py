@@ -88,6 +88,14 @@ class GeneratedLoader:
         return [each for each in self.listing() if each["tags"]]
 
 
+def compiler_for(project: Project) -> Loader | None:
+    """The compiler's loader, if the compiler is installed."""
+    from importlib.metadata import entry_points  # slow to load
+
+    found = (each.load()(project) for each in entry_points(group="statemark.loaders"))
+    return next(found, None)
+
+
 class DefaultLoader(GeneratedLoader):
     """Takes generated modules first, and asks the compiler, if it is installed, for other files."""
 
@@ -102,13 +110,7 @@ class DefaultLoader(GeneratedLoader):
 
     @cached_property
     def _compiler(self) -> Loader | None:
-        from importlib.metadata import entry_points  # slow to load
-
-        found = (
-            each.load()(self.project)
-            for each in entry_points(group="statemark.loaders")
-        )
-        return next(found, None)
+        return compiler_for(self.project)
 
     def listing(self) -> list[Listed]:
         """Every workflow, with those that are compiled only when a run asks for them."""

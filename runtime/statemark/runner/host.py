@@ -1,8 +1,10 @@
 """The outside world of a run: a project on this machine, and what it can be asked."""
 
+import os
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +30,8 @@ from ..model.headers import source_hashes
 from ..model.types import as_text
 from ..model.values import plain
 from ..project import paths
-from ..project.files import read_text
+from ..project.files import is_inside, read_text
+from ..project.loaders import compiler_for
 from ..project.modules import Loader
 from ..project.root import Project, make_run_dir
 from .handlers import FetchFunction, ScriptFunction, settle
@@ -78,7 +81,7 @@ class Host:
             case Now():
                 return time.time()
             case Link(reference):
-                return self.loader.link(reference)
+                return self._loader_for(root, reference).link(reference)
             case ListTagged():
                 return self.loader.tagged()
             case FindPath(path):
@@ -108,6 +111,13 @@ class Host:
 
                 return matches(pattern, text)
         raise TypeError(f"{query!r} is no query.")
+
+    def _loader_for(self, root: Path, reference: str) -> Loader:
+        """In a worktree, a path names that worktree's file. A name is still the project's."""
+        file = root / reference.removeprefix("@/")
+        if root != self.project.root and os.path.isfile(file) and is_inside(root, file):
+            return compiler_for(replace(self.project, root=root)) or self.loader
+        return self.loader
 
     def stand_in(self, effect: Execute) -> ScriptFunction | None:
         return self.scripts.get(f"{effect.workflow}:{effect.step}") or self.scripts.get(

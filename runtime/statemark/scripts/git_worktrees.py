@@ -31,10 +31,10 @@ _IGNORED = ("--others", "--ignored", "--exclude-standard", "--")
 _SETTINGS = (
     *("core.hooksPath=/dev/null", "core.fsmonitor=", "core.safecrlf=false"),
     *("core.splitIndex=false", "core.ignoreStat=false", "index.sparse=false"),
-    "submodule.recurse=false",
+    *("submodule.recurse=false", "core.logAllRefUpdates=true"),
 )
 # A git hook sets these, and they would point git at another checkout.
-_LOCAL_VARIABLES = (
+LOCAL_VARIABLES = (
     *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"),
     *("GIT_OBJECT_DIRECTORY", "GIT_PREFIX"),
 )
@@ -55,7 +55,7 @@ class EditedMeanwhile(Exception):
 
 
 def _environment() -> dict[str, str]:
-    return {k: v for k, v in os.environ.items() if k not in _LOCAL_VARIABLES}
+    return {k: v for k, v in os.environ.items() if k not in LOCAL_VARIABLES}
 
 
 class Git:
@@ -184,37 +184,37 @@ class Snapshot:
         """A file of `base` that git has only been told to forget is not a deleted one."""
         top, changes = self.git.top, self.git.changes(base, self.tree)
         missing = (path for path, modes in changes.items() if modes[1] == _ABSENT)
-        there = (path for path in missing if _files_at(top / path) == [top / path])
-        self.add_ignored([path for path in there if not _is_behind_link(top, path)])
+        self.add_ignored([path for path in missing if _is_file(top, path)])
 
     def _with_paths(self, *command: str, paths: Sequence[str]) -> None:
         options = "--pathspec-from-file=-", "--pathspec-file-nul"
         self.git(*command, *options, given=paths, GIT_LITERAL_PATHSPECS="1")
 
     def ignored_files(self, named: list[str]) -> list[str]:
-        """The ignored files that these paths name. A folder of tracked sources names none."""
+        """The ignored files that these paths name. A folder of tracked sources names none.
+
+        A nested repository is listed as a whole, with a slash at its end.
+        """
         tracked = [e[3] for e in self.entries if "/." not in f"/{Path(e[3]).name}"]
         named = [
             each
             for each in named
             if each != "." and not any(path.startswith(f"{each}/") for path in tracked)
         ]
-        found = self.git.listed("ls-files", *_IGNORED, *named) if named else []
-        return [each for each in found if not each.endswith("/")]
+        return self.git.listed("ls-files", *_IGNORED, *named) if named else []
 
-    def changed_submodules(self, base: str) -> list[str]:
-        """The nested repositories that hold work, which no tree of this one can carry."""
-        changes = self.git.changes(base, self.tree)
-        found = {path for path, modes in changes.items() if _SUBMODULE in modes}
-        for _, mode, _, path in self.entries:
+    def repositories_with_work(self) -> list[str]:
+        """The nested repositories with changes or commits that exist nowhere else."""
+        found = []
+        for _, mode, _, path in self.git.entries():
             if mode != _SUBMODULE or not any((folder := self.git.top / path).glob("*")):
                 continue
             inner = Git(folder, folder / ".git")
             status = inner.attempt("status", "--porcelain", "--untracked-files=normal")
             own = "rev-list", "-1", "--all", "--not", "--remotes", "--tags"
             if status.returncode or status.stdout or inner(*own):
-                found.add(path)
-        return sorted(found)
+                found.append(path)
+        return found
 
 
 def fingerprint(top: Path, name: str) -> str | None:
@@ -235,10 +235,28 @@ def _is_behind_link(top: Path, name: str) -> bool:
     return any((top / each).is_symlink() for each in Path(name).parents[:-1])
 
 
+def _is_file(top: Path, name: str) -> bool:
+    """Whether it is one to git, as a link is too."""
+    is_there = (top / name).is_symlink() or (top / name).is_file()
+    return is_there and not _is_behind_link(top, name)
+
+
 def _files_at(path: Path) -> list[Path]:
     if path.is_dir() and not path.is_symlink():
         return [each for inner in path.iterdir() for each in _files_at(inner)]
     return [path] if os.path.lexists(path) else []
+
+
+def _with_link_targets(top: Path, names: Iterable[str]) -> list[str]:
+    """A path that leads through a link also names what is at its end, if that is in the checkout."""
+    ends = {name: Path(os.path.realpath(top / name)) for name in names}
+    inside = (end for end in ends.values() if end.is_relative_to(top))
+    return list(dict.fromkeys([*ends, *(str(end.relative_to(top)) for end in inside)]))
+
+
+def _relink(link: Path, target: str) -> None:
+    link.unlink()
+    link.symlink_to(target)
 
 
 def _copy(source: Path, target: Path) -> None:
@@ -355,7 +373,9 @@ class Branch(NamedTuple):
     base: str  # the commit against which its changes are reckoned
     tree: str
     snapshot: Snapshot | None = None  # none once only its ref is left
-    ignored: Sequence[str] = ()  # the ignored files that come along
+    ignored: Sequence[
+        str
+    ] = ()  # come along, though git ignores them or filters out their change
     obstacles: Sequence[str] = ()  # work that no tree can carry, so the worktree stays
 
 
@@ -427,10 +447,16 @@ class Job:
             remove_tree(trash)
 
     def project_paths(self, paths: Iterable[str]) -> list[str]:
-        """Paths of the project as git names them, but for those in the state folder."""
-        state_dir = self.request["state_dir"]
-        own = (each for each in paths if not Path(each).is_relative_to(state_dir))
-        return [os.path.normpath(self.prefix + each) for each in own]
+        """Paths of the project as git names them, but for the runs' folders and worktrees."""
+        state = Path(self.request["state_dir"])
+        return [
+            os.path.normpath(self.prefix + each)
+            for each in paths
+            if Path(each) != state
+            and {state / "runs", state / "worktrees"}.isdisjoint(
+                Path(each, "_").parents
+            )
+        ]
 
     # Making a worktree
 
@@ -443,6 +469,9 @@ class Job:
                 self.remove(name)
                 start = ["--detach", self._base(fork)] if fork else [self._branch()]
                 source("worktree", "add", "-q", "--no-checkout", new.top, *start)
+            # git's own pointer is absolute, so in a copy of the project it leads to the original.
+            pointer = os.path.relpath(self.common / "worktrees" / name, new.top)
+            (new.top / ".git").write_bytes(os.fsencode(f"gitdir: {pointer}\n"))
             new("read-tree", "--reset", "-u", "HEAD")
             if fork:
                 _copy_converted(source.top, new)
@@ -506,10 +535,11 @@ class Job:
         """Commands in the worktree find the run's store by it, and paths the run's folder."""
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         own = self.root / self.request["state_dir"]
-        is_nested = (own / "worktree-of").exists()
-        store = (own / "worktree-of").read_bytes() if is_nested else os.fsencode(own)
+        with suppress(FileNotFoundError):  # this run began in another's worktree
+            own /= os.fsdecode((own / "worktree-of").read_bytes())
+        store = os.path.relpath(own.resolve(), folder)
         (folder / ".gitignore").write_text("*\n", encoding="ascii")
-        (folder / "worktree-of").write_bytes(store)
+        (folder / "worktree-of").write_bytes(os.fsencode(store))
         (folder / "runs").symlink_to(os.path.relpath(self.home / "runs", folder))
 
     def _bring_files(self, source: Path, target: Path) -> list[str]:
@@ -521,12 +551,14 @@ class Job:
             for found in glob.glob(
                 each, root_dir=folder, recursive=True, include_hidden=True
             )
+            if not Path(found).is_relative_to(self.request["state_dir"])
         ]
         # Of a folder that git has checked out, the ignored files are still missing.
         if folders := [e for e in named if (target / self.prefix / e).is_dir()]:
             named += Git(folder).listed("ls-files", "--directory", *_IGNORED, *folders)
         matches, copied = self.project_paths(named), []
-        for name in (*matches, *self.project_paths(self.request["paths"])):
+        values = _with_link_targets(source, self.project_paths(self.request["paths"]))
+        for name in (*matches, *values):
             is_input = not (self.request["fork"] or name in matches)
             is_new = not os.path.lexists(target / name)
             is_wanted = is_new or (is_input and (source / name).is_file())
@@ -535,6 +567,9 @@ class Job:
             if os.path.lexists(source / name):
                 _copy(source / name, target / name)
                 copied += [name] * (name in matches)
+        for name in copied:  # a relative link may lead nowhere from its new place
+            if (source / name).exists() and not (target / name).exists():
+                _relink(target / name, os.path.realpath(source / name))
         return copied
 
     # Merging the branches of a fork
@@ -566,6 +601,8 @@ class Job:
                 result["kept"][name] = str(self.folder / name)
             if name in result["kept"]:
                 continue
+            if is_merged and attempt > 1:
+                self.main("update-ref", "-d", f"refs/statemark/{name}")
             if each.get("has_undo") and not is_merged:
                 for_undo.touch()  # its undo must find its files, so `close` removes it
             else:
@@ -609,10 +646,11 @@ class Job:
                 result["conflicts"][name] = list(dict.fromkeys(files))
             if ref := self._save(branch, each["label"]):
                 result["refs"][name] = ref
-            if branch.obstacles and branch.snapshot:
+            if branch.snapshot and (branch.obstacles or _has_filtered_work(branch)):
                 result["kept"][name] = str(self.folder / name)
         whole = self._whole_files(taken, target.tree, tree)
-        staged = _stage(edits, target, tree, whole | ignored)
+        worktrees = [self.folder / each.name for each in taken]
+        staged = _stage(edits, target, tree, whole | ignored, worktrees)
         replaced = [name for name, old, _ in staged if old]
         unsaved = {*ignored, *_filtered_files(target.git, replaced)}
         result["replaced"] = [str(edits.old / e) for e in replaced if e in unsaved]
@@ -640,18 +678,29 @@ class Job:
             gone = [] if tree else ["(its worktree is gone)"]
             return Branch(name, base, tree, obstacles=gone)
         files, since = self.snapshot(name, name), note.stat().st_mtime_ns
-        start = _read(note)
-        # If it has checked out another commit, what that lacks was not deleted by it.
-        shared = files.git.attempt("merge-base", start["base"], "HEAD").stdout
+        git, start = files.git, _read(note)
+        # How a commit that it has only checked out differs from its start is not its work.
+        visited, lost = _moves_of_head(git, start["base"], since // 10**9)
+        shared = git.attempt("merge-base", "HEAD", *visited).stdout
         base = shared.decode().strip() or start["base"]
         files.keep_untracked(base)
-        ignored = [
-            each
-            for each in files.ignored_files(start["paths"] + self.project_paths(paths))
-            if (self.folder / name / each).lstat().st_ctime_ns > since
-        ]
-        unread = [f"({files.unread})"] * bool(files.unread)
-        obstacles = files.changed_submodules(base) + unread
+        changes = git.changes(base, files.tree)
+
+        def is_written(path: str) -> bool:
+            inside = _files_at(git.top / path)
+            own = (e for e in inside if ".git" not in e.relative_to(git.top).parts)
+            return any(each.lstat().st_ctime_ns > since for each in own)
+
+        named = _with_link_targets(git.top, start["paths"] + self.project_paths(paths))
+        single = [e for e in named if e not in changes and _is_file(git.top, e)]
+        unseen = {*files.ignored_files(named), *_filtered_files(git, single)}
+        written = sorted(filter(is_written, unseen))
+        nested = {path for path, modes in changes.items() if _SUBMODULE in modes}
+        nested.update(e.rstrip("/") for e in written if e.endswith("/"))
+        obstacles = sorted({*nested, *files.repositories_with_work()})
+        obstacles += [f"(it has left its commit {each} behind)" for each in lost]
+        obstacles += [f"({files.unread})"] * bool(files.unread)
+        ignored = [each for each in written if not each.endswith("/")]
         return Branch(name, base, files.tree, files, ignored, obstacles)
 
     def _save(self, branch: Branch, label: str) -> str | None:
@@ -667,6 +716,8 @@ class Job:
     # Ending a run
 
     def close(self) -> dict[str, Any]:
+        if not self.request["run"]:  # no store can tell `clean` that this run has ended
+            (self.journal / "ended").touch()
         for folder in self.journal.glob("fork-*.merge-*"):
             with self.locked():
                 Edits(folder).take_back()
@@ -682,6 +733,8 @@ class Job:
             if not (self.journal / f"{self.name}.made").exists():
                 return result
             files = self._commit_files(self.name, ref, self.request["message"])
+            if nested := ", ".join(files.repositories_with_work()):
+                result["error"] = f"These are repositories of their own: {nested}."
             if files.unread:
                 result["error"] = files.unread
         return result
@@ -715,6 +768,26 @@ def _clone_submodules(source: Path, new: Git) -> None:
                 continue
             inner("update-ref", "refs/remotes/origin/statemark-start", commit)
             _clone_submodules(source / path, inner)
+
+
+def _moves_of_head(git: Git, start: str, began: int) -> tuple[list[str], list[str]]:
+    """Read the reflog of a worktree that began at that commit and second.
+
+    Gives the older commits that it has checked out, and an own one that it has left behind.
+    """
+    options = "--walk-reflogs", "--no-show-signature", "--format=%H %ct %gs"
+    lines = git.attempt("log", *options, "HEAD", "--").stdout.splitlines()
+    is_older, left, previous = {start: True}, set[str](), start
+    for line in reversed(lines):
+        commit, made, action = line.decode(errors="replace").split(" ", 2)
+        is_move = action.startswith(("checkout:", "reset:"))
+        is_older.setdefault(commit, is_move and int(made) <= began)
+        if action.startswith("checkout:") and not is_older[previous]:
+            left.add(previous)
+        left.discard(previous := commit)
+    elsewhere = "--not", "HEAD", start, "--branches", "--remotes", "--tags", "--"
+    lost = git("rev-list", "-1", *left, *elsewhere).split() if left else []
+    return [commit for commit in is_older if is_older[commit]], lost
 
 
 def _merge_trees(git: Git, tree: str, branch: Branch) -> tuple[str, list[str]]:
@@ -769,6 +842,8 @@ def _ignored_clashes(
 
 def _filtered_files(git: Git, paths: list[str]) -> list[str]:
     """Those of which a filter may keep a part from git, such as a notebook's outputs."""
+    if not paths:
+        return []
     found = git("check-attr", "-z", "--stdin", "filter", given=paths).split("\0")
     return [
         path
@@ -777,8 +852,21 @@ def _filtered_files(git: Git, paths: list[str]) -> list[str]:
     ]
 
 
+def _has_filtered_work(branch: Branch) -> bool:
+    """Whether the branch's ref would lack a part of what it wrote."""
+    assert branch.snapshot
+    git = branch.snapshot.git
+    return bool(
+        _filtered_files(git, [*git.changes(branch.base, branch.tree), *branch.ignored])
+    )
+
+
 def _stage(
-    edits: Edits, target: Snapshot, tree: str, copies: dict[str, Path]
+    edits: Edits,
+    target: Snapshot,
+    tree: str,
+    copies: dict[str, Path],
+    worktrees: list[Path],
 ) -> list[tuple[str, str | None, str | None]]:
     """Lay out the files before and after. Gives each path with both fingerprints, removals first.
 
@@ -808,6 +896,7 @@ def _stage(
                 _keep_permissions(
                     edits.old / name, edits.new / name, old_mode, new_mode
                 )
+            _relink_out_of(worktrees, edits.new, name)
             new = fingerprint(edits.new, name)
         if old != new:
             files.append((name, old, new))
@@ -817,37 +906,19 @@ def _stage(
     return sorted(files, key=lambda each: (each[2] is not None, each[0]))
 
 
+def _relink_out_of(worktrees: list[Path], top: Path, name: str) -> None:
+    """A link that holds a worktree's own path would lead nowhere once that is removed."""
+    if (link := top / name).is_symlink():
+        for each in filter(link.readlink().is_relative_to, worktrees):
+            _relink(link, os.path.relpath(link.readlink(), (each / name).parent))
+
+
 def _keep_permissions(old: Path, new: Path, old_mode: str, new_mode: str) -> None:
     """git knows only whether a file is executable, and a private one is to stay private."""
     mode = stat.S_IMODE(old.stat().st_mode)
     if old_mode != new_mode:
         mode = mode | (mode & 0o444) >> 2 if new_mode == "100755" else mode & ~0o111
     new.chmod(mode)
-
-
-def worktrees_of(run_dir: Path) -> list[Path]:
-    folder = Path(os.path.realpath(run_dir.parent)).parent / "worktrees"
-    found = folder / run_dir.name, *folder.glob(f"{glob.escape(run_dir.name)}-*")
-    return [each for each in found if each.is_dir()]
-
-
-def remove_worktrees(run_dir: Path) -> None:
-    """Remove all that a run has made, and its git branch if `HEAD` has all of its commits."""
-    home = Path(os.path.realpath(run_dir.parent)).parent
-    journal = home / "worktrees" / f"{run_dir.name}.journal"
-    if not journal.exists():
-        return
-    git = Git(run_dir.parents[1])
-    for each in worktrees_of(run_dir):
-        remove_tree(each)
-    with suppress(GitError, FileNotFoundError):  # the repository may be gone
-        common = Path(git("rev-parse", "--path-format=absolute", "--git-common-dir"))
-        for each in (common / "worktrees").glob(f"{glob.escape(run_dir.name)}*"):
-            remove_tree(each)
-        if branch := _read(journal / "branch"):
-            git("merge-base", "--is-ancestor", f"refs/heads/{branch}", "HEAD")
-            git("branch", "-d", branch)
-    remove_tree(journal)
 
 
 def main() -> None:

@@ -83,11 +83,12 @@ class Session:
             "STATEMARK_VALUES": f"{stem}.values",
             "STATEMARK_PYTHON": sys.executable,
         }
+        env = {**os.environ, "PWD": str(cwd), **launch.env, **files}
         request = {
             "stem": stem,
             "argv": self._argv,
             "cwd": str(cwd),
-            "env": {**os.environ, "PWD": str(cwd), **launch.env, **files},
+            "env": {name: value for name, value in env.items() if value is not None},
             "timeout": launch.timeout,
             "delay": delay,
             "ends_with_us": ends_with_us,

@@ -8,7 +8,7 @@ import re
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..engine.context import Context
 from ..engine.effects import GIT_JOB, Execute
@@ -70,14 +70,17 @@ class Launch(NamedTuple):
     argv: list[str]
     source: str
     values: str
-    env: dict[str, str]
+    env: dict[str, Any]  # a variable that is None is unset
     timeout: float
 
 
 def launch_for(effect: Execute, context: Context) -> Launch:
-    if effect.step == GIT_JOB:
+    unset: dict[str, None] = {}
+    if effect.step == GIT_JOB or context.cursor.worktree:
         from . import git_worktrees  # few runs need it
 
+        unset = dict.fromkeys(git_worktrees.LOCAL_VARIABLES)
+    if effect.step == GIT_JOB:
         program, request = inspect.getsource(git_worktrees), json.dumps(effect.values)
         argv = [sys.executable, "-I", "-S"]
         return Launch(
@@ -90,7 +93,9 @@ def launch_for(effect: Execute, context: Context) -> Launch:
     env = {key: as_text(effect.values.get(name, "")) for key, name in step.env.items()}
     source = script_source(step.script, effect.values, root, fetchers, context.run_dir)
     return Launch(
-        *source, env | {RUN_DIR: context.run_dir}, effect.timeout or step.timeout
+        *source,
+        unset | env | {RUN_DIR: context.run_dir},
+        effect.timeout or step.timeout,
     )
 
 

@@ -6,6 +6,7 @@ the next cleanup. A run is kept if an open run names its folder, or that holds u
 """
 
 import json
+import math
 import os
 import re
 from collections.abc import Collection, Iterator
@@ -18,15 +19,7 @@ from ..engine.heap import DIGEST_SIZE, Key, length
 from ..errors import Refused
 from ..project.root import project_at
 from ..scripts import jobs
-from ..scripts.git_worktrees import (
-    OWN_EMAIL,
-    WORK,
-    Git,
-    GitError,
-    remove_tree,
-    remove_worktrees,
-    worktrees_of,
-)
+from ..scripts.git_worktrees import OWN_EMAIL, WORK, Git, GitError, remove_tree
 from .database import Database, run_number
 from .worker_locks import sole_worker
 
@@ -60,35 +53,64 @@ class InUse:
 
 
 def delete(
-    database: Database, runs: Collection[str], dry_run: bool, force: bool
+    database: Database, names: Collection[str], dry_run: bool, force: bool
 ) -> list[str]:
     with _cleanup(database, dry_run):
-        runs = _require_deletable(database, runs)
-        for run, work in ({} if force else _with_unsaved_work(database, runs)).items():
-            message = f"{run} holds {work}, so nothing was deleted."
-            raise Refused("busy", f"{message} Save that work, or give `--force`.")
+        ended = _ended_in_memory(database, math.inf)
+        in_memory = {name: ended[name] for name in names if name in ended}
+        runs = _require_deletable(database, [e for e in names if e not in in_memory])
+        folders = _folders(database, runs) | in_memory
+        for run, folder in () if force else folders.items():
+            if work := _unsaved_work(folder):
+                message = f"{run} holds {work}, so nothing was deleted."
+                raise Refused("busy", f"{message} Save that work, or give `--force`.")
         if runs and not dry_run:
             in_use = InUse(database, all_but=runs)
             with database.transaction():
-                runs = _require_deletable(
-                    database, runs
-                )  # `rewind` may have opened one again
+                _require_deletable(database, runs)  # `rewind` may have opened one again
                 _delete_rows(database, runs, in_use)
-    return runs
+        if not dry_run:
+            _remove_outside_store(folders, in_memory, force)
+    return list(folders)
 
 
 def prune(database: Database, moment: float, dry_run: bool, force: bool) -> list[str]:
     with _cleanup(database, dry_run):
-        runs = _ended_before(database, moment)
-        kept = {} if force else _with_unsaved_work(database, runs)
-        runs = [run for run in runs if run not in kept]
+        in_memory = _ended_in_memory(database, moment)
+        old = _folders(database, _ended_before(database, moment)) | in_memory
+        folders = {run: e for run, e in old.items() if force or not _unsaved_work(e)}
+        runs = [run for run in folders if run not in in_memory]
         if runs and not dry_run:
             in_use = InUse(database, all_but=runs)
             with database.transaction():
-                still = set(_ended_before(database, moment))
-                runs = [run for run in runs if run in still]
-                _delete_rows(database, runs, in_use)
-    return runs
+                still = {*_ended_before(database, moment), *in_memory}
+                folders = {run: e for run, e in folders.items() if run in still}
+                _delete_rows(database, [run for run in runs if run in still], in_use)
+        if not dry_run:
+            _remove_outside_store(folders, in_memory, force)
+    return list(folders)
+
+
+def _ended_in_memory(database: Database, moment: float) -> dict[str, Path]:
+    """The folders of the runs in memory that had worktrees, and ended before the moment."""
+    home = database.path.parent
+    marks = sorted(home.glob("worktrees/*.journal/ended"))
+    names = (each.parent.stem for each in marks if each.stat().st_mtime <= moment)
+    return {name: home / "runs" / name for name in names}
+
+
+def _remove_outside_store(
+    folders: dict[str, Path], in_memory: Collection[str], force: bool
+) -> None:
+    """Remove the runs in memory, and with `force` the refs that hold the runs' unmerged work."""
+    for run, folder in folders.items():
+        if force and _journal(folder).exists():
+            git, pattern = Git(folder.parents[1]), f"refs/statemark/{folder.name}-*"
+            with suppress(GitError, FileNotFoundError):  # the repository may be gone
+                for ref in git("for-each-ref", "--format=%(refname)", pattern).split():
+                    git("update-ref", "-d", ref)
+        if run in in_memory and (error := _remove_folder(folder)):
+            raise _unfinished(error)
 
 
 def _require_deletable(database: Database, runs: Collection[str]) -> list[str]:
@@ -115,15 +137,6 @@ def _ended_before(database: Database, moment: float) -> list[str]:
     return [run for run in ended if run not in users]
 
 
-def _with_unsaved_work(database: Database, runs: list[str]) -> dict[str, str]:
-    return {
-        f"r{number}": work
-        for number, folder in _folders(database, runs)
-        for each in (*map(str, worktrees_of(Path(folder))), folder)
-        if (work := _unsaved_work(each))
-    }
-
-
 @contextmanager
 def _cleanup(database: Database, dry_run: bool) -> Iterator[None]:
     """Lock out other cleanups, as each of two would keep what the other's runs use. Wipe at the end."""
@@ -139,8 +152,9 @@ def _cleanup(database: Database, dry_run: bool) -> Iterator[None]:
 
 def _delete_rows(database: Database, runs: list[str], in_use: InUse) -> None:
     query = database.query
-    for number, folder in _folders(database, runs):
-        query("INSERT INTO cleaned VALUES (?, ?)", number, folder)
+    for run, folder in _folders(database, runs).items():
+        number = run_number(run)
+        query("INSERT INTO cleaned VALUES (?, ?)", number, str(folder))
         query("DELETE FROM runs WHERE id = ?", number)
         for table in ("commits", "remarks", "outbox"):
             query(f"DELETE FROM {table} WHERE run = ?", number)
@@ -151,15 +165,17 @@ def _delete_rows(database: Database, runs: list[str], in_use: InUse) -> None:
     query("DELETE FROM bytecode WHERE key NOT IN (SELECT key FROM blobs)")
 
 
-def _folders(database: Database, runs: list[str]) -> Iterator[tuple[int, str]]:
+def _folders(database: Database, runs: list[str]) -> dict[str, Path]:
     @cache
     def state_dir(root: str) -> str:
         return project_at(Path(root)).state_dir
 
+    folders = {}
     for run in runs:
         root, token = database.row(run).root, database.head(run)[1].token
         options = Options(run, root, state_dir=state_dir(root))
-        yield run_number(run), options.run_dir(token)
+        folders[run] = Path(options.run_dir(token))
+    return folders
 
 
 def _wipe(database: Database) -> None:
@@ -181,7 +197,9 @@ def _wipe(database: Database) -> None:
     with suppress(FileNotFoundError):
         jobs.sweep(database.jobs_folder, database.awaited_jobs, young_too=True)
     errors = {
-        number: error for number, folder in pending if (error := _remove_folder(folder))
+        number: error
+        for number, folder in pending
+        if (error := _remove_folder(Path(folder)))
     }
     with database.transaction():
         sql = "UPDATE cleaned SET folder = NULL WHERE run NOT IN (SELECT value FROM json_each(?))"
@@ -194,21 +212,51 @@ def _wipe(database: Database) -> None:
         raise _unfinished(error)
 
 
-def _remove_folder(folder: str) -> str | None:
+def _remove_folder(folder: Path) -> str | None:
     """Remove a run's folder and its worktrees. Gives the problem, if one is still there."""
     try:
-        remove_worktrees(Path(folder))
+        _remove_worktrees(folder)
     except OSError as error:
         return f"{error.filename} can't be removed ({error.strerror})"
     try:
-        if Path(folder).is_symlink():  # what it leads to is not the store's
-            Path(folder).unlink()
+        if folder.is_symlink():  # what it leads to is not the store's
+            folder.unlink()
         else:
-            remove_tree(Path(folder))
+            remove_tree(folder)
     except OSError as error:
-        if Path(folder).exists():
+        if folder.exists():
             return f"{folder} can't be removed ({error.strerror})"
     return None
+
+
+def _journal(run_dir: Path) -> Path:
+    """Where the run's git jobs keep their records. Its worktrees lie beside that."""
+    return run_dir.parent.resolve().parent / "worktrees" / f"{run_dir.name}.journal"
+
+
+def _worktrees(run_dir: Path) -> list[Path]:
+    home = _journal(run_dir).parent
+    found = home / run_dir.name, *home.glob(f"{run_dir.name}-*")
+    return [each for each in found if each.is_dir()]
+
+
+def _remove_worktrees(run_dir: Path) -> None:
+    """Remove a run's worktrees, and its git branch if `HEAD` has all of its commits."""
+    if not (journal := _journal(run_dir)).exists():
+        return
+    git = Git(run_dir.parents[1])
+    for each in _worktrees(run_dir):
+        remove_tree(each)
+    with suppress(
+        GitError, FileNotFoundError
+    ):  # it may have no branch, or no repository
+        common = Path(git("rev-parse", "--path-format=absolute", "--git-common-dir"))
+        for each in (common / "worktrees").glob(f"{run_dir.name}*"):
+            remove_tree(each)
+        branch = json.loads((journal / "branch").read_bytes())
+        git("merge-base", "--is-ancestor", f"refs/heads/{branch}", "HEAD")
+        git("branch", "-d", branch)
+    remove_tree(journal)
 
 
 def _unfinished(cause: object) -> Refused:
@@ -248,7 +296,12 @@ def _reachable(
         seen.add(key)
 
 
-def _unsaved_work(folder: str) -> str | None:
+def _unsaved_work(run_dir: Path) -> str | None:
+    found = map(_unsaved_below, (*_worktrees(run_dir), run_dir))
+    return next(filter(None, found), None)
+
+
+def _unsaved_below(folder: Path) -> str | None:
     """Describe the first git checkout below the folder whose work would be lost. Links are not followed."""
     for place, folders, files in () if os.path.islink(folder) else os.walk(folder):
         marker = Path(place, ".git")
@@ -261,7 +314,7 @@ def _unsaved_work(folder: str) -> str | None:
         elif ".git" not in files or not marker.exists() or not marker.stat().st_size:
             continue
         try:
-            problem = _unsaved_in(Path(place), Path(folder), is_bare)
+            problem = _unsaved_in(Path(place), folder, is_bare)
         except (OSError, GitError):
             problem = "that git can't read"
         if problem:
@@ -275,7 +328,11 @@ def _unsaved_in(place: Path, folder: Path, is_bare: bool) -> str | None:
     git = Git(place, place if is_bare else place / ".git")
 
     def is_doomed(path: str) -> bool:
-        return (place / path).resolve().is_relative_to(folder.resolve())
+        full = (place / path).resolve()
+        # A worktree's submodules keep their commits in its folder in `.git`, which goes too.
+        return full.is_relative_to(folder.resolve()) or any(
+            each.parts[-2:] == ("worktrees", folder.name) for each in full.parents
+        )
 
     def lasts(remote: str) -> bool:
         url = git("remote", "get-url", "--push", "--", remote).removeprefix("file://")

@@ -26,7 +26,7 @@ class StoreFile:
             path.is_file() or path.suffix in (".db", ".sqlite", ".sqlite3")
         )
         with suppress(OSError):  # a run's worktree names the store that has the run
-            path = Path(os.fsdecode((path / "worktree-of").read_bytes()))
+            path = (path / os.fsdecode((path / "worktree-of").read_bytes())).resolve()
         self.path = path / "runs.db" if self._owns_folder else path
         self.jobs_folder = self.path.with_name(self.path.name + "-jobs")
         self._lock = threading.RLock()

@@ -29,6 +29,9 @@ LINES = "".join(f"line {n}\n" for n in range(20))
 LEFT, RIGHT = (
     f"sed -i.bak 's/^line 1$/{e}/' a.txt; rm a.txt.bak" for e in ("left", "right")
 )
+STRIP = (
+    "git config filter.s.clean 'sed /^out/d'; echo 'a.txt filter=s' > .gitattributes"
+)
 MEND = action("Mend", "end")
 PLAIN = """# W
 ```toml statemark
@@ -225,6 +228,51 @@ def test_a_run_in_memory_has_worktrees_too(project):
     assert sh(project, "git status --porcelain") == "?? generated/\n"
     assert run.status == "finished" and (run.cwd / "one").exists()
     assert sh(project, f"git diff --name-only main {run.git_branch}") == "one\ntwo\n"
+    assert project.json("clean", "--older-than=1d")["runs"] == []
+    (run.cwd / "later").touch()
+    (name,) = project.json("clean", "--older-than=0s", code=1)["kept"]
+    assert project.json("clean", name, code=1)["error"]["code"] == "busy"
+    (run.cwd / "later").unlink()
+    assert project.json("clean", "--older-than=0s")["runs"] == [name]
+    assert worktrees(project) == 0 and sh(project, f"git ls-tree {run.git_branch} one")
+
+
+def test_clean_leaves_an_open_run_in_memory(project):
+    begin(project, workflow(action("Edit", "end"), END, worktree=True))
+    run = project.module("w").MACHINE().start()
+    assert project.json("clean", "--older-than=0s", "--force")["runs"] == []
+    assert run.cwd.exists()
+
+
+def test_work_in_a_new_submodule_is_named_and_not_cleaned(project, tmp_path):
+    sh(tmp_path, "git init -q lib; cd lib; git commit -qm Lib --allow-empty")
+    begin(project, workflow(action("Edit", "end"), END, worktree=True))
+    run = project.json("start", "w")
+    add = f"git submodule -q add {tmp_path}/lib sub"
+    sh(run["cwd"], f"{add}; cd sub; git commit -qm Work --allow-empty")
+    assert "repositories of their own: sub" in project.answer(run, "end")["text"]
+    assert project.json("clean", "r1", code=1)["error"]["code"] == "busy"
+
+
+def test_a_workflow_value_is_the_worktrees_file(project):
+    plan = action("Plan", "run", outputs={"plan": "workflow"})
+    call = section("Run", "call", workflow_from="plan", goto_on_success="end")
+    project.write("plan.md", workflow(action("Stale", "end"), END))
+    begin(project, workflow(plan, call, END, worktree=True))
+    run = project.json("start", "w")
+    Path(run["cwd"], "plan.md").write_text(workflow(action("Fresh", "end"), END))
+    assert project.answer(run, "run", "plan=plan.md")["step"] == "fresh"
+
+
+def test_a_copy_of_the_project_has_its_own_worktrees(project, tmp_path):
+    begin(project, workflow(action("Edit", "end"), END, worktree=True))
+    run, copy = project.json("start", "w"), tmp_path / "copy"
+    sh(project, f"cp -a . {copy}")
+    cwd = copy / Path(run["cwd"]).relative_to(project.root)
+    sh(cwd, "touch new; git add new; git commit -qm New")
+    Scratch(cwd).answer(run, "end")
+    assert sh(project, "git diff main statemark/r1") == ""
+    assert project.json("status", "r1")["status"] == "waiting"
 
 
 @pytest.mark.parametrize(
@@ -379,6 +427,85 @@ def test_what_a_branch_does_in_git_deletes_no_uncommitted_work(project, work):
     assert project.read("draft") == "mine\n" and project.read("new") == "made\n"
 
 
+@pytest.mark.parametrize("move", ["checkout -q", "reset -q --hard"])
+def test_a_commit_that_a_branch_only_looks_at_is_not_merged(project, move):
+    begin(project, agents())
+    other = "git rm -q a.txt; touch theirs; git add .; git commit -qm Other"
+    sh(project, f"git checkout -qb other; {other}; git checkout -q main")
+    (place,) = project.json("start", "w")["open"]
+    own = "touch one; git add .; git commit -qm Own; git checkout -qb own; touch two"
+    sh(place["cwd"], f"git {move} other; {own}")
+    project.answer(place, "done")
+    assert sh(project, "git status --porcelain") == "?? one\n?? two\n"
+
+
+@pytest.mark.parametrize(
+    "back", ["", "git checkout -q -; git commit -q --amend -m Two"]
+)
+def test_a_commit_that_a_branch_leaves_behind_is_not_dropped(project, back):
+    begin(project, agents())
+    (place,) = project.json("start", "w")["open"]
+    own = "touch new; git add .; git commit -qm Own"
+    sh(place["cwd"], f"{own}; git checkout -q --detach main; {back}")
+    run = project.answer(place, "done", code=0 if back else 3)
+    assert (project.root / "new").exists() if back else "left its commit" in run["text"]
+
+
+@pytest.mark.parametrize("who", ["script", "agent"])
+def test_a_git_hooks_variables_do_not_lead_out_of_a_worktree(project, monkeypatch, who):
+    code = "touch new; git add new; git reset -q --hard"
+    begin(project, scripts(code) if who == "script" else agents())
+    sh(project, "echo mine >> a.txt; git add a.txt")
+    before = own_state(project)
+    monkeypatch.setenv("GIT_DIR", str(project.root / ".git"))
+    monkeypatch.setenv("GIT_INDEX_FILE", str(project.root / ".git/index"))
+    drive(project, code)
+    assert own_state(project) == before and project.read("a.txt") == LINES + "mine\n"
+
+
+@pytest.mark.parametrize(
+    ("work", "path"),
+    [
+        ("echo out 1 >> a.txt", "a.txt"),
+        ("mkdir dist; echo out 1 > dist/app; ln -s dist/app latest", "latest"),
+        ('echo out 1 > new; ln -s "$PWD/new" latest', "latest"),
+        ("echo out 1 > .statemark/report", ".statemark/report"),
+    ],
+)
+def test_a_path_value_has_after_the_join_what_it_had_before(project, work, path):
+    begin(project, agents(outputs={"made": "path"}), f"{STRIP}; echo dist > .gitignore")
+    (place,) = project.json("start", "w")["open"]
+    sh(place["cwd"], work)
+    project.answer(place, "done", f"made={path}")
+    assert project.read(path).endswith("out 1\n")
+
+
+@pytest.mark.parametrize(
+    ("work", "path"),
+    [
+        ("git init -q dist; echo out 1 > dist/app", "dist"),
+        (f"{LEFT}; echo out 1 >> a.txt", "a.txt"),
+    ],
+)
+def test_a_worktree_stays_if_no_ref_can_hold_its_work(project, work, path):
+    begin(project, agents(outputs={"made": "path"}), f"{STRIP}; echo dist > .gitignore")
+    (place,) = project.json("start", "w")["open"]
+    sh(place["cwd"], work)
+    sh(project, RIGHT)
+    stopped = project.answer(place, "done", f"made={path}", code=3)
+    assert "Its worktree stays" in stopped["text"] and Path(place["cwd"], path).exists()
+
+
+def test_links_that_are_brought_along_lead_somewhere(project, tmp_path):
+    (tmp_path / "secrets").touch()
+    project.write("statemark.toml", '[worktree]\ncopy = [".env"]')
+    uses = branch("Use", "run_script", code=f"cat .env {var('data')}")
+    text = workflow(fork(uses, worktree=True), END, FAIL, inputs={"data": "path"})
+    links = "ln -s ../secrets .env; touch big; ln -s big latest"
+    begin(project, text, f"printf '.env\\nbig\\n' > .gitignore; {links}")
+    assert project.json("start", "w", "data=latest")["status"] == "finished"
+
+
 def test_what_setup_writes_in_a_branch_is_not_merged(project):
     project.write("statemark.toml", '[worktree]\nsetup = "pwd | tee where > stamp"')
     begin(project, scripts(LEFT, "test -s stamp; touch new"), "echo mine > where")
@@ -399,8 +526,7 @@ def test_line_ends_stay_as_they_were_written(project, before):
 
 
 def test_what_a_filter_strips_is_not_lost(project):
-    strip = "git config filter.s.clean 'sed /^out/d'; echo 'a.txt filter=s' > .gitattributes"
-    begin(project, agents(), f"{strip}; echo out 1 >> a.txt")
+    begin(project, agents(), f"{STRIP}; echo out 1 >> a.txt")
     (place,) = project.json("start", "w")["open"]
     sh(place["cwd"], LEFT)
     sh(project, "echo out 2 >> a.txt")
@@ -451,10 +577,14 @@ def test_an_undo_runs_where_its_branchs_files_are(project, ending):
     stopped = project.json("start", "w", code=3)
     if ending == "retry":
         (project.root / "out.txt").unlink()
-    project.resolve(stopped, ending, code=None)
+    told = json.dumps(project.resolve(stopped, ending, code=None))
+    assert ("merged by hand stays: `second`" in told) == (ending != "retry")
     assert project.read("out.txt") == ("" if ending == "retry" else "First\n")
     assert project.read(".git/undone") == "Second\n" and worktrees(project) == 0
-    assert "+Second" in sh(project, "git log -p --all")
+    project.json("clean", "r1", "--dry-run", "--force")
+    assert ("+Second" in sh(project, "git log -p --all")) == (ending != "retry")
+    project.json("clean", "r1", *["--force"] * (ending == "done"))
+    assert bool(sh(project, "git for-each-ref refs/statemark")) == (ending == "abort")
 
 
 @pytest.mark.parametrize("options", [[], ["--worktree"]])
@@ -641,6 +771,7 @@ def merge_job(project):
         "root": str(project.root),
         "run_dir": str(run_dir),
         "state_dir": ".statemark",
+        "run": "r1",
     }
     return request | {"fork": 1, "attempt": 1, "target": None, "branches": branches}
 
