@@ -7,8 +7,10 @@ from itertools import pairwise
 from textwrap import shorten
 from typing import NamedTuple
 
+from markdown_it.token import Token
+
 from .markdown import blocks
-from .sections import Heading, headings_in
+from .sections import Heading, headings_in, unnumbered_id
 
 _NO_STEP = re.compile(
     r"[\W_]*(example|option|alternative|approach|method|scenario|case|pattern|strategy|rule"
@@ -16,20 +18,31 @@ _NO_STEP = re.compile(
     re.IGNORECASE,
 )
 _A_STEP = re.compile(r"[\W_]*(step|phase|stage)\b", re.IGNORECASE)
-# Words in the heading above a sequence.
+# Words that introduce a sequence, in a heading or in the line above a list.
 _PROCEDURE = re.compile(
     r"\b(steps|workflow|process|procedure|instructions|how(?! it)|your task|runbook|loop)\b",
     re.IGNORECASE,
 )
-_ASIDE = re.compile(
-    r"\b(examples?|troubleshooting|faq|mistakes|pitfalls|(anti-?)?patterns|principles|rules"
-    r"|practices|tips|notes|features|criteria|references|contents|prerequisites|outputs?"
-    r"|when to use|red flags|guardrails)\b",
+# With an article before it, as in "Update the firewall rules", a topic is only an object.
+_TOPIC = re.compile(
+    r"^((?!\b(the|an?)\b).)*?\b(troubleshooting|faq|mistakes|pitfalls|(anti-?)?patterns|principles"
+    r"|rules|practices|tips|notes|features|criteria|references|contents|prerequisites|outputs?"
+    r"|requirements|causes|symptoms|options|when to use|red flags|guardrails|remember"
+    r"|guidelines|conventions|priorities|ways|before you|never|avoid|do not|don['’]t)\b",
     re.IGNORECASE,
 )
-_MARKER = re.compile(
-    r"\s*(?:[-*+]|(?P<number>\d+)[.)])\s*(?P<box>\[[ xX]\]\s+(?:\d+\\?\.)?)?"
+# These hold steps, but not those that the file asks for.
+_EXAMPLE = re.compile(r"\b(examples?|(one|any) of)\b", re.IGNORECASE)
+_CONTINGENCY = re.compile(
+    r"\b(roll(ing)? ?back|back-? ?out|revert|undo|escalat|if .*(fails|wrong))",
+    re.IGNORECASE,
 )
+_STEP_NUMBER = r"(?:[-*+]\s+)?[*_]*step (?P<step>\d+)[*_]*\s*[:.)–—-]"
+_MARKER = re.compile(
+    rf"\s*(?:{_STEP_NUMBER}|[-*+]|(?P<number>\d+)[.)])\s*(?P<box>\[[ xX]\]\s+(?:\d+\\?\.)?)?",
+    re.IGNORECASE,
+)
+_NO_ACTION = re.compile(r"\[[^\[\]]*\]\(#[^()]*\)|.*\?[*_]*")  # a link, or a question
 _LEAD = re.compile(r"\*\*(.+?)\*\*|(.+?)(?:[.:](?:\s|$)|$)")
 _MOST = 20  # sequences of headings that are looked at
 _LISTS = ("bullet_list_open", "ordered_list_open")
@@ -58,7 +71,8 @@ class _Item(NamedTuple):
     first: int
     end: int
     section: tuple[int, int]  # the lines from the heading above it to the next
-    above: list[Heading]
+    above: list[str]  # the titles that it stands under, and last its list's lead-in
+    number: int | None  # None for a checkbox
 
 
 def under_headings(text: str, steps: list[Heading]) -> list[Part]:
@@ -102,16 +116,18 @@ def _outline(headings: list[Heading]) -> Iterator[tuple[Heading, list[Heading]]]
             above = [*above, each]
 
 
-def _is_aside(above: list[Heading]) -> bool:
+def _is_aside(above: list[str], subject: str) -> bool:
+    """Whether these words introduce a side matter. `subject` is the file's first line."""
     return any(
-        _ASIDE.search(each.title)
-        and ("example" in each.title.lower() or not _PROCEDURE.search(each.title))
+        _EXAMPLE.search(each)
+        or (_TOPIC.search(each) and not _PROCEDURE.search(each))
+        or (_CONTINGENCY.search(each) and not _CONTINGENCY.search(subject))
         for each in above
     )
 
 
-def _is_named(above: list[Heading]) -> bool:
-    return any(_PROCEDURE.search(each.title) for each in above[-1:])
+def _subject(text: str) -> str:
+    return text.lstrip().partition("\n")[0]
 
 
 def _number(heading: Heading) -> list[int]:
@@ -124,9 +140,22 @@ def _of_headings(text: str) -> Iterator[Sequence]:
     runs: list[list[tuple[Heading, list[Heading]]]] = []
     last_run: dict[int, list[tuple[Heading, list[Heading]]]] = {}  # by level
     taken: set[Heading] = set()
-    for heading, above in _outline(headings_of(text)):
-        is_step = heading.is_numbered and not _NO_STEP.match(heading.title)
-        if not is_step or _is_aside(above) or taken.intersection(above):
+    headings, subject = headings_of(text), _subject(text)
+    # Where "3. Procedure" is a chapter, so are "1. Purpose" and "2. Scope".
+    chapters = {
+        each.level
+        for each in headings
+        if each.is_numbered
+        and unnumbered_id(each.title) in ("procedure", "steps", "instructions")
+    }
+    for heading, above in _outline(headings):
+        if (
+            not heading.is_numbered
+            or _NO_STEP.match(heading.title)
+            or heading.level in chapters
+            or taken.intersection(above)
+            or _is_aside([each.title for each in above], subject)
+        ):
             continue
         taken.add(heading)
         run = last_run.get(heading.level)
@@ -139,46 +168,77 @@ def _of_headings(text: str) -> Iterator[Sequence]:
         run.append((heading, above))
     for run in runs[:_MOST]:
         (first, above), steps = run[0], [each for each, _ in run]
-        is_named = _is_named(above) or bool(_A_STEP.match(first.title))
-        yield Sequence(under_headings(text, steps), is_named)
+        is_named = _A_STEP.match(first.title) or any(
+            _PROCEDURE.search(each.title) for each in above[-1:]
+        )
+        if is_named or _number(first)[0] < 10:  # not "404 Not Found"
+            yield Sequence(under_headings(text, steps), bool(is_named))
 
 
 def _of_lists(text: str) -> Iterator[Sequence]:
     """Each numbered list, which a fence or a paragraph may interrupt, and all the checkboxes."""
-    lines = text.split("\n")
-    outline = list(_outline(headings_of(text)))
-    starts = [each.first for each, _ in outline]
-    tokens = blocks(text, "list_item_open", "fence", *_LISTS)
+    lines, subject = text.split("\n"), _subject(text)
+    tokens = blocks(text, "list_item_open", "paragraph_open", "fence", *_LISTS)
     fences = {each.map[0] for each in tokens if each.map and each.type == "fence"}
     numbered: list[list[_Item]] = []
     boxes: list[_Item] = []
-    opens_list = False
-    for token in tokens:
-        if token.type == "list_item_open" and token.level == 1 and token.map:
-            first, end = token.map
-            at = bisect(starts, first)
-            above = [*outline[at - 1][1], outline[at - 1][0]] if at else []
-            above = [each for each in above if each.level > 1]
-            section = starts[at - 1] if at else 0, (
-                starts[at : at + 1] or [len(lines)]
-            )[0]
-            marker = _MARKER.match(lines[first])
-            item = _Item(first, end, section, above)
-            if not marker or _is_aside(above):
-                pass
-            elif marker["number"]:
-                if not numbered or (
-                    opens_list and int(marker["number"]) != len(numbered[-1]) + 1
-                ):
-                    numbered.append([])
-                numbered[-1].append(item)
-            elif marker["box"]:
-                boxes.append(item)
-        opens_list = token.type in _LISTS
+    for item, opens_list in _items(tokens, lines, headings_of(text)):
+        if _is_aside(item.above, subject):
+            continue
+        if item.number is None:
+            boxes.append(item)
+        elif numbered and (not opens_list or _goes_on(numbered[-1], item, fences)):
+            numbered[-1].append(item)
+        else:
+            numbered.append([item])
     for items in filter(None, (*numbered, boxes)):
+        if all(_NO_ACTION.fullmatch(_words(lines[each.first])) for each in items):
+            continue
         size = sum(end - first for first, end in {each.section for each in items})
-        parts = _parts(items, lines, fences)
-        yield Sequence(parts, _is_named(items[0].above), size / len(lines))
+        *titles, lead_in = items[0].above
+        is_named = (
+            any(map(_PROCEDURE.search, titles[-1:]))
+            or "steps" in lead_in.lower()
+            or _A_STEP.match(lines[items[0].first])
+        )
+        yield Sequence(_parts(items, lines, fences), bool(is_named), size / len(lines))
+
+
+def _items(
+    tokens: list[Token], lines: list[str], headings: list[Heading]
+) -> Iterator[tuple[_Item, bool]]:
+    """The numbered items, checkboxes and "Step 1:" paragraphs, and whether each opens a list."""
+    outline = list(_outline(headings))
+    starts = [0, *(each.first for each in headings), len(lines)]
+    titles = [[], *([*above, each] for each, above in outline)]
+    lead_in, opens_list = "", False
+    for token in (each for each in tokens if each.map and each.level <= 1):
+        first, end = token.map or (0, 0)
+        is_paragraph = token.type == "paragraph_open" and token.level == 0
+        if token.type in _LISTS:
+            above = "\n".join(lines[max(first - 2, 0) : first]).rstrip("*_ \n")
+            is_introduced = above.endswith(":") and not token.attrGet("start")
+            lead_in = above.rpartition("\n")[2] if is_introduced else ""
+        elif token.type == "list_item_open" or is_paragraph:
+            marker = _MARKER.match(lines[first])
+            number = marker and (marker["step"] or marker["number"])
+            if marker and (marker["step"] if is_paragraph else number or marker["box"]):
+                at = bisect(starts, first) - 1
+                words = [each.title for each in titles[at] if each.level > 1]
+                words.append("" if is_paragraph else lead_in)
+                section = starts[at], starts[at + 1]
+                item = _Item(
+                    first, end, section, words, int(number) if number else None
+                )
+                yield item, opens_list or is_paragraph
+        opens_list = token.type in _LISTS
+
+
+def _goes_on(items: list[_Item], item: _Item, fences: set[int]) -> bool:
+    """Whether a new list counts on from this one, or a fence has cut one whose items all say `1.`."""
+    last = items[-1]
+    is_cut = last.end in fences and last.section == item.section
+    return item.number == len(items) + 1 or (is_cut and item.number == last.number)
 
 
 def _parts(items: list[_Item], lines: list[str], fences: set[int]) -> list[Part]:
@@ -196,13 +256,17 @@ def _parts(items: list[_Item], lines: list[str], fences: set[int]) -> list[Part]
     ]
 
 
+def _words(line: str) -> str:
+    return _MARKER.sub("", line, count=1).strip()
+
+
 def _title(line: str) -> str:
     """An item's bold beginning or first sentence, cut short."""
-    lead = _LEAD.match(_MARKER.sub("", line, count=1).strip())
+    lead = _LEAD.match(_words(line))
     words = (
         re.sub(r"\[([^\[\]]*)\]\([^()]*\)|[`*]", r"\1", lead[1] or lead[2])
         if lead
         else ""
     )
-    short = shorten(words.rstrip(":."), 50, placeholder="…")
+    short = shorten(words.strip(" _").rstrip(":."), 50, placeholder="…")
     return words[:50] if short == "…" else short
