@@ -35,6 +35,7 @@ class Operand(NamedTuple):
     code: str
     type: Type
     value: str | None  # the value that it is, or is an item or field of
+    is_list: bool = False  # given to `all` or `any`, so `type` is that of its items
 
 
 @dataclass

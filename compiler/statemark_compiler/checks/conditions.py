@@ -4,6 +4,7 @@ from statemark.model.expressions import Expr
 from statemark.model.workflow import Step, Workflow
 from statemark.steps.call import Call
 from statemark.steps.finish import Finish
+from statemark.steps.for_each import ForEach
 from statemark.steps.run_script import RunScript
 from statemark.steps.set import Set
 
@@ -24,7 +25,7 @@ def text_conditions(document: Document, callee_of: Callees, hidden: set[str]) ->
             is_known = (
                 hidden.isdisjoint(expression.reads) and not document.has_lost_values
             )
-            for code, of, value in _operands(step, expression):
+            for code, of, value, is_list in _operands(step, expression):
                 if family(of) == "text" and (decides or value in printed):
                     what, hint = "is text, so as a condition it is true", _hint(code)
                 elif (
@@ -36,10 +37,15 @@ def text_conditions(document: Document, callee_of: Callees, hidden: set[str]) ->
                     hint = f"Write `{code} == True` or another comparison, or declare its type."
                 else:
                     continue
+                subject = f"Each item of `{code}`" if is_list else f"`{code}`"
+                if is_list:
+                    hint = (
+                        f"Compare the items, as in `all(x == 'true' for x in {code})`."
+                    )
                 place = origin.at(expression.key)
                 if not document.has_error_at(place):
                     message = (
-                        f"`{code}` {what} unless it is empty, even for `false` or `0`."
+                        f"{subject} {what} unless it is empty, even for `false` or `0`."
                     )
                     document.report("text-as-condition", origin, place, message, hint)
                 break
@@ -101,6 +107,7 @@ def _with_derived(workflow: Workflow, names: set[str]) -> set[str]:
     readers: dict[str, list[str]] = {}
     for step in workflow.steps.values():
         values = step.values if isinstance(step, Set | Finish) else {}
+        values = step.for_each if isinstance(step, ForEach) else values
         for name, computed in values.items():
             for source in computed.reads if isinstance(computed, Expr) else ():
                 readers.setdefault(source, []).append(name)

@@ -137,6 +137,7 @@ class Inference:
         self.is_dynamic = False
         self.types: dict[cst.BaseExpression, Type] = {}  # of each part
         self.conditions: list[cst.BaseExpression] = []  # the parts whose truth it takes
+        self.lists: list[cst.BaseExpression] = []  # and those whose items' it takes
         self.tests: list[str] = []  # the values that it gives to `is_set`
         self.unguarded: set[str] = set()  # the values that it reads outside those tests
         self._known: frozenset[str] = frozenset()  # to be set, at the present part
@@ -425,7 +426,8 @@ class Inference:
         if name == "is_set":
             return self._is_set(only)
         if name in ("all", "any"):
-            self.conditions += _items(only)
+            self.conditions += (items := _items(only))
+            self.lists += [] if items else [only]
         if (
             len(node.args) == 1
             and isinstance(only, cst.GeneratorExp | cst.ListComp)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from keyword import iskeyword
 
 import libcst
-from statemark.model.types import JSON, Type
+from statemark.model.types import JSON, STR, Type
 from statemark.project.toml_errors import first_lookalike
 
 from ..model import Expression, KeyPath, Operand
@@ -92,6 +92,11 @@ def _record_operands(expression: Expression, inference: Inference) -> None:
         return Operand(code_of(node), inference.types[node], value)
 
     expression.inner_operands = list(map(operand, inference.conditions))
+    for code, of, value, _ in map(operand, inference.lists):
+        if of.kind == "list":
+            expression.inner_operands.append(
+                Operand(code, of.items or STR, value, True)
+            )
     expression.outer_operands = list(map(operand, truth_operands(expression.tree)))
 
 

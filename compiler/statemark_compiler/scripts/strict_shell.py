@@ -714,6 +714,10 @@ class _Rewriter:
             if later and self.line(first.start) < self.line(last.end):
                 self.text.prepend(command.start, "{ ")
                 self.text.append(command.end, "; }")
+        is_numeric = pipeline in self.walk.asked and _compares_numbers(last)
+        if is_numeric and self.must_not_break(last, answer=False):
+            stop = self.stop(last.start, BROKE)
+            self.follow(first.start, last.end, f"[ $statemark_status != 2 ] || {stop}")
         if may_break:
             self.stop_if_broken(first.start, last.end)
         if is_ambiguous:
@@ -748,19 +752,21 @@ class _Rewriter:
             and self.statuses <= {"?"}
         )
 
-    def record_break(
-        self, command: Command, test: Command | Substitution, answer: bool
-    ) -> bool:
-        """In a check, record it if a tested command breaks. False if there is no need to.
-
-        `answer` is what the test would then give, as if the command had found nothing.
-        """
+    def must_not_break(self, test: Command | Substitution, answer: bool) -> bool:
+        """Whether it is a check's, and no failure of it is expected. `answer` is what one would give."""
         walk = self.walk
         is_expected = all(
             each.retried_on is answer or each.failure is Failure.IGNORED
             for each in walk.contexts[test]
         ) or _DISCARDS_ERRORS.search(walk.script.text, test.start, test.end)
-        if is_expected or not (walk.source.is_check and walk.may_fail(command)):
+        return walk.source.is_check and not is_expected
+
+    def record_break(
+        self, command: Command, test: Command | Substitution, answer: bool
+    ) -> bool:
+        """Record it if a command of a test breaks. False if there is no need to."""
+        walk = self.walk
+        if not (self.must_not_break(test, answer) and walk.may_fail(command)):
             return False
         code = walk.functions.get(command.program, command)
         inside = (c for c in walk.script.commands if code.start <= c.start < code.end)
@@ -805,7 +811,7 @@ class _Rewriter:
         is_asked = command.program in TESTS and not self.always_stops(command)
         is_heeded = self.is_heeded(command) and not is_asked
         is_heeded &= command not in self.killable
-        if is_asked and _tests_for_nothing(command):
+        if is_asked:
             self.heed_tested_output(command, failing)
         if command.program == "wait" and command.arguments and not command.assignments:
             self.wait_for_each(command)
@@ -905,15 +911,18 @@ def _must_drain(reader: Command) -> bool:
     return bool(is_hurt) and reader.program in ("head", "sed", "awk", *_GREPS)
 
 
-def _tests_for_nothing(test: Command) -> bool:
-    """Whether it tells no output, or a count of 0, from any other."""
-    operands = [each.text for each in test.words if each.text not in ("!", *TESTS, "]")]
-    return len(operands) == 1 or not {"-z", "-n", "", "0"}.isdisjoint(operands)
-
-
 def _holds_for_nothing(test: Command) -> bool:
+    """Whether it is true where its substitution gives no output, or a count of 0."""
     words = {each.text for each in test.words}
-    return words.isdisjoint(("-z", "=", "==", "-eq", "-le")) == ("!" in words)
+    is_with_nothing = not words.isdisjoint(("", "0"))
+    holding = ("=", "==", "-eq") if is_with_nothing else ("!=", "-ne")
+    return words.isdisjoint(("-z", "-lt", "-le", *holding)) == ("!" in words)
+
+
+def _compares_numbers(command: Command) -> bool:
+    """Such a test gives 2, which counts as false, for `null` or `79.5`."""
+    operators = {"-eq", "-ne", "-lt", "-le", "-gt", "-ge"} & {*command.arguments}
+    return command.program in ("[", "test") and bool(operators)
 
 
 def _is_passed_by_bash_3(command: Command) -> bool:

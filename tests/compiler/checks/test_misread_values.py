@@ -460,3 +460,18 @@ def test_an_allow_that_lifts_nothing_is_a_warning(project):
     ] * 2
     assert "Did you mean `no-exit`?" in [each["hint"] for each in diagnostics[2:]]
     assert "unknown-target" in codes(project, action("Use", "nowhere"))
+
+
+@pytest.mark.parametrize(
+    "items, rule, is_text",
+    [
+        ("str", "all(oks)", True),
+        ("str", "not any(oks[1:])", True),
+        ("str", "all(x == 'true' for x in oks)", False),
+        ("bool", "all(oks)", False),
+    ],
+)
+def test_the_items_of_a_list_as_conditions(project, items, rule, is_text):
+    inputs = {"oks": {"type": "list", "items": items}}
+    project.add("w", workflow(gate("Check", "end", rule), END, inputs=inputs))
+    assert [code for code, _ in project.findings()] == ["text-as-condition"] * is_text
