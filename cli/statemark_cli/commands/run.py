@@ -103,13 +103,13 @@ def _draw(settings: Settings, run_id: str, form: str) -> None:
     settings.backend.require(f"status --format {form}")
     # A door to the compiler.
     from ..output.diagrams import print_diagram
-    from ..service.route import drawn_call, path_taken, standings_of
+    from ..service.log import RunLog
+    from ..service.route import route_of
 
     run = settings.open(run_id)
-    taken = path_taken(run)
+    workflow, taken, standings = route_of(run, RunLog(run.history()))
     document = run.to_json() | {"path": taken}
-    workflow, branches = drawn_call(run).workflow, standings_of(run)
-    print_diagram(document, workflow, form, taken, branches, as_json=settings.as_json)
+    print_diagram(document, workflow, form, taken, standings, as_json=settings.as_json)
 
 
 @command("resume")

@@ -27,6 +27,7 @@ from statemark.runner.handlers import AgentsOnly, Handler
 from ..output.terminal import tell
 from ..output.times import moment
 from ..service.backend import HeldRun
+from ..service.log import RunLog
 from ..service.transcripts import Attempt, attempts_of, make_attempt_folder
 from .adapters import Agent, Denied, Limit, Task, Usage
 from .launcher import Ending, Launcher
@@ -229,7 +230,8 @@ class AgentSteps:
                 raise Transient(f"its files can't be used: {error}.") from None
 
     def _stop_if_endless(self, request: Request, place: Context) -> None:
-        if step := endless_loop_at(place, self.reader.database.history(self.run.id)):
+        log = RunLog(self.reader.database.history(self.run.id))
+        if step := endless_loop_at(place, log):
             message = (
                 f"The loop through `{step}` has had {MOST_ROUNDS} rounds under `drive`."
             )

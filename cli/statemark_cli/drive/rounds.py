@@ -1,38 +1,31 @@
 """Count the rounds of the loops that nothing bounds, so that `drive` can stop them."""
 
-from collections.abc import Sequence
-
 from statemark.engine.context import Context
 from statemark.engine.scheduler import is_within
-from statemark.engine.state import Event, Frame
 from statemark.model.workflow import Workflow
+
+from ..service.log import RunLog
 
 MOST_ROUNDS = 25
 
 
-def endless_loop_at(place: Context, history: Sequence[Event]) -> str | None:
+def endless_loop_at(place: Context, log: RunLog) -> str | None:
     """Return this step, or one that has called it, if its loop has had all its rounds."""
+    answers = (at for at, each in enumerate(log.events) if each["event"] == "resolved")
+    since = max(answers, default=0)
     for frame in place.frames():
-        visits = _visits(frame, place.path, history)
-        if _rounds(place.workflow_of(frame), frame["step"], visits) >= MOST_ROUNDS:
+        visits = [
+            each
+            for each in log.visits
+            if each.call == frame["call"]
+            and (not each.scope.path or is_within(place.path, each.scope.path))
+        ]
+        # A person's answer renews the count, from the visit that they answered at.
+        first = max(sum(each.position < since for each in visits) - 1, 0)
+        steps = [each.step for each in visits[first:] if not each.is_undone]
+        if _rounds(place.workflow_of(frame), frame["step"], steps) >= MOST_ROUNDS:
             return frame["step"]
     return None
-
-
-def _visits(frame: Frame, path: str, history: Sequence[Event]) -> list[str]:
-    """List the steps of a frame's call since a person last answered, less those that were retried."""
-    visits: list[Event] = []
-    for event in history:
-        if event["event"] == "resolved":
-            del visits[:-1]
-        elif "branch" in event and not is_within(path, event["branch"]):
-            continue
-        elif event["event"] == "visit" and event["frame"][0] == frame["call"]:
-            visits.append(event)
-        elif event["event"] == "back":
-            while visits and visits[-1]["clock"] >= event["to"]:
-                visits.pop()
-    return [each["step"] for each in visits]
 
 
 def _rounds(workflow: Workflow, step: str, visits: list[str]) -> int:

@@ -158,9 +158,6 @@ class Backend(Protocol):
     def newest_first(self, run: HeldRun) -> Iterable[Event]:
         """Give the run's events in reverse, reading no more than is needed if it can."""
 
-    def log_version(self, run: HeldRun) -> object:
-        """Return something that changes when the run's log does, or None if only the log can tell."""
-
     def costs(self, runs: list[str]) -> dict[str, float]:
         """Return what these runs' agents have cost, where that is known without reading their logs."""
 

@@ -84,11 +84,6 @@ class LocalBackend:
         assert isinstance(run.runner, StoredRunner)
         return self.store.database.newest_first(run.id, run.runner.revision)
 
-    def log_version(self, run: HeldRun) -> object:
-        assert isinstance(run.runner, StoredRunner)
-        sql = "SELECT max(rowid) FROM remarks WHERE run = ?"
-        return run.runner.revision, *self.store.database.query(sql, run_number(run.id))
-
     def costs(self, runs: list[str]) -> dict[str, float]:
         sql = """SELECT 'r' || run, sum(json_extract(event, '$.cost_usd')) AS cost FROM remarks
             WHERE run IN (SELECT value FROM json_each(?)) GROUP BY run HAVING cost NOT NULL"""

@@ -1,61 +1,102 @@
-"""Interpret a run's log. `RunLog` gives its loops, mistakes, undone steps and attempts.
+"""Read a run's log into visits. The reports, the diagrams, the page and `drive` all use this.
 
-Each entry into a step is a `Visit`, linked to the one before it in its `Scope`. When the
-run comes to a step again, the visits in between are the lap of a `Return`.
+Each entry into a step is a `Visit`, which collects its own events, time and cost, and is
+linked to the one before it in its `Scope`. When the run comes to a step again, the visits
+in between are the lap of a `Return`. A log only grows, so `RunLog` can be extended.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from itertools import pairwise
 from math import inf
+from operator import attrgetter
 from typing import Any
 
 from statemark.engine.scheduler import is_within
 from statemark.engine.state import Event
 
 _CAUSE = ("value", "set_by", "set_in", "set_at", "lag")
+_ENDINGS = ("finished", "failed", "aborted")
+_MISHAPS = ("rejected", "failed", "aborted", "expired", "lost")
+_CLOCK = attrgetter("clock")
 
 
 @dataclass(eq=False)
 class Scope:
     """One call of a workflow, or one branch. `owner` is the visit that opened it."""
 
+    path: str = ""
     owner: "Visit | None" = None
     above: "Scope | None" = None
     last: "Visit | None" = None
     visits: list["Visit"] = field(default_factory=list)
     steps: set[str] = field(default_factory=set)  # spares a new step the search
+    has_ended: bool = False
     has_failed: bool = False
 
 
 @dataclass(eq=False)
 class Visit:
+    """One entry into a step. A step that `max_visits` turns the run away from has one of no kind."""
+
     event: Event
     position: int  # in the log
     scope: Scope
+    step: str
+    kind: str | None
+    clock: int
+    call: str | None  # its key in the heap, which a log from Temporal lacks
+    number: int = -1  # in `RunLog.visits`
+    events: list[Event] = field(default_factory=list)  # its own, after `event`
+    is_undone: bool = False  # by going back
+    retried: str | None = None  # the step or branch that going back has come here for
+
+    # Time and money. `seconds` has nothing of a callee's or a branch's steps.
+    ended_at: float | None = None
+    seconds: float = 0
+    waited_seconds: float = 0  # for a person
+    cost_usd: float | None = None
+
     # The way here with its finished loops cut out, so it has no step twice.
-    before: "Visit | None"
-    latest_work: "Visit | None"  # of this scope, before this visit
+    before: "Visit | None" = None
+    latest_work: "Visit | None" = None  # of this scope, before this visit
     inner: list[Scope] = field(default_factory=list)
+
     results: list[int] = field(default_factory=list)  # positions in the log
     values: set[str] = field(default_factory=set)
     is_answered: bool = False  # by an agent or a person
     has_worked: bool = False  # the same, or a function has returned; also inside it
-    has_failed: bool = False
+    has_failed: bool = (
+        False  # its script, function, callee or a branch, at the last try
+    )
 
     @property
-    def step(self) -> str:
-        return str(self.event["step"])
+    def place(self) -> tuple[str, str]:
+        """Its workflow and its step."""
+        return self.event["workflow"], self.step
 
     @property
-    def kind(self) -> str:
-        return str(self.event.get("kind"))
+    def duration(self) -> float | None:
+        """The seconds from its start to its end, or None while it is under way."""
+        return (
+            None if self.ended_at is None else self.ended_at - self.event.get("at", 0)
+        )
 
     @property
     def is_work(self) -> bool:
         """Whether it made something that could need repair. A person's bare yes does not."""
         return self.has_worked and (self.kind != "ask_human" or bool(self.results))
+
+    @property
+    def went_wrong(self) -> bool:
+        """Whether it failed in any way. The script of a `wait` only says "not yet"."""
+        return (self.has_failed and self.kind != "wait") or any(
+            each["event"] in _MISHAPS
+            or (each["event"] in ("returned", "branch-ended") and not each["succeeded"])
+            for each in self.events
+        )
 
     def way(self) -> list["Visit"]:
         """Return the visits from the start of its scope up to itself."""
@@ -83,44 +124,67 @@ class Return:
     is_traced: bool = False  # a gate or a person has named the step at fault
 
 
-class RunLog:
-    """What a run's events say about its course."""
+@dataclass
+class _Cursor:
+    """What is known of the run's own cursor, or of the branches that have had one path."""
 
-    def __init__(self, events: Sequence[Event]) -> None:
-        self.events = events
+    standing: list[Visit] = field(default_factory=list)  # those not undone
+    current: Visit | None = None
+    is_traced: bool = False  # as for `Return`, of the last rejection
+    retried: str | None = None  # for the next visit
+    forked: int | None = None  # the clock of its last fork
+    joins: set[int] = field(default_factory=set)
+    reopened: int | None = None  # the join that it has gone back to
+    began: int | None = None  # the first clock of the branch that last ended
+
+
+class RunLog:
+    """A run's events, and the visits, loops and mistakes that they tell of."""
+
+    def __init__(self, events: Iterable[Event] = ()) -> None:
+        self.events: list[Event] = []
+        self.visits: list[Visit] = []
+        self.returns: list[Return] = []
+        self.cost_usd: float | None = None
+        # These go by the path of a branch. That of the run itself is empty.
+        self._cursors: dict[str, _Cursor] = defaultdict(_Cursor)
+        self._scopes = {"": Scope()}
+        self._timed: dict[str, bool] = (
+            {}
+        )  # whose time counts, and if a person is awaited
+        self._is_parked, self._time = False, inf
+        self.extend(events)
+
+    def extend(self, events: Iterable[Event]) -> None:
+        for event in events:
+            path = event.get("branch", "")
+            if event["event"] != "blamed":  # it may come long after its branch's end
+                self._count_time(event, path)
+                self._follow(event, path)
+            elif visit := self._cursors[path].current:
+                visit.events.append(event)
+            self.events.append(event)
 
     def named(self, *names: str) -> list[Event]:
         return [each for each in self.events if each["event"] in names]
 
-    def of_branch(self, path: str) -> "RunLog":
-        """Keep one branch's own events. The path of the run itself is empty."""
-        return RunLog([e for e in self.events if e.get("branch", "") == path])
-
-    def without_siblings(self, path: str) -> "RunLog":
-        return RunLog([each for each in self.events if is_in_line(each, path)])
+    @property
+    def path(self) -> list[Visit]:
+        """The visits outside all branches that going back has not undone."""
+        return self._cursors[""].standing
 
     @property
     def ending(self) -> str | None:
         """`finished`, `failed` or `aborted`, unless the run is open or was taken back."""
-        moves = self.named("finished", "failed", "aborted", "back")
+        moves = self.named(*_ENDINGS, "back")
         return moves[-1]["event"] if moves and moves[-1]["event"] != "back" else None
 
-    @cached_property
-    def returns(self) -> list[Return]:
-        return list(_returns(self.events))
-
-    @cached_property
-    def undone(self) -> list[tuple[str, int]]:
-        """The branch and the clock of each visit that going back has undone."""
-        return _undone_visits(self.events)
-
-    @cached_property
     def errors(self) -> list[dict[str, Any]]:
-        """Each mistake that was noticed. `found_by` is None if it escaped every gate."""
+        """List each mistake that was noticed. `found_by` is None if it escaped every gate."""
         errors = []
         rejections: dict[tuple[str, int], dict[str, Any]] = {}
         for event in self.named("rejected", "resolved", "corrected", "blamed"):
-            path, clock = _place(event)
+            path, clock = event.get("branch", ""), event["clock"]
             cause = {key: event.get(key) for key in _CAUSE}
             cause |= {"branch": path} if "branch" in event else {}
             rejection = rejections.get((path, event.get("amends") or clock))
@@ -149,80 +213,161 @@ class RunLog:
 
     def attempts(self) -> Iterator[tuple[Event, bool]]:
         """Yield each agent's attempt, with whether its answer was taken and still stands."""
-        taken, latest = set(), dict[tuple[str, int], Event]()
-        for event in self.named("spent", "answer"):
-            if event["event"] == "spent":
-                latest[_place(event)] = event
-            elif _place(event) in latest:
-                taken.add(id(latest.pop(_place(event))))
-        undone = set(self.undone)
-        for event in self.named("spent"):
-            is_taken = id(event) in taken and event["has_answer"]
-            yield event, is_taken and _place(event) not in undone
+        for visit in self.visits:
+            own = [
+                each for each in visit.events if each["event"] in ("spent", "answer")
+            ]
+            for event, after in pairwise([*own, visit.event]):
+                if event["event"] == "spent":
+                    is_taken = after["event"] == "answer" and event["has_answer"]
+                    yield event, is_taken and not visit.is_undone
+
+    def _count_time(self, event: Event, path: str) -> None:
+        """Charge the time since the last event to the visit at which each cursor stood."""
+        now = event.get("at", self._time)
+        if now > self._time and not self._is_parked:
+            for each, is_stopped in self._timed.items():
+                if (visit := self._cursors[each].current) and is_stopped:
+                    visit.waited_seconds += now - self._time
+                elif visit:
+                    visit.seconds += now - self._time
+        self._time = now
+        match name := event["event"]:
+            case "visit" | "stopped" | "resolved" | "joined":
+                self._timed[path] = name == "stopped"
+            case "forked" | "branch-ended":
+                self._timed.pop(path, None)
+            case "back" if not path:  # a rewind leaves branches without an end
+                self._timed = {each: False for each in self._timed if not each}
+            case "parked" | "resumed":
+                self._is_parked = name == "parked"
+            case _ if name in _ENDINGS and not path:
+                self._timed.clear()
+
+    def _follow(self, event: Event, path: str) -> None:
+        """Move the event's cursor through its visits, calls and forks."""
+        name, cursor = event["event"], self._cursors[path]
+        if name == "spent":
+            return self._charge(event, path)
+        if path not in self._scopes:
+            parent = self._scopes.get(path.rpartition("/")[0], self._scopes[""])
+            self._scopes[path], cursor.current = _open(parent, path), None
+        scope = self._scopes[path]
+        if name in ("visit", "exhausted"):
+            return self._enter(event, scope, cursor)
+        if visit := cursor.current:
+            visit.events.append(event)
+            if visit.step == event["step"]:
+                _note(visit, event, len(self.events))
+        match name:
+            case "called":
+                self._scopes[path] = _open(scope, path)
+            case "returned":
+                _close(scope, event["succeeded"])
+                self._scopes[path] = above = scope.above or scope
+                if above.last:  # an item's branch has no visit to come back to
+                    _move(cursor, above.last, event)
+            case "forked":
+                cursor.forked = event["clock"]
+                # A rewind leaves branches without an end.
+                for each in [e for e in self._scopes if e != path and _is_in(e, path)]:
+                    del self._scopes[each]
+            case "branch-ended":
+                _close(self._scopes.pop(path), event["succeeded"])
+                _move(cursor, None, event)
+                parent_cursor = self._cursors[path.rpartition("/")[0]]
+                if parent_cursor.reopened and cursor.began:  # its siblings' work stands
+                    self._undo(path, cursor.began, parent_cursor.reopened)
+                cursor.began = (parent_cursor.forked or 0) + 1
+            case "joined":
+                cursor.joins.add(event["clock"] + 1)
+                cursor.reopened = None
+            case "rejected" | "corrected":
+                cursor.is_traced = name == "corrected" or bool(event.get("set_by"))
+            case "back":
+                self._go_back(event, path)
+
+    def _enter(self, event: Event, scope: Scope, cursor: _Cursor) -> None:
+        last, step, kind = scope.last, event["step"], event.get("kind")
+        call = event["frame"][0] if "frame" in event else last and last.call
+        visit = Visit(event, len(self.events), scope, step, kind, event["clock"], call)
+        cursor.standing.append(visit)
+        if kind:
+            visit.number, visit.retried = len(self.visits), cursor.retried
+            cursor.retried = None
+            self.visits.append(visit)
+            _move(cursor, visit, event)
+        if kind == "undo":
+            return
+        visit.before = last
+        visit.latest_work = last and (last if last.is_work else last.latest_work)
+        way = last.way() if last and step in scope.steps else []
+        if step in (steps := [each.step for each in way]):
+            lap = way[steps.index(step) :]
+            self.returns.append(Return(event, lap))
+            visit.before = lap[0].before
+        scope.last = visit
+        scope.steps.add(step)
+        scope.visits.append(visit)
+
+    def _charge(self, event: Event, path: str) -> None:
+        """Give an attempt to its visit, which the run may have left while the agent worked."""
+        place, cost = (event["workflow"], event["step"]), event.get("cost_usd")
+        for visit in reversed(self.visits):
+            if (visit.place, visit.scope.path) == (place, path):
+                visit.events.append(event)
+                if cost is not None:
+                    visit.cost_usd = (visit.cost_usd or 0) + cost
+                    self.cost_usd = (self.cost_usd or 0) + cost
+                return
+
+    def _go_back(self, event: Event, path: str) -> None:
+        cursor, to = self._cursors[path], event["to"]
+        lap = [e for e in cursor.standing if e.clock >= to and e.kind != "undo"]
+        self._undo(path, to)
+        cursor.retried = event.get("target")
+        if to in cursor.joins:  # a join has a clock of its own, and stands for its fork
+            lap[:0] = cursor.standing[-1:]
+            branch = self._cursors.get(f"{path}/{cursor.retried}".lstrip("/"))
+            if branch and branch.began:
+                cursor.reopened = to
+        if lap:
+            self.returns.append(Return(event, lap, cursor.is_traced))
+            self._scopes[path] = _go_back_to(lap[0])
+
+    def _undo(self, path: str, first: int, end: float = inf) -> None:
+        """Drop the visits between two clocks, of a cursor and of its branches."""
+        has_forked = self._cursors[path].forked is not None
+        for each in (
+            (e for e in self._cursors if _is_in(e, path)) if has_forked else [path]
+        ):
+            visits = self._cursors[each].standing
+            start, stop = (bisect_left(visits, at, key=_CLOCK) for at in (first, end))
+            for visit in visits[start:stop]:
+                visit.is_undone = True
+            del visits[start:stop]
 
 
-def _place(event: Event) -> tuple[str, int]:
-    """Identify a visit by its branch and its clock, as each branch has its own clock."""
-    return event.get("branch", ""), event["clock"]
+def is_in_line(event: Event, path: str) -> bool:
+    """Whether an event happened in that branch, above it or below it, and not in a sibling."""
+    other = event.get("branch", "")
+    return _is_in(path, other) or _is_in(other, path)
 
 
-def _returns(log: Sequence[Event]) -> Iterator[Return]:
-    scopes = {"": Scope()}  # the present one of each branch
-    seen: dict[str, list[Visit]] = {}
-    is_traced: dict[str, bool] = {}
-    for position, event in enumerate(log):
-        path = event.get("branch", "")
-        if event["event"] == "blamed":  # it may name a branch that is over
-            continue
-        if path not in scopes:
-            scopes[path] = _open(scopes.get(path.rpartition("/")[0], scopes[""]))
-        scope = scopes[path]
-        last = scope.last
-        match event:
-            case {"event": "visit", "kind": "undo"}:
-                pass
-            case {"event": "visit" | "exhausted"}:
-                way = last.way() if last and event["step"] in scope.steps else []
-                scope.steps.add(event["step"])
-                steps = [each.step for each in way]
-                before = last
-                if event["step"] in steps:
-                    lap = way[steps.index(event["step"]) :]
-                    yield Return(event, lap)
-                    before = lap[0].before
-                work = last and (last if last.is_work else last.latest_work)
-                scope.last = Visit(event, position, scope, before, work)
-                scope.visits.append(scope.last)
-                seen.setdefault(path, []).append(scope.last)
-            case {"event": "called"}:
-                scopes[path] = _open(scope)
-            case {"event": "returned", "succeeded": succeeded}:
-                _close(scope, succeeded)
-                scopes[path] = scope.above or scope
-            case {"event": "branch-ended", "succeeded": succeeded}:
-                _close(scopes.pop(path), succeeded)
-            case {"event": "forked"}:  # a rewind leaves branches without an end
-                prefix = f"{path}/".lstrip("/")
-                for each in [each for each in scopes if each.startswith(prefix)]:
-                    if each != path:
-                        del scopes[each]
-            case {"event": "back", "to": to}:
-                visits, undone = seen.get(path, []), []
-                while visits and visits[-1].event["clock"] > to:
-                    undone.append(visits.pop())
-                if visits:  # a join has a clock of its own, and stands for its fork
-                    target = visits.pop()
-                    lap = [target, *undone[::-1]]
-                    yield Return(event, lap, is_traced.get(path, False))
-                    scopes[path] = _go_back_to(target)
-            case {"event": "rejected" | "corrected" as name}:
-                is_traced[path] = name == "corrected" or bool(event.get("set_by"))
-            case _ if last and last.step == event["step"]:
-                _note(last, event, position)
+def _is_in(path: str, outer: str) -> bool:
+    return not outer or is_within(path, outer)
 
 
-def _open(above: Scope) -> Scope:
-    scope = Scope(above.last or above.owner, above)
+def _move(cursor: _Cursor, visit: Visit | None, event: Event) -> None:
+    """End the cursor's visit, and have it stand at another."""
+    if cursor.current:
+        cursor.current.ended_at = event.get("at", 0)
+    if visit:
+        cursor.current, visit.ended_at = visit, None
+
+
+def _open(above: Scope, path: str) -> Scope:
+    scope = Scope(path, above.last or above.owner, above)
     if above.last is None:  # an item's branch, which has no visit of its own
         return scope
     if above.last.kind in ("call", "parallel"):  # and not a step with a call `--under`
@@ -231,7 +376,7 @@ def _open(above: Scope) -> Scope:
 
 
 def _close(scope: Scope, succeeded: bool) -> None:
-    scope.has_failed = not succeeded
+    scope.has_ended, scope.has_failed = True, not succeeded
     owner = scope.owner
     if owner is None or owner.kind not in ("call", "parallel"):
         return
@@ -270,49 +415,3 @@ def _note(visit: Visit, event: Event, position: int) -> None:
             visit.has_failed = code != 0 or event["timed_out"]
         case {"event": "bad-outputs"}:
             visit.has_failed = True
-
-
-def is_in_line(event: Event, path: str) -> bool:
-    """Whether an event happened in that branch, above it or below it, and not in a sibling."""
-    other = event.get("branch")
-    return not (other and path) or is_within(path, other) or is_within(other, path)
-
-
-def _undone_visits(log: Sequence[Event]) -> list[tuple[str, int]]:
-    """Replay each going back, and collect the visits that it drops."""
-    undone: list[tuple[str, int]] = []
-    standing: dict[str, list[int]] = {}  # the clocks of each branch's visits
-    forked: dict[str, int] = {}  # by the path that forked: when it last did
-    began: dict[str, int] = {}  # when each branch that has ended last began
-    joins: set[tuple[str, int]] = set()
-    reopened: dict[str, int] = {}  # the join that a path has gone back to
-
-    def drop(path: str, first: int, end: float = inf) -> None:
-        paths = [path] if path not in forked else list(standing)
-        for each in (each for each in paths if not path or is_within(each, path)):
-            clocks = standing.get(each, [])
-            start, stop = bisect_left(clocks, first), bisect_left(clocks, end)
-            undone.extend((each, clock) for clock in clocks[start:stop])
-            del clocks[start:stop]
-
-    for event in log:
-        path, clock = _place(event)
-        match event:
-            case {"event": "visit", "kind": kind} if kind != "correction":
-                standing.setdefault(path, []).append(clock)
-            case {"event": "forked"}:
-                forked[path] = clock
-            case {"event": "joined"}:
-                joins.add((path, clock + 1))
-                reopened.pop(path, None)
-            case {"event": "back", "to": to}:
-                drop(path, to)
-                branch = f"{path}/{event.get('target')}".lstrip("/")
-                if (path, to) in joins and branch in began:
-                    reopened[path] = to
-            case {"event": "branch-ended"}:
-                parent = path.rpartition("/")[0]
-                if parent in reopened and path in began:  # its siblings' work stands
-                    drop(path, began[path], reopened[parent])
-                began[path] = forked[parent] + 1
-    return undone

@@ -12,7 +12,7 @@ from statemark.errors import did_you_mean
 from statemark.model.expressions import Computed
 from statemark.model.workflow import Step
 
-from .log import RunLog
+from .log import is_in_line
 from .operations import open_for_value
 from .settings import Settings
 
@@ -176,22 +176,24 @@ def blame_event(
     """The event that records a wrong value. It amends the rejection that it explains, if any."""
     clock, stop = context.cursor.clock, context.cursor.stop
     path = context.path
-    log = RunLog(history).without_siblings(path)
-    own = log.of_branch(path)
-    rejections = [e for e in own.named("rejected") if e["layer"] != "transient"]
+    log = [each for each in history if is_in_line(each, path)]
+    own = [each for each in log if each.get("branch", "") == path]
+    rejections = [
+        e for e in own if e["event"] == "rejected" and e["layer"] != "transient"
+    ]
     last = rejections[-1] if rejections else None
     is_there = (
         last is not None
         and last["clock"] == clock
         and (stop is not None or not context.is_open)
     )
-    settings = [each for each in log.named("set") if name in each["values"]]
-    known = {key for each in log.events for key in each.get("values", ())}
+    settings = [e for e in log if e["event"] == "set" and name in e["values"]]
+    known = {key for each in log for key in each.get("values", ())}
     # A rejection with no known cause is explained by a value that was set before it, and since undone.
     is_unexplained = (
         last is not None
         and last["set_by"] is None
-        and any(each["clock"] == last["clock"] for each in own.named("back"))
+        and any((e["event"], e["clock"]) == ("back", last["clock"]) for e in own)
         and any(each["clock"] < last["clock"] for each in settings)
     )
     amended = last if is_there or is_unexplained else None

@@ -1,9 +1,9 @@
-"""`report`: how often steps were right, what work came back, and what agents spent."""
+"""`report`: how often steps were right, what work came back, and where time and money went."""
 
 import math
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache, partial
 from math import inf, prod
 from typing import Any, NamedTuple
@@ -15,7 +15,6 @@ from statemark.project.modules import load_text
 from statemark.steps.run_script import RunScript
 
 from .backend import host_for
-from .effort import effort_report
 from .log import Return, RunLog, Visit, is_in_line
 from .settings import Settings
 
@@ -29,16 +28,10 @@ class Rework(NamedTuple):
 def report(settings: Settings, name: str | None) -> dict[str, Any]:
     logs = settings.backend.logs()
     chosen = logs if name is None else _of_workflow(settings, logs, name)
-    return report_on(settings, chosen)
+    return summarise(chosen, workflow_finder(settings))
 
 
-def report_on(settings: Settings, chosen: dict[str, list[Event]]) -> dict[str, Any]:
-    figures = summarise(chosen, _workflow_finder(settings))
-    figures |= effort_report(chosen)
-    return figures | {"spending": spending(map(RunLog, chosen.values()))}
-
-
-def _workflow_finder(settings: Settings) -> Callable[[str, Event], Workflow | None]:
+def workflow_finder(settings: Settings) -> Callable[[str, Event], Workflow | None]:
     """Make a function that finds the version of a workflow that a visit was in.
 
     A log from Temporal names none, and gets the present one.
@@ -96,14 +89,14 @@ def summarise(
     erred: Counter[tuple[str, str]] = Counter()
     endings: Counter[str | None] = Counter()
     flawless = thrown_away = 0
-    for run, events in logs.items():
-        log = RunLog(events)
-        errors += ({"run": run} | each for each in log.errors)
-        thrown_away += len(log.undone)
-        mistakes = [each for each in log.errors if not each["overridden"]]
+    read = {run: RunLog(events) for run, events in logs.items()}
+    for run, log in read.items():
+        errors += (own := [{"run": run} | each for each in log.errors()])
+        thrown_away += sum(each.is_undone for each in _steps_taken(log))
+        mistakes = [each for each in own if not each["overridden"]]
         redone = list(reworks(log, partial(workflow_of, run)))
         came_back += (_as_json(run, each) for each in redone)
-        first_tries = _first_tries(events, mistakes, redone)
+        first_tries = _first_tries(log.events, mistakes, redone)
         tried.update(first_tries.keys())
         erred.update(step for step, is_right in first_tries.items() if not is_right)
         endings[log.ending] += 1
@@ -134,11 +127,19 @@ def summarise(
             else None
         ),
         "observed_rate": flawless / ended if ended else None,
+        "effort": _effort(read),
+        "checks": _checks(read, errors),
+        "spending": _spending(read.values()),
     }
 
 
+def _steps_taken(log: RunLog) -> Iterator[Visit]:
+    """Yield a run's visits, less those that only stand for a person's correction."""
+    return (each for each in log.visits if each.kind != "correction")
+
+
 def _as_json(run: str, rework: Rework) -> dict[str, Any]:
-    steps = dict.fromkeys((each.event["workflow"], each.step) for each in rework.visits)
+    steps = dict.fromkeys(each.place for each in rework.visits)
     return {
         "run": run,
         "steps": [{"workflow": workflow, "step": step} for workflow, step in steps],
@@ -167,7 +168,7 @@ def _first_tries(
             ends.setdefault(step, event["clock"])
     wrong = set()
     for visit in (visit for each in redone for visit in each.visits):
-        step = visit.event["workflow"], visit.step
+        step = visit.place
         # A visit that failed may have given nothing, and the first result is then a second try.
         if step in firsts and (visit.results or [visit.position])[0] <= positions[step]:
             wrong.add(step)
@@ -375,12 +376,83 @@ def _can_finish(workflow: Workflow, starts: list[str], avoided: set[str]) -> boo
     return False
 
 
-# What agents spent
+# Where rounds, time and money went
+
+
+def _effort(logs: Mapping[str, RunLog]) -> list[dict[str, Any]]:
+    steps: dict[tuple[str, str], list[Visit]] = defaultdict(list)
+    rounds: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for run, log in logs.items():
+        for visit in log.visits:
+            steps[visit.place].append(visit)
+        for visit in _steps_taken(log):
+            rounds[visit.place][run] += 1
+    return [
+        {
+            "workflow": workflow,
+            "step": step,
+            "kind": visits[0].kind,
+            "runs": len(rounds[workflow, step]),
+            "rounds": rounds[workflow, step].total(),
+            "max_rounds": max(rounds[workflow, step].values(), default=0),
+            **_time_and_cost(visits),
+        }
+        for (workflow, step), visits in steps.items()
+    ]
+
+
+def _checks(
+    logs: Mapping[str, RunLog], errors: list[dict[str, Any]]
+) -> list[dict[str, Any]]:
+    """Sum, for each step that erred, the work done on its mistakes before they were noticed."""
+    mistakes: dict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
+    # A set, as two mistakes may spoil one visit.
+    wasted: dict[tuple[str, str], set[Visit]] = defaultdict(set)
+    for error in errors:
+        if error["overridden"] or None in (error["set_at"], error["lag"]):
+            continue
+        # The gate that noticed is no waste. If none did, the last step is.
+        end = error["set_at"] + error["lag"] + (error["found_by"] is None)
+        step = error["set_in"], error["set_by"]
+        mistakes[step].append(error)
+        wasted[step].update(
+            each
+            for each in _steps_taken(logs[error["run"]])
+            if error["set_at"] < each.clock < end
+            and each.kind not in ("gate", "finish")
+            and is_in_line(each.event, error.get("branch", ""))
+        )
+    rows = [
+        {
+            "workflow": step[0],
+            "after": step[1],
+            "values": sorted({each["value"] for each in mistakes[step]} - {None}),
+            "mistakes": len(mistakes[step]),
+            "steps": len(visits),
+            **_time_and_cost(visits),
+        }
+        for step, visits in wasted.items()
+        if visits
+    ]
+    # Money says most about work, and time next.
+    return sorted(
+        rows, key=lambda r: (-(r["cost_usd"] or 0), -r["seconds"], -r["steps"])
+    )
+
+
+def _time_and_cost(visits: Collection[Visit]) -> dict[str, Any]:
+    costs = [each.cost_usd for each in visits if each.cost_usd is not None]
+    return {
+        "seconds": round(math.fsum(each.seconds for each in visits), 3),
+        "waited_seconds": round(math.fsum(each.waited_seconds for each in visits), 3),
+        "cost_usd": round(math.fsum(costs), 9) if costs else None,
+    }
+
 
 _FIGURES = ("input_tokens", "output_tokens", "cost_usd")
 
 
-def spending(logs: Iterable[RunLog]) -> list[dict[str, Any]]:
+def _spending(logs: Iterable[RunLog]) -> list[dict[str, Any]]:
     """Sum the attempts that `drive` has logged, in a row for each step."""
     steps: dict[tuple[str, str], list[tuple[Event, bool]]] = {}
     for log in logs:

@@ -136,9 +136,6 @@ class TemporalBackend:
     def newest_first(self, run: HeldRun) -> Iterable[Event]:
         return reversed(run.history())
 
-    def log_version(self, run: HeldRun) -> object:
-        return None
-
     def costs(self, runs: list[str]) -> dict[str, float]:
         return {}
 

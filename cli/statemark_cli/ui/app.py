@@ -17,7 +17,7 @@ from ..service.inbox import checkout_at, inbox
 from ..service.settings import Settings, as_refusal
 from . import text
 from .access import guard
-from .pulse import Pulse
+from .pulse import Logs, Pulse
 from .views import PAGE, views
 
 _STATUSES = {"unknown-run": 404, "unknown-workflow": 404, "internal": 500}
@@ -26,7 +26,7 @@ _STATUSES = {"unknown-run": 404, "unknown-workflow": 404, "internal": 500}
 def create_app(given: Settings, port: int, key: str, by: str) -> Flask:
     app = Flask(__name__)
     app.config.update(
-        BY=f"{by} (on the page)", PULSE=Pulse(), MAX_FORM_MEMORY_SIZE=None
+        BY=f"{by} (on the page)", PULSE=Pulse(), LOGS=Logs(), MAX_FORM_MEMORY_SIZE=None
     )
     guard(app, port, key)
     app.register_blueprint(views)

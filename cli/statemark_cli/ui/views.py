@@ -20,8 +20,9 @@ from statemark import Refused
 from statemark.engine.context import Context
 from statemark.engine.events import public
 from statemark.engine.heap import length
-from statemark.engine.render import shown
-from statemark.engine.view import brief_of
+from statemark.engine.render import render, shown
+from statemark.engine.state import Frame
+from statemark.engine.view import brief_of, seen_from
 from statemark.model.workflow import STATUSES, Workflow
 from statemark_compiler.checks import ceiling
 from werkzeug import Response
@@ -39,11 +40,13 @@ from ..service.evidence import (
     start_of,
 )
 from ..service.inbox import checkout_at, describe_stop, inbox, stopped_places
+from ..service.log import Visit
+from ..service.route import route_of
+from ..service.transcripts import Attempt, attempts_of
 from . import background, stops
 from .charts import charts_of
 from .diagram import diagram
 from .text import quoted
-from .timeline import attempts_at, course_of, prompt_at
 
 PAGE = 20
 _VISITS_AT_ONCE, _RUNS_CHARTED, _LONGEST_VALUE = 40, 20, 2_000
@@ -109,15 +112,14 @@ def show_run(run_id: str) -> str:
     def link(step: str) -> str:
         return url_for(".show_run", run_id=run.id, step=step)
 
-    course = course_of(g.settings, run, link)
+    log = current_app.config["LOGS"].read(g.settings, run)
+    visits = log.visits[:]  # another request may add to them
     root, page = run.whole, _page(_VISITS_AT_ONCE)
     number = request.args.get("visit", -1, int)
-    chosen = course.visits[number] if 0 <= number < len(course.visits) else None
+    chosen = visits[number] if 0 <= number < len(visits) else None
     if step := request.args.get("step"):
         place = root.workflow.name, step
-        latest = reversed(course.visits)
-        own = (e for e in latest if (e.entry["workflow"], e.entry["step"]) == place)
-        chosen = next(own, None)
+        chosen = next((each for each in reversed(visits) if each.place == place), None)
     *_, bottom = root.frames()
     program: dict[str, Workflow] = root.program(
         root.heap.get(bottom["call"])["workflow"]
@@ -131,19 +133,40 @@ def show_run(run_id: str) -> str:
         stack=[name for name, _ in root.call["stack"]],
         is_open=root.is_open,
         found=g.settings.backend.summary(run.id),
-        cost=course.cost,
-        diagram=course.diagram,
+        cost=log.cost_usd,
+        diagram=diagram(*route_of(run, log), link),
         program=program,
         stops=_stops_of(run),
-        visits=course.visits[-page.start - 1 : -page.stop - 1 : -1],
-        has_more=len(course.visits) > page.stop,
+        visits=visits[-page.start - 1 : -page.stop - 1 : -1],
+        has_more=len(visits) > page.stop,
         chosen=chosen,
         unvisited=None if chosen else root.workflow.steps.get(step or ""),
-        prompt=chosen and prompt_at(root, chosen),
-        attempts=attempts_at(root, chosen) if chosen else [],
+        prompt=chosen and _prompt_at(root, chosen),
+        attempts=_attempts_at(root, chosen) if chosen else [],
         events=chosen and [public(each, root.heap) for each in chosen.events[-100:]],
         values=list(_values_of(root)),
     )
+
+
+def _attempts_at(root: Context, visit: Visit) -> list[Attempt]:
+    entry = visit.event
+    attempts = attempts_of(root.run_dir, f"{entry['workflow']}:{entry['step']}")
+    place = entry.get("branch", ""), entry["clock"]
+    return [each for each in attempts if (each.branch, each.clock) == place]
+
+
+def _prompt_at(root: Context, visit: Visit) -> str:
+    """Render a step's text with the values that the run had when it came there."""
+    if "frame" not in visit.event:
+        return ""
+    (call, values), step = visit.event["frame"], visit.event["step"]
+    then = seen_from(
+        root, Frame(call=call, step=step, values=values, counts={}, loop=None)
+    )
+    try:
+        return render(then, then.step.text, reword=partial(by_name, then), quote=quoted)
+    except (Refused, KeyError):  # as for a value that the step was never given
+        return ""
 
 
 def _stops_of(run: HeldRun) -> list[dict[str, Any]]:
@@ -267,7 +290,7 @@ def show_workflow(name: str) -> str:
     backend, unset = g.home.backend, dict.fromkeys(("status", "step", "key", "since"))
     recent = backend.find(workflow=name, limit=_RUNS_CHARTED, **unset)
     logs = {each.id: backend.open(each.id).history() for each in recent}
-    figures = reliability.report_on(g.home, logs)
+    figures = reliability.summarise(logs, reliability.workflow_finder(g.home))
     return render_template(
         "workflow.html",
         entry=entry,

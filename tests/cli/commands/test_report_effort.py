@@ -2,8 +2,8 @@
 
 from unittest import mock
 
-from kit import END, action, branch, fork, gate, workflow
-from statemark_cli.service.effort import effort_report
+from kit import END, action, branch, fork, gate, section, workflow
+from statemark_cli.service.reliability import summarise
 
 
 def at(seconds):
@@ -83,12 +83,21 @@ def test_the_check_that_saves_most_money_comes_first():
             event("rejected", 3, "check", layer="business", **cause),
         ]
 
-    figures = effort_report(
-        {"r1": log("a", 1.0), "r2": log("b", 3.0), "r3": log("a", 1.5)}
-    )
+    figures = summarise({"r1": log("a", 1.0), "r2": log("b", 3.0), "r3": log("a", 1.5)})
     saved = [
         (each["after"], each["mistakes"], each["cost_usd"])
         for each in figures["checks"]
     ]
     assert saved == [("b", 1, 3.0), ("a", 2, 2.5)]
     assert [each["cost_usd"] for each in figures["effort"]] == [None, 5.5, None, None]
+
+
+def test_time_after_a_run_under_a_step_is_that_steps(project):
+    project.add("w", workflow(action("Work", "end"), END))
+    project.add("aside", workflow(section("Over", "finish")))
+    with at(0):
+        project.json("start", "w")
+        run = project.json("start", "aside", "--under", "r1.1")
+    with at(60):
+        project.answer(run, "end")
+    assert rows(project, "seconds") == {"work": (60,), "over": (0,), "end": (0,)}

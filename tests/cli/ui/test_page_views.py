@@ -7,9 +7,21 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from kit import END, FAIL, Scratch, action, branch, eventually, fork, var, workflow
+from kit import (
+    END,
+    FAIL,
+    Scratch,
+    action,
+    branch,
+    eventually,
+    fork,
+    section,
+    var,
+    workflow,
+)
 from statemark_cli.service.settings import Settings
 from statemark_cli.ui.app import create_app
+from statemark_cli.ui.pulse import Logs
 from statemark_cli.ui.text import markdown, quoted
 
 ADDRESS = "http://localhost"
@@ -219,3 +231,36 @@ def test_a_question_says_why_its_diff_could_not_be_read(project, client):
     assert re.search('role="alert">[^<]*could not be read[^<]*index file', page)
     answer(client, "/stops/r1.1", "end")
     assert project.json("inbox")["stops"] == []
+
+
+def test_a_log_that_is_read_bit_by_bit_is_the_whole_log(project, monkeypatch):
+    project.add("w", workflow(action("Work", "work", "end"), END))
+    run, logs, settings = project.json("start", "w"), Logs(), Settings()
+    monkeypatch.chdir(project.root)
+    behind = settings.open("r1")
+    remark = behind.history()[-1] | {"event": "spent", "cost_usd": 0.25}
+
+    def read():
+        log = logs.read(settings, now := settings.open("r1"))
+        assert log.events == now.history()
+        return log
+
+    first = read()
+    for _ in range(2):
+        settings.open("r1").remark(remark)
+        assert read() is first
+        run = project.answer(project.answer(run, "work"), "work")
+        assert read() is first
+    behind.remark(remark)  # it belongs before what has been read
+    assert (len(read().visits), read().cost_usd) == (5, 0.75)
+    settings.close()
+
+
+def test_a_poll_that_succeeds_has_not_failed(project, client, clock):
+    code = "test -e again || { touch again; exit 1; }"
+    poll = section("Poll", "wait", code=code, deadline="1h", next="end")
+    project.add("poll", workflow(poll, END))
+    project.json("start", "poll")
+    assert project.json("resume", "r2", "--wait")["status"] == "finished"
+    page = client.get("/runs/r2").text
+    assert "Poll" in page and ", failed" not in page
