@@ -101,7 +101,7 @@ def _among_runs(scratch: Path, rounds: int) -> Iterator[Row]:
 
 
 def _of_a_long_run(scratch: Path, rounds: int) -> Iterator[Row]:
-    """The page reads a run's whole log once after each change, so both cases are timed."""
+    """After a step the page must read on in the log, so both cases are timed."""
     root = compiled(scratch, work=WORK)
     with Store(root / ".statemark") as store, _served(root) as fetch:
         runs = {}

@@ -133,7 +133,7 @@ def picture(
     here = owners.get(taken[-1], taken[-1]) if taken else None
     taken = [name for name in taken if name not in owners]
     moves = set(_moves(workflow, taken, branches))
-    visited = {target for _, target in moves} | set(map(key_of, taken))
+    visited = {target for _, target in moves} | set(map(key_of, set(taken)))
     named_by_stubs = {target for _, target in graph.stubs} & graph.namesakes
 
     spine = set(graph.spine)
@@ -191,7 +191,7 @@ def _moves(
     workflow: Workflow, taken: Sequence[str], branches: Standings
 ) -> Iterator[tuple[str, str]]:
     """The arrows that a run has followed."""
-    for source, target in pairwise(taken):
+    for source, target in set(pairwise(taken)):
         yield key_of(source), key_of(target)
         if isinstance(workflow.steps.get(source), Parallel):
             yield join_of(source), key_of(target)
