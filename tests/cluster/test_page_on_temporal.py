@@ -27,3 +27,19 @@ def test_a_question_is_shown_and_answered(project, deploy, monkeypatch):
     assert client.post(path, data=form, headers=own).status_code == 303
     eventually(lambda: (project.root / "applied").exists())
     assert "dana (on the page) answered apply" in client.get(path).text
+
+
+def test_the_branches_of_an_open_fork_are_labelled(project, deploy, monkeypatch):
+    arms = (branch(name, text="Work.") for name in "ABC")
+    project.add("w", workflow(fork(*arms, limit=1), END, FAIL))
+    deploy()
+    run = project.answer(project.json("start", "w"), "done")
+    monkeypatch.chdir(project.root)
+    client = create_app(Settings(), 80, "secret", "dana").test_client()
+    client.get("/?key=secret")
+    page = client.get(f"/runs/{run['run']}").text
+    assert re.findall("DONE|WAITING|not begun", page) == [
+        "DONE",
+        "WAITING",
+        "not begun",
+    ]

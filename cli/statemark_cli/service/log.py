@@ -289,7 +289,7 @@ class RunLog:
 
     def _enter(self, event: Event, scope: Scope, cursor: _Cursor) -> None:
         last, step, kind = scope.last, event["step"], event.get("kind")
-        call = event["frame"][0] if "frame" in event else last and last.call
+        call = event["frame"][0] if "frame" in event else last.call if last else None
         visit = Visit(event, len(self.events), scope, step, kind, event["clock"], call)
         cursor.standing.append(visit)
         if kind:
