@@ -13,7 +13,7 @@ from contextlib import closing, suppress
 from contextvars import copy_context
 from functools import partial
 from pathlib import Path
-from threading import Event, Semaphore, Thread
+from threading import Event, Lock, Thread
 from typing import Any, Self
 
 from .engine import scheduler
@@ -50,7 +50,8 @@ class Worker:
     `handlers` are by generated class, or by an instance that has `scripts` or `on_event`.
     At most `jobs` runs, and as many handlers, are at work at once. A handler that raises
     is called `attempts` times, with a pause that doubles from `retry_delay` seconds, and
-    then its run stops for a person. On leaving, handlers that have begun may finish.
+    then its run stops for a person. One that has worked for `slow_after` seconds goes on,
+    but no longer counts against `jobs`. On leaving, handlers that have begun may finish.
     """
 
     def __init__(
@@ -61,10 +62,11 @@ class Worker:
         jobs: int = 8,
         attempts: int = 5,
         retry_delay: float = 1,
+        slow_after: float = 600,
     ) -> None:
-        if min(jobs, attempts) < 1 or retry_delay < 0:
+        if min(jobs, attempts) < 1 or min(retry_delay, slow_after) < 0:
             raise ValueError(
-                "`jobs` and `attempts` must be 1 or more, and `retry_delay` 0 or more."
+                "`jobs` and `attempts` must be 1 or more, and no time can be negative."
             )
         self.store, self.jobs = store, jobs
         self.attempts, self.retry_delay = attempts, retry_delay
@@ -76,11 +78,10 @@ class Worker:
                 raise TypeError(message)
             self.machines[machine.workflow.name] = machine
             self.handlers[machine.workflow.name] = own
-        self.is_leaving, self.room = Event(), Semaphore(jobs)
+        self.is_leaving, self.room = Event(), _Room(jobs, slow_after)
         self._tasks: dict[str, asyncio.Task[None]] = {}  # by run
-        self._served: dict[str, int] = (
-            {}
-        )  # the revision at which a run had no more work
+        # The revision at which a run had no more work.
+        self._served: dict[str, int] = {}
         self._not_before: dict[str, float] = {}
         self._failures: dict[str, int] = {}  # in a row, and not of a handler
 
@@ -112,7 +113,7 @@ class Worker:
                 group.create_task(self._notify())
                 while not self.is_leaving.is_set():
                     try:
-                        await self._start_each(self._runs_with_work(waiting), group)
+                        await self._look_for_work(waiting, group)
                         failures = 0
                     except Exception as error:  # noqa: BLE001
                         # Nobody else would hear of it.
@@ -132,16 +133,36 @@ class Worker:
                 due = time.monotonic() + _NOTIFY_SECONDS
             await asyncio.sleep(_POLL_SECONDS)
 
-    async def _start_each(self, runs: Iterator[str], group: asyncio.TaskGroup) -> None:
-        while run := await in_own_thread(partial(next, runs, "")):
-            while len(self._tasks) >= self.jobs:
-                first = asyncio.FIRST_COMPLETED
-                await asyncio.wait(self._tasks.values(), return_when=first)
+    async def _look_for_work(
+        self, waiting: search.WaitingRuns, group: asyncio.TaskGroup
+    ) -> None:
+        """Start the runs that have work, until none is left or no room comes free in time."""
+        runs = self._runs_with_work(waiting)
+        while found := await in_own_thread(partial(next, runs, None)):
+            run, needs_handler = found
+            while not self._has_room(needs_handler):
+                done, _ = await asyncio.wait(
+                    self._tasks.values(),
+                    timeout=_POLL_SECONDS,
+                    return_when=asyncio.FIRST_COMPLETED,
+                )
+                if not done:  # a run may have come due meanwhile
+                    return
             if self.is_leaving.is_set():
                 return
             self._tasks[run] = group.create_task(self._serve_in_thread(run))
 
-    def _runs_with_work(self, waiting: search.WaitingRuns) -> Iterator[str]:
+    def _has_room(self, needs_handler: bool) -> bool:
+        """Handlers hold up only other handlers, and so no deadline, event or script."""
+        handlers, their_runs = self.room.usage()
+        others = len(self._tasks.keys() - their_runs)
+        return not self._tasks or others + handlers * needs_handler < self.jobs
+
+    def _runs_with_work(
+        self, waiting: search.WaitingRuns
+    ) -> Iterator[tuple[str, bool]]:
+        """Each run, with whether only a handler can move it. Those that are due come first."""
+
         def is_free(run: str) -> bool:
             return run not in self._tasks and run not in self._not_before
 
@@ -153,10 +174,10 @@ class Worker:
             if at <= now:
                 self._not_before.pop(run, None)
         for row in search.due(waiting.database, now, is_free):
-            yield row.id
+            yield row.id, False
         for run, revision in revisions.items():
             if self._served.get(run, 0) < revision and is_free(run):
-                yield run
+                yield run, True
 
     async def _serve_in_thread(self, run: str) -> None:
         try:
@@ -185,6 +206,40 @@ class Worker:
         if dispatcher.again_at is None and not self.is_leaving.is_set():
             self._served[run] = runner.revision
         return dispatcher.again_at
+
+
+class _Room:
+    """Counts the handlers at work. A slow one stops counting, or a few that hang would starve all runs."""
+
+    def __init__(self, size: int, slow_after: float) -> None:
+        self.size, self.slow_after = size, slow_after
+        self._lock = Lock()
+        self._began: dict[tuple[str, str], float] = {}  # by run and branch
+        self._slow: set[tuple[str, str]] = set()
+
+    def _count(self) -> int:
+        for call, began in self._began.copy().items():
+            if time.monotonic() - began > self.slow_after:
+                self._slow.add(call)
+                del self._began[call]
+                _log.warning("A handler in run %s is slow, and may be hung.", call[0])
+        return len(self._began)
+
+    def usage(self) -> tuple[int, set[str]]:
+        """How many handlers count, and the runs in which any is at work."""
+        with self._lock:
+            return self._count(), {run for run, _ in (*self._began, *self._slow)}
+
+    def take(self, run: str, path: str) -> bool:
+        with self._lock:
+            if has_room := self._count() < self.size:
+                self._began[run, path] = time.monotonic()
+            return has_room
+
+    def release(self, run: str, path: str) -> None:
+        with self._lock:
+            self._began.pop((run, path), None)
+            self._slow.discard((run, path))
 
 
 class _WorkersDispatcher(Dispatcher):
@@ -218,11 +273,15 @@ class _WorkersDispatcher(Dispatcher):
         self.again_at = min(self.again_at or at, at, time.time() + 5 * _POLL_SECONDS)
 
     def _serve(self, task: Task) -> bool:
-        if not self.worker.room.acquire(blocking=False):
+        if not self.worker.room.take(self.runner.run, task.path):
             self._come_back(time.time())
             return False
-        if not (has_begun := super()._serve(task)):
-            self.worker.room.release()
+        has_begun = False
+        try:
+            has_begun = super()._serve(task)
+        finally:
+            if not has_begun:
+                self.worker.room.release(self.runner.run, task.path)
         return has_begun
 
     async def _serve_step(self, place: Context, served: Served) -> None:
@@ -242,7 +301,7 @@ class _WorkersDispatcher(Dispatcher):
                 raise
             problem = refusal.message
         finally:
-            self.worker.room.release()
+            self.worker.room.release(self.runner.run, place.path)
 
         def stop(place: Context) -> Work[None]:
             place.require_ticket(ticket)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import shutil
 import signal
 import threading
 import time
@@ -12,6 +13,7 @@ import statemark as sm
 from kit import (
     END,
     FAIL,
+    Scratch,
     action,
     branch,
     eventually,
@@ -215,6 +217,31 @@ def test_a_handler_that_hangs_holds_up_no_deadline(compiled, store, is_async):
     assert run.refresh().status == "finished"
 
 
+@pytest.mark.parametrize("slow_after", [600, 0.3])
+def test_hung_handlers_starve_no_other_run(compiled, store, slow_after):
+    nap = section(
+        "Nap", "wait", event="go", deadline=1, goto_on_deadline="end", next="end"
+    )
+    machine, released = compiled(action("Ask", "nap"), nap), threading.Event()
+
+    class Desk:
+        def ask(self, step):
+            return "nap" if step.run == "r3" or released.wait(30) else None
+
+    runs = [machine().start(store=store) for _ in range(3)]
+    if slow_after == 600:  # so it needs no handler, but only its deadline kept
+        runs[2].next("nap")
+
+    def is_done():
+        if runs[2].refresh().status == "finished":
+            released.set()
+        return released.is_set()
+
+    worker = sm.Worker(store, {machine: Desk()}, jobs=2, slow_after=slow_after)
+    work(worker, until=is_done)
+    assert [each.refresh().step for each in runs] == ["nap", "nap", "end"]
+
+
 def test_the_command_needs_no_temporal(project):
     nap = section("Nap", "wait", duration=0.1, next="pay")
     project.add("w", workflow(nap, function(), END))
@@ -364,6 +391,39 @@ def test_a_run_calls_no_handler_that_it_could_repeat(
     with pytest.raises(sm.Refused, match=problem):
         run.run(desk)
     assert (run.status, desk.given) == ("waiting", [])
+
+
+def test_an_irreversible_function_is_not_called_without_a_value(compiled, store):
+    def version(*reads):
+        pay = function(reads=[*reads], irreversible=True)
+        return compiled(gate("Check", "pay", "x < y"), pay, inputs=INPUTS)
+
+    version("x", "y")().start(x=1, y=2, store=store)
+    desk = Recorder(lambda note: lambda step, *, x: note(x))
+    with pytest.raises(sm.Refused, match="keyword argument 'y'"):
+        version("x").open(store, "r1").run(
+            desk
+        )  # as by a worker that is not yet deployed
+    assert desk.given == []
+
+
+def test_a_run_outlives_the_folder_of_its_release(project, tmp_path):
+    old, store = Scratch(tmp_path / "old"), sm.Store(tmp_path / "state")
+    text = workflow(
+        action("Ask", "work"), script("Work", "touch done", failed="fail"), END, FAIL
+    )
+    for each in (old, project):
+        each.add("w", text)
+    first, _ = (old.module("w").MACHINE().start(store=store) for _ in range(2))
+    shutil.rmtree(old.root)
+    with store:
+        with pytest.raises(sm.Refused, match="is gone"):
+            first.next("work")
+        assert (
+            project.module("w").MACHINE.open(store, "r2").next("work").status
+            == "finished"
+        )
+    assert (project.root / "done").exists()
 
 
 def test_a_dry_run_tells_of_each_run_and_changes_none(project, store):

@@ -126,6 +126,10 @@ def given(place: Context, wants: Wanted) -> tuple[list[str], list[str]]:
     """The names to call the function with, and why each of the others is withheld."""
     names = [name for name in place.step.reads() if name not in wants.dropped]
     withheld = []
+    # During a deploy it may be the function that is older, and it would act on too little.
+    if wants.dropped and (wants.is_irreversible or place.step.irreversible):
+        names = [*place.step.reads()]
+        withheld.append("An irreversible step gets all that the run's version reads.")
     for name, type_label in wants.added.items():
         if reason := _objection(place, name, type_label, wants.is_irreversible):
             withheld.append(f"The run is of an older version, {reason}.")

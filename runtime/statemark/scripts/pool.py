@@ -34,6 +34,13 @@ class Pool:
 
     def prepare(self, due: Execute, context: Context | None) -> str:
         """With no context the job is a function, and its name only tells who is alive."""
+        is_script = context and due.step != GIT_JOB
+        self._cwd = Path(context.cwd) if context and is_script else self.root
+        if is_script and not self._cwd.is_dir():  # that is no failure of the step
+            message = (
+                f"The folder {self._cwd} is gone, so `{due.step}` was not started."
+            )
+            raise Refused("system", message)
         taken = list(self._taken.values())
         free = (each for each in list(self._sessions.values()) if each not in taken)
         try:
@@ -41,8 +48,6 @@ class Pool:
             session = session or Session(self.folder)
             self._sessions[session.folder.name] = session
             self._launch = launch_for(due, context) if context else None
-            is_script = context and due.step != GIT_JOB
-            self._cwd = Path(context.cwd) if context and is_script else self.root
             job = self._unsaved = session.prepare(self._launch, self._cwd)
         except OSError as error:
             message = f"Can't write the script of `{due.step}`, so it was not started: {error}."

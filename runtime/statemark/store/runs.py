@@ -84,7 +84,8 @@ def open_run(
     row, name = database.row(run), machine.workflow.name
     if row.workflow != name:
         raise Refused("misfit", f"{run} is a run of `{row.workflow}`, not of `{name}`.")
-    root = root or row.root
+    # A deploy may have removed the folder that the run began in. The machine's own then serves.
+    root = root or (row.root if Path(row.root).is_dir() else None)
     try:
         host: Host = configured(machine, options)._host(root)
     except Refused as refusal:
