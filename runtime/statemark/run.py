@@ -308,14 +308,21 @@ class Run(Generic[StepId, Handlers]):
         )
         return self
 
-    def migrate(self, *, by: str | None = None, dry_run: bool = False) -> Self:
+    def migrate(
+        self,
+        values: Mapping[str, object] | None = None,
+        *,
+        by: str | None = None,
+        dry_run: bool = False,
+    ) -> Self:
         """Move onto the workflows' present versions. A risky change takes a person.
 
+        So do `values`, which are for new inputs and for values whose type has changed.
         A `dry_run` is refused as the move would be, and changes nothing.
         """
         from .migration.migrate import migrate
 
-        edit = Edit(lambda root: migrate(root, self.runner.history(), by))
+        edit = Edit(lambda root: migrate(root, self.runner.history(), by, values or {}))
         (self.runner.try_out if dry_run else self.runner.submit)(edit)
         return self
 

@@ -182,6 +182,7 @@ def rewind(settings: Settings, run: str, step: str) -> int:
 
 @command("migrate")
 @click.argument("run", required=False)
+@click.argument("values", nargs=-1, metavar="[NAME=VALUE]...")
 @click.option(
     "--all",
     "is_all",
@@ -193,25 +194,33 @@ def rewind(settings: Settings, run: str, step: str) -> int:
     is_flag=True,
     help="Say whether each run would move, and why not. It changes nothing.",
 )
-def migrate(settings: Settings, run: str | None, is_all: bool, dry_run: bool) -> int:
+def migrate(
+    settings: Settings,
+    run: str | None,
+    values: tuple[str, ...],
+    is_all: bool,
+    dry_run: bool,
+) -> int:
     """Move a run onto the current version of its workflows.
 
     A run keeps the version that it started with until you migrate it. If `diff` would
-    call the change risky, only a person at a terminal can do so.
+    call the change risky, only a person at a terminal can do so. A person can also give
+    new inputs, and replace values whose type has changed.
 
     --all prints a line for each run, and exits 1 if one could not be moved.
     """
     if is_all == (run is not None):
         raise click.UsageError("Give either a RUN or --all.")
+    given = parse_values(values, settings.folder)
     if dry_run:
-        tried = operations.try_migrating(settings, run, person())
+        tried = operations.try_migrating(settings, run, given, person())
         return show_each(settings, tried, "No run is open.")
     if run is None:
         moved_runs = migrate_all(settings, person())
         return show_each(
             settings, moved_runs, "No open run has a workflow that has changed."
         )
-    moved = operations.migrate(settings, run, person())
+    moved = operations.migrate(settings, run, given, person())
     # The brief may have changed too.
     brief = brief_of(moved.context, first_showing=False)
     return show_run(settings, moved.to_json() | {"brief": brief})

@@ -125,9 +125,11 @@ def abort(
     return settings.open(run_id).abort(by=by, undo=undo)
 
 
-def migrate(settings: Settings, run_id: str, by: str | None) -> HeldRun:
+def migrate(
+    settings: Settings, run_id: str, values: Mapping[str, object], by: str | None
+) -> HeldRun:
     settings.backend.require("migrate")
-    return settings.open(run_id).migrate(by=by)
+    return settings.open(run_id).migrate(values, by=by)
 
 
 def rewind(settings: Settings, run_id: str, step: str, by: str | None) -> HeldRun:
@@ -249,13 +251,15 @@ def migrate_all(settings: Settings, by: str | None) -> Swept:
     return _sweep(settings, settings.backend.open_runs(), move)
 
 
-def try_migrating(settings: Settings, run_id: str | None, by: str | None) -> Swept:
+def try_migrating(
+    settings: Settings, run_id: str | None, values: Mapping[str, object], by: str | None
+) -> Swept:
     """Find out what migrating would do to one run, or to each open one."""
     settings.backend.require("migrate")
 
     def try_out(run: HeldRun) -> dict[str, Any]:
         if would_move := bool(run_id) or _is_outdated(settings, run):
-            run.migrate(by=by, dry_run=True)
+            run.migrate(values, by=by, dry_run=True)
         return run.to_json() | {"would_move": would_move}
 
     return _sweep(

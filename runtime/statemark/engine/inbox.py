@@ -1,7 +1,7 @@
 """Events from outside: receiving one, and keeping it until a `wait` takes it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict
 
 from ..errors import Refused, did_you_mean, listing
@@ -51,9 +51,8 @@ def check(
     if not _is_wanted(root, event_id):
         return None
     cursors = [root, *forks.all_branches(root)]
-    steps = [(each.workflow, each.step) for each in cursors]  # these come first
-    workflows = {each: None for place in cursors for each in known_workflows(place)}
-    steps += [(each, step) for each in workflows for step in each.steps.values()]
+    present = ((each.workflow, each.step) for each in cursors)
+    steps = [*present, *_all_steps(cursors)]  # the former are tried first
     takers = {
         _shape(step): (w, step) for w, step in steps if step.awaited_event == name
     }
@@ -168,10 +167,14 @@ def has_event_for(context: Context) -> bool:
     return any(context.step.awaited_event == row.name for row in _rows(context))
 
 
-def orphans(context: Context) -> Work[list[str]]:
-    """The names of the kept events that no step of the run's workflows would take."""
-    steps = [(w, step) for w in known_workflows(context) for step in w.steps.values()]
-    names = set()
+def _all_steps(cursors: Sequence[Context]) -> list[tuple[Workflow, Step]]:
+    workflows = {each: None for place in cursors for each in known_workflows(place)}
+    return [(each, step) for each in workflows for step in each.steps.values()]
+
+
+def orphans(cursors: Sequence[Context]) -> Work[list[str]]:
+    """The names of the kept events that no step of these cursors' workflows would take."""
+    context, steps, names = cursors[0], _all_steps(cursors), set[str]()
     for row in _rows(context):
         event: Received = context.heap.get(row.received)
         for taker in (each for each in steps if each[1].awaited_event == row.name):

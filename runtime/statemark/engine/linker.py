@@ -11,7 +11,8 @@ from .state import Pin
 
 def link(context: Context, reference: str, *, keep_versions: bool = True) -> Work[Pin]:
     """Take a workflow and its callees into the run, as they are now."""
-    linked: Linked = yield context.in_cwd(Link(reference))
+    query = Link(reference)
+    linked: Linked = yield context.in_cwd(query) if keep_versions else query
     heap, cursor = context.heap, context.cursor
     program = {name: heap.put(text) for name, text in linked["modules"].items()}
     if keep_versions and cursor.call:
@@ -21,6 +22,8 @@ def link(context: Context, reference: str, *, keep_versions: bool = True) -> Wor
     ):
         context.state.catalog = heap.put((yield ListTagged()))
     pin = Pin(name=linked["name"], file=linked["file"], program=heap.put(program))
+    if keep_versions and cursor.worktree and reference != linked["name"]:
+        pin["in_worktree"] = True
     return pin | {"steps": linked["steps"]} if "steps" in linked else pin
 
 

@@ -35,6 +35,7 @@ class Pin(TypedDict):
     file: str
     program: Key
     steps: NotRequired[str]  # as in `Linked`
+    in_worktree: NotRequired[bool]  # so the project's file is no version of it
     step: NotRequired[str]  # the only one that it does, for an item of its `for_each`
 
 

@@ -1,6 +1,6 @@
 """What `rewind` and `migrate` share: whether a call stack fits other versions, and moving it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ..engine.context import Context
 from ..engine.effects import Work
@@ -9,7 +9,7 @@ from ..engine.values import is_same, validate
 from ..errors import Refused
 from ..model.subtyping import label
 from ..model.types import Type
-from ..model.workflow import Workflow
+from ..model.workflow import Step, Workflow
 from ..steps.call import Call
 
 
@@ -26,25 +26,26 @@ def timeline(history: Sequence[Event]) -> Iterator[Event]:
         yield event
 
 
-def require_no_fork(context: Context) -> None:
-    """Refuse a run that is forked, or is undoing its steps."""
+def require_movable(context: Context) -> None:
+    """Refuse a cursor that is undoing its steps, or making or merging worktrees."""
     if context.cursor.undoing:
         raise Refused("busy", "This run is undoing its steps. See that through first.")
     if context.cursor.git_job or (context.is_open and context.is_joining):
         raise Refused(
             "busy", "This run is at work on a worktree. See that through first."
         )
-    if context.is_forked:
-        raise Refused(
-            "busy", "This run has open branches. Try again once they have joined."
-        )
 
 
-def with_new_inputs(context: Context, frame: Frame, pin: Pin) -> Work[Frame]:
-    """The frame, with the default of each input that the new version adds."""
+def refitted(context: Context, frame: Frame, pin: Pin) -> Work[Frame]:
+    """The frame, with its values as the new version types them, and the defaults of new inputs."""
     workflow = context.pinned(pin)
     bindings: dict[str, Binding] = context.bindings_of(frame)
     old = context.workflow_of(frame)
+    for name in _retyped(old, workflow, bindings):
+        binding = bindings[name]
+        bindings[name] = binding | (
+            yield from _as_new(context, workflow, name, binding)
+        )
     for name, declared in workflow.inputs.items():
         # An input that a failed step has unset stays so.
         if name not in bindings and name not in old.inputs:
@@ -53,16 +54,40 @@ def with_new_inputs(context: Context, frame: Frame, pin: Pin) -> Work[Frame]:
             )
     for name, binding in bindings.items():
         # A branch is asked again alone only beside the siblings that it had.
-        if "join" in binding and _arms(old, binding) != _arms(workflow, binding):
+        was, now = (arms_of(_fork_behind(each, binding)) for each in (old, workflow))
+        if "join" in binding and was != now:
             bindings[name] = binding.copy()
             del bindings[name]["join"]
     return frame | {"values": context.heap.put(bindings)}
 
 
-def _arms(workflow: Workflow, binding: Binding) -> object:
-    """What each branch sets and when it runs, in the fork that the value came from."""
-    step = workflow.steps.get(binding["step"])
-    fork = workflow.steps.get(step.branch_of or "") if step else None
+def _retyped(old: Workflow, new: Workflow, names: Iterable[str]) -> dict[str, str]:
+    """Those of these values that have another type now, each with a sentence that says so."""
+    both = (name for name in names if name in old.types and name in new.types)
+    labels = {name: (label(old.types[name]), label(new.types[name])) for name in both}
+    return {
+        name: f"`{name}` was {was} and is now {now}"
+        for name, (was, now) in labels.items()
+        if was != now
+    }
+
+
+def _as_new(
+    context: Context, new: Workflow, name: str, binding: Binding
+) -> Work[Binding]:
+    """Validate a value by the new version."""
+    declared = declaration_of(new, name, binding) or new.types[name]
+    value = context.heap.get(binding["value"])
+    return validate(context, name, declared, value, binding.get("pins", {}), new)
+
+
+def _fork_behind(workflow: Workflow, binding: Binding) -> Step | None:
+    step = workflow.steps.get(binding.get("step", ""))
+    return workflow.steps.get(step.branch_of or "") if step else None
+
+
+def arms_of(fork: Step | None) -> object:
+    """What each of its branches sets, and when it runs."""
     return {
         arm.step: (arm.sets, arm.condition and arm.condition.source)
         for arm in getattr(fork, "branches", ())
@@ -83,7 +108,7 @@ def check_move(
     context: Context, history: Sequence[Event], frames: list[Frame], pins: list[Pin]
 ) -> Work[list[str]]:
     """Refuse a move that does not fit. Gives the reasons why it takes a person, if any."""
-    problems, obstacles = [], []
+    problems, obstacles = [], list[str]()
     passes = [event for event in timeline(history) if event["event"] == "passed"]
     for frame, pin in zip(frames, pins, strict=True):
         old = context.workflow_of(frame)
@@ -95,6 +120,7 @@ def check_move(
             continue
         bindings: dict[str, Binding] = context.bindings_of(frame)
         misfits = list(_misfits(old, new, frame["step"], bindings))
+        obstacles += _retyped(old, new, bindings).values()
         if not misfits:
             misfits = yield from _forbidden_values(context, old, new, frame)
         problems += [f"in `{old.name}`, {misfit}" for misfit in misfits]
@@ -115,20 +141,21 @@ def _forbidden_values(
     """What the call holds, and the new version would not have taken."""
     problems = []
     for name, binding in context.bindings_of(frame).items():
-        was, declared = (_declaration(each, name, binding) for each in (old, new))
-        if declared is None or (was is not None and is_same(was, declared)):
-            continue
-        value = context.heap.get(binding["value"])
         try:
-            yield from validate(
-                context, name, declared, value, binding.get("pins", {}), new
-            )
+            if is_redeclared(old, new, name, binding):
+                yield from _as_new(context, new, name, binding)
         except Refused as refusal:
-            problems.append(f"a value no longer fits: {refusal.message.rstrip('.')}")
+            problem = f"{refusal.message.rstrip('.')} ({_how_to_give(name)})"
+            problems.append(f"a value no longer fits: {problem}")
     return problems
 
 
-def _declaration(workflow: Workflow, name: str, binding: Binding) -> Type | None:
+def is_redeclared(old: Workflow, new: Workflow, name: str, binding: Binding) -> bool:
+    was, now = (declaration_of(each, name, binding) for each in (old, new))
+    return now is not None and not (was is not None and is_same(was, now))
+
+
+def declaration_of(workflow: Workflow, name: str, binding: Binding) -> Type | None:
     """The type at the place that set the value."""
     step = workflow.steps.get(binding.get("step", ""))
     table = step.declared() if step else workflow.inputs
@@ -152,19 +179,23 @@ def _misfits(
     ):
         if (step.workflow, step.workflow_from) != (was.workflow, was.workflow_from):
             yield f"the step `{at}` now calls another workflow"
-        elif (step.for_each or was.for_each) and (step.for_each, step.save) != (
-            was.for_each,
-            was.save,
-        ):
+        elif (step.for_each or was.for_each) and _items(step) != _items(was):
             yield f"the `for_each` of `{at}` has changed while it runs"
-    for name in bindings:
-        if name not in new.types:
-            yield f"the value `{name}` is gone"
-        elif label(new.types[name]) != label(old.types[name]):
-            yield f"`{name}` was {label(old.types[name])} and is now {label(new.types[name])}"
+    for name in (name for name in bindings if name not in new.types):
+        yield f"the value `{name}` is gone"
     for name in new.inputs.keys() - bindings.keys() - old.inputs.keys():
         if new.inputs[name].required:
-            yield f"there is a new input `{name}`, which has no default"
+            yield f"the new input `{name}` has no default ({_how_to_give(name)})"
+
+
+def _how_to_give(name: str) -> str:
+    return f"a person can give it, with `migrate RUN {name}=VALUE`"
+
+
+def _items(step: Call) -> object:
+    """What the items that have ended were run with, and the types of what they gave."""
+    saved = {name: label(each) for name, each in step.outputs.items()}
+    return step.for_each, step.save, saved
 
 
 def _skips_a_guard(

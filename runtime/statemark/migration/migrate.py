@@ -1,82 +1,235 @@
 """Moving a run onto the present version of its workflows."""
 
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 from ..engine.context import Context
 from ..engine.effects import Work
+from ..engine.forks import BranchContext, Cursors, Outcome
 from ..engine.inbox import has_event_for, orphans
 from ..engine.linker import link
 from ..engine.references import can_run_commands
-from ..engine.state import Activation, Event, Frame, Pin
+from ..engine.state import Activation, Binding, Event, Frame, Pin
 from ..engine.timers import time_in_step
 from ..engine.undo import still_open
+from ..engine.values import validate
 from ..errors import Refused, listing
-from ..model.workflow import Workflow
+from ..model.workflow import Step, Workflow
+from ..steps.parallel import Parallel
 from ..steps.wait import Wait
-from .fit import check_move, require_no_fork, require_person, with_new_inputs
+from .fit import (
+    arms_of,
+    check_move,
+    declaration_of,
+    is_redeclared,
+    refitted,
+    require_movable,
+    require_person,
+)
 from .risk import program_risks
 from .versions import pins_for, restack, versions_of
 
+_OF_THE_VALUE = (
+    "raw",
+    "pins",
+    "hashes",
+)  # a binding's other keys say where it came from
 
-def migrate(context: Context, history: Sequence[Event], by: str | None) -> Work[None]:
-    """Move every call on the stack onto the present version of its workflow."""
-    cursor = context.cursor
-    if not context.is_open:
-        raise Refused("ended", f"This run has ended: it is {cursor.status}.")
-    require_no_fork(context)
-    if cursor.status == "running":
-        raise Refused("busy", "This run is between two steps. Resume it first.")
-    frames = list(context.frames())
-    versions: dict[int, Pin] = {}
-    obstacles: list[str] = []
-    for frame in frames:
-        call: Activation = context.heap.get(frame["call"])
-        old = call["workflow"]
-        if old["file"]:  # it was linked by itself, and not along with its caller
+
+def migrate(
+    root: Context,
+    history: Sequence[Event],
+    by: str | None,
+    values: Mapping[str, object],
+) -> Work[None]:
+    """Move every call of every cursor onto the present version of its workflow.
+
+    `values` are a person's, for new inputs and in place of values whose type has changed.
+    """
+    if not root.is_open:
+        raise Refused("ended", f"This run has ended: it is {root.cursor.status}.")
+    cursors, migration = Cursors(root), _Migration(history, values)
+    places = [root, *map(cursors.open, sorted(cursors.table))]  # parents come first
+    for place in places:
+        require_movable(place)
+        if place.cursor.status == "running":
+            raise Refused("busy", "This run is between two steps. Resume it first.")
+    for place in places:
+        yield from migration.plan(place)
+    for name in values.keys() - migration.replaced.keys():
+        message = f"`{name}` is no new input, and no value of this run whose type has changed."
+        raise Refused("bad-value", message)
+    obstacles = migration.obstacles + ["it gives the run values"] * bool(values)
+    require_person(obstacles, by, "Migrating")
+
+    for place in places:
+        yield from migration.move(place)
+    if lost := (yield from orphans(places)):
+        message = f"The run holds events that no step would take: {listing(lost)}."
+        raise Refused("misfit", message)
+    for place in places:
+        yield from _take_up(place)
+        if obstacles:
+            place.cursor.barrier = place.cursor.clock
+    given = {"given": sorted(values)} if values else {}
+    root.log("migrated", by=by if obstacles else None, **given)
+    cursors.save()
+
+
+class _Migration:
+    """Plans each cursor's move, and then makes it. Cursors share the calls below their fork."""
+
+    def __init__(self, history: Sequence[Event], values: Mapping[str, object]) -> None:
+        self.history, self.values = history, values
+        self.obstacles: list[str] = []  # the reasons why it takes a person
+        self.replaced: dict[str, object] = {}  # what each of `values` stands in for
+        self._linked: dict[str, Pin] = {}  # by reference, so that all get one version
+        self._stacks: dict[str, tuple[list[Frame], list[Pin]]] = {}  # by path
+        self._moved: dict[str, Frame] = {}  # so that a shared frame stays shared
+        self._ended: dict[str, list[Outcome]] = {}  # by the path of their fork
+
+    def plan(self, place: Context) -> Work[None]:
+        """Refuse a cursor that does not fit."""
+        frames = list(place.frames())
+        pins = pins_for(place, frames, (yield from self._versions(place, frames)))
+        self._stacks[place.path] = frames, pins
+        yield from self._check(place, frames, pins)
+        new = place.pinned(pins[0])
+        _require_held_answer_fits(place, new)
+        if place.cursor.status != "forked":
+            return
+        if _shape(place.step) != _shape(new.steps[place.cursor.step].running):
+            message = (
+                f"The branches of `{place.cursor.step}` have changed while they run."
+            )
+            raise Refused("misfit", f"{message} Try again once they have joined.")
+        if place.cursor.fork and isinstance(place.step, Parallel):
+            # The values of the branches that have ended are still to arrive.
+            ended = self._ended[place.path] = place.unlink(
+                place.cursor.fork["outcomes"]
+            )
+            left = [each["frame"] for each in ended]
+            yield from self._check(place, left, pins[:1] * len(left))
+            for outcome, frame in zip(ended, left, strict=True):
+                outcome["frame"], step = frame, frame["step"]
+                if _checked(new.steps[step]) - _checked(place.workflow.steps[step]):
+                    self.obstacles.append(f"`{step}` has ended without its new check")
+
+    def _versions(self, place: Context, frames: list[Frame]) -> Work[dict[int, Pin]]:
+        """By call, the present version of each that was linked by itself, and not with its caller."""
+        versions: dict[int, Pin] = {}
+        for at, frame in enumerate(frames):
+            call: Activation = place.heap.get(frame["call"])
+            old = call["workflow"]
+            if not old["file"] or old.get("in_worktree"):
+                continue
             split = f"#steps={old['steps']}" if "steps" in old else ""
+            reference = f"@/{old['file']}{split}"
             try:
-                versions[call["id"]] = yield from link(
-                    context, f"@/{old['file']}{split}", keep_versions=False
+                new = self._linked.get(reference) or (
+                    yield from link(place, reference, keep_versions=False)
                 )
             except Refused as refusal:
                 if refusal.code != "unknown-workflow" or call["caller"] is None:
                     raise
                 continue  # a file written for this run, and since removed
-            before, after = yield from versions_of(context, old, versions[call["id"]])
-            _keep_ban_on_scripts(context, call, after)
+            versions[call["id"]] = self._linked[reference] = new
+            if call["caller"] is None and place.path:  # the root has weighed its risks
+                continue
+            before, after = yield from versions_of(place, old, new)
+            _keep_ban_on_scripts(place, call, after)
             # What it returns may feed a guard of the call that chose it.
             callers: dict[str, Workflow] = {}
-            for below in [] if call["under"] else frames[frames.index(frame) + 1 :]:
-                callers |= context.program(context.heap.get(below["call"])["workflow"])
+            for below in [] if call["under"] else frames[at + 1 :]:
+                callers |= place.program(place.heap.get(below["call"])["workflow"])
             for name, risk in program_risks(before, after, callers):
-                obstacles.append(f"in `{name}`, {risk.reason}")
-    pins = pins_for(context, frames, versions)
-    obstacles += yield from check_move(context, history, frames, pins)
-    _require_held_answer_fits(context, context.pinned(pins[0]))
-    require_person(obstacles, by, "Migrating")
+                self.obstacles.append(f"in `{name}`, {risk.reason}")
+        return versions
 
-    context.switch(restack(context, frames, pins))
-    # Only now, so that a default that names a workflow is linked to the new versions.
-    for index, pin in enumerate(pins):
-        frames[index] = yield from with_new_inputs(context, frames[index], pin)
-    context.switch(restack(context, frames, pins))
-    if lost := (yield from orphans(context)):
-        message = f"The run holds events that no step would take: {listing(lost)}."
-        raise Refused("misfit", message)
-    yield from _keep_time(context)
+    def _check(
+        self, place: Context, frames: list[Frame], pins: list[Pin]
+    ) -> Work[None]:
+        """Put the person's values into the frames, and refuse those that still don't fit."""
+        for at, pin in enumerate(pins if self.values else ()):
+            if pin["name"] in place.heap.get(pin["program"]):
+                frames[at] = yield from self._given(
+                    place, frames[at], place.pinned(pin)
+                )
+        paths = {each.path for each in place.lineage()}
+        own = [
+            {key: value for key, value in event.items() if key != "branch"}
+            for event in self.history
+            if event.get("branch", "") in paths
+        ]
+        self.obstacles += yield from check_move(place, own, frames, pins)
+
+    def _given(self, place: Context, frame: Frame, new: Workflow) -> Work[Frame]:
+        old, bindings = place.workflow_of(frame), place.bindings_of(frame)
+        for name, value in self.values.items():
+            was = bindings.get(name, Binding())
+            declared = declaration_of(new, name, was)
+            is_new = not was and name in new.inputs and name not in old.inputs
+            if not (
+                declared and (is_new or was and is_redeclared(old, new, name, was))
+            ):
+                continue
+            if self.replaced.setdefault(name, was.get("value")) != was.get("value"):
+                message = f"This run holds several values called `{name}`, so one can't replace them."
+                raise Refused("misfit", message)
+            origin = {
+                key: each for key, each in was.items() if key not in _OF_THE_VALUE
+            }
+            given = yield from validate(place, name, declared, value, {}, new)
+            bindings[name] = cast(Binding, origin) | given
+        return frame | {"values": place.heap.put(bindings)}
+
+    def move(self, place: Context) -> Work[None]:
+        frames, pins = self._stacks[place.path]
+        place.switch(restack(place, frames, pins))
+        # Only now, so that a default that names a workflow is linked to the new versions.
+        for at, pin in enumerate(pins):
+            if (key := place.heap.put(frames[at])) not in self._moved:
+                self._moved[key] = yield from refitted(place, frames[at], pin)
+            frames[at] = self._moved[key]
+        place.switch(restack(place, frames, pins))
+        cursor = place.cursor
+        if isinstance(place, BranchContext):
+            place.origin["call"] = place.lineage()[-2].cursor.call
+        if cursor.fork and (ended := self._ended.get(place.path)):
+            for each in ended:
+                frame = yield from refitted(place, each["frame"], pins[0])
+                each["frame"] = frame | {"call": cursor.call}
+            cursor.fork = cursor.fork | {"outcomes": place.link(ended)}
+
+
+def _checked(step: Step) -> set[str]:
+    """The targets that it leads to only past a check or a person."""
+    return {edge.target for edge in step.exits() if edge.is_checked}
+
+
+def _shape(fork: Step) -> object:
+    """All that an open fork's record was worked out from."""
+    is_parallel = bool(getattr(fork, "parallel", None))
+    return arms_of(fork), getattr(fork, "need", None), is_parallel, fork.worktree
+
+
+def _take_up(context: Context) -> Work[None]:
+    """Have a cursor that has moved wait at its step as the new version would."""
+    cursor = context.cursor
     done = still_open(context, context.unlink(cursor.undos))
     if steps := dict.fromkeys(each["step"] for each in done):
         context.say(f"What has succeeded keeps the undo that it had: {listing(steps)}.")
-    context.log("migrated", by=by if obstacles else None)
+    if cursor.status == "forked":
+        return
+    yield from _keep_time(context)
     context.issue_ticket()  # an answer to the old wording is no answer to the new
     # A workflow may have gained a brief, which is shown with the step.
+    pins = (context.heap.get(each["call"])["workflow"] for each in context.frames())
     names = (
         pin["name"] for pin in pins if context.load(context.module(pin)).brief.lines
     )
     shown_with = 0 if context.step.is_function else cursor.ticket
     context.state.briefed = dict.fromkeys(names, shown_with) | context.state.briefed
-    if obstacles:
-        cursor.barrier = cursor.clock
     cursor.shown_before = True
 
 

@@ -10,10 +10,10 @@ from ..errors import Refused, did_you_mean
 from .fit import (
     call_id,
     check_move,
-    require_no_fork,
+    refitted,
+    require_movable,
     require_person,
     timeline,
-    with_new_inputs,
 )
 from .versions import pins_for, restack
 
@@ -25,7 +25,11 @@ def rewind(
     cursor = context.cursor
     if cursor.status == "aborted":
         raise Refused("ended", "This run was aborted. Start a new one.")
-    require_no_fork(context)
+    require_movable(context)
+    if context.is_forked:
+        raise Refused(
+            "busy", "This run has open branches. Try again once they have joined."
+        )
     visits = [event for event in timeline(history) if event["event"] == "visit"]
     # A step with a `for_each` of its own is gone back to as a whole.
     visits = [
@@ -92,7 +96,7 @@ def rewind(
     require_person(obstacles, by, "Rewinding")
 
     for index, pin in enumerate(pins):
-        frames[index] = yield from with_new_inputs(context, frames[index], pin)
+        frames[index] = yield from refitted(context, frames[index], pin)
     context.log("back", to=visit["clock"], target=visit["step"], by=by, rewind=True)
     context.switch(restack(context, frames, pins))
     cursor.messages, cursor.streak = None, 0

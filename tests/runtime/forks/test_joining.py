@@ -280,11 +280,10 @@ def test_recursion_through_a_fork(project):
     assert project.module("w").MACHINE().start(n=12).outputs == {"fib": 144}
 
 
-def test_an_open_fork_is_not_migrated_or_rewound_and_a_joined_one_is(start):
+def test_an_open_fork_is_not_rewound_and_a_joined_one_is(start):
     run = start(fork(branch("a"), ok="merge"), MERGE)
-    for move in (run.migrate, lambda: run.rewind("fork")):
-        with pytest.raises(sm.Refused, match="open branches"):
-            move()
+    with pytest.raises(sm.Refused, match="open branches"):
+        run.rewind("fork")
     with pytest.raises(sm.Refused, match="ran in a branch"):
         run.next("done").rewind("a")
     assert labels(run.rewind("fork")) == ["a"]

@@ -262,6 +262,10 @@ def test_a_workflow_value_is_the_worktrees_file(project):
     run = project.json("start", "w")
     Path(run["cwd"], "plan.md").write_text(workflow(action("Fresh", "end"), END))
     assert project.answer(run, "run", "plan=plan.md")["step"] == "fresh"
+    project.add("w", project.read("workflows/w.md").replace("The end.", "New end."))
+    assert project.answer(project.json("migrate", "r1"), "end")["text"].startswith(
+        "New"
+    )
 
 
 def test_a_copy_of_the_project_has_its_own_worktrees(project, tmp_path):
