@@ -8,7 +8,6 @@ from statemark.project.loaders import GeneratedLoader, is_from_present_sources, 
 from statemark.project.modules import link_with
 from statemark.project.root import Project
 
-from .diagnostics import as_line
 from .discovery import Entry
 from .workspace import Workspace
 
@@ -93,7 +92,5 @@ def _compiled(workspace: Workspace, entry: Entry) -> str:
 
     document = workspace.valid(entry)
     body = module_body(document.workflow, max_shown=workspace.project.max_shown)
-    warnings = [as_line(each.to_json()) for each in document.diagnostics]
-    return with_header(
-        with_warnings(body, warnings, document.sources), document.sources
-    )
+    body = with_warnings(body, document.diagnostic_lines(), document.sources)
+    return with_header(body, document.sources)

@@ -1,5 +1,7 @@
 """The compiler's view of a workflow: the runtime's model, with source positions and diagnostics."""
 
+import ast
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -9,7 +11,7 @@ from statemark.model.text import Hole, Var
 from statemark.model.types import Type
 from statemark.model.workflow import Step, Workflow
 
-from .diagnostics import Diagnostic, Place, suggestion
+from .diagnostics import Diagnostic, Place, as_line, suggestion
 from .scripts.source import ScriptSource
 
 KeyPath = tuple[str | int, ...]
@@ -52,6 +54,12 @@ class Expression(Expr):
     # Its parts that are always used as true or false, and those that are if the whole is.
     inner_operands: list[Operand] = field(default_factory=list, compare=False)
     outer_operands: list[Operand] = field(default_factory=list, compare=False)
+
+
+def syntax_of(expression: Expr) -> ast.expr:
+    """Python's own tree of a valid expression."""
+    with warnings.catch_warnings(action="ignore"):  # of an unknown escape in a text
+        return ast.parse(f"({expression.source}\n)", mode="eval").body
 
 
 class Mention(NamedTuple):
@@ -127,6 +135,7 @@ class Document:
     has_lost_values: bool = False  # something broken may have set values
     has_signature: bool = True  # its inputs and outputs were read
     diagnostics: list[Diagnostic] = field(default_factory=list)
+    stage: Literal["read", "checked alone", "checked"] = "read"
     _comparisons: int = 0
 
     def report(
@@ -148,8 +157,15 @@ class Document:
                 Diagnostic(origin.at(where), code, message, hint, path, is_tolerated)
             )
 
+    def skip_path_checks(self) -> None:
+        """Note that a mistake hides both transitions and values."""
+        self.has_graph, self.has_lost_values = False, True
+
     def all_origins(self) -> list[Origin]:
         return [self.head, *self.origins.values()]
+
+    def diagnostic_lines(self) -> list[str]:
+        return [as_line(each.to_json()) for each in self.diagnostics]
 
     def has_error_at(self, place: Place) -> bool:
         return any(each.is_error and each.place == place for each in self.diagnostics)

@@ -46,8 +46,6 @@ class Workspace:
         )
         self._outside: dict[str, Entry] = {}
         self._read: dict[tuple[str, str | None], Document] = {}
-        self._checked: set[tuple[str, str | None]] = set()
-        self._checked_alone: set[tuple[str, str | None]] = set()
         self._callees: dict[Step, Entry] = {}
 
     @cached_property
@@ -166,10 +164,10 @@ class Workspace:
     def _check_alone(self, entry: Entry) -> "Document":
         """Run the checks that need a callee's declarations, but not its inferred types."""
         document = self.read(entry)
-        if (entry.file, entry.steps) not in self._checked_alone:
+        if document.stage == "read":
             from .checks import check
 
-            self._checked_alone.add((entry.file, entry.steps))
+            document.stage = "checked alone"
             calls = [
                 step
                 for step in document.workflow.steps.values()
@@ -186,10 +184,10 @@ class Workspace:
     def checked(self, entry: Entry) -> "Document":
         """The document with all its diagnostics, in order and without repeats."""
         document = self._check_alone(entry)
-        if (entry.file, entry.steps) not in self._checked:
+        if document.stage == "checked alone":
             from .checks import check_calls
 
-            self._checked.add((entry.file, entry.steps))
+            document.stage = "checked"
             check_calls(document, self._typed_callee)
             kept = (
                 each

@@ -14,7 +14,6 @@ from statemark.model.headers import digest, with_header, with_warnings
 from statemark.model.names import module_parts
 from statemark.project.root import Project
 
-from ..diagnostics import as_line
 from ..emit import dot, index, svg
 from ..emit.layout import with_methods_wrapped
 from ..emit.module import module_body
@@ -69,8 +68,7 @@ def plan(
             files.pop(module, None)
             depth = module.count("/") + 1 if vendor else None
             body = module_body(workflow, depth, project.max_shown)
-            warnings = [as_line(each.to_json()) for each in document.diagnostics]
-            draft = with_warnings(body, warnings, document.sources)
+            draft = with_warnings(body, document.diagnostic_lines(), document.sources)
             jobs.append(Job(module, draft, document.sources))
         if has_diagrams:
             folder = posixpath.dirname(stem) or "."
@@ -109,7 +107,34 @@ def _init_worker() -> None:
     Thread(target=end_with_parent, daemon=True).start()
 
 
-def finish_all(jobs: list[Job], progress: Progress | None) -> Mapping[str, str]:
+def finish_all(
+    jobs: list[Job],
+    present: Mapping[str, str],
+    finished: Mapping[str, str],
+    check_only: bool,
+    progress: Progress | None,
+) -> dict[str, str]:
+    """The text of each job's file. One that is `present` and current is kept.
+
+    `finished` has the hash of the text that each earlier job gave, by its fingerprint.
+    """
+    texts, pending = {}, []
+    for job in jobs:
+        text, is_picture = present.get(job.path, ""), job.path.endswith(".svg")
+        if (
+            svg.is_current(text, job.draft)
+            if is_picture
+            else finished.get(job.fingerprint) == digest(text)
+        ):
+            texts[job.path] = text
+        elif is_picture and check_only:  # it is wrong, however it would be drawn
+            texts[job.path] = "?"
+        else:
+            pending.append(job._replace(replaced=text))
+    return texts | _run(pending, progress)
+
+
+def _run(jobs: list[Job], progress: Progress | None) -> dict[str, str]:
     """Do the jobs, in several processes if there is enough work to pay for them."""
     done: dict[str, str] = {}
 

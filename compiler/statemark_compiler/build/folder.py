@@ -1,4 +1,4 @@
-"""Bringing the output folder in line with the workflows, wholly or not at all."""
+"""Bring the output folder in line with the workflows, wholly or not at all."""
 
 import os
 from collections.abc import Callable
@@ -36,7 +36,7 @@ def build(
     check_only: bool = False,
     progress: Callable[[int, int, str], None] | None = None,
 ) -> Outcome:
-    """With `check_only` nothing is written, and nothing remembered is trusted."""
+    """Compile the project. With `check_only` nothing is written, and nothing remembered is trusted."""
     vendor = vendor or project.vendor_runtime
     if vendor and "python" not in project.emit:
         message = 'A vendored runtime serves modules, and `emit` leaves them out. Add "python" to it.'
@@ -52,9 +52,8 @@ def build(
     present = _present(folder)
     memory = {} if check_only else build_cache.recall(project)
     inputs = build_cache.inputs_hash(project, memory.get("includes", []), vendor)
-    if memory.get("inputs") == inputs and memory.get(
-        "outputs"
-    ) == build_cache.outputs_hash(present):
+    outputs = build_cache.outputs_hash(present)
+    if (memory.get("inputs"), memory.get("outputs")) == (inputs, outputs):
         return Outcome(memory["diagnostics"], {}, memory["workflows"])
 
     workspace = Workspace(project)
@@ -64,8 +63,7 @@ def build(
     if has_errors(diagnostics):
         return Outcome(reported, {})
 
-    from ..emit.svg import is_current
-    from . import artifacts
+    from . import artifacts  # a compile with nothing to do needs no emitter
 
     documents = [workspace.checked(entry) for entry in entries]
     wanted, jobs = artifacts.plan(project, documents, bool(vendor))
@@ -78,37 +76,13 @@ def build(
         copy, warnings = vendoring.plan(project, taken, only_for)
         wanted |= copy
         reported += warnings
-    known = (
-        memory.get("finished", {})
-        if memory.get("compiler") == build_cache.compiler_hash()
-        else {}
-    )
-    for job in jobs:
-        text = present.get(job.path, "")
-        is_picture = job.path.endswith(".svg")
-        if (
-            is_current(text, job.draft)
-            if is_picture
-            else known.get(job.fingerprint) == digest(text)
-        ):
-            wanted[job.path] = text
-    pending = [
-        job._replace(replaced=present.get(job.path, ""))
-        for job in jobs
-        if job.path not in wanted
-    ]
-    if check_only:  # a picture that is not current is wrong, however it would be drawn
-        wanted |= {job.path: "?" for job in pending if job.path.endswith(".svg")}
-    wanted |= artifacts.finish_all(
-        [job for job in pending if job.path not in wanted], progress
-    )
-    for (
-        path,
-        text,
-    ) in present.items():  # a package's `__init__.py` may be the user's own
+    is_same_compiler = memory.get("compiler") == build_cache.compiler_hash()
+    finished = memory.get("finished", {}) if is_same_compiler else {}
+    wanted |= artifacts.finish_all(jobs, present, finished, check_only, progress)
+    # A package's `__init__.py` may be the user's own.
+    for path, text in present.items():
         if wanted.get(path) == vendoring.PACKAGE_MARK and not _is_ours(text):
             wanted[path] = text
-
     clashes = _clashes(project, present, wanted)
     clashes += _edited_left_overs(project, present, wanted)
     if clashes:
@@ -189,9 +163,7 @@ def _clashes(
     """Files of the user's that stand where ours would go. One among its own siblings was only edited."""
 
     def stem(path: str) -> str:
-        return path.removesuffix("/__init__.py").rpartition(".")[
-            0
-        ] or path.removesuffix("/__init__.py")
+        return os.path.splitext(path.removesuffix("/__init__.py"))[0]
 
     ours = {stem(path) for path, text in present.items() if _is_ours(text)}
     ours |= {"README"} if ours else set()
@@ -267,7 +239,7 @@ def _is_as_written(path: str, present: dict[str, str], wanted: dict[str, str]) -
 
 
 def _have_sources_changed(present: dict[str, str], wanted: dict[str, str]) -> bool:
-    """The only evidence about a file with no hash, such as the index."""
+    """Whether any workflow has changed, which is all that shows a file with no hash to be stale."""
     for path in {*present, *wanted}:
         old, new = (header_of(each.get(path, "")) for each in (present, wanted))
         if old and (not new or (old.is_intact and present[path] != wanted[path])):

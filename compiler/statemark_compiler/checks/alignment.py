@@ -15,7 +15,7 @@ from statemark.steps.for_each import ForEach
 from statemark.steps.set import Set
 
 from ..graphs import reachable
-from ..model import Document, Expression, Origin
+from ..model import Document, Expression, Origin, syntax_of
 
 
 class _Scope(NamedTuple):
@@ -34,7 +34,7 @@ _Value = tuple[tuple[Call, ...], str]
 def misaligned_lists(
     document: Document, callee_of: Callable[[Step], Document | None]
 ) -> None:
-    """With `save_failed_to`, a `for_each` saves lists that are shorter than its own."""
+    """Report each pairing with a list that `save_failed_to` can make shorter than the other."""
     scopes = _scopes(document, callee_of)
     loops = [
         (scope, step)
@@ -92,7 +92,7 @@ def _hint(loop: Call | ForEach, owner: _Scope, scope: _Scope) -> str:
 def _scopes(
     document: Document, callee_of: Callable[[Step], Document | None]
 ) -> list[_Scope]:
-    """Each call is followed once, which also ends a recursion."""
+    """The workflow and its callees. Each call is followed once, which also ends a recursion."""
     scopes, seen = [_Scope(document)], set[Step]()
     for scope in scopes:
         for step in scope.document.workflow.steps.values():
@@ -145,7 +145,7 @@ def _paired_in(origin: Origin) -> Iterable[list[tuple[Expression, set[str]]]]:
     """The values of the lists that a section gives to one `zip`, or reads at one index."""
     groups: dict[object, list[tuple[Expression, set[str]]]] = {}
     for expression in (each for each in origin.expressions if each.tree):
-        for node in ast.walk(ast.parse(f"({expression.source}\n)", mode="eval")):
+        for node in ast.walk(syntax_of(expression)):
             match node:
                 case ast.Call(ast.Name("zip"), lists):
                     group = groups.setdefault(node, [])

@@ -16,7 +16,7 @@ from statemark.steps.for_each import ForEach
 from statemark.steps.gate import Gate
 from statemark.steps.parallel import Parallel
 
-from ..graphs import reachable
+from ..graphs import components, reachable
 from ..model import Document, Expression, Mention
 
 _LONGEST_PATH = 12
@@ -246,19 +246,17 @@ class Analysis:
 
     def loops_among(self, steps: Collection[str]) -> list[list[str]]:
         """The largest sets of these steps that can all reach one another, each in source order."""
-        # Kosaraju's algorithm: backwards from each step, in forward order.
         position = {name: index for index, name in enumerate(self.steps)}
-        left, loops = set(steps), []
-        for first in forward_order(self.workflow, left):
-            members = [first] if first in left else []
-            left.discard(first)
-            for name in members:
-                earlier = {step.id for step, _ in self.incoming[name]} & left
-                left -= earlier
-                members += earlier
-            if len(members) > 1 or (members and first in self.steps[first].targets()):
-                loops.append(sorted(members, key=position.__getitem__))
-        return loops
+        onward = {
+            name: [to for to in step.targets() if to in steps]
+            for name, step in self.steps.items()
+            if name in steps
+        }
+        return [
+            sorted(members, key=position.__getitem__)
+            for members in components(onward, onward.__getitem__)
+            if members[1:] or members[0] in onward[members[0]]
+        ]
 
 
 class Loop(NamedTuple):

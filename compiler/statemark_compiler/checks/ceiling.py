@@ -21,7 +21,8 @@ from statemark.steps.parallel import Parallel
 from statemark.steps.set import Set
 from statemark.steps.verified_action import VerifiedAction
 
-from ..graphs import components, reverse_postorder
+from ..graphs import components, reachable, reverse_postorder
+from ..model import syntax_of
 
 Reason = Literal["loop", "list", "recursion", "chosen-workflow"]
 _REASONS: dict[Reason, str] = {
@@ -44,7 +45,7 @@ class Ceiling(TypedDict):
 
 
 def ceiling(workflow: Workflow, program: Mapping[str, Workflow]) -> Ceiling:
-    """`program` has the workflows that it calls."""
+    """Work out a workflow's ceiling. `program` has the workflows that it calls."""
     bounds = _Program(program)
     most = bounds.of_workflow(workflow).most
     if most < inf:
@@ -107,7 +108,7 @@ class _Program:
         return bound
 
     def of_step(self, workflow: Workflow, step: Step) -> _Bound:
-        """Of one visit."""
+        """The bound of one visit."""
         if isinstance(step, Parallel):
             arms = (workflow.steps[arm.step] for arm in step.branches)
             return _side_by_side([(1, self.of_step(workflow, arm)) for arm in arms])
@@ -130,7 +131,7 @@ class _Program:
             return self.of_workflow(self.workflows[call.callee])
         if bound := self._known[call.callee]:
             return bound
-        names = reverse_postorder([call.callee], lambda n: self.workflows[n].callees)
+        names = reachable([call.callee], lambda n: self.workflows[n].callees)
         steps = (step for name in names for step in self.workflows[name].steps.values())
         if not any(step.waits_for == "agent" or step.callee_from for step in steps):
             return _Bound(0, 0, 0, 0)
@@ -151,7 +152,7 @@ class _Program:
 
 
 def _side_by_side(parts: list[tuple[float, _Bound]]) -> _Bound:
-    """So many of each. While one waits for a person, the others go on."""
+    """The bound of parts that run at once, so many of each. While one waits for a person, the others go on."""
 
     def total(steps: Iterable[float]) -> float:
         return sum(_times(n, each) for (n, _), each in zip(parts, steps, strict=True))
@@ -195,16 +196,12 @@ def _most_items(workflow: Workflow, source: Computed) -> float:
 def _written_length(source: Computed) -> float:
     if isinstance(source, Constant):
         return len(source.value) if isinstance(source.value, list | tuple) else inf
-    match _tree(source):
+    match syntax_of(source):
         case ast.List(items) | ast.Tuple(items):
             return len(items)
         case ast.Subscript(slice=ast.Slice(None, ast.Constant(int(end)), None)):
             return end
     return inf
-
-
-def _tree(expr: Expr) -> ast.expr:
-    return ast.parse(f"({expr.source}\n)", mode="eval").body
 
 
 class _Node(NamedTuple):
@@ -353,14 +350,14 @@ class _Graph:
     def _tightest(
         self, loop: frozenset[_Node], limited: frozenset[_Node]
     ) -> frozenset[_Node]:
-        """Without the limits that other, lower ones make needless."""
+        """The limited nodes, without those that a lower limit makes needless."""
         kept = set(limited)
 
         def onward(node: _Node) -> list[_Node]:
             return [] if node in kept or node not in loop else self.successors[node]
 
         for node in sorted(limited, key=lambda n: (-self.limits[n].visits, n)):
-            if node not in reverse_postorder(self.successors[node], onward):
+            if node not in reachable(self.successors[node], onward):
                 kept.remove(node)
         return frozenset(kept)
 
@@ -405,7 +402,7 @@ def _suspects(workflow: Workflow, gate: Gate) -> Iterator[frozenset[str]]:
 
 
 def _may_raise(workflow: Workflow, expr: Expr) -> bool:
-    """A rule that raises counts as a validation rule. Comparing typed values never raises."""
+    """Whether a rule can raise, and so count as a validation rule. Comparing typed values can't."""
     safe = (
         ast.Compare,
         ast.BoolOp,
@@ -425,4 +422,4 @@ def _may_raise(workflow: Workflow, expr: Expr) -> bool:
         return isinstance(node, safe) or not isinstance(node, ast.expr)
 
     is_typed = not any(workflow.types[name].holds("json") for name in expr.reads)
-    return not (is_typed and all(map(is_safe, ast.walk(_tree(expr)))))
+    return not (is_typed and all(map(is_safe, ast.walk(syntax_of(expr)))))

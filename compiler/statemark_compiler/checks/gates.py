@@ -2,7 +2,6 @@
 
 import ast
 import operator
-import warnings
 from collections.abc import Callable, Iterator
 from itertools import combinations, pairwise
 from typing import Any
@@ -11,7 +10,7 @@ from statemark.model.expressions import Rule
 from statemark.steps.gate import Gate
 from statemark.steps.script import Scripted
 
-from ..model import Document, Expression, Origin, Where
+from ..model import Document, Expression, Origin, Where, syntax_of
 from ..scripts.value_uses import Use, uses_in
 from .analysis import Analysis
 
@@ -41,7 +40,7 @@ def constant_rules(document: Document) -> None:
             require = rule.require
             if not isinstance(require, Expression) or require.tree is None:
                 continue
-            if found := constant_part(require.source, bool(require.names)):
+            if found := _constant_part(require):
                 place = origin.at(require.key)
                 if not document.has_error_at(place):
                     document.report("constant-rule", origin, place, *found)
@@ -113,13 +112,15 @@ _COMPARE: dict[type[ast.cmpop], Callable[[Any, Any], bool]] = {
 _UNKNOWN = object()
 
 
-def constant_part(source: str, reads_values: bool) -> tuple[str, str] | None:
+def _constant_part(rule: Expression) -> tuple[str, str] | None:
     """A message and a hint if some part of the rule is constant."""
     hint = "Compare a value with what it must be, or remove the rule."
-    if not reads_values:
-        return f"`{source}` reads no value, so its result is always the same.", hint
-    with warnings.catch_warnings(action="ignore"):
-        tree = ast.parse(f"({source}\n)", mode="eval").body
+    if not rule.names:
+        return (
+            f"`{rule.source}` reads no value, so its result is always the same.",
+            hint,
+        )
+    tree = syntax_of(rule)
     for node in ast.walk(tree):
         if isinstance(node, ast.BoolOp) and all(
             isinstance(_literal(each), str) for each in node.values

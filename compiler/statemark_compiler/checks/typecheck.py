@@ -232,7 +232,7 @@ class TypeCheck:
             )
 
     def _own_types(self, step: Step) -> Mapping[str, Type]:
-        """The `verify` and the undo of a step with `for_each` read one item's outputs."""
+        """The types of one item's outputs, as the `verify` and the undo of a `for_each` read them."""
         owner = self.workflow.steps.get(step.undoes or step.id)
         return owner.for_one().declared() if isinstance(owner, ForEach) else {}
 

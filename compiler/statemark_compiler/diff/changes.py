@@ -13,7 +13,6 @@ from statemark.model.subtyping import label
 from statemark.model.text import Goto, Text
 from statemark.model.types import Type, describe
 from statemark.model.workflow import Edge, Step, Workflow
-from statemark.steps.branch import Branch
 from statemark.steps.gate import Gate
 from statemark.steps.parallel import Parallel
 
@@ -173,23 +172,10 @@ def _step_changes(old: Step, new: Step, is_renamed: bool) -> Iterator[Change]:
         yield Change("script-changed", "", new.id, part="script")
     if isinstance(old, Gate) and isinstance(new, Gate):
         yield from _rule_changes(old, new)
-    if isinstance(old, Branch) and isinstance(new, Branch):
-        before, after = (
-            [arm.condition.source for arm in each.when] for each in (old, new)
-        )
-        if [each for each in before if each in after] != [
-            each for each in after if each in before
-        ]:
-            yield Change(
-                "setting-changed", "the order of its conditions", new.id, part="order"
-            )
-    if (
-        isinstance(old, Parallel)
-        and isinstance(new, Parallel)
-        and is_reordered(old, new)
-    ):
+    if is_reordered(old, new):
+        parts = "branches" if isinstance(new, Parallel) else "conditions"
         yield Change(
-            "setting-changed", "the order of its branches", new.id, part="order"
+            "setting-changed", f"the order of its {parts}", new.id, part="order"
         )
     for key in dict.fromkeys(each.name for each in (*fields(new), *fields(old))):
         # A `verify` that comes or goes takes its keys with it.

@@ -7,6 +7,7 @@ from types import MappingProxyType
 import graphviz
 from statemark.model.workflow import Workflow
 
+from .looks import BLUE, DARK, GREY, INK, LOOKS, RED, SMALL, TEAL, Attributes
 from .picture import (
     NO_STANDINGS,
     START,
@@ -19,13 +20,6 @@ from .picture import (
     picture,
 )
 
-Attributes = dict[str, str]
-
-INK = "#1f2328"
-GREY = "#656d76"
-RED = "#b42318"
-BLUE = "#0550ae"
-TEAL = "#0f6b63"
 FONT = "Helvetica,Arial,sans-serif"
 LEGEND_COLUMNS = 5
 
@@ -72,52 +66,6 @@ GROUP = {
     "labeljust": "l",
     "margin": "12",
     "style": "filled,rounded",
-}
-SMALL = {"fontsize": "10", "height": "0.25", "margin": "0.06,0.02", "width": "0.5"}
-SLANTED = {"margin": "0.02,0.03"}
-DARK = {"fontcolor": "white"}
-FORKED = {"fillcolor": TEAL, **DARK, **SLANTED}
-
-# Shape and line alone tell the looks apart; colour only repeats it.
-LOOKS: dict[str, Attributes] = {
-    "request_action": {
-        "shape": "box",
-        "style": "filled,rounded",
-        "fillcolor": "#ddf4ff",
-    },
-    # An agent's shape, in a gate's colour and line.
-    "verified": {
-        "shape": "box",
-        "style": "filled,rounded,bold",
-        "fillcolor": "#ffe680",
-    },
-    "ask_human": {"shape": "invtrapezium", "fillcolor": "#ffe2c7", **SLANTED},
-    "function": {"shape": "component", "fillcolor": "#eaeef2"},
-    "parallel": {"shape": "house", "ordering": "out", **FORKED},
-    "join": {"shape": "invhouse", **FORKED},
-    "wait": {
-        "shape": "box",
-        "style": "filled,diagonals",
-        "fillcolor": "#e6e6fa",
-        "margin": "0.22,0.09",
-    },
-    "run_script": {"shape": "box", "fillcolor": "#eaeef2"},
-    "output": {"shape": "note", "fillcolor": "white"},
-    "branch": {"shape": "diamond", "fillcolor": "#f3e8ff", "margin": "0.06,0.04"},
-    "set": {"shape": "parallelogram", "fillcolor": "#eaeef2", **SLANTED},
-    "gate": {"shape": "hexagon", "fillcolor": "#ffe680", "penwidth": "2", **SLANTED},
-    "call": {"shape": "box3d", "fillcolor": "#d5f5f0", "margin": "0.16,0.1"},
-    "finish": {"shape": "ellipse", "fillcolor": "#c6f0cf", **SLANTED},
-    "failed": {"shape": "octagon", "fillcolor": RED, **DARK, **SLANTED},
-    "start": {"shape": "circle", "fillcolor": INK, **DARK, **SMALL, "margin": "0"},
-    "stub": {
-        "shape": "box",
-        "style": "dashed,rounded",
-        "color": GREY,
-        "fontcolor": GREY,
-        **SMALL,
-        "margin": "0.1,0.03",
-    },
 }
 TONES: dict[Tone, Attributes] = {
     # Graphviz keeps a heavy edge short and straight.
@@ -168,7 +116,7 @@ def to_dot(
 
 
 def _node_attributes(node: Node, links: Mapping[str, str]) -> Attributes:
-    attributes = {"class": node.look, **LOOKS[node.look]}
+    attributes = {"class": node.look, **LOOKS[node.look].dot}
     if node.is_on_spine:
         attributes["group"] = "spine"  # Graphviz lines these up
     if node.irreversible:
@@ -194,7 +142,7 @@ def _arrow_attributes(arrow: Arrow) -> Attributes:
 
 
 def _add_groups(graph: graphviz.Digraph, drawn: Picture) -> None:
-    """Unseen edges hold each frame above the next."""
+    """Frame each group. Unseen edges hold each frame above the next."""
     frames = [
         graphviz.Digraph(
             f"cluster_{number}", graph_attr=GROUP | {"label": label_of(lines)}
@@ -215,13 +163,13 @@ def _add_groups(graph: graphviz.Digraph, drawn: Picture) -> None:
 
 
 def _add_legend(graph: graphviz.Digraph, entries: list[Node], notes: Lines) -> None:
-    """Unseen edges hold it above the start. (Graphviz's `pack` loses edge labels.)"""
+    """Add the legend, which unseen edges hold above the start. (`pack` loses edge labels.)"""
     legend = graphviz.Digraph("cluster_legend", graph_attr=LEGEND)
     # A viewer's font may be wider than the one that Graphviz measures with.
     padded = (note + " " * (len(note) // 8) for note in notes)
     legend.attr(label="".join(f"{line}\\l" for line in ("Legend", *padded)))
     for entry in entries:
-        attributes = {"class": "legend", **LOOKS[entry.look], **SMALL}
+        attributes = {"class": "legend", **LOOKS[entry.look].dot, **SMALL}
         legend.node(entry.key, label_of(entry.lines), **attributes)
     columns = ceil(len(entries) / ceil(len(entries) / LEGEND_COLUMNS))
     for above, below in zip(entries, entries[columns:], strict=False):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from statemark.model.workflow import Workflow
 
+from .looks import LOOKS
 from .picture import (
     NO_STANDINGS,
     START,
@@ -23,24 +24,6 @@ from .spine import join_of, key_of
 WHOLE_LIMITS = (450, 45_000)
 PART_LIMITS = (120, 12_000)
 
-SHAPES = {
-    "request_action": ("(", ")"),
-    "verified": ("(", ")"),
-    "ask_human": ("[\\", "/]"),
-    "run_script": ("[", "]"),
-    "parallel": ("[/", "\\]"),
-    "join": ("[\\", "/]"),
-    "wait": ("([", "])"),
-    "function": ("[", "]"),
-    "output": (">", "]"),
-    "branch": ("{", "}"),
-    "set": ("[/", "/]"),
-    "gate": ("{{", "}}"),
-    "call": ("[[", "]]"),
-    "finish": ("([", "])"),
-    "failed": ("([", "])"),
-    "start": ("((", "))"),
-}
 # A fill comes with a text colour, since the page may be light or dark.
 NODE_STYLES = {
     "gate": "fill:#ffe680,stroke:#1f2328,color:#1f2328",
@@ -230,7 +213,7 @@ def _flowchart(
     names = {box.node.key: f"n{number}" for number, box in enumerate(boxes)}
     rows = []
     for box in boxes:
-        opening, closing = SHAPES[box.node.look]
+        opening, closing = LOOKS[box.node.look].mermaid.split()
         lines = box.node.lines
         if box.node.look == "failed":  # Its shape is that of any end.
             lines += ("(failed)",)

@@ -33,7 +33,8 @@ from ..expressions.types import BOOL, CAST_TO_ANY, flag_of, parameters_of
 from ..model import Expression
 from .labels import calls, in_words, too_late, visits, words_of
 from .layout import LEAVE_ALONE, block, call, indented, text_code
-from .picture import NOTES, undo_notes
+from .looks import LOOKS
+from .picture import notes_on
 from .typed import class_name, typed_parts
 
 _METHOD_ROLES = {"rules": "rule", "with": "value", "for_each": "each"}
@@ -235,12 +236,7 @@ def _defaults(part: Any) -> dict[str, Any]:
 # One long name must not push every line of a long machine to the right.
 _WIDEST_COLUMN = 24
 _LONGEST_LABEL = 100
-_KINDS = {
-    "request_action": "agent",
-    "ask_human": "person",
-    "run_script": "script",
-    "output": "message",
-}
+_CALLED_BY_CAPTION = ("request_action", "ask_human", "run_script", "output")
 
 
 def class_docstring(workflow: Workflow) -> str:
@@ -252,8 +248,7 @@ def class_docstring(workflow: Workflow) -> str:
     ]
     table = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
     lines = [workflow.title.strip(), "", f"It starts at {workflow.start}.", "", *table]
-    of_kinds = sorted(set(filter(None, map(_note, workflow.steps.values()))))
-    if notes := [*of_kinds, *undo_notes(workflow)]:
+    if notes := notes_on(workflow):
         lines += ["", *notes]
     text = "\n".join(map(escaped, lines)).replace('"""', '\\"\\"\\"')
     return f'"""{text}\n"""'
@@ -284,13 +279,8 @@ def enough(step: Parallel) -> str:
     return "all that ran succeeded" if step.conditions() else "all succeeded"
 
 
-def _note(step: Step) -> str | None:
-    """What a step does besides its transitions."""
-    return NOTES.get("verified" if isinstance(step, VerifiedAction) else step.kind)
-
-
 def _rows(step: Step) -> Iterator[tuple[str, str, str, str]]:
-    kind = _KINDS.get(step.kind, step.kind)
+    kind = LOOKS[step.kind].caption if step.kind in _CALLED_BY_CAPTION else step.kind
     if step.irreversible:
         kind += ", IRREVERSIBLE"
     if step.ends:

@@ -17,6 +17,7 @@ from statemark.steps.verified_action import VerifiedAction
 from statemark.steps.wait import Wait
 
 from .labels import calls, in_words, too_late, visits, words_of
+from .looks import LOOKS, look_of
 from .spine import UNSAFE_IN_TEXT, Graph, is_failure, join_of, key_of
 
 Lines = tuple[str, ...]
@@ -36,30 +37,7 @@ def wrap(text: str, width: int, most: int) -> Lines:
     return tuple(lines)
 
 
-# A step's look is its kind, except for a verified one and a failed finish. In the legend's order.
-CAPTIONS = {
-    "request_action": "agent",
-    "verified": "agent, verified",
-    "ask_human": "person",
-    "run_script": "script",
-    "function": "function",
-    "parallel": "fork",
-    "join": "join",
-    "wait": "wait",
-    "output": "message",
-    "branch": "branch",
-    "set": "set",
-    "gate": "gate",
-    "call": "call",
-    "finish": "end",
-    "failed": "failed",
-}
-# Said once, in the legend, for all the steps of a look.
-NOTES = {
-    "verified": "A failed check repeats its step, and then stops for a person.",
-    "gate": "A gate sends a malformed value back, or stops for a person.",
-    "parallel": "The branches of a fork run side by side. Each ends as done or fail.",
-}
+CAPTIONS = {name: look.caption for name, look in LOOKS.items() if look.caption}
 MOST_RULES = 6
 UNDO_NOTE = "If the run fails or is aborted, the undos of its steps run, newest first."
 NO_RETURN_NOTE = "Nothing is undone past an irreversible step that has no undo."
@@ -82,7 +60,7 @@ NO_STANDINGS: Standings = MappingProxyType({})
 @dataclass(frozen=True, slots=True)
 class Node:
     key: str
-    look: str  # one of CAPTIONS, "start" or "stub"
+    look: str  # one of LOOKS
     lines: Lines
     irreversible: bool = False
     callee: str | None = None
@@ -168,8 +146,7 @@ def picture(
         for look, caption in CAPTIONS.items()
         if look in looks
     ]
-    notes = tuple(note for look, note in NOTES.items() if look in looks)
-    notes += undo_notes(workflow)
+    notes = notes_on(workflow)
     groups = [wrap(heading, width=32, most=2) for heading, _ in workflow.groups]
     title = wrap(workflow.title, width=44, most=3)
     return Picture(title, nodes, legend, notes, groups, dict(graph.stacking()))
@@ -179,12 +156,14 @@ def owners_of_undos(workflow: Workflow) -> dict[str, str]:
     return {name: step.undoes for name, step in workflow.steps.items() if step.undoes}
 
 
-def undo_notes(workflow: Workflow) -> Lines:
-    steps = workflow.steps.values()
-    if not any(step.undo for step in steps):
-        return ()
-    has_no_return = any(step.irreversible and not step.undo for step in steps)
-    return (UNDO_NOTE, NO_RETURN_NOTE) if has_no_return else (UNDO_NOTE,)
+def notes_on(workflow: Workflow) -> Lines:
+    """What its steps do besides their transitions."""
+    steps = [step for step in workflow.steps.values() if not step.undoes]
+    notes = sorted({LOOKS[look_of(step)].note for step in steps} - {""})
+    if any(step.undo for step in steps):
+        has_no_return = any(step.irreversible and not step.undo for step in steps)
+        notes += [UNDO_NOTE, NO_RETURN_NOTE] if has_no_return else [UNDO_NOTE]
+    return tuple(notes)
 
 
 def _moves(
@@ -211,14 +190,6 @@ def _join(step: Parallel) -> Node:
     return Node(join_of(step.id), "join", lines)
 
 
-def _look(step: Step) -> str:
-    if step.kind not in CAPTIONS:
-        raise NotImplementedError(f"The kind `{step.kind}` has no look in diagrams.")
-    if isinstance(step, VerifiedAction):
-        return "verified"
-    return "failed" if step.ends_badly else step.kind
-
-
 def _node(step: Step, *, show_id: bool) -> Node:
     # Graphviz fits a slanted shape around the text's box, so wide text bloats it.
     width = 16 if step.kind in ("branch", "ask_human", "set") else 26
@@ -243,7 +214,7 @@ def _node(step: Step, *, show_id: bool) -> Node:
         )
     elif step.undo:
         lines.append("(can be undone)")
-    look = _look(step)
+    look = look_of(step)
     return Node(key_of(step.id), look, tuple(lines), step.irreversible, step.callee)
 
 

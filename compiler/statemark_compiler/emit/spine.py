@@ -187,7 +187,7 @@ class Graph:
 
 
 def _usual_way(workflow: Workflow) -> Iterator[str]:
-    """A fork is passed by its middle branch, so that the others stand on both sides."""
+    """The keys along the usual way. It takes a fork's middle branch, so the others flank it."""
     ways, seen = ways_on(workflow), set()
     name: str | None = workflow.start
     while name is not None and name not in seen:
@@ -201,7 +201,7 @@ def _usual_way(workflow: Workflow) -> Iterator[str]:
 
 
 def _arrows(step: Step) -> Iterator[tuple[str, str, Edge]]:
-    """Branches lead to their join, and the routes of a `parallel` step begin there."""
+    """A step's arrows. Branches lead to their join, where a `parallel` step's routes begin."""
     if step.branch_of:
         yield key_of(step.id), join_of(step.branch_of), Edge(step.branch_of, "branch")
     for edge in step.edges():

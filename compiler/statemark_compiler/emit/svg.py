@@ -32,7 +32,7 @@ _graphviz_lock = threading.Lock()
 
 
 def to_svg(dot: str) -> str:
-    """Draws what `to_dot` wrote, or lists its steps if no layout ends in time."""
+    """Draw what `to_dot` wrote, or list its steps if no layout ends in time."""
     body = _drawing(dot) or _listing(dot)
     return f"{_stamp(dot, body)}\n{body}"
 
@@ -63,7 +63,7 @@ def _drawing(dot: str) -> str | None:
 
 
 def _draw_in_child(dot: str, options: str) -> str | None:
-    """Nothing can interrupt Graphviz's C code, short of ending its process."""
+    """Draw in a child process, since nothing else can interrupt Graphviz's C code."""
     try:
         child = subprocess.run(
             # -P keeps this file's neighbours from shadowing other modules.

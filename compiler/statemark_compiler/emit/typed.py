@@ -130,7 +130,7 @@ class Signature(NamedTuple):
 
     @property
     def may_return(self) -> str:
-        """With the targets that answer in place of a choice's name."""
+        """The return type, with the targets that may answer in place of a choice's name."""
         targets = (self.step.choice_names[name] for name in self.plain)
         words = [*self.plain, *filter(self.step.choice_named, targets)]
         return self._union(list(dict.fromkeys(words)))
@@ -337,7 +337,7 @@ def _agents_choices(workflow: Workflow, taken: set[str]) -> dict[tuple[str, str]
 
 
 def _members(workflow: Workflow) -> Iterator[str]:
-    """Inside a class, each of these would hide a type of the same name."""
+    """The names of classes' members, each of which would hide a type of that name."""
     yield from map(identifier, workflow.steps)
     for name, of in [*workflow.types.items(), *workflow.outputs.items()]:
         yield identifier(name)
@@ -393,7 +393,7 @@ class StepValues:
     def _class(
         self, step: Step, start: int, span: int, present: int, unsure: int
     ) -> str:
-        """For `span` values from `start` on. The lowest bit of each set is that of `start`."""
+        """Define the class of `span` values from `start` on. The lowest bit of each set is that of `start`."""
         part = span // _WIDTH
         parts = [
             (start + at, part, bits, unsure >> at)

@@ -1,4 +1,4 @@
-"""Parsing an expression, and finding the values that it reads."""
+"""Parse an expression: refuse what is outside the subset, infer its type and write its Python."""
 
 import ast
 import re

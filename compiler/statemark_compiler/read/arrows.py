@@ -121,7 +121,7 @@ class Targets:
                 self._anchors.setdefault(_spelling(each), set()).add(anchor)
 
     def anchor_of(self, title: str) -> str | None:
-        """None if no step has this title, or if several do."""
+        """The anchor of the step with this title. None if there is none, or several."""
         anchors = self._anchors.get(_spelling(title), set())
         return min(anchors) if len(anchors) == 1 else None
 
@@ -251,7 +251,7 @@ def near_miss(
 
 
 def _is_lost_choice(line: Line, paragraph: Paragraph, arrows: list[Arrow]) -> bool:
-    """It ends in a word such as `stop`, or stands beside an arrow and names a step that is gone."""
+    """Whether it ends in a word such as `stop`, or stands beside an arrow and names a step that is gone."""
     if len(line.endings) != 1:
         return False
     neighbours = (

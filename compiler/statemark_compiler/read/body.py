@@ -221,9 +221,7 @@ class Body:
         return line[0].strip() if is_tag else line[0]
 
     def _refuse_conditional_fences(self) -> None:
-        for fence in filter(
-            None, (self.section.config, self.section.script, self.section.verify)
-        ):
+        for fence in self.section.marked_fences:
             above = fence.page.lines.lines[self.section.taken[0][0] : fence.first_line]
             pieces = [piece for piece, _ in self.parts("\n".join(above))]
             if (
@@ -334,7 +332,7 @@ def read_script(body: Body, fence: Fence | None, role: Role) -> Script | None:
     if unknown := unknown_interpreter(source, fence.language):
         body.report("unknown-interpreter", fence.place, *unknown)
     is_plain = body.document.is_plain
-    is_strict = is_plain or role != "step" or not _is_marked_donna(fence)
+    is_strict = is_plain or role != "step" or not fence.is_donna
     source.is_strict = is_strict
 
     runs_as = None
@@ -374,10 +372,6 @@ def read_script(body: Body, fence: Fence | None, role: Role) -> Script | None:
     strict = Script(*lines_of(runs_as or pieces), interpreter=interpreter)
     script.runs_as = None if strict == script else strict
     return script
-
-
-def _is_marked_donna(fence: Fence) -> bool:
-    return "statemark" not in fence.page.lines.lines[fence.first_line - 1].lower()
 
 
 def _read_source(

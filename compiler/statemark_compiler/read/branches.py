@@ -1,9 +1,10 @@
 """Read the branches of a `parallel` step: fill in their defaults, and refuse their transitions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from statemark.errors import listing
+from statemark.migration.risk.renames import is_route
 from statemark.model.text import Goto
 from statemark.model.workflow import DONE, FAIL, Step
 from statemark.steps.parallel import Arm, Parallel
@@ -12,7 +13,7 @@ from ..model import WHEN_DONE, Document, Where
 from .body import SCRIPT_SECONDS, Body, Draft, kind_of
 from .keys import Keys
 from .sections import default_id, unnumbered_id
-from .steps import StepReader
+from .steps import STEP_KEYS, StepReader
 from .template.directives import Placeholder
 
 BRANCH_KINDS = ("request_action", "run_script", "function", "call")
@@ -27,16 +28,7 @@ _KIND_BY_KEY = {
     "when": "branch",
     "outcome": "finish",
 }
-_TRANSITIONS = (
-    "next",
-    "goto_on_success",
-    "goto_on_failure",
-    "goto_on_code",
-    "goto_on_exhausted",
-    "goto_on_deadline",
-    "goto_on_conflict",
-)
-_NOT_IN_A_BRANCH = (*_TRANSITIONS, "max_visits", "verify_on", "fsm_mode")
+_NOT_IN_A_BRANCH = ("max_visits", "verify_on", "fsm_mode")  # nor is any transition
 
 
 def infer_kind(draft: Draft, data: dict[str, Any]) -> str:
@@ -61,7 +53,10 @@ def infer_kind(draft: Draft, data: dict[str, Any]) -> str:
 
 
 def keys_of_branch(keys: Sequence[str]) -> tuple[str, ...]:
-    return (*(key for key in keys if key not in _NOT_IN_A_BRANCH), "if")
+    return (
+        *(key for key in keys if not (is_route(key) or key in _NOT_IN_A_BRANCH)),
+        "if",
+    )
 
 
 def refuse_transition(branch: Draft, where: Where) -> None:
@@ -96,7 +91,7 @@ def complete_branch(document: Document, draft: Draft) -> bool:
             "bad-structure", origin, ("id",), message, "Give it another `id`."
         )
         return False
-    for key in (each for each in _TRANSITIONS if each in data):
+    for key in sorted(data.keys() & filter(is_route, STEP_KEYS)):
         refuse_transition(draft, (key,))
         del data[key]
     if "save_error_to" in data and "save_failed_to" not in data:
@@ -111,15 +106,19 @@ def complete_branch(document: Document, draft: Draft) -> bool:
             refuse_transition(draft, place)
     parts = [_without_gotos(body, section.text)]
     if kind == "request_action":
-        placeholder = body.directives.placeholder
-        no_outputs = () if data.get("outputs") else None
-        choices = (
-            f"{WHEN_DONE}: `{placeholder(Goto(DONE), section.place)}`\n"
-            f"If it can't be done: `{placeholder(Goto(FAIL, no_outputs), section.place)}`"
-        )
+        choices = done_or_fail(body, data)
         parts = [_without_gotos(body, section.fork.text), *parts, choices]
     section.text = "\n\n".join(filter(None, parts))
     return True
+
+
+def done_or_fail(body: Body, data: Mapping[str, Any]) -> str:
+    """The text of the two choices that end a branch or an item."""
+    done, fail = (
+        body.directives.placeholder(each, body.section.place)
+        for each in (Goto(DONE), Goto(FAIL, () if data.get("outputs") else None))
+    )
+    return f"{WHEN_DONE}: `{done}`\nIf it can't be done: `{fail}`"
 
 
 def _without_gotos(body: Body, text: str) -> str:

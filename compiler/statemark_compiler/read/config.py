@@ -1,4 +1,4 @@
-"""Parsing a config block, and finding the line of each of its keys."""
+"""Parse a config block, and find the line of each of its keys."""
 
 import json
 import re

@@ -8,11 +8,9 @@ from statemark.model.text import Goto
 from statemark.model.workflow import DONE, FAIL, Step
 from statemark.steps.for_each import ActionForEach, ScriptForEach, VerifiedActionForEach
 
-from ..model import WHEN_DONE
-from .arrows import Arrow
-from .body import Body, Draft
+from .body import Body
+from .branches import done_or_fail
 from .keys import Keys
-from .plain import PlainStep, Router
 from .sections import default_id
 from .steps import ROUTES, WORKTREE_KEYS, StepReader
 
@@ -22,7 +20,7 @@ _NOT_FOR_AN_ITEM = ("goto_on_code", "goto_on_deadline", "verify_on")
 _CLASSES: dict[type[Step], Callable[..., Step]] = {
     each.single: each for each in (ActionForEach, VerifiedActionForEach, ScriptForEach)
 }
-_WAYS_ON = "Its arrows are `success` and `failure`."
+WAYS_ON = "Its arrows are `success` and `failure`."
 
 
 def repeats(kind: str, data: Mapping[str, Any]) -> bool:
@@ -38,27 +36,9 @@ def keys_with_for_each(
     return (*own, "for_each", "parallel", *_SAVES, *ROUTES, *WORKTREE_KEYS)
 
 
-class ForEachRouter(Router):
-    """Routes a step with a `for_each` of its own as it does a call."""
-
-    def _step(self, draft: Draft) -> PlainStep:
-        step = super()._step(draft)
-        if repeats(step.kind, step.data):
-            step.kind = "call"
-        return step
-
-    def _key_for(self, step: PlainStep, arrow: Arrow) -> tuple[str, ...] | None:
-        is_outcome = arrow.words.lower() in ("success", "failure", "conflict")
-        if is_outcome or not repeats(str(step.data["kind"]), step.data):
-            return super()._key_for(step, arrow)
-        message = f"A step with `for_each` can't go by “{arrow.words}”."
-        self._report("bad-structure", step, arrow.paragraph, message, _WAYS_ON)
-        return None
-
-
 def complete_item(body: Body, kind: str, data: Mapping[str, Any]) -> None:
     """Give the step the choices that end one item."""
-    section, placeholder = body.section, body.directives.placeholder
+    section = body.section
     if (name := data.get("id") or default_id(body.title)) in (DONE, FAIL):
         message = f"`{name}` is how an item ends, so it can't be this step's id."
         body.report("bad-structure", section.place, message, "Give it another `id`.")
@@ -67,12 +47,9 @@ def complete_item(body: Body, kind: str, data: Mapping[str, Any]) -> None:
     for piece, place in body.parts(section.text):
         if isinstance(piece, Goto):
             message = "With `for_each`, each item ends as `done` or `fail`, so the step has no other choices."
-            body.report("misplaced-goto", place, message, _WAYS_ON)
+            body.report("misplaced-goto", place, message, WAYS_ON)
             body.document.has_graph = False
-    done = placeholder(Goto(DONE), section.place)
-    fail = placeholder(Goto(FAIL, () if data.get("outputs") else None), section.place)
-    ends = f"{WHEN_DONE}: `{done}`\nIf it can't be done: `{fail}`"
-    section.text = f"{section.text}\n\n{ends}".lstrip()
+    section.text = f"{section.text}\n\n{done_or_fail(body, data)}".lstrip()
 
 
 def for_each_item(one: Step, keys: Keys, body: Body) -> Step:

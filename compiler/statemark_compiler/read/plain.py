@@ -22,6 +22,7 @@ from .arrows import Arrow, Paragraph, Targets, arrow_in, near_miss, paragraphs
 from .body import SCRIPT_SECONDS, Draft, a_step
 from .branches import infer_kind, refuse_transition
 from .config import BadConfig, Config
+from .for_each import WAYS_ON, repeats
 from .keys import normal
 from .markdown import blocks
 from .sections import (
@@ -35,6 +36,7 @@ from .sections import (
     unnumbered_id,
     without_front_matter,
 )
+from .steps import KINDS
 from .template.directives import Placeholder, Traced
 
 _STEPS_KEY = re.compile(r"""^["']?steps["']?\s*[=:]\s*["']?(#+|\w+)""", re.MULTILINE)
@@ -126,15 +128,10 @@ _TOO_LATE = re.compile(
 )
 # The key that leads on, for each kind that has one.
 _NEXT_KEY = {
-    "run_script": "goto_on_success",
-    "function": "goto_on_success",
-    "call": "goto_on_success",
-    "parallel": "goto_on_success",
-    "gate": "next",
-    "wait": "next",
-    "set": "next",
-    "output": "next",
-    "branch": "otherwise",
+    kind: key
+    for kind, (_, keys, _) in KINDS.items()
+    for key in keys
+    if key in ("goto_on_success", "next", "otherwise")
 }
 
 
@@ -239,11 +236,6 @@ class Router:
                 )
                 note.body.report_idle_transition("arrow", self._place(paragraph), hint)
 
-    def _kind(self, draft: Draft, name: str, data: dict[str, Any]) -> str:
-        if name in ENDS:
-            data.setdefault("kind", "finish")
-        return infer_kind(draft, data)
-
     def _step(self, draft: Draft) -> PlainStep:
         data = {} if draft.data is None else draft.data
         given = data.get("id")
@@ -252,7 +244,9 @@ class Router:
         )
         if name:
             data.setdefault("id", name)
-        kind = self._kind(draft, name, data)
+        if name in ENDS:
+            data.setdefault("kind", "finish")
+        kind = infer_kind(draft, data)
         if name in ENDS and kind == "finish":
             data.setdefault("outcome", "failed" if name == "fail" else "success")
         elif name in ENDS and kind != "text":
@@ -261,7 +255,8 @@ class Router:
             self.document.report("bad-structure", draft.origin, (), message, hint)
         if kind in ("run_script", "gate") or (kind == "wait" and draft.section.script):
             data.setdefault("timeout", SCRIPT_SECONDS)
-        return PlainStep(draft, name, kind, data)
+        # A step with `for_each` is routed as a call is.
+        return PlainStep(draft, name, "call" if repeats(kind, data) else kind, data)
 
     def _report(
         self, code: str, step: PlainStep, paragraph: Paragraph, message: str, hint: str
@@ -468,6 +463,9 @@ class Router:
             return ("goto_on_conflict",)
         elif code and step.kind == "run_script":
             return ("goto_on_code", code[1])
+        elif repeats(str(step.data["kind"]), step.data):
+            message = f"A step with `for_each` can't go by “{arrow.words}”."
+            hint = WAYS_ON
         else:
             right = "`success` or `failure`"
             if step.kind == "run_script":

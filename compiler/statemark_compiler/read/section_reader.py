@@ -29,6 +29,7 @@ from .sections import (
 from .steps import (
     COMMON_KEYS,
     KINDS,
+    STEP_KEYS,
     kind_for,
     read_agent_table,
     read_step,
@@ -90,7 +91,7 @@ def read_section(
         ids = re.findall(r"""\bid\W+([\w.-]+)""", config)
         document.unread |= {default_id(body.title), unnumbered_id(body.title), *ids}
     elif section.fork and not complete_branch(document, draft):
-        document.has_graph, document.has_lost_values = False, True
+        document.skip_path_checks()
     elif is_step:
         _read_step(document, data, body, default_kind)
     elif kind_of(data.get("kind", "text")) == "text":
@@ -110,7 +111,7 @@ def read_section(
         )
         report_dropped_fences(document, page, section, origin, kind)
     if data is None or body.is_broken:
-        document.has_graph, document.has_lost_values = False, True
+        document.skip_path_checks()
 
 
 def _config(
@@ -172,7 +173,7 @@ def _read_head(document: Document, data: dict[str, Any], body: Body) -> None:
     if any(isinstance(value, dict) for value in keys.unread):  # inputs or outputs?
         document.has_signature, document.has_lost_values = False, True
     if not keys.is_valid:
-        document.has_graph, document.has_lost_values = False, True
+        document.skip_path_checks()
 
 
 def _read_note(document: Document, data: dict[str, Any], body: Body) -> None:
@@ -257,7 +258,7 @@ def _read_step(
         document.report(
             "duplicate-id", origin, ("id",), message, "Give one of them another `id`."
         )
-        document.has_graph, document.has_lost_values = False, True
+        document.skip_path_checks()
     else:
         document.workflow.steps[step_id], document.origins[step_id] = step, origin
         body.section.step_id = step_id
@@ -268,7 +269,6 @@ def _read_step(
 
 _SCRIPT_LANGUAGE = re.compile(r"(ba|z|da|k)?sh|shell|py(thon3?)?")
 _ROLES = {"script": "script", "verify": "check", "undo": "undo"}
-_STEP_KEYS = {*COMMON_KEYS, *(key for _, keys, _ in KINDS.values() for key in keys)}
 _COMMENT = re.compile(r"(?<!`)(<!--.*?(-->|\Z)|<pre\b.*?</pre>)", re.DOTALL)
 _FENCE_LINE = re.compile(r"([\s>*+\d.)-]*|.*>|.*: ?)(`{2,}|~{3,}|'{3})([^`]*)(`*)")
 
@@ -354,11 +354,7 @@ def _role_without_marker(
         data = Config(fence, fence.content).data
     except BadConfig:
         return None
-    if (
-        not data
-        or data.keys() - _STEP_KEYS
-        or str(data.get("kind", "set")) not in KINDS
-    ):
+    if not data or data.keys() - STEP_KEYS or str(data.get("kind", "set")) not in KINDS:
         return None
     above = page.lines.lines[section.taken[0][1] : fence.first_line - 1]
     guards = data.get("kind") in ("gate", "ask_human") or "irreversible" in data

@@ -35,6 +35,10 @@ class Fence:
     def place(self) -> Place:
         return self.page.place(self.first_line - 1)
 
+    @property
+    def is_donna(self) -> bool:
+        return "statemark" not in self.page.lines.lines[self.first_line - 1].lower()
+
     def place_at(self, line: int, column: int = 0) -> Place:
         """The place of a line and column of the content, both counted from 0."""
         lines = self.content.split("\n")
@@ -70,6 +74,10 @@ class Section:
     fenced: list[tuple[int, int]] = field(default_factory=list)  # marked or not
     # The unmarked fences, each with its info string.
     plain_fences: list[tuple[Fence, str]] = field(default_factory=list)
+
+    @property
+    def marked_fences(self) -> list[Fence]:
+        return [*filter(None, (self.config, self.script, self.verify, self.undo))]
 
 
 def _is_sentence(title: str, underline: str, has_hashes: bool) -> bool:
@@ -408,7 +416,7 @@ def anchors(headings: list[Heading]) -> dict[str, Heading]:
 
 
 def _is_kept_in_anchor(char: str) -> bool:
-    """As in github-slugger: letters, even circled ones, marks, digits and connectors."""
+    """Whether github-slugger keeps it: letters, even circled ones, marks, digits and connectors."""
     category = unicodedata.category(char)
     return (
         category[0] in "LM"

@@ -581,6 +581,7 @@ KINDS: dict[str, KindReader] = {
     ),
     "finish": (sm.Finish, ("outcome", "with"), StepReader.finish),
 }
+STEP_KEYS = {*COMMON_KEYS, *(key for _, keys, _ in KINDS.values() for key in keys)}
 
 
 def kind_for(kind: str, section: Section) -> KindReader:

@@ -1,27 +1,24 @@
 """Read one file as a workflow, and finish what needs all its steps to be known."""
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import replace
 
 from statemark.errors import listing
-from statemark.model.text import Goto, Piece, Text
-from statemark.model.workflow import DONE, Step, Workflow
+from statemark.migration.risk.renames import retargeted
+from statemark.model.text import Piece, Text
+from statemark.model.workflow import DONE, Workflow
 from statemark.project.files import Unreadable
-from statemark.steps.branch import Branch
 from statemark.steps.for_each import ForEach
-from statemark.steps.run_script import RunScript
 from statemark.steps.verified_action import VerifiedAction
-from statemark.steps.wait import Wait
 
 from ..diagnostics import Diagnostic, Place, suggestion
 from ..model import Document, Origin
 from ..spelling import as_typed, meant
 from .body import Draft, lines_of
 from .branches import check_forks
-from .for_each import ForEachRouter
 from .foreign import read_foreign
 from .plain import (
     PlainPage,
+    Router,
     add_ends,
     declared_style,
     is_plain_by_default,
@@ -103,13 +100,8 @@ def read_workflow(
 
 
 def _is_donna(page: Page) -> bool:
-    openings = [
-        page.lines.lines[fence.first_line - 1].lower().split()
-        for each in page.sections
-        for fence in (each.config, each.script, each.verify, each.undo)
-        if fence
-    ]
-    return bool(openings) and not any("statemark" in words for words in openings)
+    fences = [fence for each in page.sections for fence in each.marked_fences]
+    return bool(fences) and all(each.is_donna for each in fences)
 
 
 def _give_up(document: Document, *diagnostics: Diagnostic) -> Document:
@@ -130,9 +122,7 @@ def _read_page(
         document.report("bad-structure", document.head, (), message, hint)
     drafts = [draft_of(document, each, expansion.directives) for each in page.sections]
     plain = (
-        ForEachRouter(document, page, drafts).complete()
-        if isinstance(page, PlainPage)
-        else []
+        Router(document, page, drafts).complete() if isinstance(page, PlainPage) else []
     )
     for draft in drafts:
         read_section(document, page, draft, default_kind)
@@ -143,7 +133,7 @@ def _read_page(
         workflow.brief = _brief(page, drafts, dict(workflow.groups))
     report_accidental_headings(document, drafts)
     if is_cut_short:  # what is missing may only be hidden
-        document.has_graph, document.has_lost_values = False, True
+        document.skip_path_checks()
         for origin in document.all_origins():
             origin.jumps.clear()
         document.diagnostics = [
@@ -194,17 +184,6 @@ def _brief(page: Page, drafts: list[Draft], groups: Collection[str]) -> Text:
     return Text(*lines_of(pieces))
 
 
-_TRANSITIONS = (
-    "next",
-    "otherwise",
-    "goto_on_success",
-    "goto_on_failure",
-    "goto_on_exhausted",
-    "goto_on_deadline",
-    "goto_on_conflict",
-)
-
-
 def respell_targets(document: Document) -> None:
     """Give each transition its step's own spelling of the id.
 
@@ -224,32 +203,8 @@ def respell_targets(document: Document) -> None:
     workflow.start = right.get(workflow.start, workflow.start)
     for origin in origins:
         origin.jumps = [(right.get(to, to), where) for to, where in origin.jumps]
-    for step in workflow.steps.values():
-        _respell(step, right)
-
-
-def _respell(step: Step, right: dict[str, str]) -> None:
-    def respelt(piece: Piece) -> Piece:
-        if isinstance(piece, Goto) and piece.target in right:
-            return replace(piece, target=right[piece.target])
-        return piece
-
-    step.text = Text(
-        *(
-            tuple(map(respelt, line)) if isinstance(line, tuple) else respelt(line)
-            for line in step.text.lines
-        )
-    )
-    for key in _TRANSITIONS:
-        if (target := getattr(step, key, "")) in right:
-            setattr(step, key, right[target])
-    if isinstance(step, Branch):
-        step.when = tuple(
-            arm._replace(goto=right.get(arm.goto, arm.goto)) for arm in step.when
-        )
-    elif isinstance(step, RunScript | Wait):
-        routes = step.goto_on_code.items()
-        step.goto_on_code = {code: right.get(to, to) for code, to in routes}
+    for name, step in workflow.steps.items():
+        workflow.steps[name] = retargeted(step, lambda to: right.get(to, to))
 
 
 def choose_verified(document: Document) -> None:
@@ -288,7 +243,7 @@ def choose_verified(document: Document) -> None:
 
 
 def _report_shared_targets(document: Document, step: VerifiedAction) -> None:
-    """A check guards the way to a target, so it can't tell apart two choices that share one."""
+    """Report a `verify_on` with only one of two choices that share a target, which a check can't tell apart."""
     listed, targets = step.verify_on, step.choice_names
     for name in (each for each in listed if each in targets):
         target = targets[name]

@@ -169,7 +169,7 @@ def _may_refuse(callee: str) -> bool:
 
 
 def _only_prints(handler: ast.ExceptHandler) -> bool:
-    """A `pass` for one kind of error says that this one is expected."""
+    """Whether an `except` only prints. A `pass` for one kind of error says that it is expected."""
     is_narrow = handler.type and ast.unparse(handler.type) != "Exception"
     is_silent = all(isinstance(each, ast.Pass) for each in handler.body)
     return only_remarks(handler.body) and not (is_narrow and is_silent)

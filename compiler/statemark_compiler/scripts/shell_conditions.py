@@ -74,7 +74,7 @@ def _terms(text: str, test: Command) -> Iterator[tuple[list[Word], bool]]:
 
 
 def _has_redirect_for_operator(test: Command) -> bool:
-    """As in `[ $n > 5 ]` and `test $n > 5`."""
+    """Whether `<` or `>` redirects where it was to compare, as in `[ $n > 5 ]` and `test $n > 5`."""
     if test.kind == "[[":
         return False
     files = [each for each in test.redirects if not each.is_to_screen]
@@ -83,7 +83,7 @@ def _has_redirect_for_operator(test: Command) -> bool:
 
 
 def _is_comparison(spelling: str) -> bool:
-    """As `$db=prod` is."""
+    """Whether one word holds a whole comparison, as `$db=prod` does."""
     sides = re.split("[!=]?=", spelling)
     return len(sides) == 2 and all(map(_ONE_WORD.fullmatch, sides))
 

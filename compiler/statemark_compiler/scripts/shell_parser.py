@@ -80,7 +80,7 @@ class _Known:
 
 
 def parse(text: str, values: set[int]) -> ShellScript:
-    """`values` has the position of each `HOLE` in the text that is a value."""
+    """Parse a script. `values` has the position of each `HOLE` in the text that is a value."""
     known = _Known()
     script = _parse(text, values, known)
     arrays, indexed, known.integers = (

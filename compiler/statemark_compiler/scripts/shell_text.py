@@ -10,7 +10,10 @@ from .shell_tree import HOLE, ShellScript
 
 
 class ShellText:
-    """Positions stay those of the script as typed. Inner changes are made before outer ones."""
+    """A script's text, to which code can be added.
+
+    Positions stay those of the script as typed. Inner changes are made before outer ones.
+    """
 
     def __init__(self, script: ShellScript, holes: Mapping[int, Hole]) -> None:
         self.cells: list[tuple[Piece, ...]] = [
@@ -30,7 +33,7 @@ class ShellText:
         self.cells[end - 1] += (text,)
 
     def replace(self, start: int, end: int, text: str) -> list[Piece]:
-        """Gives what was there."""
+        """Replace a part, and return what was there."""
         taken = [*chain.from_iterable(self.cells[start:end])]
         self.cells[start:end] = [(text,)] + [()] * (end - start - 1)
         return taken

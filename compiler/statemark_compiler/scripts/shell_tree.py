@@ -46,7 +46,7 @@ class Substitution:
 
 @dataclass(eq=False)
 class Word:
-    """Its lists leave out what belongs to the commands of its substitutions."""
+    """A word. Its lists leave out what belongs to the commands of its substitutions."""
 
     start: int
     end: int = 0
@@ -59,7 +59,7 @@ class Word:
 
     @property
     def text(self) -> str:
-        """Without its quotes."""
+        """The word without its quotes."""
         return "".join(each.text for each in self.characters)
 
 

@@ -54,11 +54,11 @@ class ScriptSource:
         return shortened(text)
 
     def start_of_line(self, number: int) -> int:
-        """Lines are counted from 1, as Python counts them."""
+        """The position of a line. They count from 1, as in Python."""
         return sum(len(line) + 1 for line in self.text.split("\n")[: number - 1])
 
     def parse_python(self) -> ast.Module:
-        """Each hole becomes a name, which is valid wherever a hole may stand."""
+        """Parse it as Python. Each hole becomes a name, which is valid wherever a hole may stand."""
         text = re.sub(HOLE, lambda hole: f"statemark_value_{hole.start()}_", self.text)
         with warnings.catch_warnings(action="ignore"):
             compile(
@@ -90,7 +90,7 @@ def spell(pieces: Sequence[Piece]) -> tuple[str, dict[int, Hole]]:
 
 
 def language_of(text: str, interpreter: str) -> str:
-    """A `#!` line counts for more than the fence's language."""
+    """The language of a script, by its `#!` line or else its fence."""
     words = text[2:].partition("\n")[0].split() if text[:2] == "#!" else [interpreter]
     names = [
         posixpath.basename(word.removeprefix("-S")).rstrip("0123456789.")

@@ -136,7 +136,7 @@ Node = Statement | Command | Substitution
 
 
 def with_options(source: ScriptSource, pieces: list[Piece]) -> list[Piece]:
-    """They share the first line of code, so that line numbers stay the author's."""
+    """Put `set -e` and `pipefail` on the first line of code, so that line numbers stay the author's."""
     has_pipefail = source.language not in _WITHOUT_PIPEFAIL
     options = "set -eo pipefail; " if has_pipefail else "set -e; "
     if not source.text.startswith("#!"):
@@ -156,7 +156,7 @@ def make_strict(
 
 
 def _can_fail(command: Command) -> bool:
-    """By itself: its substitutions are not counted."""
+    """Whether a command can fail by itself, whatever its substitutions do."""
     writes = (each for each in command.redirects if "<<" not in each.operator)
     if not all(each.is_to_screen for each in writes):
         return True
@@ -261,7 +261,7 @@ class _Walk:
         self.findings.setdefault(command.start, finding)
 
     def note(self, node: Node, context: Context) -> Context:
-        """Gives the context as `set +e` leaves it."""
+        """Record a node's context, as `set +e` leaves it, and return that."""
         if not self.errexit:
             context = context._replace(failure=Failure.IGNORED)
         self.contexts[node].add(context)
@@ -617,7 +617,7 @@ class _Rewriter:
         return self.walk.script.text.count("\n", 0, at) + 1
 
     def waits_for_all(self, command: Command) -> bool:
-        """`jobs` may leave out a job that has already failed, so its list counts as all."""
+        """Whether it waits for every job. `wait $(jobs -p)` counts, as that list may lack one that failed."""
         is_all = not command.arguments or bool(self.walk.programs["jobs"])
         return command.program == "wait" and is_all
 
@@ -625,7 +625,7 @@ class _Rewriter:
         return {each.failure for each in self.walk.contexts[node]}
 
     def always_stops(self, node: Node) -> bool:
-        """Code that changes a status, or stops by itself, is added only then."""
+        """Whether its failure stops the script wherever it runs. Only then may added code stop it."""
         return self.failures(node) == {Failure.STOPS}
 
     def is_heeded(self, node: Node) -> bool:
@@ -788,7 +788,7 @@ class _Rewriter:
             self.stop_if_broken(test.start, test.end)
 
     def wait_for_each(self, command: Command) -> None:
-        """`wait` itself gives only the status of the last job that it names."""
+        """Make `wait` a loop, since it gives only the status of the last job that it names."""
         first, *others = command.argv[1:]
         is_one = re.fullmatch(r'"?\$!"?|"\$\{?\w+\}?"|%\w+', first.spelling)
         if not first.text.startswith("-") and (others or not is_one):
@@ -920,19 +920,19 @@ def _holds_for_nothing(test: Command) -> bool:
 
 
 def _compares_numbers(command: Command) -> bool:
-    """Such a test gives 2, which counts as false, for `null` or `79.5`."""
+    """Whether it is a numeric `[ … ]`. That gives 2, which counts as false, for `null` or `79.5`."""
     operators = {"-eq", "-ne", "-lt", "-le", "-gt", "-ge"} & {*command.arguments}
     return command.program in ("[", "test") and bool(operators)
 
 
 def _is_passed_by_bash_3(command: Command) -> bool:
-    """Its `set -e` misses these, and a compound command whose redirection fails."""
+    """Whether `set -e` misses its failure, or that of its redirection, in bash 3.2."""
     is_redirected = command.kind != "simple" and bool(command.redirects)
     return is_redirected or command.kind in ("(", "[[", "((")
 
 
 def _has_status_of_substitution(command: Command) -> bool:
-    """As `v=$(a)` does."""
+    """Whether its status is that of its one substitution, as in `v=$(a)`."""
     is_assignment = bool(command.assignments) and not command.words
     only = command.substitutions[0] if len(command.substitutions) == 1 else None
     return is_assignment and only is not None and only.opening in ("$(", "`")

@@ -33,7 +33,7 @@ _LOGS = re.compile(
 
 
 class Use(IntEnum):
-    """From the least to the most."""
+    """What a script does with a value, from the least to the most."""
 
     NONE = 0  # it is absent, or only in a comment
     ASSIGNED = 1
@@ -68,7 +68,7 @@ class Uses:
         return max(self._direct[holder] for holder in holders)
 
     def of_variable(self, name: str) -> Use:
-        """Of a variable in the script's environment."""
+        """The use of a variable in the script's environment."""
         return Use.USED if self.passes_environment else self.of(name)
 
 

@@ -88,7 +88,7 @@ class Reading(NamedTuple):
 def values_as_code(
     source: ScriptSource, texts: Collection[str], env: Mapping[str, str]
 ) -> Iterator[Finding]:
-    """`texts` names the values whose type lets them hold code."""
+    """Find where one of `texts`, the values whose type can hold code, is read as code."""
     # A value in the environment has no position, and gets a number below zero.
     given = {variable: -number for number, variable in enumerate(env, 1)}
     names = source.values | {given[variable]: env[variable] for variable in env}
@@ -276,7 +276,7 @@ class _Shell:
                 yield Reading(kind, reader, self.held[source], word.start)
 
     def is_one_value(self, words: list[Word]) -> bool:
-        """A value that is all of the code is plainly meant to be a command."""
+        """Whether one value is all of the code, and so is plainly meant as a command."""
         if len(words) != 1:
             return False
         read = words[0].variables

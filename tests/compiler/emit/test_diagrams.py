@@ -24,8 +24,9 @@ from statemark.steps.set import Set
 from statemark.steps.verified_action import VerifiedAction
 from statemark.steps.wait import Wait
 from statemark_compiler.emit import svg
-from statemark_compiler.emit.dot import LOOKS, to_dot
-from statemark_compiler.emit.picture import CAPTIONS, NOTES, START, picture
+from statemark_compiler.emit.dot import to_dot
+from statemark_compiler.emit.looks import LOOKS
+from statemark_compiler.emit.picture import CAPTIONS, START, picture
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -111,7 +112,8 @@ def is_listing(svg_text):
 
 
 def test_each_look_has_its_own_shape():
-    shapes = {(LOOKS[look]["shape"], LOOKS[look].get("style")) for look in CAPTIONS}
+    drawn = (LOOKS[look].dot for look in CAPTIONS)
+    shapes = {(each["shape"], each.get("style")) for each in drawn}
     assert len(shapes) == len(CAPTIONS)
 
 
@@ -155,7 +157,7 @@ def test_a_gate_says_only_what_sets_it_apart(layer, retries, own):
     first = Gate(**named("one"), rules=rules, retries=retries, next="two")
     flow = workflow(first, Gate(**named("two"), rules=rules, next="done"), end())
     shown = texts(svg.to_svg(to_dot(flow)))
-    legend = ["Legend", NOTES["gate"], "gate", "end"]
+    legend = ["Legend", LOOKS["gate"].note, "gate", "end"]
     steps = ["start", "One", *own, "× No.", "Two", "× No.", "Done"]
     assert sorted(shown) == sorted([flow.title, *legend, *steps])
 

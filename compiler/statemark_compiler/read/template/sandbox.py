@@ -183,24 +183,16 @@ class Directive(NamedTuple):
     name: str
 
 
-class Hooks(NamedTuple):
-    """What the sandbox needs from the expansion. The numbers are positions in its table."""
-
-    directive: Callable[..., str]
-    printed: Callable[[str, int], Traced]
-    recover: Callable[[TemplateProblem, int], str]
-    stretch: Callable[[int], Traced]
-
-
 class Sandbox(SandboxedEnvironment):
     intercepted_binops = frozenset({"+", "*", "**", "%", "-", "/", "//"})
 
-    def __init__(self, hooks: Hooks, names: set[str]) -> None:
+    def __init__(self, rendering: "Rendering") -> None:
         # The optimiser would evaluate constant expressions outside the budget.
         super().__init__(
             extensions=tags.EXTENSIONS, undefined=StrictUndefined, optimized=False
         )
-        self.hooks, self.names, self.budget = hooks, names, Budget()
+        self.rendering, self.names = rendering, rendering.expansion.names
+        self.budget = Budget()
         self.concat = self._concat  # type: ignore[assignment,method-assign]
         del self.filters["random"], self.globals["lipsum"]
         for table in (self.filters, self.tests):
@@ -215,7 +207,7 @@ class Sandbox(SandboxedEnvironment):
         # `pass_context` keeps Jinja from folding these into constants.
         self.filters |= {
             "_print": pass_context(lambda _, value, at: self._print(value, at)),
-            "_stretch": pass_context(lambda _, index: hooks.stretch(index)),
+            "_stretch": pass_context(lambda _, index: rendering.stretch(index)),
             "_inspect": pass_context(lambda _, value: self._inspect(value)),
             "_carry": pass_context(lambda _, value: self._carry(value)),
             "_each": pass_context(
@@ -243,18 +235,18 @@ class Sandbox(SandboxedEnvironment):
                 f"`{value.name}` is a directive, and must be called.",
                 f'Write {value.name}("…").',
             )
-            value = self.hooks.recover(problem, at)
+            value = self.rendering.recover(problem, at)
         elif isinstance(value, Undefined):
             value = self._undefined(value, at)
         elif not isinstance(value, _PRINTABLE):
             hint = "Call it, or turn it into text with `join`."
-            value = self.hooks.recover(
+            value = self.rendering.recover(
                 TemplateProblem(f"A {type(value).__name__} can't be printed.", hint), at
             )
         self.budget.charge(value)
         if isinstance(value, Traced):
             return value
-        return self.hooks.printed(
+        return self.rendering.printed(
             value if isinstance(value, Verbatim) else str(value), at
         )
 
@@ -271,7 +263,7 @@ class Sandbox(SandboxedEnvironment):
                 or f'A name goes in quotes: {directive}("{name}").'
             )
         message = value._undefined_hint or f"The template does not define `{name}`."
-        return self.hooks.recover(
+        return self.rendering.recover(
             TemplateProblem(message, None if value._undefined_hint else hint), at
         )
 
@@ -319,7 +311,7 @@ class Sandbox(SandboxedEnvironment):
                 [each for each in operands if each is not given.get("caller")]
             )
             return self._carry(
-                self.hooks.directive(function.name, at, *arguments, **given)
+                self.rendering.directive(function.name, at, *arguments, **given)
             )
         owner = getattr(getattr(function, "__wrapped__", function), "__self__", None)
         if isinstance(owner, str | bytes | int):
@@ -402,6 +394,7 @@ class Rendering(BaseLoader):
     """Renders one file and its includes.
 
     Jinja sees only the tags, each on lines of its own, and a number for each stretch between.
+    The sandbox calls back with `at`, an index into `positions`.
     """
 
     def __init__(self, expansion: Expansion) -> None:
@@ -409,8 +402,7 @@ class Rendering(BaseLoader):
         self.positions: list[tuple[Source, int]] = []
         self.position_of_line: dict[str, dict[int, int]] = {}
         self.stretches: list[tuple[Source, list[Span]]] = []
-        hooks = Hooks(self._directive, self._printed, self._recover, self._stretch)
-        self.sandbox = Sandbox(hooks, expansion.names)
+        self.sandbox = Sandbox(self)
         self.sandbox.loader = self
         self.sandbox.join_path = self._join_path  # type: ignore[method-assign]
 
@@ -432,16 +424,16 @@ class Rendering(BaseLoader):
         source, offset = self.positions[position]
         return source.place(offset)
 
-    def _directive(self, name: str, at: int, /, *arguments: Any, **options: Any) -> str:
+    def directive(self, name: str, at: int, /, *arguments: Any, **options: Any) -> str:
         return self.expansion.call(name, self._place(at), *arguments, **options)
 
-    def _printed(self, text: str, at: int) -> Traced:
+    def printed(self, text: str, at: int) -> Traced:
         return self.expansion.printed(text, *self.positions[at])
 
-    def _recover(self, problem: TemplateProblem, at: int) -> str:
+    def recover(self, problem: TemplateProblem, at: int) -> str:
         return self.expansion.recover(problem, self._place(at))
 
-    def _stretch(self, index: int) -> Traced:
+    def stretch(self, index: int) -> Traced:
         source, spans = self.stretches[index]
         text = self.expansion.stretch(source, spans)
         self.sandbox.budget.spend(len(text) + 150 * len(spans))
@@ -508,7 +500,7 @@ class Rendering(BaseLoader):
         )
 
     def _place_of(self, error: Exception) -> Place | None:
-        """Jinja rewrites a traceback so that it names template files and lines."""
+        """Where an error arose, by its traceback, in which Jinja names template files and lines."""
         file, line, entry = None, 0, error.__traceback__
         while entry is not None:
             if entry.tb_frame.f_code.co_filename in self.position_of_line:

@@ -317,8 +317,16 @@ class _Edits:
                 yield self._feeds(new.id, name, how, goal, f"to {target}")
 
 
-def is_reordered(old: Parallel, new: Parallel) -> bool:
-    before, after = ([arm.step for arm in each.branches] for each in (old, new))
+def is_reordered(old: Step, new: Step) -> bool:
+    """Whether the branches or the conditions that both versions have come in another order."""
+    before, after = (
+        [
+            e.label if e.kind == "when" else e.target
+            for e in each.edges()
+            if e.kind in ("when", "branch")
+        ]
+        for each in (old, new)
+    )
     return [x for x in before if x in after] != [x for x in after if x in before]
 
 

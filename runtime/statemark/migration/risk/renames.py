@@ -1,4 +1,4 @@
-"""Telling a renamed step from one step removed and another added."""
+"""Tell a renamed step from one step removed and another added."""
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import fields, replace
@@ -16,7 +16,7 @@ from ..versions import substance
 
 
 def find_renames(old: Workflow, new: Workflow) -> dict[str, str]:
-    """Pairs a step that went with one that came, where one clue singles out both."""
+    """Pair a step that went with one that came, where one clue singles out both."""
     renames: dict[str, str] = {}
     for clue in (_content, _wording, _title, _neighbours):
         before = renamed(old, renames)
@@ -49,7 +49,7 @@ def _group(
 
 def _content(_: Workflow, step: Step) -> Hashable:
     """All but its name and where it leads."""
-    anonymous = _retarget(replace(step, undo=None), lambda _: "")
+    anonymous = retargeted(replace(step, undo=None), lambda _: "")
     return repr([substance(anonymous), substance(anonymous.text)])
 
 
@@ -87,7 +87,7 @@ def renamed(workflow: Workflow, renames: Mapping[str, str]) -> Workflow:
     undos = ((workflow.steps[was].undo, now) for was, now in renames.items())
     renames = {**renames, **{undo: undo_id(now) for undo, now in undos if undo}}
     steps = [
-        _retarget(step, lambda name: renames.get(name, name))
+        retargeted(step, lambda name: renames.get(name, name))
         for step in workflow.steps.values()
     ]
     return replace(
@@ -102,7 +102,8 @@ def is_route(key: str) -> bool:
     return key in ("next", "otherwise", "when") or key.startswith("goto_on_")
 
 
-def _retarget(step: Step, rename: Callable[[str], str]) -> Step:
+def retargeted(step: Step, rename: Callable[[str], str]) -> Step:
+    """A copy of the step, with each id in it renamed: its own, and those that it leads to."""
     step = replace(
         step,
         undo=step.undo and rename(step.undo),
