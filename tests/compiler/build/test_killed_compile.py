@@ -24,7 +24,7 @@ lock = open("lock", "w")
 fcntl.flock(lock, fcntl.LOCK_EX)
 os.cpu_count = lambda: 2
 jobs = [artifacts.Job(f"{n}.py", "x = 1\\n" * 1000, {"w.md": ""}) for n in range(4)]
-artifacts.finish_all(jobs, lambda done, *_: done and os.kill(os.getpid(), signal.SIGKILL))
+artifacts.finish_all(jobs, {}, {}, False, lambda done, *_: done and os.kill(os.getpid(), signal.SIGKILL))
 """
 
 

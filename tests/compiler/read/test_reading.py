@@ -1,7 +1,7 @@
 """From files to workflows: spellings, sections, directives, settings and names."""
 
 import pytest
-from kit import END, action, config, section, workflow
+from kit import END, action, config, section, undo, workflow
 from statemark.project.root import find_project
 from statemark_cli.main import run as run_cli
 
@@ -251,3 +251,9 @@ def test_a_path_serves_as_a_name_from_any_folder(project, name, monkeypatch, cap
     assert run_cli(["start", name]) == 0
     assert capsys.readouterr().out.startswith("rfc/plan › Work")
     assert project.json("status", "r1")["workflow"] == "rfc/plan"
+
+
+def test_an_undo_does_not_depend_on_the_when_around_it(project):
+    text = '{% call when("n > 1") %}\n\n' + undo("rm -r out") + "\n\n{% endcall %}"
+    project.add("w", workflow(action("A", "end", text=text), END, inputs={"n": "int"}))
+    assert [code for code, _ in project.findings()] == ["runtime-template"]
