@@ -300,8 +300,8 @@ if TYPE_CHECKING:
         SwarmOutputs,
         sm.Choice,
         sm.Choice,
-        str,
-        str,
+        Literal["build", "test", "fail", "finish"],
+        Literal["correct", "retry", "override", "done", "fail", "abort"],
         SwarmSyncHandlers,
     ]
 else:
@@ -362,4 +362,4 @@ class SwarmHandlers(Protocol):
 
 # part: 515cf2c38713fc6a
 
-# part: d17c2e16236faa2b
+# part: bbc1d764d16d0ab6

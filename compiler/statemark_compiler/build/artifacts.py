@@ -60,6 +60,7 @@ def plan(
     has_modules, has_diagrams = "python" in project.emit, "diagrams" in project.emit
     files = {f"{each}__init__.py": PACKAGE_MARK for each in packages if has_modules}
     jobs, listings = [], []
+    workflows = {each.workflow.name: each.workflow for each in documents}
     for document in documents:
         workflow, stem = document.workflow, stems[document.workflow.name]
         module = None
@@ -67,7 +68,7 @@ def plan(
             module = f"{stem}/__init__.py" if f"{stem}/" in packages else f"{stem}.py"
             files.pop(module, None)
             depth = module.count("/") + 1 if vendor else None
-            body = module_body(workflow, depth, project.max_shown)
+            body = module_body(workflow, depth, project.max_shown, workflows)
             draft = with_warnings(body, document.diagnostic_lines(), document.sources)
             jobs.append(Job(module, draft, document.sources))
         if has_diagrams:

@@ -51,13 +51,19 @@ _DURATIONS = (
 
 
 def module_body(
-    workflow: Workflow, runtime_depth: int | None = None, max_shown: int | None = None
+    workflow: Workflow,
+    runtime_depth: int | None = None,
+    max_shown: int | None = None,
+    others: Mapping[str, Workflow] | None = None,
 ) -> str:
     """All of the module but its header. Each expression is on one line, however long.
 
     `runtime_depth` says how many packages up a vendored runtime is, 1 being the module's own.
+    `others` are the project's workflows, from which it takes its callees' choices and events.
     """
-    return _Module(replace(workflow, max_shown=max_shown)).body(runtime_depth)
+    return _Module(replace(workflow, max_shown=max_shown)).body(
+        runtime_depth, others or {}
+    )
 
 
 class _Module:
@@ -72,7 +78,7 @@ class _Module:
         self.methods: list[str] = []  # those of the step being written
         self.step: Step | None = None
 
-    def body(self, runtime_depth: int | None) -> str:
+    def body(self, runtime_depth: int | None, others: Mapping[str, Workflow]) -> str:
         workflow, name = self.workflow, self.name
         members = [
             class_docstring(workflow),
@@ -84,7 +90,7 @@ class _Module:
                 f"{self.members[step.id]} = {self._built(type(step).__name__, step)}"
             )
             members += [*self.methods, choices_comment(step) + member]
-        typed = typed_parts(workflow, self.typing_names)
+        typed = typed_parts(workflow, others, self.typing_names)
         members += typed.members
         machine = f"class {name}({typed.base}, interface={modules.INTERFACE}):\n"
         machine += "\n\n".join(map(indented, members))

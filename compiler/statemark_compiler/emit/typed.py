@@ -172,7 +172,12 @@ class Interface:
     The module and `stubs` each make one, and get the same names.
     """
 
-    def __init__(self, workflow: Workflow, typing_names: set[str]) -> None:
+    def __init__(
+        self,
+        workflow: Workflow,
+        typing_names: set[str],
+        reachable: Collection[Step] = (),
+    ) -> None:
         self.workflow, self.machine = workflow, class_name(workflow)
         self._methods = handler_names(workflow)
         own = {self.machine + suffix for suffix in ("", "Step", "Run", "Handlers")}
@@ -197,7 +202,7 @@ class Interface:
                 )
             elif step.id in self._methods:
                 self.signatures.append(self._signature(step))
-        self.senders = list(self._senders())
+        self.senders = list(self._senders(reachable or workflow.steps.values()))
         self.exported = names.taken | {"MACHINE"}
 
     def _signature(self, step: Step) -> Signature:
@@ -237,9 +242,9 @@ class Interface:
     def _define(self, head: str, lines: list[str]) -> None:
         self.definitions.append("\n".join([f"class {head}:", *map(indented, lines)]))
 
-    def _senders(self) -> Iterator[list[str]]:
+    def _senders(self, among: Iterable[Step]) -> Iterator[list[str]]:
         """The parameters of each overload of `send`. The last takes any event's values as a mapping."""
-        steps = [each for each in self.workflow.steps.values() if each.awaited_event]
+        steps = [each for each in among if each.awaited_event]
         shapes, last = {}, "event_id: str | None = None"
         for step in steps:
             if all(
@@ -307,8 +312,8 @@ def _words(words: Iterable[str]) -> str:
     return line if len(line) < LINE_LENGTH - 16 else f"Literal{block('[]', spelt)}"
 
 
-def _answers(workflow: Workflow, whose: str) -> Iterator[str]:
-    for step in workflow.steps.values():
+def _answers(steps: Iterable[Step], whose: str) -> Iterator[str]:
+    for step in steps:
         if step.waits_for == whose:
             yield from step.choice_names
             yield from filter(step.choice_named, step.choices)
@@ -434,25 +439,39 @@ class TypedParts(NamedTuple):
     after: str  # what follows the mark, which a stored run does not load
 
 
-def typed_parts(workflow: Workflow, typing_names: set[str]) -> TypedParts:
+def _reachable_steps(workflow: Workflow, others: Mapping[str, Workflow]) -> list[Step]:
+    """Its steps and those of all that it calls. None at all if one of those is unknown."""
+    found = [workflow]
+    for each in found:
+        is_chosen_later = any(step.callee_from for step in each.steps.values())
+        if is_chosen_later or not others.keys() >= {*each.callees}:
+            return []
+        found += [others[name] for name in each.callees if others[name] not in found]
+    return [step for each in found for step in each.steps.values()]
+
+
+def typed_parts(
+    workflow: Workflow, others: Mapping[str, Workflow], typing_names: set[str]
+) -> TypedParts:
     """Write all of a module's typed parts, adding what they use from `typing` to `typing_names`."""
-    interface = Interface(workflow, typing_names)
+    steps = _reachable_steps(workflow, others)
+    interface = Interface(workflow, typing_names, steps)
     name, names = interface.machine, interface.names
     typing_names |= {"Literal", "TYPE_CHECKING"}
-    # Inside a call, the step, the values and the choices are the callee's.
+    # Inside a call, the step, the values and the choices' classes are the callee's.
     calls = any(step.callee or step.callee_from for step in workflow.steps.values())
     step = "str" if calls else f"{name}Step"
     if calls:
         typing_names.add("Any")
         own_values = []
         shape = ["dict[str, Any]", interface.outputs, "sm.Choice", "sm.Choice"]
-        shape += ["str", "str"]
     else:
         own_values = [_run_values(interface)]
         choices = interface.agents_choices, interface.persons_choices
         shape = [interface.values, interface.outputs, *map(_union, choices)]
-        shape.append(_words(_answers(workflow, "agent")))
-        shape.append(_words([*_answers(workflow, "person"), *ANSWERS_TO_STOPS]))
+    at_stops = ANSWERS_TO_STOPS if steps else ()
+    shape.append(_words(_answers(steps, "agent")))
+    shape.append(_words([*_answers(steps, "person"), *at_stops]))
     outputs = {key: names.read(key, of) for key, of in workflow.outputs.items()}
     run = [step, f'"{name}Handlers"']
     after = [
@@ -461,7 +480,7 @@ def typed_parts(workflow: Workflow, typing_names: set[str]) -> TypedParts:
         *own_values,
         names.typed_dict(interface.outputs, outputs),
         *interface.definitions,
-        _aliases(interface, run, shape, [] if calls else interface.senders),
+        _aliases(interface, run, shape, interface.senders if steps else []),
         interface.protocol(),
     ]
     machine = f'"{step}", "{name}Handlers", "{name}Run"'

@@ -48,7 +48,8 @@ SHIP = workflow(
     outputs={"label": "str"},
 )
 OUTER = workflow(
-    section("Inner", "call", workflow="typed-dict", goto_on_success="end"),
+    section("Inner", "call", workflow="typed-dict", goto_on_success="pay"),
+    section("Pay", "call", workflow="paid", goto_on_success="end"),
     END,
     outputs={"total": {"type": "int", "default": 0}},
 )
@@ -251,6 +252,9 @@ async def main() -> None:
     assert outer.step == "a" and "a" not in outer.values
     outer.next(AToSequence(a_b={"x": 1}, a={"b": {"y": ""}}, l=[]))
     assert outer.values["a_b"] == {"x": 1}
+    outer.next("ARequst")  # a misspelt choice of a callee
+    outer.next("ARequest", ARecord={"ARecord": 1}).send("paid", cents=1)
+    outer.send("paid", cents="1")  # a callee's event, with a value of another type
     print(outer.outputs["totl"])  # a misspelt output of a machine with calls
 
 asyncio.run(main())
