@@ -1,7 +1,16 @@
-"""Orders and strongly connected components of directed graphs. Workflows can be long, so nothing recurses."""
+"""Walk directed graphs: reachability, orders, loops, and the usual way through a workflow.
 
+Workflows can be long, so nothing recurses.
+"""
+
+import heapq
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
+
+from statemark.model.workflow import Edge, Workflow
+
+from .model import FAILURE_KINDS
 
 Node = TypeVar("Node", bound=Hashable)
 
@@ -51,3 +60,41 @@ def reachable(
 ) -> set[Node]:
     """The starts, and every node that some path from them leads to."""
     return set(reverse_postorder(starts, successors))
+
+
+# Any number of steps is better than a failure, and any number of those than a bad end.
+_FAILURE, _BAD_END, _NO_END = 10**6, 10**12, 10**18
+
+
+def ways_on(workflow: Workflow) -> dict[str, list[Edge]]:
+    """Each step's transitions, the one that leads soonest to a successful end first.
+
+    That is the usual way, which `statemark try` takes and a diagram draws straight down.
+    A fork counts as one step, so its branches are left out.
+    """
+    edges = {
+        name: [edge for edge in step.edges() if edge.kind != "branch"]
+        for name, step in workflow.steps.items()
+    }
+    incoming = defaultdict(list)
+    for name, own in edges.items():
+        for edge in own:
+            incoming[edge.target].append((name, _cost(edge)))
+    ends = (step for step in workflow.steps.values() if step.ends)
+    queue = sorted((_BAD_END * step.ends_badly, step.id) for step in ends)
+    distances: dict[str, int] = {}
+    while queue:
+        distance, name = heapq.heappop(queue)
+        if name not in distances:
+            distances[name] = distance
+            for source, cost in incoming[name]:
+                heapq.heappush(queue, (distance + cost, source))
+
+    def length(edge: Edge) -> int:
+        return _cost(edge) + distances.get(edge.target, _NO_END)
+
+    return {name: sorted(edges[name], key=length) for name in edges}
+
+
+def _cost(edge: Edge) -> int:
+    return _FAILURE if edge.kind in FAILURE_KINDS else 1

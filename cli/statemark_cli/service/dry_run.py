@@ -42,8 +42,8 @@ from statemark.steps.run_script import RunScript
 from statemark.steps.wait import Wait
 from statemark.testing.fakes import FakeHost, FakeRunner, Turns
 from statemark_compiler.emit.labels import waiting
+from statemark_compiler.graphs import ways_on
 from statemark_compiler.loader import ProjectLoader
-from statemark_compiler.usual_way import ways_on
 
 from .ordinary import reference_for
 from .settings import Settings

@@ -94,7 +94,7 @@ def notes_on(workspace: "Workspace", entry: "Entry") -> list[str]:
     """Return notes on what may surprise someone who runs this file."""
     if entry.steps is None or workspace.read(entry).diagnostics:
         return []
-    from statemark_compiler.read.foreign import remarks
+    from statemark_compiler.read.ordinary import remarks
 
     text = workspace.read(entry).sources[entry.file]
     return [f"Note: {entry.file} {each}" for each in remarks(text, entry.steps)]

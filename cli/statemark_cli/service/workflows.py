@@ -12,7 +12,7 @@ from statemark.project.files import decode
 from statemark.project.root import Project
 from statemark_compiler.checks import ceiling, worst_lag
 from statemark_compiler.loader import ProjectLoader
-from statemark_compiler.read.foreign import mistyped_block, numbered_steps
+from statemark_compiler.read.ordinary import mistyped_block, numbered_steps
 from statemark_compiler.workspace import Workspace
 
 from ..output.workflows import outline

@@ -2,7 +2,8 @@
 
 `check` first tests that each transition has a target, and then types the values and
 expressions. If the graph is whole, one `Analysis` works out what holds on its paths, and the
-rules listed in `paths` read that. Each check reports through `Document.report`.
+rules listed in `paths` read that. `check_calls` then looks inside the callees.
+Each check reports through `Document.report`.
 """
 
 from collections.abc import Callable

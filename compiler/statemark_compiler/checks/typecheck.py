@@ -29,8 +29,11 @@ from ..expressions.types import (
 )
 from ..graphs import reachable
 from ..model import Document, Expression, KeyPath, Mention, Origin, Where
-from ..scripts.mistakes import values_as_variables, values_left_as_text
-from ..scripts.shell_conditions import wrong_conditions
+from ..scripts.mistakes import (
+    values_as_variables,
+    values_left_as_text,
+    wrong_conditions,
+)
 from ..scripts.values_as_code import values_as_code
 
 Callees = Callable[[Call], Workflow | None]

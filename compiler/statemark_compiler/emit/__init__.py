@@ -2,5 +2,5 @@
 
 `module` gives the Python module, with its types from `typed` and its formatting from `layout`.
 `stubs` gives an application's handlers class. `picture` decides what a diagram shows, and
-`dot`, `svg` and `mermaid` only spell that in their formats.
+`looks` how each kind of step appears. `dot`, `svg` and `mermaid` only spell that in their formats.
 """

@@ -8,9 +8,8 @@ from itertools import groupby, pairwise
 from statemark.model.workflow import Edge, Step, Workflow
 from statemark.steps.parallel import Parallel
 
-from ..graphs import reverse_postorder
+from ..graphs import reverse_postorder, ways_on
 from ..model import FAILURE_KINDS
-from ..usual_way import ways_on
 
 UNSAFE_IN_TEXT = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"

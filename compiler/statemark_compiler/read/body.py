@@ -24,7 +24,7 @@ from ..diagnostics import Place
 from ..model import Document, Expression, KeyPath, Mention, Origin
 from ..scripts import python_checks, python_values, shell_parser, strict_shell
 from ..scripts.mistakes import own_folder, unknown_interpreter
-from ..scripts.shell_text import ShellText
+from ..scripts.shell_tree import ShellText
 from ..scripts.source import SHELLS, Finding, ScriptSource, language_of, spell
 from .sections import Fence, Section
 from .template.directives import Directives, Placeholder

@@ -20,9 +20,8 @@ from ..graphs import reachable
 from ..model import FAILURE_KINDS, TO_APPROVE, WHEN_DONE, Document, Origin
 from .arrows import Arrow, Paragraph, Targets, arrow_in, near_miss, paragraphs
 from .body import SCRIPT_SECONDS, Draft, a_step
-from .branches import infer_kind, refuse_transition
 from .config import BadConfig, Config
-from .for_each import WAYS_ON, repeats
+from .forks import WAYS_ON, infer_kind, refuse_transition, repeats
 from .keys import normal
 from .markdown import blocks
 from .sections import (

@@ -13,9 +13,16 @@ from ..diagnostics import suggestion, unknown_allow
 from ..discovery import MARKERS
 from ..model import Document, Origin
 from .body import Body, Draft, a_step, kind_of
-from .branches import attach, complete_branch, keys_of_branch
 from .config import BadConfig, Config
-from .for_each import complete_item, for_each_item, keys_with_for_each, repeats
+from .forks import (
+    attach,
+    complete_branch,
+    complete_item,
+    for_each_item,
+    keys_of_branch,
+    keys_with_for_each,
+    repeats,
+)
 from .keys import Keys, is_name, normal, read_declarations
 from .sections import (
     CONFIG_LANGUAGES,

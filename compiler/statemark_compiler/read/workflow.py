@@ -14,8 +14,8 @@ from ..diagnostics import Diagnostic, Place, suggestion
 from ..model import Document, Origin
 from ..spelling import as_typed, meant
 from .body import Draft, lines_of
-from .branches import check_forks
-from .foreign import read_foreign
+from .forks import check_forks
+from .ordinary import read_ordinary
 from .plain import (
     PlainPage,
     Router,
@@ -39,12 +39,12 @@ def read_workflow(
     file: str,
     read: Callable[[str], str],
     default_kind: str | None = None,
-    foreign_steps: str | None = None,
+    ordinary_steps: str | None = None,
     is_in_folder: bool = False,
 ) -> Document:
     """Read a file, putting whatever is wrong in the document's diagnostics.
 
-    `read` gives the text of a project file. With `foreign_steps` the file is ordinary
+    `read` gives the text of a project file. With `ordinary_steps` the file is ordinary
     Markdown, and is cut into steps in that way. Only in a workflow folder may a plain one
     leave out `steps`.
     """
@@ -61,9 +61,9 @@ def read_workflow(
     except OSError as error:
         message = f"Can't read the file: {error.strerror}."
         return _give_up(document, Diagnostic(Place(file), "bad-encoding", message))
-    if foreign_steps is not None:
+    if ordinary_steps is not None:
         document.sources = {file: text}
-        read_foreign(document, text, foreign_steps)
+        read_ordinary(document, text, ordinary_steps)
         return document
 
     expansion = Expansion(read)

@@ -1,10 +1,13 @@
-"""The syntax tree of a shell script. Positions are offsets in the script as typed."""
+"""The syntax tree of a shell script, and its text with edits. Positions are offsets in the script as typed."""
 
 import posixpath
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import chain, groupby
 from typing import Literal, NamedTuple
+
+from statemark.model.text import Absolute, Hole, Piece, Var
 
 HOLE = "\0"  # stands in the script's text for a value, or any other hole
 EXPANDED = "_"  # stands in a word's text for what a variable or a command gives
@@ -196,3 +199,40 @@ def commands_in(body: Body) -> Iterator[Command]:
     for statement in body:
         for pipeline in statement.pipelines:
             yield from pipeline.commands
+
+
+class ShellText:
+    """A script's text, to which code can be added.
+
+    Positions stay those of the script as typed. Inner changes are made before outer ones.
+    """
+
+    def __init__(self, script: ShellScript, holes: Mapping[int, Hole]) -> None:
+        self.cells: list[tuple[Piece, ...]] = [
+            (script.edits.get(at, char),) for at, char in enumerate(script.text)
+        ]
+        for at, hole in holes.items():
+            if isinstance(hole, Var | Absolute):
+                is_bare = at in script.bare_values
+                hole = replace(hole, form="word" if is_bare else "quoted")
+            before, _, after = script.edits.get(at, HOLE).partition(HOLE)
+            self.cells[at] = (before, hole, after)
+
+    def prepend(self, start: int, *pieces: Piece) -> None:
+        self.cells[start] = (*pieces, *self.cells[start])
+
+    def append(self, end: int, text: str) -> None:
+        self.cells[end - 1] += (text,)
+
+    def replace(self, start: int, end: int, text: str) -> list[Piece]:
+        """Replace a part, and return what was there."""
+        taken = [*chain.from_iterable(self.cells[start:end])]
+        self.cells[start:end] = [(text,)] + [()] * (end - start - 1)
+        return taken
+
+    def pieces(self) -> list[Piece]:
+        joined: list[Piece] = []
+        for is_text, run in groupby(chain(*self.cells), lambda x: isinstance(x, str)):
+            pieces = list(run)
+            joined += ["".join(map(str, pieces))] if is_text else pieces
+        return [each for each in joined if each != ""]

@@ -30,7 +30,6 @@ from typing import NamedTuple
 
 from statemark.model.text import Piece
 
-from .shell_text import ShellText
 from .shell_tree import (
     ASSIGNERS,
     JUMPS,
@@ -40,6 +39,7 @@ from .shell_tree import (
     Command,
     Pipeline,
     ShellScript,
+    ShellText,
     Statement,
     Substitution,
     commands_in,

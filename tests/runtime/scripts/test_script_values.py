@@ -11,7 +11,7 @@ from statemark.model.text import Absolute, Fetch, Script, Var
 from statemark.model.types import as_text
 from statemark.scripts.source import script_source
 from statemark_compiler.scripts import python_values, shell_parser
-from statemark_compiler.scripts.shell_text import ShellText
+from statemark_compiler.scripts.shell_tree import ShellText
 from statemark_compiler.scripts.source import spell
 
 AWKWARD = "a  'b' \"c\" $(touch x) `touch x` * & \\ $HOME é {0}\nEND\n'''\"\"\"\\"

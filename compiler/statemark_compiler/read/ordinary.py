@@ -126,7 +126,7 @@ def _parts(source: str, style: str) -> list[Part]:
     return found[0] if len(found) == 1 else []
 
 
-def read_foreign(document: Document, text: str, style: str) -> None:
+def read_ordinary(document: Document, text: str, style: str) -> None:
     """Fill in the document. With no `style`, the steps are its one sequence, or else the whole text."""
     workflow, source = document.workflow, without_front_matter(text)
     lines, parts = source.split("\n"), _parts(source, style)
