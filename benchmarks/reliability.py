@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from statemark import ScriptResult, Store
 from statemark.run import AnyRun
 from statemark.steps.script import MALFORMED
-from statemark_cli.service.reliability import summarise
+from statemark_cli.service.report import summarise
 
 from .chart import Panel, draw
 

@@ -12,7 +12,7 @@ def _discard(stream: TextIO) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-def _stand_in_for_closed_streams() -> None:
+def _reopen_closed_streams() -> None:
     """Open the null device for each closed standard stream.
 
     Otherwise the next file to be opened would get the stream's number, and its traffic.
@@ -31,7 +31,7 @@ def _stand_in_for_closed_streams() -> None:
 
 
 def main() -> None:
-    _stand_in_for_closed_streams()
+    _reopen_closed_streams()
     # Importing makes many objects and no garbage, and collecting meanwhile costs a tenth of a step.
     gc.set_threshold(200_000)
     from .main import run

@@ -19,7 +19,7 @@ _PLAIN_WORD = re.compile(r"[\w./@+-]+")
 
 
 def _workflows(settings: Settings, _: dict[str, Any]) -> list[str]:
-    # A door to the compiler.
+    # The compiler is slow to import, and only this list needs it.
     from statemark_compiler.discovery import LocalFiles, candidates, is_workflow
 
     files = LocalFiles(settings.project.root)

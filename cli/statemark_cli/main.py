@@ -37,17 +37,15 @@ SECTIONS = {
 }
 # The commands that each module in `commands/` defines.
 _MODULES = {
-    "run": "start next status resume park abort rewind migrate",
-    "send": "send",
-    "history": "runs get log clean",
-    "reports": "why blame report",
-    "workflows": "check list show stubs validate",
-    "dry_run": "try",
-    "agents": "guide drive mcp",
+    "run": "start next send status get resume park abort rewind migrate",
+    "people": "inbox resolve ui",
+    "history": "runs log why blame report clean",
+    "compile": "check validate compile",
+    "workflows": "list show try diff stubs",
+    "agents": "guide drive mcp hook",
     "donna": "run continue details complete-action-request render new-session skill version",
-    "resolve": "inbox resolve",
-    "ui": "ui",
-    **{name: name for name in ("init", "compile", "diff", "worker", "hook")},
+    "init": "init",
+    "worker": "worker",
 }
 _MODULE_OF = {
     name: module for module, names in _MODULES.items() for name in names.split()

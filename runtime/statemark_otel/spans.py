@@ -62,9 +62,9 @@ class Spans:
 
 
 def _of_run(run: str | None, token: str) -> Context:
-    """Derive the parent of a run's spans from its id.
+    """Derive the parent of a run's spans from its id, so that every process has the same.
 
-    A parent that every process works out alike. The API has no other way to choose a trace.
+    The API has no other way to choose a trace.
     """
     digest = blake2b(f"{run or ''}-{token}".encode(), digest_size=24).digest()
     parent = trace.SpanContext(

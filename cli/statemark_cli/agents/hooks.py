@@ -36,6 +36,17 @@ _UNATTENDED_MODES = ("bypassPermissions", "dontAsk")
 _SHELL_TOOLS = ("bash", "monitor", "powershell", "shell")
 
 
+def reply_to(settings: Settings, fields: dict[str, Any]) -> str:
+    """Return the reply to a hook's event, which is empty if there is nothing to say."""
+    event = HookEvent(fields)
+    answer = {
+        "Stop": _on_stop,
+        "SessionStart": _on_session_start,
+        "PreToolUse": _before_tool,
+    }[event.name]
+    return answer(settings, event)
+
+
 class HookEvent:
     """A hook's event, which writes replies in the dialect of the agent that sent it."""
 
@@ -79,7 +90,7 @@ class HookEvent:
         tool = str(self.fields.get("tool_name")).lower()
         if tool not in _SHELL_TOOLS:
             return []
-        script = script_of(self.fields.get("tool_input"))
+        script = _script_of(self.fields.get("tool_input"))
         if tool == "powershell":
             return calls_in(script, is_powershell=True)
         # The others have one name for every shell. PowerShell has no `<<`.
@@ -125,7 +136,7 @@ class HookEvent:
         return _json({**reply, **decision} if self.agent == "copilot" else reply)
 
 
-def script_of(tool_input: object) -> str:
+def _script_of(tool_input: object) -> str:
     if isinstance(tool_input, str):
         with suppress(ValueError):
             tool_input = json.loads(tool_input)
@@ -149,12 +160,12 @@ _REFUSAL = re.compile(r'Refused \([a-z-]+\):|"error": ?\{')
 _RUNNING = re.compile(r'"status": ?"running"|\(r\d+, running\)')
 
 
-def moves_a_run(script: str) -> bool:
+def _moves_a_run(script: str) -> bool:
     calls = calls_in(script) + calls_in(script, is_powershell=True)
     return not _MOVES.isdisjoint(map(command_name, calls))
 
 
-def received(transcript: str | None) -> set[str]:
+def _tickets_received(transcript: str | None) -> set[str]:
     """Read from Claude Code's transcript the tickets that the agent got by moving a run.
 
     The runs that it left running count too. Looking at a run does not.
@@ -163,7 +174,7 @@ def received(transcript: str | None) -> set[str]:
     for block in _content_blocks(transcript):
         if block.get("type") == "tool_use":
             is_move = _MCP_MOVE.fullmatch(str(block.get("name")))
-            if is_move or moves_a_run(script_of(block.get("input"))):
+            if is_move or _moves_a_run(_script_of(block.get("input"))):
                 moves.add(block.get("id"))
         elif block.get("tool_use_id") in moves:
             result = str(block.get("content"))
@@ -191,7 +202,7 @@ def _content_blocks(transcript: str | None) -> Iterator[dict[str, Any]]:
 _KEPT_SECONDS = 30 * 86_400
 # From a hook up to its agent: a shell, and perhaps a launcher. An agent that was started
 # in another's shell is further from that one.
-_MOST_ANCESTORS = 3
+_MAX_ANCESTORS = 3
 
 
 class Session:
@@ -280,7 +291,7 @@ class Session:
 
     @cached_property
     def _received(self) -> set[str]:
-        return received(self.event.fields.get("transcript_path"))
+        return _tickets_received(self.event.fields.get("transcript_path"))
 
     @cached_property
     def _received_runs(self) -> set[str]:
@@ -302,7 +313,7 @@ class Session:
 
     def _ancestors(self, pid: int) -> list[int]:
         found: list[int] = []
-        while len(found) < _MOST_ANCESTORS and pid in self._parents:
+        while len(found) < _MAX_ANCESTORS and pid in self._parents:
             found.append(pid := self._parents[pid])
         return found
 
@@ -323,7 +334,7 @@ def _pid_of(server: str) -> int:
 _RUN_OR_TICKET = re.compile(r"(r\d+)(\.\d+)?")
 
 
-def before_tool(settings: Settings, event: HookEvent) -> str:
+def _before_tool(settings: Settings, event: HookEvent) -> str:
     calls = event.statemark_calls()
     aborts = [
         each
@@ -359,21 +370,9 @@ def _undoes_approved(settings: Settings, call: list[str]) -> bool:
     return False
 
 
-_MOST_BLOCKS = 3
-
-
-def reply_to(settings: Settings, fields: dict[str, Any]) -> str:
-    """Return the reply to a hook's event, which is empty if there is nothing to say."""
-    event = HookEvent(fields)
-    answer = {
-        "Stop": _on_stop,
-        "SessionStart": _on_session_start,
-        "PreToolUse": before_tool,
-    }[event.name]
-    return answer(settings, event)
-
-
 # Stop
+
+_MAX_BLOCKS = 3
 
 
 def _on_stop(settings: Settings, event: HookEvent) -> str:
@@ -398,7 +397,7 @@ def _will_wake_agent(task: object) -> bool:
     return task.get("status", "running") in ("running", "pending") and (
         kind in ("subagent", "workflow")
         or (kind == "MCP task" and "statemark" in str(task.get("server")))
-        or moves_a_run(str(task.get("command")))
+        or _moves_a_run(str(task.get("command")))
     )
 
 
@@ -414,21 +413,21 @@ def _block_stop(session: Session) -> str:
     places, blocks = list(map(_place, runs)), session.notes.get("blocks")
     if places != session.notes.get("places") or not isinstance(blocks, int):
         blocks = 0
-    if blocks > _MOST_BLOCKS:
+    if blocks > _MAX_BLOCKS:
         return ""
     if not session.remember(places=places, blocks=blocks + 1):
         is_repeat = event.fields.get("stop_hook_active") or event.fields.get(
             "loop_count"
         )
-        blocks = _MOST_BLOCKS if is_repeat else _MOST_BLOCKS - 1
+        blocks = _MAX_BLOCKS if is_repeat else _MAX_BLOCKS - 1
     run = runs[0]["run"]
-    if blocks == _MOST_BLOCKS:
+    if blocks == _MAX_BLOCKS:
         return event.tell_user(
             f"statemark: the agent has stopped, but the run {run} is not finished, and"
             f" reminders did not move it. `statemark status {run}` shows where it stands."
         )
     advice = _stop_advice(runs[0])
-    if blocks == _MOST_BLOCKS - 1:  # not every agent shows its user a hook's message
+    if blocks == _MAX_BLOCKS - 1:  # not every agent shows its user a hook's message
         advice += f" This is the last reminder: if you stop, tell the user that {run} is not finished."
     return event.keep_working(_briefing(session, advice, runs))
 
@@ -508,7 +507,7 @@ def _remind_of_runs(session: Session) -> str:
 def _briefing(
     session: Session, advice: str, runs: list[dict[str, Any]], brief: str = ""
 ) -> str:
-    """The first run's step and the names of the others, cut to fit even as JSON.
+    """Format the first run's step and the names of the others, cut to fit even as JSON.
 
     The brief is cut before the step is.
     """

@@ -35,6 +35,7 @@ from ..output.runs import (
     describe_all,
     describe_refusal,
     heading,
+    may_migrate,
     one_line,
     own_place,
     value_as_text,
@@ -43,8 +44,8 @@ from ..output.runs import (
 )
 from ..output.workflows import describe_workflow
 from ..service import operations
+from ..service.lookup import choose_root
 from ..service.operations import open_ticket
-from ..service.ordinary import choose_root
 from ..service.ownership import mcp_caller, mcp_owner, session_in_environment
 from ..service.settings import Settings, as_refusal, refusal_json
 from ..service.workflows import (
@@ -192,7 +193,7 @@ class Park(Tool):
 
     def call(self, settings: Settings) -> ToolResult:
         return _shown(
-            settings, operations.park(settings, self.run, self.reason).to_json()
+            settings, settings.open(self.run).park(reason=self.reason).to_json()
         )
 
 
@@ -277,16 +278,11 @@ def _advice(run: dict[str, Any], program: str) -> str:
     """Return what the run's text says beyond its JSON."""
     if "own" in run and own_place(run) is None:
         return ""  # its JSON has the whole text
-    rest = without_brief(run) | _IN_THE_JSON | {"source_changed": _may_migrate(run)}
+    rest = without_brief(run) | _IN_THE_JSON | {"source_changed": may_migrate(run)}
     text = describe(rest, program)
     if "fork" in run and "own" not in run:
         return text.rpartition("\n\n")[2]  # after the list of its branches
     return text.removeprefix(heading(as_own_step(rest))).strip()
-
-
-def _may_migrate(run: dict[str, Any]) -> bool:
-    is_undoing = (run["stop"] or {}).get("reason") == "undo-failed"
-    return bool(run.get("source_changed")) and not is_undoing
 
 
 def still_running(run: dict[str, Any], handle: str | None) -> ToolResult:

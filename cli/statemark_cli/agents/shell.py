@@ -87,7 +87,7 @@ def _scripts_of(words: list[str], texts: list[str]) -> Iterator[tuple[str, bool]
 
 def _read_posix(script: str) -> tuple[list[list[str]], list[str]]:
     """Return the words of each simple command, and the texts that could be fed to a shell."""
-    # A door to the compiler: most of an agent's commands never mention statemark.
+    # The compiler is slow to import, and most of an agent's commands never mention statemark.
     from statemark_compiler.scripts.shell_parser import TooDeep, parse
 
     try:

@@ -1,29 +1,40 @@
-"""The commands for coding agents: `guide`, `drive` and `mcp`."""
+"""The commands for coding agents: `guide`, `drive`, `mcp` and `hook`.
 
+`hook` runs before each shell command of an agent, so this file loads little.
+"""
+
+import json
 import math
 import re
+import sys
+from contextlib import suppress
 from datetime import timedelta
 
 import click
 from statemark import Refused
 
-from ..agents.guide import TOPICS, guide_text
+from ..agents import TOPICS, guide_text
+from ..agents.hooks import reply_to
 from ..arguments import VALUES_HELP, duration
-from ..output.terminal import print_json
 from ..service import operations
-from ..service.ordinary import choose_root, inputs_for
+from ..service.lookup import choose_root, inputs_for
 from ..service.settings import Settings
-from .common import STEPS_OPTION, WORKTREE_OPTION, cluster_options, command, show_run
+from .common import (
+    STEPS_OPTION,
+    WORKTREE_OPTION,
+    cluster_options,
+    command,
+    print_result,
+    show_run,
+)
 
 
 @command("guide")
 @click.argument("topic", type=click.Choice(TOPICS), default="running")
 def guide(settings: Settings, topic: str) -> None:
     """Print what an agent needs to run or write workflows."""
-    if settings.as_json:
-        print_json({"topic": topic, "text": guide_text(topic)})
-    else:
-        print(guide_text(topic), end="")
+    text = guide_text(topic)
+    print_result(settings, {"topic": topic, "text": text}, text.removesuffix("\n"))
 
 
 @command("drive", epilog=VALUES_HELP)
@@ -143,7 +154,8 @@ def drive(
         choose_root(settings, name)
     settings.backend.require("drive")
     # These need POSIX, and `--help` imports this file.
-    from ..drive.attempts import Budget, Progress
+    from ..drive.attempts import Progress
+    from ..drive.limits import Budget
     from ..drive.loop import drive_run
     from ..drive.roles import Roles
 
@@ -209,3 +221,16 @@ def mcp(settings: Settings) -> None:
             f"`statemark mcp` needs version 2 of the MCP SDK ({error}). Install it with: pip install '/path/to/statemark[mcp]'",
         ) from None
     serve(settings.config, settings.cluster_options)
+
+
+@command("hook")
+def hook(settings: Settings) -> None:
+    """Answer a coding agent's hook event from standard input.
+
+    `statemark init --agent claude` or `--agent codex` installs it. If anything goes wrong,
+    it prints nothing and exits 0.
+    """
+    # No fault here is worth disturbing the agent's session for.
+    with suppress(Exception):
+        if reply := reply_to(settings, json.loads(sys.stdin.buffer.read())):
+            print(reply)

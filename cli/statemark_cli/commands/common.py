@@ -74,6 +74,14 @@ def command(
     return decorate
 
 
+def print_result(settings: Settings, document: object, text: str) -> None:
+    """Print the document with `--json`, and otherwise the text."""
+    if settings.as_json:
+        print_json(document)
+    else:
+        print(text)
+
+
 def show_run(settings: Settings, run: dict[str, Any]) -> int:
     """Print where the run stands, and give the exit code that goes with that."""
     if settings.as_json:

@@ -1,4 +1,4 @@
-"""`statemark compile`."""
+"""`check` and `compile`, which both report diagnostics."""
 
 import os
 import shlex
@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import click
 from statemark import Refused
@@ -15,16 +16,94 @@ from statemark_compiler.build.folder import Outcome, build
 
 from ..output.diagnostics import (
     annotation,
+    as_annotations,
+    check_summary,
+    describe_diagnostics,
     repository_path,
     tally,
 )
-from ..output.terminal import visible
+from ..output.terminal import print_json, visible
 from ..service.settings import Settings, as_refusal
-from ..service.untracked import untracked_files
-from .common import command, report_refusal
-from .workflows import FORMAT_OPTION, fails, print_diagnostics
+from ..service.workflows import (
+    diagnose,
+    root_of_diagnostics,
+    untracked_files,
+)
+from .common import STEPS_OPTION, command, report_refusal
 
-_SECONDS_BETWEEN_LOOKS = 0.3
+_FORMAT_OPTION = click.option(
+    "--format",
+    "style",
+    type=click.Choice(["text", "json", "github"]),
+    default="text",
+    help="`github` prints annotations.",
+)
+
+
+@command("check")
+@click.argument("names", nargs=-1, metavar="[NAME]...")
+@click.option("--strict", is_flag=True, help="Exit 1 for warnings too.")
+@_FORMAT_OPTION
+@STEPS_OPTION
+def check(
+    settings: Settings,
+    names: tuple[str, ...],
+    strict: bool,
+    style: str,
+    steps: str | None,
+) -> int:
+    """Report the mistakes in some workflows, or in all.
+
+    Nothing is written, and none of their code is run.
+    """
+    settings.as_json |= style == "json"
+    if not settings.as_json:
+        settings.note = lambda note: print(visible(note), end="\n\n")
+    found, checked = diagnose(settings, names, steps=steps)
+    return _report_check(settings, found, checked, strict, style)
+
+
+@command("validate", hidden=True)
+@click.argument("names", nargs=-1)
+@click.option("--all", "everything", is_flag=True, help="Check every workflow.")
+def validate(settings: Settings, names: tuple[str, ...], everything: bool) -> int:
+    """Donna's name for `check`. Its "all" takes in the workflows in the session's folder."""
+    names = () if everything else names
+    return _report_check(settings, *diagnose(settings, names, with_session=not names))
+
+
+def _report_check(
+    settings: Settings,
+    diagnostics: list[dict[str, Any]],
+    checked: int,
+    strict: bool = False,
+    style: str = "text",
+) -> int:
+    if _print_diagnostics(settings, style, diagnostics):
+        print(check_summary(diagnostics, checked))
+    return _fails(diagnostics, strict)
+
+
+def _print_diagnostics(
+    settings: Settings, style: str, diagnostics: list[dict[str, Any]], **more: Any
+) -> bool:
+    """Print diagnostics in the chosen format. Return whether text may follow them."""
+    if settings.as_json:
+        print_json({"diagnostics": diagnostics, **more})
+    elif diagnostics and style == "github":
+        print(as_annotations(diagnostics, root_of_diagnostics(settings)))
+    elif diagnostics:
+        click.echo(
+            describe_diagnostics(diagnostics, root_of_diagnostics(settings)) + "\n"
+        )
+    return not settings.as_json
+
+
+def _fails(diagnostics: list[dict[str, Any]], strict: bool = False) -> bool:
+    return any(strict or each["severity"] == "error" for each in diagnostics)
+
+
+_POLL_SECONDS = 0.3
 
 
 @command("compile")
@@ -52,7 +131,7 @@ _SECONDS_BETWEEN_LOOKS = 0.3
 @click.option(
     "--watch", is_flag=True, help="Compile again after each change, until Ctrl-C."
 )
-@FORMAT_OPTION
+@_FORMAT_OPTION
 def compile_all(
     settings: Settings,
     check_only: bool,
@@ -83,11 +162,11 @@ def compile_all(
 
 
 def _watch(given: Settings, vendor: Vendoring, style: str) -> None:
-    """`build` knows what it reads, and is quick when none of that has changed."""
+    """Build again and again, which is quick while no source has changed."""
     last: object = None
     while True:
-        settings = Settings()  # the settings file may have changed too
-        settings.config, settings.as_json = given.config, given.as_json
+        settings = Settings(given.config)  # the settings file may have changed too
+        settings.as_json = given.as_json
         started, rest = time.monotonic(), 0.0
         try:
             outcome = _build(settings, False, vendor)
@@ -102,7 +181,7 @@ def _watch(given: Settings, vendor: Vendoring, style: str) -> None:
             # A failed build is not remembered, so repeating it could keep a core busy.
             rest = 0 if outcome.drift else min(4 * (time.monotonic() - started), 3)
         sys.stdout.flush()
-        time.sleep(max(rest, _SECONDS_BETWEEN_LOOKS))
+        time.sleep(max(rest, _POLL_SECONDS))
 
 
 def _build(settings: Settings, check_only: bool, vendor: Vendoring) -> Outcome:
@@ -128,11 +207,11 @@ def _report(
     tracked: bool = False,
 ) -> int:
     files = [{"file": file, "was": state} for file, state in outcome.drift.items()]
-    is_wrong = fails(outcome.diagnostics) or (check_only and bool(files))
+    is_wrong = _fails(outcome.diagnostics) or (check_only and bool(files))
     # Until the folder is right, some of its files may be ones that should go.
     untracked = untracked_files(settings.project) if tracked and not is_wrong else []
     more = {"untracked": untracked} if tracked else {}
-    if print_diagnostics(settings, style, outcome.diagnostics, changed=files, **more):
+    if _print_diagnostics(settings, style, outcome.diagnostics, changed=files, **more):
         _print_outcome(settings, outcome, check_only, style)
         if untracked:
             _print_untracked(settings, untracked, style)
@@ -156,7 +235,7 @@ def _print_outcome(
     settings: Settings, outcome: Outcome, check_only: bool, style: str
 ) -> None:
     workflows = count(outcome.workflows, "workflow")
-    if fails(outcome.diagnostics):
+    if _fails(outcome.diagnostics):
         print(f"Nothing was written: {tally(outcome.diagnostics)}.")
     elif not outcome.drift:
         print(f"Up to date: {workflows}.")

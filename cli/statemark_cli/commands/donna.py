@@ -6,11 +6,9 @@ import click
 from statemark import Refused, __version__
 from statemark.errors import count
 
-from ..output.terminal import print_json
-from ..service import operations
 from ..service.operations import the_open_run
 from ..service.settings import Settings
-from .common import command
+from .common import command, print_result
 
 
 def _invoke(command_name: str, /, **arguments: Any) -> int:
@@ -69,13 +67,9 @@ def render(_: Settings, name: str) -> int:
 @command("new-session", hidden=True)
 def new_session(settings: Settings) -> None:
     """`abort` every open run."""
-    aborted = [
-        operations.abort(settings, each).id for each in settings.backend.open_runs()
-    ]
-    if settings.as_json:
-        print_json({"aborted": aborted})
-    else:
-        print(f"Aborted {count(len(aborted), 'open run')}.")
+    aborted = [settings.open(each).abort().id for each in settings.backend.open_runs()]
+    text = f"Aborted {count(len(aborted), 'open run')}."
+    print_result(settings, {"aborted": aborted}, text)
 
 
 @command("skill", hidden=True)
@@ -89,7 +83,4 @@ def skill(_: Settings, topic: str | None) -> int:
 @command("version", hidden=True)
 def version(settings: Settings) -> None:
     """Print the version."""
-    if settings.as_json:
-        print_json({"version": __version__})
-    else:
-        print(__version__)
+    print_result(settings, {"version": __version__}, __version__)

@@ -1,6 +1,5 @@
-"""The commands that read and delete stored runs: `runs`, `get`, `log` and `clean`."""
+"""The commands that look back on runs, or delete them: `runs`, `log`, `why`, `blame`, `report` and `clean`."""
 
-import sys
 from datetime import timedelta
 from typing import Any
 
@@ -10,14 +9,13 @@ from statemark.errors import count
 from statemark.model.workflow import STATUSES
 
 from ..arguments import duration, duration_with_unit
-from ..output.reports import print_log
-from ..output.runs import print_runs, value_as_text
+from ..output.reports import describe_attempt, print_lineage, print_log, print_report
+from ..output.runs import print_runs
 from ..output.terminal import print_json, tell
-from ..output.times import date_and_time
-from ..service import operations
+from ..service import operations, provenance, report
 from ..service.settings import Settings
 from ..service.transcripts import transcripts
-from .common import command
+from .common import command, print_result
 
 
 @command("runs")
@@ -52,26 +50,6 @@ def runs(settings: Settings, **wanted: Any) -> None:
             tell(f"There are more than these {wanted['limit']}. `--limit` shows them.")
 
 
-@command("get")
-@click.argument("run")
-@click.argument("name")
-@click.option("--field", metavar="FIELD", help="Print one field of a JSON record.")
-def get(settings: Settings, run: str, name: str, field: str | None) -> None:
-    """Print one of a run's values in full.
-
-    For a value of the type `ref`, this fetches and prints the record that it names.
-    """
-    document = operations.get(settings, run, name, field)
-    if settings.as_json:
-        print_json(document)
-        return
-    text = value_as_text(document["value"])
-    print(
-        printable(text) if sys.stdout.isatty() else text,
-        end="" if text.endswith("\n") else "\n",
-    )
-
-
 @command("log")
 @click.argument("run")
 @click.option(
@@ -92,30 +70,58 @@ def log(settings: Settings, run: str, step: str | None) -> None:
     elif step is None:
         print_log(document["events"])
     else:
-        print(printable("\n\n".join(map(_attempt_as_text, document["attempts"]))))
+        print(printable("\n\n".join(map(describe_attempt, document["attempts"]))))
 
 
-def _attempt_as_text(attempt: dict[str, Any]) -> str:
-    seconds, cost, branch = attempt["seconds"], attempt["cost_usd"], attempt["branch"]
-    facts = [
-        f"{attempt['workflow']} › {attempt['step']}",
-        f"branch {branch}" if branch else "",
-        f"attempt {attempt['number']}",
-        attempt["agent"],
-        date_and_time(attempt["began"]),
-        "not ended" if seconds is None else f"{seconds:.1f}s",
-        "" if cost is None else f"${cost:.4f}",
-    ]
-    parts = [
-        f"=== {', '.join(filter(None, facts))}",
-        f"--- Prompt\n{attempt['prompt']}",
-        f"--- Transcript\n{attempt['transcript']}",
-        attempt["failure"] and f"--- No answer\n{attempt['failure']}",
-    ]
-    return "\n".join(filter(None, parts))
+@command("why")
+@click.argument("run")
+@click.argument("name")
+def why(settings: Settings, run: str, name: str) -> None:
+    """Show where a value came from, back to the inputs."""
+    document = provenance.why(settings, run, name)
+    if settings.as_json:
+        print_json(document)
+    else:
+        print_lineage(document["values"])
 
 
-_MOST_NAMED = 50
+@command("blame")
+@click.argument("run")
+@click.argument("name")
+@click.option("--reason", required=True, metavar="TEXT", help="What is wrong with it.")
+def blame(settings: Settings, run: str, name: str, reason: str) -> None:
+    """Record that a value was wrong, for `report`.
+
+    NAME is the value. If it explains why a gate said no, it is recorded as the cause. Otherwise
+    it counts as a mistake that no check caught. The run itself does not move.
+    """
+    document = provenance.record_blame(settings, run, name, reason)
+    setter, lag = document["set_by"], document["lag"]
+    origin = f"set by `{setter}`, lag {lag}" if setter else "an input"
+    verdict = (
+        "a mistake that escaped"
+        if document["escaped"]
+        else "the cause of the rejection"
+    )
+    print_result(settings, document, f"Recorded `{name}` ({origin}) as {verdict}.")
+
+
+@command("report")
+@click.argument("name", required=False)
+def show_report(settings: Settings, name: str | None) -> None:
+    """Show each step's mistakes, time and cost over all runs.
+
+    NAME limits it to one workflow. A mistake's lag is the number of steps until it was caught.
+    A step was not right first time if a failure, a choice, a retry or a rewind sent its work back.
+    """
+    document = report.report(settings, name)
+    if settings.as_json:
+        print_json(document)
+    else:
+        print_report(document)
+
+
+_MAX_NAMED = 50
 
 
 @command("clean")
@@ -159,7 +165,7 @@ def clean(
     if settings.as_json:
         print_json({"runs": gone, "kept": kept, "dry_run": dry_run})
     elif gone:
-        names = ", ".join(gone[:_MOST_NAMED]) + ", …" * (len(gone) > _MOST_NAMED)
+        names = ", ".join(gone[:_MAX_NAMED]) + ", …" * (len(gone) > _MAX_NAMED)
         print(
             f"{'Would delete' if dry_run else 'Deleted'} {count(len(gone), 'run')}: {names}"
         )

@@ -13,6 +13,7 @@ from ..output.terminal import print_json
 from ..scaffold.agents import SKILL_FOLDERS, add_agents
 from ..scaffold.plan import SHIPPED, Plan, add_workflows, render
 from ..scaffold.repository import ACTION, add_attributes, add_job, add_targets
+from ..service.git import repository_of
 from ..service.settings import Settings
 from .common import command
 
@@ -39,21 +40,15 @@ def _action(_: click.Context, __: click.Parameter, action: str | None) -> str | 
     return action
 
 
-def _repository(folder: Path) -> Path | None:
-    return next(
-        (each for each in (folder, *folder.parents) if (each / ".git").exists()), None
-    )
-
-
 def _project(settings: Settings) -> Project:
-    """The configured project that holds the current folder, or else a new one here."""
+    """Return the configured project that holds the current folder, or else a new one here."""
     if settings.config:
         if settings.config.name not in SETTINGS_FILES:
             raise click.UsageError(
                 f"make and CI would not find {settings.config.name}. Name it statemark.toml."
             )
         return settings.project
-    found, repository = find_project(), _repository(Path.cwd())
+    found, repository = find_project(), repository_of(Path.cwd())
     is_ours = repository is None or found.root.is_relative_to(repository)
     return found if found.settings_file and is_ours else Project(Path.cwd())
 
@@ -140,7 +135,7 @@ def init(
     add_attributes(plan, project.output_dir)
     target = add_targets(plan)
     if github or action:
-        add_job(plan, _repository(project.root) or project.root, action)
+        add_job(plan, repository_of(project.root) or project.root, action)
     add_agents(plan, agents)
     plan.write()
 

@@ -1,16 +1,27 @@
-"""The commands that start, show and move a run."""
+"""The commands that start, show and move a run. Every step of an agent loads this file."""
+
+import sys
 
 import click
+from statemark.engine.render import printable
 from statemark.engine.view import brief_of
 
 from ..arguments import VALUES_HELP, parse_values
-from ..output.runs import describe_all
+from ..output.runs import describe_all, value_as_text
 from ..output.terminal import print_json
 from ..service import operations
+from ..service.lookup import choose_root, inputs_for
 from ..service.operations import migrate_all, open_ticket, resume_due
-from ..service.ordinary import choose_root, inputs_for
 from ..service.settings import Settings
-from .common import STEPS_OPTION, WORKTREE_OPTION, command, person, show_each, show_run
+from .common import (
+    STEPS_OPTION,
+    WORKTREE_OPTION,
+    command,
+    person,
+    print_result,
+    show_each,
+    show_run,
+)
 
 
 @command("start", epilog=VALUES_HELP)
@@ -93,23 +104,17 @@ def status(settings: Settings, run: str | None, form: str) -> None:
         _draw(settings, run, form)
     elif run is not None:
         show_run(settings, operations.status(settings, run))
-    elif settings.as_json:
-        print_json(operations.open_runs(settings))
     else:
-        print(describe_all(operations.open_runs(settings)["runs"]))
+        document = operations.open_runs(settings)
+        print_result(settings, document, describe_all(document["runs"]))
 
 
 def _draw(settings: Settings, run_id: str, form: str) -> None:
     settings.backend.require(f"status --format {form}")
-    # A door to the compiler.
-    from ..output.diagrams import print_diagram
-    from ..service.log import RunLog
-    from ..service.route import route_of
+    from ..service.diagrams import run_diagram  # it loads the compiler
 
-    run = settings.open(run_id)
-    workflow, taken, standings = route_of(run, RunLog(run.history()))
-    document = run.to_json() | {"path": taken}
-    print_diagram(document, workflow, form, taken, standings, as_json=settings.as_json)
+    document = run_diagram(settings.open(run_id), form)
+    print_result(settings, document, document["diagram"].rstrip("\n"))
 
 
 @command("resume")
@@ -148,7 +153,7 @@ def resume(settings: Settings, run: str | None, wait: bool, due: bool) -> int:
 @click.option("--reason", default="", help="Why, for whoever finds it in `status`.")
 def park(settings: Settings, run: str, reason: str) -> None:
     """Set a run aside until it is resumed."""
-    show_run(settings, operations.park(settings, run, reason).to_json())
+    show_run(settings, settings.open(run).park(reason=reason).to_json())
 
 
 @command("abort")
@@ -160,7 +165,7 @@ def abort(settings: Settings, run: str, no_undo: bool) -> int:
     Undoing what a person approved needs a terminal. If an undo fails, the run stops for a
     person, and this exits 3.
     """
-    aborted = operations.abort(settings, run, person(), undo=not no_undo).to_json()
+    aborted = settings.open(run).abort(by=person(), undo=not no_undo).to_json()
     code = show_run(settings, aborted)
     return code if aborted["status"] == "needs_person" else 0
 
@@ -211,6 +216,7 @@ def migrate(
     """
     if is_all == (run is not None):
         raise click.UsageError("Give either a RUN or --all.")
+    settings.backend.require("migrate")
     given = parse_values(values, settings.folder)
     if dry_run:
         tried = operations.try_migrating(settings, run, given, person())
@@ -220,7 +226,60 @@ def migrate(
         return show_each(
             settings, moved_runs, "No open run has a workflow that has changed."
         )
-    moved = operations.migrate(settings, run, given, person())
+    moved = settings.open(run).migrate(given, by=person())
     # The brief may have changed too.
     brief = brief_of(moved.context, first_showing=False)
     return show_run(settings, moved.to_json() | {"brief": brief})
+
+
+@command("send", epilog=VALUES_HELP)
+@click.argument("words", nargs=-1, metavar="[RUN] EVENT [NAME=VALUE]...")
+@click.option(
+    "--id",
+    "event_id",
+    help="The event's own id. If the run has seen it, nothing changes.",
+)
+@click.option("--key", help="With --workflow, in place of RUN: the run's key.")
+@click.option("--workflow", metavar="NAME", help="The workflow of the run with --key.")
+def send(
+    settings: Settings,
+    words: tuple[str, ...],
+    event_id: str | None,
+    key: str | None,
+    workflow: str | None,
+) -> int:
+    """Give a run an event that one of its steps waits for.
+
+    An event that comes early is kept until that step takes it.
+    """
+    if (key is None) != (workflow is None):
+        raise click.UsageError("Give --key and --workflow together.")
+    if len(words) < (2 if key is None else 1):
+        raise click.UsageError("Give a RUN and an EVENT, as in `send r7 paid`.")
+    if key is not None and workflow is not None:
+        words = (operations.run_with_key(settings, workflow, key), *words)
+    run = settings.open(words[0])
+    values = parse_values(words[2:], settings.folder)
+    shown = run.send(words[1], values, event_id=event_id).to_json()
+    code = show_run(settings, shown)
+    return 0 if shown["status"] == "interrupted" else code  # the event is kept
+
+
+@command("get")
+@click.argument("run")
+@click.argument("name")
+@click.option("--field", metavar="FIELD", help="Print one field of a JSON record.")
+def get(settings: Settings, run: str, name: str, field: str | None) -> None:
+    """Print one of a run's values in full.
+
+    For a value of the type `ref`, this fetches and prints the record that it names.
+    """
+    document = operations.get(settings, run, name, field)
+    if settings.as_json:
+        print_json(document)
+        return
+    text = value_as_text(document["value"])
+    print(
+        printable(text) if sys.stdout.isatty() else text,
+        end="" if text.endswith("\n") else "\n",
+    )

@@ -1,21 +1,15 @@
 """`statemark worker`."""
 
-import asyncio
-import signal
 import sys
 from importlib import import_module
 from typing import Any
 
 import click
 from statemark import Refused
-from statemark.project.root import Project
-from statemark.runner.host import Host, Listener
-from statemark.runner.stand_ins import require_known_scripts
+from statemark.runner.host import Listener
 
-from ..output.terminal import print_json, tell
-from ..service.backend import host_for
+from ..output.terminal import print_json
 from ..service.settings import Settings
-from ..service.temporal import address_of
 from .common import command
 
 
@@ -102,57 +96,11 @@ def worker(
     Start it in the project's folder. A handlers class may also have `scripts` and `fetches`,
     with functions to use in place of commands. A step with no handler waits for `next`.
     """
-    # These need POSIX, and `--help` imports this file.
-    from ..service.local import LocalBackend
-    from ..service.local_worker import LocalWorker
+    from ..service.worker import serve  # it needs POSIX, and `--help` imports this file
 
     sys.path.insert(0, str(settings.project.root))
-    answering = _handlers(references)
+    handlers = _handlers(references)
     listener = None if on_event is None else _listener(on_event)
-    scripts, fetches = (
-        {
-            name: function
-            for each in answering.values()
-            for name, function in getattr(each, key, {}).items()
-        }
-        for key in ("scripts", "fetches")
-    )
-
-    def host_at(project: Project) -> Host:
-        usual = host_for(project, settings.folder)
-        return Host(project, usual.loader, scripts, fetches, tell, listener)
-
-    async def work() -> None:
-        stop, signals = asyncio.Event(), (signal.SIGINT, signal.SIGTERM)
-
-        def begin_to_stop() -> None:
-            for how in signals:
-                signal.signal(how, signal.SIG_DFL)
-            tell("Stopping once the steps under way end. Signal again to stop at once.")
-            stop.set()
-
-        for how in signals:
-            asyncio.get_running_loop().add_signal_handler(how, begin_to_stop)
-        host, backend = host_at(settings.project), settings.backend
-        if isinstance(backend, LocalBackend):
-            require_known_scripts(host)
-            async with LocalWorker(backend, host_at, answering, jobs):
-                tell(f"Serving the runs in {backend.store.path}.")
-                await stop.wait()
-            return
-        address = address_of(settings.project, settings.cluster_options)
-        from statemark_temporal import serve
-
-        ready = f"Serving the task queue `{address.task_queue}` at {address.server}."
-        await serve(
-            host,
-            address,
-            answering,
-            stop=stop,
-            heartbeat_seconds=lost_after,
-            on_ready=lambda: tell(ready),
-        )
-
-    asyncio.run(work())
+    serve(settings, handlers, listener, lost_after, jobs)
     if settings.as_json:
         print_json({"stopped": True})

@@ -1,103 +1,35 @@
-"""The commands that read workflows: `check`, `list`, `show` and `stubs`."""
+"""The commands that read workflows and run none: `list`, `show`, `stubs`, `try` and `diff`."""
 
 import os
 from itertools import takewhile
 from keyword import iskeyword
 from pathlib import Path
-from typing import Any
 
 import click
-from statemark import Refused
+from statemark import Refused, Workflow
 from statemark.engine.render import printable
 from statemark.model.headers import header_of
 from statemark.model.names import module_parts
 from statemark.project.atomic_write import write_atomically
 from statemark.project.root import Project
-from statemark_compiler.workspace import Workspace
+from statemark_compiler.diagnostics import has_errors
+from statemark_compiler.diff import comment
+from statemark_compiler.diff.changes import Comparison
+from statemark_compiler.diff.compare import compare
+from statemark_compiler.diff.revision import RevisionFiles
+from statemark_compiler.workspace import Workspace, invalid
 
-from ..output.diagnostics import as_annotations, check_summary, describe_diagnostics
-from ..output.terminal import print_json, print_table, visible
-from ..output.workflows import describe_workflow
+from ..arguments import VALUES_HELP
+from ..output.terminal import print_json, print_table
+from ..output.workflows import describe_dry_run, describe_workflow
+from ..service.diagrams import diagram_of
+from ..service.lookup import choose_root, inputs_for
 from ..service.settings import Settings
 from ..service.workflows import (
-    diagnose,
     list_workflows,
-    root_of_diagnostics,
     show_workflow,
 )
-from .common import STEPS_OPTION, command
-
-FORMAT_OPTION = click.option(
-    "--format",
-    "style",
-    type=click.Choice(["text", "json", "github"]),
-    default="text",
-    help="`github` prints annotations.",
-)
-
-
-@command("check")
-@click.argument("names", nargs=-1, metavar="[NAME]...")
-@click.option("--strict", is_flag=True, help="Exit 1 for warnings too.")
-@FORMAT_OPTION
-@STEPS_OPTION
-def check(
-    settings: Settings,
-    names: tuple[str, ...],
-    strict: bool,
-    style: str,
-    steps: str | None,
-) -> int:
-    """Report the mistakes in some workflows, or in all.
-
-    Nothing is written, and none of their code is run.
-    """
-    settings.as_json |= style == "json"
-    if not settings.as_json:
-        settings.note = lambda note: print(visible(note), end="\n\n")
-    found, checked = diagnose(settings, names, steps=steps)
-    return report_check(settings, found, checked, strict, style)
-
-
-@command("validate", hidden=True)
-@click.argument("names", nargs=-1)
-@click.option("--all", "everything", is_flag=True, help="Check every workflow.")
-def validate(settings: Settings, names: tuple[str, ...], everything: bool) -> int:
-    """`check`. To Donna, the workflows in the session's folder are among all."""
-
-    names = () if everything else names
-    return report_check(settings, *diagnose(settings, names, with_session=not names))
-
-
-def report_check(
-    settings: Settings,
-    diagnostics: list[dict[str, Any]],
-    checked: int,
-    strict: bool = False,
-    style: str = "text",
-) -> int:
-    if print_diagnostics(settings, style, diagnostics):
-        print(check_summary(diagnostics, checked))
-    return fails(diagnostics, strict)
-
-
-def print_diagnostics(
-    settings: Settings, style: str, diagnostics: list[dict[str, Any]], **more: Any
-) -> bool:
-    """Print diagnostics in the chosen format. Return whether text may follow them."""
-    if settings.as_json:
-        print_json({"diagnostics": diagnostics, **more})
-    elif diagnostics and style == "github":
-        print(as_annotations(diagnostics, root_of_diagnostics(settings)))
-    elif diagnostics:
-        click.echo(
-            describe_diagnostics(diagnostics, root_of_diagnostics(settings)) + "\n"
-        )
-    return not settings.as_json
-
-
-def fails(diagnostics: list[dict[str, Any]], strict: bool = False) -> bool:
-    return any(strict or each["severity"] == "error" for each in diagnostics)
+from .common import STEPS_OPTION, command, print_result
 
 
 @command("list")
@@ -135,15 +67,12 @@ def list_all(settings: Settings, tag: str | None) -> None:
 def show(settings: Settings, name: str, form: str, steps: str | None) -> None:
     """Show a workflow as its steps will read, or as a diagram."""
     workflow, document = show_workflow(settings, name, steps)
-    if form != "text":
-        # Only a diagram needs Graphviz.
-        from ..output.diagrams import print_diagram
-
-        print_diagram(document, workflow, form, as_json=settings.as_json)
-    elif settings.as_json:
-        print_json(document)
+    if form == "text":
+        text = printable(describe_workflow(workflow, document))
     else:
-        print(printable(describe_workflow(workflow, document)))
+        document |= diagram_of(form, workflow)
+        text = document["diagram"].rstrip("\n")
+    print_result(settings, document, text)
 
 
 @command("stubs")
@@ -229,3 +158,92 @@ def _package(project: Project) -> str:
         )
         raise Refused("bad-settings", message)
     return ".".join(names)
+
+
+@command("try", epilog=VALUES_HELP)
+@click.argument("name")
+@click.argument("values", nargs=-1, metavar="[NAME=VALUE]...")
+@click.option(
+    "--take",
+    "takes",
+    multiple=True,
+    metavar="STEP=CHOICE",
+    help="Take this choice at the step's next visit. Repeat it for later visits.",
+)
+@STEPS_OPTION
+def try_out(
+    settings: Settings,
+    name: str,
+    values: tuple[str, ...],
+    takes: tuple[str, ...],
+    steps: str | None,
+) -> None:
+    """Show a workflow's prompts and scripts, and run nothing.
+
+    It takes the shortest way to a successful end. A value may be an input or any step's
+    output; one that you don't give is shown as a placeholder, such as <name>.
+    """
+    # This needs POSIX, and `--help` imports this file.
+    from ..service.dry_run import try_workflow
+
+    pairs = [(step, choice) for step, _, choice in (x.partition("=") for x in takes)]
+    for take, pair in zip(takes, pairs, strict=True):
+        if not all(pair):
+            raise click.UsageError(f"`--take {take}` is not STEP=CHOICE.")
+    choose_root(settings, name)
+    given = inputs_for(settings, name, values)
+    document = try_workflow(settings, name, given, pairs, steps)
+    print_result(settings, document, printable(describe_dry_run(document)))
+
+
+# A workflow with only these errors can be compared, and is what a reviewer most needs to see.
+_PROOF = ("ungated-irreversible", "unchecked-value")
+
+
+def _machines(
+    workspace: Workspace, tolerated: tuple[str, ...] = ()
+) -> dict[str, Workflow]:
+    entries = workspace.entries()
+    diagnostics = workspace.diagnostics(entries)
+    if has_errors(each for each in diagnostics if each.code not in tolerated):
+        raise invalid(diagnostics)
+    return {entry.name: workspace.checked(entry).workflow for entry in entries}
+
+
+def _compare_with(settings: Settings, revision: str) -> list[Comparison]:
+    files = RevisionFiles(settings.project.root, revision)
+    after = _machines(Workspace(settings.project), _PROOF)
+    try:
+        before = _machines(Workspace(files.project(), files))
+    except Refused as refusal:
+        message = f"The workflows at `{revision}` don't compile, so they can't be compared. Name another revision.\n{refusal}"
+        raise Refused("invalid-revision", message, refusal.diagnostics) from None
+    return compare(before, after, files)
+
+
+@command("diff")
+@click.argument("revision", default="HEAD", metavar="[REV]")
+@click.option(
+    "--format",
+    "style",
+    type=click.Choice(["text", "markdown", "json"]),
+    default="text",
+    help="`markdown` is a pull-request comment.",
+)
+@click.option("--fail-on-risky", is_flag=True, help="Exit 1 if a change is risky.")
+def diff(settings: Settings, revision: str, style: str, fail_on_risky: bool) -> int:
+    """Show what changed in the workflows since a git revision.
+
+    REV is HEAD by default. A change is risky if it removes, alters or bypasses a gate or
+    an approval, touches an irreversible step, or alters what feeds one of these: a condition, a
+    value, a call or a file that a script names. Nothing of either version is run.
+    """
+    settings.as_json |= style == "json"
+    comparisons = _compare_with(settings, revision)
+    changes = [change for each in comparisons for change in each.to_json()]
+    if settings.as_json:
+        print_json({"changes": changes})
+    else:
+        render = comment.as_markdown if style == "markdown" else comment.as_text
+        print(printable(render(comparisons, revision).rstrip("\n")))
+    return fail_on_risky and any(change["risky"] for change in changes)

@@ -1,4 +1,4 @@
-"""Give one step to an agent: the budget, the attempt, and the record of its cost."""
+"""Give one step to an agent: its task, the attempt, waiting out a usage limit, and the record of its cost."""
 
 import json
 import math
@@ -19,92 +19,21 @@ from statemark.engine.effects import Request
 from statemark.engine.forks import branch_at
 from statemark.engine.render import printable
 from statemark.engine.scheduler import leaves
-from statemark.errors import count
 from statemark.model.durations import spelt
 from statemark.model.names import handler_names
 from statemark.runner.handlers import AgentsOnly, Handler
 
 from ..output.terminal import tell
 from ..output.times import moment
-from ..service.backend import HeldRun
+from ..service.backend import BackendRun
 from ..service.log import RunLog
 from ..service.transcripts import Attempt, attempts_of, make_attempt_folder
 from .adapters import Agent, Denied, Limit, Task, Usage
-from .launcher import Ending, Launcher
+from .launcher import Ending, Launcher, Stream
+from .limits import MAX_ROUNDS, Budget, EditLocks, endless_loop_at
 from .long_values import PromptExpander
-from .roles import Roles
-from .rounds import MOST_ROUNDS, endless_loop_at
-from .sessions import last_of_session, own_usage, session_id
-from .stream import Stream
-from .turns import Turns
+from .roles import Roles, last_of_session, own_usage, session_id
 from .watchdog import POLL_SECONDS
-
-
-class Budget:
-    """The steps, time and money that one `drive` command may spend."""
-
-    def __init__(
-        self, steps: int | None, seconds: float | None, dollars: float | None
-    ) -> None:
-        self.steps, self.seconds, self.dollars = steps, seconds, dollars
-        self._began = time.monotonic()
-        self._tickets: set[int] = set()
-        self._spent: list[float] = []
-        self.uncounted = ""  # the first attempt whose cost is not known
-        self._lock = threading.Lock()
-
-    def seconds_left(self) -> float:
-        if self.seconds is None:
-            return math.inf
-        return self._began + self.seconds - time.monotonic()
-
-    def dollars_left(self) -> float:
-        if self.dollars is None:
-            return math.inf
-        return round(self.dollars - math.fsum(self._spent), 9)
-
-    def admit(self, ticket: int) -> None:
-        """Count a step before its agent starts, so that agents side by side can't overshoot."""
-        with self._lock:
-            self.require_some_left()
-            if ticket not in self._tickets and len(self._tickets) == self.steps:
-                taken = count(len(self._tickets), "step")
-                raise over_budget(f"--max-steps is used up, after {taken}.")
-            self._tickets.add(ticket)
-
-    def require_some_left(self) -> None:
-        if self.seconds_left() <= 0:
-            raise self.out_of_time("is used up")
-        if self.dollars is not None and self.uncounted:
-            raise over_budget(f"--max-cost can't be kept: {self.uncounted}")
-        if self.dollars_left() <= 0:
-            spent = math.fsum(self._spent)
-            raise over_budget(
-                f"--max-cost {self.dollars:g} is used up: ${spent:.4g} was spent."
-            )
-
-    def out_of_time(self, how: str) -> Refused:
-        return over_budget(f"--max-time {spelt(self.seconds or 0)} {how}.")
-
-    def charge(self, cost: float | None, if_unknown: str) -> None:
-        if cost is None:
-            self.uncounted = self.uncounted or if_unknown
-        else:
-            self._spent.append(cost)
-
-    def final_warning(self) -> str:
-        """Return a warning if the run stopped by itself after going over its cost."""
-        if self.dollars is not None and self.uncounted:
-            return f"--max-cost could not be kept: {self.uncounted}"
-        if self.dollars_left() < 0:
-            spent = math.fsum(self._spent)
-            return f"${spent:.4g} was spent, which is over --max-cost {self.dollars:g}."
-        return ""
-
-
-def over_budget(message: str) -> Refused:
-    return Refused("over-budget", message)
-
 
 DEFAULT_TIMEOUT = 1800
 # In seconds: the pauses after an overload, that for a usage limit with no time, and all for one step.
@@ -143,14 +72,14 @@ class AgentHandlers(AgentsOnly):
         self,
         launcher: Launcher,
         roles: Roles,
-        run: HeldRun,
+        run: BackendRun,
         budget: Budget,
         timeout: float | None,
     ) -> None:
         self.__steps = AgentSteps(launcher, roles, run, budget, timeout)
 
     def _may_begin(self, place: Context, at_work: Collection[str]) -> bool:
-        return self.__steps.turns.may_begin(place, at_work)
+        return self.__steps.edit_locks.may_begin(place, at_work)
 
     def __getattr__(self, method: str) -> Handler:
         # A handler is looked up before an irreversible step is recorded as begun. So a
@@ -166,7 +95,7 @@ class AgentSteps:
         self,
         launcher: Launcher,
         roles: Roles,
-        run: HeldRun,
+        run: BackendRun,
         budget: Budget,
         timeout: float | None,
     ) -> None:
@@ -174,7 +103,7 @@ class AgentSteps:
         self.run, self.options = run, run.whole.options
         self.budget, self.timeout = budget, timeout
         self.progress = Progress()
-        self.turns = Turns(self.progress.once)
+        self.edit_locks = EditLocks(self.progress.once)
         self._seen: set[int] = set()
         self._admitted: set[int] = set()
         self._tickets: dict[str, int] = {}  # that each branch's first attempt was for
@@ -190,7 +119,7 @@ class AgentSteps:
             for path, each in leaves(root).items()
             if each.status == "waiting"
             and each.ticket not in self._seen
-            and each.ticket not in self.turns.waiting
+            and each.ticket not in self.edit_locks.waiting
         )
         for place in places if root.is_forked else [root]:
             if handler_names(place.workflow).get(place.step.id) == method:
@@ -233,14 +162,14 @@ class AgentSteps:
         log = RunLog(self.reader.database.history(self.run.id))
         if step := endless_loop_at(place, log):
             message = (
-                f"The loop through `{step}` has had {MOST_ROUNDS} rounds under `drive`."
+                f"The loop through `{step}` has had {MAX_ROUNDS} rounds under `drive`."
             )
             advice = "For another bound, give one of its steps `max_visits`."
             self.run.execute(HandBack(place.cursor.ticket, f"{message} {advice}"))
             raise self._withdrawal(request)
 
     def _answer_despite_limits(self, request: Request, place: Context) -> object:
-        """Make one attempt. A limit or a lost session is none, so the agent is asked again."""
+        """Make one attempt, and ask again after a usage limit or a lost session, which use none."""
         pauses: list[float] = []
         may_resume = True
         while True:
@@ -295,7 +224,7 @@ class AgentSteps:
     def _withdrawal(self, request: Request) -> Transient:
         """Return the failure for a step that no longer waits.
 
-        Once the run is read anew, the spent ticket ends the attempts.
+        The runner tries no further once it has read the run again and found the ticket used.
         """
         if request.branch:  # only the fork's own thread may, and it does so more often
             time.sleep(POLL_SECONDS)
@@ -354,9 +283,8 @@ class AgentSteps:
         is_irreversible, deadline = place.step.irreversible, place.wake_at or math.inf
         own = min(self._timeout(place), deadline - self.run.now())
         left = math.inf if is_irreversible else self.budget.seconds_left()
-        stream, attempt = Stream(agent, task, say), _new_attempt(
-            request, place, agent, task
-        )
+        stream = Stream(agent, task, say)
+        attempt = _new_attempt(request, place, agent, task)
         answer: object = Transient("it was interrupted.")
         try:
             with closing(stream):

@@ -57,12 +57,16 @@ class Claude(NamedAgent):
         "large": "opus",
     }
 
+    def _own_modes(self) -> set[str]:
+        """Return the permission modes that the user's arguments ask for."""
+        modes, _ = take_option(self.extra, "--permission-mode")
+        skips = "--dangerously-skip-permissions" in self.extra
+        return {*modes, "bypassPermissions"} if skips else set(modes)
+
     def _has_own_permissions(self) -> bool:
         """Whether the user's arguments say what the shell may do, in place of our defaults."""
-        modes, _ = take_option(self.extra, "--permission-mode")
         settings, _ = take_option(self.extra, "--settings")
-        skips = "--dangerously-skip-permissions" in self.extra
-        return bool(settings or skips or set(modes) - {"acceptEdits"})
+        return bool(settings or self._own_modes() - {"acceptEdits"})
 
     def require_sandbox(self) -> None:
         if (
@@ -87,11 +91,7 @@ class Claude(NamedAgent):
 
     def _permissions(self, task: Task) -> list[str]:
         """Let it edit the project and run commands. The user's deny rules still come first."""
-        has_mode = take_option(self.extra, "--permission-mode")[0]
-        has_mode += [
-            each for each in self.extra if each == "--dangerously-skip-permissions"
-        ]
-        options = [] if has_mode else ["--permission-mode=acceptEdits"]
+        options = [] if self._own_modes() else ["--permission-mode=acceptEdits"]
         sandbox: dict[str, Any] = _SANDBOX if self.has_sandbox else {"enabled": False}
         if self.has_sandbox and self._has_own_permissions():
             return options
@@ -253,13 +253,10 @@ def _cause_of(task: Task, call: object) -> tuple[str, str]:
     """Return Claude Code's kind of reason for denying a call, and its words."""
     cause = reason = ""
     for event in events_of(task, "system", "user"):
-        if (event.get("subtype"), event.get("tool_use_id")) == (
-            "permission_denied",
-            call,
-        ):
-            cause, reason = event.get("decision_reason_type", ""), event.get(
-                "message", ""
-            )
+        is_denial = event.get("subtype") == "permission_denied"
+        if is_denial and event.get("tool_use_id") == call:
+            cause = event.get("decision_reason_type", "")
+            reason = event.get("message", "")
         for each in as_dicts(event.get("tool_result_meta")):
             if each.get("id") == call and each.get("refused_by") == "rule":
                 cause = "rule"

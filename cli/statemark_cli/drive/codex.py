@@ -14,6 +14,7 @@ from typing import Any
 from statemark import Transient
 from statemark.errors import listing
 
+from ..service.git import repository_of
 from .adapters import (
     Denied,
     Entry,
@@ -305,6 +306,6 @@ def _servers_off(root: Path) -> list[str]:
 def _other_configs(root: Path) -> Iterator[Path]:
     """Yield the config files that Codex still loads: the system's and the repository's."""
     yield _SYSTEM_CONFIG
-    folders = [root, *root.parents]
-    top = next((at for at, each in enumerate(folders) if (each / ".git").exists()), 0)
-    yield from (each / ".codex/config.toml" for each in folders[top::-1])
+    top = repository_of(root) or root
+    folders = (*reversed(root.parents), root)
+    yield from (e / ".codex/config.toml" for e in folders if e.is_relative_to(top))

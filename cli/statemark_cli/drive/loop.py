@@ -13,18 +13,19 @@ from statemark.errors import did_you_mean, listing
 
 from ..output.terminal import tell
 from ..output.times import moment
-from ..service.backend import HeldRun
+from ..service.backend import BackendRun
 from ..service.ownership import claim
 from ..service.settings import Settings
-from .attempts import AgentHandlers, Budget
+from .attempts import AgentHandlers
 from .launcher import Launcher
+from .limits import Budget
 from .roles import Roles
 from .watchdog import RunReader, hold_drive_lock
 
 
 def drive_run(
     settings: Settings,
-    run: HeldRun,
+    run: BackendRun,
     roles: Roles,
     budget: Budget,
     timeout: float | None,
@@ -59,10 +60,9 @@ def drive_run(
         tell(f"A person must answer first. {again}")
 
 
-def _check_roles(roles: Roles, run: HeldRun) -> None:
+def _check_roles(roles: Roles, run: BackendRun) -> None:
     """Find the agent of each role that the run is known to have, before anything is spent."""
-    *_, bottom = run.whole.frames()
-    program = run.whole.program(run.whole.heap.get(bottom["call"])["workflow"])
+    program = run.whole.program(run.pin)
     steps = [step for each in program.values() for step in each.steps.values()]
     used = {step.role for step in steps}
     for role in used if run.whole.is_open else ():
@@ -73,7 +73,7 @@ def _check_roles(roles: Roles, run: HeldRun) -> None:
             tell(f"Warning: no step has the role `{role}`.{hint}")
 
 
-def _with_advice(refusal: Refused, run: HeldRun, again: str) -> Refused:
+def _with_advice(refusal: Refused, run: BackendRun, again: str) -> Refused:
     if refusal.code == "no-handler":
         message = (
             "No agent can do a function step. The application must go on from here."
@@ -92,7 +92,7 @@ def _with_advice(refusal: Refused, run: HeldRun, again: str) -> Refused:
     return Refused(refusal.code, f"{refusal.message}\n{advice[refusal.code]}")
 
 
-def _has_slept(run: HeldRun, budget: Budget) -> bool:
+def _has_slept(run: BackendRun, budget: Budget) -> bool:
     """Wait for the run's alarm or event. Return False if there is none to wait for."""
     due, left = end_of_sleep(run.whole), budget.seconds_left()
     if due is None:

@@ -1,21 +1,27 @@
-"""Find the agent for each role, from `--agent` and the settings."""
+"""Choose a step's agent by its `role`, and its conversation by its `session`."""
 
+import json
 import os
+import re
 import shlex
 import shutil
+import uuid
 from collections.abc import Callable, Sequence
 
 from statemark import Refused
+from statemark.engine.context import Context
+from statemark.engine.state import Event
 from statemark.project.root import Project
 from statemark.project.settings import is_role_name
 
-from .adapters import Agent
+from ..service.transcripts import Attempt
+from .adapters import Agent, Usage, amount
 from .claude import Claude
 from .codex import Codex
 
 
 class Roles:
-    """`given` are the values of `--agent`, and `extra` is for the default agent alone."""
+    """The agent of each role. `given` are the values of `--agent`, and `extra` those of `--agent-arg`."""
 
     def __init__(
         self,
@@ -86,3 +92,53 @@ def _role_and_words(command: str) -> tuple[str | None, list[str]]:
     if not words:
         raise Refused("no-agent", "--agent is empty. Give claude, codex or a command.")
     return role, words
+
+
+def session_id(
+    place: Context, history: Sequence[Event], attempts: list[Attempt]
+) -> str:
+    """Return an id for the step's session, which differs between runs, roles, branches and items.
+
+    A rewind past one of its steps gives it a new id, as no agent can forget that work.
+    """
+    step = place.step
+    loops = (frame["loop"] for frame in place.frames())
+    items = [(loop["visit"], loop["index"]) for loop in loops if loop]
+    # Other workflows of the run may use the same names for other roles and branches.
+    forks = [each.workflow.name for each in place.lineage()[:-1]]
+    run = os.path.basename(place.run_dir)
+    scope = run, step.session, step.role, forks, place.path, items
+    session = uuid.uuid5(uuid.NAMESPACE_OID, json.dumps(scope))
+    for back in (each for each in history if each.get("rewind")):
+        clocks = (each.clock for each in attempts if each.session == str(session))
+        if any(back["to"] <= clock <= back["clock"] for clock in clocks):
+            session = uuid.uuid5(session, "rewound")
+    return str(session)
+
+
+def last_of_session(attempts: list[Attempt], session: str) -> Attempt | None:
+    """Return the session's last attempt that left a conversation."""
+    for each in reversed(attempts):
+        # It becomes an argument, and must not pass for an option.
+        if each.session == session and re.fullmatch(
+            r"\w[\w-]*", each.conversation or ""
+        ):
+            return each
+    return None
+
+
+def own_usage(
+    totals: Usage, attempts: list[Attempt], conversation: str | None
+) -> Usage:
+    """Take a resumed conversation's last running totals off its present ones."""
+    earlier = [e for e in attempts if conversation and e.conversation == conversation]
+    own = []
+    for name, now in totals._asdict().items():
+        # An attempt that was cut off or turned away reports none, or zero.
+        reported = filter(None, (amount(each.totals.get(name)) for each in earlier))
+        before = [0, *reported][-1]
+        # A lower total has begun anew.
+        own.append(
+            now if now is None or now < before - 1e-9 else round(abs(now - before), 9)
+        )
+    return Usage.of(*own)

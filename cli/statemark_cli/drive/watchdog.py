@@ -11,14 +11,12 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 
 from statemark import Refused, Store
 from statemark.engine import scheduler
 from statemark.engine.context import Context, Options
 from statemark.engine.forks import branch_at
-from statemark.engine.heap import Heap
 from statemark.engine.scheduler import leaves
 from statemark.scripts import jobs
 from statemark.scripts.jobs import living_script
@@ -35,12 +33,12 @@ class RunReader:
     def close(self) -> None:
         self.database.close()
 
-    def _root(self, options: Options) -> Context:
-        heap, (_, state) = Heap(self.database), self.database.head(self.run)
-        return Context(state, heap, partial(self.database.workflow, heap=heap), options)
+    def _root(self) -> Context:
+        return self.database.context(self.run)[1]
 
     def waiting_in(self, branch: str, options: Options) -> Context | None:
-        root = self._root(options)
+        root = self._root()
+        root.options = options
         if branch and branch not in leaves(root):
             return None
         place = branch_at(root, branch) if branch else root
@@ -48,15 +46,15 @@ class RunReader:
         return place if is_open else None
 
     def is_unanswered(self, ticket: int) -> bool:
-        return _waits_at(self._root(Options(self.run)), ticket)
+        return _waits_at(self._root(), ticket)
 
     def is_waiting(self, ticket: int) -> bool:
-        root = self._root(Options(self.run))
+        root = self._root()
         return _waits_at(root, ticket) and not root.state.parked
 
     def is_withdrawn(self, ticket: int, agent: int) -> bool:
         """Whether the agent with that process id has no more to do at its step."""
-        root = self._root(Options(self.run))
+        root = self._root()
         if _waits_at(root, ticket):
             return root.state.parked
         awaited = scheduler.jobs(root).values()
@@ -93,7 +91,7 @@ def hold_drive_lock(reader: RunReader) -> Iterator[None]:
     with lock_if_free(reader.database.worker_lock(f"{run}-drive")) as descriptor:
         if descriptor is None:
             raise Refused("busy", f"Another `drive` is at work on {run}.")
-        pattern = agent_lock(reader, "*")
+        pattern = _agent_lock(reader, "*")
         for file in reader.database.files():
             if file.name.startswith(pattern.name.rpartition("*")[0]):
                 _require_gone(file, run)
@@ -118,14 +116,14 @@ def _orphan_refusal(lock: Path, run: str) -> Refused:
     )
 
 
-def agent_lock(reader: RunReader, ticket: int | str) -> Path:
+def _agent_lock(reader: RunReader, ticket: int | str) -> Path:
     return reader.database.worker_lock(f"{reader.run}-agent-{ticket}")
 
 
 @contextmanager
 def hold_agent_lock(reader: RunReader, ticket: int) -> Iterator[int]:
     """Lock a step, and yield a descriptor of the lock for the agent to inherit."""
-    lock = agent_lock(reader, ticket)
+    lock = _agent_lock(reader, ticket)
     with lock_if_free(lock) as descriptor:
         if descriptor is None:
             raise _orphan_refusal(lock, reader.run)
@@ -179,7 +177,7 @@ def _is_alive(pid: int) -> bool:
     return pid in parents or not parents
 
 
-def watch(reader: RunReader, ticket: int, deadline: float, pid: int) -> None:
+def _watch(reader: RunReader, ticket: int, deadline: float, pid: int) -> None:
     """End an orphaned agent when `drive` would have, and remove its lock."""
     while _is_alive(pid):
         try:
@@ -194,9 +192,9 @@ def watch(reader: RunReader, ticket: int, deadline: float, pid: int) -> None:
         with suppress(Refused):
             if reader.is_unanswered(ticket):  # its answer is lost, so it has failed
                 end_tree(pid)
-    agent_lock(reader, ticket).unlink(missing_ok=True)
+    _agent_lock(reader, ticket).unlink(missing_ok=True)
 
 
 if __name__ == "__main__":
     store, run, number, moment, agent = sys.argv[1:]
-    watch(RunReader(Path(store), run), int(number), float(moment), int(agent))
+    _watch(RunReader(Path(store), run), int(number), float(moment), int(agent))

@@ -1,4 +1,4 @@
-"""Print a run's log, a value's lineage, and the figures of reliability and cost."""
+"""Print a run's log and transcripts, a value's lineage, and the tables of `report`."""
 
 import json
 import math
@@ -15,7 +15,7 @@ from .terminal import print_table
 from .times import date_and_time, span
 
 _BAR = 40
-_MOST_ADVICE = 3
+_MAX_ADVICE = 3
 
 
 def print_log(events: list[Event]) -> None:
@@ -44,6 +44,26 @@ def _what_happened(event: Event) -> str:
     if event["event"] == "sleeping" and event["until"]:
         return f"sleeping until {date_and_time(event['until'])}"
     return sentence(event)
+
+
+def describe_attempt(attempt: dict[str, Any]) -> str:
+    seconds, cost, branch = attempt["seconds"], attempt["cost_usd"], attempt["branch"]
+    facts = [
+        f"{attempt['workflow']} › {attempt['step']}",
+        f"branch {branch}" if branch else "",
+        f"attempt {attempt['number']}",
+        attempt["agent"],
+        date_and_time(attempt["began"]),
+        "not ended" if seconds is None else f"{seconds:.1f}s",
+        "" if cost is None else f"${cost:.4f}",
+    ]
+    parts = [
+        f"=== {', '.join(filter(None, facts))}",
+        f"--- Prompt\n{attempt['prompt']}",
+        f"--- Transcript\n{attempt['transcript']}",
+        attempt["failure"] and f"--- No answer\n{attempt['failure']}",
+    ]
+    return "\n".join(filter(None, parts))
 
 
 def print_lineage(nodes: list[dict[str, Any]]) -> None:
@@ -123,19 +143,19 @@ def print_report(figures: dict[str, Any]) -> None:
         else:
             flaw = "mistake or rework" if figures["came_back"] else "mistake"
             print(f" Of the runs that ended, {_percent(rate)} finished with no {flaw}.")
-    if figures.get("effort"):
+    if figures["effort"]:
         print()
         _print_effort(figures["effort"])
-    if figures.get("checks"):
+    if figures["checks"]:
         print()
-        print(printable("\n".join(map(_advice, figures["checks"][:_MOST_ADVICE]))))
-    if figures.get("spending"):
+        print(printable("\n".join(map(_advice, figures["checks"][:_MAX_ADVICE]))))
+    if figures["spending"]:
         print()
-        print_spending(figures["spending"])
+        _print_spending(figures["spending"])
 
 
 def _print_effort(steps: list[dict[str, Any]]) -> None:
-    """Totals, the slowest first. A step that took nothing and never came round is left out."""
+    """Print each step's totals, the slowest first. A step that took nothing and never came round is left out."""
 
     def time(seconds: float) -> str | None:
         return span(seconds) if seconds >= 0.5 else None
@@ -186,7 +206,7 @@ def _print_came_back(reworks: list[dict[str, Any]]) -> None:
     print_table(("work that came back", "from", "why", "times"), rows)
 
 
-def print_spending(steps: list[dict[str, Any]]) -> None:
+def _print_spending(steps: list[dict[str, Any]]) -> None:
     rows = [
         (
             f"{each['workflow']} › {each['step']}",

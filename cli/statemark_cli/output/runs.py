@@ -17,7 +17,7 @@ from statemark.model.durations import spelt
 from statemark.model.types import describe as describe_type
 
 from .terminal import print_table
-from .times import event_advice, is_due, span, timed_advice, timing
+from .times import is_due, span, timed_advice, timing
 
 _ADVICE = {
     "running": "Its script is running. `{program} resume {run}` waits for it.",
@@ -37,10 +37,11 @@ def describe(run: dict[str, Any], program: str = "statemark") -> str:
         )
         return f"{old}\n\n{describe(run | {'is_new': None}, program)}"
     if "own" in run or "fork" in run:
-
         if own_place(run) is None:
             brief = "" if run["status"] == "parked" else brief_of(run)
-            return describe_fork(run, program, framed_brief(brief) or park_reason(run))
+            return _describe_fork(
+                run, program, framed_brief(brief) or _park_reason(run)
+            )
         run = as_own_step(run)
     status = run["status"]
     parts = [message["text"] for message in run["messages"]]
@@ -50,7 +51,7 @@ def describe(run: dict[str, Any], program: str = "statemark") -> str:
         heading(run),
     ]
     if status == "parked":
-        parts.append(park_reason(run))
+        parts.append(_park_reason(run))
     else:
         parts += [
             _stop(run["stop"]),
@@ -64,36 +65,32 @@ def describe(run: dict[str, Any], program: str = "statemark") -> str:
     )
     awaited = run["ticket" if "own" in run else "run"]
     advice = _ADVICE.get(status, "").format(program=program, awaited=awaited, **run)
-    if run.get("event") and status == "sleeping":
-        advice = event_advice(run, f"{program} send {run['run']}")
-    elif run.get("wake_at"):
-        advice = timed_advice(run, f"{program} resume {run['run']}", advice)
-    parts.append(advice)
-    can_migrate = (
-        "own" not in run and (run["stop"] or {}).get("reason") != "undo-failed"
-    )
-    if run.get("source_changed") and can_migrate:
+    parts.append(timed_advice(run, program, advice))
+    if may_migrate(run):
         parts.append(
             f"The workflow has changed since this run began. `statemark migrate {run['run']}` moves it on."
         )
     return "\n\n".join(filter(None, parts))
 
 
-def park_reason(run: dict[str, Any]) -> str:
+def may_migrate(run: dict[str, Any]) -> bool:
+    """Whether to advise `migrate`, which is for the run's lead and can't interrupt an undo."""
+    is_undoing = (run["stop"] or {}).get("reason") == "undo-failed"
+    return bool(run.get("source_changed")) and "own" not in run and not is_undoing
+
+
+def _park_reason(run: dict[str, Any]) -> str:
     reason = run.get("park_reason")
     return f"It was parked for this reason: {printable(reason)}" if reason else ""
 
 
 def as_own_step(run: dict[str, Any]) -> dict[str, Any]:
     """Give the JSON the status and the name of the caller's branch, if it has one."""
-    if "own" not in run:
-        return run
-
     if (place := own_place(run)) is None:
         return run
     status = "parked" if run["status"] == "parked" else place["status"]
     stack = [run["fork"]["workflow"], run["fork"]["title"]]
-    own = {"title": place_name(place), "wake_at": place.get("wake_at")}
+    own = {"title": _place_name(place), "wake_at": place.get("wake_at")}
     return run | own | {"status": status, "stack": stack, "progress": None}
 
 
@@ -124,10 +121,7 @@ def list_entry(run: dict[str, Any]) -> str:
 
 
 def one_line(run: dict[str, Any]) -> str:
-    if "fork" not in run:
-        return heading(run)
-
-    return fork_heading(run)
+    return _fork_heading(run) if "fork" in run else heading(run)
 
 
 def describe_refusal(document: dict[str, Any], program: str) -> tuple[str, str]:
@@ -267,7 +261,7 @@ def without_siblings(run: dict[str, Any], text: str) -> dict[str, Any]:
     return kept | {"open": _own(run, run["open"])}
 
 
-def describe_fork(run: dict[str, Any], program: str, brief: str) -> str:
+def _describe_fork(run: dict[str, Any], program: str, brief: str) -> str:
     """Format a forked run for a caller who has no one step to be shown."""
     own = run.get("own")
     if own and own["is_over"]:
@@ -279,7 +273,7 @@ def describe_fork(run: dict[str, Any], program: str, brief: str) -> str:
     before += [brief, failures_text(fork["failures"])]
     parts = [
         *([] if own else before),
-        f"The branch `{own['path']}`   ({run['run']})" if own else fork_heading(run),
+        f"The branch `{own['path']}`   ({run['run']})" if own else _fork_heading(run),
         _table(places),
         _advice(run, places, program),
     ]
@@ -297,7 +291,7 @@ def _describe_ended_branch(run: dict[str, Any], program: str) -> str:
     return f"{first}\nIf you lead the run: {then.format(program=program, **run)}"
 
 
-def fork_heading(run: dict[str, Any]) -> str:
+def _fork_heading(run: dict[str, Any]) -> str:
     fork = run["fork"]
     places = (*run["open"], *fork["at_work"])
     begun = fork["ended"] + len({each["path"].partition("/")[0] for each in places})
@@ -309,7 +303,7 @@ def fork_heading(run: dict[str, Any]) -> str:
     return printable(f"{fork['workflow']} › {fork['title']}   ({', '.join(notes)})")
 
 
-def place_name(place: dict[str, Any]) -> str:
+def _place_name(place: dict[str, Any]) -> str:
     """Name a branch's step, such as `Style` or `item 3 ("a.py") › Measure`."""
     labels = place["path"].split("/")
     if labels[-1] == place["step"]:  # the title says the same
@@ -330,7 +324,7 @@ def _table(places: list[dict[str, Any]]) -> str:
         if place.get("function"):
             doing = f"waits for the application's function `{place['function']}`"
         doing = "; ".join(filter(None, [doing, timing(place)]))
-        name = f"{place_name(place)}{doing and f': {doing}'}"
+        name = f"{_place_name(place)}{doing and f': {doing}'}"
         lines.append(f"  {place.get('ticket', ''):{width}}{'  ' * bool(width)}{name}")
     return "\n".join(lines)
 

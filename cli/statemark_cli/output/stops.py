@@ -108,6 +108,7 @@ def _retry_meaning(context: Context) -> str:
 
 
 def by_name(context: Context, hole: Goto | Fetch) -> str:
+    """Word a choice for a person by its name, in place of an agent's command."""
     return (
         hole.word
         if isinstance(hole, Goto)

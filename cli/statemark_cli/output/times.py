@@ -50,22 +50,18 @@ def timing(place: dict[str, Any]) -> str:
     return ""
 
 
-def event_advice(run: dict[str, Any], send: str) -> str:
-    """Return the advice for a run that sleeps for an event."""
-    if is_due(run):
-        resume = f"{send.rpartition(' send ')[0]} resume {run['run']}"
-        return timed_advice(run, resume, "")
-    event = run["event"]
-    words = [send, event["name"], *(f"{name}=…" for name in event["outputs"])]
-    return (
-        f"It {timing(run)}, and there is nothing to do before that.\n"
-        f"Whoever knows that it has happened sends it, with `{' '.join(words)}`."
-    )
-
-
-def timed_advice(run: dict[str, Any], resume: str, usual: str) -> str:
-    """Return the advice for a run that sleeps or has a deadline, given the `usual` advice."""
-    when = moment(run["wake_at"])
+def timed_advice(run: dict[str, Any], program: str, usual: str) -> str:
+    """Return the advice for a run that sleeps or has a deadline, and otherwise the `usual`."""
+    if (event := run.get("event")) and run["status"] == "sleeping" and not is_due(run):
+        values = "".join(f" {name}=…" for name in event["outputs"])
+        send = f"{program} send {run['run']} {event['name']}{values}"
+        return (
+            f"It {timing(run)}, and there is nothing to do before that.\n"
+            f"Whoever knows that it has happened sends it, with `{send}`."
+        )
+    if not run.get("wake_at"):
+        return usual
+    when, resume = moment(run["wake_at"]), f"{program} resume {run['run']}"
     if run["status"] == "sleeping":
         if is_due(run):
             return f"It has been due since {when}. Go on with `{resume}`."

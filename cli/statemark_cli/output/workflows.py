@@ -1,7 +1,8 @@
-"""Describe a workflow for `show`, as JSON and as text."""
+"""Describe a workflow for `show`, as JSON and as text, and print the walk of `try`."""
 
 import json
 from collections.abc import Iterator
+from textwrap import indent
 from typing import Any
 
 from statemark import Fetch, Goto, Text, Var, Workflow
@@ -130,7 +131,7 @@ def _check_in_words(verify: dict[str, Any] | None) -> str:
 
 
 def _preview(text: Text, step: Step | None = None) -> str:
-    """The text with stand-ins for what only a run knows."""
+    """Render a text, with placeholders for what only a run knows."""
     filled = []
     for piece in text:
         match piece:
@@ -224,3 +225,46 @@ def describe_workflow(workflow: Workflow, document: dict[str, Any]) -> str:
         ]
         parts += [values("Sets", shown["outputs"]), "\n".join(lags), "\n".join(routes)]
     return "\n\n".join(filter(None, parts))
+
+
+# `try`
+
+
+def describe_dry_run(document: dict[str, Any]) -> str:
+    return "\n\n".join(filter(None, _paragraphs(document)))
+
+
+def _paragraphs(document: dict[str, Any]) -> Iterator[str]:
+    for entry in document["path"]:
+        yield from _visit(entry, document["workflow"])
+    ending = {
+        "finished": "The run would finish.",
+        "needs_person": "The run would stop for a person.",
+        "running": "",
+    }.get(document["status"], "The run would fail.")
+    yield " ".join(filter(None, [ending, document["message"], "Nothing was run."]))
+    if document["not_visited"]:
+        yield f"Not on this way: {listing(document['not_visited'])}."
+    for take in document["unused"]:
+        yield f"`--take {take}` was not used: the way did not come to that step (again)."
+
+
+def _visit(entry: dict[str, Any], root: str) -> Iterator[str]:
+    step = entry["step"]
+    step = step if entry["workflow"] == root else f"{entry['workflow']}:{step}"
+    marks = [
+        step,
+        entry["kind"],
+        entry["branch"] and f"in the branch {entry['branch']}",
+    ]
+    yield f"── {entry['title']}   ({', '.join(filter(None, marks))})"
+    yield framed_brief(entry["brief"])
+    yield entry["text"]
+    yield "\n".join(describe_value(*each) for each in entry["outputs"].items())
+    if entry["script"] and entry["text"]:
+        yield "Its check, which the agent is not shown:"
+    yield indent(entry["script"] or "", "    ")
+    yield "\n".join(f"[{remark}]" for remark in entry["remarks"])
+    if entry["took"] and entry["others"]:
+        others = "|".join(entry["others"])
+        yield f"→ {entry['took']}   (or --take {step}={others})"

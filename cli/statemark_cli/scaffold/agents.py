@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from statemark import Refused
 from statemark.errors import listing
 
-from ..agents.guide import guide_text
+from ..agents import guide_text
 from .plan import Plan
 
 SKILL_FOLDERS = {"claude": ".claude/skills"} | dict.fromkeys(

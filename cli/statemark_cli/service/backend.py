@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from math import inf
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from statemark import Refused, Run
 from statemark.engine.commands import Command
@@ -13,7 +13,7 @@ from statemark.engine.context import Context
 from statemark.engine.effects import Linked, Listed
 from statemark.engine.forks import branch_at
 from statemark.engine.scheduler import branch_table, path_of
-from statemark.engine.state import Event
+from statemark.engine.state import Event, Pin
 from statemark.engine.view import whole_value
 from statemark.model.headers import warnings_in
 from statemark.project.root import Project
@@ -22,13 +22,11 @@ from statemark.runner.host import Host, Listener
 from ..output.terminal import tell
 
 if TYPE_CHECKING:
-    from datetime import timedelta
-
     from statemark import Store
     from statemark.store.search import Found
 
 
-class HeldRun(Run[str, Any]):
+class BackendRun(Run[str, Any]):
     """A run as either back end hands it out, with what the operations need beyond `Run`."""
 
     branch: str | None = None  # the path of the branch whose ticket the caller gave
@@ -38,7 +36,7 @@ class HeldRun(Run[str, Any]):
     has_stale_ticket = False
 
     def focus_on_ticket(self, ticket: int) -> None:
-        """Make this object speak for a ticket's branch, if the run is forked and has one."""
+        """Narrow this object to a ticket's branch, if the run is forked and has one."""
         if self.whole.is_forked:
             self.branch = self.runner.focus = path_of(self.whole, ticket)
             self._origin = self.context.cursor.branch
@@ -84,6 +82,12 @@ class HeldRun(Run[str, Any]):
         return self.runner.context
 
     @property
+    def pin(self) -> Pin:
+        """The version of the workflow that the run began with, and of its callees."""
+        *_, bottom = self.whole.frames()
+        return cast(Pin, self.whole.heap.get(bottom["call"])["workflow"])
+
+    @property
     def root(self) -> Path:
         return self.runner.host.project.root
 
@@ -118,13 +122,13 @@ class Backend(Protocol):
 
     def create(
         self, name: str, inputs: dict[str, Any], key: str | None, worktree: bool
-    ) -> HeldRun:
+    ) -> BackendRun:
         """Create a run, or return the one that has this key. Refused inputs leave none behind."""
 
-    def launch(self, run: HeldRun) -> None:
-        """Take a run that is new as far as it goes by itself."""
+    def launch(self, run: BackendRun) -> None:
+        """Move a new run as far as it goes by itself."""
 
-    def open(self, run: str) -> HeldRun: ...
+    def open(self, run: str) -> BackendRun: ...
 
     def open_runs(self) -> list[str]:
         """Return the ids of the open runs, oldest first."""
@@ -132,16 +136,7 @@ class Backend(Protocol):
     def maybe_stopped(self, limit: int | None) -> list[str]:
         """Return the ids of runs that may wait for a person, among them the `limit` that have waited longest."""
 
-    def find(
-        self,
-        *,
-        status: str | None,
-        workflow: str | None,
-        step: str | None,
-        key: str | None,
-        since: "timedelta | None",
-        limit: int,
-    ) -> "list[Found]":
+    def find(self, **wanted: Any) -> "list[Found]":
         """As `Store.find`."""
 
     def summary(self, run: str) -> "Found":
@@ -151,11 +146,11 @@ class Backend(Protocol):
         """Return the store, or refuse if the back end deletes its own runs."""
 
     def due(self) -> Iterable[str]:
-        """Try failed notices again, and give each run that can move by itself when its turn comes."""
+        """Try failed notices again, and then yield the id of each run that can move by itself."""
 
     def logs(self) -> dict[str, list[Event]]: ...
 
-    def newest_first(self, run: HeldRun) -> Iterable[Event]:
+    def newest_first(self, run: BackendRun) -> Iterable[Event]:
         """Give the run's events in reverse, reading no more than is needed if it can."""
 
     def costs(self, runs: list[str]) -> dict[str, float]:
@@ -166,8 +161,8 @@ class Backend(Protocol):
 
     def has_waiter(self, ticket: str) -> bool: ...
 
-    def has_source_changed(self, run: HeldRun) -> bool:
-        """Whether a workflow that the run keeps has sources that now say something else."""
+    def has_source_changed(self, run: BackendRun) -> bool:
+        """Whether the source of one of the run's workflows has changed since it was loaded."""
 
     def owners(self, *, only_open: bool) -> dict[str, str | None]:
         """Return each run's owner, oldest first. This never asks a server."""

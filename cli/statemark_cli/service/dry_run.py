@@ -1,9 +1,14 @@
-"""`try`: walk a workflow on the real engine, with nothing run, fetched or stored."""
+"""`try`: walk a workflow on the real engine, with nothing run, fetched or stored.
+
+A value that was not given is a placeholder: a text such as `<cost>`, whatever its type.
+The walk runs a copy of each workflow that accepts those.
+"""
 
 import re
 import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import fields, replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -30,30 +35,30 @@ from statemark.engine.view import brief_of, place_of
 from statemark.errors import Failed, did_you_mean, listing
 from statemark.model.expressions import Expr
 from statemark.model.readings import as_word
-from statemark.model.text import Absolute, Fetch, Piece, Script, Var
-from statemark.model.types import as_text, declaration
+from statemark.model.text import Absolute, Fetch, If, Piece, Script, Text, Value, Var
+from statemark.model.types import Type, as_text, declaration
+from statemark.model.values import conform
 from statemark.model.workflow import DONE, FAIL, Edge, Step, Workflow
-from statemark.project import modules
 from statemark.runner.handlers import ScriptFunction
 from statemark.runner.host import Host
 from statemark.scripts.source import Filler
 from statemark.steps.branch import Branch
 from statemark.steps.run_script import RunScript
 from statemark.steps.wait import Wait
-from statemark.testing.fakes import FakeHost, FakeRunner, Turns
+from statemark.testing.fakes import FakeHost, FakeRunner, Replies
 from statemark_compiler.emit.labels import waiting
 from statemark_compiler.graphs import ways_on
 from statemark_compiler.loader import ProjectLoader
 
-from .ordinary import reference_for
+from .lookup import reference_for
 from .settings import Settings
-from .stand_ins import StandIns
+from .workflows import load_program
 
 # Visits to one step in one call, besides those for `--take`, before the walk gives up.
-_MOST_ROUNDS = 25
+_MAX_ROUNDS = 25
 
 # A condition's source, and each value that it reads with the time when that was set.
-_Question = tuple[str, tuple[tuple[Key | None, int | None], ...]]
+_Condition = tuple[str, tuple[tuple[Key | None, int | None], ...]]
 
 
 class Entry(TypedDict):
@@ -80,14 +85,16 @@ def try_workflow(
     takes: Sequence[tuple[str, str]] = (),
     steps: str | None = None,
 ) -> dict[str, Any]:
-    """`values` are inputs and steps' outputs. `takes` are steps with the choice for one visit each."""
+    """Return the document of `try`.
+
+    `values` are inputs and steps' outputs. `takes` are steps, each with the choice for one visit.
+    """
     reference = reference_for(settings, name, steps)
     host = Host(settings.project, ProjectLoader(settings.project, settings.folder))
-    linked = host.loader.link(reference)
-    program = {n: modules.load_text(text) for n, text in linked["modules"].items()}
+    linked, program = load_program(settings, reference)
     _check_names(program, values, takes)
     workflow = program[linked["name"]]
-    walk = _Walk(host, StandIns(values, workflow), takes)
+    walk = _Walk(host, Placeholders(values, workflow), takes)
     status, message = walk.go(reference, workflow)
     seen = {e["step"] for e in walk.path.values() if e["workflow"] == workflow.name}
     return {
@@ -123,7 +130,7 @@ def _check_names(
 
 
 def _choices(step: Step) -> dict[str, Edge]:
-    """The ways in which a visit can end, by the words for them."""
+    """Map each word that `--take` accepts at a step to its edge."""
     edges = [edge for edge in step.exits() if edge.kind != "branch"]
     if step.waits_for:
         by_target = {edge.target: edge for edge in edges}
@@ -138,9 +145,106 @@ def _choices(step: Step) -> dict[str, Edge]:
     return choices | {e.kind: e for e in step.edges() if e.kind == "conflict"}
 
 
-def _question(place: Context, expr: Expr) -> _Question:
+def _condition(place: Context, expr: Expr) -> _Condition:
     bindings = (place.bindings.get(name, {}) for name in expr.names)
     return expr.source, tuple((b.get("value"), b.get("clock")) for b in bindings)
+
+
+class Placeholders:
+    """The values that were given, and placeholders for the rest."""
+
+    def __init__(self, given: Mapping[str, Any], root: Workflow) -> None:
+        self.given = given
+        self._made: set[str] = set()
+        named = (root.types[name] for name in given if name in root.types)
+        self._has_workflow = any(each.holds("workflow") for each in named)
+
+    def make(self, name: str) -> str:
+        self._made.add(text := f"<{name}>")
+        return text
+
+    def are_in(self, value: object) -> bool:
+        if isinstance(value, list | tuple):
+            return any(map(self.are_in, value))
+        if isinstance(value, dict):
+            return any(map(self.are_in, value.values()))
+        return isinstance(value, str) and value in self._made
+
+    def values(self, declared: Mapping[str, Type]) -> dict[str, Any]:
+        """Return a given value or a placeholder for each of these names."""
+        return {
+            name: (
+                conform(each, self.given[name], name)
+                if name in self.given
+                else self.make(name)
+            )
+            for name, each in declared.items()
+            if name in self.given or not self._is_real(name, each)
+        }
+
+    def _is_real(self, name: str, declared: Type) -> bool:
+        # A workflow can be called only if it has kept its type all the way to the call.
+        may_be_called = self._has_workflow or not declared.required
+        return name in self.given or (declared.holds("workflow") and may_be_called)
+
+    def accepted_by(self, workflow: Workflow) -> Workflow:
+        """Copy a workflow so that its values may be placeholders. An expression that reads one gives one."""
+        return replace(
+            workflow,
+            inputs=self._loosened(workflow.inputs),
+            outputs=self._loosened(workflow.outputs),
+            brief=self._part(workflow.brief),
+            steps={name: self._step(step) for name, step in workflow.steps.items()},
+        )
+
+    def _loosened(self, types: Mapping[str, Type]) -> dict[str, Type]:
+        return {
+            name: (
+                each
+                if self._is_real(name, each)
+                else Type("json", fetch=each.fetch, of=each.of, default=each.default)
+            )
+            for name, each in types.items()
+        }
+
+    def _step(self, step: Step) -> Step:
+        parts = {
+            each.name: self._part(getattr(step, each.name), each.name == "for_each")
+            for each in fields(step)
+        }
+        parts["outputs"] = self._loosened(step.outputs)
+        return replace(step, **parts)
+
+    def _part(self, part: Any, is_list: bool = False) -> Any:
+        match part:
+            case Expr():
+                return self._expression(part, is_list)
+            case Type() if not (self._has_workflow and part.holds("workflow")):
+                return Type("json", fetch=part.fetch, of=part.of)  # that of an item
+            case Value(expr) | If(expr):
+                return type(part)(self._part(expr))
+            case Text() if part.is_live() and type(part) is Text:
+                return Text(*map(self._part, part.lines))
+            case Mapping():
+                return {key: self._part(each, is_list) for key, each in part.items()}
+            case tuple():
+                return getattr(part, "_make", tuple)(map(self._part, part))
+        return part
+
+    def _expression(self, expr: Expr, is_list: bool) -> Expr:
+        def method(*values: Any) -> object:
+            if expr.method is None:
+                is_unknown = isinstance(values[0], str) and self.are_in(values[0])
+                if not (is_list and is_unknown):
+                    return values[0]
+            elif not self.are_in(values):
+                return expr.method(*values)
+            # Any placeholder is true, so a rule or a condition passes.
+            if is_list:
+                return [self.make(f"an item of {expr.source}")]
+            return self.make(expr.source)
+
+        return replace(expr, method=method)
 
 
 class _Endless(Exception):
@@ -149,7 +253,7 @@ class _Endless(Exception):
 
 class _Host(FakeHost):
     def __init__(self, real: Host, walk: "_Walk") -> None:
-        super().__init__(real, Turns(None), {}, (), Turns(None))
+        super().__init__(real, Replies(None), {}, (), Replies(None))
         self._walk = walk
 
     def stand_in(self, effect: Execute) -> ScriptFunction:
@@ -158,7 +262,7 @@ class _Host(FakeHost):
         return lambda _: self._walk.script_result
 
     def _git_job(self, workflow: str, job: Mapping[str, Any]) -> dict[str, Any]:
-        """No worktree is made, so its name is a placeholder."""
+        """Fake a git job, with a placeholder for the worktree's name."""
         result = super()._git_job(workflow, job)
         if "cwd" in result:
             result["cwd"] = str(Path(job["state_dir"], "worktrees", "<name>"))
@@ -166,9 +270,8 @@ class _Host(FakeHost):
 
     def answer(self, query: Query, own_files: Sequence[Path] = ()) -> Any:
         match query.query if isinstance(query, InWorktree) else query:
-            case FindPath(
-                path
-            ):  # a step that was not run may have been meant to write it
+            case FindPath(path):
+                # A step that was not run may have been meant to write it.
                 return path.removeprefix("@/")
             case HashPath():
                 return ""
@@ -181,18 +284,17 @@ class _Walk(FakeRunner):
     """A runner whose steps tell it what they show, and ask it which way to go."""
 
     def __init__(
-        self, host: Host, stand_ins: StandIns, takes: Sequence[tuple[str, str]]
+        self, host: Host, placeholders: Placeholders, takes: Sequence[tuple[str, str]]
     ) -> None:
-        self.stand_ins, self.takes = stand_ins, list(takes)
+        self.placeholders, self.takes = placeholders, list(takes)
         self.path: dict[tuple[str, int], Entry] = {}  # by branch and clock
         self.script_result = ScriptResult(0)  # for the script that is due
         self._copies: dict[Key, Workflow] = {}
         self._originals: dict[Step, tuple[Step, list[Edge]]] = {}  # with the ways on
         self._rounds: Counter[tuple[str, str, str]] = Counter()
-        self._decided: dict[_Question, bool] = (
-            {}
-        )  # of conditions that read a placeholder
-        self._most_rounds = _MOST_ROUNDS + len(takes)
+        # How the conditions that read a placeholder have gone.
+        self._decided: dict[_Condition, bool] = {}
+        self._most_rounds = _MAX_ROUNDS + len(takes)
         super().__init__(_Host(host, self))
         # With an id, prompts hold the commands of a stored run.
         self.context.options = self.context.options._replace(run="RUN")
@@ -201,7 +303,7 @@ class _Walk(FakeRunner):
         if key not in self._copies:
             original = super().load(key)
             ways = ways_on(original)
-            copy = self._copies[key] = self.stand_ins.accepted_by(original)
+            copy = self._copies[key] = self.placeholders.accepted_by(original)
             for name in copy.steps:
                 # A step with `for_each` is shown once for each item.
                 step = cast(Runnable, copy.for_item(name).steps[name])
@@ -210,11 +312,13 @@ class _Walk(FakeRunner):
         return self._copies[key]
 
     def go(self, reference: str, workflow: Workflow) -> tuple[str, str | None]:
-        """Walk to the end. Gives the run's status, and why it stopped if it did."""
+        """Walk to the end. Return the run's status, and why it stopped if it did."""
         required = {n: each for n, each in workflow.inputs.items() if each.required}
-        given = {n: v for n, v in self.stand_ins.given.items() if n in workflow.inputs}
+        given = {
+            n: v for n, v in self.placeholders.given.items() if n in workflow.inputs
+        }
         try:
-            self.submit(Start(reference, self.stand_ins.values(required) | given))
+            self.submit(Start(reference, self.placeholders.values(required) | given))
             self.submit(Advance())
             while any(map(self._move, self.places())):
                 pass
@@ -234,12 +338,12 @@ class _Walk(FakeRunner):
             return False
         took = self.path[place.path, cursor.clock]["took"] or ""
         if step.is_function:
-            failure = Failed(self.stand_ins.make("why it failed"))
+            failure = Failed(self.placeholders.make("why it failed"))
             result = (
-                failure if took == "failure" else self.stand_ins.values(step.outputs)
+                failure if took == "failure" else self.placeholders.values(step.outputs)
             )
-            return self.call(place, Turns({step.id: result}))
-        values = self.stand_ins.values(step.choices[step.choice_names[took]])
+            return self.call(place, Replies({step.id: result}))
+        values = self.placeholders.values(step.choices[step.choice_names[took]])
         run: Run[str, Any] = Run(self, cursor.ticket if place.path else None)
         if cursor.stop:
             run.resolve(took, values, by="a person")
@@ -250,7 +354,7 @@ class _Walk(FakeRunner):
     def _visit(
         self, run: Callable[[Context], Work[None]], place: Context
     ) -> Work[None]:
-        """Stands for a step's `run`, which is called again for a retry, a `verify` or an item."""
+        """Wrap a step's `run`, to record what it shows. A retry, a `verify` or an item calls it again."""
         step = place.step
         entry = self.path.get((place.path, place.cursor.clock))
         if entry is None or entry["step"] != step.id:
@@ -324,7 +428,7 @@ class _Walk(FakeRunner):
         return next((n for n, e in choices.items() if best and e[:2] == best[:2]), None)
 
     def _possible(self, place: Context, step: Branch) -> Iterator[Edge]:
-        """The routes that the values allow. A condition that reads a placeholder may go either way, once."""
+        """Yield the routes that the values allow. A condition that reads a placeholder may go either way, once."""
         *arms, otherwise = step.exits()
         for arm, edge in zip(step.when, arms, strict=True):
             holds = self._holds(place, arm.condition)
@@ -336,29 +440,29 @@ class _Walk(FakeRunner):
 
     def _holds(self, place: Context, expr: Expr) -> bool | None:
         if self._is_unknown(place, expr):
-            return self._decided.get(_question(place, expr))
+            return self._decided.get(_condition(place, expr))
         return decide(place, expr)
 
     def _remember(self, place: Context, took: str | None) -> None:
         """Keep what the way taken says of each condition, for when it is asked again."""
         step = place.step
         if step.kind == "gate":
-            self._decided |= {_question(place, e): True for e in step.conditions()}
+            self._decided |= {_condition(place, e): True for e in step.conditions()}
         arms = step.when if isinstance(step, Branch) else ()
         for index, arm in enumerate(arms, 1):
-            question = _question(place, arm.condition)
+            condition = _condition(place, arm.condition)
             # Of several arms that lead there, it was the first that can hold.
             is_last = all(each.goto != took for each in arms[index:])
-            holds = arm.goto == took and (is_last or self._decided.get(question, True))
-            self._decided[question] = holds
+            holds = arm.goto == took and (is_last or self._decided.get(condition, True))
+            self._decided[condition] = holds
             if holds:
                 return
 
     def _is_unknown(self, place: Context, expr: Expr) -> bool:
-        return self.stand_ins.are_in(place.read(expr.reads))
+        return self.placeholders.are_in(place.read(expr.reads))
 
     def _has_unknown_callee(self, place: Context) -> bool:
-        return self.stand_ins.are_in(place.read([place.step.callee_from or ""]))
+        return self.placeholders.are_in(place.read([place.step.callee_from or ""]))
 
     def _remarks(self, place: Context) -> Iterator[str]:
         verdict = "not decided" if isinstance(place.step, Branch) else "taken to hold"
@@ -383,7 +487,7 @@ class _Walk(FakeRunner):
 
     def _skip(self, place: Context, edge: Edge) -> None:
         declared = {name: place.workflow.types[name] for name in edge.sets}
-        values = self.stand_ins.values(declared)
+        values = self.placeholders.values(declared)
         place.bind(
             {n: {"value": self.heap.put(v)} for n, v in values.items()}, edge.target
         )
@@ -395,12 +499,14 @@ class _Walk(FakeRunner):
         code = int(edge.label or 0)
         if edge.kind == "failure":
             code = next(each for each in count(1) if each not in step.goto_on_code)
-        saved = self.stand_ins.values(
+        saved = self.placeholders.values(
             {name: step.declared()[name] for name in step.saved}
         )
         stdout = saved.get(step.save_stdout_to or "", "<its output>")
         stderr = saved.get(step.save_stderr_to or "", "")
-        return ScriptResult(code, stdout, stderr, self.stand_ins.values(step.outputs))
+        return ScriptResult(
+            code, stdout, stderr, self.placeholders.values(step.outputs)
+        )
 
     def _show_prompt(self, place: Context, entry: Entry) -> None:
         original, _ = self._originals[place.step]
@@ -419,7 +525,7 @@ class _Walk(FakeRunner):
 
 
 def _with_values(script: Script, values: Mapping[str, Any], place: Context) -> str:
-    """The script for a reader. When it runs, the shell gets its values as variables."""
+    """Write a script out with its values in place. A real run passes them as variables."""
     filler = Filler(values, place.options.root, {}, place.run_dir)
 
     def spelt(piece: Piece) -> str:

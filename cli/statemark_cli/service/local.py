@@ -16,7 +16,7 @@ from statemark.store.runner import StoredRunner
 from statemark.store.worker_locks import has_other_worker, lock_if_free
 
 from ..output.terminal import tell
-from .backend import HeldRun, Warn, host_for
+from .backend import BackendRun, Warn, host_for
 
 if TYPE_CHECKING:
     from statemark.store.search import Found
@@ -32,24 +32,26 @@ class LocalBackend:
 
     def create(
         self, name: str, inputs: dict[str, Any], key: str | None, worktree: bool
-    ) -> HeldRun:
+    ) -> BackendRun:
         from statemark.store.runs import create
 
         host = host_for(self.project, self.folder, self.warn)
-        return HeldRun(create(host, self.store.database, name, inputs, key, worktree))
+        return BackendRun(
+            create(host, self.store.database, name, inputs, key, worktree)
+        )
 
-    def launch(self, run: HeldRun) -> None:
+    def launch(self, run: BackendRun) -> None:
         from statemark.store.runs import launch
 
         assert isinstance(run.runner, StoredRunner)
         launch(run.runner)
 
-    def open(self, run: str) -> HeldRun:
+    def open(self, run: str) -> BackendRun:
         row = self.store.row(run)
         is_ours = row.root == str(self.project.root)
         project = self.project if is_ours else project_at(Path(row.root))
         host = host_for(project, self.folder, self.warn)
-        return HeldRun(StoredRunner(host, self.store.database, row.id))
+        return BackendRun(StoredRunner(host, self.store.database, row.id))
 
     def open_runs(self) -> list[str]:
         return list(self.owners(only_open=True))
@@ -80,7 +82,7 @@ class LocalBackend:
     def logs(self) -> dict[str, list[Event]]:
         return {row.id: self.store.history(row.id) for row in self.store.runs()}
 
-    def newest_first(self, run: HeldRun) -> Iterable[Event]:
+    def newest_first(self, run: BackendRun) -> Iterable[Event]:
         assert isinstance(run.runner, StoredRunner)
         return self.store.database.newest_first(run.id, run.runner.revision)
 
@@ -97,7 +99,7 @@ class LocalBackend:
         names = f"{ticket}-waiter", f"{run}-waiter", f"{run}-drive"
         return any(map(has_other_worker, map(self.store.database.worker_lock, names)))
 
-    def has_source_changed(self, run: HeldRun) -> bool:
+    def has_source_changed(self, run: BackendRun) -> bool:
         context, root = run.context, run.root
         calls = (context.heap.get(frame["call"]) for frame in context.frames())
         programs = {call["workflow"]["program"] for call in calls}

@@ -1,4 +1,4 @@
-"""The operations on runs: start, answer, resolve, wait, sweep and inspect."""
+"""The operations on runs: start, answer, resolve, wait, move many at once, and inspect."""
 
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -9,14 +9,14 @@ from statemark.engine.commands import Answer, StartUnder
 from statemark.engine.resolve import Resolve
 from statemark.engine.scheduler import is_within, next_wake
 
-from .backend import HeldRun, host_for
-from .ordinary import reference_for
+from .backend import BackendRun, host_for
+from .lookup import reference_for
 from .ownership import claim, claiming
-from .settings import Settings, as_refusal, refusal_json
+from .settings import Settings, as_refusal, refusal_json, ticket_number
 
 
 class Ticket(NamedTuple):
-    run: HeldRun
+    run: BackendRun
     number: int
 
     @property
@@ -27,16 +27,16 @@ class Ticket(NamedTuple):
 
 
 def open_ticket(settings: Settings, ticket: str) -> Ticket:
-    run, number = settings.open(ticket), ticket.partition(".")[2]
-    if not (number.isascii() and number.isdigit() and len(number) < 18):
+    run, number = settings.open(ticket), ticket_number(ticket)
+    if number is None:
         raise Refused(
             "stale-ticket",
             f"`{ticket}` is not a ticket. A ticket looks like {run.id}.1.",
         )
-    return Ticket(run, int(number))
+    return Ticket(run, number)
 
 
-def the_open_run(settings: Settings) -> HeldRun | None:
+def the_open_run(settings: Settings) -> BackendRun | None:
     runs = settings.backend.open_runs()
     if len(runs) > 1:
         names = ", ".join(runs[:20])
@@ -65,7 +65,7 @@ def start(
     steps: str | None = None,
     key: str | None = None,
     worktree: bool = False,
-) -> HeldRun:
+) -> BackendRun:
     name = reference_for(settings, name, steps)
     if under is not None:
         if key is not None or worktree:
@@ -87,7 +87,7 @@ def answer(
     choice: str,
     values: Mapping[str, Any],
     note: str = "",
-) -> HeldRun:
+) -> BackendRun:
     run = ticket.run
     step = run.context.step
     choice = choice.rpartition(":")[2]  # Donna writes @/file:step
@@ -97,7 +97,7 @@ def answer(
     return run
 
 
-def resume(settings: Settings, run_id: str, wait: bool = False) -> HeldRun:
+def resume(settings: Settings, run_id: str, wait: bool = False) -> BackendRun:
     """Resume a run. With `wait`, also wait for a sleep or a person's answer."""
     run = settings.open(run_id)
     with claiming(settings, run):
@@ -109,30 +109,12 @@ def resume(settings: Settings, run_id: str, wait: bool = False) -> HeldRun:
 
 
 def run_with_key(settings: Settings, workflow: str, key: str) -> str:
-    wanted = dict.fromkeys(("status", "step", "since"))
-    for found in runs(settings, 1, workflow=workflow, key=key, **wanted)["runs"]:
+    for found in runs(settings, 1, workflow=workflow, key=key)["runs"]:
         return str(found["run"])
     raise Refused("unknown-run", f"No run of `{workflow}` has the key `{key}`.")
 
 
-def park(settings: Settings, run_id: str, reason: str = "") -> HeldRun:
-    return settings.open(run_id).park(reason=reason)
-
-
-def abort(
-    settings: Settings, run_id: str, by: str | None = None, undo: bool = True
-) -> HeldRun:
-    return settings.open(run_id).abort(by=by, undo=undo)
-
-
-def migrate(
-    settings: Settings, run_id: str, values: Mapping[str, object], by: str | None
-) -> HeldRun:
-    settings.backend.require("migrate")
-    return settings.open(run_id).migrate(values, by=by)
-
-
-def rewind(settings: Settings, run_id: str, step: str, by: str | None) -> HeldRun:
+def rewind(settings: Settings, run_id: str, step: str, by: str | None) -> BackendRun:
     settings.backend.require("rewind")
     run = settings.open(run_id)
     visited = {
@@ -148,7 +130,7 @@ def rewind(settings: Settings, run_id: str, step: str, by: str | None) -> HeldRu
 
 
 def require_person(ticket: Ticket, by: str | None) -> str:
-    """Refuse before anything is asked, if no answer could be taken."""
+    """Return the person's name. Refuse if the ticket is stale or no person is there."""
     ticket.run.context.require_ticket(ticket.number)
     return require_name(by)
 
@@ -171,7 +153,7 @@ def resolve_stop(
     note: str,
     goto: str | None,
     record_only: bool,
-) -> HeldRun:
+) -> BackendRun:
     run, context = ticket.run, ticket.run.context
     if run.stop is not None:
         choice = step_id(choice, [*run.choices, *context.step.choices])
@@ -187,11 +169,11 @@ def resolve_stop(
 _POLL_SECONDS = 0.2
 
 
-def is_past(run: HeldRun, moment: float | None) -> bool:
+def is_past(run: BackendRun, moment: float | None) -> bool:
     return moment is not None and moment <= run.now()
 
 
-def wait_until_ready(run: HeldRun) -> None:
+def wait_until_ready(run: BackendRun) -> None:
     """Wait through any sleeps and one answer of a person, until the caller has work."""
     is_answered = False
     while "waiting" not in (statuses := _statuses(run)):
@@ -207,7 +189,7 @@ def wait_until_ready(run: HeldRun) -> None:
             run.resume()
 
 
-def _wait_for_person(run: HeldRun) -> bool:
+def _wait_for_person(run: BackendRun) -> bool:
     """Wait for a person's answer. Return False if a deadline comes first."""
     while _statuses(run.refresh()) == {"needs_person"}:
         if is_past(run, next_wake(run.whole)):
@@ -216,7 +198,7 @@ def _wait_for_person(run: HeldRun) -> bool:
     return True
 
 
-def _statuses(run: HeldRun) -> set[str]:
+def _statuses(run: BackendRun) -> set[str]:
     """Return the statuses in the run, or in the caller's branch, less those of function steps."""
     if not run.whole.is_forked or run.status == "parked":
         return {run.status} if run.branch is None else set()
@@ -233,53 +215,51 @@ def _statuses(run: HeldRun) -> set[str]:
 
 # Many runs at once. Each comes as its JSON, or with its refusal.
 
-Swept = Iterator[dict[str, Any]]
+Outcomes = Iterator[dict[str, Any]]
 
 
-def resume_due(settings: Settings) -> Swept:
+def resume_due(settings: Settings) -> Outcomes:
     """Resume each run that can move by itself. Its owner stays as it is."""
-    return _sweep(settings, settings.backend.due(), lambda run: run.resume().to_json())
+    return _on_each(
+        settings, settings.backend.due(), lambda run: run.resume().to_json()
+    )
 
 
-def migrate_all(settings: Settings, by: str | None) -> Swept:
+def migrate_all(settings: Settings, by: str | None) -> Outcomes:
     """Migrate each outdated run. The others keep their tickets, which migrating would replace."""
-    settings.backend.require("migrate")
 
-    def move(run: HeldRun) -> dict[str, Any] | None:
+    def move(run: BackendRun) -> dict[str, Any] | None:
         return run.migrate(by=by).to_json() if _is_outdated(settings, run) else None
 
-    return _sweep(settings, settings.backend.open_runs(), move)
+    return _on_each(settings, settings.backend.open_runs(), move)
 
 
 def try_migrating(
     settings: Settings, run_id: str | None, values: Mapping[str, object], by: str | None
-) -> Swept:
+) -> Outcomes:
     """Find out what migrating would do to one run, or to each open one."""
-    settings.backend.require("migrate")
 
-    def try_out(run: HeldRun) -> dict[str, Any]:
+    def try_out(run: BackendRun) -> dict[str, Any]:
         if would_move := bool(run_id) or _is_outdated(settings, run):
             run.migrate(values, by=by, dry_run=True)
         return run.to_json() | {"would_move": would_move}
 
-    return _sweep(
+    return _on_each(
         settings, [run_id] if run_id else settings.backend.open_runs(), try_out
     )
 
 
-def _is_outdated(settings: Settings, run: HeldRun) -> bool:
-    """Whether a source has changed or is gone. The refusal explains the second."""
-    *_, bottom = run.whole.frames()
-    file = run.whole.heap.get(bottom["call"])["workflow"]["file"]
-    is_gone = run.whole.is_open and not (run.root / file).exists()
+def _is_outdated(settings: Settings, run: BackendRun) -> bool:
+    """Whether a source has changed, or is gone, in which case migrating will say so."""
+    is_gone = run.whole.is_open and not (run.root / run.pin["file"]).exists()
     return is_gone or settings.backend.has_source_changed(run)
 
 
-def _sweep(
+def _on_each(
     settings: Settings,
     runs: Iterable[str],
-    operation: Callable[[HeldRun], dict[str, Any] | None],
-) -> Swept:
+    operation: Callable[[BackendRun], dict[str, Any] | None],
+) -> Outcomes:
     for run_id in runs:
         try:
             if document := operation(settings.backend.open(run_id)):
@@ -294,7 +274,7 @@ def _sweep(
 def status(settings: Settings, run_id: str) -> dict[str, Any]:
     run = settings.open(run_id)
     if run.has_stale_ticket:
-        run.whole.require_ticket(int(run_id.partition(".")[2]))
+        run.whole.require_ticket(ticket_number(run_id) or 0)
     has_changed = settings.backend.has_source_changed(run)
     return run.to_json() | {"source_changed": has_changed}
 
@@ -356,7 +336,7 @@ def log(settings: Settings, run_id: str) -> dict[str, Any]:
     return {"run": run.id, "events": run.log()}
 
 
-def open_for_value(settings: Settings, run_id: str) -> HeldRun:
+def open_for_value(settings: Settings, run_id: str) -> BackendRun:
     """Open a run so that a refusal is about the value, and does not show the run's step."""
     run, settings.run = settings.open(run_id), None
     if "." in run_id and run.branch is None and run.whole.is_forked:

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 
 from statemark import Refused
 
-from .backend import HeldRun
+from .backend import BackendRun
 from .settings import Settings
 
 SESSION_VARIABLE = "STATEMARK_SESSION"
@@ -50,7 +50,7 @@ def server_and_session(owner: str | None) -> tuple[str | None, str | None]:
     return server, session or None
 
 
-def claim(settings: Settings, run: HeldRun) -> None:
+def claim(settings: Settings, run: BackendRun) -> None:
     """Record the agent's session that moves this run.
 
     A caller with no session leaves the run with no owner: it is no longer the last one's.
@@ -66,7 +66,7 @@ def claim(settings: Settings, run: HeldRun) -> None:
 
 
 @contextmanager
-def claiming(settings: Settings, run: HeldRun) -> Iterator[None]:
+def claiming(settings: Settings, run: BackendRun) -> Iterator[None]:
     """Claim a run before a move, which may be killed midway, and give it back if refused."""
     owner = settings.backend.owner(run.id)
     claim(settings, run)
@@ -77,6 +77,6 @@ def claiming(settings: Settings, run: HeldRun) -> Iterator[None]:
         raise
 
 
-def _set_owner(settings: Settings, run: HeldRun, owner: str | None) -> None:
+def _set_owner(settings: Settings, run: BackendRun, owner: str | None) -> None:
     if settings.backend.owner(run.id) != owner:
         settings.backend.set_owner(run.id, owner)

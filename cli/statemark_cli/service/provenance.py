@@ -23,7 +23,7 @@ def why(settings: Settings, run_id: str, name: str) -> dict[str, Any]:
     return {
         "run": run.id,
         "name": name,
-        "values": lineage(
+        "values": _lineage(
             run.context if run.branch else run.whole, run.history(), name
         ),
     }
@@ -36,16 +36,16 @@ def record_blame(
     run = open_for_value(settings, run_id)
     # With no ticket, a branch is meant only if the run stands at its stop.
     place = run.context if run.branch or run.context.cursor.stop else run.whole
-    event = blame_event(place, run.history(), name, reason)
+    event = _blame_event(place, run.history(), name, reason)
     run.remark(event)
     cause = {key: event[key] for key in ("value", "set_by", "lag")}
     return {"run": run.id, **cause, "escaped": event["amends"] is None}
 
 
-Held = tuple[Frame, str]  # a value, by its name in a frame
+_Value = tuple[Frame, str]  # a value, by its name in a frame
 
 
-def lineage(
+def _lineage(
     context: Context, history: Sequence[Event], name: str
 ) -> list[dict[str, Any]]:
     """List the value and then all that it was made from. `sources` are positions in the list."""
@@ -59,7 +59,7 @@ def lineage(
     )
     if holder is None:
         raise _unknown(name, context.bindings)
-    pending: list[Held] = [(holder, name)]
+    pending: list[_Value] = [(holder, name)]
     positions = {_identity(context, pending[0]): 0}
     nodes = []
     for frame, value in pending:
@@ -84,7 +84,7 @@ def lineage(
 
 
 def _before_the_join(context: Context, frame: Frame, name: str) -> Frame:
-    """The frame with the values of the branch that set this one, if a branch did."""
+    """Return the frame with the values of the branch that set this one, if a branch did."""
     binding = context.bindings_of(frame)[name]
     join = context.heap.get(binding["join"]) if "join" in binding else {}
     for outcome in join.get("outcomes", ()):
@@ -116,8 +116,8 @@ def _unknown(name: str, known: Iterable[str]) -> Refused:
     )
 
 
-def _identity(context: Context, held: Held) -> tuple[object, ...]:
-    frame, name = held
+def _identity(context: Context, value: _Value) -> tuple[object, ...]:
+    frame, name = value
     binding = context.bindings_of(frame)[name]
     return frame["call"], name, binding.get("clock"), binding["value"]
 
@@ -131,13 +131,13 @@ def _calls(step: Step | None) -> TypeGuard[Call]:
 
 
 def _computed_by(step: Step | None) -> Mapping[str, Computed]:
-    """The expressions that give a step's own values. Those of a call are its callee's."""
+    """Return the expressions that give a step's own values. Those of a call are its callee's."""
     return {} if _calls(step) else getattr(step, "values", {})
 
 
 def _sources(
     context: Context, finishes: dict[int, list[Event]], frame: Frame, name: str
-) -> Iterator[Held]:
+) -> Iterator[_Value]:
     heap = context.heap
     binding = context.bindings_of(frame)[name]
     names: Sequence[str] = ()
@@ -170,10 +170,10 @@ def _sources(
     return ((frame, each) for each in names if each in bound)
 
 
-def blame_event(
+def _blame_event(
     context: Context, history: Sequence[Event], name: str, reason: str
 ) -> Event:
-    """The event that records a wrong value. It amends the rejection that it explains, if any."""
+    """Make the event that records a wrong value. It amends the rejection that it explains, if any."""
     clock, stop = context.cursor.clock, context.cursor.stop
     path = context.path
     log = [each for each in history if is_in_line(each, path)]

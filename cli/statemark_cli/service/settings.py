@@ -13,16 +13,23 @@ from statemark.project.root import Project, find_project, project_at, read_setti
 from statemark.run import AnyRun
 
 from ..output.terminal import tell
-from .backend import Backend, HeldRun
+from .backend import Backend, BackendRun
 
 _Read = TypeVar("_Read")
 
 
-def _folder_of_work() -> Path | None:
+def _guess_root() -> Path | None:
     """Find the nearest folder with runs or a repository, for a project with no other mark."""
     folders = (Path.cwd(), *Path.cwd().parents)
     marks = (folder / name for folder in folders for name in (".statemark", ".git"))
     return next((mark.parent for mark in marks if os.path.exists(mark)), None)
+
+
+def ticket_number(ticket: str) -> int | None:
+    """Return the 2 of `r7.2`, or None if that is no ticket."""
+    digits = ticket.partition(".")[2]
+    is_number = digits.isascii() and digits.isdigit() and len(digits) < 18
+    return int(digits) if is_number else None
 
 
 def _store_file(project: Project) -> Path:
@@ -44,7 +51,7 @@ class Settings:
         self.is_headless = False  # other agents answer the steps, not the caller
         # Remarks that go beside a command's result, and are no part of its JSON.
         self.note: Callable[[str], None] = tell
-        self.run: HeldRun | None = None  # the run that a refusal is about
+        self.run: BackendRun | None = None  # the run that a refusal is about
         self._warned: set[str] = set()
 
     def warn(self, remark: str) -> None:
@@ -56,7 +63,7 @@ class Settings:
     @cached_property
     def project(self) -> Project:
         if self.config is None:
-            return find_project(fallback=_folder_of_work())
+            return find_project(fallback=_guess_root())
         return read_settings(self.config.absolute()) or Project(
             self.config.absolute().parent
         )
@@ -77,11 +84,17 @@ class Settings:
         """The current folder, from the project's root."""
         return os.path.relpath(Path.cwd(), self.project.root)
 
+    @property
+    def is_on_temporal(self) -> bool:
+        return bool(
+            self.cluster_options.get("temporal") or self.project.temporal_address
+        )
+
     @cached_property
     def backend(self) -> Backend:
         """The local store or Temporal, imported late: a command with no run needs neither POSIX nor SQLite."""
         options = self.cluster_options
-        if options.get("temporal") or self.project.temporal_address:
+        if self.is_on_temporal:
             from .temporal import TemporalBackend
 
             return TemporalBackend(self.project, self.folder, options, self.warn)
@@ -99,17 +112,17 @@ class Settings:
         """How a printed command about the run begins."""
         return shlex.join(self.run.whole.options.program) if self.run else "statemark"
 
-    def open(self, run: str) -> HeldRun:
+    def open(self, run: str) -> BackendRun:
         """Open a run by its id, or by one of its tickets."""
-        run_id, _, number = run.partition(".")
+        run_id = run.partition(".")[0]
         try:
             self.run = self.backend.open(run_id)
         except Refused as refusal:
             if refusal.code == "unknown-run":
                 self._refuse_if_elsewhere(run_id)
             raise
-        if number.isascii() and number.isdigit() and len(number) < 18:
-            self.run.focus_on_ticket(int(number))
+        if (number := ticket_number(run)) is not None:
+            self.run.focus_on_ticket(number)
         return self.run
 
     def _refuse_if_elsewhere(self, run: str) -> None:
@@ -127,9 +140,9 @@ class Settings:
 
         Each is closed when the next one is asked for. Temporal's runs belong to no worktree.
         """
-        from .checkouts import roots_in_other_worktrees  # it loads `subprocess`
+        from .git import roots_in_other_worktrees  # it loads `subprocess`
 
-        if self.cluster_options.get("temporal") or self.project.temporal_address:
+        if self.is_on_temporal:
             return
         seen = {_store_file(self.project)}
         for root in roots_in_other_worktrees(self.project.root):
@@ -139,11 +152,7 @@ class Settings:
             except Refused:  # its branch may have settings that this version can't read
                 other.project = Project(root, state_dir=self.project.state_dir)
             file = _store_file(other.project)
-            if (
-                file.exists()
-                and file not in seen
-                and not other.project.temporal_address
-            ):
+            if file.exists() and file not in seen and not other.is_on_temporal:
                 seen.add(file)
                 with closing(other):
                     yield other
@@ -182,7 +191,7 @@ def as_refusal(error: Exception) -> Refused:
 
 
 def refusal_json(refusal: Refused, run: AnyRun | None) -> dict[str, Any]:
-    """The refusal, and where its run stands if that can be read."""
+    """Return a refusal as JSON, with where its run stands if that can be read."""
     document: dict[str, Any] = {}
     with suppress(Refused):
         document = run.to_json() | {"brief": ""} if run else {}

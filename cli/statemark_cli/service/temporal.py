@@ -10,7 +10,7 @@ from statemark.engine.state import Event
 from statemark.errors import count
 from statemark.project.root import Project
 
-from .backend import HeldRun, host_for
+from .backend import BackendRun, host_for
 
 if TYPE_CHECKING:
     from statemark.store.search import Found
@@ -76,16 +76,16 @@ class TemporalBackend:
 
     def create(
         self, name: str, inputs: dict[str, Any], key: str | None, worktree: bool
-    ) -> HeldRun:
+    ) -> BackendRun:
         if worktree:
             self.require("--worktree")
-        return HeldRun(self.cluster.start(name, inputs, key=key).runner)
+        return BackendRun(self.cluster.start(name, inputs, key=key).runner)
 
-    def launch(self, run: HeldRun) -> None:
+    def launch(self, run: BackendRun) -> None:
         """Do nothing, as the workers have launched it."""
 
-    def open(self, run: str) -> HeldRun:
-        return HeldRun(self.cluster.open(run).runner)
+    def open(self, run: str) -> BackendRun:
+        return BackendRun(self.cluster.open(run).runner)
 
     def open_runs(self) -> list[str]:
         return list(self.cluster.runs(only_open=True))
@@ -133,7 +133,7 @@ class TemporalBackend:
         )
         return logs
 
-    def newest_first(self, run: HeldRun) -> Iterable[Event]:
+    def newest_first(self, run: BackendRun) -> Iterable[Event]:
         return reversed(run.history())
 
     def costs(self, runs: list[str]) -> dict[str, float]:
@@ -145,7 +145,7 @@ class TemporalBackend:
     def has_waiter(self, ticket: str) -> bool:
         return False
 
-    def has_source_changed(self, run: HeldRun) -> bool:
+    def has_source_changed(self, run: BackendRun) -> bool:
         return False  # the sources that count are the workers'
 
     def owners(self, *, only_open: bool) -> dict[str, str | None]:

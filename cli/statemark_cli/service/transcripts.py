@@ -13,7 +13,7 @@ from statemark.project.atomic_write import write_atomically
 from statemark.project.paths import ATTEMPTS_FOLDER
 from statemark.project.root import make_run_dir
 
-from .backend import HeldRun
+from .backend import BackendRun
 
 
 @dataclass(kw_only=True)
@@ -87,7 +87,7 @@ def attempts_of(run_dir: str, step: str | None = None) -> list[Attempt]:
     ]
 
 
-def transcripts(run: HeldRun, step: str) -> dict[str, Any]:
+def transcripts(run: BackendRun, step: str) -> dict[str, Any]:
     """Return the document of `log --transcript`."""
     if found := attempts_of(run.whole.run_dir, step):
         return {"run": run.id, "attempts": [each.to_json() for each in found]}

@@ -1,4 +1,4 @@
-"""The operations on workflows: list, show and check."""
+"""The operations on workflows: list, show, check, and find their untracked files."""
 
 import os
 import shlex
@@ -6,17 +6,20 @@ from pathlib import Path
 from typing import Any
 
 from statemark import Refused, Store, Workflow
-from statemark.engine.effects import Listed
+from statemark.engine.effects import Linked, Listed
+from statemark.model.headers import header_of
 from statemark.project import modules
 from statemark.project.files import decode
 from statemark.project.root import Project
+from statemark_compiler.build.folder import generated_files
 from statemark_compiler.checks import ceiling, worst_lag
 from statemark_compiler.loader import ProjectLoader
 from statemark_compiler.read.ordinary import mistyped_block, numbered_steps
 from statemark_compiler.workspace import Workspace
 
 from ..output.workflows import outline
-from .ordinary import choose_root, find_entry, notes_on, reference_for
+from .git import untracked
+from .lookup import choose_root, find_entry, notes_on, reference_for
 from .settings import Settings
 
 
@@ -52,15 +55,19 @@ def _of_ended_runs(project: Project, listing: list[Listed]) -> set[str]:
     }
 
 
+def load_program(
+    settings: Settings, reference: str
+) -> tuple[Linked, dict[str, Workflow]]:
+    """Load a workflow and all that it calls, by name."""
+    linked = ProjectLoader(settings.project, settings.folder).link(reference)
+    return linked, {n: modules.load_text(text) for n, text in linked["modules"].items()}
+
+
 def show_workflow(
     settings: Settings, name: str, steps: str | None = None
 ) -> tuple[Workflow, dict[str, Any]]:
     choose_root(settings, name)
-    reference = reference_for(settings, name, steps)
-    linked = ProjectLoader(settings.project, settings.folder).link(reference)
-    program = {
-        name: modules.load_text(text) for name, text in linked["modules"].items()
-    }
+    linked, program = load_program(settings, reference_for(settings, name, steps))
     workflow = program[linked["name"]]
     document = outline(workflow) | {
         "file": linked["file"],
@@ -96,7 +103,7 @@ def diagnose(
             raise
         return refusal.diagnostics, 0
     notes = [note for entry in entries for note in notes_on(workspace, entry)]
-    for note in notes if names else notes_on_skipped_files(workspace):
+    for note in notes if names else _notes_on_skipped_files(workspace):
         settings.note(note)
     return [each.to_json() for each in workspace.diagnostics(entries)], len(entries)
 
@@ -115,8 +122,8 @@ def root_of_diagnostics(settings: Settings) -> Path:
         return next((each for each in folders if (each / file).exists()), folders[0])
 
 
-def notes_on_skipped_files(workspace: "Workspace") -> list[str]:
-    """A note for each file in a workflow folder that is no workflow, and looks like one."""
+def _notes_on_skipped_files(workspace: Workspace) -> list[str]:
+    """Make a note for each file in a workflow folder that is no workflow, and looks like one."""
     notes = []
     for entry in workspace.ordinary_files():
         try:
@@ -136,3 +143,15 @@ def notes_on_skipped_files(workspace: "Workspace") -> list[str]:
                 ' `toml statemark` with `steps = "numbered"` makes it a workflow.'
             )
     return notes
+
+
+def untracked_files(project: Project) -> list[str]:
+    """List the generated files that a commit would leave out, from the project's root.
+
+    The sources of such a module count too, as it would be drift without them.
+    """
+    generated = generated_files(project)
+    found = untracked(project.root, [project.output_dir]) & generated.keys()
+    headers = filter(None, (header_of(generated[file]) for file in found))
+    sources = sorted({source for header in headers for source in header.sources})
+    return sorted(found | (untracked(project.root, sources) if sources else set()))

@@ -1,23 +1,34 @@
-"""The Flask application: its guard, its templates' filters, and each request's `Settings`."""
+"""The page's server: the Flask application, who gets in, and listening on this machine."""
 
+import logging
+import secrets
+import signal
+import socket
+import tempfile
+import threading
+import webbrowser
 from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 from typing import Any
 
-from flask import Flask, g, render_template, request
+import waitress
+from flask import Flask, Response, g, redirect, render_template, request
 from statemark import Refused
 from statemark.engine.sentences import sentence
 from statemark.errors import count
 from statemark.model.types import describe
+from statemark.store.page_address import announced
 from statemark_compiler.emit.picture import CAPTIONS
+from werkzeug import Response as Reply
 from werkzeug.exceptions import HTTPException
 
 from ..output.runs import value_as_text
+from ..output.terminal import print_json, tell
 from ..output.times import date_and_time, moment
-from ..service.inbox import checkout_at, inbox
 from ..service.settings import Settings, as_refusal
+from ..service.stops import checkout_at, inbox
 from . import text
-from .access import guard
-from .pulse import Logs, Pulse
+from .polling import ChangeDetector, Logs
 from .views import PAGE, views
 
 _STATUSES = {"unknown-run": 404, "unknown-workflow": 404, "internal": 500}
@@ -26,20 +37,16 @@ _STATUSES = {"unknown-run": 404, "unknown-workflow": 404, "internal": 500}
 def create_app(given: Settings, port: int, key: str, by: str) -> Flask:
     app = Flask(__name__)
     app.config.update(
-        BY=f"{by} (on the page)", PULSE=Pulse(), LOGS=Logs(), MAX_FORM_MEMORY_SIZE=None
+        BY=f"{by} (on the page)",
+        CHANGES=ChangeDetector(),
+        LOGS=Logs(),
+        MAX_FORM_MEMORY_SIZE=None,
     )
-    guard(app, port, key)
+    _guard(app, port, key)
     app.register_blueprint(views)
     app.jinja_options = {"finalize": text.as_text, "trim_blocks": True}
     filters = (text.ago, text.dollars, text.duration, text.markdown, text.with_code)
-    others = (
-        count,
-        date_and_time,
-        describe,
-        moment,
-        sentence,
-        value_as_text,
-    )
+    others = (count, date_and_time, describe, moment, sentence, value_as_text)
     app.jinja_env.filters |= {each.__name__: each for each in (*filters, *others)}
     app.jinja_env.globals |= {"CAPTIONS": CAPTIONS, "PAGE": PAGE}
 
@@ -65,9 +72,8 @@ def create_app(given: Settings, port: int, key: str, by: str) -> Flask:
 
     @app.context_processor
     def frame() -> dict[str, Any]:
-        with suppress(
-            Refused
-        ):  # as when the settings can't be read, which the view says
+        # As when the settings can't be read, which the view itself reports.
+        with suppress(Refused):
             stops = inbox(g.home, PAGE + 1)["stops"]
             return {"waiting": len(stops), "home": g.home.project.root}
         return {}
@@ -82,3 +88,94 @@ def create_app(given: Settings, port: int, key: str, by: str) -> Flask:
         return render_template("problem.html", message=message), status
 
     return app
+
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self';"
+    " img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none';"
+    " frame-ancestors 'none'",
+    "Cache-Control": "no-store",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    # With `no-referrer`, a form's `Origin` would be null.
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def _guard(app: Flask, port: int, key: str) -> None:
+    """Admit only whoever has the key, and only from this origin."""
+    # Browsers leave the default port out, and send a host's cookies to all of its ports.
+    hosts = [
+        f"{name}:{port}".removesuffix(":80") for name in ("127.0.0.1", "localhost")
+    ]
+    cookie, session = f"statemark-{port}", secrets.token_urlsafe(32)
+
+    @app.before_request
+    def admit() -> Reply | None:
+        host = request.headers.get("Host")
+        if host not in hosts:
+            return _refusal(403, "This page answers only as 127.0.0.1 or localhost.")
+        own = f"http://{host}"
+        is_reading = request.method in ("GET", "HEAD")
+        if request.headers.get("Origin", own if is_reading else None) != own:
+            return _refusal(403, "This page takes no request from another site.")
+        if is_reading and _is_same(request.args.get("key", ""), key):
+            reply = redirect("/", 303)
+            reply.set_cookie(cookie, session, httponly=True, samesite="Lax")
+            return reply
+        if not _is_same(request.cookies.get(cookie, ""), session):
+            return _refusal(401, "Open the address that `statemark ui` has printed.")
+        return None
+
+    @app.after_request
+    def restrict(reply: Response) -> Response:
+        reply.headers.update(_HEADERS)
+        return reply
+
+
+def _is_same(given: str, secret: str) -> bool:
+    return given.isascii() and secrets.compare_digest(given, secret)
+
+
+def _refusal(status: int, text: str) -> Response:
+    return Response(text + "\n", status, mimetype="text/plain")
+
+
+_USUAL_PORT = 7317
+
+
+def serve(settings: Settings, port: int | None, by: str, should_open: bool) -> None:
+    project, key = settings.project, secrets.token_urlsafe(32)
+    with _listen(port) as listener, tempfile.TemporaryDirectory() as private:
+        port = listener.getsockname()[1]
+        address = f"http://127.0.0.1:{port}"
+        url, app = f"{address}/?key={key}", create_app(settings, port, key, by)
+        logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with announced(project, address), suppress(KeyboardInterrupt):
+            if settings.as_json:
+                print_json({"url": url})
+            print("" if settings.as_json else f"{url}\n", end="", flush=True)
+            tell("Whoever has this address can answer as you. Ctrl-C ends the page.")
+            if should_open:
+                _open_browser(Path(private, "statemark.html"), url)
+            waitress.serve(app, sockets=[listener], threads=6, _quiet=True)
+
+
+def _listen(port: int | None) -> socket.socket:
+    try:
+        return socket.create_server(
+            ("127.0.0.1", _USUAL_PORT if port is None else port)
+        )
+    except OSError as error:
+        if port is None:
+            return _listen(0)
+        message = f"Can't listen on port {port}: {error.strerror}. Give another --port."
+        raise Refused("system", message) from None
+
+
+def _open_browser(file: Path, url: str) -> None:
+    """Open the page through a private file, since every user can read a browser's command line."""
+    file.write_text(f'<meta http-equiv="refresh" content="0; url={url}">\n')
+    # A browser in the terminal would block until it ends.
+    threading.Thread(target=webbrowser.open, args=[file.as_uri()], daemon=True).start()

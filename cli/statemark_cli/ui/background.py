@@ -43,7 +43,7 @@ def _main() -> None:
     config, cluster_options, run_id, aborted_by = json.loads(sys.argv[1])
     with closing(Settings(config and Path(config), cluster_options)) as settings:
         try:
-            # Not the operations of that name: the run stays its agent's.
+            # Not `operations.resume`, since the run is to stay its agent's.
             run = settings.open(run_id)
             run.abort(by=aborted_by) if aborted_by else run.resume()
         except (Refused, OSError) as error:

@@ -18,13 +18,8 @@ from statemark_compiler.emit.labels import words_of
 from ..output.runs import value_as_text
 from ..output.stops import by_name, meanings_of_choices
 from ..service import operations
-from ..service.evidence import (
-    Start,
-    approves_unseen,
-    changed_since_asked,
-    gives_up,
-)
 from ..service.operations import Ticket
+from ..service.stops import RunStart, approves_unseen, changed_since_asked, gives_up
 from .text import as_text, markdown, quoted
 
 _LONGEST_FIELD = 20_000
@@ -54,13 +49,13 @@ class FilesChanged(Exception):
     """The files are not those that were shown, so the answer was not taken."""
 
 
-def short_values(place: Context, longest: int) -> dict[str, Any]:
+def _short_values(place: Context, longest: int) -> dict[str, Any]:
     bindings = place.bindings.items()
     return place.read([n for n, each in bindings if length(each["value"]) <= longest])
 
 
 def question_of(place: Context, whole: bool) -> Markup:
-    """The step's own text is Markdown. Values, notes and what scripts printed are not."""
+    """Render a stop's text. Only the step's own is Markdown, and not values, notes or scripts' output."""
     how: dict[str, Any] = {"whole": whole, "reword": partial(by_name, place)}
     text, own = text_of(place, True, quote=quoted, **how), ""
     if not place.cursor.stop or place.cursor.stop["reason"] == "question":
@@ -94,9 +89,9 @@ def groups_of(place: Context) -> list[Group]:
 
 
 def _changeable(place: Context, at_fault: str | None) -> list[Field]:
-    """Each value, the one at fault first. It is filled in if a form gives it back unharmed."""
+    """Make a field for each value, the one at fault first. It is filled in if a form can return it unchanged."""
     texts = {
-        n: value_as_text(v) for n, v in short_values(place, _LONGEST_FIELD).items()
+        n: value_as_text(v) for n, v in _short_values(place, _LONGEST_FIELD).items()
     }
     texts = {name: text for name, text in texts.items() if as_text(text) == text}
     names = sorted(place.bindings, key=lambda name: name != at_fault)
@@ -106,7 +101,7 @@ def _changeable(place: Context, at_fault: str | None) -> list[Field]:
 
 
 def _routes(place: Context, choice: str, fields: list[Field]) -> list[str]:
-    """The routes to choose from, for any of the fields that leaves a choice."""
+    """List the steps that a person may go on to, where a field leaves more than one."""
     found: list[str] = []
     for names in [[each.name] for each in fields] if choice == "correct" else [[]]:
         with suppress(Refused):
@@ -116,7 +111,7 @@ def _routes(place: Context, choice: str, fields: list[Field]) -> list[str]:
 
 
 def record_answer(
-    ticket: Ticket, form: Mapping[str, str], by: str, start: Start
+    ticket: Ticket, form: Mapping[str, str], by: str, start: RunStart
 ) -> None:
     """Save the form's answer, and leave the run's next steps to another process."""
     operations.require_person(ticket, by)

@@ -23,29 +23,31 @@ from statemark.engine.heap import length
 from statemark.engine.render import render, shown
 from statemark.engine.state import Frame
 from statemark.engine.view import brief_of, seen_from
-from statemark.model.workflow import STATUSES, Workflow
+from statemark.model.workflow import STATUSES
 from statemark_compiler.checks import ceiling
 from werkzeug import Response
 
 from ..arguments import duration
 from ..output.runs import value_as_text
 from ..output.stops import by_name, origin_of
-from ..service import operations, provenance, reliability, workflows
-from ..service.backend import HeldRun
-from ..service.evidence import (
+from ..service import operations, provenance, report, workflows
+from ..service.backend import BackendRun
+from ..service.diagrams import route_of
+from ..service.log import Visit
+from ..service.stops import (
     changed_since_asked,
+    checkout_at,
     code_changes,
+    describe_stop,
     fingerprint,
+    inbox,
     shown_files,
     start_of,
+    stopped_places,
 )
-from ..service.inbox import checkout_at, describe_stop, inbox, stopped_places
-from ..service.log import Visit
-from ..service.route import route_of
 from ..service.transcripts import Attempt, attempts_of
 from . import background, stops
-from .charts import charts_of
-from .diagram import diagram
+from .figures import charts_of, diagram
 from .text import quoted
 
 PAGE = 20
@@ -61,12 +63,14 @@ def _page(size: int) -> slice:
 
 
 def _watch(*files: Path) -> None:
-    current_app.config["PULSE"].watch(request.path, files)
+    current_app.config["CHANGES"].watch(request.path, files)
 
 
 @views.get("/pulse")
 def pulse() -> Response:
-    return Response(current_app.config["PULSE"].token(g.home, request.args.get("view")))
+    return Response(
+        current_app.config["CHANGES"].token(g.home, request.args.get("view"))
+    )
 
 
 @views.get("/")
@@ -120,16 +124,11 @@ def show_run(run_id: str) -> str:
     if step := request.args.get("step"):
         place = root.workflow.name, step
         chosen = next((each for each in reversed(visits) if each.place == place), None)
-    *_, bottom = root.frames()
-    program: dict[str, Workflow] = root.program(
-        root.heap.get(bottom["call"])["workflow"]
-    )
-    program[root.workflow.name] = root.workflow
-
+    program = root.program(run.pin) | {root.workflow.name: root.workflow}
     return render_template(
         "run.html",
         run=run.to_json(),
-        top=root.workflow_of(bottom),
+        top=root.pinned(run.pin),
         stack=[name for name, _ in root.call["stack"]],
         is_open=root.is_open,
         found=g.settings.backend.summary(run.id),
@@ -169,7 +168,7 @@ def _prompt_at(root: Context, visit: Visit) -> str:
         return ""
 
 
-def _stops_of(run: HeldRun) -> list[dict[str, Any]]:
+def _stops_of(run: BackendRun) -> list[dict[str, Any]]:
     return [describe_stop(g.settings, run, each) for each in stopped_places(run)[:PAGE]]
 
 
@@ -192,7 +191,7 @@ def show_why(run_id: str) -> str:
 
 @views.get("/runs/<run_id>/value")
 def show_value(run_id: str) -> Response:
-    """The value as it is stored. `get` would run a command to fetch a `ref`."""
+    """Send a value as it is stored, since `get` would run a command to fetch a `ref`."""
     run = operations.open_for_value(g.settings, run_id)
     place, name = run.context if run.branch else run.whole, request.args["name"]
     if name not in place.bindings:
@@ -204,7 +203,7 @@ def show_value(run_id: str) -> Response:
 def move_run(run_id: str, action: str) -> Response:
     run = g.settings.open(run_id)
     if action == "park":
-        operations.park(g.settings, run.id, request.form.get("reason", ""))
+        run.park(reason=request.form.get("reason", ""))
     else:
         by = current_app.config["BY"] if action == "abort" else None
         background.move(g.settings, run.id, aborted_by=by, wait=1)
@@ -287,10 +286,10 @@ def show_workflow(name: str) -> str:
     workflow, outline = None, dict[str, Any]()
     with suppress(Refused):  # the diagnostics say why
         workflow, outline = workflows.show_workflow(g.home, name)
-    backend, unset = g.home.backend, dict.fromkeys(("status", "step", "key", "since"))
-    recent = backend.find(workflow=name, limit=_RUNS_CHARTED, **unset)
+    backend = g.home.backend
+    recent = backend.find(workflow=name, limit=_RUNS_CHARTED)
     logs = {each.id: backend.open(each.id).history() for each in recent}
-    figures = reliability.summarise(logs, reliability.workflow_finder(g.home))
+    figures = report.summarise(logs, report.workflow_finder(g.home))
     return render_template(
         "workflow.html",
         entry=entry,

@@ -1,12 +1,24 @@
-"""A runner, a host and a clock whose world is what a test gave them. They start no thread and no process."""
+"""A runner, a host and a clock whose world is what a test gave them. They start no process."""
 
+import asyncio
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import (
+    Awaitable,
+    Callable,
+    Collection,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from enum import Enum
 from functools import partial
 from itertools import count
 from math import inf
 from pathlib import Path
+from threading import Event
 from typing import Any, Final
 
 from ..engine import inbox
@@ -45,6 +57,7 @@ from ..runner.dispatch import Dispatcher
 from ..runner.handlers import (
     ScriptFunction,
     ScriptResult,
+    arun_task,
     call_handler,
     handler_for,
     has_handler,
@@ -118,7 +131,7 @@ class NoFake(AssertionError):
     """The run needs something from the world that the test did not give."""
 
 
-class Turns:
+class Replies:
     """A test's answers or fakes by step. One item serves every time, and a list gives its items in turn."""
 
     def __init__(
@@ -151,10 +164,10 @@ class FakeHost(Host):
     def __init__(
         self,
         real: Host,
-        scripts: Turns,
+        scripts: Replies,
         records: Mapping[str, object],
         files: Collection[str],
-        conflicts: Turns,
+        conflicts: Replies,
     ) -> None:
         super().__init__(real.project, real.loader)
         self._records, self._files = records, files
@@ -162,7 +175,7 @@ class FakeHost(Host):
         self.clock = Clock()
 
     def stand_in(self, effect: Execute) -> ScriptFunction:
-        """A fake for every script, so that not even `run.run` of a trial starts a real one."""
+        """Return a fake for every script, so that not even a trial's `run.run` starts a real one."""
         return partial(self._fake, effect)
 
     def _fake(self, due: Execute, values: Any) -> Any:
@@ -183,7 +196,7 @@ class FakeHost(Host):
         )
 
     def _git_job(self, workflow: str, job: Mapping[str, Any]) -> dict[str, Any]:
-        """Every worktree is the project's own folder. In a conflict, the last branch is not merged."""
+        """Fake a git job. Every worktree is the project's own folder. In a conflict, the last branch is not merged."""
         if job["operation"] == "make":
             own = {} if job["fork"] else {"git_branch": f"statemark/{RUN_FOLDER}"}
             return {"cwd": str(self.project.root), **own}
@@ -270,7 +283,7 @@ class FakeRunner(Runner):
             self._execute(Edit(_wake, place.path))
         return place is not None
 
-    def call(self, place: Context, functions: Turns) -> bool:
+    def call(self, place: Context, functions: Replies) -> bool:
         """Have a fake do the function step that waits there. False if there is none."""
         step, ticket = place.step, place.cursor.ticket
         assert isinstance(step, Function)
@@ -304,7 +317,7 @@ class FakeRunner(Runner):
         self.run_now(self.serve_step(place, call_once, RetryPolicy()))
         return True
 
-    def send_to(self, place: Context, events: Turns) -> bool:
+    def send_to(self, place: Context, events: Replies) -> bool:
         """Send the event that the cursor sleeps for. False if the test gave none."""
         name, workflow, step = (
             place.step.awaited_event,
@@ -351,9 +364,38 @@ def _wake(place: Context) -> Work[None]:
 
 
 def _receive(name: str, values: Mapping[str, Any], place: Context) -> Work[None]:
-    """Only this cursor is woken, so that no sibling takes the event."""
+    """Deliver an event and wake only this cursor, so that no sibling takes it."""
     event = yield from inbox.check(place.root, name, values, None)
     assert event is not None
     inbox.add(place.root, event)
     place.cursor.status = "running"
     yield from advance(place)
+
+
+class _OwnLoop:
+    """An event loop for `async` handlers. It has a thread, since the test itself may be `async`."""
+
+    def __init__(self) -> None:
+        self.cancelled = Event()
+        self.runner, self.thread = asyncio.Runner(), ThreadPoolExecutor(1)
+        self.is_used = False
+
+    def wait_for(self, awaitable: Awaitable[Any]) -> Any:
+        async def result() -> Any:
+            return await awaitable
+
+        self.is_used = True
+        return self.thread.submit(self.runner.run, result()).result()
+
+
+@contextmanager
+def own_event_loop() -> Iterator[None]:
+    loop = _OwnLoop()
+    token = arun_task.set(loop)
+    try:
+        yield
+    finally:
+        arun_task.reset(token)
+        if loop.is_used:
+            loop.thread.submit(loop.runner.close).result()
+        loop.thread.shutdown()

@@ -22,8 +22,16 @@ from ..runner.handlers import (
 )
 from ..steps.gate import RULE, Gate
 from ..steps.request_action import RequestAction
-from .event_loop import own_event_loop
-from .fakes import LATE, START, FakeHost, FakeRunner, Late, NoFake, Turns
+from .fakes import (
+    LATE,
+    START,
+    FakeHost,
+    FakeRunner,
+    Late,
+    NoFake,
+    Replies,
+    own_event_loop,
+)
 from .transitions import MachineClass, Transition, by_branch, taken, transitions
 
 MAX_ANSWERS = 10_000
@@ -257,10 +265,10 @@ def simulate(
     answer and a key that names no such step. The folder of `run_dir` is named, but not made.
     """
     __tracebackhide__ = True
-    agent, person = Turns(answers), Turns(people)
-    code = Turns(functions, for_none={})
-    fakes, sent = Turns(scripts), Turns(events, for_none={})
-    merges, real = Turns(conflicts), machine()._host(root)
+    agent, person = Replies(answers), Replies(people)
+    code = Replies(functions, for_none={})
+    fakes, sent = Replies(scripts), Replies(events, for_none={})
+    merges, real = Replies(conflicts), machine()._host(root)
     runner = FakeRunner(FakeHost(real, fakes, records or {}, files, merges))
     runner.submit(Start(machine.workflow.name, inputs or {}))
     program = runner.context.program(runner.context.call["workflow"])
@@ -307,7 +315,7 @@ def simulate(
 
 def _check_keys(
     what: str,
-    turns: Turns,
+    turns: Replies,
     program: Mapping[str, Workflow],
     takes: Callable[[Step], bool],
 ) -> None:
@@ -362,7 +370,7 @@ def _run_until_idle(runner: FakeRunner, serve: Callable[[Context], bool]) -> str
     return f"The run still goes on after {MAX_ANSWERS:,} answers."
 
 
-def _answer(runner: FakeRunner, place: Context, turns: Turns) -> bool:
+def _answer(runner: FakeRunner, place: Context, turns: Replies) -> bool:
     given = turns.take(place.workflow.name, place.cursor.step)
     if given is None:
         return False

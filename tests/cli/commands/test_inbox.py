@@ -153,7 +153,7 @@ def test_a_change_while_the_person_reads_is_shown_first(project, monkeypatch):
             project.write("app.py", "unseen")
         return ""
 
-    monkeypatch.setattr("statemark_cli.commands.resolve._ask_note", edit_once)
+    monkeypatch.setattr("statemark_cli.commands.people._ask_note", edit_once)
     done = project.cli("resolve", run["ticket"], person=True, stdin="end\n\nfail\n")
     assert "+unseen" in done.err.partition("was not taken")[2]
     assert project.json("status", "r1", code=None)["status"] == "failed"

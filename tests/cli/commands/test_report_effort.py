@@ -3,7 +3,7 @@
 from unittest import mock
 
 from kit import END, action, branch, fork, gate, section, workflow
-from statemark_cli.service.reliability import summarise
+from statemark_cli.service.report import summarise
 
 
 def at(seconds):

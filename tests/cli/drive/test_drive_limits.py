@@ -17,7 +17,7 @@ from kit import (
     verify,
     workflow,
 )
-from statemark_cli.drive import attempts, rounds, stream
+from statemark_cli.drive import attempts, launcher, limits
 
 OVERLOADED = {"then": 75}
 
@@ -164,7 +164,7 @@ def test_a_deadline_ends_a_wait(project):
 
 @pytest.mark.parametrize("agent", ["claude", "codex"])
 def test_an_agent_is_ended_soon_after_its_answer(project, monkeypatch, agent):
-    monkeypatch.setattr(stream, "LINGER_SECONDS", 0)
+    monkeypatch.setattr(launcher, "LINGER_SECONDS", 0)
     play(project, END_IT | {"then": "hang"})
     project.json("drive", "w", "--agent", agent, "--attempts=1")
     [attempt] = project.json("log", "r1", "--transcript=work")["attempts"]
@@ -182,7 +182,7 @@ def go(*choices):
 
 @pytest.fixture
 def three_rounds(monkeypatch):
-    monkeypatch.setattr(rounds, "MOST_ROUNDS", 3)
+    monkeypatch.setattr(limits, "MAX_ROUNDS", 3)
 
 
 def test_an_endless_loop_stops_and_a_person_renews_it(project, three_rounds):

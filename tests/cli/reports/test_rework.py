@@ -4,7 +4,7 @@ import pytest
 import statemark
 from kit import END, FAIL, action, branch, fork, gate, script, section, verify, workflow
 from statemark_cli.service.local import LocalBackend
-from statemark_cli.service.reliability import summarise
+from statemark_cli.service.report import summarise
 
 FAILS_ONCE = "test -e again || { touch again; exit 1; }"
 EDIT = action("Edit", "test")

@@ -21,7 +21,7 @@ from kit import (
 )
 from statemark_cli.service.settings import Settings
 from statemark_cli.ui.app import create_app
-from statemark_cli.ui.pulse import Logs
+from statemark_cli.ui.polling import Logs
 from statemark_cli.ui.text import markdown, quoted
 
 ADDRESS = "http://localhost"
@@ -177,7 +177,7 @@ def test_code_that_changes_under_a_question_is_not_approved(project, client):
 def test_the_pulse_changes_with_a_run_or_a_shown_file(
     project, client, clock, monkeypatch
 ):
-    monkeypatch.setattr("statemark_cli.ui.pulse.time", clock)
+    monkeypatch.setattr("statemark_cli.ui.polling.time", clock)
 
     def pulse():
         client.get("/stops/r1.1")
@@ -220,7 +220,7 @@ def test_markdown_hides_nothing():
 
 def test_it_takes_a_terminal_and_the_extra(project, monkeypatch):
     assert project.json("ui", code=1)["error"]["code"] == "needs-person"
-    monkeypatch.setattr("statemark_cli.commands.ui.find_spec", lambda name: None)
+    monkeypatch.setattr("statemark_cli.commands.people.find_spec", lambda name: None)
     assert project.json("ui", code=1, person=True)["error"]["code"] == "missing-extra"
 
 

@@ -1,24 +1,47 @@
-"""The path that a run has taken and the state of its steps, for its diagram."""
+"""The diagrams of `show` and `status`, and the path and the labels that a run adds to one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from statemark import Workflow
 from statemark.engine.context import Context
 from statemark.engine.scheduler import is_within
 from statemark.engine.view import seen_from
 from statemark.steps.parallel import Parallel
-from statemark_compiler.emit.picture import Standing
+from statemark_compiler.emit.dot import to_dot
+from statemark_compiler.emit.mermaid import to_mermaid
+from statemark_compiler.emit.picture import NO_STANDINGS, Standing, Standings
+from statemark_compiler.emit.svg import to_svg
 
-from .backend import HeldRun
+from .backend import BackendRun
 from .log import RunLog, Visit
 
 _DONE, _FAILED = Standing(("DONE",)), Standing(("FAILED",))
 _NOT_RUN = Standing(("not run",), has_begun=False)
 _NOT_BEGUN = Standing(("not begun",), has_begun=False)
 _UNFINISHED = Standing(("UNFINISHED",), is_open=True)  # as an abort leaves it
+
+
+def diagram_of(
+    form: str,
+    workflow: Workflow,
+    taken: Sequence[str] = (),
+    standings: Standings = NO_STANDINGS,
+) -> dict[str, str]:
+    """Draw a workflow, and return the keys that this adds to a command's document."""
+    if form == "mermaid":
+        diagram = to_mermaid(workflow, taken, standings)
+    else:
+        dot = to_dot(workflow, taken=taken, branches=standings)
+        diagram = to_svg(dot) if form == "svg" else dot
+    return {"format": form, "diagram": diagram}
+
+
+def run_diagram(run: BackendRun, form: str) -> dict[str, Any]:
+    route = route_of(run, RunLog(run.history()))
+    return run.to_json() | {"path": route.taken} | diagram_of(form, *route)
 
 
 class Route(NamedTuple):
@@ -29,7 +52,7 @@ class Route(NamedTuple):
     standings: dict[str, Standing]  # the labels at its steps
 
 
-def route_of(run: HeldRun, log: RunLog) -> Route:
+def route_of(run: BackendRun, log: RunLog) -> Route:
     root = run.whole
     if "step" in root.call["workflow"]:  # an item of a step's `for_each`
         root = seen_from(root, root.heap.get(root.caller or ""))
@@ -80,7 +103,7 @@ def _undos(root: Context, visits: Iterable[Visit]) -> dict[str, str]:
     return marks
 
 
-def _open_branches(root: Context, run: HeldRun) -> dict[str, Standing]:
+def _open_branches(root: Context, run: BackendRun) -> dict[str, Standing]:
     """Label the branches that are at work or due, or the step whose items are open."""
     standings: dict[str, Standing] = {}
     if not root.is_forked:

@@ -1,4 +1,4 @@
-"""Run ordinary Markdown, such as a skill, as a workflow.
+"""Find the workflow that a command names, which may be ordinary Markdown, and read its inputs.
 
 `start` comes through here, so the compiler is imported only once a file needs it.
 """
@@ -60,7 +60,7 @@ def find_entry(
 
 
 def inputs_for(settings: Settings, name: str, words: Sequence[str]) -> dict[str, Any]:
-    """A workflow's NAME=VALUE inputs or, for ordinary Markdown, the words for its $ARGUMENTS."""
+    """Parse a workflow's NAME=VALUE inputs or, for ordinary Markdown, the words for its $ARGUMENTS."""
     if not (words and name.lower().endswith(".md")):
         return parse_inputs(words, settings.folder)
     from statemark_compiler.discovery import ARGUMENTS

@@ -74,7 +74,7 @@ def _of_workflow(
         }
 
     loader = host_for(settings.project, settings.folder).loader
-    # With none, it may be a path or a slip of the pen.
+    # With none, the name may be a path, or a typo that the loader refuses.
     return runs_of(name) or runs_of(loader.link(name)["name"])
 
 
@@ -94,7 +94,7 @@ def summarise(
         errors += (own := [{"run": run} | each for each in log.errors()])
         thrown_away += sum(each.is_undone for each in _steps_taken(log))
         mistakes = [each for each in own if not each["overridden"]]
-        redone = list(reworks(log, partial(workflow_of, run)))
+        redone = list(_reworks(log, partial(workflow_of, run)))
         came_back += (_as_json(run, each) for each in redone)
         first_tries = _first_tries(log.events, mistakes, redone)
         tried.update(first_tries.keys())
@@ -215,7 +215,7 @@ _UNCHOSEN = ("exhausted", "deadline", "branch")
 _SLEEP = re.compile(r"(#.*\n)*\s*sleep\b[^;&|\n]*\s*")
 
 
-def reworks(log: RunLog, workflow_of: WorkflowOf) -> Iterator[Rework]:
+def _reworks(log: RunLog, workflow_of: WorkflowOf) -> Iterator[Rework]:
     """Yield the work that came back, less what is traced to one step and so is a mistake already."""
     for back in log.returns:
         event = back.event

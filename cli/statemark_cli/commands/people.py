@@ -1,6 +1,7 @@
-"""`statemark inbox` and `statemark resolve`."""
+"""The commands for a person: `inbox`, `resolve` and `ui`."""
 
 from collections.abc import Iterator, Mapping
+from importlib.util import find_spec
 from typing import Any
 
 import click
@@ -17,18 +18,19 @@ from ..arguments import VALUES_HELP, parse_values
 from ..output.stops import briefing, framed_file, print_inbox
 from ..output.terminal import print_json, tell
 from ..service import operations
-from ..service.backend import HeldRun
-from ..service.evidence import (
-    Start,
+from ..service.backend import BackendRun
+from ..service.operations import is_past, open_ticket, require_name, step_id
+from ..service.settings import Settings, refusal_json
+from ..service.stops import (
+    RunStart,
     approves_unseen,
+    checkout_at,
     code_changes,
     fingerprint,
+    inbox,
     shown_files,
     start_of,
 )
-from ..service.inbox import checkout_at, inbox
-from ..service.operations import is_past, open_ticket, step_id
-from ..service.settings import Settings, refusal_json
 from .common import command, person, show_each, show_run
 
 _NOTHING_WAITS = "Nothing waits for a person."
@@ -108,7 +110,7 @@ def resolve(
 
 
 def _go_through_inbox(settings: Settings, record_only: bool) -> int:
-    by = operations.require_name(person())
+    by = require_name(person())
     return show_each(
         settings,
         _answer_each(settings, by, record_only),
@@ -161,14 +163,14 @@ def _answer_each(
         tell(_NOTHING_WAITS)
 
 
-def _takes_an_answer(run: HeldRun) -> bool:
-    """Past its deadline there is nothing to ask, as any answer is refused."""
+def _takes_an_answer(run: BackendRun) -> bool:
+    """Whether the run has a stop whose deadline has not passed."""
     return run.stop is not None and not is_past(run, run.context.wake_at)
 
 
 def _ask_answer(
     settings: Settings,
-    run: HeldRun,
+    run: BackendRun,
     folder: str,
     goto: str | None = None,
     note: str = "",
@@ -193,8 +195,8 @@ def _ask_answer(
         )
 
 
-def _show(run: HeldRun, start: Start) -> None:
-    """The question comes last, where the prompt is."""
+def _show(run: BackendRun, start: RunStart) -> None:
+    """Print the diff, the files and, just above the prompt, the question."""
     changes = code_changes(run.context, start)
     if changes.files:
         tell("The run's changes to the code:")
@@ -297,3 +299,27 @@ def _ask_value(name: str, declared: Type, folder: str) -> Typed | None:
             tell(refusal.message)
         else:
             return value
+
+
+@command("ui")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    help="Listen on this port; by default 7317, or any that is free.",
+)
+@click.option("--no-open", is_flag=True, help="Print the address, and open no browser.")
+def ui(settings: Settings, port: int | None, no_open: bool) -> None:
+    """Serve a page that shows the runs and takes a person's answers.
+
+    This needs a terminal. The page listens on 127.0.0.1 alone, until Ctrl-C.
+    """
+    if not (find_spec("flask") and find_spec("waitress")):
+        hint = "Install statemark with its extra, as in `pip install '/path/to/statemark[ui]'`."
+        raise Refused(
+            "missing-extra", f"The page's libraries are not installed. {hint}"
+        )
+    by = require_name(person(), "ui")
+    from ..ui.app import serve
+
+    serve(settings, port, by, should_open=not no_open)

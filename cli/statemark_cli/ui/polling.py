@@ -1,4 +1,4 @@
-"""A token that changes when a view may have. It costs far less than the view."""
+"""Keep an open tab cheap: tell it when its view may have changed, and read only the new part of a log."""
 
 import hashlib
 import threading
@@ -9,17 +9,19 @@ from pathlib import Path
 from statemark import Refused, Store
 from statemark.store.database import Database, run_number
 
-from ..service.backend import HeldRun
+from ..service.backend import BackendRun
 from ..service.local import LocalBackend
 from ..service.log import RunLog
 from ..service.settings import Settings
 
 # Some things change with no write to a store: ages, the diff, and a script whose process dies.
 _SECONDS_AT_MOST = 5
-_MOST_VIEWS, _MOST_LOGS = 500, 16
+_MAX_VIEWS, _MAX_LOGS = 500, 16
 
 
-class Pulse:
+class ChangeDetector:
+    """Makes a token that changes when a view may have. It costs far less than the view."""
+
     def __init__(self) -> None:
         # SQLite counts the commits of others for each connection, so these stay open.
         self._stores: dict[tuple[Path, int], Store] = {}
@@ -28,12 +30,12 @@ class Pulse:
 
     def watch(self, view: str, files: Iterable[Path]) -> None:
         """Note the files that a view shows."""
-        if len(self._files) > _MOST_VIEWS:
+        if len(self._files) > _MAX_VIEWS:
             self._files.clear()
         self._files[view] = list(files)
 
     def token(self, settings: Settings, view: str) -> str:
-        if not isinstance(settings.backend, LocalBackend):
+        if settings.is_on_temporal:
             return str(time.time())  # only asking Temporal tells
         files = settings.read_all_checkouts(
             lambda each: [Store(each.project.root / each.project.state_dir).path]
@@ -56,7 +58,7 @@ class Logs:
         self._logs: dict[tuple[Path, str, str], _StoredLog] = {}
         self._lock = threading.Lock()
 
-    def read(self, settings: Settings, run: HeldRun) -> RunLog:
+    def read(self, settings: Settings, run: BackendRun) -> RunLog:
         if not isinstance(settings.backend, LocalBackend):
             return RunLog(run.history())
         store = settings.backend.store
@@ -65,7 +67,7 @@ class Logs:
             # Taken out while it is read, so that an error leaves no half-read log behind.
             stored = self._logs.pop(key, None) or _StoredLog(run.id)
             log = stored.read(store.database)
-            self._logs = dict([*self._logs.items(), (key, stored)][-_MOST_LOGS:])
+            self._logs = dict([*self._logs.items(), (key, stored)][-_MAX_LOGS:])
         return log
 
 

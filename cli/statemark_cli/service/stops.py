@@ -1,26 +1,96 @@
-"""What a person sees beside a question: the files that it names, and the run's changes to the code."""
+"""What waits for a person: the inbox, and the files and the diff that are shown beside a stop.
+
+An answer carries the `fingerprint` of what was shown, so that nobody approves an unseen change.
+"""
 
 import codecs
 import os
-import subprocess
 from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from hashlib import sha256
 from itertools import islice, pairwise
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from statemark import Refused
 from statemark.engine.context import Context
+from statemark.engine.fork_view import open_places
 from statemark.engine.guards import paths_in
 from statemark.engine.render import spelt_out
 from statemark.errors import count
 from statemark.project.files import is_inside, text_from
 from statemark.project.paths import files_below, hash_path
 
-from .backend import HeldRun
+from .backend import BackendRun
+from .git import GitFailed, git, git_names, repository_of
 from .settings import Settings
 
-MOST_BYTES, MOST_FILES = 200_000, 200
-_MOST_IN_ALL = 1_000_000
+
+def inbox(settings: Settings, limit: int | None = None) -> dict[str, Any]:
+    """List the stops, oldest first. With a `limit`, only the oldest are read."""
+    stops = settings.read_all_checkouts(lambda each: _stops_in(each, limit))
+    return {"stops": sorted(stops, key=lambda stop: stop["since"])[:limit]}
+
+
+@contextmanager
+def checkout_at(settings: Settings, root: str) -> Iterator[Settings]:
+    """Give the settings of the git worktree that has this root, or else these."""
+    for other in settings.other_checkouts():
+        if str(other.project.root) == root:
+            with closing(other):
+                yield other
+            return
+    yield settings
+
+
+def stopped_places(run: BackendRun) -> list[Context]:
+    """List the cursors that wait for a person. A parked run waits for nobody."""
+    root = run.whole
+    places = open_places(root) if root.is_forked else [root]
+    return [each for each in places if each.cursor.stop and not root.state.parked]
+
+
+def _stops_in(settings: Settings, limit: int | None) -> list[dict[str, Any]]:
+    stops = []
+    for run_id in settings.backend.maybe_stopped(limit):
+        try:
+            run = settings.backend.open(run_id)
+            stops += [
+                describe_stop(settings, run, each) for each in stopped_places(run)
+            ]
+        except Refused as refusal:  # one run that can't be read must hide no other
+            if refusal.code != "unknown-run":
+                settings.warn(f"{run_id} is left out. {refusal}")
+    return stops
+
+
+def describe_stop(
+    settings: Settings, run: BackendRun, place: Context
+) -> dict[str, Any]:
+    stop = place.cursor.stop
+    assert stop is not None
+    times = (
+        event["at"]
+        for event in settings.backend.newest_first(run)
+        if event["event"] == "stopped" and event.get("branch", "") == place.path
+    )
+    return {
+        "run": run.id,
+        "ticket": place.ticket,
+        "workflow": place.workflow.name,
+        "branch": place.path or None,
+        "step": place.cursor.step,
+        "title": place.step.title,
+        "reason": stop["reason"],
+        "since": next(times, 0.0),
+        "root": str(run.root),
+    }
+
+
+# The files and the diff that a person is shown
+
+_MAX_BYTES, _MAX_FILES = 200_000, 200
+_MAX_IN_ALL = 1_000_000
 _DIFF = ("diff", "--no-ext-diff", "--no-textconv", "--no-renames")
 _CLOCK_SLACK = 0.02  # seconds by which a file's time may lag behind the clock
 
@@ -39,35 +109,31 @@ class Changes(NamedTuple):
     is_unread: bool = False  # git failed, and `remark` says why
 
 
-class _GitFailed(Exception):
-    """Its text is git's reason."""
-
-
-class Start(NamedTuple):
+class RunStart(NamedTuple):
     """When a run began, and in which checkout. A branch's worktree has no history before its fork."""
 
     time: float
     folder: Path
 
 
-def start_of(settings: Settings, run: HeldRun) -> Start:
-    return Start(settings.backend.summary(run.id).started, Path(run.whole.cwd))
+def start_of(settings: Settings, run: BackendRun) -> RunStart:
+    return RunStart(settings.backend.summary(run.id).started, Path(run.whole.cwd))
 
 
-def paths_of(place: Context) -> list[str]:
-    """The files that a question shows, or those of the value that stopped the run."""
+def _paths_of(place: Context) -> list[str]:
+    """List the files that a question shows, or those of the value that stopped the run."""
     stop = place.cursor.stop
     assert stop is not None
     return list(stop.get("files") or paths_in(place, stop.get("value") or ""))
 
 
-def hashes_of(place: Context) -> dict[str, str]:
+def _hashes_of(place: Context) -> dict[str, str]:
     store = Path(place.options.root, place.options.state_dir)
-    return {e: hash_path(Path(place.cwd, e), [store]) for e in paths_of(place)}
+    return {e: hash_path(Path(place.cwd, e), [store]) for e in _paths_of(place)}
 
 
-def fingerprint(place: Context, start: Start) -> str:
-    """A digest of a stop's files and, for a question, of the run's changes.
+def fingerprint(place: Context, start: RunStart) -> str:
+    """Hash a stop's files and, for a question, the run's changes.
 
     Take it before they are read, so that it is never newer than what is shown.
     """
@@ -75,11 +141,11 @@ def fingerprint(place: Context, start: Start) -> str:
     if stop and stop["reason"] == "question":  # at other stops a person mends the code
         try:
             changes = [*_changes_in(Path(place.cwd).resolve(), start)]
-        except _GitFailed:  # the person is told so
+        except GitFailed:  # the person is told so
             changes = []
         files = sorted(each.file for each in changes if each.kind != "earlier")
         stamps = [(e, os.path.lexists(e) and e.lstat().st_ctime_ns) for e in files]
-    return sha256(ascii((hashes_of(place), stamps)).encode()).hexdigest()
+    return sha256(ascii((_hashes_of(place), stamps)).encode()).hexdigest()
 
 
 def gives_up(place: Context, choice: str) -> bool:
@@ -89,13 +155,13 @@ def gives_up(place: Context, choice: str) -> bool:
 
 
 def changed_since_asked(place: Context) -> list[str]:
-    """The files for which the engine will refuse an answer, and put the question again."""
+    """List the files for which the engine will refuse an answer, and put the question again."""
     assert place.cursor.stop is not None
-    asked, hashes = place.cursor.stop.get("files", {}), hashes_of(place)
+    asked, hashes = place.cursor.stop.get("files", {}), _hashes_of(place)
     return [path for path, then in asked.items() if hashes[path] != then]
 
 
-def approves_unseen(place: Context, start: Start, seen: str, choice: str) -> bool:
+def approves_unseen(place: Context, start: RunStart, seen: str, choice: str) -> bool:
     """Whether this choice would pass a change made since the fingerprint `seen`."""
     if gives_up(place, choice) or changed_since_asked(place):
         return False
@@ -104,10 +170,10 @@ def approves_unseen(place: Context, start: Start, seen: str, choice: str) -> boo
 
 def shown_files(place: Context) -> list[Shown]:
     run_dir = Path(place.run_dir)
-    return [read_file(Path(place.cwd), path, run_dir) for path in paths_of(place)]
+    return [_read_file(Path(place.cwd), path, run_dir) for path in _paths_of(place)]
 
 
-def read_file(root: Path, path: str, run_dir: Path | None = None) -> Shown:
+def _read_file(root: Path, path: str, run_dir: Path | None = None) -> Shown:
     """Read a file of the project, or of the run's folder, which lies outside a worktree."""
     file = root / path
     try:
@@ -116,15 +182,15 @@ def read_file(root: Path, path: str, run_dir: Path | None = None) -> Shown:
                 path, remark="It leads outside the project, so it isn't shown."
             )
         if file.is_dir():
-            found = list(islice(files_below(file), MOST_FILES + 1))
+            found = list(islice(files_below(file), _MAX_FILES + 1))
             names = (f"{e.relative_to(file)}{'/' * e.is_dir()}" for e in found)
-            listed = "\n".join(islice(names, MOST_FILES))
-            more = f" These are its first {MOST_FILES}." * (len(found) > MOST_FILES)
+            listed = "\n".join(islice(names, _MAX_FILES))
+            more = f" These are its first {_MAX_FILES}." * (len(found) > _MAX_FILES)
             return Shown(path, _safe(listed), f"A folder of files.{more}")
         if not file.is_file():
             return Shown(path, remark="There is no such file now.")
         with file.open("rb") as opened:
-            return _as_text(path, opened.read(MOST_BYTES), file.stat().st_size)
+            return _as_text(path, opened.read(_MAX_BYTES), file.stat().st_size)
     except OSError as error:
         return Shown(path, remark=f"It can't be read: {error.strerror}.")
 
@@ -134,9 +200,9 @@ def _as_text(path: str, data: bytes, size: int) -> Shown:
     if b"\0" in data and not is_wide:
         return Shown(path, remark=f"A binary file of {size:,} bytes.")
     remark = "" if size else "The file is empty."
-    if size > MOST_BYTES:
-        remark = f"Only the first {MOST_BYTES:,} of {size:,} bytes are shown."
-    return Shown(path, _safe(text_from(data[:MOST_BYTES], "backslashreplace")), remark)
+    if size > _MAX_BYTES:
+        remark = f"Only the first {_MAX_BYTES:,} of {size:,} bytes are shown."
+    return Shown(path, _safe(text_from(data[:_MAX_BYTES], "backslashreplace")), remark)
 
 
 def _safe(text: str) -> str:
@@ -152,23 +218,23 @@ class _Change(NamedTuple):
     kind: Literal["tracked", "new", "overlooked", "earlier"]
 
 
-def code_changes(place: Context, start: Start) -> Changes:
+def code_changes(place: Context, start: RunStart) -> Changes:
     """Compare the run's repository with the commit that it was at when the run began.
 
     That takes in commits and untracked files. Files last touched earlier are only counted.
     """
     try:
         return _read_changes(Path(place.cwd).resolve(), start)
-    except _GitFailed as reason:
+    except GitFailed as reason:
         remark = f"The diff of the run's changes could not be read. {reason}"
         return Changes([], _safe(remark), is_unread=True)
 
 
-def _read_changes(root: Path, start: Start) -> Changes:
+def _read_changes(root: Path, start: RunStart) -> Changes:
     found = sorted(_changes_in(root, start), key=lambda each: each.file)
     own = [each for each in found if each.kind != "earlier"]
-    files, room = [], _MOST_IN_ALL
-    for change in own[:MOST_FILES]:
+    files, room = [], _MAX_IN_ALL
+    for change in own[:_MAX_FILES]:
         name = _safe(os.path.relpath(change.file, root))
         too_long = Shown(name, remark="The changes are too long to show it too.")
         files.append(_diff_of(change, name) if room > 0 else too_long)
@@ -182,35 +248,33 @@ def _read_changes(root: Path, start: Start) -> Changes:
     return Changes(files, remark and f"Not shown: {remark}.")
 
 
-def _changes_in(folder: Path, start: Start) -> Iterator[_Change]:
-    is_in_repository = any(
-        os.path.lexists(each / ".git") for each in (folder, *folder.parents)
-    )
-    printed = _git(folder, "rev-parse", "--show-toplevel", check=is_in_repository)
+def _changes_in(folder: Path, start: RunStart) -> Iterator[_Change]:
+    is_in_repository = bool(repository_of(folder))
+    printed = git(folder, "rev-parse", "--show-toplevel", check=is_in_repository)
     if not printed:
         return
     top, base = Path(os.fsdecode(printed[:-1])), _base(start.folder, start.time)
     # A repository that has none of the project, such as a home folder's, is no part of its code.
-    scope = "--", str(top if _git(folder, "ls-files") else folder)
+    scope = "--", str(top if git(folder, "ls-files") else folder)
     listed = ("ls-files", "-z", "--exclude-standard")
     differing = (*_DIFF, "--name-only", "-z", "--ignore-submodules=none")
     kinds: dict[str, Literal["tracked", "new", "overlooked"]] = {}
-    for entry in _names(_git(top, *listed, "-v", *scope)):
+    for entry in git_names(top, *listed, "-v", *scope):
         if not base:
             kinds[entry[2:]] = "new"
         elif entry[0] in "hsS" and os.path.lexists(top / entry[2:]):
             kinds[entry[2:]] = "overlooked"  # by --assume-unchanged or --skip-worktree
     committed = set[str]()
     if base:
-        kinds |= dict.fromkeys(_names(_git(top, *differing, base, *scope)), "tracked")
+        kinds |= dict.fromkeys(git_names(top, *differing, base, *scope), "tracked")
         commits = f"HEAD@{{{int(start.time)}}}", "HEAD"
         # There may be no reflog.
-        committed.update(_names(_git(top, *differing, *commits, *scope, check=False)))
-    kinds |= dict.fromkeys(_names(_git(top, *listed, "--others", *scope)), "new")
+        committed.update(git_names(top, *differing, *commits, *scope, check=False))
+    kinds |= dict.fromkeys(git_names(top, *listed, "--others", *scope), "new")
     for name, kind in kinds.items():
         file = top / name
         if kind == "tracked" and not file.is_symlink() and (file / ".git").exists():
-            yield from _changes_in(file, Start(start.time, file))  # a submodule
+            yield from _changes_in(file, RunStart(start.time, file))  # a submodule
         if name in committed or _is_touched(top, file, start.time):
             yield _Change(top, base, file, kind)
         elif kind != "overlooked":
@@ -218,13 +282,13 @@ def _changes_in(folder: Path, start: Start) -> Iterator[_Change]:
 
 
 def _base(folder: Path, started: float) -> str:
-    """The commit at which the run began, or empty if there was none."""
-    if not _git(folder, "rev-parse", "-q", "--verify", "HEAD", check=False):
+    """Return the commit at which the run began, or nothing if there was none."""
+    if not git(folder, "rev-parse", "-q", "--verify", "HEAD", check=False):
         return ""
     # The reflog counts in whole seconds, and a commit in the run's first must be shown.
     for name in (f"HEAD@{{{int(started) - 1}}}", "HEAD"):
         described = ("rev-list", "-1", "--timestamp", "--parents", name, "--")
-        if words := _git(folder, *described, check=name == "HEAD").decode().split():
+        if words := git(folder, *described, check=name == "HEAD").decode().split():
             made, commit, *parents = words
             return commit if parents or int(made) <= started else ""
     return ""
@@ -236,13 +300,13 @@ def _diff_of(change: _Change, name: str) -> Shown:
         return Shown(name, remark="It may have changed. git is told to overlook it.")
     if kind == "new" and file.is_symlink():  # what it leads to may be an ignored secret
         return Shown(name, f"+{_safe(os.readlink(file))}\n", "A new link.")
-    _, text, remark = read_file(top, str(file))
+    _, text, remark = _read_file(top, str(file))
     if kind == "new":
         added = "".join(f"+{line}\n" for line in text.splitlines())
         return Shown(name, added, f"A new file. {remark}".strip())
     # .gitattributes may call any text binary.
     as_text = ["--text"] if text else []
-    patch = _git(top, *_DIFF, *as_text, "--no-color", base, "--", str(file))
+    patch = git(top, *_DIFF, *as_text, "--no-color", base, "--", str(file))
     header, start, hunks = patch.partition(b"\n@@")
     facts = (b"old mode", b"new mode", b"new file", b"deleted file", b"Binary")
     lines = [each for each in header.split(b"\n") if each.startswith(facts)]
@@ -251,9 +315,9 @@ def _diff_of(change: _Change, name: str) -> Shown:
 
 
 def _is_touched(top: Path, file: Path, since: float) -> bool:
-    """Go by the inode's time, which no copy keeps. For a deleted file, its folder's tells.
+    """Whether a file was written, deleted or moved since then, by the inode's time, which no copy keeps.
 
-    Moving a folder leaves its files' times alone, but sets its own and its parent's.
+    A deleted file goes by its folder. Moving a folder leaves its files' times alone, but sets its own and its parent's.
     """
     upwards = (file, *file.parents[: len(file.relative_to(top).parts)])
     fresh = [_is_newer(each, since) for each in upwards if os.path.lexists(each)]
@@ -267,27 +331,3 @@ def _is_newer(file: Path, since: float) -> bool:
         return True
     # Some file systems keep only whole seconds, or every other one.
     return changed >= since - (2 if changed.is_integer() else _CLOCK_SLACK)
-
-
-def _names(listed: bytes) -> list[str]:
-    return os.fsdecode(listed).split("\0")[:-1]
-
-
-def _git(root: Path, *arguments: str, check: bool = True) -> bytes:
-    """Return git's output. If git fails, raise `_GitFailed`, or with no `check` return nothing."""
-    command = ["git", "--no-optional-locks", "--literal-pathspecs", *arguments]
-    try:
-        return subprocess.run(
-            command,
-            cwd=root,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            check=True,
-        ).stdout
-    except subprocess.CalledProcessError as error:
-        reason = f"git says: {error.stderr.decode(errors='replace').strip()}"
-    except OSError as error:
-        reason = f"git can't be run: {error}"
-    if check:
-        raise _GitFailed(reason)
-    return b""
