@@ -31,6 +31,7 @@ from .locks import is_locked, lock
 from .source import RUN_DIR, Launch, with_values_path
 
 _CHUNK = 1 << 20
+_DISK_BLOCK = 4096  # on a full disk, a write stops at the end of one
 # A folder is made a moment before it is locked, so a young one with no job is never swept.
 _SWEEP_AFTER_SECONDS = 600
 _POLL_SECONDS = 0.02
@@ -297,6 +298,10 @@ def _result(stem: str, recorded: dict[str, Any]) -> Result:
         for name, (size, is_full) in sizes.items()
         if is_full or size > MAX_SIZE
     }
+    # Space may have been freed since a write failed. JSON that is cut does not parse.
+    is_midline = not (text.endswith("\n") or text.lstrip().startswith("{"))
+    if outputs and is_midline and len(outputs) % _DISK_BLOCK == 0:
+        cut.setdefault("outputs", "its last line has no end, as when the disk was full")
     return Result(recorded["code"], out, err, text, recorded["timed_out"], cut)
 
 

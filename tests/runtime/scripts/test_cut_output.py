@@ -34,6 +34,15 @@ def test_a_full_disk_stops_the_run_until_there_is_room(project, code, keys):
     assert project.read("last").endswith("100000\n")
 
 
+@pytest.mark.parametrize(("size", "code"), [(8192, 3), (8193, 0)])
+def test_outputs_that_were_cut_are_noticed_after_space_is_freed(project, size, code):
+    write = f'printf rows=%0{size - 5}d 0 > "$STATEMARK_OUTPUT"'
+    step = script("List", write, "use", outputs={"rows": "str"})
+    project.add("w", workflow(step, USE, END))
+    project.json("start", "w", code=code)
+    assert bool(project.read("last")) == (code == 0)
+
+
 @pytest.mark.parametrize("code", [f"{FULL}\n{ROWS}", "echo >> ran; echo 1; kill $$"])
 def test_a_person_gives_what_an_irreversible_script_printed(project, code):
     check = gate("Check", "list", code="test -d .")
