@@ -166,6 +166,8 @@ class RunWorkflow:
                 await loop.log_refusal(refusal, "")
             if isinstance(signal, dict) and isinstance(signal.get("id"), str):
                 self.inbox.keep(signal, refused)
+            # Events that wake no step lengthen the history too, and Temporal limits that.
+            loop.wakings += loop.is_long()
 
     @workflow.query
     def reply(self, order_id: str) -> dict[str, Any] | None:

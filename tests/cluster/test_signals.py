@@ -18,6 +18,9 @@ from kit import (
     workflow,
 )
 
+from tests.cluster.histories import assert_replays, handle_of
+from tests.cluster.test_long_runs import BRIEF
+
 CENTS = {"cents": "int", "ref": {"type": "str", "pattern": "[a-z]*", "default": ""}}
 HOLD = "touch began; until [ -e go ]; do sleep 0.05; done"
 
@@ -130,3 +133,23 @@ def test_old_runs_after_a_deploy(project, deploy):
     version(CENTS | {"bank": "str"}, irreversible=True)
     sent = project.json("send", run, "paid", "cents=1", "bank=B", code=3)
     assert "not irreversible" in sent["stop"]["message"]
+
+
+def test_events_are_kept_in_order_across_continuing_as_new(project, deploy, connect):
+    steps = action("Ask", "deposit"), wait("Deposit", "rest"), wait("Rest")
+    project.add("w", workflow(*steps, END))
+    project.write("app.py", BRIEF)
+    deploy("--handlers", "app:Handlers")
+    cluster = connect()
+    run = cluster.start("w")
+    first = cluster.describe(run.id)[0].run_id
+    for _ in range(6):  # the repeats alone make the history long
+        run.send("paid", cents=5, ref="x", event_id="a").send(
+            "paid", cents=7, event_id="b"
+        )
+    ended = cluster.wait(handle_of(cluster, run.id, first).describe())
+    assert ended.status.name == "CONTINUED_AS_NEW"
+    assert run.next("deposit").status == "finished"
+    assert (taken(run), run.values["cents"]) == (["a", "b"], 7)
+    assert sum(each["event"] == "received" for each in run.log()) == 2
+    assert_replays(cluster, run.id)
