@@ -103,7 +103,8 @@ _SEARCHES = {*_GREPS, "zgrep", "ag", "diff", "cmp", "pgrep"}
 _LOOKUPS = {
     *_SEARCHES,
     *TESTS,
-    *("config", "which", "command", "type", "pidof", "lsof", "printenv"),
+    *("config", "rev-parse", "show-ref", "symbolic-ref", "check-ignore", "merge-base"),
+    *("which", "command", "type", "pidof", "lsof", "printenv"),
 }
 _LAUNCHERS = ("git", "xargs", "find", "sudo", "env", "timeout")
 _DISCARDS_ERRORS = re.compile(r"[2&]> */dev/null|> */dev/null +2>&1|grep +-[a-zA-Z]*s")
@@ -721,7 +722,8 @@ class _Rewriter:
         if may_break:
             self.stop_if_broken(first.start, last.end)
         if is_ambiguous:
-            if _is_quiet_grep(last) and not self.walk.source.is_check:
+            are_searches = all(_runs(each, _SEARCHES) for each in pipeline.commands)
+            if _is_quiet_grep(last) and (are_searches or not self.walk.source.is_check):
                 action = "statemark_status=0"
             else:
                 action = self.stop(first.start, ONLY_FEEDER_FAILED)

@@ -343,6 +343,7 @@ FAILS_ALOUD = "(echo FAILED; exit 1)"
         ('n=1x\nif [ "$n" -lt 80 ]; then exit 1; fi', False),
         ('n=90\nif [ "$n" -lt 80 ]; then exit 1; fi', True),
         ('n=1x\nif [ "$n" -lt 0 ] 2> /dev/null; then exit 1; fi', True),
+        ("if diff script /dev/null | grep -q a; then exit 0; fi\nexit 1", True),
         ("while ! cat up | grep -q a; do echo a > up; done", True),
         ("for i in 1 2; do grep -q a up && exit 0; echo a > up; done\nexit 1", True),
         ("for i in 1 2; do if cat up | grep a; then break; fi; echo a >up; done", True),
