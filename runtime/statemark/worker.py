@@ -113,8 +113,10 @@ class Worker:
                 group.create_task(self._notify())
                 while not self.is_leaving.is_set():
                     try:
-                        await self._look_for_work(waiting, group)
+                        is_through = await self._look_for_work(waiting, group)
                         failures = 0
+                        if not is_through:
+                            continue
                     except Exception as error:  # noqa: BLE001
                         # Nobody else would hear of it.
                         _log.error(
@@ -135,8 +137,8 @@ class Worker:
 
     async def _look_for_work(
         self, waiting: search.WaitingRuns, group: asyncio.TaskGroup
-    ) -> None:
-        """Start the runs that have work, until none is left or no room comes free in time."""
+    ) -> bool:
+        """Start the runs that have work. False if it broke off, as no room came free in time."""
         runs = self._runs_with_work(waiting)
         while found := await in_own_thread(partial(next, runs, None)):
             run, needs_handler = found
@@ -147,10 +149,11 @@ class Worker:
                     return_when=asyncio.FIRST_COMPLETED,
                 )
                 if not done:  # a run may have come due meanwhile
-                    return
+                    return False
             if self.is_leaving.is_set():
-                return
+                break
             self._tasks[run] = group.create_task(self._serve_in_thread(run))
+        return True
 
     def _has_room(self, needs_handler: bool) -> bool:
         """Handlers hold up only other handlers, and so no deadline, event or script."""
@@ -205,7 +208,19 @@ class Worker:
                 runner.dispatch(dispatcher)
         if dispatcher.again_at is None and not self.is_leaving.is_set():
             self._served[run] = runner.revision
+            self._warn_if_stranded(runner)
         return dispatcher.again_at
+
+    def _warn_if_stranded(self, runner: StoredRunner) -> None:
+        """After a step is renamed, its old runs wait for a method that may be gone."""
+        tasks = (
+            each for each in scheduler.tasks(runner.context) if each.kind == "serve"
+        )
+        for place in (runner.cursor_at(each.path) for each in tasks):
+            machine, step = self.machines.get(place.workflow.name), place.step
+            if machine and step.is_function and step.id not in machine.workflow.steps:
+                message = "Run %s waits for `%s`, which its workflow no longer has. Keep that method until the run has ended."
+                _log.warning(message, runner.run, step.id)
 
 
 class _Room:

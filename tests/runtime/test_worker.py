@@ -426,6 +426,21 @@ def test_a_run_outlives_the_folder_of_its_release(project, tmp_path):
     assert (project.root / "done").exists()
 
 
+def test_a_run_at_a_renamed_step_is_named(compiled, store, caplog):
+    compiled(function())().start(store=store)
+    worker = sm.Worker(store, {compiled(function("Charge")): object()})
+    work(worker, until=lambda: "r1 waits for `pay`" in caplog.text)
+
+
+def test_only_a_person_rewinds_past_an_event(compiled):
+    paid = section("Paid", "wait", event="paid", next="ship")
+    run = compiled(action("Ask", "paid"), paid, action("Ship", "end"))().start()
+    run.next("paid").send("paid", event_id="a")
+    with pytest.raises(sm.Refused, match="`paid` has been taken"):
+        run.rewind("ask")
+    assert run.rewind("ship").rewind("ask", by="Kim").step == "ask"
+
+
 def test_a_dry_run_tells_of_each_run_and_changes_none(project, store):
     for name in ("gone", "reworded", "same"):
         project.add(name, workflow(action("Ask", "end"), END))

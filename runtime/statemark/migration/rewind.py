@@ -76,10 +76,16 @@ def rewind(
         obstacles.append(
             "that goes back onto or past an irreversible step or a person's answer"
         )
+    since = history[history.index(visit) :]
     obstacles += (
         f"`{each['undid']}` has been undone since, and would not be done again"
-        for each in history[history.index(visit) :]
+        for each in since
         if each["event"] == "undone" and each["done_at"] < visit["clock"]
+    )
+    obstacles += (
+        f"the event `{each['name']}` has been taken since, and must be sent again with a new id"
+        for each in since
+        if each["event"] == "took"
     )
     calls: list[Activation] = [
         context.heap.get(frame["call"]) for frame in now.values()
