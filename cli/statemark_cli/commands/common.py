@@ -21,6 +21,13 @@ STEPS_OPTION = click.option(
     metavar="[##|###|numbered|N]",
     help="How to cut ordinary Markdown, such as a skill, into steps: at these headings (quote '##'), or at its Nth numbered sequence.",
 )
+DIAGRAM_OPTION = click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "mermaid", "dot", "svg"]),
+    default="text",
+    help="Print text (the default) or a diagram.",
+)
 WORKTREE_OPTION = click.option(
     "--worktree",
     is_flag=True,

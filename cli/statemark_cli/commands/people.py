@@ -19,7 +19,7 @@ from ..output.stops import briefing, framed_file, print_inbox
 from ..output.terminal import print_json, tell
 from ..service import operations
 from ..service.backend import BackendRun
-from ..service.operations import is_past, open_ticket, require_name, step_id
+from ..service.operations import Decision, is_past, open_ticket, require_name, step_id
 from ..service.settings import Settings, refusal_json
 from ..service.stops import (
     RunStart,
@@ -89,20 +89,11 @@ def resolve(
         return _go_through_inbox(settings, record_only)
     opened = open_ticket(settings, ticket)
     run, by = opened.run, operations.require_person(opened, person())
-    given: dict[str, Any] = parse_values(values, settings.folder, opened.enum_words)
+    given = parse_values(values, settings.folder, opened.enum_words)
+    decision = Decision(choice or "", given, goto, note)
     if choice is None and _takes_an_answer(run):
-        choice, given, goto, note = _ask_answer(
-            settings, run, settings.folder, goto, note
-        )
-    operations.resolve_stop(
-        opened,
-        choice or "",
-        given,
-        by=by,
-        note=note,
-        goto=goto,
-        record_only=record_only,
-    )
+        decision = _ask_answer(settings, run, settings.folder, goto, note)
+    operations.resolve_stop(opened, decision, by, record_only=record_only)
     if record_only:
         tell("The answer is saved.")
     code = show_run(settings, run.to_json())
@@ -142,21 +133,12 @@ def _answer_each(
                         f"Its deadline has passed. Go on with `statemark resume {run.id}`."
                     )
                     continue
-                choice, given, goto, note = _ask_answer(
-                    checkout, run, folder, may_skip=True
-                )
-                if not choice:
-                    continue
-                operations.resolve_stop(
-                    opened,
-                    choice,
-                    given,
-                    by=by,
-                    note=note,
-                    goto=goto,
-                    record_only=record_only,
-                )
-                yield run.to_json()
+                decision = _ask_answer(checkout, run, folder, may_skip=True)
+                if decision.choice:
+                    operations.resolve_stop(
+                        opened, decision, by, record_only=record_only
+                    )
+                    yield run.to_json()
             except Refused as refusal:
                 yield {"run": stop["run"]} | refusal_json(refusal, None)
     if not seen:
@@ -175,16 +157,16 @@ def _ask_answer(
     goto: str | None = None,
     note: str = "",
     may_skip: bool = False,
-) -> tuple[str, dict[str, Any], str | None, str]:
+) -> Decision:
     """Show the stop and prompt for a choice, values, route and note, again if files change meanwhile."""
     place, start = run.context, start_of(settings, run)
     while True:
         seen = fingerprint(place, start)
         _show(run, start)
         if not (choice := _ask_choice(place, may_skip)):
-            return "", {}, None, ""
+            return Decision("", {}, None, "")
         given, route = _ask_values(place, choice, goto, folder)
-        answer = choice, given, route, note or _ask_note()
+        answer = Decision(choice, given, route, note or _ask_note())
         if not approves_unseen(place, start, seen, choice):
             return answer
         tell(

@@ -14,6 +14,7 @@ from ..service.lookup import choose_root, inputs_for
 from ..service.operations import migrate_all, open_ticket, resume_due
 from ..service.settings import Settings
 from .common import (
+    DIAGRAM_OPTION,
     STEPS_OPTION,
     WORKTREE_OPTION,
     command,
@@ -86,17 +87,12 @@ def next_step(
 
 @command("status")
 @click.argument("run", required=False)
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["text", "mermaid", "dot", "svg"]),
-    default="text",
-    help="Print text (the default) or a diagram of the path that RUN has taken.",
-)
+@DIAGRAM_OPTION
 def status(settings: Settings, run: str | None, form: str) -> None:
     """Show a run's current step again, or list the open runs.
 
     At a parallel step it lists the branches. To see a branch's step, give its ticket as RUN.
+    A diagram shows the path that RUN has taken.
     """
     if form != "text":
         if run is None:

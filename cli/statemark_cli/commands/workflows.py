@@ -29,7 +29,7 @@ from ..service.workflows import (
     list_workflows,
     show_workflow,
 )
-from .common import STEPS_OPTION, command, print_result
+from .common import DIAGRAM_OPTION, STEPS_OPTION, command, print_result
 
 
 @command("list")
@@ -56,13 +56,7 @@ def list_all(settings: Settings, tag: str | None) -> None:
 
 @command("show")
 @click.argument("name")
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["text", "mermaid", "dot", "svg"]),
-    default="text",
-    help="Print text (the default) or a diagram.",
-)
+@DIAGRAM_OPTION
 @STEPS_OPTION
 def show(settings: Settings, name: str, form: str, steps: str | None) -> None:
     """Show a workflow as its steps will read, or as a diagram."""

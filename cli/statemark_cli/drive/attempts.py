@@ -68,15 +68,8 @@ class AgentHandlers(AgentsOnly):
     """Handlers for any workflow: whichever method is asked for, the agent answers."""
 
     # A step's id may be any plain word, so nothing here has a public name.
-    def __init__(
-        self,
-        launcher: Launcher,
-        roles: Roles,
-        run: BackendRun,
-        budget: Budget,
-        timeout: float | None,
-    ) -> None:
-        self.__steps = AgentSteps(launcher, roles, run, budget, timeout)
+    def __init__(self, steps: "AgentSteps") -> None:
+        self.__steps = steps
 
     def _may_begin(self, place: Context, at_work: Collection[str]) -> bool:
         return self.__steps.edit_locks.may_begin(place, at_work)

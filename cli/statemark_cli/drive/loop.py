@@ -16,7 +16,7 @@ from ..output.times import moment
 from ..service.backend import BackendRun
 from ..service.ownership import claim
 from ..service.settings import Settings
-from .attempts import AgentHandlers
+from .attempts import AgentHandlers, AgentSteps
 from .launcher import Launcher
 from .limits import Budget
 from .roles import Roles
@@ -45,8 +45,8 @@ def drive_run(
             _check_roles(roles, run)
             claim(settings, run)
             while True:
-                handlers = AgentHandlers(launcher, roles, run, budget, timeout)
-                run.run(handlers, attempts=attempts, jobs=jobs)
+                steps = AgentSteps(launcher, roles, run, budget, timeout)
+                run.run(AgentHandlers(steps), attempts=attempts, jobs=jobs)
                 if not _has_slept(run, budget):
                     break
     except Refused as refusal:

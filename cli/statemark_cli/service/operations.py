@@ -129,6 +129,13 @@ def rewind(settings: Settings, run_id: str, step: str, by: str | None) -> Backen
 # A person's answer
 
 
+class Decision(NamedTuple):
+    choice: str
+    values: dict[str, Any]
+    goto: str | None
+    note: str
+
+
 def require_person(ticket: Ticket, by: str | None) -> str:
     """Return the person's name. Refuse if the ticket is stale or no person is there."""
     ticket.run.context.require_ticket(ticket.number)
@@ -145,23 +152,16 @@ def require_name(by: str | None, command: str = "resolve") -> str:
 
 
 def resolve_stop(
-    ticket: Ticket,
-    choice: str,
-    values: dict[str, Any],
-    *,
-    by: str,
-    note: str,
-    goto: str | None,
-    record_only: bool,
-) -> BackendRun:
+    ticket: Ticket, decision: Decision, by: str, *, record_only: bool
+) -> None:
     run, context = ticket.run, ticket.run.context
+    choice, values, goto, note = decision
     if run.stop is not None:
         choice = step_id(choice, [*run.choices, *context.step.choices])
     if goto:  # the step that set a value may be in a caller
         workflows = map(context.workflow_of, context.frames())
         goto = step_id(goto, {name for each in workflows for name in each.steps})
     run.submit(Resolve(ticket.number, choice, values, by, note, goto, record_only))
-    return run
 
 
 # Waiting

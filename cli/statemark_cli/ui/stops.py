@@ -18,7 +18,7 @@ from statemark_compiler.emit.labels import words_of
 from ..output.runs import value_as_text
 from ..output.stops import by_name, meanings_of_choices
 from ..service import operations
-from ..service.operations import Ticket
+from ..service.operations import Decision, Ticket
 from ..service.stops import RunStart, approves_unseen, changed_since_asked, gives_up
 from .text import as_text, markdown, quoted
 
@@ -128,10 +128,9 @@ def record_answer(
             if approves_unseen(place, start, form.get("seen", ""), choice):
                 raise FilesChanged
     note = form.get("note", "").replace("\r\n", "\n").strip()
+    decision = Decision(choice, values, goto, note)
     try:
-        operations.resolve_stop(
-            ticket, choice, values, by=by, note=note, goto=goto, record_only=True
-        )
+        operations.resolve_stop(ticket, decision, by, record_only=True)
     except Refused as refusal:
         if has_changed and refusal.code == "stale-ticket" and run.stop:
             raise FilesChanged from None
