@@ -9,15 +9,11 @@ import zipfile
 import pytest
 from kit import (
     END,
-    FAIL,
     REPOSITORY,
     action,
-    branch,
-    fork,
     gate,
     script,
     section,
-    undo,
     workflow,
 )
 
@@ -123,93 +119,6 @@ def test_compiling_removes_what_the_runtime_has_dropped(vendored):
     vendored.write("statemark.toml", "")
     vendored.json("compile")
     assert not list(copy.parent.glob("*statemark*"))
-
-
-# A minimal copy
-
-
-SMALL = workflow(
-    action("Count", "pick", text='{{ var("what") }}', outputs={"n": "int"}),
-    section(
-        "Pick", "branch", when=[{"if": "9 // n > 1", "goto": "end"}], otherwise="count"
-    ),
-    END,
-    inputs={"what": "str"},
-)
-USE_MINIMAL = """
-import asyncio, logging, types
-from generated.a import MACHINE
-from generated import statemark_runtime as sm
-logging.basicConfig(level=logging.INFO)
-run = MACHINE.restore(MACHINE().start(what="sheep").snapshot())
-assert "sheep" in run.text and "sheep" in run.prompt and run.to_json() and run.log()
-assert run.park().resume().next("pick", n=0).stop["reason"] == "error"
-assert run.resolve("retry", n=9, by="me").step == "count" == run.open[0].step
-handlers = types.SimpleNamespace(count=lambda step: {"choice": "pick", "outputs": {"n": 1}})
-assert asyncio.run(run.arun(handlers)).status == "finished"
-assert MACHINE().start(what="x").abort().status == "aborted"
-assert run.runner.host.project.max_automatic_steps == 77
-for more in (lambda: sm.Store, run.migrate):
-    try:
-        more()
-    except sm.Refused as refusal:
-        print(refusal.code, "vendor_runtime" in refusal.message)
-"""
-
-
-def test_a_minimal_copy_runs_in_memory_and_refuses_the_rest(project):
-    project.write(
-        "statemark.toml", 'vendor_runtime = "minimal"\nmax_automatic_steps = 77'
-    )
-    project.add("a", SMALL)
-    project.json("compile")
-    assert python(project.root, USE_MINIMAL, "-S") == "not-vendored True\n" * 2
-    assert not (project.root / "generated/_statemark/steps/parallel.py").exists()
-
-
-TIMED = {"max_visits": 1, "goto_on_exhausted": "end", "deadline": "1h"}
-FILE = {"f": {"type": "path", "pattern": "s.*", "default": "statemark.toml"}}
-NEEDING_MORE = {
-    "limits": workflow(action("Work", "work", **TIMED), END),
-    "live text": workflow(action("Work", "end", text='{{ value("[1]") }}'), END),
-    "types": workflow(action("Work", "end"), END, inputs=FILE),
-    "outputs": workflow(
-        action("Work", "give"),
-        section("Give", "finish", with_={"v": "f + f"}),
-        inputs={"f": {"type": "str", "default": "a"}},
-        outputs={"v": "str"},
-    ),
-    "a fork": workflow(
-        fork(
-            branch("Work", text=undo("true")), branch("Test", "run_script", code="true")
-        ),
-        END,
-        FAIL,
-    ),
-    "a gate": workflow(
-        gate("Check", "work", code="true"),
-        action("Work", "end", irreversible=True),
-        END,
-    ),
-    "a call": workflow(
-        section("Call", "call", workflow="b", goto_on_success="end"), END
-    ),
-}
-
-
-@pytest.mark.parametrize("name", NEEDING_MORE)
-def test_a_minimal_copy_has_what_its_workflows_need(project, name):
-    project.write("statemark.toml", "")
-    project.add("a", NEEDING_MORE[name])
-    project.add("b", SIMPLE)
-    project.json("compile", "--vendor-runtime-minimal")
-    program = """
-import types
-from generated.a import MACHINE
-run = MACHINE.restore(MACHINE().start().snapshot())
-print(run.run(types.SimpleNamespace(work=lambda step: step.choices[0])).status)
-"""
-    assert python(project.root, program, "-S") == "finished\n"
 
 
 # In a zip

@@ -2,7 +2,8 @@
 
 from statemark.engine.effects import Linked, Listed
 from statemark.errors import Refused
-from statemark.model.headers import header_of, with_header, with_warnings
+from statemark.model.headers import header_of, with_header
+from statemark.model.module_warnings import with_warnings
 from statemark.project import modules
 from statemark.project.loaders import GeneratedLoader, is_from_present_sources, listed
 from statemark.project.modules import link_with

@@ -18,6 +18,11 @@ class Refused(Exception):
     def __str__(self) -> str:
         return self.message
 
+    @property
+    def is_overtaken(self) -> bool:
+        """Whether it only means that someone else has moved the run."""
+        return self.code in ("stale-ticket", "parked")
+
 
 class NeedsArun(Refused, TypeError):
     """An `async` function was met where nothing can wait for it."""

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from types import MethodType
@@ -13,8 +14,9 @@ from .engine.effects import Linked, Listed
 from .engine.heap import Heap, text_key
 from .engine.state import State
 from .errors import Refused
+from .model.types import NO_DEFAULT
 from .model.workflow import Step, Workflow
-from .project import modules
+from .project import loaders, modules
 from .project.modules import Loader
 from .project.root import Project, find_project, project_at
 from .run import Handlers, Run, StepId, in_thread
@@ -22,14 +24,12 @@ from .runner import stand_ins
 from .runner.handlers import FetchFunction, ScriptFunction
 from .runner.host import Host, Listener
 from .runner.local import Runner
-from .runner.options import configured
 from .runner.snapshot import restore
 
 if TYPE_CHECKING:
     from builtins import classmethod as _on_class_or_instance
     from importlib.resources.abc import Traversable
 
-    from .project.loaders import DefaultLoader
     from .store import Store
 else:
 
@@ -39,6 +39,8 @@ else:
 
 
 Root = str | os.PathLike[str]
+# In a generated signature: take the default that the workflow declares.
+DEFAULT = NO_DEFAULT
 
 
 class Machine(Generic[StepId, Handlers]):
@@ -107,7 +109,7 @@ class Machine(Generic[StepId, Handlers]):
         cls, snapshot: Mapping[str, Any], *, root: Root | None = None, **options: Any
     ) -> Run[StepId, Handlers]:
         """The run that `Run.snapshot` saved. `options` are those of the constructor."""
-        host = configured(cls, options)._host(root)
+        host = _configured(cls, options)._host(root)
         return Run(restore(host, cls.workflow.name, snapshot))
 
     @_on_class_or_instance
@@ -115,9 +117,14 @@ class Machine(Generic[StepId, Handlers]):
         cls, store: "Store", run: str, *, root: Root | None = None, **options: Any
     ) -> Run[StepId, Handlers]:
         """A run in a store, whoever began it. `options` are those of the constructor."""
-        from .store.runs import open_run
+        from .store import runs
 
-        return Run(open_run(cls, store.database, run, root, options))
+        def host_at(kept_root: str | None, without: Collection[str]) -> Host:
+            machine: Machine[Any, Any] = _configured(cls, options, without)
+            return machine._host(root or kept_root)
+
+        name, scripts = cls.workflow.name, _scripts_of(cls, options)
+        return Run(runs.open_run(store.database, run, name, host_at, scripts))
 
     def _start(
         self,
@@ -130,10 +137,10 @@ class Machine(Generic[StepId, Handlers]):
         host, name = self._host(root), self.workflow.name
         inputs = {key: value for key, value in inputs.items() if value is not ...}
         if store is not None or key is not None:
-            from .store.runs import create, launch
+            from .store import runs
 
             database = store.database if store else None
-            return Run(launch(create(host, database, name, inputs, key)))
+            return Run(runs.launch(runs.create(host, database, name, inputs, key)))
         runner = Runner(host, State(), Heap())
         runner.submit(Start(name, inputs))
         runner.submit(Advance())
@@ -161,6 +168,43 @@ class Machine(Generic[StepId, Handlers]):
         return self._hosts.setdefault(root, host)
 
 
+def _scripts_of(machine: Any, options: Mapping[str, Any]) -> dict[str, ScriptFunction]:
+    """An instance's own, but for the steps that `options` give another function."""
+    given = options.get("scripts") or {}
+    own = getattr(machine, "_scripts", None) or {}
+    kept = {
+        key: each for key, each in own.items() if key.rpartition(":")[2] not in given
+    }
+    return {**kept, **given}
+
+
+def _configured(
+    machine: Any, options: Mapping[str, Any], without: Collection[str] = ()
+) -> Any:
+    """A class or an instance with these options, less the `scripts` in `without`. `machine` stays as it is."""
+    scripts = _scripts_of(machine, options)
+    scripts = {key: each for key, each in scripts.items() if key not in without}
+    if isinstance(machine, type):
+        return machine(**{**options, "scripts": scripts} if without else options)
+    if not options and not without:
+        return machine
+    merged = {
+        "scripts": scripts,
+        "fetches": {**(machine._fetches or {}), **(options.get("fetches") or {})},
+        "loader": options.get("loader") or machine._loader,
+        "on_event": options.get("on_event") or machine._on_event,
+    }
+    if options.keys() - merged.keys():  # only a subclass's constructor can take these
+        own = {key: each for key, each in merged.items() if each}
+        return type(machine)(**{**options, **own})
+    # A copy, since a subclass's constructor may need arguments that we don't have.
+    other = copy(machine)
+    vars(other).update({f"_{key}": each for key, each in merged.items()}, _hosts={})
+    if scripts:
+        stand_ins.check_keys(other.workflow, scripts)
+    return other
+
+
 class _OwnFirst:
     """Gives the machine as it was imported, and other workflows from its loader or folder."""
 
@@ -171,10 +215,8 @@ class _OwnFirst:
         self.given, self.folder, self.project = machine._loader, folder, project
 
     @cached_property
-    def beside(self) -> "DefaultLoader":
-        from .project.loaders import DefaultLoader
-
-        return DefaultLoader(self.folder, self.project, {self.name: self.text})
+    def beside(self) -> "loaders.DefaultLoader":
+        return loaders.DefaultLoader(self.folder, self.project, {self.name: self.text})
 
     def link(self, reference: str) -> Linked:
         if reference == self.name:

@@ -13,7 +13,8 @@ from .engine.state import Event
 from .engine.view import whole_value
 from .errors import Refused, did_you_mean
 from .model.names import output_names
-from .runner import dispatch, snapshot
+from .runner import handlers as handling
+from .runner import snapshot
 from .runner.handlers import Choice
 from .runner.local import Runner
 from .runner.loop import RetryPolicy
@@ -220,7 +221,7 @@ class Run(Generic[StepId, Handlers]):
         _require_workflows(self.runner, callees or {})
         policy = RetryPolicy(attempts, retry_delay)
         self.runner.serve(
-            dispatch.Handlers(handlers, callees or {}, policy, jobs), wait
+            handling.Handlers(handlers, callees or {}, policy, jobs), wait
         )
         return self
 
@@ -301,11 +302,10 @@ class Run(Generic[StepId, Handlers]):
 
     def rewind(self, step: str, *, by: str | None = None) -> Self:
         """Go back to the latest visit of a step. Some rewinds take a person, named by `by`."""
-        from .migration.rewind import rewind
+        from .migration import rewind
 
-        self.runner.submit(
-            Edit(lambda root: rewind(root, self.runner.history(), step, by))
-        )
+        history = self.runner.history
+        self.runner.submit(Edit(lambda root: rewind.rewind(root, history(), step, by)))
         return self
 
     def migrate(
@@ -320,9 +320,11 @@ class Run(Generic[StepId, Handlers]):
         So do `values`, which are for new inputs and for values whose type has changed.
         A `dry_run` is refused as the move would be, and changes nothing.
         """
-        from .migration.migrate import migrate
+        from .migration import migrate
 
-        edit = Edit(lambda root: migrate(root, self.runner.history(), by, values or {}))
+        edit = Edit(
+            lambda root: migrate.migrate(root, self.runner.history(), by, values or {})
+        )
         (self.runner.try_out if dry_run else self.runner.submit)(edit)
         return self
 

@@ -14,30 +14,30 @@ from contextvars import copy_context
 from functools import partial
 from pathlib import Path
 from threading import Event, Lock, Thread
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from .engine import scheduler
 from .engine.commands import Edit
 from .engine.context import Context
-from .engine.effects import Work
+from .engine.effects import Work, backoff
 from .engine.scheduler import Task
 from .errors import Refused, count
 from .machine import Machine
-from .model.durations import backoff
 from .project.loaders import DefaultLoader
 from .project.root import project_at
 from .runner.async_bridge import in_own_thread
-from .runner.dispatch import Dispatcher, Handlers, Served
-from .runner.handlers import Handler, has_handler, traceback_of
+from .runner.dispatch import Dispatcher, Served
+from .runner.handlers import Handler, Handlers, has_handler
 from .runner.host import Host
 from .runner.loop import RetryPolicy
 from .store import Store, search
 from .store.database import Database
 from .store.notifications import notify_all
 from .store.runner import StoredRunner
-from .store.runs import open_run
 from .store.worker_locks import sole_worker
 
+# The refusals whose messages quote no value.
+_OUR_WORDS = ("no-handler", "store-failed", "store-damaged", "store-too-new")
 _POLL_SECONDS = 0.1
 _NOTIFY_SECONDS = 60  # between tries at the notices that have failed
 _log = logging.getLogger("statemark")
@@ -102,7 +102,7 @@ class Worker:
     def _open(self, run: str) -> StoredRunner:
         database, row = self.store.database, self.store.row(run)
         if machine := self.machines.get(row.workflow):
-            return open_run(machine, database, run, None, {})
+            return cast(StoredRunner, machine.open(self.store, run).runner)
         return StoredRunner(self.host_at(Path(row.root)), database, run)
 
     async def _work(self) -> None:
@@ -345,3 +345,17 @@ def _call_until(end: float, handler: Handler, /, *given: Any, **named: Any) -> A
     if isinstance(returned, Awaitable):
         return asyncio.wait_for(returned, end - time.time())
     return returned
+
+
+def traceback_of(error: BaseException) -> str:
+    """An exception's type and frames, for a logger. Its message may hold a secret."""
+    lines, frame = [type(error).__name__], error.__traceback__
+    if isinstance(error, Refused):
+        lines[0] += f" ({error.code})" + f": {error}" * (error.code in _OUR_WORDS)
+    while frame:
+        code = frame.tb_frame.f_code
+        lines.append(
+            f'File "{code.co_filename}", line {frame.tb_lineno}, in {code.co_name}'
+        )
+        frame = frame.tb_next
+    return "\n  ".join(lines)

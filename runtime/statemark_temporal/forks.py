@@ -28,6 +28,7 @@ from statemark.engine.context import Context
 from statemark.engine.effects import Work
 from statemark.engine.forks import branch_at
 from statemark.engine.scheduler import leaves, path_of
+from statemark.engine.undo import is_aborting
 from statemark.runner.loop import RetryPolicy
 from temporalio import workflow
 
@@ -65,7 +66,7 @@ class Branches:
                 self.notices.append(asyncio.create_task(loop.notify(loop.stops.pop(0))))
             shown = loop.committed()
             # A person's answer may have aborted it.
-            if (shown.is_aborting or not shown.is_open) and not loop.is_aborting:
+            if (is_aborting(shown) or not shown.is_open) and not loop.is_aborting:
                 loop.abort()
             if loop.is_aborting or not shown.is_forked:
                 if not self._all_tasks():

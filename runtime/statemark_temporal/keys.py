@@ -12,8 +12,9 @@ from typing import Any
 
 from statemark import Refused
 from statemark.engine.commands import apply
-from statemark.engine.effects import CheckRepository, Query
+from statemark.engine.effects import Query
 from statemark.engine.heap import Heap
+from statemark.engine.lookups import CheckRepository
 from statemark.engine.state import State
 from statemark.runner.host import Host
 from statemark.runner.local import Runner

@@ -11,7 +11,6 @@ from statemark.engine import inbox, undo
 from statemark.engine.commands import Command, Edit, Report, Send
 from statemark.engine.context import Checkpoint, Context, Options
 from statemark.engine.effects import (
-    CheckRepository,
     Execute,
     HandlerCall,
     HandlerResult,
@@ -20,10 +19,11 @@ from statemark.engine.effects import (
     Result,
     Work,
 )
-from statemark.engine.events import public
 from statemark.engine.forks import branch_at
+from statemark.engine.lookups import CheckRepository
 from statemark.engine.scheduler import leaves
 from statemark.engine.state import Event, State
+from statemark.engine.view import public
 from statemark.model.names import handler_names
 from statemark.runner import deploys
 from statemark.runner.loop import Loop

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from typing import Any
 
 from statemark.engine.context import Context
-from statemark.engine.events import cut
 from statemark.engine.forks import branch_at
 from statemark.engine.heap import Key, length
 from statemark.engine.scheduler import branch_table
 from statemark.engine.state import Event
+from statemark.engine.view import cut
 from statemark.store.search import LONGEST_INPUT
 from temporalio import workflow
 

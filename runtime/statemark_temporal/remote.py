@@ -29,7 +29,8 @@ from statemark.engine.scheduler import (
     path_of,
 )
 from statemark.engine.state import Event, State, UnknownFields
-from statemark.runner.dispatch import Dispatcher, Handlers
+from statemark.runner.dispatch import Dispatcher
+from statemark.runner.handlers import Handlers
 from statemark.runner.local import Runner
 from temporalio.client import (
     WorkflowExecutionStatus,

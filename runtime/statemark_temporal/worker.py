@@ -11,8 +11,8 @@ from tempfile import gettempdir
 from typing import Any
 
 from statemark import Refused
+from statemark.engine import effects, lookups
 from statemark.engine.effects import (
-    QUERIES,
     Execute,
     HandlerCall,
     HandlerResult,
@@ -20,7 +20,7 @@ from statemark.engine.effects import (
     Result,
 )
 from statemark.engine.heap import ends
-from statemark.runner import deploys, handlers
+from statemark.runner import deploys, functions, handlers
 from statemark.runner.async_bridge import in_own_thread
 from statemark.runner.host import Host
 from statemark.runner.jobs import call_stand_in
@@ -28,6 +28,7 @@ from statemark.runner.stand_ins import require_known_scripts
 from statemark.scripts import jobs
 from statemark.scripts.source import Launch
 from statemark.store import notifications
+from statemark.worker import traceback_of
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
@@ -38,7 +39,14 @@ from .listeners import ListenerInterceptor
 from .orders import Order, refusal_json
 from .workflow import RunWorkflow
 
-_QUERIES = {query.__name__: query for query in QUERIES}
+_QUERIES = {
+    query.__name__: query
+    for query in (
+        *(effects.Now, effects.Link, effects.ListTagged, effects.HashSources),
+        *(lookups.Match, lookups.FindPath, lookups.ComparePaths, lookups.HashPath),
+        *(lookups.MakeRunDir, lookups.FetchRecord),
+    )
+}
 _UNSAVED_TAIL = 4000  # of a stream that no value takes, only the end is ever shown
 _log = logging.getLogger("statemark")
 
@@ -63,7 +71,7 @@ class Activities:
         return {
             "options": self.host.options()[1:],
             "handlers": {
-                name: handlers.methods_of(methods)
+                name: functions.methods_of(methods)
                 for name, methods in self.answering.items()
             },
             "scripts": list(self.host.scripts),
@@ -144,16 +152,14 @@ class Activities:
                     return wants._asdict()
                 _require_fit(function, effect, withheld or [])
             try:
-                found = handlers.call_handler(getattr(methods, effect.method), effect)
+                found = functions.call_handler(getattr(methods, effect.method), effect)
                 found = deploys.without_new_outputs(found, effect, self.host.loader)
                 return found._replace(
                     outputs=json.loads(json.dumps(dict(found.outputs), default=str))
                 )
             except Exception as error:  # noqa: BLE001 - the application's own
                 where = f"`{request.step}` in run {request.run}"
-                _log.error(
-                    "The handler of %s raised %s", where, handlers.traceback_of(error)
-                )
+                _log.error("The handler of %s raised %s", where, traceback_of(error))
                 return handlers.raised(error)
 
         return await self._perform(f"The answer to `{request.step}`", answer)
@@ -216,7 +222,7 @@ class Activities:
         try:
             return call_stand_in(function, effect, irreversible)
         except Exception as error:  # noqa: BLE001 - the application's own
-            frames = handlers.traceback_of(error)
+            frames = traceback_of(error)
             _log.error("The function for `%s` raised %s", effect.step, frames)
             raise Refused(
                 "raised", f"The function for `{effect.step}` raised {error!r}."
@@ -228,7 +234,7 @@ def _require_fit(
 ) -> None:
     """Refuse a handler with the wrong parameters. Calling it would leave an irreversible outcome unknown."""
     keywords = [(effect.keywords or {})[name] for name in effect.request.values]
-    if problem := handlers.mismatch(function, keywords):
+    if problem := functions.mismatch(function, keywords):
         message = f"The worker's handler method `{effect.method}` does not fit step `{effect.request.step}`: {problem}."
         raise Refused("no-handler", " ".join([message, *notes]))
 

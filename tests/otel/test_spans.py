@@ -86,7 +86,7 @@ class Traced:
 
 @pytest.fixture(params=["in memory", "in a store"])
 def traced(request, project, clock, monkeypatch, caplog):
-    monkeypatch.setattr("statemark.runner.local.time", clock)
+    monkeypatch.setattr("statemark.runner.simple.time", clock)
     monkeypatch.setattr("statemark.store.runner.time", clock)
     with sm.Store(project.root / ".statemark") as store:
         yield Traced(

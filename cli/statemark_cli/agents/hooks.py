@@ -21,7 +21,7 @@ from statemark import Refused
 from statemark.engine.abort import would_undo_approved
 from statemark.errors import count
 from statemark.project.atomic_write import write_atomically
-from statemark.project.root import make_state_folder
+from statemark.project.files import make_state_folder
 
 from ..arguments import command_name
 from ..output.runs import brief_of, describe, framed_brief, one_line, without_brief

@@ -15,7 +15,7 @@ from statemark.engine.forks import branch_at
 from statemark.engine.scheduler import branch_table, path_of
 from statemark.engine.state import Event, Pin
 from statemark.engine.view import whole_value
-from statemark.model.headers import warnings_in
+from statemark.model.module_warnings import warnings_in
 from statemark.project.root import Project
 from statemark.runner.host import Host, Listener
 

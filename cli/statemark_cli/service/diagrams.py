@@ -6,9 +6,9 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from statemark import Workflow
+from statemark.engine.briefs import seen_from
 from statemark.engine.context import Context
 from statemark.engine.scheduler import is_within
-from statemark.engine.view import seen_from
 from statemark.steps.parallel import Parallel
 from statemark_compiler.emit.dot import to_dot
 from statemark_compiler.emit.mermaid import to_mermaid

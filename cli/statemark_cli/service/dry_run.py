@@ -17,17 +17,9 @@ from typing import Any, TypedDict, cast
 from statemark import Refused, Run, ScriptResult
 from statemark.engine.commands import Advance, Start
 from statemark.engine.context import Context
-from statemark.engine.effects import (
-    GIT_JOB,
-    Execute,
-    FetchRecord,
-    FindPath,
-    HashPath,
-    InWorktree,
-    Query,
-    Work,
-)
+from statemark.engine.effects import GIT_JOB, Execute, Query, Work
 from statemark.engine.heap import Key
+from statemark.engine.lookups import FetchRecord, FindPath, HashPath, InWorktree
 from statemark.engine.render import render
 from statemark.engine.step import Runnable
 from statemark.engine.values import decide
@@ -35,7 +27,8 @@ from statemark.engine.view import brief_of, place_of
 from statemark.errors import Failed, did_you_mean, listing
 from statemark.model.expressions import Expr
 from statemark.model.readings import as_word
-from statemark.model.text import Absolute, Fetch, If, Piece, Script, Text, Value, Var
+from statemark.model.script import Script
+from statemark.model.text import Absolute, Fetch, If, Piece, Text, Value, Var
 from statemark.model.types import Type, as_text, declaration
 from statemark.model.values import conform
 from statemark.model.workflow import DONE, FAIL, Edge, Step, Workflow

@@ -6,8 +6,8 @@ from typing import Any, TypeGuard
 from statemark import Call, Expr, Refused
 from statemark.engine import blame
 from statemark.engine.context import Context
-from statemark.engine.events import brief
 from statemark.engine.state import Event, Frame
+from statemark.engine.view import brief
 from statemark.errors import did_you_mean
 from statemark.model.expressions import Computed
 from statemark.model.workflow import Step

@@ -10,8 +10,8 @@ from typing import Any
 from statemark import Refused
 from statemark.errors import listing
 from statemark.project.atomic_write import write_atomically
+from statemark.project.files import make_run_dir
 from statemark.project.paths import ATTEMPTS_FOLDER
-from statemark.project.root import make_run_dir
 
 from .backend import BackendRun
 

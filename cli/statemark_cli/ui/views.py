@@ -17,12 +17,12 @@ from flask import (
     url_for,
 )
 from statemark import Refused
+from statemark.engine.briefs import seen_from
 from statemark.engine.context import Context
-from statemark.engine.events import public
 from statemark.engine.heap import length
 from statemark.engine.render import render, shown
 from statemark.engine.state import Frame
-from statemark.engine.view import brief_of, seen_from
+from statemark.engine.view import brief_of, public
 from statemark.model.workflow import STATUSES
 from statemark_compiler.checks import ceiling
 from werkzeug import Response

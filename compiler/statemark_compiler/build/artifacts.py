@@ -10,7 +10,8 @@ from threading import Thread
 from typing import NamedTuple
 from urllib.parse import quote
 
-from statemark.model.headers import digest, with_header, with_warnings
+from statemark.model.headers import digest, with_header
+from statemark.model.module_warnings import with_warnings
 from statemark.model.names import module_parts
 from statemark.project.root import Project
 

@@ -10,8 +10,8 @@ from typing import Any
 import statemark
 from statemark.errors import Refused
 from statemark.model.headers import digest
-from statemark.project.files import is_inside, read_text
-from statemark.project.root import Project, Vendoring, make_state_folder
+from statemark.project.files import is_inside, make_state_folder, read_text
+from statemark.project.root import Project, Vendoring
 
 from ..discovery import LocalFiles, candidates
 

@@ -1,23 +1,24 @@
 """Choosing the runtime's files for `vendor_runtime = "minimal"`.
 
-The copy has what the project's workflows need to run in memory. In the place of each file that
-it leaves out, and that another imports, stands a stub that refuses and names the setting.
+The copy has what the project's workflows need to run in memory. Whatever it leaves out refuses
+when it is used, and names the setting.
 """
 
 import ast
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 
+from statemark.engine.heap import SMALL_TABLE
 from statemark.model.text import Workflows
-from statemark.model.workflow import Workflow
+from statemark.model.workflow import Step, Workflow
 from statemark.project.root import Project
 
 _SIMPLE_KINDS = {"request_action", "branch", "set", "output", "finish"}
-_NEVER = ("store", "testing", "migration/migrate", "migration/rewind")
+_NEVER = ("store", "testing", "worker", "migration/migrate", "migration/rewind")
 _BEYOND_SIMPLE_STEPS = (
-    *("engine/abort", "engine/blame", "engine/fork_view", "engine/forks"),
-    *("engine/guards", "engine/inbox", "engine/undo", "project/loaders"),
-    *("runner/deploys", "runner/jobs", "runner/stand_ins"),
+    *("engine/abort", "engine/callers", "engine/forks", "engine/stops"),
+    *("engine/guards", "engine/inbox", "engine/scheduler", "engine/timers"),
+    *("engine/undo", "project/loaders", "runner/local", "runner/stand_ins"),
 )
 # What a run in memory goes by.
 _SETTINGS: tuple[str, ...] = (
@@ -31,13 +32,16 @@ _SETTINGS += ("max_shown", "max_automatic_steps", "worktree_copy", "worktree_set
 
 _REFUSAL = '''
 
-def left_out(name: str) -> Any:
-    """The `__getattr__` of each module that this copy lacks."""
-    if name.startswith("__"):
-        raise AttributeError(name)
-    message = 'This copy of the runtime has only what `vendor_runtime = "minimal"` gives.'
-    raise Refused("not-vendored", f"{message} Set that to true, and compile again.")
+class LeftOut:
+    """Stands for each module that this copy lacks."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        message = 'This copy of the runtime has only what `vendor_runtime = "minimal"` gives.'
+        raise Refused("not-vendored", f"{message} Set that to true, and compile again.")
 '''
+_STUB = "from {up}errors import LeftOut\n\n__getattr__ = LeftOut().__getattr__\n"
 _COMPILED_SETTINGS = '''\
 """The project's settings, as they were when this copy was made."""
 
@@ -50,8 +54,9 @@ def settings_in(path):
 
 def select(
     sources: Mapping[str, str], project: Project, workflows: Sequence[Workflow]
-) -> tuple[dict[str, str], dict[str, str]]:
-    """The files and the stubs, by path. `sources` has the whole runtime."""
+) -> dict[str, str]:
+    """The files of the copy, by path. `sources` has the whole runtime."""
+    needless = set(_needless(workflows))
     settings = {name: getattr(project, name) for name in _SETTINGS}
     sources = {
         **sources,
@@ -60,28 +65,42 @@ def select(
             settings=settings, file=project.settings_file
         ),
     }
-    needless = set(_needless(workflows))
-    steps = (step for each in workflows for step in each.steps.values())
-    kinds = {type(step).__module__.rpartition(".")[2] for step in steps}
-    # A `workflow` value may name a workflow with any kind of step.
-    kinds = {"*"} if _has_type(workflows, "workflow") else kinds
-    kept = ["__init__.py", "typed.pyi"] + [
-        path
-        for path in sources
-        if path.startswith("steps/") and kinds & {"*", path[6:-3]}
-    ]
-    stubs = {"store/__init__.py", "testing/__init__.py", "worker.py"}
+    if "runner/local" in needless:
+        sources["runner/local.py"] = "from .simple import SimpleRunner as Runner\n"
+    kinds = {_file_of(step) for each in workflows for step in each.steps.values()}
+    if _has_type(workflows, "workflow"):  # its value may have any kind of step
+        kinds = {path for path in sources if path.startswith("steps/")}
+    kept = ["__init__.py", "__init__.pyi", "typed.pyi", "machine.py"]
+    kept += sorted({"steps/__init__.py", *kinds})
+    left_out = {"store/__init__.py", "testing/__init__.py", "worker.py"}
     for path in kept:
         for module, is_required in _imports(path, sources):
             package = f"{module.partition('/')[0]}/__init__.py"
             if {module[:-3], module.partition("/")[0]} & needless and not is_required:
-                stubs |= {module, package}
+                left_out |= {module, package} & sources.keys()
             else:
                 kept += {module, package} & sources.keys() - {*kept}
-    return {path: sources[path] for path in kept}, {
-        path: f"from {'.' * (path.count('/') + 1)}errors import left_out as __getattr__\n"
-        for path in stubs - {*kept}
-    }
+    return _with_stubs({path: sources[path] for path in kept}, left_out - {*kept})
+
+
+def _file_of(step: Step) -> str:
+    return f"steps/{type(step).__module__.rpartition('.')[2]}.py"
+
+
+def _with_stubs(files: dict[str, str], left_out: set[str]) -> dict[str, str]:
+    """A package names its modules that are left out, for `from . import NAME` to find."""
+    names: dict[str, list[str]] = {}
+    for path in sorted(left_out):
+        folder, _, file = path.rpartition("/")
+        if f"{folder}/__init__.py" in files.keys() - left_out:
+            names.setdefault(f"{folder}/__init__.py", []).append(file[:-3])
+        elif file == "__init__.py" or not folder:
+            files[path] = _STUB.format(up="." * (path.count("/") + 1))
+    for path, modules in names.items():
+        files[
+            path
+        ] += f"\nfrom ..errors import LeftOut\n\n{' = '.join(modules)} = LeftOut()\n"
+    return files
 
 
 def _needless(workflows: Sequence[Workflow]) -> Iterator[str]:
@@ -95,24 +114,35 @@ def _needless(workflows: Sequence[Workflow]) -> Iterator[str]:
     yield from ("engine/worktrees", "scripts/git_worktrees")
     if not (any(step.has_script for step in steps) or _has_type(workflows, "ref")):
         yield "scripts"
-    if any(
-        step.kind not in _SIMPLE_KINDS
-        or step.irreversible
-        or step.has_script
-        or any(isinstance(piece, Workflows) for piece in step.text)
-        for step in steps
-    ):
+    if not all(map(_is_simple, steps)):
         return
     yield from _BEYOND_SIMPLE_STEPS
-    if not any(step.deadline or step.max_visits for step in steps):
-        yield from ("engine/failures", "engine/timers")
+    if not any(step.max_visits for step in steps):
+        yield from ("engine/failures", "engine/visits")
+    if not any(each.outputs for each in workflows):
+        yield "engine/compute"
+    if not any(each.brief.lines for each in workflows):
+        yield "engine/briefs"
+    if all(len(each.types) <= SMALL_TABLE for each in workflows):
+        yield "engine/layers"
     is_live = any(each.has_live_brief for each in workflows)
-    if not (is_live or any(step.has_live_text for step in steps)):
-        yield "engine/live_text"
+    if is_live or any(step.has_live_text for step in steps):
+        return
+    yield "engine/live_text"
     if not _has_type(workflows, "path", "ref", "pattern"):
-        yield from ("engine/references", "project/paths", "runner/patterns")
+        yield from ("engine/lookups", "engine/references")
+        yield from ("project/files", "runner/lookups")
         if not any(each.uses for each in workflows):
             yield "model/readings"
+
+
+def _is_simple(step: Step) -> bool:
+    """Whether `SimpleRunner` can run it."""
+    return (
+        step.running.kind in _SIMPLE_KINDS
+        and not (step.irreversible or step.has_script or step.deadline)
+        and not any(isinstance(piece, Workflows) for piece in step.text)
+    )
 
 
 def _has_type(workflows: Sequence[Workflow], *kinds: str) -> bool:
@@ -134,7 +164,7 @@ def _has_type(workflows: Sequence[Workflow], *kinds: str) -> bool:
 
 
 def _imports(path: str, sources: Mapping[str, str]) -> Iterator[tuple[str, bool]]:
-    """Each file that this one imports, and whether it needs a name from it to load at all."""
+    """Each file that this one imports, and whether it takes a name from it."""
     tree = ast.parse(sources[path])
     for_types = {
         inner
@@ -148,7 +178,7 @@ def _imports(path: str, sources: Mapping[str, str]) -> Iterator[tuple[str, bool]
         parts = [*[".."] * node.level, *(node.module or ".").split(".")]
         base = posixpath.normpath(posixpath.join(path, *parts))
         if f"{base}.py" in sources:
-            yield f"{base}.py", node in tree.body
+            yield f"{base}.py", True
         for alias in node.names:
             module = posixpath.normpath(f"{base}/{alias.name}.py")
             if module in sources:

@@ -72,14 +72,12 @@ def plan(
         file.relative_to(folder).as_posix(): file.read_text(encoding="utf-8")
         for file in sorted([*folder.rglob("*.py"), *folder.rglob("*.pyi")])
     }
-    header, stubs = _FOR_PYRIGHT, dict[str, str]()
+    header = _FOR_PYRIGHT
     if minimal_for is not None:
-        sources, stubs = minimal.select(sources, project, minimal_for)
+        sources = minimal.select(sources, project, minimal_for)
         header += _FOR_MYPY
     files = {f"{COPY}/.gitattributes": _ATTRIBUTES}
-    files |= {
-        f"{COPY}/{path}": header + text for path, text in (sources | stubs).items()
-    }
+    files |= {f"{COPY}/{path}": header + text for path, text in sources.items()}
     rivals = sorted(
         path for path in taken if path.split("/")[0] in (PUBLIC, f"{PUBLIC}.py")
     )
@@ -88,8 +86,8 @@ def plan(
 
         files[f"{PUBLIC}/.gitattributes"] = _ATTRIBUTES
         files[f"{PUBLIC}/__init__.py"] = _PUBLIC_PACKAGE.format(
-            imported=indented(block("()", statemark.__all__)).lstrip(),
-            exported=block("[]", [f'"{name}"' for name in statemark.__all__]),
+            imported=indented(block("()", sorted(statemark.__all__))).lstrip(),
+            exported=block("[]", [f'"{name}"' for name in sorted(statemark.__all__)]),
         )
         files[f"{PUBLIC}/testing.py"] = header + _PUBLIC_TESTING.format(
             imported=block("()", testing.__all__),

@@ -10,7 +10,8 @@ from functools import cache
 from typing import NamedTuple
 
 from statemark.migration.risk.dependencies import Goal, Version
-from statemark.model.text import Absolute, Script
+from statemark.model.script import Script
+from statemark.model.text import Absolute
 
 from .revision import RevisionFiles
 

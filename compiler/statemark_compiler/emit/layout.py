@@ -9,6 +9,7 @@ from itertools import chain, count
 from typing import assert_never
 
 from statemark.model.names import identifier
+from statemark.model.script import Script
 from statemark.model.text import (
     HOLE_NAME,
     Absolute,
@@ -17,7 +18,6 @@ from statemark.model.text import (
     Goto,
     Hole,
     If,
-    Script,
     Text,
     Value,
     Var,

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from statemark.engine.view import ANSWERS_TO_STOPS
+from statemark.engine.stops import ANSWERS_TO_STOPS
 from statemark.model.flow import Bits, Flow
 from statemark.model.names import (
     TYPE_NAMES,

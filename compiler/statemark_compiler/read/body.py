@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
+from statemark.model.script import Script
 from statemark.model.text import (
     Absolute,
     EndIf,
@@ -13,7 +14,6 @@ from statemark.model.text import (
     If,
     Line,
     Piece,
-    Script,
     Text,
     Value,
     Var,

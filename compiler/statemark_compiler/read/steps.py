@@ -9,7 +9,7 @@ from typing import Any
 import statemark as sm
 from statemark.errors import Refused, listing
 from statemark.model.expressions import Computed, Constant
-from statemark.model.text import Script
+from statemark.model.script import Script
 from statemark.model.types import JSON
 from statemark.model.values import conform
 from statemark.model.workflow import DONE, FAIL, Step

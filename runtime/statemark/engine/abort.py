@@ -29,7 +29,7 @@ def undo_first(
                 )
         elif not step.undoes and (_is_at_work(each) or _may_have_acted(each)):
             if _is_at_work(each):
-                each.close_way_back()
+                undo.close_way_back(each)
                 undo.note_beginning(each)  # an older release did not
             if step.irreversible:
                 remarks.append(

@@ -1,8 +1,7 @@
 """The engine's main loop, and its limits on visits and on automatic steps."""
 
-from ..errors import count
 from ..model.workflow import Step
-from . import failures, guards, live_text, timers, undo, worktrees
+from . import failures, guards, live_text, timers, undo, visits, worktrees
 from .context import Context
 from .effects import Work
 from .values import ExpressionError
@@ -54,7 +53,7 @@ def _within_limits(context: Context, step: Step) -> bool:
         return False
     cursor.streak += 1
     if exhausted:
-        _exhaust(context, step)
+        visits.exhaust(context, step)
     return not exhausted
 
 
@@ -63,7 +62,7 @@ def _enter(context: Context, step: Step) -> None:
     cursor.entered = True
     cursor.clock += 1
     if context.workflow.renewed_at:
-        context.renew_visits()
+        visits.renew(context)
     if cursor.tolerated and not cursor.fork:  # that would ask only some branches again
         failures.forget_step(context)
     if step.max_visits is not None:
@@ -71,18 +70,3 @@ def _enter(context: Context, step: Step) -> None:
     if step.irreversible:
         cursor.barrier = cursor.clock
     context.log("visit", kind=step.kind, frame=(cursor.call, cursor.values))
-
-
-def _exhaust(context: Context, step: Step) -> None:
-    message = f"Step `{step.id}` has had its {count(step.max_visits or 0, 'visit')} (`max_visits`)."
-    if step.goto_on_exhausted is None:
-        context.halt(reason="limit", message=message, check="visits")
-        return
-    target = context.workflow.steps[step.goto_on_exhausted]
-    is_mute = target.ends_badly and not target.text.lines  # as `fail` is by default
-    context.log("exhausted", target=target.id)
-    context.renew_visits()
-    failures.record(context, message, is_final=True)
-    context.go(
-        target.id, f"{message}\n{context.cursor.feedback}".strip() if is_mute else ""
-    )

@@ -5,14 +5,15 @@ from typing import Any, NamedTuple
 
 from ..errors import Refused, bad_target, listing
 from ..model.workflow import Step
-from . import undo
+from . import failures, undo
+from .callers import caller_in
+from .compute import carried
 from .context import Context
 from .effects import Work
 from .guards import note_approved, note_checked, note_given
 from .heap import Key, read_table
 from .state import Binding, Frame
-from .step import caller_in
-from .values import carried, require_known_values, validate
+from .values import require_known_values, validate
 
 
 class Origin(NamedTuple):
@@ -242,8 +243,8 @@ def correct(
         context.bind({n: each for n, each in values.items() if n not in joined}, target)
         if joined:
             context.keep({name: each | now for name, each in joined.items()})
-        context.unset_outputs(
-            kept=values
+        failures.unset_outputs(
+            context, kept=values
         )  # if it is a failure's text that is corrected
         for name in values:  # the others are still the step's own
             note_files = note_approved if name in given else note_checked
@@ -274,7 +275,7 @@ def _correct_branches(
 
 def routes(context: Context, choice: str, names: list[str]) -> list[str]:
     """Where a `correct` of these values, or a `done`, can go on to."""
-    step = context.step
+    step: Step = context.step
     if choice == "correct":
         origin = one_origin(context, names)
         if "step" not in origin.binding:
@@ -282,7 +283,7 @@ def routes(context: Context, choice: str, names: list[str]) -> list[str]:
         if is_gone(context, origin):
             message = f"The step `{origin.binding['step']}` that set it is no longer in the workflow, or its fork has changed."
             raise Refused("misfit", f"{message} Use `rewind` instead.")
-        step = context.workflow_of(origin.frame).steps[origin.binding["step"]].running
+        step = context.workflow_of(origin.frame).running[origin.binding["step"]]
         if has_joined(step, origin):
             step = context.workflow_of(origin.frame).steps[step.branch_of or ""]
         if not step.waits_for:

@@ -1,15 +1,13 @@
-"""The call stack: entering a workflow, and leaving it with outputs or with a failure."""
+"""Entering a workflow, and leaving it with outputs or with a failure."""
 
 from collections.abc import Mapping
 
 from ..model.expressions import Computed, Constant, Expr
-from . import failures, undo
+from . import callers, compute, undo
 from .context import Context
 from .effects import Work
 from .render import render
 from .state import Activation, Binding, Frame, Pin
-from .step import caller_in
-from .values import compute
 
 
 def push(
@@ -41,11 +39,6 @@ def push(
     context.log("called", values={name: each["value"] for name, each in inputs.items()})
 
 
-def has_room(context: Context) -> bool:
-    depth = sum(repeats for _, repeats in context.call["stack"])
-    return depth < context.state.max_depth
-
-
 def finish(context: Context, outputs: Mapping[str, Binding]) -> None:
     keys = {name: each["value"] for name, each in outputs.items()}
     context.cursor.status, context.state.result = "finished", context.heap.put(keys)
@@ -54,30 +47,18 @@ def finish(context: Context, outputs: Mapping[str, Binding]) -> None:
 
 def succeed(context: Context, values: Mapping[str, Computed]) -> Work[None]:
     """Give the outputs to the caller, or end the run with them. `values` compute some."""
-    left, outputs = context.call, {}
+    outputs = {}
     for name, declared in context.workflow.outputs.items():
         is_set = name in context.bindings
         by_name = Expr(name, (name,)) if is_set else Constant(declared.default)
         computed = values.get(name, by_name)
-        outputs[name] = yield from compute(context, name, declared, computed)
-    if left["caller"] is None:  # the run's last text is rendered when it is shown
+        outputs[name] = yield from compute.compute(context, name, declared, computed)
+    if (
+        context.call["caller"] is None
+    ):  # the run's last text is rendered when it is shown
         finish(context, outputs)
-        return
-    text = last_text(context)
-    frame: Frame = context.heap.get(left["caller"])
-    caller = None if left["under"] else caller_in(context, frame)
-    kept = (yield from caller.keep(context, frame, outputs)) if caller else {}
-    give_back(context, text, kept)
-
-
-def give_back(context: Context, text: str, kept: dict[str, Binding]) -> None:
-    """Leave the call as a success, with the outputs that its caller saves."""
-    left = context.call
-    frame: Frame = context.heap.get(left["caller"] or "")
-    context.say(text)
-    _pop(context, frame, succeeded=True)
-    if not left["under"]:
-        caller_in(context, frame).succeed(context, kept, left["id"])
+    else:
+        yield from callers.succeed(context, last_text(context), outputs)
 
 
 def last_text(context: Context, whole: bool = False) -> str:
@@ -93,24 +74,13 @@ def fail(context: Context, text: str, whole_text: str) -> None:
         return
     if context.caller is not None:
         context.say(text)
-    while (key := context.caller) is not None:
-        left, frame = context.call, context.heap.get(key)
-        _pop(context, frame, succeeded=False)
-        if left["under"] or caller_in(context, frame).recover(
-            context, whole_text, left["id"]
-        ):
+    while context.caller is not None:
+        text = f"The call of `{context.call['workflow']['name']}` failed."
+        if callers.recover(context, whole_text):
             return
-        text = f"The call of `{left['workflow']['name']}` failed."
         if _undoes_first(context, text, whole_text):
             return
     context.fail(text, whole_text)
-
-
-def abandon(context: Context, text: str) -> None:
-    """Fail every call of a branch, whatever routes they have for that."""
-    while (key := context.caller) is not None:
-        _pop(context, context.heap.get(key), succeeded=False)
-    context.fail(text, text)
 
 
 def _undoes_first(context: Context, text: str, whole_text: str) -> bool:
@@ -119,19 +89,3 @@ def _undoes_first(context: Context, text: str, whole_text: str) -> bool:
     return undo.begin(
         context, context.call["id"], ["fail", text, context.heap.put(whole_text)]
     )
-
-
-def _pop(context: Context, caller: Frame, succeeded: bool) -> None:
-    left, cursor = context.call, context.cursor
-    context.log("returned", succeeded=succeeded, left=left["id"], counts=cursor.counts)
-    if cursor.tolerated and not succeeded:
-        failures.forget_call(context)
-    context.go(caller["step"])
-    context.switch(caller)
-    cursor.entered = True
-    if left["under"]:
-        outcome = "finished" if succeeded else "failed"
-        name = left["workflow"]["name"]
-        cursor.feedback = f"`{name}` has {outcome}. Back to this step."
-        cursor.shown_before = True
-        context.wait()

@@ -8,13 +8,22 @@ from typing import Any, NamedTuple, assert_never
 
 from ..errors import Refused, bad_target
 from ..model.workflow import FAIL
-from . import calls, forks, guards, inbox, requests, timers, worktrees
+from . import (
+    callers,
+    calls,
+    forks,
+    guards,
+    inbox,
+    requests,
+    scheduler,
+    timers,
+    worktrees,
+)
 from .advance import advance
 from .context import Context
 from .effects import HandlerCall, HandlerResult, Now, Result, Work
 from .linker import link
 from .resolve import Resolve, abort_run, resolve
-from .scheduler import path_of
 from .state import Binding, Pin
 from .values import validate_all
 
@@ -132,7 +141,7 @@ def cursor_for(root: Context, command: Command) -> Context | None:
     """None if the command is for a branch that has ended."""
     if isinstance(command, ByTicket):
         # The root refuses a ticket that no branch has.
-        path = root.is_forked and path_of(root, command.ticket)
+        path = root.is_forked and scheduler.path_of(root, command.ticket)
     else:
         path = command.path if isinstance(command, ByPath) else ""
     return forks.find_branch(root, path) if path else root
@@ -161,7 +170,7 @@ def apply(context: Context, command: Command) -> Work[Any]:
         case ApplyAnswer():
             value = yield from _apply_answer(context, *command)
         case HandBack():
-            _hand_back(context, *command)
+            guards.hand_back(context, *command)
         case Resolve():
             value = yield from resolve(context, command)
         case Start():
@@ -280,17 +289,8 @@ def _apply_answer(
                 raise
             problem = refusal.message
     if step.irreversible and context.cursor.handed_out:
-        context.lose_outcome(problem)
+        guards.lose_outcome(context, problem)
     return None if step.irreversible or result.failure == "raised" else problem
-
-
-def _hand_back(context: Context, ticket: int, limit: str) -> None:
-    context.require_ticket(ticket, even_if_parked=True)
-    if context.cursor.handed_out or context.cursor.in_call:
-        context.cursor.handed_out = context.cursor.in_call = False
-        context.log("handed-back")
-    if limit:
-        context.halt(reason="limit", message=limit, check="rounds")
 
 
 def _prepare_call(
@@ -318,9 +318,9 @@ def _start_under(
 ) -> Work[None]:
     require_agents_turn(context, ticket)
     if context.cursor.handed_out and context.patched("nothing-under-a-lost-step"):
-        context.lose_outcome()
+        guards.lose_outcome(context)
         return
-    if not calls.has_room(context):
+    if not callers.has_room(context):
         message = f"The call stack holds {context.state.max_depth:,} calls already."
         raise Refused("limit", message)
     pin, values = yield from _prepare_call(context, reference, inputs)

@@ -1,12 +1,13 @@
 """A run's state together with its heap, and the small changes that all rules share."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Unpack, cast
 
 from ..errors import Refused
 from ..model.workflow import DONE, FAIL, Workflow
-from .effects import Execute, InWorktree, Query
+from . import lookups
+from .effects import Execute, Query
 from .heap import Heap, Key, read_table, updated
 from .state import ENDED, Activation, Binding, Event, Frame, Pin, State, Stop
 
@@ -99,12 +100,6 @@ class Context:
     def is_forked(self) -> bool:
         return self.state.branches is not None
 
-    @property
-    def is_aborting(self) -> bool:
-        """Whether the run is undoing its steps, and then ends as aborted."""
-        undoing = self.state.cursor.undoing
-        return undoing is not None and undoing["then"] == ["abort"]
-
     def is_in_failed_fork(self) -> bool:
         """Whether a fork above this cursor can no longer succeed."""
         return False
@@ -143,12 +138,7 @@ class Context:
 
     def in_cwd(self, query: Query) -> Query:
         """A query about files, asked of this cursor's."""
-        return InWorktree(self.cwd, query) if self.cursor.worktree else query
-
-    @property
-    def is_joining(self) -> bool:
-        """Whether the worktrees of its fork are merged, and only the join is left."""
-        return "conflict" in (self.cursor.fork or ())
+        return lookups.InWorktree(self.cwd, query) if self.cursor.worktree else query
 
     def module(self, pin: Pin) -> Key:
         key: Key = self.heap.get(pin["program"])[pin["name"]]
@@ -336,22 +326,10 @@ class Context:
         cursor.status, cursor.stop, cursor.in_call = "needs_person", stop, False
         cursor.raises = cursor.raised_at = 0
         self.issue_ticket()
-        if stop["reason"] == "outcome-unknown":
-            self.close_way_back()
         self.log("stopped", reason=stop["reason"], message=stop["message"])
-
-    def close_way_back(self) -> None:
-        """The present step has taken effect, or may have. If it is for good, so is all before it."""
-        if self.step.irreversible and not self.step.undo:
-            self.mark_no_return()
 
     def mark_no_return(self) -> None:
         self.state.no_return = self.state.undoable
-
-    def lose_outcome(self, cause: str = "an earlier attempt never answered") -> None:
-        """The handler of the waiting irreversible step gave no usable answer."""
-        message = f"The irreversible step `{self.cursor.step}` may or may not have taken effect: {cause}"
-        self.halt(reason="outcome-unknown", message=message)
 
     def require_ticket(self, ticket: int, even_if_parked: bool = False) -> None:
         cursor = self.cursor
@@ -367,11 +345,6 @@ class Context:
     def count(self, name: str, count: int) -> None:
         counts = {**self.cursor.counts, name: count}
         self.cursor.counts = {key: each for key, each in counts.items() if each}
-
-    def renew_visits(self) -> None:
-        """The present step lies outside some loops, whose `max_visits` now count anew."""
-        for name in self.workflow.renewed_at.get(self.cursor.step, ()):
-            self.count(name, 0)
 
     def keep(self, changes: dict[str, Binding]) -> None:
         cursor, self.bindings = self.cursor, self.bindings | changes
@@ -391,13 +364,6 @@ class Context:
         }
         self.keep({name: each | origin for name, each in values.items()})
         self.log("set", values={name: each["value"] for name, each in values.items()})
-
-    def unset_outputs(self, kept: Collection[str] = ()) -> None:
-        """The present step has failed, so older values must not pass for its outputs."""
-        lost = {name for edge in self.step.exits() for name in edge.unsets} - {*kept}
-        if self.workflow.unsets_on_failure and not lost.isdisjoint(self.bindings):
-            self.bindings = {n: b for n, b in self.bindings.items() if n not in lost}
-            self.cursor.values = self.heap.put(self.bindings)
 
     def read(self, names: Sequence[str]) -> dict[str, Any]:
         """Those of the named values that are set."""

@@ -76,36 +76,10 @@ class Listed(TypedDict):
     summary: str
 
 
-Query = tuple[Any, ...]  # one of the classes below
+Query = tuple[Any, ...]  # one of the classes here or in `lookups`
 
 _Returned = TypeVar("_Returned")
 Work = Generator[Query, Any, _Returned]
-
-
-class Match(NamedTuple):
-    """Whether the pattern matches the whole text."""
-
-    pattern: str
-    text: str
-
-
-class FindPath(NamedTuple):
-    """Gives the path relative to the root, if it exists in the project."""
-
-    path: str
-
-
-class ComparePaths(NamedTuple):
-    """Refuses a relative path that names another file from `folder` than from the root."""
-
-    path: str
-    folder: str
-
-
-class HashPath(NamedTuple):
-    """Gives a hash of a file's or folder's content."""
-
-    path: str
 
 
 class HashSources(NamedTuple):
@@ -114,48 +88,8 @@ class HashSources(NamedTuple):
     files: tuple[str, ...]
 
 
-class MakeRunDir(NamedTuple):
-    """Makes the run's folder, unless it is there."""
-
-    path: str
-
-
-class FetchRecord(NamedTuple):
-    """Gives the record behind a `ref`."""
-
-    name: str
-    command: tuple[str, ...]
-    id: str
-
-
 class Now(NamedTuple):
     """Gives the time, in seconds since 1970."""
-
-
-class CheckRepository(NamedTuple):
-    """Refuses unless git worktrees can be made. Temporal always does."""
-
-
-class InWorktree(NamedTuple):
-    """Gives the answer to the query, with `cwd` in the place of the project's root."""
-
-    cwd: str
-    query: Query
-
-
-# Those that Temporal's workers answer.
-QUERIES = (
-    Now,
-    Match,
-    FindPath,
-    ComparePaths,
-    HashPath,
-    HashSources,
-    MakeRunDir,
-    FetchRecord,
-    Link,
-    ListTagged,
-)
 
 
 class HandlerCall(NamedTuple):
@@ -177,6 +111,11 @@ class HandlerCall(NamedTuple):
             attempt=attempt,
         )
         return self._replace(request=request, delay=delay)
+
+
+def backoff(first: float, retry: int) -> float:
+    """The pause before a retry. It doubles up to five minutes, unless the first is longer."""
+    return min(first * 2.0 ** min(retry - 1, 30), max(first, 300))
 
 
 class HandlerResult(NamedTuple):

@@ -3,7 +3,7 @@
 A failure is forgotten when its step is tried again, so a test that was repaired is not listed.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from textwrap import indent
 from typing import TypedDict
 
@@ -36,6 +36,14 @@ def record(
         output=output[-_LONGEST_OUTPUT:].strip("\n"),
     )
     cursor.tolerated = context.link([entry], cursor.tolerated)
+
+
+def unset_outputs(context: Context, kept: Collection[str] = ()) -> None:
+    """The present step has failed, so older values must not pass for its outputs."""
+    lost = {name for edge in context.step.exits() for name in edge.unsets} - {*kept}
+    if context.workflow.unsets_on_failure and not lost.isdisjoint(context.bindings):
+        context.bindings = {n: b for n, b in context.bindings.items() if n not in lost}
+        context.cursor.values = context.heap.put(context.bindings)
 
 
 def forget_step(context: Context) -> None:

@@ -4,11 +4,10 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from .context import Context
-from .events import brief
 from .forks import BranchContext, branch_at
 from .heap import Key
 from .scheduler import Entry, IsActive, is_within, leaves, next_wake, status
-from .view import brief_of, event_of, place_of, view
+from .view import brief, brief_of, event_of, place_of, view
 
 
 def _in_order(root: Context, entries: Mapping[str, Entry]) -> list[BranchContext]:

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple, NotRequired, Protocol, TypedDict, cast
 from ..model.workflow import DONE, FAIL, Workflow
 from . import calls, failures, undo, worktrees
 from .advance import advance
+from .callers import step_in
 from .context import Context
 from .effects import Work
 from .heap import Key
 from .scheduler import Entry, branch_table
 from .state import Binding, Cursor, Frame, State
-from .step import step_in
 
 MOST_AT_ONCE = 64
 
@@ -384,6 +384,11 @@ def last_words(outcomes: Sequence[Outcome]) -> str:
     )
 
 
+def is_joining(context: Context) -> bool:
+    """Whether the worktrees of its fork are merged, and only the join is left."""
+    return "conflict" in (context.cursor.fork or ())
+
+
 def _fork_of(context: Context) -> dict[str, Any]:
     assert context.cursor.fork is not None
     return context.cursor.fork
@@ -423,7 +428,7 @@ def join(context: Context) -> Context:
     cursor.status, cursor.clock = "running", max(cursor.clock, record["clock"])
     cursor.barrier = max(cursor.barrier, record["barrier"])
     step = cast(Forking, context.step)
-    if not (record.get("is_undone") or context.is_joining):
+    if not (record.get("is_undone") or is_joining(context)):
         if any(each["was_answered"] for each in outcomes):
             cursor.messages, cursor.streak = None, 0
         context.log("joined", failed=sum(not each["succeeded"] for each in outcomes))

@@ -11,12 +11,29 @@ from collections.abc import Mapping, Sequence
 
 from ..model.readings import trimmed
 from ..model.workflow import Step
-from .calls import abandon
+from .callers import abandon
 from .context import Context
-from .effects import HashPath, Work
+from .effects import Work
 from .heap import read_table, text_key, updated
+from .lookups import HashPath
 from .references import scalars
 from .state import NO_VALUES
+from .undo import close_way_back
+
+BEGUN = (
+    "This step can't be undone and was shown before, so it may have begun."
+    " Find out what has been done before you do anything."
+)
+FORK_HAS_FAILED = (
+    "Another branch has failed, so the fork can't succeed."
+    " If you have not begun this step, don't: ask the user."
+)
+
+
+def cautions(context: Context, first_showing: bool) -> list[str]:
+    """What is said above the text of an irreversible step."""
+    has_begun = context.cursor.shown_before or not first_showing
+    return [FORK_HAS_FAILED] * context.is_in_failed_fork() + [BEGUN] * has_begun
 
 
 def note_checked(context: Context, names: Sequence[str]) -> Work[None]:
@@ -223,7 +240,7 @@ def hand_out(context: Context) -> Work[bool]:
     """Record that a handler is about to perform the waiting step, or else stop for a person."""
     step = context.step
     if context.cursor.handed_out:
-        context.lose_outcome()
+        lose_outcome(context)
         return False
     # Any time may have passed since the step was entered.
     if cancel_if_fork_failed(context):
@@ -239,3 +256,21 @@ def hand_out(context: Context) -> Work[bool]:
     context.cursor.handed_out = True
     context.log("handed-out")
     return True
+
+
+def hand_back(context: Context, ticket: int, limit: str) -> None:
+    context.require_ticket(ticket, even_if_parked=True)
+    if context.cursor.handed_out or context.cursor.in_call:
+        context.cursor.handed_out = context.cursor.in_call = False
+        context.log("handed-back")
+    if limit:
+        context.halt(reason="limit", message=limit, check="rounds")
+
+
+def lose_outcome(
+    context: Context, cause: str = "an earlier attempt never answered"
+) -> None:
+    """The handler of the waiting irreversible step gave no usable answer."""
+    message = f"The irreversible step `{context.cursor.step}` may or may not have taken effect: {cause}"
+    close_way_back(context)
+    context.halt(reason="outcome-unknown", message=message)

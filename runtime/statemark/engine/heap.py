@@ -12,10 +12,13 @@ from collections.abc import Iterator, Mapping
 from hashlib import blake2b
 from typing import Any, Protocol
 
+from . import layers
+
 Key = str
 
 _INLINE = 48
 DIGEST_SIZE = 16
+SMALL_TABLE = 16  # up to this many entries, a table is one JSON object
 _dump = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
@@ -97,40 +100,14 @@ def ends(text: str | LongText, size: int) -> tuple[str, str]:
     return text.ends(size)
 
 
-# A small table, such as a call's values, is one JSON object. A large one would take quadratic
-# room that way, so it is a chain of layers, `[number, changes, earlier]`. Every 16th layer
-# takes in the 15 before it, every 256th the 255 before it, and so on, which keeps it short.
-_SMALL = _FAN_IN = 16
-
-
 def read_table(heap: Heap, key: Key) -> dict[str, Any]:
-    layers = []
-    while _is_layer(table := heap.get(key)):
-        _, changes, key = table
-        layers.append(changes)
-    # Format 1 kept a set as a list.
-    merged = table if isinstance(table, dict) else dict.fromkeys(table)
-    for changes in reversed(layers):
-        merged |= changes
-    return merged
+    table = heap.get(key)
+    return table if isinstance(table, dict) else layers.merged(heap, table)
 
 
 def updated(
     heap: Heap, key: Key, whole: Mapping[str, Any], changes: Mapping[str, Any]
 ) -> Key:
     """The table at `key` with these changes. `whole` is what that comes to."""
-    if len(whole) <= _SMALL:
-        return heap.put(whole)
-    top = heap.get(key)
-    number = top[0] + 1 if _is_layer(top) else 1
-    span = 1
-    while number % (span * _FAN_IN) == 0:
-        span *= _FAN_IN
-    while _is_layer(top) and top[0] > number - span:
-        changes, key = top[1] | changes, top[2]
-        top = heap.get(key)
-    return heap.put([number, changes, key])
-
-
-def _is_layer(table: Any) -> bool:
-    return isinstance(table, list) and bool(table) and isinstance(table[0], int)
+    is_small = len(whole) <= SMALL_TABLE
+    return heap.put(whole) if is_small else layers.added(heap, key, changes)

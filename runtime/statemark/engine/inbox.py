@@ -8,11 +8,11 @@ from ..errors import Refused, did_you_mean, listing
 from ..model.names import short_hash
 from ..model.types import declaration
 from ..model.workflow import Step, Workflow
-from . import forks
+from . import forks, undo
+from .callers import known_workflows
 from .context import Context
 from .effects import Link, Linked, Now, Work
 from .heap import Key, read_table, updated
-from .linker import known_workflows
 from .scheduler import leaves
 from .state import NO_VALUES, Binding
 from .values import validate_all
@@ -189,7 +189,7 @@ def _is_wanted(root: Context, event_id: str | None) -> bool:
     """False for a repeat, even of the event that ended the run."""
     if event_id in read_table(root.heap, root.state.event_ids or NO_VALUES):
         return False
-    if not root.is_open or root.is_aborting:
+    if not root.is_open or undo.is_aborting(root):
         how = "being aborted" if root.is_open else root.cursor.status
         raise Refused("ended", f"This run takes no more events: it is {how}.")
     return True

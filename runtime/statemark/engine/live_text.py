@@ -1,4 +1,4 @@
-"""The parts of a text that depend on expressions, or that name the run's folder."""
+"""The parts of a text that depend on expressions, on the run's folders or on other workflows."""
 
 import json
 from collections.abc import Iterator
@@ -14,7 +14,9 @@ from ..model.text import (
     Value,
 )
 from .context import Context
-from .effects import MakeRunDir, Work
+from .effects import Work
+from .lookups import MakeRunDir
+from .state import ENDED
 from .values import ExpressionError, decide, evaluate
 
 
@@ -75,6 +77,32 @@ def shown_pieces(context: Context, text: Text) -> Iterator[Piece]:
             holding.pop()
         elif holding[-1]:
             yield piece
+
+
+def with_worktree(context: Context, text: str) -> str:
+    """A step's text, with the place of its files."""
+    status, own = context.cursor.status, context.cursor.worktree or {}
+    if status not in (*ENDED, "waiting", "needs_person"):
+        return text
+    if status == "waiting" and not context.step.is_function:
+        where = f"Work in the git worktree {context.cwd}. Read, edit and run commands there, and nowhere else."
+        return f"{where}\n\n{text}"
+    where = f"Its files are in {context.cwd}."
+    if problem := own.get("problem"):
+        where = f"Not all of its work is on the git branch {own['git_branch']}. {problem}\n{where}"
+    elif "git_branch" in own and not context.is_open:
+        where = f"Its work is on the git branch {own['git_branch']}. {where}"
+    return f"{text}\n\n{where}".lstrip()
+
+
+def tagged(context: Context, tag: str) -> str:
+    catalog = context.heap.get(context.state.catalog or "J[]")
+    lines = [
+        f"- `{each['name']}`: {each['summary']}"
+        for each in catalog
+        if tag in each["tags"]
+    ]
+    return "\n".join(lines) or f"(No workflow has the tag `{tag}`.)"
 
 
 def _is_midline(pieces: list[Piece]) -> bool:

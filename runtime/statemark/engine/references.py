@@ -7,11 +7,12 @@ from ..errors import Refused, listing
 from ..model.readings import readings
 from ..model.types import STR, Type, describe
 from ..model.workflow import Workflow
+from .callers import Caller
 from .context import Context
-from .effects import ComparePaths, FetchRecord, FindPath, Match, Work
+from .effects import Work
 from .linker import link
+from .lookups import ComparePaths, FetchRecord, FindPath, Match
 from .state import Pin
-from .step import Caller
 
 
 def verify(

@@ -20,11 +20,10 @@ from ..model.text import (
     Workflows,
 )
 from ..model.types import Type, as_text, field_of
-from . import failures, live_text
+from . import failures, guards, live_text, lookups
 from .context import Context
-from .effects import FetchRecord, Query
+from .effects import Query
 from .heap import LongText, ends, length
-from .state import ENDED
 
 _ESCAPE_CODES = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])?"
@@ -32,14 +31,6 @@ _ESCAPE_CODES = re.compile(
 )
 _INVISIBLE = re.compile(r"[\u200b\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
-BEGUN = (
-    "This step can't be undone and was shown before, so it may have begun."
-    " Find out what has been done before you do anything."
-)
-FORK_HAS_FAILED = (
-    "Another branch has failed, so the fork can't succeed."
-    " If you have not begun this step, don't: ask the user."
-)
 
 
 def printable(text: str) -> str:
@@ -140,7 +131,7 @@ def render(
             case Absolute(path):
                 return os.path.normpath(os.path.join(context.cwd, path))
             case Workflows(tag):
-                return _tagged(context, tag)
+                return printable(live_text.tagged(context, tag))
         assert_never(hole)
 
     return filled(
@@ -150,18 +141,8 @@ def render(
 
 def text_of(context: Context, first_showing: bool, **how: Any) -> str:
     """The text of the step that the run waits or ended at. `how` goes to `render`."""
-    text, own = _step_text(context, first_showing, **how), context.cursor.worktree
-    if own is None or context.cursor.status not in (*ENDED, "waiting", "needs_person"):
-        return text
-    if context.cursor.status == "waiting" and not context.step.is_function:
-        where = f"Work in the git worktree {context.cwd}. Read, edit and run commands there, and nowhere else."
-        return f"{where}\n\n{text}"
-    where = f"Its files are in {context.cwd}."
-    if problem := own.get("problem"):
-        where = f"Not all of its work is on the git branch {own['git_branch']}. {problem}\n{where}"
-    elif "git_branch" in own and not context.is_open:
-        where = f"Its work is on the git branch {own['git_branch']}. {where}"
-    return f"{text}\n\n{where}".lstrip()
+    text = _step_text(context, first_showing, **how)
+    return live_text.with_worktree(context, text) if context.cursor.worktree else text
 
 
 def _step_text(context: Context, first_showing: bool, **how: Any) -> str:
@@ -175,11 +156,9 @@ def _step_text(context: Context, first_showing: bool, **how: Any) -> str:
         return f"It waits for the application's function `{function}`, which `run` or `arun` calls."
     if cursor.status in ("running", "aborted") or not (step.waits_for or step.ends):
         return ""
-    begun = step.irreversible and (cursor.shown_before or not first_showing)
     feedback = (spelt_out if cursor.stop else printable)(context.feedback)
-    parts = [BEGUN if begun else "", feedback, render(context, step.text, **how)]
-    if step.irreversible and context.is_in_failed_fork():
-        parts.insert(0, FORK_HAS_FAILED)
+    parts = guards.cautions(context, first_showing) if step.irreversible else []
+    parts += [feedback, render(context, step.text, **how)]
     if cursor.stop:
         printed = [each["output"] for each in context.failures]
         parts.insert(0, printable(failures.listed(context, "\n".join(parts + printed))))
@@ -225,16 +204,6 @@ def _cut(
     return f"{head}\n[… {size - 2 * kept:,} {note}{tail}"
 
 
-def _tagged(context: Context, tag: str) -> str:
-    catalog = context.heap.get(context.state.catalog or "J[]")
-    lines = [
-        f"- `{each['name']}`: {each['summary']}"
-        for each in catalog
-        if tag in each["tags"]
-    ]
-    return printable("\n".join(lines)) or f"(No workflow has the tag `{tag}`.)"
-
-
 _HOLE = "\0"
 _OPENING = re.compile(r"((?:[ \t>]|[-+*] |\d+[.)] )*)(`{3,}(?!.*`)|~{3,})")
 
@@ -267,11 +236,13 @@ def filled(text: Text, filling: Callable[[Hole], str]) -> str:
     return "\n".join(lines)
 
 
-def fetches(context: Context, pieces: Iterable[object]) -> Iterator[FetchRecord]:
+def fetches(
+    context: Context, pieces: Iterable[object]
+) -> Iterator["lookups.FetchRecord"]:
     """For the records that go in the place of these pieces' commands."""
     names = dict.fromkeys(each.name for each in pieces if isinstance(each, Fetch))
     for name, value in context.read(list(names)).items():
-        yield FetchRecord(name, context.workflow.types[name].fetch, value)
+        yield lookups.FetchRecord(name, context.workflow.types[name].fetch, value)
 
 
 def in_words(records: Mapping[str, Any], hole: Goto | Fetch) -> str:

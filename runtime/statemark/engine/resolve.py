@@ -1,15 +1,15 @@
 """A person's answer to a run that has stopped for one, and aborting a run."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol, cast
+from typing import Any, NamedTuple
 
 from ..errors import Refused, bad_target
-from . import abort, blame, calls, guards, worktrees
+from . import abort, calls, guards, stops
 from .advance import advance
 from .context import Context, signed
 from .effects import Result, Work
 from .state import MAX_DEPTH, Binding, Stop
-from .values import require_known_values, validate, validate_all
+from .values import require_known_values, validate
 from .view import stop_choices
 
 
@@ -23,18 +23,6 @@ class Resolve(NamedTuple):
     note: str = ""
     goto: str | None = None  # for `correct` and `done`, if there are several routes
     record_only: bool = False
-
-
-class Question(Protocol):
-    """A kind of step that stops the run to ask a person."""
-
-    def ask_again_if_changed(
-        self, context: Context, stop: Stop, target: str
-    ) -> Work[Refused | None]: ...
-
-    def take_choice(
-        self, context: Context, target: str, values: dict[str, Binding], note: str
-    ) -> Work[None]: ...
 
 
 def resolve(context: Context, answer: Resolve) -> Work[Refused | None]:
@@ -52,32 +40,14 @@ def resolve(context: Context, answer: Resolve) -> Work[Refused | None]:
         raise bad_target(answer.choice, list(offered))
 
     # First all that can be refused, then the changes.
-    is_conflict = stop["reason"] == "conflict"
-    is_routed = not (is_question or is_conflict) and answer.choice in (
-        "correct",
-        "done",
-    )
-    if answer.goto is not None and not is_routed:
+    is_routed = answer.choice in ("correct", "done") and stop["reason"] != "conflict"
+    if answer.goto is not None and (is_question or not is_routed):
         raise Refused("bad-target", "--goto goes only with `correct` and `done`.")
-    target, question = answer.choice, cast(Question, context.step)
-    values: dict[str, Binding] = {}
-    if is_question:
-        target = context.step.choice_names[answer.choice]
-        values = yield from validate_all(
-            context, offered[answer.choice], answer.values, f"`{answer.choice}`"
-        )
-        if refusal := (yield from question.ask_again_if_changed(context, stop, target)):
+    target, values = answer.choice, dict[str, Binding]()
+    if is_question or (is_routed and not cursor.undoing):
+        target, values = yield from stops.validate(context, answer, offered)
+        if refusal := (yield from stops.refusal_if_changed(context, stop, target)):
             return refusal
-    elif answer.choice == "done" and not (cursor.undoing or is_conflict):
-        target, step = (
-            blame.chosen_route(context, answer.choice, answer.values, answer.goto),
-            context.step,
-        )
-        declared = step.choices[target] if step.waits_for else offered["done"]
-        values = yield from validate_all(context, declared, answer.values, "`done`")
-    elif answer.choice == "correct":
-        target = blame.chosen_route(context, answer.choice, answer.values, answer.goto)
-        values = yield from blame.corrected_values(context, answer.values, target)
     elif (stop["reason"], answer.choice) == ("error", "retry"):
         require_known_values(context, list(answer.values), context.workflow.types)
         for name, value in answer.values.items():
@@ -100,95 +70,39 @@ def resolve(context: Context, answer: Resolve) -> Work[Refused | None]:
     cursor.streak, cursor.barrier = 0, cursor.clock
     context.state.had_person = True
     note = signed(answer.by, answer.note)
-    if is_question:
-        if target in context.step.shared_targets:
-            context.tell_choice(answer.by, answer.choice)
-        yield from question.take_choice(context, target, values, note)
+    action = None if is_question else answer.choice
+    if action == "abort":
+        yield from abort_run(context, answer.by, not cursor.undoing)
+    elif action == "fail":
+        text = f"Failed by {answer.by}: {stop['message']}" + (note and f"\n{note}")
+        calls.fail(context, text, text)
     else:
-        yield from _apply_choice(context, stop, answer, target, values, note)
-    if is_question or answer.choice not in ("fail", "abort"):
+        if action == "retry" and stop["reason"] in ("error", "limit"):
+            yield from _retry(context, stop, values, note)
+        else:
+            yield from stops.apply(context, stop, answer, target, values, note)
         context.leave_note(answer.by, answer.note)
     if not answer.record_only:
         yield from advance(context)
     return None
 
 
-def _apply_choice(
-    context: Context,
-    stop: Stop,
-    answer: Resolve,
-    target: str,
-    values: dict[str, Binding],
-    note: str,
+def _retry(
+    context: Context, stop: Stop, values: dict[str, Binding], note: str
 ) -> Work[None]:
+    """Lift the limit that the step has met, or mend its values, and take it up again."""
     cursor = context.cursor
-    match answer.choice:
-        case "abort":
-            yield from abort_run(context, answer.by, not cursor.undoing)
-        case "fail":
-            text = "\n".join(
-                filter(None, [f"Failed by {answer.by}: {stop['message']}", note])
-            )
-            calls.fail(context, text, text)
-        case _ if stop["reason"] == "conflict":
-            worktrees.take_answer(context, answer.choice)
-        case "done":
-            context.bind(values, target)
-            yield from guards.note_given(context, list(values))
-            context.step.leave_by(context, target, note)
-        case "correct":
-            yield from blame.correct(context, list(answer.values), values, target, note)
-        case "override":
-            _go_on(context, [*(cursor.waived or []), stop["check"]])
-        case _ if stop["reason"] == "changed" and context.patched("new-approval"):
-            # The approval covers the files as they are now, and no later content.
-            yield from guards.note_approved(
-                context, context.workflow.acted_on(context.step)
-            )
-            once_more = _once_more(context) if cursor.entered else cursor.waived
-            once_more = (
-                [*(once_more or ()), stop["check"]] if "check" in stop else once_more
-            )
-            context.go(cursor.step, note, waived=once_more)
-        case _:
-            _retry(context, stop, values, note)
-            if any(context.workflow.types[name].holds("path") for name in values):
-                yield from guards.note_given(context, list(values))
-
-
-def _once_more(context: Context) -> list[str]:
-    """What is waived for another try at the step. Its row keeps the approval that it had."""
-    return ["repeat", "visits", *["row"] * ("row" in (context.cursor.waived or ()))]
-
-
-def _go_on(context: Context, waived: list[str] | None) -> None:
-    """Take up the present visit where it stopped."""
-    cursor = context.cursor
-    cursor.status, cursor.stop = "running", None
-    cursor.attempt, cursor.waived = 0, waived
-
-
-def _retry(context: Context, stop: Stop, values: dict[str, Binding], note: str) -> None:
-    cursor = context.cursor
-    match stop["reason"]:
-        case "rejected" | "retries-used":
-            context.step.retry_rejected(context, stop, note)
-        case "outcome-unknown" | "undo-failed":
-            context.go(cursor.step, note, waived=_once_more(context))
-        case "repeat" | "changed":
-            context.go(
-                cursor.step, note, waived=[*(cursor.waived or []), stop["reason"]]
-            )
-        case _:
-            if stop.get("check") == "visits":
-                context.count(cursor.step, 0)
-            elif stop.get("check") == "deadline":
-                cursor.since = None
-            elif stop.get("check") == "depth":
-                context.state.max_depth += MAX_DEPTH
-            context.bind(values, cursor.step)
-            cursor.feedback = note or cursor.feedback
-            _go_on(context, cursor.waived)
+    if stop.get("check") == "visits":
+        context.count(cursor.step, 0)
+    elif stop.get("check") == "deadline":
+        cursor.since = None
+    elif stop.get("check") == "depth":
+        context.state.max_depth += MAX_DEPTH
+    context.bind(values, cursor.step)
+    cursor.feedback = note or cursor.feedback
+    cursor.status, cursor.stop, cursor.attempt = "running", None, 0
+    if any(context.workflow.types[name].holds("path") for name in values):
+        yield from guards.note_given(context, list(values))
 
 
 def abort_run(

@@ -4,14 +4,16 @@ An undo is a step of the workflow that no transition leads to. It runs in the fr
 files that its step left behind, and the cursor's own place is put aside meanwhile.
 """
 
+import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NotRequired, TypedDict
 
 from ..model.rows import leads_back, successes
 from .context import Context
-from .events import item_of
-from .heap import Key
-from .state import Binding, Frame
+from .heap import Heap, Key
+from .state import Binding, Frame, Loop
+
+_ITEM_SHOWN = 60  # characters
 
 
 class Done(TypedDict):
@@ -57,10 +59,16 @@ def note_leaving(context: Context, target: str) -> None:
     if all(edge.target != target for edge in successes(context.workflow, step)):
         note_failure(context)
     elif step.undo is None:
-        context.close_way_back()
+        close_way_back(context)
     else:
         _forget_beginning(context)
         _add(context, is_unfinished=False)
+
+
+def close_way_back(context: Context) -> None:
+    """The present step has taken effect, or may have. If it is for good, so is all before it."""
+    if context.step.irreversible and not context.step.undo:
+        context.mark_no_return()
 
 
 def _add(context: Context, is_unfinished: bool) -> None:
@@ -187,6 +195,18 @@ def still_open(context: Context, entries: Iterable[Done]) -> list[Done]:
     return sorted(live, key=lambda each: each["number"])
 
 
+def item_of(heap: Heap, loop: Loop) -> str:
+    """The present item of a `for_each`, short enough for a message."""
+    left = loop.get("left")
+    item = heap.get(left)[0] if left else heap.get(loop["items"])[loop["index"]]
+    text = json.dumps(item, ensure_ascii=False)
+    return (
+        text
+        if len(text) <= _ITEM_SHOWN
+        else f"item {loop['index'] + 1}: {text[:_ITEM_SHOWN]}…"
+    )
+
+
 def name_of(context: Context, done: Done) -> str:
     """The step, with the item of each `for_each` that it was in."""
     loops = (frame["loop"] for frame in context.frames(done["frame"]))
@@ -250,6 +270,12 @@ def begin(context: Context, since: int, then: list[Any]) -> bool:
         cursor.undoing = {"todo": todo, "then": then, **place}
         go_to_next(context)
     return bool(todo)
+
+
+def is_aborting(root: Context) -> bool:
+    """Whether the run is undoing its steps, and then ends as aborted."""
+    undoing = root.state.cursor.undoing
+    return undoing is not None and undoing["then"] == ["abort"]
 
 
 def go_to_next(context: Context) -> bool:

@@ -1,62 +1,26 @@
 """Where a run stands, as the JSON that every front end shows."""
 
 from collections.abc import Callable, Mapping
-from copy import copy
 from textwrap import indent
 from typing import Any
 
 from ..errors import Refused, count, did_you_mean, listing
 from ..model.types import Type, declaration, field_of
 from ..model.workflow import Step
+from . import briefs, lookups, stops
 from .context import Context
-from .effects import FetchRecord, Query
-from .render import answer_command, render, text_of
-from .state import Frame
+from .effects import Query
+from .heap import Heap, length
+from .render import answer_command, text_of
+from .state import Event
 
 _MOST_FAILURES = 3
-_REJECTED = ("correct", "retry", "override")
-_CHOICES = {
-    "rejected": _REJECTED,
-    "retries-used": _REJECTED,
-    "outcome-unknown": ("done", "retry"),
-    "conflict": ("retry", "done"),
-}
-ANSWERS_TO_STOPS = (*_REJECTED, "done", "fail", "abort")
 
 
 def brief_of(context: Context, first_showing: bool, **how: Any) -> str:
-    """The standing instructions of each workflow on the stack, the outermost first.
-
-    On its first showing, a step has only those that came up with it.
-    """
-    briefed, ticket = context.state.briefed, context.cursor.ticket
-    first_showing &= not context.path  # each branch may have an agent of its own
-    is_shown = context.ticket or context.cursor.status == "forked"
-    if not is_shown or (first_showing and ticket not in briefed.values()):
-        return ""
-    if context.step.awaited_function(context):  # nobody would read it
-        return ""
-    names = {name for name, _ in context.call["stack"] if name in briefed}
-    names = {name for name in names if not first_showing or briefed[name] == ticket}
-    names |= set() if first_showing else {context.workflow.name}
-    briefs = []
-    for frame in context.frames():
-        if not names:
-            break
-        workflow = context.workflow_of(frame)
-        if workflow.name in names:
-            names.remove(workflow.name)
-            briefs.append(render(seen_from(context, frame), workflow.brief, **how))
-    return "\n\n".join(filter(None, reversed(briefs)))
-
-
-def seen_from(context: Context, frame: Frame) -> Context:
-    """A copy that has this frame on top, and so its values."""
-    other = copy(context)
-    other.cursor = copy(context.cursor)
-    other.switch(frame)
-    other.cursor.worktree = context.cursor.worktree
-    return other
+    """The standing instructions that are due to be shown. `how` goes to `render`."""
+    has_any = context.state.briefed or context.workflow.brief.lines
+    return briefs.due(context, first_showing, **how) if has_any else ""
 
 
 def failures_text(failures: list[dict[str, Any]]) -> str:
@@ -73,29 +37,13 @@ def failures_text(failures: list[dict[str, Any]]) -> str:
     return "\n\n".join(parts)
 
 
-def _named_choices(step: Step) -> dict[str, Mapping[str, Type]]:
-    return {name: step.choices[to] for name, to in step.choice_names.items()}
-
-
 def stop_choices(context: Context) -> dict[str, Mapping[str, Type]]:
     """What a person may answer, each with the values that usually go with it."""
-    stop, step = context.cursor.stop, context.step
+    stop = context.cursor.stop
     assert stop is not None
-    if stop["reason"] == "question":
-        return _named_choices(step)
-    names = (*_CHOICES.get(stop["reason"], ("retry",)), "fail", "abort")
-    names = ("retry", "done", "abort") if context.cursor.undoing else names
-    offered: dict[str, Mapping[str, Type]] = {name: {} for name in names}
-    if "done" in offered and stop["reason"] != "conflict":
-        lacking = {
-            name: step.declared()[name]
-            for name in stop.get("lacks", ())
-            if name in step.declared()
-        }
-        offered["done"] = {**step.outputs, **lacking}
-    if "correct" in offered and (value := stop.get("value")):
-        offered["correct"] = {value: context.workflow.types[value]}
-    return offered
+    if stop["reason"] in ("error", "limit") and not context.cursor.undoing:
+        return {"retry": {}, "fail": {}, "abort": {}}
+    return stops.choices(context, stop)
 
 
 def choices_of(context: Context) -> list[dict[str, Any]]:
@@ -103,7 +51,7 @@ def choices_of(context: Context) -> list[dict[str, Any]]:
     if context.cursor.status == "needs_person":
         verb, choices = "resolve", stop_choices(context)
     elif context.cursor.status == "waiting":
-        verb, choices = "next", _named_choices(step)
+        verb, choices = "next", step.named_choices()
     else:
         return []
     stop = context.cursor.stop
@@ -208,7 +156,7 @@ def whole_value(
     key, declared = find_value(context, name)
     value = context.heap.get(key)
     if declared.kind == "ref":
-        value = fetch(context.in_cwd(FetchRecord(name, declared.fetch, value)))
+        value = fetch(context.in_cwd(lookups.FetchRecord(name, declared.fetch, value)))
     return value if field is None else field_of(name, value, field)
 
 
@@ -227,3 +175,29 @@ def find_value(context: Context, name: str) -> tuple[str, Type]:
         )
     hint = did_you_mean(name, known) or f" It has: {listing(known)}."
     raise Refused("unknown-value", f"This run has no value `{name}`.{hint}")
+
+
+_BOOKKEEPING = ("frame", "counts", "left", "call")
+_SHORT, _SHOWN = 200, 60
+
+
+def public(event: Event, heap: Heap) -> Event:
+    """The event without the engine's bookkeeping, and with its short values spelt out."""
+    shown = event.copy()
+    for key in _BOOKKEEPING:
+        shown.pop(key, None)
+    if "values" in shown:
+        shown["values"] = {
+            name: brief(heap, key) for name, key in shown["values"].items()
+        }
+    return shown
+
+
+def brief(heap: Heap, key: str) -> Any:
+    if length(key) <= _SHORT:
+        return heap.get(key)
+    return cut(heap.ends(key, _SHOWN)[0], key)
+
+
+def cut(beginning: str, key: str) -> str:
+    return f"{beginning[:_SHOWN]}… ({length(key):,} characters)"

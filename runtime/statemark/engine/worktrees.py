@@ -11,9 +11,10 @@ from typing import Any
 from ..errors import Refused, count
 from . import undo
 from .context import Context
-from .effects import GIT_JOB, CheckRepository, Execute, Result, Work
+from .effects import GIT_JOB, Execute, Result, Work
 from .guards import paths_in
 from .heap import ends
+from .lookups import CheckRepository
 from .references import note_path
 from .render import printable
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from ..engine.compute import is_same
 from ..engine.context import Context
 from ..engine.effects import Work
+from ..engine.forks import is_joining
 from ..engine.state import Binding, Event, Frame, Pin
-from ..engine.values import is_same, validate
+from ..engine.values import validate
 from ..errors import Refused
 from ..model.subtyping import label
 from ..model.types import Type
@@ -30,7 +32,7 @@ def require_movable(context: Context) -> None:
     """Refuse a cursor that is undoing its steps, or making or merging worktrees."""
     if context.cursor.undoing:
         raise Refused("busy", "This run is undoing its steps. See that through first.")
-    if context.cursor.git_job or (context.is_open and context.is_joining):
+    if context.cursor.git_job or (context.is_open and is_joining(context)):
         raise Refused(
             "busy", "This run is at work on a worktree. See that through first."
         )

@@ -24,8 +24,3 @@ def spelt(seconds: float) -> str:
     fitting = (unit for unit, size in _UNITS.items() if seconds and not seconds % size)
     unit = next(fitting, "s")
     return f"{seconds / _UNITS[unit]:.12g}{unit}"
-
-
-def backoff(first: float, retry: int) -> float:
-    """The pause before a retry. It doubles up to five minutes, unless the first is longer."""
-    return min(first * 2.0 ** min(retry - 1, 30), max(first, 300))

@@ -1,4 +1,4 @@
-"""The comments around a generated module: its sources, their hashes, and its warnings.
+"""The comments around a generated module: its sources, and their hashes.
 
 No line depends on a whole file, so that git can merge edits to different steps. Each section
 of a source and each step of the module has a hash of its own, on a line that stands apart.
@@ -23,9 +23,6 @@ OWN_TEXT = "# its own"  # in a branch, between the text of its fork and its own
 _AFTER_PART = re.compile(
     rf"(?<=\n    \)\n)|(?=\n# warning: |\n    workflow = |\n {{12}}(?:##+ |{OWN_TEXT}))"
 )
-_WARNING = re.compile(r'^# warning: (".*")$', re.MULTILINE)
-_LINE = re.compile(r"(.*?):(\d+):")
-_LINE_IN_SECTION = re.compile(r"(.*?):section (\d+)\+(\d+):")
 
 
 class Section(NamedTuple):
@@ -45,7 +42,7 @@ class Header(NamedTuple):
     def is_from(self, texts: list[str]) -> bool:
         """Whether the module was made from sources with these texts."""
         if self.sections:
-            return self.sections == _sections_of(texts)
+            return self.sections == sections_of(texts)
         return self.whole_hash == digest(*texts)
 
 
@@ -55,10 +52,10 @@ def digest(*texts: str) -> str:
 
 def source_hashes(texts: list[str]) -> list[str]:
     """The hash of the whole, then each section's."""
-    return [digest(*texts), *(each.hash for each in _sections_of(texts))]
+    return [digest(*texts), *(each.hash for each in sections_of(texts))]
 
 
-def _sections_of(texts: list[str]) -> list[Section]:
+def sections_of(texts: list[str]) -> list[Section]:
     return [
         Section(number, section.count("\n"), digest(section))
         for number, text in enumerate(texts, 1)
@@ -82,7 +79,7 @@ def with_header(body: str, sources: dict[str, str], replaced: str = "") -> str:
     whole = old.whole_hash if old and old.whole_hash == digest(*texts) else _BELOW
     names = json.dumps(list(sources))
     header = f"{BANNER}# sources: {names}\n# hashes: source={whole} body={_BELOW}\n"
-    return header + body + _HASHES + _hashes(_sections_of(texts), body)
+    return header + body + _HASHES + _hashes(sections_of(texts), body)
 
 
 def header_of(text: str) -> Header | None:
@@ -102,41 +99,3 @@ def header_of(text: str) -> Header | None:
         for source, lines, hash in _SECTION_HASH.findall(hashes)
     ]
     return Header(sources, sections, whole, hashes == _hashes(sections, body))
-
-
-def with_warnings(body: str, warnings: list[str], sources: dict[str, str]) -> str:
-    """The module keeps them, so that `start` can show them without the compiler."""
-    placed = (_placed_in_section(each, sources) for each in warnings)
-    # No `#` may begin a comment that a formatter or a type checker would obey.
-    quoted = (json.dumps(each).replace("#", "\\u0023") for each in placed)
-    lines = "".join(f"\n# warning: {each}\n" for each in quoted)
-    return f"{body}\n{lines}" if lines else body
-
-
-def _placed_in_section(warning: str, sources: dict[str, str]) -> str:
-    """Count its line from the heading above, so that an edit elsewhere does not move it."""
-    match = _LINE.match(warning)
-    if not match or match[1] not in sources:
-        return warning
-    line, sections = int(match[2]), _sections_of([sources[match[1]]])
-    passed = 0
-    while passed < len(sections) - 1 and line > sections[passed].lines:
-        line -= sections[passed].lines
-        passed += 1
-    return f"{match[1]}:section {passed}+{line}:{warning[match.end() :]}"
-
-
-def warnings_in(text: str) -> list[str]:
-    warnings = [json.loads(each) for each in _WARNING.findall(text)]
-    header = header_of(text) if warnings else None
-    return [_placed_in_file(each, header) for each in warnings] if header else warnings
-
-
-def _placed_in_file(warning: str, header: Header) -> str:
-    match = _LINE_IN_SECTION.match(warning)
-    if not match or match[1] not in header.sources:
-        return warning
-    source = header.sources.index(match[1]) + 1
-    sizes = [each.lines for each in header.sections if each.source == source]
-    line = sum(sizes[: int(match[2])]) + int(match[3])
-    return f"{match[1]}:{line}:{warning[match.end() :]}"

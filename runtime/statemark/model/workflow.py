@@ -141,6 +141,10 @@ class Step:
         targets = [*self.choice_names.values()]
         return {each for each in targets if targets.count(each) > 1}
 
+    def named_choices(self) -> dict[str, Mapping[str, Type]]:
+        """The outputs that come with each choice, by its name."""
+        return {name: self.choices[to] for name, to in self.choice_names.items()}
+
     def choice_named(self, word: str) -> str | None:
         """The name of the choice that a word takes. A target does, unless choices share it."""
         if word in self.choice_names:

@@ -71,3 +71,18 @@ def decode(data: bytes) -> str:
 
 def _with_lf(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def make_state_folder(folder: Path) -> None:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not os.path.lexists(folder / ".gitignore"):
+        (folder / ".gitignore").write_text("*\n", encoding="utf-8")
+
+
+def make_run_dir(folder: Path) -> bool:
+    """Make the folder STATE_DIR/runs/NAME. True if it is new."""
+    if folder.is_dir():
+        return False
+    make_state_folder(folder.parents[1])
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return True

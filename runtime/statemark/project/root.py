@@ -77,18 +77,3 @@ def read_settings(path: Path) -> Project | None:
     """The project of a settings file. None for a pyproject.toml that says nothing about statemark."""
     found = settings.settings_in(path)
     return None if found is None else Project(path.parent, path.name, **found)
-
-
-def make_state_folder(folder: Path) -> None:
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if not os.path.lexists(folder / ".gitignore"):
-        (folder / ".gitignore").write_text("*\n", encoding="utf-8")
-
-
-def make_run_dir(folder: Path) -> bool:
-    """Make the folder STATE_DIR/runs/NAME. True if it is new."""
-    if folder.is_dir():
-        return False
-    make_state_folder(folder.parents[1])
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return True

@@ -5,7 +5,7 @@ supervisors, and an application's functions in threads. An unforked run has noth
 overlap with, so its work is done in the caller's thread.
 """
 
-from collections.abc import Callable, Collection, Coroutine, Generator, Mapping
+from collections.abc import Callable, Collection, Coroutine, Generator
 from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
@@ -22,15 +22,14 @@ from ..engine.scheduler import TASK_ORDER, Task, TaskKind
 from ..engine.values import for_an_expression
 from ..errors import Refused
 from . import deploys
+from .functions import call_handler, require_fit
 from .handlers import (
     AgentsOnly,
     Handler,
-    call_handler,
+    Handlers,
     handler_for,
     raised,
-    require_fit,
 )
-from .loop import RetryPolicy
 
 if TYPE_CHECKING:
     from .local import Runner
@@ -38,15 +37,6 @@ if TYPE_CHECKING:
 _POLL_SECONDS = 0.05
 # It yields each function that may block, and is sent what that returned.
 _Worker = Coroutine[Any, Any, None]
-
-
-class Handlers(NamedTuple):
-    """An application's handlers, and how they are to be used."""
-
-    own: object
-    callees: Mapping[str, object]
-    policy: RetryPolicy
-    most_at_once: int | None
 
 
 class Served(NamedTuple):
@@ -252,7 +242,7 @@ class Dispatcher:
 
     def handlers_at(self, place: Context) -> object:
         assert self.handlers is not None
-        return self.handlers.callees.get(place.workflow.name, self.handlers.own)
+        return self.handlers.at(place)
 
     def handler_at(self, place: Context) -> Served:
         runner, workflow, step = self.runner, place.workflow, place.step
@@ -334,9 +324,7 @@ class Dispatcher:
                 work = self.runner.run_now(step())
             except Exception as failure:  # noqa: BLE001 - `run` raises it
                 work = None
-                # These two mean that someone else has moved the run, which is no fault.
-                code = failure.code if isinstance(failure, Refused) else None
-                if code not in ("stale-ticket", "parked"):
+                if not (isinstance(failure, Refused) and failure.is_overtaken):
                     self.errors.append(failure)
         if work is None:
             del self.workers[worker]

@@ -2,11 +2,10 @@
 
 import json
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
-from copy import deepcopy
-from inspect import getattr_static, iscoroutinefunction, signature
+from inspect import iscoroutinefunction
 from threading import Event
 from typing import (
     Any,
@@ -21,10 +20,11 @@ from typing import (
 
 from ..engine.context import Context
 from ..engine.effects import HandlerCall, HandlerResult, Request
-from ..errors import Failed, NeedsArun, Refused, Transient
-from ..model.names import handler_names, parameter_names
+from ..errors import NeedsArun, Refused, Transient
+from ..model.names import handler_names
 from ..model.values import plain
 from ..model.workflow import Workflow
+from .loop import RetryPolicy
 
 _Answer = TypeVar("_Answer")
 _Answer_co = TypeVar("_Answer_co", covariant=True)
@@ -40,8 +40,6 @@ class Noted(NamedTuple, Generic[_Answer_co]):
 # What a handler returns. Only `arun` can wait for an answer.
 Reply: TypeAlias = _Answer | Noted[_Answer] | Awaitable[_Answer | Noted[_Answer]]
 Handler = Callable[[Request], Any]
-# The refusals whose messages quote no value.
-_OUR_WORDS = ("no-handler", "store-failed", "store-damaged", "store-too-new")
 
 
 @dataclass_transform(kw_only_default=True)
@@ -79,6 +77,18 @@ class ScriptResult(NamedTuple):
 
 ScriptFunction = Callable[[Mapping[str, Any]], Reply[ScriptResult | int | None]]
 FetchFunction = Callable[[str], object]
+
+
+class Handlers(NamedTuple):
+    """An application's handlers, and how they are to be used."""
+
+    own: object
+    callees: Mapping[str, object]
+    policy: RetryPolicy
+    most_at_once: int | None
+
+    def at(self, place: Context) -> object:
+        return self.callees.get(place.workflow.name, self.own)
 
 
 class AsyncCaller(Protocol):
@@ -147,43 +157,17 @@ def as_answer(returned: object, outputs: Mapping[str, str]) -> HandlerResult:
     return HandlerResult(failure="malformed", problem=problem)
 
 
-def as_result(returned: object, outputs: Mapping[str, str]) -> HandlerResult:
-    """What a function step's handler returned: its `Outputs`, a mapping of them, or None."""
-    if isinstance(returned, Outputs) and not isinstance(returned, Choice):
-        returned = {outputs.get(key, key): each for key, each in vars(returned).items()}
-    if isinstance(given := plain(returned), Mapping | None):
-        return HandlerResult(outputs=dict(given or {}))
-    wanted = "its outputs, as the step's result class or a dict" if outputs else "None"
-    problem = (
-        f"It must return {wanted}, or raise `Failed`. It returned {returned!r:.200}."
-    )
-    return HandlerResult(failure="malformed", problem=problem)
-
-
-def _call(function: Callable[..., object], effect: HandlerCall) -> HandlerResult:
-    request, keywords = effect.request, effect.keywords or {}
-    # A copy, so that a function that changes a list is given the same one when tried again.
-    values = deepcopy(request.values)
-    given = {keywords[name]: value for name, value in values.items()}
+def ask_handler(handler: Handler, effect: HandlerCall) -> HandlerResult:
+    """Put an agent's step to it. What it raises is left to the caller, but for `Transient`."""
     try:
-        returned = settle(function(request._replace(values=values), **given))
-    except Failed as error:
-        return HandlerResult(
-            failure="failed", problem=str(error) or "no reason was given."
-        )
-    return as_result(returned, effect.outputs)
-
-
-def call_handler(handler: Handler, effect: HandlerCall) -> HandlerResult:
-    """What the handler raises is left to the caller, but for `Transient` and a function's `Failed`."""
-    try:
-        if effect.keywords is not None:
-            return _call(handler, effect)
         return as_answer(settle(handler(effect.request)), effect.outputs)
     except Transient as error:
-        return HandlerResult(
-            failure="transient", problem=str(error) or "a transient failure."
-        )
+        return transient(error)
+
+
+def transient(error: Transient) -> HandlerResult:
+    problem = str(error) or "a transient failure."
+    return HandlerResult(failure="transient", problem=problem)
 
 
 def raised(error: Exception) -> HandlerResult:
@@ -194,21 +178,7 @@ def raised(error: Exception) -> HandlerResult:
     )
 
 
-def traceback_of(error: BaseException) -> str:
-    """An exception's type and frames, for a logger. Its message may hold a secret."""
-    lines, frame = [type(error).__name__], error.__traceback__
-    if isinstance(error, Refused):
-        lines[0] += f" ({error.code})" + f": {error}" * (error.code in _OUR_WORDS)
-    while frame:
-        code = frame.tb_frame.f_code
-        lines.append(
-            f'File "{code.co_filename}", line {frame.tb_lineno}, in {code.co_name}'
-        )
-        frame = frame.tb_next
-    return "\n  ".join(lines)
-
-
-def _is_declaration(method: object) -> bool:
+def is_declaration(method: object) -> bool:
     """Whether it is a method of a generated `Protocol`, as a subclass inherits it.
 
     Such a method does nothing and returns None, which a function step takes for success.
@@ -223,30 +193,6 @@ def _is_declaration(method: object) -> bool:
     )
 
 
-def methods_of(handlers: object) -> list[str]:
-    """The names under which it may have a handler."""
-    return [
-        name
-        for name in dir(handlers)
-        if not name.startswith("_")
-        and not _is_declaration(getattr_static(handlers, name, None))
-    ]
-
-
-def mismatch(function: Callable[..., object], keywords: Iterable[str]) -> str | None:
-    """Why it can't be called with a request and these keywords."""
-    try:
-        # A decorator may supply some of the parameters of what it wraps.
-        parameters = signature(function, follow_wrapped=False)
-    except (TypeError, ValueError):  # a built-in may have no signature
-        return None
-    try:
-        parameters.bind(None, **dict.fromkeys(keywords))
-    except TypeError as error:
-        return str(error)
-    return None
-
-
 class AgentsOnly:
     """Handlers that have a method of any name, none of which is an application's function."""
 
@@ -259,7 +205,7 @@ def has_handler(handlers: object, workflow: Workflow, step: str) -> bool:
     if isinstance(handlers, AgentsOnly) and workflow.steps[step].is_function:
         return False
     handler = getattr(handlers, handler_names(workflow)[step], None)
-    return callable(handler) and not _is_declaration(handler)
+    return callable(handler) and not is_declaration(handler)
 
 
 def handler_for(handlers: object, workflow: Workflow, step: str) -> Handler:
@@ -272,18 +218,3 @@ def handler_for(handlers: object, workflow: Workflow, step: str) -> Handler:
     handler: Handler = getattr(handlers, method)
     require_callable_here(handler)
     return handler
-
-
-def require_fit(
-    function: Handler, place: Context, names: Iterable[str], notes: Iterable[str] = ()
-) -> None:
-    """Refuse a function that can't take these values. Calling it would leave an irreversible outcome unknown."""
-    keywords = list(parameter_names(names).values())
-    if problem := mismatch(function, keywords):
-        workflow, step = place.workflow, place.cursor.step
-        wanted = ", ".join(["self", "step", *(["*"] if keywords else []), *keywords])
-        message = (
-            f"Step `{step}` of `{workflow.name}` needs a handler method"
-            f" `{handler_names(workflow)[step]}({wanted})`. The one given does not fit: {problem}."
-        )
-        raise Refused("no-handler", " ".join([message, *notes]))

@@ -6,9 +6,9 @@ from itertools import chain
 from typing import Any
 
 from ..engine.context import Context
-from ..engine.events import public
 from ..engine.heap import Heap
 from ..engine.state import Event
+from ..engine.view import public
 from .handlers import settle
 from .host import Host
 

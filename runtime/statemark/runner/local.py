@@ -1,6 +1,8 @@
-"""The back end for this machine. It keeps a run in memory, and the store adds the saving."""
+"""The back end for this machine: scripts, forks, timers and events, on top of `SimpleRunner`.
 
-import os
+It keeps a run in memory, and the store adds the saving.
+"""
+
 import time
 from collections.abc import Coroutine, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -8,7 +10,7 @@ from functools import cached_property
 from math import inf
 from pathlib import Path
 from threading import Event as Flag
-from threading import Lock, RLock
+from threading import RLock
 from typing import Any
 
 from ..engine import fork_view, forks, scheduler
@@ -21,23 +23,20 @@ from ..engine.commands import (
     Resume,
     Send,
     Wake,
-    apply,
     is_record_only,
 )
-from ..engine.context import Checkpoint, Context
+from ..engine.context import Context
 from ..engine.effects import Execute, Now, Query, Result
-from ..engine.events import public
-from ..engine.heap import Heap, Key
+from ..engine.heap import Heap
 from ..engine.state import Event, State
-from ..engine.view import view
+from ..engine.undo import is_aborting
 from ..errors import Refused
-from ..model.workflow import Workflow
-from ..project import modules
 from . import jobs
-from .dispatch import Dispatcher, Handlers
-from .handlers import may_go_on
+from .dispatch import Dispatcher
+from .handlers import Handlers, may_go_on
 from .host import Host
-from .loop import Loop, run_to_end
+from .loop import run_to_end
+from .simple import SimpleRunner
 
 _POLL_SECONDS = 0.05
 _SLEEP_SECONDS = 0.25  # at a time, since an event or another process may move the run
@@ -45,8 +44,7 @@ _SLEEP_SECONDS = 0.25  # at a time, since an event or another process may move t
 _ABORT_SECONDS = 7
 
 
-class Runner(Loop):
-    was_keyed = False  # it comes from a start with a key
+class Runner(SimpleRunner):
     is_leaving: Flag | None = None  # that of the worker which serves the run
 
     def __init__(
@@ -57,12 +55,7 @@ class Runner(Loop):
         run: str = "",
         jobs_folder: Path | None = None,
     ) -> None:
-        # A new run gets a token: ids repeat between stores, and one in memory has none.
-        self.is_new = not (run or state.token)
-        if self.is_new:
-            state.token = os.urandom(8).hex()
-        self.host, self.run, self.heap = host, run, heap
-        super().__init__(Context(state, heap, self.load, host.options(run)))
+        super().__init__(host, state, heap, run)
         self.jobs_folder = jobs_folder
         self.has_begun_jobs = False  # since they were last closed
         self.awaited: dict[str, str] = {}  # the jobs of the last commit, by path
@@ -70,27 +63,21 @@ class Runner(Loop):
         self.at_work: set[str] = set()
         self.focus: str | None = None  # the branch that was last named by its ticket
         self.lock = RLock()  # in a fork, handlers and their callers share the runner
-        self._serving = Lock()
         self._turn = RLock()  # an event may come from any thread
         self._dispatchers = 0
         self._raised: Exception | None = None  # by a stand-in, until its step is saved
-        self._checkpoint: Checkpoint | None = None
 
     @cached_property
     def jobs(self) -> "jobs.Jobs":
         return jobs.Jobs(self.host, self.jobs_folder)
 
-    def load(self, key: Key) -> Workflow:
-        return modules.load_from(self.heap, key)
-
     # Moving the run
 
     def submit(self, command: Command) -> None:
-        """Apply a caller's command, and go on for as long as that caller should wait."""
         own = None
         if self.context.is_forked:
             own = self._submit_to_fork(command)
-            if self.context.is_aborting and not is_record_only(command):
+            if is_aborting(self.context) and not is_record_only(command):
                 self._begin_undoing()
         else:
             self.run_now(self.execute(command))
@@ -147,23 +134,13 @@ class Runner(Loop):
             self.run_now(self.execute(Resume()))
         self.dispatch(Dispatcher(self))
 
-    def serve(self, handlers: Handlers, wait: bool) -> None:
-        """Have handlers answer steps, until the run ends, sleeps or needs a person."""
-        if not self._serving.acquire(blocking=False):
-            raise Refused("busy", "Handlers are at work on this `Run` already.")
-        try:
-            while may_go_on():
-                self.resume_once()
-                with self.sole_worker():
-                    self.dispatch(self.dispatcher_for(handlers))
-                if not (wait and self.sleep()):
-                    break
-        except Exception as error:
-            run, step = self.run or "in memory", self.context.cursor.step
-            error.add_note(f"statemark: run {run} is left at step `{step}`.")
-            raise
-        finally:
-            self._serving.release()
+    def _serve(self, handlers: Handlers, wait: bool) -> None:
+        while may_go_on():
+            self.resume_once()
+            with self.sole_worker():
+                self.dispatch(self.dispatcher_for(handlers))
+            if not (wait and self.sleep()):
+                break
 
     def dispatcher_for(self, handlers: Handlers) -> Dispatcher:
         return Dispatcher(self, handlers=handlers)
@@ -220,12 +197,8 @@ class Runner(Loop):
         return float(self.host.answer(Now()))
 
     def try_out(self, command: Command) -> None:
-        """Raise the refusal that a command would get. Nothing is changed, or logged."""
         self.require_idle(command)
-        root = self.context
-        state = State.from_json(root.state.to_json())
-        copy = Context(state, self.heap, self.load, root.options)
-        run_to_end(self.answer_queries(apply(copy, command)))
+        super().try_out(command)
 
     def dispatch(self, dispatcher: Dispatcher) -> None:
         self._dispatchers += 1
@@ -274,7 +247,6 @@ class Runner(Loop):
         return forks.branch_at(self.context, path) if path else self.context
 
     def place(self, ticket: int | None = None) -> Context:
-        """The cursor that has this ticket, or else the one that the run is shown by."""
         root = self.context
         if ticket is None:
             return fork_view.shown(root, self.focus) if root.is_forked else root
@@ -283,45 +255,22 @@ class Runner(Loop):
         return place
 
     def view(self, ticket: int | None = None) -> dict[str, Any]:
-        status, root = self.status(), self.context
+        root = self.context
         if not root.is_forked:
-            is_first = self.is_first_showing(self.place(ticket).cursor.ticket)
-            return view(root, status, is_first)
+            return super().view(ticket)
         focus = self.focus if ticket is None else self.place(ticket).path
         return fork_view.fork_view(root, self.is_active, focus, self.branch_tickets)
-
-    def history(self) -> list[Event]:
-        return self.context.events
-
-    def log(self) -> list[Event]:
-        return [public(event, self.heap) for event in self.history()]
 
     def remark(self, event: Event) -> None:
         """Add to the log without changing the run."""
         self.context.events.append(event)
         self._tell_from(len(self.context.events) - 1)
 
-    def _tell_from(self, position: int) -> None:
-        if self.host.is_watched():
-            from .listeners import tell  # it loads `logging`
-
-            tell(
-                self.host,
-                self.context,
-                self.context.events,
-                time.time(),
-                None,
-                position,
-            )
-
     # What a store replaces
 
     def beside(self) -> "Runner":
         """A runner of the same run, for another thread than the one that serves it."""
         return self
-
-    def refresh(self) -> None:
-        """Nobody else can have moved a run in memory."""
 
     def sole_worker(self) -> AbstractContextManager[object]:
         """Be the only process whose handlers answer the run."""
@@ -345,18 +294,14 @@ class Runner(Loop):
 
     def begin(self, command: Command) -> None:
         self.require_idle(command)
-        self._checkpoint = Checkpoint(self.context)
+        super().begin(command)
 
     def commit(self) -> None:
-        begun, self._checkpoint = self._checkpoint, None
         self.release_jobs()
-        if begun:
-            self._tell_from(begun.logged)
+        super().commit()
 
     def roll_back(self) -> bool:
-        if self._checkpoint:
-            self._checkpoint.restore()
-        self._checkpoint = None
+        super().roll_back()
         if self.has_begun_jobs:
             self.jobs.roll_back()
         return False

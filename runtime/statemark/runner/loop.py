@@ -20,9 +20,16 @@ from ..engine.commands import (
     cursor_for,
 )
 from ..engine.context import Context
-from ..engine.effects import Execute, HandlerCall, HandlerResult, Query, Result, Work
+from ..engine.effects import (
+    Execute,
+    HandlerCall,
+    HandlerResult,
+    Query,
+    Result,
+    Work,
+    backoff,
+)
 from ..errors import NeedsArun, Refused
-from ..model.durations import backoff
 
 _Value = TypeVar("_Value")
 

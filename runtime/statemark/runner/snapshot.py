@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from ..engine import scheduler
 from ..engine.commands import Edit
 from ..engine.context import Context
 from ..engine.effects import Work
@@ -63,7 +62,6 @@ def restore(host: Host, name: str, snapshot: Mapping[str, Any]) -> Runner:
         runner.run_now(
             runner.execute(Edit(lambda root: _take_up(root, name, snapshot)))
         )
-        runner.awaited = scheduler.jobs(runner.context)
         runner.context.events[:0] = log  # only now, or a listener would hear it again
     except UnknownFields as fields:
         message = f"The snapshot is from a newer statemark: its state has {fields}."

@@ -23,8 +23,7 @@ from ..engine.effects import Result
 from ..engine.heap import LongText
 from ..errors import Refused
 from ..model.values import MAX_SIZE
-from ..project.files import text_from
-from ..project.root import make_run_dir
+from ..project.files import make_run_dir, text_from
 from . import supervisor
 from .interpreters import lay_out, write_private
 from .locks import is_locked, lock

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 from ..engine.context import Context
 from ..engine.effects import GIT_JOB, Execute
 from ..model.readings import as_word
-from ..model.text import Absolute, Fetch, Piece, Script, Var
+from ..model.script import Script
+from ..model.text import Absolute, Fetch, Piece, Var
 from ..model.types import as_text
 from ..steps.script import Scripted
 

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
 
+from ..engine.briefs import seen_from
 from ..engine.context import Context
-from ..engine.effects import HashPath, Work
+from ..engine.effects import Work
 from ..engine.guards import changed_since, note_approved, note_glimpsed, paths_shown
 from ..engine.live_text import for_a_reader, shown_pieces
+from ..engine.lookups import HashPath
 from ..engine.state import Binding, Stop
 from ..engine.step import Runnable
 from ..engine.values import ExpressionError, evaluate
-from ..engine.view import seen_from
 from ..errors import Refused, listing
 from ..model.text import Absolute, Text, Value, Var
 from ..model.workflow import Edge

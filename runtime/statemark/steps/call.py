@@ -5,23 +5,16 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, cast
 
 from ..engine import failures
-from ..engine.calls import fail, has_room, push
+from ..engine.callers import Caller, has_room
+from ..engine.calls import fail, push
+from ..engine.compute import carried, compute, is_same, pins_of
 from ..engine.context import Context
 from ..engine.effects import Work
-from ..engine.events import item_of
-from ..engine.forks import BranchContext, Outcome, Start, fork, join
+from ..engine.forks import BranchContext, Outcome, Start, fork, is_joining, join
 from ..engine.heap import Key
 from ..engine.state import Binding, Frame, Loop, LoopNotes, Pin
-from ..engine.step import Caller
-from ..engine.values import (
-    ExpressionError,
-    carried,
-    compute,
-    evaluate,
-    is_same,
-    pins_of,
-    validate,
-)
+from ..engine.undo import item_of
+from ..engine.values import ExpressionError, evaluate, validate
 from ..errors import Refused, did_you_mean, listing
 from ..model.expressions import Computed, Constant, Expr, reads_of
 from ..model.subtyping import fits, label
@@ -84,7 +77,7 @@ class Call(Caller):
 
     def run(self, context: Context) -> Work[None]:
         """Enter the callee. A `for_each` comes back here after each item."""
-        if context.is_joining:
+        if is_joining(context):
             join(context)
             return
         is_item = _is_item(context)
@@ -165,7 +158,7 @@ class Call(Caller):
             failures.record(context, f"`{self.id}` failed.", error)
         saved = {self.save_error_to: Binding(value=key)} if self.save_error_to else {}
         context.bind(saved, self.goto_on_failure, loop["visit"] if loop else visit)
-        context.unset_outputs()
+        failures.unset_outputs(context)
         context.go(self.goto_on_failure)
         return True
 

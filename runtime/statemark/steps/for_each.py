@@ -9,12 +9,13 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
-from ..engine import calls, references
+from ..engine import callers, calls, references
+from ..engine.compute import carried, pins_of
 from ..engine.context import Context
 from ..engine.effects import Work
 from ..engine.state import Binding, Pin
 from ..engine.step import Runnable
-from ..engine.values import ExpressionError, carried, for_a_script, pins_of, validate
+from ..engine.values import ExpressionError, for_a_script, validate
 from ..errors import Refused
 from ..model.expressions import Computed, reads_of
 from ..model.types import JSON, STR, Type
@@ -192,7 +193,7 @@ class _Items(Call):
         kept = {name: carried(context.bindings[name]) for name in self.save}
         for name in (name for name in kept if "raw" in kept[name]):
             kept[name] = {"value": context.heap.put(for_a_script(context, name))}
-        calls.give_back(context, "", kept)
+        callers.give_back(context, "", kept)
 
 
 def _hashes(hashes: dict[str, str]) -> Binding:

@@ -103,7 +103,7 @@ class Function(Runnable):
             context.bind(values, self.goto_on_success)
             self.leave_by(context, self.goto_on_success)
         elif self.irreversible and failure != "failed":
-            context.lose_outcome(problem)
+            guards.lose_outcome(context, problem)
         elif failure in ("malformed", "raised"):
             if cursor.in_call and failure == "malformed":
                 context.log("bad-outputs", message=problem[:1000])
@@ -132,7 +132,7 @@ class Function(Runnable):
         following = context.workflow.steps[self.goto_on_failure]
         is_shown = self.save_error_to in following.text.reads(only_shown=True)
         context.bind(saved, following.id)
-        context.unset_outputs()
+        failures.unset_outputs(context)
         context.go(following.id, "" if is_shown else told)
 
 

@@ -8,10 +8,10 @@ from ..engine.context import Context
 from ..engine.effects import Result, Work
 from ..engine.guards import note_checked
 from ..engine.state import Stop
-from ..engine.values import ExpressionError, always_holds, readings_of
+from ..engine.values import ExpressionError, _call_method, readings_of
 from ..errors import Refused
 from ..model.expressions import Expr, Rule
-from ..model.text import Script
+from ..model.script import Script
 from ..model.workflow import Edge
 from .script import (
     MALFORMED,
@@ -186,3 +186,8 @@ def _reject(
         check=check,
         suspects=suspects,
     )
+
+
+def always_holds(context: Context, rule: Expr) -> bool:
+    """Whether the rule holds in every form in which a script may get its values."""
+    return all(_call_method(rule, values) for values in readings_of(context, rule))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..engine import calls
+from ..engine.compute import carried
 from ..engine.context import Context
 from ..engine.effects import Work
 from ..engine.forks import (
@@ -13,12 +14,13 @@ from ..engine.forks import (
     Outcome,
     Start,
     fork,
+    is_joining,
     join,
     last_words,
 )
 from ..engine.state import Binding
 from ..engine.step import Runnable
-from ..engine.values import carried, decide
+from ..engine.values import decide
 from ..model.expressions import Expr
 from ..model.types import STR, Type
 from ..model.workflow import DONE, Edge
@@ -95,7 +97,7 @@ class Parallel(Runnable):
         ]
 
     def run(self, context: Context) -> Work[None]:
-        if context.is_joining:
+        if is_joining(context):
             join(context)
             return
         starts, width = self._starts(context), self.limit or MOST_AT_ONCE

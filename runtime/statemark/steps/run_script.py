@@ -12,7 +12,8 @@ from ..engine.effects import Result, Work
 from ..engine.state import Binding
 from ..engine.values import validate_all
 from ..errors import Refused, listing
-from ..model.text import If, Script, Value
+from ..model.script import Script
+from ..model.text import If, Value
 from ..model.types import STR, Type
 from ..model.workflow import Edge, Step, Workflow
 from .script import MALFORMED, TAIL, Scripted, how_it_ended, last_words, output_pairs
@@ -96,6 +97,7 @@ class RunScript(Scripted):
             lacks = [
                 each for each in partial if _is_worked_with(context.workflow, each)
             ]
+            undo.close_way_back(context)
             if lacks and context.patched("whole-output"):
                 message += f"\nLater steps need all of {listing(lacks)}, so `done` takes that too."
                 context.halt(reason="outcome-unknown", message=message, lacks=lacks)
@@ -170,7 +172,7 @@ class RunScript(Scripted):
         if code == 0:
             self.leave_by(context, target)
         else:
-            context.unset_outputs()
+            failures.unset_outputs(context)
             context.go(target, told)
 
 

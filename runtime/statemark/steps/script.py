@@ -7,15 +7,15 @@ from typing import Any
 
 from ..engine import undo
 from ..engine.context import Context
-from ..engine.effects import Execute, Result, Work
+from ..engine.effects import Execute, Result, Work, backoff
 from ..engine.heap import ends
 from ..engine.render import printable
 from ..engine.step import Runnable
 from ..engine.values import for_a_script
 from ..errors import Refused, listing
-from ..model.durations import backoff
 from ..model.readings import lines_trimmed
-from ..model.text import Fetch, Script, Var
+from ..model.script import Script
+from ..model.text import Fetch, Var
 from ..model.values import Typed
 from ..model.workflow import Use
 

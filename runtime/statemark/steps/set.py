@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from ..engine.compute import compute
 from ..engine.context import Context
 from ..engine.effects import Work
 from ..engine.step import Runnable
-from ..engine.values import compute
 from ..model.expressions import Computed, reads_of
 from ..model.workflow import Edge, Use, in_any_form
 

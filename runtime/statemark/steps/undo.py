@@ -9,7 +9,7 @@ from ..engine.advance import advance
 from ..engine.context import Context
 from ..engine.effects import HandlerCall, HandlerResult, Result, Work
 from ..engine.forks import join
-from ..model.text import Script
+from ..model.script import Script
 from ..model.workflow import Edge
 from .function import Function
 from .script import TAIL, Scripted, how_it_ended, last_words

@@ -8,7 +8,8 @@ from ..engine.context import Context
 from ..engine.effects import Result, Work
 from ..engine.guards import note_checked
 from ..engine.state import Stop
-from ..model.text import Script
+from ..engine.undo import close_way_back
+from ..model.script import Script
 from ..model.workflow import Edge
 from .request_action import RequestAction
 from .script import SCRIPT, Scripted, how_it_ended, last_words
@@ -50,7 +51,7 @@ class VerifiedAction(Scripted, RequestAction):
         if target not in self.verify_on:
             super().leave_by(context, target, feedback, is_new)
             return
-        context.close_way_back()  # whatever the check will say
+        close_way_back(context)  # whatever the check will say
         cursor, given = context.cursor, list(self.choices[target])
         kept = ["row"] * ("row" in (cursor.waived or ())) + [_NOT_NEW] * (not is_new)
         since = cursor.since

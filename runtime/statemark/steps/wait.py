@@ -8,7 +8,7 @@ from ..engine import inbox
 from ..engine.context import Context
 from ..engine.effects import Result, Work
 from ..engine.timers import expire, sleep, time_in_step
-from ..model.text import Script
+from ..model.script import Script
 from ..model.workflow import Edge
 from .script import TAIL, Scripted, how_it_ended, last_words
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import Refused
-from ..project.root import make_state_folder
+from ..project.files import make_state_folder
 from ..runner.loop import Conflict
 from ..scripts.locks import lock
 from .schema import APPLICATION_ID, FORMAT, upgrade

@@ -9,7 +9,8 @@ from typing import Any
 from urllib.parse import quote
 
 from ..errors import Refused
-from ..project.root import Project, make_state_folder
+from ..project.files import make_state_folder
+from ..project.root import Project
 from ..scripts.commands import call
 from ..scripts.locks import is_locked
 from .worker_locks import lock_if_free

@@ -1,19 +1,19 @@
 """Starting a stored run, at most once for a key, and opening one with a machine."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from copy import copy
 from pathlib import Path
 from typing import Any
 
+from ..engine.callers import known_workflows
 from ..engine.commands import Advance
 from ..engine.heap import Heap, Key
-from ..engine.linker import known_workflows
 from ..errors import Refused, listing
 from ..model.values import complete, conform
 from ..project.root import project_at
+from ..runner.handlers import ScriptFunction
 from ..runner.host import Host
-from ..runner.options import configured, scripts_of
 from ..runner.stand_ins import keys_of, require_functions
 from .database import Database, KeyInUse
 from .runner import StoredRunner
@@ -78,27 +78,33 @@ def launch(runner: StoredRunner) -> StoredRunner:
 
 
 def open_run(
-    machine: Any, database: Database, run: str, root: object, options: Mapping[str, Any]
+    database: Database,
+    run: str,
+    name: str,
+    host_at: Callable[[str | None, Collection[str]], Host],
+    scripts: Mapping[str, ScriptFunction],
 ) -> StoredRunner:
-    """Open a run with a generated class or an instance of one, which may be newer than the run."""
-    row, name = database.row(run), machine.workflow.name
+    """Open a run with a machine that may be newer than it.
+
+    `host_at` gives the machine's host at a root, without some of its `scripts`.
+    """
+    row = database.row(run)
     if row.workflow != name:
         raise Refused("misfit", f"{run} is a run of `{row.workflow}`, not of `{name}`.")
     # A deploy may have removed the folder that the run began in. The machine's own then serves.
-    root = root or (row.root if Path(row.root).is_dir() else None)
+    root = row.root if Path(row.root).is_dir() else None
     try:
-        host: Host = configured(machine, options)._host(root)
+        host = host_at(root, ())
     except Refused as refusal:
         if refusal.code != "unknown-step":
             raise
         # The run may keep a version in which that step still has its old name.
         stored = known_workflows(database.context(run)[1])
         known = {key for each in stored for key in keys_of(each)}
-        scripts = scripts_of(machine, options)
         kept = {key: each for key, each in scripts.items() if key in known}
         require_functions(kept)
         # A copy, since the machine's other runs share the host.
-        host = copy(configured(machine, options, without=kept)._host(root))
+        host = copy(host_at(root, kept))
         host.scripts = {**host.scripts, **kept}
     return StoredRunner(host, database, run)
 

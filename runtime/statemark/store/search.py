@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from ..engine import scheduler
 from ..engine.context import Context
-from ..engine.events import cut
 from ..engine.forks import all_branches
 from ..engine.heap import Key, length
+from ..engine.view import cut
 from ..errors import Refused, did_you_mean, listing
 from ..model.workflow import STATUSES
 from ..scripts import jobs

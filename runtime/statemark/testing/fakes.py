@@ -34,14 +34,9 @@ from ..engine.commands import (
 from ..engine.context import Context
 from ..engine.effects import (
     GIT_JOB,
-    CheckRepository,
     Execute,
-    FetchRecord,
-    FindPath,
     HandlerCall,
     HandlerResult,
-    InWorktree,
-    MakeRunDir,
     Now,
     Query,
     Result,
@@ -49,19 +44,25 @@ from ..engine.effects import (
 )
 from ..engine.forks import BranchContext
 from ..engine.heap import Heap, Key
+from ..engine.lookups import (
+    CheckRepository,
+    FetchRecord,
+    FindPath,
+    InWorktree,
+    MakeRunDir,
+)
 from ..engine.scheduler import leaves
 from ..engine.state import State
 from ..engine.timers import wake
 from ..model.workflow import Workflow
 from ..runner.dispatch import Dispatcher
+from ..runner.functions import call_handler, require_fit
 from ..runner.handlers import (
     ScriptFunction,
     ScriptResult,
     arun_task,
-    call_handler,
     handler_for,
     has_handler,
-    require_fit,
 )
 from ..runner.host import Host
 from ..runner.jobs import IN_THIS_PROCESS, call_stand_in

@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 from kit import END, action, script, workflow
-from statemark.model.headers import header_of, warnings_in
+from statemark.model.headers import header_of
+from statemark.model.module_warnings import warnings_in
 from statemark.project.loaders import is_from_present_sources
 
 SOURCE = workflow(

@@ -8,7 +8,8 @@ from xml.etree import ElementTree
 
 import pytest
 from statemark.model.expressions import Expr, Rule
-from statemark.model.text import Goto, Script, Text
+from statemark.model.script import Script
+from statemark.model.text import Goto, Text
 from statemark.model.workflow import Workflow
 from statemark.steps.ask_human import AskHuman
 from statemark.steps.branch import Branch, When

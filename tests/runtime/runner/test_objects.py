@@ -12,7 +12,8 @@ import pytest
 import statemark as sm
 from kit import END, action, script, section, workflow
 from statemark.engine import commands
-from statemark.runner.handlers import as_answer, as_result
+from statemark.runner.functions import as_result
+from statemark.runner.handlers import as_answer
 from statemark_temporal.orders import from_order, to_order
 
 

@@ -7,7 +7,8 @@ import sys
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from statemark.model.text import Absolute, Fetch, Script, Var
+from statemark.model.script import Script
+from statemark.model.text import Absolute, Fetch, Var
 from statemark.model.types import as_text
 from statemark.scripts.source import script_source
 from statemark_compiler.scripts import python_values, shell_parser

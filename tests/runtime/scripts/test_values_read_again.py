@@ -7,7 +7,8 @@ import subprocess
 
 import pytest
 from kit import END, config, var, workflow
-from statemark.model.text import Script, Var
+from statemark.model.script import Script
+from statemark.model.text import Var
 from statemark.scripts.jobs import Session
 from statemark.scripts.source import LONGEST_LITERAL, Launch, script_source
 from statemark_compiler.checks import check

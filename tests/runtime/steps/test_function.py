@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 import statemark as sm
 from kit import END, FAIL, action, gate, script, section, var, workflow
-from statemark.runner.handlers import methods_of
+from statemark.runner.functions import methods_of
 from statemark.testing import assert_covered, paths, replay, simulate
 
 
