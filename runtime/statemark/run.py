@@ -13,9 +13,8 @@ from .engine.state import Event
 from .engine.view import whole_value
 from .errors import Refused, did_you_mean
 from .model.names import output_names
-from .runner import handlers as handling
 from .runner import snapshot
-from .runner.handlers import Choice
+from .runner.handlers import Choice, HandlerSet
 from .runner.local import Runner
 from .runner.loop import RetryPolicy
 
@@ -220,9 +219,7 @@ class Run(Generic[StepId, Handlers]):
             raise ValueError("`jobs` must be 1 or more.")
         _require_workflows(self.runner, callees or {})
         policy = RetryPolicy(attempts, retry_delay)
-        self.runner.serve(
-            handling.Handlers(handlers, callees or {}, policy, jobs), wait
-        )
+        self.runner.serve(HandlerSet(handlers, callees or {}, policy, jobs), wait)
         return self
 
     async def arun(

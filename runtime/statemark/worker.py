@@ -27,7 +27,7 @@ from .project.loaders import DefaultLoader
 from .project.root import project_at
 from .runner.async_bridge import in_own_thread
 from .runner.dispatch import Dispatcher, Served
-from .runner.handlers import Handler, Handlers, has_handler
+from .runner.handlers import Handler, HandlerSet, has_handler
 from .runner.host import Host
 from .runner.loop import RetryPolicy
 from .store import Store, search
@@ -265,7 +265,9 @@ class _WorkersDispatcher(Dispatcher):
     def __init__(self, runner: StoredRunner, worker: Worker) -> None:
         handlers, name = worker.handlers, runner.database.row(runner.run).workflow
         own = handlers.get(name, handlers.get(""))
-        super().__init__(runner, handlers=Handlers(own, handlers, RetryPolicy(), None))
+        super().__init__(
+            runner, handlers=HandlerSet(own, handlers, RetryPolicy(), None)
+        )
         self.worker = worker
         self.again_at: float | None = None
 

@@ -30,7 +30,7 @@ from statemark.engine.scheduler import (
 )
 from statemark.engine.state import Event, State, UnknownFields
 from statemark.runner.dispatch import Dispatcher
-from statemark.runner.handlers import Handlers
+from statemark.runner.handlers import HandlerSet
 from statemark.runner.local import Runner
 from temporalio.client import (
     WorkflowExecutionStatus,
@@ -266,7 +266,7 @@ class RemoteRunner(Runner):
         self._post({"by": by, "undo": undo}, "abort")
         self.settle()
 
-    def dispatcher_for(self, handlers: Handlers) -> Dispatcher:
+    def dispatcher_for(self, handlers: HandlerSet) -> Dispatcher:
         return _ClientDispatcher(self, handlers=handlers)
 
     async def answer(self, query: Query) -> Any:

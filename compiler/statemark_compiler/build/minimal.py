@@ -125,12 +125,12 @@ def _needless(workflows: Sequence[Workflow]) -> Iterator[str]:
         yield "engine/briefs"
     if all(len(each.types) <= SMALL_TABLE for each in workflows):
         yield "engine/layers"
-    is_live = any(each.has_live_brief for each in workflows)
-    if is_live or any(step.has_live_text for step in steps):
-        return
-    yield "engine/live_text"
-    if not _has_type(workflows, "path", "ref", "pattern"):
-        yield from ("engine/lookups", "engine/references")
+    if not (
+        any(each.has_live_brief for each in workflows)
+        or any(step.has_live_text for step in steps)
+        or _has_type(workflows, "path", "ref", "pattern")
+    ):
+        yield from ("engine/live_text", "engine/lookups", "engine/references")
         yield from ("project/files", "runner/lookups")
         if not any(each.uses for each in workflows):
             yield "model/readings"

@@ -1,21 +1,23 @@
-"""The parts of a text that depend on expressions, on the run's folders or on other workflows."""
+"""The parts of a text that are looked up or computed: expressions, records, folders and workflows."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from textwrap import indent
 from typing import Any
 
 from ..model.text import (
     Absolute,
     EndIf,
+    Fetch,
     If,
     Piece,
     Text,
     Value,
 )
+from ..model.types import as_text, field_of
 from .context import Context
 from .effects import Work
-from .lookups import MakeRunDir
+from .lookups import FetchRecord, MakeRunDir
 from .state import ENDED
 from .values import ExpressionError, decide, evaluate
 
@@ -77,6 +79,22 @@ def shown_pieces(context: Context, text: Text) -> Iterator[Piece]:
             holding.pop()
         elif holding[-1]:
             yield piece
+
+
+def fetches(context: Context, holes: Iterable[Fetch]) -> Iterator[FetchRecord]:
+    """For the records that go in the place of these commands."""
+    names = dict.fromkeys(each.name for each in holes)
+    for name, value in context.read(list(names)).items():
+        yield FetchRecord(name, context.workflow.types[name].fetch, value)
+
+
+def record_text(records: Mapping[str, Any], hole: Fetch) -> str:
+    if hole.name not in records:
+        return ""
+    record = records[hole.name]
+    if hole.field is not None:
+        record = field_of(hole.name, record, hole.field)
+    return as_text(record)
 
 
 def with_worktree(context: Context, text: str) -> str:

@@ -1,10 +1,9 @@
 """Rendering a step's text: filling in its values and the commands that answer it."""
 
-import json
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, assert_never
 
 from ..model.text import (
@@ -19,8 +18,8 @@ from ..model.text import (
     Var,
     Workflows,
 )
-from ..model.types import Type, as_text, field_of
-from . import failures, guards, live_text, lookups
+from ..model.types import Type, as_text
+from . import failures, guards, live_text
 from .context import Context
 from .effects import Query
 from .heap import LongText, ends, length
@@ -236,26 +235,10 @@ def filled(text: Text, filling: Callable[[Hole], str]) -> str:
     return "\n".join(lines)
 
 
-def fetches(
-    context: Context, pieces: Iterable[object]
-) -> Iterator["lookups.FetchRecord"]:
-    """For the records that go in the place of these pieces' commands."""
-    names = dict.fromkeys(each.name for each in pieces if isinstance(each, Fetch))
-    for name, value in context.read(list(names)).items():
-        yield lookups.FetchRecord(name, context.workflow.types[name].fetch, value)
-
-
 def in_words(records: Mapping[str, Any], hole: Goto | Fetch) -> str:
     if isinstance(hole, Goto):
         return f'answer "{hole.word}"'
-    if hole.name not in records:
-        return ""
-    record = records[hole.name]
-    if hole.field is not None:
-        record = field_of(hole.name, record, hole.field)
-    return printable(
-        record if isinstance(record, str) else json.dumps(record, ensure_ascii=False)
-    ).strip()
+    return printable(live_text.record_text(records, hole)).strip()
 
 
 def prompt_of(
@@ -267,8 +250,8 @@ def prompt_of(
     def reword(hole: Goto | Fetch) -> str:
         if isinstance(hole, Goto) and context.step.waits_for == "person":
             return hole.word  # a person picks it from `choices`, and types no answer
-        for query in fetches(context, [hole]):
-            if query.name not in records:
+        if isinstance(hole, Fetch) and hole.name not in records:
+            for query in live_text.fetches(context, [hole]):
                 records[query.name] = fetch(context.in_cwd(query))
         return in_words(records, hole)
 

@@ -6,12 +6,14 @@ from functools import partial
 from typing import Any
 
 from ..model.names import handler_names, output_names
+from ..model.text import Fetch
 from ..model.types import STR, Type, describe
 from ..model.values import Typed
 from ..model.workflow import Step
+from . import live_text
 from .context import Context
 from .effects import HandlerCall, Request, Work
-from .render import fetches, in_words, text_of
+from .render import in_words, text_of
 from .view import agent_of, brief_of, failures_text
 
 
@@ -25,7 +27,8 @@ def handler_call(context: Context, first_showing: bool) -> Work[HandlerCall]:
 def _request(context: Context, step: Step, first_showing: bool) -> Work[Request]:
     values = context.read(list(context.bindings))
     records = {}
-    for query in fetches(context, (*step.text, *context.workflow.brief)):
+    holes = [e for e in (*step.text, *context.workflow.brief) if isinstance(e, Fetch)]
+    for query in live_text.fetches(context, holes) if holes else ():
         records[query.name] = yield context.in_cwd(query)
     reword = partial(in_words, records)
     said = [message["text"] for message in context.messages]

@@ -26,7 +26,7 @@ from .functions import call_handler, require_fit
 from .handlers import (
     AgentsOnly,
     Handler,
-    Handlers,
+    HandlerSet,
     handler_for,
     raised,
 )
@@ -68,7 +68,7 @@ class Dispatcher:
         self,
         runner: "Runner",
         own: str | None = None,
-        handlers: Handlers | None = None,
+        handlers: HandlerSet | None = None,
         until_joined: bool = False,
         others: Collection[str] = (),
     ) -> None:

@@ -79,7 +79,7 @@ ScriptFunction = Callable[[Mapping[str, Any]], Reply[ScriptResult | int | None]]
 FetchFunction = Callable[[str], object]
 
 
-class Handlers(NamedTuple):
+class HandlerSet(NamedTuple):
     """An application's handlers, and how they are to be used."""
 
     own: object

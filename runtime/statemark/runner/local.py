@@ -33,7 +33,7 @@ from ..engine.undo import is_aborting
 from ..errors import Refused
 from . import jobs
 from .dispatch import Dispatcher
-from .handlers import Handlers, may_go_on
+from .handlers import HandlerSet, may_go_on
 from .host import Host
 from .loop import run_to_end
 from .simple import SimpleRunner
@@ -134,7 +134,7 @@ class Runner(SimpleRunner):
             self.run_now(self.execute(Resume()))
         self.dispatch(Dispatcher(self))
 
-    def _serve(self, handlers: Handlers, wait: bool) -> None:
+    def _serve(self, handlers: HandlerSet, wait: bool) -> None:
         while may_go_on():
             self.resume_once()
             with self.sole_worker():
@@ -142,7 +142,7 @@ class Runner(SimpleRunner):
             if not (wait and self.sleep()):
                 break
 
-    def dispatcher_for(self, handlers: Handlers) -> Dispatcher:
+    def dispatcher_for(self, handlers: HandlerSet) -> Dispatcher:
         return Dispatcher(self, handlers=handlers)
 
     def abort(self, by: str | None = None, undo: bool = True) -> None:

@@ -19,7 +19,7 @@ from ..engine.view import public, view
 from ..errors import Refused
 from ..model.workflow import Workflow
 from ..project import modules
-from .handlers import Handlers, ask_handler, handler_for, may_go_on, raised
+from .handlers import HandlerSet, ask_handler, handler_for, may_go_on, raised
 from .host import Host
 from .loop import Loop, run_to_end
 
@@ -67,7 +67,7 @@ class SimpleRunner(Loop):
     def refresh(self) -> None:
         """Nobody else can have moved a run in memory."""
 
-    def serve(self, handlers: Handlers, wait: bool) -> None:
+    def serve(self, handlers: HandlerSet, wait: bool) -> None:
         """Have handlers answer steps, until the run ends, sleeps or needs a person."""
         if not self._serving.acquire(blocking=False):
             raise Refused("busy", "Handlers are at work on this `Run` already.")
@@ -80,7 +80,7 @@ class SimpleRunner(Loop):
         finally:
             self._serving.release()
 
-    def _serve(self, handlers: Handlers, wait: bool) -> None:
+    def _serve(self, handlers: HandlerSet, wait: bool) -> None:
         root, errors = self.context, list[Exception]()
 
         async def call_once(call: HandlerCall) -> HandlerResult | None:
