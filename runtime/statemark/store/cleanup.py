@@ -9,9 +9,9 @@ import json
 import math
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from ..engine.context import Options
@@ -27,6 +27,7 @@ _KEY = re.compile(rf"[tj][0-9]+:[0-9a-f]{{{2 * DIGEST_SIZE}}}")
 _FOLDER = re.compile(r"runs/(r[0-9]+)-[0-9a-f]{8}")
 _LONGEST_PATH = 4_096
 _COMMITS = "SELECT state || events FROM commits WHERE run = ? AND revision > ?"
+Folders = dict[str, Path]  # by run
 
 
 class InUse:
@@ -58,40 +59,53 @@ def delete(
     with _cleanup(database, dry_run):
         ended = _ended_in_memory(database, math.inf)
         in_memory = {name: ended[name] for name in names if name in ended}
-        runs = _require_deletable(database, [e for e in names if e not in in_memory])
-        folders = _folders(database, runs) | in_memory
-        for run, folder in () if force else folders.items():
+        runs = _require_deletable(database, [e for e in names if e not in ended])
+        stored = _folders(database, runs)
+        for run, folder in () if force else (stored | in_memory).items():
             if work := _unsaved_work(folder):
                 message = f"{run} holds {work}, so nothing was deleted."
                 raise Refused("busy", f"{message} Save that work, or give `--force`.")
-        if runs and not dry_run:
-            in_use = InUse(database, all_but=runs)
-            with database.transaction():
-                _require_deletable(database, runs)  # `rewind` may have opened one again
-                _delete_rows(database, runs, in_use)
-        if not dry_run:
-            _remove_outside_store(folders, in_memory, force)
-    return list(folders)
+        if dry_run:
+            return [*stored, *in_memory]
+        again = partial(_require_deletable, database, runs)
+        return _remove(database, stored, in_memory, again, force)
 
 
 def prune(database: Database, moment: float, dry_run: bool, force: bool) -> list[str]:
+    def safe(folders: Folders) -> Folders:
+        return {run: e for run, e in folders.items() if force or not _unsaved_work(e)}
+
     with _cleanup(database, dry_run):
-        in_memory = _ended_in_memory(database, moment)
-        old = _folders(database, _ended_before(database, moment)) | in_memory
-        folders = {run: e for run, e in old.items() if force or not _unsaved_work(e)}
-        runs = [run for run in folders if run not in in_memory]
-        if runs and not dry_run:
-            in_use = InUse(database, all_but=runs)
-            with database.transaction():
-                still = {*_ended_before(database, moment), *in_memory}
-                folders = {run: e for run, e in folders.items() if run in still}
-                _delete_rows(database, [run for run in runs if run in still], in_use)
-        if not dry_run:
-            _remove_outside_store(folders, in_memory, force)
-    return list(folders)
+        again = partial(_ended_before, database, moment)
+        stored = safe(_folders(database, again()))
+        in_memory = safe(_ended_in_memory(database, moment))
+        if dry_run:
+            return [*stored, *in_memory]
+        return _remove(database, stored, in_memory, again, force)
 
 
-def _ended_in_memory(database: Database, moment: float) -> dict[str, Path]:
+def _remove(
+    database: Database,
+    stored: Folders,
+    in_memory: Folders,
+    still_ended: Callable[[], list[str]],
+    force: bool,
+) -> list[str]:
+    """Gives the runs that went. With `force`, so do the refs that hold their unmerged work."""
+    if stored:
+        in_use = InUse(database, all_but=stored)
+        with database.transaction():
+            still = set(still_ended())  # `rewind` may have opened one again
+            stored = {run: each for run, each in stored.items() if run in still}
+            _delete_rows(database, stored, in_use)
+    for folder in (stored | in_memory).values() if force else ():
+        _remove_refs(folder)
+    for error in filter(None, map(_remove_folder, in_memory.values())):
+        raise _unfinished(error)
+    return [*stored, *in_memory]
+
+
+def _ended_in_memory(database: Database, moment: float) -> Folders:
     """The folders of the runs in memory that had worktrees, and ended before the moment."""
     home = database.path.parent
     marks = sorted(home.glob("worktrees/*.journal/ended"))
@@ -99,18 +113,12 @@ def _ended_in_memory(database: Database, moment: float) -> dict[str, Path]:
     return {name: home / "runs" / name for name in names}
 
 
-def _remove_outside_store(
-    folders: dict[str, Path], in_memory: Collection[str], force: bool
-) -> None:
-    """Remove the runs in memory, and with `force` the refs that hold the runs' unmerged work."""
-    for run, folder in folders.items():
-        if force and _journal(folder).exists():
-            git, pattern = Git(folder.parents[1]), f"refs/statemark/{folder.name}-*"
-            with suppress(GitError, FileNotFoundError):  # the repository may be gone
-                for ref in git("for-each-ref", "--format=%(refname)", pattern).split():
-                    git("update-ref", "-d", ref)
-        if run in in_memory and (error := _remove_folder(folder)):
-            raise _unfinished(error)
+def _remove_refs(run_dir: Path) -> None:
+    if _journal(run_dir).exists():
+        git, pattern = Git(run_dir.parents[1]), f"refs/statemark/{run_dir.name}-*"
+        with suppress(GitError, FileNotFoundError):  # the repository may be gone
+            for ref in git("for-each-ref", "--format=%(refname)", pattern).split():
+                git("update-ref", "-d", ref)
 
 
 def _require_deletable(database: Database, runs: Collection[str]) -> list[str]:
@@ -150,9 +158,9 @@ def _cleanup(database: Database, dry_run: bool) -> Iterator[None]:
             _wipe(database)
 
 
-def _delete_rows(database: Database, runs: list[str], in_use: InUse) -> None:
+def _delete_rows(database: Database, runs: Folders, in_use: InUse) -> None:
     query = database.query
-    for run, folder in _folders(database, runs).items():
+    for run, folder in runs.items():
         number = run_number(run)
         query("INSERT INTO cleaned VALUES (?, ?)", number, str(folder))
         query("DELETE FROM runs WHERE id = ?", number)
@@ -165,7 +173,7 @@ def _delete_rows(database: Database, runs: list[str], in_use: InUse) -> None:
     query("DELETE FROM bytecode WHERE key NOT IN (SELECT key FROM blobs)")
 
 
-def _folders(database: Database, runs: list[str]) -> dict[str, Path]:
+def _folders(database: Database, runs: list[str]) -> Folders:
     @cache
     def state_dir(root: str) -> str:
         return project_at(Path(root)).state_dir

@@ -111,7 +111,6 @@ def _candidates(
         for number, workflow, status, step, *rest, events, is_forked in rows:
             run, steps = f"r{number}", [step]
             if status == "running" or is_forked:
-
                 status, steps = _live_status(database, run)
             inputs = json.loads(events)[0]["values"]
             yield Found._make([run, workflow, status, step, *rest, inputs]), steps
