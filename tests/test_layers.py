@@ -16,7 +16,7 @@ from kit import END, REPOSITORY, action, script, section, var, workflow
 RUNTIME = REPOSITORY / "runtime/statemark"
 # A layer imports only those before it.
 LAYERS = [
-    *("errors", "model", "engine", "steps", "migration", "project", "scripts"),
+    *("errors", "lazy", "model", "engine", "steps", "migration", "project", "scripts"),
     *("runner", "store", "run", "machine", "worker", "", "testing"),
 ]
 CLI_LAYERS = [
@@ -30,7 +30,7 @@ COMPILER_LIBRARIES = {
 PURE_LIBRARIES = {
     *("ast", "collections", "contextlib", "dataclasses", "difflib", "functools"),
     *("hashlib", "heapq", "itertools", "json", "keyword", "math", "re", "shlex"),
-    *("copy", "enum", "operator", "textwrap", "typing", "unicodedata"),
+    *("copy", "enum", "importlib", "operator", "textwrap", "typing", "unicodedata"),
 }
 PURE_OS = {"os.fspath", "os.PathLike", "os.path.join", "os.path.normpath"}
 

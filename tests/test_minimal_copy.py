@@ -65,7 +65,7 @@ for more in (
     lambda: sm.Store,
     lambda: sm.Worker,
     lambda: __import__("generated.statemark_runtime.testing"),
-    lambda: a.MACHINE().start(run_key="k"),
+    lambda: sm.Gate,
     lambda: run.send("paid"),
     lambda: run.rewind("work"),
     run.migrate,

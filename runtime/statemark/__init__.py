@@ -4,7 +4,7 @@ A name is loaded when it is first used, so a program pays only for the kinds of 
 machines have. Type checkers read `__init__.pyi`.
 """
 
-from importlib import import_module
+from . import lazy
 
 __version__ = "0.1.0"
 
@@ -48,8 +48,7 @@ __all__ = list(_MODULE_OF)
 def __getattr__(name: str) -> object:
     if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = import_module(f".{_MODULE_OF[name]}", __name__)
-    return globals().setdefault(name, getattr(module, name))
+    return globals().setdefault(name, lazy.load(f"{__name__}.{_MODULE_OF[name]}", name))
 
 
 def __dir__() -> list[str]:

@@ -20,11 +20,11 @@ from .project import loaders, modules
 from .project.modules import Loader
 from .project.root import Project, find_project, project_at
 from .run import Handlers, Run, StepId, in_thread
+from .runner import snapshot as snapshots
 from .runner import stand_ins
 from .runner.handlers import FetchFunction, ScriptFunction
 from .runner.host import Host, Listener
 from .runner.local import Runner
-from .runner.snapshot import restore
 
 if TYPE_CHECKING:
     from builtins import classmethod as _on_class_or_instance
@@ -110,7 +110,7 @@ class Machine(Generic[StepId, Handlers]):
     ) -> Run[StepId, Handlers]:
         """The run that `Run.snapshot` saved. `options` are those of the constructor."""
         host = _configured(cls, options)._host(root)
-        return Run(restore(host, cls.workflow.name, snapshot))
+        return Run(snapshots.restore(host, cls.workflow.name, snapshot))
 
     @_on_class_or_instance
     def open(
@@ -136,11 +136,17 @@ class Machine(Generic[StepId, Handlers]):
         """An input that was left as `...` takes its default."""
         host, name = self._host(root), self.workflow.name
         inputs = {key: value for key, value in inputs.items() if value is not ...}
-        if store is not None or key is not None:
+        if store is not None:
             from .store import runs
 
-            database = store.database if store else None
-            return Run(runs.launch(runs.create(host, database, name, inputs, key)))
+            return Run(
+                runs.launch(runs.create(host, store.database, name, inputs, key))
+            )
+        if key is not None:
+            message = (
+                "A key is looked up in a store, and this run has none. Pass `store=`."
+            )
+            raise Refused("usage", message)
         runner = Runner(host, State(), Heap())
         runner.submit(Start(name, inputs))
         runner.submit(Advance())

@@ -12,8 +12,9 @@ from .engine.resolve import Resolve
 from .engine.state import Event
 from .engine.view import whole_value
 from .errors import Refused, did_you_mean
+from .migration import migrate, rewind
 from .model.names import output_names
-from .runner import snapshot
+from .runner import async_bridge, snapshot
 from .runner.handlers import Choice, HandlerSet
 from .runner.local import Runner
 from .runner.loop import RetryPolicy
@@ -25,9 +26,7 @@ _T = TypeVar("_T")
 
 
 async def in_thread(work: Callable[..., _T], /, *given: Any, **named: Any) -> _T:
-    from .runner.async_bridge import in_own_thread
-
-    return await in_own_thread(lambda: work(*given, **named))
+    return await async_bridge.in_own_thread(lambda: work(*given, **named))
 
 
 class Place(dict[str, Any]):
@@ -299,8 +298,6 @@ class Run(Generic[StepId, Handlers]):
 
     def rewind(self, step: str, *, by: str | None = None) -> Self:
         """Go back to the latest visit of a step. Some rewinds take a person, named by `by`."""
-        from .migration import rewind
-
         history = self.runner.history
         self.runner.submit(Edit(lambda root: rewind.rewind(root, history(), step, by)))
         return self
@@ -317,8 +314,6 @@ class Run(Generic[StepId, Handlers]):
         So do `values`, which are for new inputs and for values whose type has changed.
         A `dry_run` is refused as the move would be, and changes nothing.
         """
-        from .migration import migrate
-
         edit = Edit(
             lambda root: migrate.migrate(root, self.runner.history(), by, values or {})
         )

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from statemark import Type
+from statemark.engine.failures import of_scripts
 from statemark.engine.render import printable
 from statemark.engine.scheduler import is_within
-from statemark.engine.view import failures_text
 from statemark.errors import count
 from statemark.model.durations import spelt
 from statemark.model.types import describe as describe_type
@@ -47,7 +47,7 @@ def describe(run: dict[str, Any], program: str = "statemark") -> str:
     parts = [message["text"] for message in run["messages"]]
     parts += [
         "" if status == "parked" else framed_brief(run["brief"]),
-        failures_text(run["failures"]),
+        of_scripts(run["failures"]),
         heading(run),
     ]
     if status == "parked":
@@ -270,7 +270,7 @@ def _describe_fork(run: dict[str, Any], program: str, brief: str) -> str:
     places = _own(run, [*run["open"], *fork["at_work"]])
     # A branch's holder was shown these with its first step.
     before = [each["text"] for each in fork["messages"]]
-    before += [brief, failures_text(fork["failures"])]
+    before += [brief, of_scripts(fork["failures"])]
     parts = [
         *([] if own else before),
         f"The branch `{own['path']}`   ({run['run']})" if own else _fork_heading(run),

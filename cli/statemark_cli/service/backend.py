@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from statemark import Refused, Run
+from statemark.engine import forks
 from statemark.engine.commands import Command
 from statemark.engine.context import Context
 from statemark.engine.effects import Linked, Listed
-from statemark.engine.forks import branch_at
 from statemark.engine.scheduler import branch_table, path_of
 from statemark.engine.state import Event, Pin
 from statemark.engine.view import whole_value
-from statemark.model.module_warnings import warnings_in
+from statemark.model import module_warnings
 from statemark.project.root import Project
 from statemark.runner.host import Host, Listener
 
@@ -59,7 +59,8 @@ class BackendRun(Run[str, Any]):
     def _is_branch_open(self) -> bool:
         root, path = self.whole, self.branch or ""
         return (
-            path in branch_table(root) and branch_at(root, path).origin == self._origin
+            path in branch_table(root)
+            and forks.branch_at(root, path).origin == self._origin
         )
 
     @property
@@ -214,7 +215,7 @@ class _LazyLoader:
         # The settings may allow more than they did when the module was compiled.
         allowed = [f" warning[{code}]: " for code in self.project.allow]
         for text in linked["modules"].values():
-            for warning in warnings_in(text):
+            for warning in module_warnings.warnings_in(text):
                 if self.warn and not any(each in warning for each in allowed):
                     self.warn(warning)
         return linked

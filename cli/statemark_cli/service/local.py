@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from statemark import Store
 from statemark.engine.effects import Now
 from statemark.engine.state import Event
-from statemark.model.headers import header_of
-from statemark.project.loaders import is_from_present_sources
+from statemark.model import headers
+from statemark.project import loaders
 from statemark.project.root import Project, project_at
 from statemark.store.database import run_number
 from statemark.store.runner import StoredRunner
@@ -104,11 +104,13 @@ class LocalBackend:
         calls = (context.heap.get(frame["call"]) for frame in context.frames())
         programs = {call["workflow"]["program"] for call in calls}
         keys = {key for each in programs for key in context.heap.get(each).values()}
-        headers = filter(None, (header_of(context.heap.text(key)) for key in keys))
+        found = filter(
+            None, (headers.header_of(context.heap.text(key)) for key in keys)
+        )
         return context.is_open and any(
             (root / header.sources[0]).exists()
-            and not is_from_present_sources(header, root)
-            for header in headers
+            and not loaders.is_from_present_sources(header, root)
+            for header in found
         )
 
     def owners(self, *, only_open: bool) -> dict[str, str | None]:

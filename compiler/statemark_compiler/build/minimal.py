@@ -14,34 +14,19 @@ from statemark.model.workflow import Step, Workflow
 from statemark.project.root import Project
 
 _SIMPLE_KINDS = {"request_action", "branch", "set", "output", "finish"}
-_NEVER = ("store", "testing", "worker", "migration/migrate", "migration/rewind")
+_NEVER = ("store", "migration/migrate", "migration/rewind")
 _BEYOND_SIMPLE_STEPS = (
     *("engine/abort", "engine/callers", "engine/forks", "engine/stops"),
     *("engine/guards", "engine/inbox", "engine/scheduler", "engine/timers"),
     *("engine/undo", "project/loaders", "runner/local", "runner/stand_ins"),
 )
 # What a run in memory goes by.
-_SETTINGS: tuple[str, ...] = (
-    "workflow_dirs",
-    "output_dir",
-    "state_dir",
-    "session_dir",
-    "emit",
+_SETTINGS = (
+    *("workflow_dirs", "output_dir", "state_dir", "session_dir", "emit", "max_shown"),
+    *("max_automatic_steps", "worktree_copy", "worktree_setup"),
 )
-_SETTINGS += ("max_shown", "max_automatic_steps", "worktree_copy", "worktree_setup")
 
-_REFUSAL = '''
-
-class LeftOut:
-    """Stands for each module that this copy lacks."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        message = 'This copy of the runtime has only what `vendor_runtime = "minimal"` gives.'
-        raise Refused("not-vendored", f"{message} Set that to true, and compile again.")
-'''
-_STUB = "from {up}errors import LeftOut\n\n__getattr__ = LeftOut().__getattr__\n"
+_NO_TESTING = 'from ..lazy import load\n\nload(f"{__name__}.simulation", "simulate")\n'
 _COMPILED_SETTINGS = '''\
 """The project's settings, as they were when this copy was made."""
 
@@ -60,7 +45,7 @@ def select(
     settings = {name: getattr(project, name) for name in _SETTINGS}
     sources = {
         **sources,
-        "errors.py": sources["errors.py"] + _REFUSAL,
+        "testing/__init__.py": _NO_TESTING,
         "project/settings.py": _COMPILED_SETTINGS.format(
             settings=settings, file=project.settings_file
         ),
@@ -71,36 +56,17 @@ def select(
     if _has_type(workflows, "workflow"):  # its value may have any kind of step
         kinds = {path for path in sources if path.startswith("steps/")}
     kept = ["__init__.py", "__init__.pyi", "typed.pyi", "machine.py"]
-    kept += sorted({"steps/__init__.py", *kinds})
-    left_out = {"store/__init__.py", "testing/__init__.py", "worker.py"}
+    kept += sorted({"steps/__init__.py", "testing/__init__.py", *kinds})
     for path in kept:
         for module, is_required in _imports(path, sources):
             package = f"{module.partition('/')[0]}/__init__.py"
-            if {module[:-3], module.partition("/")[0]} & needless and not is_required:
-                left_out |= {module, package} & sources.keys()
-            else:
+            if is_required or not {module[:-3], module.partition("/")[0]} & needless:
                 kept += {module, package} & sources.keys() - {*kept}
-    return _with_stubs({path: sources[path] for path in kept}, left_out - {*kept})
+    return {path: sources[path] for path in kept}
 
 
 def _file_of(step: Step) -> str:
     return f"steps/{type(step).__module__.rpartition('.')[2]}.py"
-
-
-def _with_stubs(files: dict[str, str], left_out: set[str]) -> dict[str, str]:
-    """A package names its modules that are left out, for `from . import NAME` to find."""
-    names: dict[str, list[str]] = {}
-    for path in sorted(left_out):
-        folder, _, file = path.rpartition("/")
-        if f"{folder}/__init__.py" in files.keys() - left_out:
-            names.setdefault(f"{folder}/__init__.py", []).append(file[:-3])
-        elif file == "__init__.py" or not folder:
-            files[path] = _STUB.format(up="." * (path.count("/") + 1))
-    for path, modules in names.items():
-        files[
-            path
-        ] += f"\nfrom ..errors import LeftOut\n\n{' = '.join(modules)} = LeftOut()\n"
-    return files
 
 
 def _needless(workflows: Sequence[Workflow]) -> Iterator[str]:

@@ -8,6 +8,12 @@ command brings the result. So any command can be rolled back and applied again.
 The `scheduler` says what may start next, and the `runner` package does it. To follow one
 answer, read `commands.apply` and then `advance.advance`.
 
-`from . import forks` imports a module that a minimal copy of the runtime may leave out, so
-use such a module only where the workflow needs it.
+The modules named below are features. They load when first used, and a minimal copy of the
+runtime may lack them, so the core reaches one only as `forks.NAME`, where a run needs it.
 """
+
+from ..lazy import defer
+
+defer(globals(), "abort briefs callers compute failures fork_view forks guards inbox")
+defer(globals(), "layers live_text lookups references requests scheduler stops")
+defer(globals(), "timers undo visits worktrees")

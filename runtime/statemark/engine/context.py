@@ -183,14 +183,6 @@ class Context:
             rest = self.heap.put([item, rest])
         return rest
 
-    def split(self, key: Key | None, after: int) -> tuple[list[Any], Key | None]:
-        """Take off a linked list's items whose `clock` is past that one. Also gives the rest."""
-        items = []
-        while key is not None and (link := self.heap.get(key))[0]["clock"] > after:
-            items.append(link[0])
-            key = link[1]
-        return items[::-1], key
-
     def lineage(self) -> list["Context"]:
         """The cursors from the root down to this one."""
         return [self]

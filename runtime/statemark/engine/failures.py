@@ -5,10 +5,11 @@ A failure is forgotten when its step is tried again, so a test that was repaired
 
 from collections.abc import Callable, Collection
 from textwrap import indent
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from ..errors import count
 from .context import Context
+from .heap import Key
 
 _MOST_LINES, _MOST_OUTPUTS, _LONGEST_OUTPUT = 50, 3, 2000
 
@@ -59,8 +60,19 @@ def forget_call(context: Context) -> None:
 
 def _forget(context: Context, is_over: Callable[[Tolerated], bool]) -> None:
     cursor = context.cursor
-    own, older = context.split(cursor.tolerated, after=context.call["id"])
+    own, older = split(context, cursor.tolerated, after=context.call["id"])
     cursor.tolerated = context.link((e for e in own if not is_over(e)), older)
+
+
+def split(
+    context: Context, key: Key | None, after: int
+) -> tuple[list[Any], Key | None]:
+    """Take off a linked list's items whose `clock` is past that one. Also gives the rest."""
+    items = []
+    while key is not None and (link := context.heap.get(key))[0]["clock"] > after:
+        items.append(link[0])
+        key = link[1]
+    return items[::-1], key
 
 
 def hand_up(branch: Context, parent: Context, label: str | int) -> None:
@@ -93,6 +105,20 @@ def listed(context: Context, shown: str) -> str:
         if age < _MOST_OUTPUTS and _words(entry["output"]) not in _words(shown):
             lines += ["", indent(entry["output"], " " * 6), ""]
     return "\n".join(lines).rstrip()
+
+
+def of_scripts(failures: list[dict[str, Any]]) -> str:
+    """The last few that printed something. A silent one is most often a mere test."""
+    told = [each for each in failures if each["output"]]
+    parts = [
+        f"`{each['step']}` "
+        + ("timed out" if each["timed_out"] else f"failed with exit {each['code']}")
+        + f". The end of its output:\n\n{indent(each['output'], '    ')}"
+        for each in told[-_MOST_OUTPUTS:]
+    ]
+    if earlier := told[:-_MOST_OUTPUTS]:
+        parts.insert(0, f"The log has {count(len(earlier), 'earlier failure')}.")
+    return "\n\n".join(parts)
 
 
 def _words(text: str) -> str:

@@ -28,8 +28,8 @@ _ESCAPE_CODES = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])?"
     r"|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
 )
-_INVISIBLE = re.compile(r"[\u200b\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_INVISIBLE = r"[\u200b\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]"
+_COLOUR = r"\x1b\[[0-9;]*[mK]"
 
 
 def printable(text: str) -> str:
@@ -41,9 +41,11 @@ def spelt_out(text: str) -> str:
     """For a person who vouches for the text: nothing in it is hidden but colours."""
 
     def spell(code: re.Match[str]) -> str:
-        return "" if _COLOUR.fullmatch(code[0]) else repr(code[0])[1:-1]
+        return "" if re.fullmatch(_COLOUR, code[0]) else repr(code[0])[1:-1]
 
-    return _INVISIBLE.sub(spell, _ESCAPE_CODES.sub(spell, text.replace("\r\n", "\n")))
+    return re.sub(
+        _INVISIBLE, spell, _ESCAPE_CODES.sub(spell, text.replace("\r\n", "\n"))
+    )
 
 
 def placeholder(name: str) -> str:

@@ -10,11 +10,11 @@ from ..model.text import Fetch
 from ..model.types import STR, Type, describe
 from ..model.values import Typed
 from ..model.workflow import Step
-from . import live_text
+from . import failures, live_text
 from .context import Context
 from .effects import HandlerCall, Request, Work
 from .render import in_words, text_of
-from .view import agent_of, brief_of, failures_text
+from .view import agent_of, brief_of
 
 
 def handler_call(context: Context, first_showing: bool) -> Work[HandlerCall]:
@@ -44,7 +44,7 @@ def _request(context: Context, step: Step, first_showing: bool) -> Work[Request]
     parts = [
         brief_of(context, first_showing=False, reword=reword),
         *said,
-        failures_text(context.failures),
+        failures.of_scripts(failed) if (failed := context.failures) else "",
         f"# {step.title}",
         text_of(context, first_showing, reword=reword),
         "\n".join(["Answer with one choice:", *choices]),

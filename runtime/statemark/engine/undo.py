@@ -10,6 +10,7 @@ from typing import Any, NotRequired, TypedDict
 
 from ..model.rows import leads_back, successes
 from .context import Context
+from .failures import split
 from .heap import Heap, Key
 from .state import Binding, Frame, Loop
 
@@ -257,7 +258,7 @@ def begin(context: Context, since: int, then: list[Any]) -> bool:
     `then` says how the cursor goes on afterwards: see `steps.undo`.
     """
     cursor = context.cursor
-    entries, cursor.undos = context.split(cursor.undos, after=since)
+    entries, cursor.undos = split(context, cursor.undos, after=since)
     tell_of_left(context, entries)
     todo = context.link(still_open(context, entries))
     if todo:

@@ -1,10 +1,9 @@
 """Where a run stands, as the JSON that every front end shows."""
 
 from collections.abc import Callable, Mapping
-from textwrap import indent
 from typing import Any
 
-from ..errors import Refused, count, did_you_mean, listing
+from ..errors import Refused, did_you_mean, listing
 from ..model.types import Type, declaration, field_of
 from ..model.workflow import Step
 from . import briefs, lookups, stops
@@ -14,27 +13,11 @@ from .heap import Heap, length
 from .render import answer_command, text_of
 from .state import Event
 
-_MOST_FAILURES = 3
-
 
 def brief_of(context: Context, first_showing: bool, **how: Any) -> str:
     """The standing instructions that are due to be shown. `how` goes to `render`."""
     has_any = context.state.briefed or context.workflow.brief.lines
     return briefs.due(context, first_showing, **how) if has_any else ""
-
-
-def failures_text(failures: list[dict[str, Any]]) -> str:
-    """The last few that printed something. A silent one is most often a mere test."""
-    told = [each for each in failures if each["output"]]
-    parts = [
-        f"`{each['step']}` "
-        + ("timed out" if each["timed_out"] else f"failed with exit {each['code']}")
-        + f". The end of its output:\n\n{indent(each['output'], '    ')}"
-        for each in told[-_MOST_FAILURES:]
-    ]
-    if earlier := told[:-_MOST_FAILURES]:
-        parts.insert(0, f"The log has {count(len(earlier), 'earlier failure')}.")
-    return "\n\n".join(parts)
 
 
 def stop_choices(context: Context) -> dict[str, Mapping[str, Type]]:

@@ -2,3 +2,7 @@
 
 `fit` says whether a call stack fits the other version, and `risk` which changes take a person.
 """
+
+from ..lazy import defer
+
+defer(globals(), "migrate rewind")

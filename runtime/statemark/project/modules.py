@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from ..engine.effects import Linked, Listed
 from ..engine.heap import Heap, Key, text_key
-from ..model.headers import header_of
+from ..model import headers
 from ..model.workflow import Workflow
 
 # The version of what a generated module may expect of the runtime.
@@ -77,5 +77,5 @@ def link_with(text: str, find: Callable[[str], str]) -> Linked:
 
 
 def source_file(text: str) -> str:
-    header = header_of(text)
+    header = headers.header_of(text)
     return header.sources[0] if header else "?"

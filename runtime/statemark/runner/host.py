@@ -16,7 +16,7 @@ from ..engine.effects import (
     Query,
 )
 from ..errors import Refused
-from ..model.headers import source_hashes
+from ..model import headers
 from ..project import files
 from ..project.modules import Loader
 from ..project.root import Project
@@ -72,7 +72,7 @@ class Host:
                     texts = [files.read_text(self.project.root, each) for each in names]
                 except (OSError, Refused):
                     return []
-                return source_hashes(texts)
+                return headers.source_hashes(texts)
         return lookups.answer(self, query, own_files)
 
     def stand_in(self, effect: Execute) -> ScriptFunction | None:

@@ -11,9 +11,10 @@ from math import inf
 from pathlib import Path
 from threading import Event as Flag
 from threading import RLock
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..engine import fork_view, forks, scheduler
+from ..engine import undo as undoing
 from ..engine.commands import (
     Abort,
     Advance,
@@ -29,14 +30,15 @@ from ..engine.context import Context
 from ..engine.effects import Execute, Now, Query, Result
 from ..engine.heap import Heap
 from ..engine.state import Event, State
-from ..engine.undo import is_aborting
 from ..errors import Refused
-from . import jobs
-from .dispatch import Dispatcher
+from . import dispatch, jobs
 from .handlers import HandlerSet, may_go_on
 from .host import Host
 from .loop import run_to_end
 from .simple import SimpleRunner
+
+if TYPE_CHECKING:
+    from .dispatch import Dispatcher
 
 _POLL_SECONDS = 0.05
 _SLEEP_SECONDS = 0.25  # at a time, since an event or another process may move the run
@@ -77,12 +79,12 @@ class Runner(SimpleRunner):
         own = None
         if self.context.is_forked:
             own = self._submit_to_fork(command)
-            if is_aborting(self.context) and not is_record_only(command):
+            if undoing.is_aborting(self.context) and not is_record_only(command):
                 self._begin_undoing()
         else:
             self.run_now(self.execute(command))
         if self.context.is_forked and not is_record_only(command):
-            self.dispatch(Dispatcher(self, own, until_joined=True))
+            self.dispatch(dispatch.Dispatcher(self, own, until_joined=True))
 
     def _lock_if_forked(self) -> AbstractContextManager[object]:
         """Unforked, the lock is held while a handler runs, and that may call back."""
@@ -96,7 +98,7 @@ class Runner(SimpleRunner):
                 self.focus = scheduler.path_of(self.context, command.ticket)
             # A sibling may have failed, which bears on what the answer leads to.
             if own := self.focus:
-                Dispatcher(self, own).catch_up()
+                dispatch.Dispatcher(self, own).catch_up()
             self.run_now(self.execute(command))
         return own
 
@@ -120,7 +122,7 @@ class Runner(SimpleRunner):
 
     def _go_on_from(self, paths: list[str]) -> None:
         if paths:
-            self.dispatch(Dispatcher(self, others=set(self.awaited) - {""}))
+            self.dispatch(dispatch.Dispatcher(self, others=set(self.awaited) - {""}))
 
     def resume(self, wait: bool = False) -> None:
         """With `wait`, it sleeps too, until a step waits for an agent or nothing sleeps."""
@@ -132,7 +134,7 @@ class Runner(SimpleRunner):
         self.focus = None
         with self._lock_if_forked():
             self.run_now(self.execute(Resume()))
-        self.dispatch(Dispatcher(self))
+        self.dispatch(dispatch.Dispatcher(self))
 
     def _serve(self, handlers: HandlerSet, wait: bool) -> None:
         while may_go_on():
@@ -142,8 +144,8 @@ class Runner(SimpleRunner):
             if not (wait and self.sleep()):
                 break
 
-    def dispatcher_for(self, handlers: HandlerSet) -> Dispatcher:
-        return Dispatcher(self, handlers=handlers)
+    def dispatcher_for(self, handlers: HandlerSet) -> "Dispatcher":
+        return dispatch.Dispatcher(self, handlers=handlers)
 
     def abort(self, by: str | None = None, undo: bool = True) -> None:
         """It takes two commands, so that scripts and agents have ended before the first undo."""
@@ -200,7 +202,7 @@ class Runner(SimpleRunner):
         self.require_idle(command)
         super().try_out(command)
 
-    def dispatch(self, dispatcher: Dispatcher) -> None:
+    def dispatch(self, dispatcher: "Dispatcher") -> None:
         self._dispatchers += 1
         try:
             dispatcher.run()

@@ -19,6 +19,7 @@ from ..engine.view import public, view
 from ..errors import Refused
 from ..model.workflow import Workflow
 from ..project import modules
+from . import listeners
 from .handlers import HandlerSet, ask_handler, handler_for, may_go_on, raised
 from .host import Host
 from .loop import Loop, run_to_end
@@ -127,10 +128,8 @@ class SimpleRunner(Loop):
 
     def _tell_from(self, position: int) -> None:
         if self.host.is_watched():
-            from .listeners import tell  # it loads `logging`
-
             root = self.context
-            tell(self.host, root, root.events, time.time(), None, position)
+            listeners.tell(self.host, root, root.events, time.time(), None, position)
 
     # What the loop asks for
 

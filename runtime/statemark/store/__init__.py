@@ -4,7 +4,7 @@
 `database`, which only ever appends. `connection` and `schema` open and upgrade the file.
 `runs` starts and opens runs, `search` lists them and `cleanup` deletes them.
 
-Every machine imports this file, so it loads the others only once a store is used.
+They need POSIX, so they load only once a store is used.
 """
 
 import os
@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Self
 
 from ..engine.state import Event
 from ..errors import Refused
+from ..lazy import defer
 from ..model.workflow import Status
 from ..project.files import url_scheme
 from ..project.root import find_project
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
     from .database import RunRow
     from .search import Found
+
+defer(globals(), "notifications")
 
 
 class Store:

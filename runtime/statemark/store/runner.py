@@ -16,9 +16,11 @@ from ..engine.heap import Heap, Key
 from ..engine.state import Event, State
 from ..errors import Refused
 from ..model.workflow import Workflow
+from ..runner import listeners
 from ..runner.handlers import may_go_on
 from ..runner.host import Host
 from ..runner.local import Runner
+from . import notifications
 from .database import Database, Standing, ValuesOfRun
 from .worker_locks import has_other_worker, sole_worker
 
@@ -100,9 +102,7 @@ class StoredRunner(Runner):
         self, events: Sequence[Event], at: float, before: Callable[[], Iterator[Event]]
     ) -> None:
         if self.host.is_watched():
-            from ..runner.listeners import tell  # it loads `logging`
-
-            tell(self.host, self.context, events, at, before)
+            listeners.tell(self.host, self.context, events, at, before)
 
     def own_files(self) -> Sequence[Path]:
         return self.database.files()
@@ -200,19 +200,12 @@ class StoredRunner(Runner):
         return result
 
     def _notices(self) -> dict[int, str]:
-        if not self.host.project.notify:
-            return {}
-        from .notifications import notices
-
-        return notices(self.context)
+        return notifications.notices(self.context) if self.host.project.notify else {}
 
     def _announce(self, events: Sequence[Event], has_notices: bool) -> None:
         project, warn = self.host.project, self.host.tell
-        if project.journal_cmd or project.notify:
-            from .notifications import journal, notify
-
-            if project.journal_cmd and self._journal_works:
-                self._journal_works = journal(project, self.run, events, warn)
-            if project.notify and (has_notices or not self._has_read_outbox):
-                self._has_read_outbox = True
-                notify(self.database, project, warn)
+        if project.journal_cmd and self._journal_works:
+            self._journal_works = notifications.journal(project, self.run, events, warn)
+        if project.notify and (has_notices or not self._has_read_outbox):
+            self._has_read_outbox = True
+            notifications.notify(self.database, project, warn)

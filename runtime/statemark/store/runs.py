@@ -35,7 +35,7 @@ def require_key(key: object) -> None:
 
 def create(
     host: Host,
-    database: Database | None,
+    database: Database,
     reference: str,
     inputs: dict[str, Any],
     key: str | None,
@@ -44,9 +44,6 @@ def create(
     """Save a new run, or find the one that has this key. `launch` takes its first steps."""
     if key is not None:
         require_key(key)
-    if database is None:
-        message = "A key is looked up in a store, and this run has none. Pass `store=`."
-        raise Refused("usage", message)
     try:
         return StoredRunner.start(host, database, reference, inputs, key, worktree)
     except KeyInUse as taken:
