@@ -133,7 +133,7 @@ class ActivityLoop(Loop):
         self._checkpoint = Checkpoint(self.context)
         self._has_acted = isinstance(command, Report)
         self._began_forked = self.context.is_forked
-        self.context.unheard = list(self.results)
+        self.context.uncollected = list(self.results)
 
     def commit(self) -> None:
         context, self._checkpoint = self.context, None

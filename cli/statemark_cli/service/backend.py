@@ -30,7 +30,7 @@ class BackendRun(Run[str, Any]):
     """A run as either back end hands it out, with what the operations need beyond `Run`."""
 
     branch: str | None = None  # the path of the branch whose ticket the caller gave
-    _origin: dict[str, Any] | None = None  # a later fork may have the same path
+    _origin: "forks.BranchOrigin | None" = None  # a later fork may have the same path
     # The caller gave a ticket that no step has. It may have been a branch's, whose holder
     # is not to be shown the present step.
     has_stale_ticket = False

@@ -113,7 +113,7 @@ def _open_branches(root: Context, run: BackendRun) -> dict[str, Standing]:
         counts = f"{record['ended']} of {record['count']} ended, {record['open']} open"
         return {step.id: Standing((counts,), is_open=True)}
     places = [*document["open"], *document["fork"]["at_work"]]
-    due = {label for _, label, _ in root.unlink(record["todo"])}
+    due = {label for _, label, _ in root.read_list(record["todo"])}
     for name in (arm.step for arm in step.branches):
         own = (each for each in places if is_within(each["path"], name))
         if statuses := dict.fromkeys(each["status"] for each in own):

@@ -7,7 +7,7 @@ from statemark import Call, Expr, Refused
 from statemark.engine import blame
 from statemark.engine.context import Context
 from statemark.engine.state import Event, Frame
-from statemark.engine.view import brief
+from statemark.engine.view import short_value
 from statemark.errors import did_you_mean
 from statemark.model.expressions import Computed
 from statemark.model.workflow import Step
@@ -73,7 +73,7 @@ def _lineage(
         nodes.append(
             {
                 "name": value,
-                "value": brief(context.heap, binding["value"]),
+                "value": short_value(context.heap, binding["value"]),
                 "workflow": context.workflow_of(frame).name,
                 "set_by": binding.get("step"),
                 "clock": binding.get("clock"),

@@ -52,7 +52,7 @@ def undo_first(
     for remark in remarks:
         undo.leave(root, remark)
     undo.tell_of_left(root, every)
-    root.due, root.cursor.undos = None, root.link(entries) if with_undo else None
+    root.due, root.cursor.undos = None, root.write_list(entries) if with_undo else None
     if not (with_undo and entries):
         return False
     root.log("aborting", by=by)
@@ -86,6 +86,6 @@ def _entries(context: Context) -> Iterator["undo.Done"]:
     cursor = context.cursor
     yield from undo.entries_of(context, cursor.undos)
     if cursor.undoing:
-        *rest, present = context.unlink(cursor.undoing["todo"])
+        *rest, present = context.read_list(cursor.undoing["todo"])
         yield from rest
         yield present | {"was_cut_off": _is_at_work(context) or bool(cursor.stop)}

@@ -230,7 +230,7 @@ def _answer(
         cursor.barrier = cursor.clock
     if cursor.messages:
         kept = context.notes if step.may_refuse(target) else []
-        cursor.messages = context.link(each | {"is_read": True} for each in kept)
+        cursor.messages = context.write_list(each | {"is_read": True} for each in kept)
     cursor.streak = 0
     if target in step.shared_targets:
         context.tell_choice("the agent", name)

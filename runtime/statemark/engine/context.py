@@ -64,7 +64,7 @@ class Context:
         self.events: list[Event] = []
         self.due: Execute | None = None  # the script that the driver is to start
         # The branches whose scripts have ended, and whose results are still to be taken.
-        self.unheard: Sequence[str] = ()
+        self.uncollected: Sequence[str] = ()
         if self.cursor.call:
             self.switch(self.cursor.frame())
 
@@ -169,7 +169,7 @@ class Context:
                 return
             frame = self.heap.get(caller)
 
-    def unlink(self, key: Key | None) -> list[Any]:
+    def read_list(self, key: Key | None) -> list[Any]:
         """The items of a linked list in the heap, oldest first."""
         items = []
         while key is not None:
@@ -177,7 +177,7 @@ class Context:
             items.append(item)
         return items[::-1]
 
-    def link(self, items: Iterable[Any], rest: Key | None = None) -> Key | None:
+    def write_list(self, items: Iterable[Any], rest: Key | None = None) -> Key | None:
         """Put items, oldest first, in front of a linked list."""
         for item in items:
             rest = self.heap.put([item, rest])
@@ -221,7 +221,7 @@ class Context:
 
     @property
     def messages(self) -> list[dict[str, str]]:
-        notices = self.unlink(self.cursor.messages)
+        notices = self.read_list(self.cursor.messages)
         return [each for each in notices if "text" in each]
 
     def leave_note(self, author: str, note: str, by_agent: bool = False) -> None:
@@ -236,12 +236,12 @@ class Context:
 
     def drop_read_notes(self) -> None:
         """Forget the notes that were kept only for another try or another item."""
-        notices = self.unlink(self.cursor.messages)
-        self.cursor.messages = self.link(n for n in notices if "is_read" not in n)
+        notices = self.read_list(self.cursor.messages)
+        self.cursor.messages = self.write_list(n for n in notices if "is_read" not in n)
 
     @property
     def notes(self) -> list[dict[str, Any]]:
-        return [each for each in self.unlink(self.cursor.messages) if "note" in each]
+        return [each for each in self.read_list(self.cursor.messages) if "note" in each]
 
     @property
     def feedback(self) -> str:
@@ -262,7 +262,7 @@ class Context:
     @property
     def failures(self) -> list[dict[str, Any]]:
         """The scripts that have failed since the last answer, with the end of their output."""
-        notices = self.unlink(self.cursor.messages)
+        notices = self.read_list(self.cursor.messages)
         return [each["failure"] for each in notices if "failure" in each]
 
     def go(

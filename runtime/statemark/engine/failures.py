@@ -36,7 +36,7 @@ def record(
         summary=summary,
         output=output[-_LONGEST_OUTPUT:].strip("\n"),
     )
-    cursor.tolerated = context.link([entry], cursor.tolerated)
+    cursor.tolerated = context.write_list([entry], cursor.tolerated)
 
 
 def unset_outputs(context: Context, kept: Collection[str] = ()) -> None:
@@ -61,7 +61,7 @@ def forget_call(context: Context) -> None:
 def _forget(context: Context, is_over: Callable[[Tolerated], bool]) -> None:
     cursor = context.cursor
     own, older = split(context, cursor.tolerated, after=context.call["id"])
-    cursor.tolerated = context.link((e for e in own if not is_over(e)), older)
+    cursor.tolerated = context.write_list((e for e in own if not is_over(e)), older)
 
 
 def split(
@@ -77,9 +77,9 @@ def split(
 
 def hand_up(branch: Context, parent: Context, label: str | int) -> None:
     """Give the parent what a branch that has ended went past, or else the branch's own failure."""
-    own: list[Tolerated] = branch.unlink(branch.cursor.tolerated)
+    own: list[Tolerated] = branch.read_list(branch.cursor.tolerated)
     if branch.cursor.status == "finished":
-        parent.cursor.tolerated = parent.link(own, parent.cursor.tolerated)
+        parent.cursor.tolerated = parent.write_list(own, parent.cursor.tolerated)
         return
     why = branch.cursor.feedback or "\n".join(each["output"] for each in own)
     what = f"Item {label + 1}" if isinstance(label, int) else f"The branch `{label}`"
@@ -89,7 +89,9 @@ def hand_up(branch: Context, parent: Context, label: str | int) -> None:
 def unseen(context: Context) -> list[Tolerated]:
     """Those of every cursor, since a sibling's failure bears on what a person approves."""
     cursors = context.all_cursors()
-    return [entry for each in cursors for entry in each.unlink(each.cursor.tolerated)]
+    return [
+        entry for each in cursors for entry in each.read_list(each.cursor.tolerated)
+    ]
 
 
 def listed(context: Context, shown: str) -> str:

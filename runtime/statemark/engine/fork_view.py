@@ -7,7 +7,7 @@ from .context import Context
 from .forks import BranchContext, branch_at
 from .heap import Key
 from .scheduler import Entry, IsActive, is_within, leaves, next_wake, status
-from .view import brief, brief_of, event_of, place_of, view
+from .view import brief_of, event_of, place_of, short_value, view
 
 
 def _in_order(root: Context, entries: Mapping[str, Entry]) -> list[BranchContext]:
@@ -56,7 +56,7 @@ def _naming(branch: BranchContext) -> dict[str, Any]:
     return {
         "branch": branch.label,
         "path": branch.path,
-        "item": item and brief(branch.heap, item),
+        "item": item and short_value(branch.heap, item),
         "step": branch.cursor.step,
         "title": branch.step.title,
         "wake_at": branch.wake_at,

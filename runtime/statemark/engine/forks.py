@@ -4,7 +4,7 @@ The state holds the root cursor and a table of the others. Nothing here runs a s
 branch that needs one is left `running` with no job, and the scheduler has it advanced.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, NotRequired, Protocol, TypedDict, cast
 
@@ -19,6 +19,41 @@ from .scheduler import Entry, branch_table
 from .state import Binding, Cursor, Frame, State
 
 MOST_AT_ONCE = 64
+
+
+class Fork(TypedDict, total=False):
+    """How far a cursor's fork is."""
+
+    count: int
+    width: int  # how many may run at once
+    tolerance: int  # how many more may fail
+    todo: Key | None  # a linked list of `PendingBranch`
+    open: int
+    ended: int
+    outcomes: Any  # a linked list of `Outcome`, but a plain one beside `asked`
+    # Kept apart until the join, so that no branch depends on how fast another was.
+    clock: int
+    barrier: int
+    undoable: int  # how many steps with an undo had begun
+    is_undone: bool
+    worktrees: int  # its number among the run's forks that have them
+    conflict: str  # there once they are merged, and empty if all went well
+    again: dict[str, Any]  # the git job that would try a conflict again
+    # For a visit that opens an earlier one's fork again: which branches, and a person's answers.
+    asked: Sequence[str]
+    answers: Mapping[Any, Any]
+
+
+class BranchOrigin(TypedDict, total=False):
+    """Where a branch was forked off."""
+
+    call: Key
+    clock: int
+    label: str | int  # its step's id, or its item's index
+    item: Key
+    order: list[int]  # its position at each fork on the way here
+    undoable: list[int]  # `Fork.undoable` of each of those
+    was_cancelled: bool
 
 
 class Cursors:
@@ -59,7 +94,8 @@ class Cursors:
         forked = [path for path, each in self.table.items() if each.status == "forked"]
         # A script that has ended may have failed, so nothing starts until that is known.
         has_room = len(self.table) - len(forked) < MOST_AT_ONCE and not any(
-            path in self.table and self.table[path].job for path in self.root.unheard
+            path in self.table and self.table[path].job
+            for path in self.root.uncollected
         )
         for path in (*reversed(forked), *[""] * (self.root.cursor.status == "forked")):
             record = _fork_of(self.open(path))
@@ -70,8 +106,8 @@ class Cursors:
 
     def _start(self, parent: Context) -> "BranchContext":
         record, above = _fork_of(parent), parent.cursor
-        row, todo = parent.heap.get(record["todo"])
-        start = Start(*row)
+        row, todo = parent.heap.get(record["todo"] or "")
+        start = PendingBranch(*row)
         above.fork = record | {"todo": todo, "open": record["open"] + 1}
         order = [*(above.branch or {}).get("order", ()), start.position]
         cursor = Cursor(
@@ -88,7 +124,6 @@ class Cursors:
                 "clock": above.clock,
                 "label": start.label,
                 "order": order,
-                # How many steps with an undo had begun, at each fork on the way here.
                 "undoable": [
                     _fork_of(each).get("undoable", 0) for each in parent.lineage()
                 ],
@@ -290,7 +325,7 @@ def all_branches(root: Context) -> list[Context]:
     return [BranchContext.of(root, *row) for row in branch_table(root).items()]
 
 
-class Start(NamedTuple):
+class PendingBranch(NamedTuple):
     """A branch that is yet to begin."""
 
     position: int
@@ -318,7 +353,7 @@ class Forking(Protocol):
     """A kind of step that forks."""
 
     def start_branch(
-        self, parent: Context, branch: BranchContext, start: Start
+        self, parent: Context, branch: BranchContext, start: PendingBranch
     ) -> None:
         """Put a new cursor, which is at the forking step, where its work begins."""
 
@@ -331,7 +366,7 @@ class Forking(Protocol):
 
 def fork(
     context: Context,
-    starts: Sequence[Start],
+    starts: Sequence[PendingBranch],
     width: int,
     tolerance: int,
     ended: Sequence[Outcome] = (),
@@ -343,7 +378,7 @@ def fork(
         number := (yield from worktrees.begin_fork(context))
     ):
         return
-    todo, outcomes = context.link(reversed(starts)), context.link(ended)
+    todo, outcomes = context.write_list(reversed(starts)), context.write_list(ended)
     cursor.status = "forked"
     cursor.fork = {
         "count": len(starts),
@@ -353,12 +388,12 @@ def fork(
         "open": 0,
         "ended": 0,
         "outcomes": outcomes,
-        # Kept apart until the join, so that no branch depends on how fast another was.
         "clock": cursor.clock,
         "barrier": cursor.barrier,
         "undoable": context.state.undoable,
-        **({"worktrees": number} if number else {}),
     }
+    if number:
+        cursor.fork["worktrees"] = number
     context.log("forked", count=len(starts))
     if not context.path:  # or else the tree that is advancing this branch sees to it
         yield from Cursors(context).settle()
@@ -389,7 +424,7 @@ def is_joining(context: Context) -> bool:
     return "conflict" in (context.cursor.fork or ())
 
 
-def _fork_of(context: Context) -> dict[str, Any]:
+def _fork_of(context: Context) -> Fork:
     assert context.cursor.fork is not None
     return context.cursor.fork
 
@@ -423,7 +458,7 @@ def _outcome(branch: BranchContext) -> Outcome:
 
 def join(context: Context) -> Context:
     record, cursor = _fork_of(context), context.cursor
-    outcomes: list[Outcome] = context.unlink(record["outcomes"])
+    outcomes: list[Outcome] = context.read_list(record["outcomes"])
     outcomes.sort(key=lambda each: each["position"])
     cursor.status, cursor.clock = "running", max(cursor.clock, record["clock"])
     cursor.barrier = max(cursor.barrier, record["barrier"])

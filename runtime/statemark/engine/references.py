@@ -78,7 +78,7 @@ def note_path(context: Context, path: str) -> None:
     state, own = context.state, context.cursor.worktree
     if own and "git_branch" not in own:
         table = context.heap.get(state.worktree_paths or "J{}")
-        paths = context.link([path], table.get(own["name"]))
+        paths = context.write_list([path], table.get(own["name"]))
         state.worktree_paths = context.heap.put(table | {own["name"]: paths})
 
 

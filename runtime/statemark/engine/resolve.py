@@ -66,7 +66,7 @@ def resolve(context: Context, answer: Resolve) -> Work[Refused | None]:
     )
     # A stop only delays the step that the notes so far are for.
     unread = context.notes if not is_question and answer.choice == "retry" else []
-    cursor.messages = context.link(unread)
+    cursor.messages = context.write_list(unread)
     cursor.streak, cursor.barrier = 0, cursor.clock
     context.state.had_person = True
     note = signed(answer.by, answer.note)

@@ -6,10 +6,14 @@ A field's name is also its name in stores, snapshots and Temporal's histories.
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import Any, Literal, NotRequired, Self, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, Self, TypedDict
 
 from ..errors import listing
 from .heap import Key
+
+if TYPE_CHECKING:
+    from .forks import BranchOrigin, Fork
+    from .undo import Undoing
 
 NO_VALUES: Key = "J{}"
 MAX_DEPTH = 1000
@@ -152,9 +156,9 @@ class Cursor:
     tolerated: Key | None = None  # likewise: see `failures`
     wake_at: float | None = None  # kept until it next rests
     undos: Key | None = None  # a linked list of `undo.Done`
-    undoing: dict[str, Any] | None = None  # see `undo.begin`
-    fork: dict[str, Any] | None = None  # see `forks.fork`
-    branch: dict[str, Any] | None = None  # where it was forked off
+    undoing: "Undoing | None" = None
+    fork: "Fork | None" = None
+    branch: "BranchOrigin | None" = None
     # Its own or the one that it was forked in: a `name`, a `cwd` and the run's `git_branch`.
     worktree: dict[str, str] | None = None
     git_job: dict[str, Any] | None = None  # see `worktrees`

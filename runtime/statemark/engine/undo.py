@@ -6,13 +6,16 @@ files that its step left behind, and the cursor's own place is put aside meanwhi
 
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 from ..model.rows import leads_back, successes
 from .context import Context
 from .failures import split
 from .heap import Heap, Key
 from .state import Binding, Frame, Loop
+
+if TYPE_CHECKING:
+    from .forks import Fork
 
 _ITEM_SHOWN = 60  # characters
 
@@ -29,6 +32,18 @@ class Done(TypedDict):
     is_closed: NotRequired[bool]  # it lies before its branch's point of no return
     was_cut_off: NotRequired[bool]  # its undo has begun before
     worktree: NotRequired[dict[str, str]]  # the one that holds what it did to files
+
+
+class Undoing(TypedDict):
+    """The undos that a cursor is working through, and the place that it has put aside for that."""
+
+    todo: Any  # a linked list of `Done`, whose first is under way
+    then: list[Any]  # how it goes on afterwards: see `steps.undo`
+    frame: Frame
+    fork: "Fork | None"
+    feedback: str
+    worktree: NotRequired[dict[str, str]]
+    cut_off: NotRequired[list[str]]  # the jobs that an `abort` has ended
 
 
 def note_beginning(context: Context) -> None:
@@ -88,7 +103,7 @@ def _add(context: Context, is_unfinished: bool) -> None:
     )
     if is_unfinished:
         done["is_unfinished"] = True
-    cursor.undos = context.link([_placed_here(context, done)], cursor.undos)
+    cursor.undos = context.write_list([_placed_here(context, done)], cursor.undos)
 
 
 def _placed_here(context: Context, done: Done) -> Done:
@@ -106,15 +121,15 @@ def _worktree_name(done: Done) -> str | None:
 
 def worktrees_needed(context: Context) -> set[str | None]:
     """The names of the worktrees in which an undo may still run."""
-    entries = still_open(context, context.unlink(context.cursor.undos))
+    entries = still_open(context, context.read_list(context.cursor.undos))
     return set(map(_worktree_name, entries))
 
 
 def note_merged(context: Context, names: Collection[str]) -> None:
     """What was done in these worktrees is now in the cursor's files, so it is undone there."""
-    context.cursor.undos = context.link(
+    context.cursor.undos = context.write_list(
         _placed_here(context, done) if _worktree_name(done) in names else done
-        for done in context.unlink(context.cursor.undos)
+        for done in context.read_list(context.cursor.undos)
     )
 
 
@@ -133,7 +148,7 @@ def _forget_beginning(context: Context) -> None:
     while key is not None:
         done, key = context.heap.get(key)
         if _is_own_beginning(context, done):
-            cursor.undos = context.link(reversed(newer), key)
+            cursor.undos = context.write_list(reversed(newer), key)
             return
         newer.append(done)
 
@@ -141,14 +156,14 @@ def _forget_beginning(context: Context) -> None:
 def entries_of(context: Context, key: Key | None) -> list[Done]:
     """A cursor's list, in a form that is right outside its branch too."""
     mark = context.state.no_return_in.get(context.path, 0)
-    entries: list[Done] = context.unlink(key)
+    entries: list[Done] = context.read_list(key)
     return [e | {"is_closed": True} if e["number"] <= mark else e for e in entries]
 
 
 def hand_up(branch: Context, parent: Context) -> None:
     """Give the list of a branch that has ended to its parent."""
     state, entries = branch.state, entries_of(branch, branch.cursor.undos)
-    parent.cursor.undos = parent.link(entries, parent.cursor.undos)
+    parent.cursor.undos = parent.write_list(entries, parent.cursor.undos)
     marks = state.no_return_in.items()
     state.no_return_in = {path: mark for path, mark in marks if path != branch.path}
 
@@ -157,7 +172,7 @@ def amend(
     context: Context, frame: Frame, step: str, right: Mapping[str, Binding]
 ) -> None:
     """A person has corrected what the step set in that call, so its latest undo gets that too."""
-    heap, entries = context.heap, context.unlink(context.cursor.undos)
+    heap, entries = context.heap, context.read_list(context.cursor.undos)
     call = heap.get(frame["call"])["id"]
     for at, done in reversed(list(enumerate(entries))):
         if done.get("is_unfinished"):
@@ -168,7 +183,7 @@ def amend(
             entries[at] = done | {
                 "frame": done["frame"] | {"values": heap.put(bindings | own)}
             }
-            context.cursor.undos = context.link(entries)
+            context.cursor.undos = context.write_list(entries)
             return
 
 
@@ -253,22 +268,21 @@ def leave(context: Context, remark: str) -> None:
 
 
 def begin(context: Context, since: int, then: list[Any]) -> bool:
-    """Undo what has succeeded after that clock. False if there is nothing.
-
-    `then` says how the cursor goes on afterwards: see `steps.undo`.
-    """
+    """Undo what has succeeded after that clock, and `then` go on. False if there is nothing."""
     cursor = context.cursor
     entries, cursor.undos = split(context, cursor.undos, after=since)
     tell_of_left(context, entries)
-    todo = context.link(still_open(context, entries))
+    todo = context.write_list(still_open(context, entries))
     if todo:
-        place = {
-            "frame": cursor.frame(),
-            "fork": cursor.fork,
-            "feedback": cursor.feedback,
-            **({"worktree": cursor.worktree} if cursor.worktree else {}),
-        }
-        cursor.undoing = {"todo": todo, "then": then, **place}
+        cursor.undoing = Undoing(
+            todo=todo,
+            then=then,
+            frame=cursor.frame(),
+            fork=cursor.fork,
+            feedback=cursor.feedback,
+        )
+        if cursor.worktree:
+            cursor.undoing["worktree"] = cursor.worktree
         go_to_next(context)
     return bool(todo)
 

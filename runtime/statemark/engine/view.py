@@ -171,12 +171,12 @@ def public(event: Event, heap: Heap) -> Event:
         shown.pop(key, None)
     if "values" in shown:
         shown["values"] = {
-            name: brief(heap, key) for name, key in shown["values"].items()
+            name: short_value(heap, key) for name, key in shown["values"].items()
         }
     return shown
 
 
-def brief(heap: Heap, key: str) -> Any:
+def short_value(heap: Heap, key: str) -> Any:
     if length(key) <= _SHORT:
         return heap.get(key)
     return cut(heap.ends(key, _SHOWN)[0], key)

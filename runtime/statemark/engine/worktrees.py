@@ -84,7 +84,9 @@ def ask_for_merge(context: Context, outcomes: Sequence[Mapping[str, Any]]) -> No
             "label": str(each["label"]),
             "succeeded": each["succeeded"],
             "has_undo": each["worktree"] in needed,
-            "paths": list(dict.fromkeys(context.unlink(table.get(each["worktree"])))),
+            "paths": list(
+                dict.fromkeys(context.read_list(table.get(each["worktree"])))
+            ),
         }
         for each in outcomes
         if each.get("worktree") == f"{_run_name(context)}-{fork}-{each['position']}"

@@ -105,7 +105,7 @@ class _Migration:
             raise Refused("misfit", f"{message} Try again once they have joined.")
         if place.cursor.fork and isinstance(place.step, Parallel):
             # The values of the branches that have ended are still to arrive.
-            ended = self._ended[place.path] = place.unlink(
+            ended = self._ended[place.path] = place.read_list(
                 place.cursor.fork["outcomes"]
             )
             left = [each["frame"] for each in ended]
@@ -199,7 +199,7 @@ class _Migration:
             for each in ended:
                 frame = yield from refitted(place, each["frame"], pins[0])
                 each["frame"] = frame | {"call": cursor.call}
-            cursor.fork = cursor.fork | {"outcomes": place.link(ended)}
+            cursor.fork = cursor.fork | {"outcomes": place.write_list(ended)}
 
 
 def _checked(step: Step) -> set[str]:
@@ -216,7 +216,7 @@ def _shape(fork: Step) -> object:
 def _take_up(context: Context) -> Work[None]:
     """Have a cursor that has moved wait at its step as the new version would."""
     cursor = context.cursor
-    done = still_open(context, context.unlink(cursor.undos))
+    done = still_open(context, context.read_list(cursor.undos))
     if steps := dict.fromkeys(each["step"] for each in done):
         context.say(f"What has succeeded keeps the undo that it had: {listing(steps)}.")
     if cursor.status == "forked":

@@ -333,7 +333,7 @@ class Runner(SimpleRunner):
         on_disk = (
             row for row in self.awaited.items() if row[1] != jobs.IN_THIS_PROCESS
         )
-        root.unheard = [
+        root.uncollected = [
             path for path, job in on_disk if path and not self.is_active(job)
         ]
         if isinstance(command, Abort):

@@ -10,7 +10,7 @@ from ..engine.calls import fail, push
 from ..engine.compute import carried, compute, is_same, pins_of
 from ..engine.context import Context
 from ..engine.effects import Work
-from ..engine.forks import BranchContext, Outcome, Start, fork, is_joining, join
+from ..engine.forks import BranchContext, Outcome, PendingBranch, fork, is_joining, join
 from ..engine.heap import Key
 from ..engine.state import Binding, Frame, Loop, LoopNotes, Pin
 from ..engine.undo import item_of
@@ -90,8 +90,10 @@ class Call(Caller):
             _end_loop(context, self)
         elif loop and self.parallel and not is_item:
             first, rest = _items_left(context)
-            items = enumerate([first, *reversed(context.unlink(rest))], loop["index"])
-            starts = [Start(index, index, item) for index, item in items]
+            items = enumerate(
+                [first, *reversed(context.read_list(rest))], loop["index"]
+            )
+            starts = [PendingBranch(index, index, item) for index, item in items]
             yield from fork(context, starts, self.parallel, tolerance=0)
         elif not has_room(context):
             message = f"The call stack has reached its limit of {context.state.max_depth:,} calls."
@@ -163,7 +165,7 @@ class Call(Caller):
         return True
 
     def start_branch(
-        self, parent: Context, branch: BranchContext, start: Start
+        self, parent: Context, branch: BranchContext, start: PendingBranch
     ) -> None:
         assert parent.cursor.loop is not None
         left = _linked(parent, [start.item])
@@ -181,7 +183,9 @@ class Call(Caller):
         results = loop["results"]
         for outcome in outcomes:
             own = outcome["frame"]["loop"]
-            result = context.unlink(own["results"])[0] if own and own["results"] else {}
+            result = (
+                context.read_list(own["results"])[0] if own and own["results"] else {}
+            )
             # As in a row of items, where each answer clears what the last callee said.
             is_routine = outcome["was_answered"] and "saved" in result
             for notice in outcome["notices"][: -1 if is_routine else None]:
@@ -242,13 +246,13 @@ def _exchange_notes(context: Context, step: Call, loop: Loop) -> None:
     )
     incoming, outgoing = heap.get(notes["incoming"]), notes["outgoing"]
     # With no new ticket nobody has answered, and the notices may be many.
-    notices = context.unlink(cursor.messages) if tickets > notes["tickets"] else []
+    notices = context.read_list(cursor.messages) if tickets > notes["tickets"] else []
     left = [n for n in notices if step.is_for_step_after(n) and n not in incoming]
     if left or (tickets > notes["tickets"] and context.notes != incoming):
-        outgoing = context.link(left, outgoing)
+        outgoing = context.write_list(left, outgoing)
         rest = [n for n in notices if "note" not in n and n not in left]
         again = [each | {"is_read": True} for each in incoming]
-        cursor.messages = context.link([*rest, *again])
+        cursor.messages = context.write_list([*rest, *again])
     cursor.loop = loop | {"notes": notes | {"outgoing": outgoing, "tickets": tickets}}
 
 
@@ -258,7 +262,9 @@ def _hand_on_notes(context: Context) -> None:
     if cursor.loop and (notes := cursor.loop.get("notes")):
         context.drop_read_notes()
         earlier = notes["outgoing"]
-        cursor.messages = context.link(context.unlink(cursor.messages), earlier)
+        cursor.messages = context.write_list(
+            context.read_list(cursor.messages), earlier
+        )
 
 
 def _loop_reads(step: Call) -> tuple[str, ...]:
@@ -351,7 +357,7 @@ def _next_item(context: Context, result: dict[str, Any]) -> None:
 def _end_loop(context: Context, step: Call) -> None:
     heap, loop = context.heap, context.cursor.loop
     assert loop is not None
-    results = context.unlink(loop["results"])
+    results = context.read_list(loop["results"])
     failures = [result for result in results if "failed" in result]
     values: dict[str, Binding] = {}
     for name in step.save:

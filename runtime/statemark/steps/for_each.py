@@ -181,7 +181,7 @@ class _Items(Call):
 
     def end_item(self, context: Context, target: str, feedback: str) -> None:
         if target == FAIL:
-            failed = context.unlink(context.cursor.tolerated)[-1:]
+            failed = context.read_list(context.cursor.tolerated)[-1:]
             printed = (
                 f"{each['summary']}\n{each['output']}".strip()
                 for each in failed

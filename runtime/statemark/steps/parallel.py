@@ -12,7 +12,7 @@ from ..engine.forks import (
     MOST_AT_ONCE,
     BranchContext,
     Outcome,
-    Start,
+    PendingBranch,
     fork,
     is_joining,
     join,
@@ -89,9 +89,9 @@ class Parallel(Runnable):
             )
         return edges
 
-    def _starts(self, context: Context) -> list[Start]:
+    def _starts(self, context: Context) -> list[PendingBranch]:
         return [
-            Start(position, arm.step)
+            PendingBranch(position, arm.step)
             for position, arm in enumerate(self.branches)
             if arm.condition is None or decide(context, arm.condition)
         ]
@@ -124,7 +124,7 @@ class Parallel(Runnable):
             yield from fork(context, starts if tolerance >= 0 else [], width, tolerance)
 
     def start_branch(
-        self, parent: Context, branch: BranchContext, start: Start
+        self, parent: Context, branch: BranchContext, start: PendingBranch
     ) -> None:
         # A person's approval right before the fork is for each of its branches.
         waived = ["repeat"] if "repeat" in (parent.cursor.waived or ()) else None
