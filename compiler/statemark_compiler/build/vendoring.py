@@ -24,10 +24,14 @@ _PYRIGHT_RULES = (
     "reportAssignmentType",
     "reportAttributeAccessIssue",
     "reportGeneralTypeIssues",
+    "reportIncompatibleMethodOverride",
     "reportIncompatibleVariableOverride",
+    "reportMissingImports",
+    "reportOperatorIssue",
     "reportPossiblyUnboundVariable",
     "reportReturnType",
     "reportTypedDictNotRequiredAccess",
+    "reportUnsupportedDunderAll",
 )
 _FOR_PYRIGHT = f"# pyright: {', '.join(f'{rule}=false' for rule in _PYRIGHT_RULES)}\n"
 # What a minimal copy leaves out has no types.
@@ -85,7 +89,7 @@ def plan(
         from statemark import testing
 
         files[f"{PUBLIC}/.gitattributes"] = _ATTRIBUTES
-        files[f"{PUBLIC}/__init__.py"] = _PUBLIC_PACKAGE.format(
+        files[f"{PUBLIC}/__init__.py"] = _FOR_PYRIGHT + _PUBLIC_PACKAGE.format(
             imported=indented(block("()", sorted(statemark.__all__))).lstrip(),
             exported=block("[]", [f'"{name}"' for name in sorted(statemark.__all__)]),
         )

@@ -78,6 +78,17 @@ def test_the_hosts_tools_change_nothing_and_find_nothing(project, preview):
         assert files(project) == before, tool
 
 
+@pytest.mark.parametrize("option", ["--vendor-runtime", "--vendor-runtime-minimal"])
+def test_the_hosts_type_checkers_find_nothing_in_the_copy(project, option):
+    project.json("compile", option)
+    for tool in (["pyright", "--warnings"], ["mypy", "--strict"]):
+        command = [sys.executable, "-m", *tool, "generated"]
+        done = subprocess.run(
+            command, check=False, cwd=project.root, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
 @pytest.mark.parametrize("at_home", ["", "max_shown = 300"])
 @pytest.mark.parametrize("away", ["", "max_shown = 1000"])
 def test_a_copied_module_shows_the_same_text(project, tmp_path, at_home, away):
