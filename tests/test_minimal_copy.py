@@ -16,6 +16,7 @@ from kit import (
     fork,
     gate,
     section,
+    toml,
     undo,
     var,
     workflow,
@@ -105,8 +106,17 @@ WORKFLOWS = {
     "a deadline": workflow(action("Work", "end", deadline="1h"), END),
     "live text": workflow(action("Work", "end", text='{{ value("[1]") }}'), END),
     "the run's folder": workflow(action("Work", "end", text="{{ run_dir() }}"), END),
-    "a brief": workflow("## Rules\n\nBe brief.", action("Work", "end"), END),
-    "a path": workflow(action("Work", "end"), END, inputs=FILE),
+    "a brief": workflow(
+        "## Rules\n\nBe brief.", action("Work", "end"), END, brief=True
+    ),
+    "tags in a brief": workflow(
+        '## Rules\n\n{{ workflows("fix") }}',
+        action("Work", "end"),
+        END,
+        tags=["fix"],
+        brief=True,
+    ),
+    "a path": SMALL.replace("inputs = {", f"inputs = {{ f = {toml(FILE['f'])},"),
     "many values": workflow(
         action("Work", "end", outputs={"n": "int"}), END, inputs=MANY
     ),
@@ -145,7 +155,7 @@ WORKFLOWS = {
 }
 # It prints what each use of the run comes to.
 EXERCISE = """
-import asyncio, logging, re, types
+import asyncio, logging, re, threading, types
 from generated.a import MACHINE, sm
 logging.basicConfig(level=logging.INFO)
 
@@ -174,6 +184,16 @@ def flaky(step):
 async def later(step):
     return answer(step)
 
+def aborted_between_tries(run):
+    def work(step):
+        print("asked")
+        aborting.start()
+        raise sm.Transient
+
+    aborting = threading.Timer(0.05, run.abort)
+    if not run.ticket:  # in a fork, the abort would race with the siblings
+        run.run(types.SimpleNamespace(work=work), retry_delay=0.3)
+
 def at_a_stop(choice, **values):
     return lambda run: served(lambda step: answer(step, 0))(run).resolve(choice, by="me", **values)
 
@@ -185,7 +205,8 @@ show(lambda run: served(answer)(run.park()))
 show(lambda run: run.run(object()))
 show(lambda run: print(served(answer)(MACHINE.restore(run.snapshot())).status))
 show(lambda run: run.park("why").resume().abort())
-for use in (at_a_stop("retry"), at_a_stop("retry", n=9), at_a_stop("fail"), at_a_stop("abort")):
+show(aborted_between_tries)
+for use in (at_a_stop("retry"), at_a_stop("retry", n=9, f="statemark.toml"), at_a_stop("retry", n=9), at_a_stop("fail"), at_a_stop("abort")):
     show(use)
 """
 

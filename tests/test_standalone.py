@@ -145,6 +145,19 @@ def zip_output(project, archive, *suffixes):
     return [str(archive / "lib"), str(REPOSITORY / "runtime")]
 
 
+def test_a_relative_zip_still_serves_from_another_folder(vendored, tmp_path):
+    zip_output(vendored, tmp_path / "deployed/app.zip", ".py")
+    program = """
+import os, sys
+sys.path.insert(0, "deployed/app.zip/lib")
+from generated.a import MACHINE
+run = MACHINE().start()
+os.chdir("/")
+print(run.snapshot()["workflow"])
+"""
+    assert python(tmp_path, program, "-IS") == "a\n"
+
+
 @pytest.mark.parametrize("vendor", [False, True])
 @pytest.mark.parametrize("bytecode", [False, True])
 def test_machines_run_from_a_zip(project, tmp_path, vendor, bytecode):

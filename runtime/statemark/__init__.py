@@ -4,9 +4,13 @@ A name is loaded when it is first used, so a program pays only for the kinds of 
 machines have. Type checkers read `__init__.pyi`.
 """
 
+import os
+
 from . import lazy
 
 __version__ = "0.1.0"
+# A zip may have a relative path, and the program may change its folder before a module loads.
+__path__ = [os.path.abspath(each) for each in __path__]
 
 _NAMES_IN = {
     "engine.effects": ["Request"],

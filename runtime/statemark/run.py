@@ -334,7 +334,9 @@ def _require_workflows(runner: Runner, callees: Mapping[str, object]) -> None:
     for name in (each for each in callees if each not in known):
         try:
             runner.host.loader.link(name)
-        except Refused:
+        except Refused as refusal:
+            if refusal.code != "unknown-workflow":
+                raise
             message = f"`callees` names `{name}`, which is no workflow."
             hint = did_you_mean(name, known)
             raise Refused("unknown-workflow", message + hint) from None

@@ -51,6 +51,7 @@ NEWER_THAN_FORKS = {
     "own-way-back": "an irreversible step with no undo bars the undos of its own branch, and no sibling's",
     "question-files": "every question records the hashes of the files that it shows",
     "streak-by-item": "the count of automatic steps starts again with each item of a `for_each`",
+    "tags-in-a-brief": "the tagged workflows are listed for a brief that shows them, as for a step",
     "whole-output": "`done` after a script was cut off takes the output that later steps work with",
 }
 

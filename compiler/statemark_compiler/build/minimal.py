@@ -17,7 +17,7 @@ _SIMPLE_KINDS = {"request_action", "branch", "set", "output", "finish"}
 _NEVER = ("store", "migration/migrate", "migration/rewind")
 _BEYOND_SIMPLE_STEPS = (
     *("engine/abort", "engine/callers", "engine/forks", "engine/stops"),
-    *("engine/guards", "engine/inbox", "engine/scheduler", "engine/timers"),
+    *("engine/inbox", "engine/scheduler", "engine/timers"),
     *("engine/undo", "project/loaders", "runner/local", "runner/stand_ins"),
 )
 # What a run in memory goes by.
@@ -80,7 +80,9 @@ def _needless(workflows: Sequence[Workflow]) -> Iterator[str]:
     yield from ("engine/worktrees", "scripts/git_worktrees")
     if not (any(step.has_script for step in steps) or _has_type(workflows, "ref")):
         yield "scripts"
-    if not all(map(_is_simple, steps)):
+    if not all(map(_is_simple, steps)) or any(
+        e.brief.has(Workflows) for e in workflows
+    ):
         return
     yield from _BEYOND_SIMPLE_STEPS
     if not any(step.max_visits for step in steps):
@@ -97,7 +99,7 @@ def _needless(workflows: Sequence[Workflow]) -> Iterator[str]:
         or _has_type(workflows, "path", "ref", "pattern")
     ):
         yield from ("engine/live_text", "engine/lookups", "engine/references")
-        yield from ("project/files", "runner/lookups")
+        yield from ("engine/guards", "project/files", "runner/lookups")
         if not any(each.uses for each in workflows):
             yield "model/readings"
 
@@ -107,7 +109,7 @@ def _is_simple(step: Step) -> bool:
     return (
         step.running.kind in _SIMPLE_KINDS
         and not (step.irreversible or step.has_script or step.deadline)
-        and not any(isinstance(piece, Workflows) for piece in step.text)
+        and not step.text.has(Workflows)
     )
 
 

@@ -52,6 +52,9 @@ else:
     def __getattr__(name):
         return getattr({COPY}, name)
 
+    def __dir__():
+        return __all__
+
 
 __all__ = {{exported}}
 '''

@@ -118,7 +118,7 @@ class Park(NamedTuple):
 
 
 class Abort(NamedTuple):
-    """`results` are by job, for scripts that had ended unheard."""
+    """`results` are by job, of the scripts that have ended and that no command has collected."""
 
     by: str | None = None
     undo: bool = True

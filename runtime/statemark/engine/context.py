@@ -372,9 +372,6 @@ class Checkpoint:
         self.context, self.logged = context, len(context.events)
         self.fields = context.state.values()
 
-    def has_moved(self) -> bool:
-        return vars(Checkpoint(self.context)) != vars(self)
-
     def restore(self) -> None:
         context = self.context
         context.state.set_values(self.fields)

@@ -16,9 +16,8 @@ def link(context: Context, reference: str, *, keep_versions: bool = True) -> Wor
     program = {name: heap.put(text) for name, text in linked["modules"].items()}
     if keep_versions and cursor.call:
         program = callers.with_pinned_callees(context, linked["name"], program)
-    if context.state.catalog is None and any(
-        _uses_tags(context.load(key)) for key in program.values()
-    ):
+    workflows = map(context.load, program.values())
+    if context.state.catalog is None and any(_uses_tags(context, e) for e in workflows):
         context.state.catalog = heap.put((yield ListTagged()))
     pin = Pin(name=linked["name"], file=linked["file"], program=heap.put(program))
     if keep_versions and cursor.worktree and reference != linked["name"]:
@@ -26,10 +25,12 @@ def link(context: Context, reference: str, *, keep_versions: bool = True) -> Wor
     return pin | {"steps": linked["steps"]} if "steps" in linked else pin
 
 
-def _uses_tags(workflow: Workflow) -> bool:
+def _uses_tags(context: Context, workflow: Workflow) -> bool:
     steps = workflow.steps.values()
     declared = [*workflow.inputs.values(), *workflow.outputs.values()]
     declared += [each for step in steps for each in step.outputs.values()]
-    return any(inner.tag for each in declared for inner in each.walk()) or any(
-        isinstance(piece, Workflows) for step in steps for piece in step.text
+    return (
+        any(inner.tag for each in declared for inner in each.walk())
+        or any(step.text.has(Workflows) for step in steps)
+        or (workflow.brief.has(Workflows) and context.patched("tags-in-a-brief"))
     )

@@ -18,7 +18,7 @@ class Runnable(Step):
     def leave_by(
         self, context: Context, target: str, feedback: str = "", is_new: bool = True
     ) -> None:
-        """Go on from a success or an answer, whose values are set. A correction is not new."""
+        """Go on from a success or an answer, whose values are set. `is_new` unless a person has only corrected them."""
         waived = None
         if is_new and (self.undo or self.irreversible):
             undo.note_leaving(context, target)

@@ -39,12 +39,6 @@ class Header(NamedTuple):
     whole_hash: str | None  # of the sources, if an earlier release has compiled them
     is_intact: bool
 
-    def is_from(self, texts: list[str]) -> bool:
-        """Whether the module was made from sources with these texts."""
-        if self.sections:
-            return self.sections == sections_of(texts)
-        return self.whole_hash == digest(*texts)
-
 
 def digest(*texts: str) -> str:
     return blake2b("\0".join(texts).encode(errors="replace"), digest_size=8).hexdigest()

@@ -153,6 +153,9 @@ class Text:
                 names += piece.expr.names if isinstance(piece, Value | If) else ()
         return names
 
+    def has(self, kind: type[Hole]) -> bool:
+        return any(isinstance(each, kind) for each in self)
+
     def is_live(self) -> bool:
         """Whether it holds an expression, or names the run's folder."""
         return any(

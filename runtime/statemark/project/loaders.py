@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..engine.effects import Linked, Listed
 from ..errors import Refused, did_you_mean
-from ..model.headers import Header, header_of
+from ..model.headers import Header, digest, header_of, sections_of
 from ..model.names import module_parts
 from ..model.workflow import Workflow
 from . import modules
@@ -132,6 +132,9 @@ class DefaultLoader(GeneratedLoader):
 
 def is_from_present_sources(header: Header, root: Path) -> bool:
     try:
-        return header.is_from([read_text(root, name) for name in header.sources])
+        texts = [read_text(root, name) for name in header.sources]
     except (OSError, Refused):
         return False
+    if header.sections:
+        return header.sections == sections_of(texts)
+    return header.whole_hash == digest(*texts)

@@ -87,6 +87,7 @@ class SimpleRunner(Loop):
         async def call_once(call: HandlerCall) -> HandlerResult | None:
             if not may_go_on(call.delay):
                 return None
+            root.require_ticket(ticket)  # it may have been aborted or parked meanwhile
             try:
                 return ask_handler(handler, call)
             except Exception as error:  # noqa: BLE001 - raised once it is logged
@@ -95,7 +96,8 @@ class SimpleRunner(Loop):
 
         self.resume()
         while not errors and may_go_on() and self.status() == "waiting":
-            handler = handler_for(handlers.at(root), root.workflow, root.cursor.step)
+            ticket, step = root.cursor.ticket, root.cursor.step
+            handler = handler_for(handlers.at(root), root.workflow, step)
             try:
                 run_to_end(self.serve_step(root, call_once, handlers.policy))
             except Refused as refusal:

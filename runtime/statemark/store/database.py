@@ -129,7 +129,7 @@ class Database(StoreFile):
         at: float,
         notices: Mapping[int, str],
     ) -> None:
-        """Append a revision, or raise `Conflict` if another process has written it.
+        """Append a revision, or raise `Conflict` if another process has written it: see `_failure`.
 
         `standing` is given only when that has changed. `notices` go to the outbox, by ticket.
         """

@@ -155,6 +155,7 @@ class StoredRunner(Runner):
         self.require_idle(command)
 
     def commit(self) -> None:
+        """Append a revision. There is no checkpoint, as rolling back reads the store again."""
         context = self.context
         standing, branches = self._standing(), context.state.branches
         change, at = (context.state, self.heap, context.events), time.time()

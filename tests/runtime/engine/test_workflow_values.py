@@ -165,3 +165,10 @@ def test_migrating_does_not_let_a_script_in(project):
     project.write("plan.md", child("n + 7", action("Work", "end")))
     run = project.json("migrate", run["run"])
     assert project.answer(run, "end")["outputs"] == {"got": 8}
+
+
+def test_a_brief_lists_the_tagged_workflows(project):
+    project.add("early", child(tags=["fix"]))
+    rules = '## Rules\n\n{{ workflows("fix") }}'
+    project.add("briefed", workflow(rules, action("Work", "end"), END, brief=True))
+    assert "`early`" in project.json("start", "briefed")["brief"]
