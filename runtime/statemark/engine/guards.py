@@ -205,12 +205,8 @@ def may_begin(context: Context, step: Step) -> Work[bool]:
     if "changed" not in waived and not (yield from files_are_unchanged(context, step)):
         return False
 
-    # Values that differ only in what the shell drops make the same action.
     values = context.read(context.workflow.acted_on(step))
-    exact, fingerprint = (
-        text_key(json.dumps([context.workflow.name, step.id, each], sort_keys=True))
-        for each in (values, trimmed(values))
-    )
+    exact, fingerprint = fingerprints(context.workflow.name, step.id, values)
     table = context.state.performed or NO_VALUES
     performed = read_table(context.heap, table)
     if "repeat" not in waived and (
@@ -226,6 +222,14 @@ def may_begin(context: Context, step: Step) -> Work[bool]:
     new = dict.fromkeys([exact, fingerprint])
     context.state.performed = updated(context.heap, table, performed | new, new)
     return True
+
+
+def fingerprints(workflow: str, step: str, values: dict[str, object]) -> list[str]:
+    """What names an action: its exact values, and those without what the shell drops."""
+    return [
+        text_key(json.dumps([workflow, step, each], sort_keys=True))
+        for each in (values, trimmed(values))
+    ]
 
 
 def _first_file(context: Context, step: Step) -> str | None:

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..engine.compute import is_same
+from ..engine.callers import step_in
+from ..engine.compute import compute, is_same
 from ..engine.context import Context
 from ..engine.effects import Work
 from ..engine.forks import is_joining
 from ..engine.state import Binding, Event, Frame, Pin
-from ..engine.values import validate
+from ..engine.values import ExpressionError, validate
 from ..errors import Refused
+from ..model.expressions import Computed, Expr
 from ..model.subtyping import label
-from ..model.types import Type
 from ..model.workflow import Step, Workflow
-from ..steps.call import Call
+from ..steps.call import Call, saved_type
+from .retype import Replacements, Retyper
+from .versions import restack
 
 
 def timeline(history: Sequence[Event]) -> Iterator[Event]:
@@ -38,29 +41,79 @@ def require_movable(context: Context) -> None:
         )
 
 
-def refitted(context: Context, frame: Frame, pin: Pin) -> Work[Frame]:
-    """The frame, with its values as the new version types them, and the defaults of new inputs."""
-    workflow = context.pinned(pin)
-    bindings: dict[str, Binding] = context.bindings_of(frame)
-    old = context.workflow_of(frame)
-    for name in _retyped(old, workflow, bindings):
-        binding = bindings[name]
-        bindings[name] = binding | (
-            yield from _as_new(context, workflow, name, binding)
-        )
-    for name, declared in workflow.inputs.items():
-        # An input that a failed step has unset stays so.
-        if name not in bindings and name not in old.inputs:
-            bindings[name] = yield from validate(
-                context, name, declared, declared.default, {}, workflow
+def move_stack(
+    context: Context,
+    frames: list[Frame],
+    pins: list[Pin],
+    given: Replacements,
+    moved: dict[str, Frame],
+) -> Work[None]:
+    """Put the cursor on these versions. `moved` keeps a frame that cursors share the same for all."""
+    frames = frames.copy()
+    # First, so that a default that names a workflow is linked to the new versions.
+    context.switch(restack(context, frames, pins))
+    for at in reversed(range(len(frames))):
+        if (key := context.heap.put(frames[at])) not in moved:
+            inputs = yield from _new_inputs(context, frames[at:], pins[at:])
+            moved[key] = yield from refitted(
+                context, frames[at], pins[at], given, inputs
             )
-    for name, binding in bindings.items():
+        frames[at] = moved[key]
+    context.switch(restack(context, frames, pins))
+
+
+def _new_inputs(
+    context: Context, frames: list[Frame], pins: list[Pin]
+) -> Work[dict[str, Binding]]:
+    """The top call's new inputs, as its caller passes them or else by their defaults."""
+    old, new = context.workflow_of(frames[0]), context.pinned(pins[0])
+    # An input that a failed step has unset stays so.
+    known = {*old.inputs, *context.bindings_of(frames[0])}
+    is_called = frames[1:] and not context.heap.get(frames[0]["call"])["under"]
+    inputs, top = {}, context.cursor.frame()
+    for name in (name for name in new.inputs if name not in known):
+        declared = new.inputs[name]
+        if is_called and (passed := _passed(context, frames[1], pins[1], name)):
+            context.switch(restack(context, frames[1:], pins[1:]))
+            try:
+                inputs[name] = yield from compute(context, name, declared, passed, new)
+            except ExpressionError as error:
+                message = f"The new input `{name}` has no value ({_how_to_give(name)})."
+                raise Refused("misfit", f"{message} {error}") from None
+            context.switch(top)
+        else:
+            inputs[name] = yield from validate(
+                context, name, declared, declared.default, {}, new
+            )
+    return inputs
+
+
+def _passed(context: Context, caller: Frame, pin: Pin, name: str) -> Computed | None:
+    step = context.pinned(pin).running[caller["step"]]
+    assert isinstance(step, Call)
+    own = step.passes(name)
+    return step.values.get(name) or (Expr(own, (own,)) if own else None)
+
+
+def refitted(
+    context: Context,
+    frame: Frame,
+    pin: Pin,
+    given: Replacements,
+    inputs: dict[str, Binding],
+) -> Work[Frame]:
+    """The frame with these new inputs, and with its values as the new version types them."""
+    heap, old, new = context.heap, context.workflow_of(frame), context.pinned(pin)
+    retyper, call = Retyper(context, old, new, given), heap.get(frame["call"])
+    call["inputs"] = yield from retyper.table(call["inputs"])
+    values = yield from retyper.table(frame["values"])
+    bindings = context.bindings_of(frame | {"values": values}) | inputs
+    for binding in bindings.values():
         # A branch is asked again alone only beside the siblings that it had.
-        was, now = (arms_of(_fork_behind(each, binding)) for each in (old, workflow))
-        if "join" in binding and was != now:
-            bindings[name] = binding.copy()
-            del bindings[name]["join"]
-    return frame | {"values": context.heap.put(bindings)}
+        was, now = (arms_of(_fork_behind(each, binding)) for each in (old, new))
+        if was != now:
+            binding.pop("join", None)
+    return frame | {"call": heap.put(call), "values": heap.put(bindings)}
 
 
 def _retyped(old: Workflow, new: Workflow, names: Iterable[str]) -> dict[str, str]:
@@ -72,15 +125,6 @@ def _retyped(old: Workflow, new: Workflow, names: Iterable[str]) -> dict[str, st
         for name, (was, now) in labels.items()
         if was != now
     }
-
-
-def _as_new(
-    context: Context, new: Workflow, name: str, binding: Binding
-) -> Work[Binding]:
-    """Validate a value by the new version."""
-    declared = declaration_of(new, name, binding) or new.types[name]
-    value = context.heap.get(binding["value"])
-    return validate(context, name, declared, value, binding.get("pins", {}), new)
 
 
 def _fork_behind(workflow: Workflow, binding: Binding) -> Step | None:
@@ -141,27 +185,32 @@ def _forbidden_values(
     context: Context, old: Workflow, new: Workflow, frame: Frame
 ) -> Work[list[str]]:
     """What the call holds, and the new version would not have taken."""
-    problems = []
+    problems, retyper = [], Retyper(context, old, new, {})
     for name, binding in context.bindings_of(frame).items():
         try:
-            if is_redeclared(old, new, name, binding):
-                yield from _as_new(context, new, name, binding)
+            yield from retyper.binding(name, binding)
         except Refused as refusal:
             problem = f"{refusal.message.rstrip('.')} ({_how_to_give(name)})"
             problems.append(f"a value no longer fits: {problem}")
+    try:
+        yield from _validate_ended_items(context, new, frame)
+    except Refused as refusal:
+        problem = refusal.message.rstrip(".")
+        problems.append(f"what an item has given no longer fits: {problem}")
     return problems
 
 
-def is_redeclared(old: Workflow, new: Workflow, name: str, binding: Binding) -> bool:
-    was, now = (declaration_of(each, name, binding) for each in (old, new))
-    return now is not None and not (was is not None and is_same(was, now))
-
-
-def declaration_of(workflow: Workflow, name: str, binding: Binding) -> Type | None:
-    """The type at the place that set the value."""
-    step = workflow.steps.get(binding.get("step", ""))
-    table = step.declared() if step else workflow.inputs
-    return table.get(name) or workflow.types.get(name)
+def _validate_ended_items(context: Context, new: Workflow, frame: Frame) -> Work[None]:
+    was, now = step_in(context, frame), new.running[frame["step"]]
+    if not (frame["loop"] and isinstance(was, Call) and isinstance(now, Call)):
+        return
+    for name in now.save:
+        if is_same(saved_type(was, name), declared := saved_type(now, name)):
+            continue
+        for result in context.read_list(frame["loop"]["results"]):
+            if saved := result.get("saved", {}).get(name):
+                value, pins = context.heap.get(saved["value"]), saved.get("pins", {})
+                yield from validate(context, name, declared, value, pins, new)
 
 
 def _misfits(

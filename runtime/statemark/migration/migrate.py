@@ -1,39 +1,40 @@
 """Moving a run onto the present version of its workflows."""
 
 from collections.abc import Mapping, Sequence
-from typing import cast
 
+from ..engine.callers import step_in
 from ..engine.context import Context
 from ..engine.effects import Work
 from ..engine.forks import BranchContext, Cursors, Outcome
+from ..engine.guards import fingerprints
+from ..engine.heap import Key, read_table, updated
 from ..engine.inbox import has_event_for, orphans
 from ..engine.linker import link
 from ..engine.references import can_run_commands
 from ..engine.state import Activation, Binding, Event, Frame, Pin
 from ..engine.timers import time_in_step
-from ..engine.undo import still_open
+from ..engine.undo import Done, still_open
 from ..engine.values import validate
 from ..errors import Refused, listing
+from ..model.expressions import reads_of
 from ..model.workflow import Step, Workflow
+from ..steps.call import Call
+from ..steps.for_each import ForEach
+from ..steps.gate import RULE, Gate, broken
 from ..steps.parallel import Parallel
 from ..steps.wait import Wait
 from .fit import (
     arms_of,
     check_move,
-    declaration_of,
-    is_redeclared,
+    move_stack,
     refitted,
     require_movable,
     require_person,
+    timeline,
 )
+from .retype import Retyper, is_redeclared
 from .risk import program_risks
-from .versions import pins_for, restack, versions_of
-
-_OF_THE_VALUE = (
-    "raw",
-    "pins",
-    "hashes",
-)  # a binding's other keys say where it came from
+from .versions import pins_for, versions_of
 
 
 def migrate(
@@ -54,6 +55,9 @@ def migrate(
         require_movable(place)
         if place.cursor.status == "running":
             raise Refused("busy", "This run is between two steps. Resume it first.")
+        if "asked" in (place.cursor.fork or ()):
+            message = "This run is about to ask a branch again. Resolve its stop first."
+            raise Refused("busy", message)
     for place in places:
         yield from migration.plan(place)
     for name in values.keys() - migration.replaced.keys():
@@ -64,6 +68,7 @@ def migrate(
 
     for place in places:
         yield from migration.move(place)
+    yield from migration.move_actions(root)
     if lost := (yield from orphans(places)):
         message = f"The run holds events that no step would take: {listing(lost)}."
         raise Refused("misfit", message)
@@ -82,17 +87,24 @@ class _Migration:
     def __init__(self, history: Sequence[Event], values: Mapping[str, object]) -> None:
         self.history, self.values = history, values
         self.obstacles: list[str] = []  # the reasons why it takes a person
-        self.replaced: dict[str, object] = {}  # what each of `values` stands in for
+        self.replaced: dict[str, Key] = {}  # what each of `values` stands in for
+        self._programs: dict[str, Key] = {}  # the new one of each workflow
         self._linked: dict[str, Pin] = {}  # by reference, so that all get one version
         self._stacks: dict[str, tuple[list[Frame], list[Pin]]] = {}  # by path
         self._moved: dict[str, Frame] = {}  # so that a shared frame stays shared
         self._ended: dict[str, list[Outcome]] = {}  # by the path of their fork
+
+    @property
+    def _replacements(self) -> dict[tuple[str, Key], object]:
+        return {each: self.values[each[0]] for each in self.replaced.items()}
 
     def plan(self, place: Context) -> Work[None]:
         """Refuse a cursor that does not fit."""
         frames = list(place.frames())
         pins = pins_for(place, frames, (yield from self._versions(place, frames)))
         self._stacks[place.path] = frames, pins
+        for program in {pin["program"] for pin in pins}:
+            self._programs |= dict.fromkeys(place.heap.get(program), program)
         yield from self._check(place, frames, pins)
         new = place.pinned(pins[0])
         _require_held_answer_fits(place, new)
@@ -103,12 +115,12 @@ class _Migration:
                 f"The branches of `{place.cursor.step}` have changed while they run."
             )
             raise Refused("misfit", f"{message} Try again once they have joined.")
-        if place.cursor.fork and isinstance(place.step, Parallel):
+        if place.cursor.fork:
             # The values of the branches that have ended are still to arrive.
             ended = self._ended[place.path] = place.read_list(
                 place.cursor.fork["outcomes"]
             )
-            left = [each["frame"] for each in ended]
+            left = [each["frame"] | {"call": place.cursor.call} for each in ended]
             yield from self._check(place, left, pins[:1] * len(left))
             for outcome, frame in zip(ended, left, strict=True):
                 outcome["frame"], step = frame, frame["step"]
@@ -155,51 +167,148 @@ class _Migration:
                 frames[at] = yield from self._given(
                     place, frames[at], place.pinned(pin)
                 )
+        own = self._history_of(place)
+        self.obstacles += yield from check_move(place, own, frames, pins)
+
+    def _history_of(self, place: Context) -> list[Event]:
+        """The events of the cursor and of those above it, as if they were one."""
         paths = {each.path for each in place.lineage()}
-        own = [
+        return [
             {key: value for key, value in event.items() if key != "branch"}
             for event in self.history
             if event.get("branch", "") in paths
         ]
-        self.obstacles += yield from check_move(place, own, frames, pins)
 
     def _given(self, place: Context, frame: Frame, new: Workflow) -> Work[Frame]:
         old, bindings = place.workflow_of(frame), place.bindings_of(frame)
         for name, value in self.values.items():
-            was = bindings.get(name, Binding())
-            declared = declaration_of(new, name, was)
-            is_new = not was and name in new.inputs and name not in old.inputs
-            if not (
-                declared and (is_new or was and is_redeclared(old, new, name, was))
-            ):
+            was = bindings.get(name)
+            if was and is_redeclared(old, new, name, was):
+                _require_unused(place, frame, name)
+                retyper = Retyper(place, old, new, {(name, was["value"]): value})
+                bindings[name] = yield from retyper.binding(name, was)
+            elif not was and name in new.inputs and name not in old.inputs:
+                declared = new.inputs[name]
+                bindings[name] = yield from validate(
+                    place, name, declared, value, {}, new
+                )
+            else:
                 continue
-            if self.replaced.setdefault(name, was.get("value")) != was.get("value"):
+            replaced = was["value"] if was else ""
+            if self.replaced.setdefault(name, replaced) != replaced:
                 message = f"This run holds several values called `{name}`, so one can't replace them."
                 raise Refused("misfit", message)
-            origin = {
-                key: each for key, each in was.items() if key not in _OF_THE_VALUE
-            }
-            given = yield from validate(place, name, declared, value, {}, new)
-            bindings[name] = cast(Binding, origin) | given
         return frame | {"values": place.heap.put(bindings)}
 
     def move(self, place: Context) -> Work[None]:
-        frames, pins = self._stacks[place.path]
-        place.switch(restack(place, frames, pins))
-        # Only now, so that a default that names a workflow is linked to the new versions.
-        for at, pin in enumerate(pins):
-            if (key := place.heap.put(frames[at])) not in self._moved:
-                self._moved[key] = yield from refitted(place, frames[at], pin)
-            frames[at] = self._moved[key]
-        place.switch(restack(place, frames, pins))
-        cursor = place.cursor
+        (frames, pins), given = self._stacks[place.path], self._replacements
+        cursor, old = place.cursor, place.workflow
+        yield from move_stack(place, frames, pins, given, self._moved)
+        if cursor.unanswered:
+            retyper = Retyper(place, old, place.workflow, given)
+            cursor.unanswered = yield from retyper.table(cursor.unanswered)
         if isinstance(place, BranchContext):
             place.origin["call"] = place.lineage()[-2].cursor.call
         if cursor.fork and (ended := self._ended.get(place.path)):
             for each in ended:
-                frame = yield from refitted(place, each["frame"], pins[0])
+                frame = yield from refitted(place, each["frame"], pins[0], given, {})
                 each["frame"] = frame | {"call": cursor.call}
             cursor.fork = cursor.fork | {"outcomes": place.write_list(ended)}
+        undos: list[Done] = place.read_list(cursor.undos)
+        for done in undos:
+            done["frame"] = yield from self._undo_frame(place, done["frame"])
+        cursor.undos = place.write_list(undos)
+        if self.values:
+            top, events = cursor.frame(), [*timeline(self._history_of(place))]
+            for frame in list(place.frames()):
+                place.switch(frame)
+                _require_passed_rules_hold(place, events, self.values)
+            place.switch(top)
+
+    def _newer(self, context: Context, frame: Frame) -> Work[Frame | None]:
+        """A frame of the past as the new version has it, if it still has that step."""
+        heap, call = context.heap, context.heap.get(frame["call"])
+        pin: Pin = call["workflow"]
+        if (program := self._programs.get(pin["name"])) is None:
+            return None
+        pin = call["workflow"] = pin | {"program": program}
+        steps = context.load(context.module(pin)).steps
+        if frame["step"] not in steps or (
+            "step" in pin and not isinstance(steps.get(pin["step"]), ForEach)
+        ):
+            return None
+        old, new = context.workflow_of(frame), context.pinned(pin)
+        retyper = Retyper(context, old, new, self._replacements)
+        bindings = yield from retyper.bindings(frame["values"])
+        return frame | {"call": heap.put(call), "values": heap.put(bindings)}
+
+    def _undo_frame(self, place: Context, frame: Frame) -> Work[Frame]:
+        """A script keeps its text and values. A function is the deployed one, and takes the new types."""
+        was = step_in(place, frame)
+        if not (was.is_function and (newer := (yield from self._newer(place, frame)))):
+            return frame
+        now, reads = step_in(place, newer), {*was.reads()}
+        lost = place.bindings_of(frame).keys() - place.bindings_of(newer).keys()
+        fits = now.is_function and {*now.reads()} == reads and not lost & reads
+        return newer if fits else frame
+
+    def move_actions(self, root: Context) -> Work[None]:
+        """Record what irreversible steps have done in the new types too, so that a repeat is seen."""
+        if root.state.performed is None:
+            return
+        performed, added = read_table(root.heap, root.state.performed), list[str]()
+        for visit in (each for each in self.history if each["event"] == "visit"):
+            call, values = visit["frame"]
+            frame = Frame(
+                call=call, step=visit["step"], values=values, counts={}, loop=None
+            )
+            if (
+                step_in(root, frame).irreversible
+                and _fingerprints_at(root, frame)[0] in performed
+                and (newer := (yield from self._newer(root, frame)))
+            ):
+                added += _fingerprints_at(root, newer)
+        if new := dict.fromkeys(each for each in added if each not in performed):
+            table = root.state.performed
+            root.state.performed = updated(root.heap, table, performed | new, new)
+
+
+def _fingerprints_at(context: Context, frame: Frame) -> list[str]:
+    workflow, bindings = context.workflow_of(frame), context.bindings_of(frame)
+    names = bindings.keys() & workflow.acted_on(step_in(context, frame))
+    values = {name: context.heap.get(bindings[name]["value"]) for name in names}
+    return fingerprints(workflow.name, frame["step"], values)
+
+
+def _require_unused(place: Context, frame: Frame, name: str) -> None:
+    """Refuse to replace a value that has decided which branches or items now run."""
+    step = step_in(place, frame)
+    if (
+        isinstance(step, Call) and frame["loop"] and name in reads_of(step.for_each)
+    ) or (isinstance(step, Parallel) and place.cursor.fork and name in step.reads()):
+        message = f"`{step.id}` has begun with the old `{name}`."
+        raise Refused("misfit", f"{message} Try again once that step has ended.")
+
+
+def _require_passed_rules_hold(
+    context: Context, events: Sequence[Event], given: Mapping[str, object]
+) -> None:
+    """Refuse a value that a gate would have rejected, where that gate passed the one it replaces."""
+    overridden = {(e["clock"], e["check"]) for e in events if "check" in e}
+    for event in events:
+        is_own = event["event"] == "passed" and event["call"] == context.call["id"]
+        gate = context.workflow.steps.get(event["step"]) if is_own else None
+        for rule in gate.rules if isinstance(gate, Gate) else ():
+            bindings: list[Binding | None]
+            bindings = [context.bindings.get(name) for name in rule.require.reads]
+            if (
+                given.keys() & rule.require.reads
+                and all(b and b.get("clock", 0) <= event["clock"] for b in bindings)
+                and (event["clock"], RULE + rule.require.source) not in overridden
+                and (why := broken(context, rule))
+            ):
+                message = f"The gate `{event['step']}` would not have passed that value"
+                raise Refused("bad-value", f"{message}: {why[1]}")
 
 
 def _checked(step: Step) -> set[str]:
@@ -222,7 +331,9 @@ def _take_up(context: Context) -> Work[None]:
     if cursor.status == "forked":
         return
     yield from _keep_time(context)
-    context.issue_ticket()  # an answer to the old wording is no answer to the new
+    # An answer to the old wording is no answer to the new, but a handler's work is done by then.
+    if not (cursor.in_call or cursor.handed_out):
+        context.issue_ticket()
     # A workflow may have gained a brief, which is shown with the step.
     pins = (context.heap.get(each["call"])["workflow"] for each in context.frames())
     names = (

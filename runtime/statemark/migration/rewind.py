@@ -3,19 +3,21 @@
 from collections.abc import Sequence
 
 from ..engine.advance import advance
+from ..engine.blame import with_later_inputs
 from ..engine.context import Context
 from ..engine.effects import Work
+from ..engine.heap import Key
 from ..engine.state import Activation, Event, Frame
 from ..errors import Refused, did_you_mean
 from .fit import (
     call_id,
     check_move,
-    refitted,
+    move_stack,
     require_movable,
     require_person,
     timeline,
 )
-from .versions import pins_for, restack
+from .versions import pins_for
 
 
 def rewind(
@@ -68,6 +70,8 @@ def rewind(
         )
         present = now.get(call_id(context, frame))
         frame["counts"] = present["counts"] if present else next(left, frame["counts"])
+        if present and context.workflow_of(present) is not context.workflow_of(frame):
+            frame["values"] = _with_migrated_values(context, frame, present)
 
     obstacles = []
     if cursor.stop is not None:
@@ -101,10 +105,8 @@ def rewind(
     )
     require_person(obstacles, by, "Rewinding")
 
-    for index, pin in enumerate(pins):
-        frames[index] = yield from refitted(context, frames[index], pin)
     context.log("back", to=visit["clock"], target=visit["step"], by=by, rewind=True)
-    context.switch(restack(context, frames, pins))
+    yield from move_stack(context, frames, pins, {}, {})
     cursor.messages, cursor.streak = None, 0
     context.state.result, context.state.parked = None, False
     if obstacles:
@@ -112,3 +114,18 @@ def rewind(
     # A person who goes back onto an irreversible step has given the word to repeat it.
     context.go(visit["step"], waived=["repeat"] if obstacles else None)
     yield from advance(context)
+
+
+def _with_migrated_values(context: Context, frame: Frame, present: Frame) -> Key:
+    """The frame's values, with those that a migration has added or replaced since."""
+    values = with_later_inputs(context, frame["values"], present["values"])
+    earlier = context.bindings_of(frame | {"values": values})
+    for name, now in context.bindings_of(present).items():
+        was = earlier.get(name)
+        if (
+            was
+            and was.get("clock") == now.get("clock")
+            and was["value"] != now["value"]
+        ):
+            earlier[name] = now
+    return context.heap.put(earlier)

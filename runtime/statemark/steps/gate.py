@@ -74,8 +74,8 @@ class Gate(Scripted):
         for rule in self.rules_in_order:
             # A rule goes by its text, as a migration can shift its number.
             check = RULE + rule.require.source
-            if check not in waived and (broken := _broken(context, rule)):
-                _reject(context, self, check, *broken, rule.blame, rule.require.names)
+            if check not in waived and (why := broken(context, rule)):
+                _reject(context, self, check, *why, rule.blame, rule.require.names)
                 return
         if self.script is not None and SCRIPT not in waived:
             self.start_script(context)
@@ -107,7 +107,7 @@ class Gate(Scripted):
         context.go(self.next)
 
 
-def _broken(context: Context, rule: Rule) -> tuple[str, str] | None:
+def broken(context: Context, rule: Rule) -> tuple[str, str] | None:
     """The layer and the message, if the rule does not hold."""
     try:
         if always_holds(context, rule.require):
