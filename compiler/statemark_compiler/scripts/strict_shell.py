@@ -12,7 +12,8 @@
     wait $a $b              a loop that waits for each
     if a | b; then          if { ( MARK_FAILURE; (a) ) | b; STOP if only a failed; }; then
     if a | grep b; then     if { ( RECORD; (a) ) | grep b; STOP if a broke; }; then
-                            in a check; also `[ -z "$(a)" ]`
+                            in a check; also `[ -z "$(a)" ]` and `grep b <(a)`
+    [ -z "$(grep a)" ]      [ -z "$( ( NOTHING_FOUND; (grep a) ) )" ]
 
 But for `STOP`, it is `set -e` that stops the script, so conditions and `set +e` work as in any shell.
 The added code calls no function of ours, so an exported function still runs in another shell.
@@ -32,6 +33,7 @@ from statemark.model.text import Piece
 
 from .shell_tree import (
     ASSIGNERS,
+    EXPANDED,
     JUMPS,
     PRINTERS,
     TESTS,
@@ -55,6 +57,8 @@ PASS_ON_AND_EXPLAIN = (
 )
 # ksh gives 269 where other shells give 141.
 IGNORE_SIGPIPE = "case $? in (141|269) exit 0;; esac"
+# `xargs` gives 123 for the 1 of its command.
+NOTHING_FOUND = "case $? in (1|123) exit 0;; esac"
 # `pipefail` gives the last failure, so this status says that the pipe's last command succeeded.
 MARK = 213
 MARK_FAILURE = f"case $? in (0|141|269) exit 0;; (*) exit {MARK};; esac"
@@ -104,11 +108,18 @@ _LOOKUPS = {
     *_SEARCHES,
     *TESTS,
     *("config", "rev-parse", "show-ref", "symbolic-ref", "check-ignore", "merge-base"),
-    *("which", "command", "type", "pidof", "lsof", "printenv"),
+    *("which", "command", "type", "pidof", "lsof", "printenv", "expr"),
 }
-_LAUNCHERS = ("git", "xargs", "find", "sudo", "env", "timeout")
-_DISCARDS_ERRORS = re.compile(r"[2&]> */dev/null|> */dev/null +2>&1|grep +-[a-zA-Z]*s")
+# They can't break, and dash says their "no" with 127.
+_FIND_PROGRAMS = ("command", "type")
+_LAUNCHERS = ("git", "xargs", "sudo", "env", "timeout")
+# Options, settings and limits, which come before what a launcher runs.
+_LAUNCHERS_OWN = re.compile(rf"[-\d{{%].*|.*=.*|{EXPANDED}")
+_DISCARDS_ERRORS = re.compile(
+    r"[2&]> */dev/null|> */dev/null +2>&1|grep( +-\S+)* +(-[a-zA-Z]*s|--no-messages)"
+)
 _COUNTS = re.compile(r"\+\+|--|<<=|>>=|(?<![=!<>])=(?!=)")
+_NUMERIC = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
 _STATUSES = ("?", "PIPESTATUS", "pipestatus")
 
 
@@ -594,6 +605,7 @@ class _Rewriter:
             map(self.waits_for_all, waits)
         )
         self.uses_stop = False
+        self.uses_arithmetic = "$((" in walk.script.text
         self.inherits_err = bool(re.search(r"\bZ?ERR\b", walk.script.text))
         self.statuses = {each.name for each in walk.script.variables} & {*_STATUSES}
 
@@ -602,6 +614,8 @@ class _Rewriter:
         self.body(body)
         if self.uses_stop:
             self.text.prepend(body[0].start, ON_STOP)
+        if self.uses_arithmetic and self.walk.source.language == "bash":
+            self.make_one_command(body)
         # Without this, zsh skips the EXIT trap when -e stops a function. It alters a function's own.
         traps = sum(each.program == "trap" for each in commands_in(body))
         if (
@@ -609,6 +623,16 @@ class _Rewriter:
             and 0 < traps == self.walk.programs["trap"]
         ):
             self.text.prepend(body[0].start, "setopt posix_traps; ")
+
+    def make_one_command(self, body: Body) -> None:
+        """At an error in `$(( ))`, bash drops the outermost command and goes on, in spite of -e."""
+        # These change how later lines are read, and one command is read at once.
+        changes_syntax = (
+            self.walk.programs["alias"] or "extglob" in self.walk.script.text
+        )
+        if body and not changes_syntax:
+            self.text.prepend(body[0].start, "{ ")
+            self.text.append(len(self.walk.script.text), "\n}")
 
     def stop(self, at: int, why: str) -> str:
         self.uses_stop = True
@@ -696,7 +720,9 @@ class _Rewriter:
         is_ambiguous, may_break = self.is_ambiguous(pipeline), False
         for index, command in enumerate(pipeline.commands, 1):
             self.command(command)
-            if self.walk.has_pipefail and _must_drain(command):
+            if _must_drain(command) and (
+                self.walk.has_pipefail or self.walk.source.is_check
+            ):
                 self.trap(command.start, command.end, "cat > /dev/null")
             later = {each.program for each in pipeline.commands[index:]}
             # A subshell would have another `$?`, and no jobs or traps to list.
@@ -715,10 +741,8 @@ class _Rewriter:
             if later and self.line(first.start) < self.line(last.end):
                 self.text.prepend(command.start, "{ ")
                 self.text.append(command.end, "; }")
-        is_numeric = pipeline in self.walk.asked and _compares_numbers(last)
-        if is_numeric and self.must_not_break(last, answer=False):
-            stop = self.stop(last.start, BROKE)
-            self.follow(first.start, last.end, f"[ $statemark_status != 2 ] || {stop}")
+        if pipeline in self.walk.asked and self.must_not_break(last, answer=False):
+            self.heed_numbers(last, first.start)
         if may_break:
             self.stop_if_broken(first.start, last.end)
         if is_ambiguous:
@@ -729,6 +753,27 @@ class _Rewriter:
                 action = self.stop(first.start, ONLY_FEEDER_FAILED)
             test = f"[ $statemark_status != {MARK} ] || {action}"
             self.follow(first.start, last.end, test)
+
+    def heed_numbers(self, test: Command, start: int) -> None:
+        """Stop where a test is given `79.5` for a whole number, and would merely be false."""
+        operators = [at for at, each in enumerate(test.words) if each.text in _NUMERIC]
+        if test.program in ("[", "test") and operators:
+            stop = self.stop(test.start, BROKE)
+            self.follow(start, test.end, f"[ $statemark_status != 2 ] || {stop}")
+        elif self.walk.source.language != "bash":
+            return
+        elif test.kind == "((":
+            self.uses_arithmetic = True
+            self.text.append(test.start + 2, " $((")
+            self.text.prepend(test.end_before_redirects - 2, ")) ")
+        elif test.kind == "[[":
+            for word in (
+                each for at in operators for each in test.words[at - 1 : at + 2]
+            ):
+                if word.variables or word.substitutions:
+                    self.uses_arithmetic = True
+                    self.text.prepend(word.start, '$(( $(printf "%s " ')
+                    self.text.append(word.end, ") ))")
 
     def follow(self, start: int, end: int, code: str) -> None:
         """Run code after a part, and then give that part's status."""
@@ -768,26 +813,37 @@ class _Rewriter:
     ) -> bool:
         """Record it if a command of a test breaks. False if there is no need to."""
         walk = self.walk
-        if not (self.must_not_break(test, answer) and walk.may_fail(command)):
+        may_break = walk.may_fail(command) and command.program not in _FIND_PROGRAMS
+        if not (may_break and self.must_not_break(test, answer)):
             return False
         code = walk.functions.get(command.program, command)
         inside = (c for c in walk.script.commands if code.start <= c.start < code.end)
-        # `xargs` gives 123 for the 1 of its command.
         answers = "1|123|" * any(_runs(each, _LOOKUPS) for each in inside)
         handler = f"case $? in (0|{answers}141|269) ;; (*) : > {BROKEN};; esac"
         self.trap(command.start, command.end, handler)
         return True
 
-    def heed_tested_output(self, test: Command, failing: list[Substitution]) -> None:
+    def record_breaks(self, test: Command, failing: list[Substitution]) -> bool:
+        """Record it if a command whose output is tested breaks. False if there is no need to."""
+        answer = test.program in TESTS and _holds_for_nothing(test)
         recorded = [
-            self.record_break(command, each, _holds_for_nothing(test))
+            self.record_break(command, each, answer)
             for each in failing
             if "||" not in self.walk.script.text[each.start : each.end]
             for command in commands_in(each.body)
             if command.words
         ]
-        if any(recorded):
-            self.stop_if_broken(test.start, test.end)
+        return any(recorded)
+
+    def allow_empty_searches(self, substitution: Substitution) -> None:
+        """A search that finds nothing has not failed, where its finds are tested or counted."""
+        for statement in substitution.body:
+            pipeline, *others = statement.pipelines
+            is_read = any(each.reader for each in self.walk.contexts[statement])
+            if not (others or pipeline.is_negated or is_read):
+                for command in pipeline.commands:
+                    if _runs(command, _LOOKUPS):
+                        self.trap(command.start, command.end, NOTHING_FOUND)
 
     def wait_for_each(self, command: Command) -> None:
         """Make `wait` a loop, since it gives only the status of the last job that it names."""
@@ -813,8 +869,18 @@ class _Rewriter:
         is_asked = command.program in TESTS and not self.always_stops(command)
         is_heeded = self.is_heeded(command) and not is_asked
         is_heeded &= command not in self.killable
-        if is_asked:
-            self.heed_tested_output(command, failing)
+        # So does a tested search, and an `echo` that feeds one.
+        is_searched = (
+            _runs(command, _SEARCHES) or command.program in PRINTERS
+        ) and any(
+            each.is_asked or each.failure is Failure.CONDITION
+            for each in self.walk.contexts[command]
+        )
+        may_break = (is_asked or is_searched) and self.record_breaks(command, failing)
+        for each in failing:
+            is_examined = command.program in TESTS or _is_counted(each)
+            if is_examined and self.always_stops(each):
+                self.allow_empty_searches(each)
         if command.program == "wait" and command.arguments and not command.assignments:
             self.wait_for_each(command)
         recorded = self.recorded(command, fixed) if is_heeded else []
@@ -839,6 +905,8 @@ class _Rewriter:
             name = command.start if recorded else "jobs"
             self.text.prepend(command.start, "{ ")
             self.text.append(command.end, COLLECT.format(name) + "; }")
+        if may_break:
+            self.stop_if_broken(command.start, command.end)
 
     def recorded(
         self, command: Command, fixed: list[Substitution]
@@ -895,15 +963,28 @@ class _Rewriter:
 
 def _runs(command: Command, programs: set[str]) -> bool:
     """Whether it is one of these programs, or runs one, as `git grep` and `xargs grep` do."""
-    is_launcher = command.program in _LAUNCHERS
-    return not programs.isdisjoint(
-        command.arguments if is_launcher else [command.program]
-    )
+    name, words = command.program, iter(command.arguments)
+    if name == "find":
+        name = next((next(words, "") for word in words if word.startswith("-exec")), "")
+    while name in _LAUNCHERS:
+        name = next(words, "")
+        while _LAUNCHERS_OWN.fullmatch(name):
+            if name in ("-C", "-u"):
+                next(words, "")
+            name = next(words, "")
+    return name in programs
 
 
 def _is_quiet_grep(command: Command) -> bool:
     options = (re.fullmatch(r"-[a-zA-Z]*q\w*|--quiet", a) for a in command.arguments)
     return command.program in _GREPS and any(options)
+
+
+def _is_counted(substitution: Substitution) -> bool:
+    """Whether it gives a count, as `grep -c` and `wc` do. Finding nothing then gives 0."""
+    last = substitution.body[-1].pipelines[-1].commands[-1]
+    options = (re.fullmatch(r"-[a-zA-Z]*c[a-zA-Z]*|--count", a) for a in last.arguments)
+    return last.program == "wc" or (last.program in _GREPS and any(options))
 
 
 def _must_drain(reader: Command) -> bool:
@@ -919,12 +1000,6 @@ def _holds_for_nothing(test: Command) -> bool:
     is_with_nothing = not words.isdisjoint(("", "0"))
     holding = ("=", "==", "-eq") if is_with_nothing else ("!=", "-ne")
     return words.isdisjoint(("-z", "-lt", "-le", *holding)) == ("!" in words)
-
-
-def _compares_numbers(command: Command) -> bool:
-    """Whether it is a numeric `[ … ]`. That gives 2, which counts as false, for `null` or `79.5`."""
-    operators = {"-eq", "-ne", "-lt", "-le", "-gt", "-ge"} & {*command.arguments}
-    return command.program in ("[", "test") and bool(operators)
 
 
 def _is_passed_by_bash_3(command: Command) -> bool:

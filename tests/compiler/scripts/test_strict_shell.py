@@ -350,11 +350,43 @@ FAILS_ALOUD = "(echo FAILED; exit 1)"
         ("if { ¤ || true; } | grep -q FAILED; then exit 0; fi\nexit 1", True),
         ("¤ | grep FAILED || true\n[ -d . ]", True),
         ("! seq 999999 | grep -q a", True),
+        ('[ -z "$(grep a /dev/null)" ]\ntrue', True),
+        ('[ -z "$(grep a absent)" ]\ntrue', False),
+        ('[ -n "$(grep a /dev/null)" ]\ntrue', False),
+        ('n=$(grep -c a /dev/null)\n[ "$n" = 0 ]', True),
+        ("n=$(grep -c a absent)\ntrue", False),
+        ("v=$(grep a /dev/null)\ntrue", False),
+        ('if echo "$(cat absent)" | grep -q a; then exit 1; fi', False),
+        ('if [ -x "$(command -v absent)" ]; then exit 1; fi', True),
+        ('[ -z "$(find config -name test)" ]', False),
+        ("if env A=b cat test | grep -q a; then exit 1; fi", False),
+        ("! echo /dev/null | timeout 9 xargs -n 1 grep a | grep -q b", True),
+        ("if grep -n -s a absent; then exit 1; fi", True),
     ],
 )
 def test_a_check_never_takes_a_failure_for_an_answer(tmp_path, shell, code, passes):
     strict, errors = compiled(code.replace("¤", FAILS_ALOUD), "gate", shell)
     assert errors == [] and (run(tmp_path, strict, shell)[0] == 0) == passes
+
+
+@pytest.mark.parametrize(
+    "code, right, broken",
+    [
+        ('if grep -q a <(cat "$V"); then exit 1; fi', "/dev/null", "absent"),
+        ('grep -q a <<< "$(cat "$V")" && exit 1', "/dev/null", "absent"),
+        ("if ! diff <(cat $V) <(cat $V); then exit 1; fi", "/dev/null", "absent"),
+        ('[ "$(grep a "$V" | wc -l)" -eq 0 ]', "/dev/null", "absent"),
+        ("if (( V < 80 )); then exit 1; fi", "80", "79.5"),
+        ('if [[ -d . && "$V" -lt 80 ]]; then exit 1; fi', "80", "79.5"),
+        ("if [[ 80 -gt $(echo $V) ]]; then exit 1; fi", "80", "79.5"),
+        ("if [ $((V + 1)) -lt 80 ]; then exit 1; fi", "80", "79.5"),
+        ("n=$((V + 1)) # why", "7", "08"),
+    ],
+)
+def test_what_only_bash_would_pass(tmp_path, code, right, broken):
+    strict, errors = compiled(f"{code}\ntest -d . # fine", "gate")
+    assert errors == [] and run(tmp_path, strict, V=right)[0] == 0
+    assert run(tmp_path, strict, V=broken)[0] != 0
 
 
 @pytest.mark.parametrize(
