@@ -6,12 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from .workflow import Edge, Step, Workflow
 
 
-def forward_order(workflow: Workflow, among: set[str] | None = None) -> list[str]:
-    """The reachable steps, or `among`, each before those it leads to unless a loop prevents that."""
+def forward_order(workflow: Workflow) -> list[str]:
+    """The reachable steps, each before those it leads to unless a loop prevents that."""
     steps, finished = workflow.steps, []
-    roots = [workflow.start] if among is None else [n for n in steps if n in among]
-    left = set(steps if among is None else among)
-    pending = [("", iter(roots))]
+    left, pending = set(steps), [("", iter([workflow.start]))]
     while pending:
         target = next((each for each in pending[-1][1] if each in left), None)
         if target is None:

@@ -32,6 +32,7 @@ FETCH_SECONDS = 30
 
 def answer(host: "Host", query: Query, own_files: Sequence[Path]) -> Any:
     project, root = host.project, host.project.root
+    is_in_worktree = isinstance(query, InWorktree)
     if isinstance(query, InWorktree):
         root, query = Path(query.cwd), query.query
     match query:
@@ -54,7 +55,7 @@ def answer(host: "Host", query: Query, own_files: Sequence[Path]) -> Any:
                 message = f"Can't make the run's folder: {error}."
                 raise Refused("system", message) from None
         case FetchRecord(name):
-            return _fetch(query, host.fetches.get(name), root)
+            return _fetch(query, host.fetches.get(name), root, is_in_worktree)
         case CheckRepository():
             return _check_repository(root)
         case Match(pattern, text):
@@ -73,13 +74,17 @@ def _check_repository(root: Path) -> None:
         raise Refused("no-git", f"No git worktree can be made: {error}") from None
 
 
-def _fetch(query: FetchRecord, function: FetchFunction | None, root: Path) -> str:
-    if function is None:
-        from ..scripts import commands
+def _fetch(
+    query: FetchRecord, function: FetchFunction | None, root: Path, is_in_worktree: bool
+) -> str:
     try:
         if function is not None:
             return as_text(plain(settle(function(query.id))))
-        return commands.call([*query.command, query.id], root, FETCH_SECONDS)
+        from ..scripts import commands, git_worktrees  # they load `subprocess`
+
+        unset = git_worktrees.LOCAL_VARIABLES if is_in_worktree else ()
+        argv = [*query.command, query.id]
+        return commands.call(argv, root, FETCH_SECONDS, unset=unset)
     except NeedsArun:
         raise
     except (Refused, LookupError, Transient) as error:

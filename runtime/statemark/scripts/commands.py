@@ -13,7 +13,13 @@ from ..model.values import MAX_SIZE
 from .supervisor import is_full
 
 
-def call(argv: Sequence[str], root: Path, timeout: float, stdin: str = "") -> str:
+def call(
+    argv: Sequence[str],
+    root: Path,
+    timeout: float,
+    stdin: str = "",
+    unset: Sequence[str] = (),
+) -> str:
     """Run the command and give its output, or raise a refusal that says how it failed."""
 
     def failure(problem: str) -> Refused:
@@ -31,6 +37,7 @@ def call(argv: Sequence[str], root: Path, timeout: float, stdin: str = "") -> st
             process = subprocess.Popen(
                 argv,
                 cwd=root,
+                env={key: v for key, v in os.environ.items() if key not in unset},
                 stdin=given,
                 stdout=out,
                 stderr=err,

@@ -467,6 +467,14 @@ def test_a_git_hooks_variables_do_not_lead_out_of_a_worktree(project, monkeypatc
     assert own_state(project) == before and project.read("a.txt") == LINES + "mine\n"
 
 
+def test_a_git_hooks_variables_do_not_reach_a_fetch(project, monkeypatch):
+    fetch = ["sh", "-c", 'test -z "$GIT_DIR" && echo $0']
+    begin(project, agents(outputs={"made": {"type": "ref", "fetch": fetch}}))
+    first = project.json("start", "w")["open"][0]
+    monkeypatch.setenv("GIT_DIR", str(project.root / ".git"))
+    assert project.answer(first, "done", "made=a")["status"] == "finished"
+
+
 @pytest.mark.parametrize(
     ("work", "path"),
     [
