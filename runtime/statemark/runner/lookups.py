@@ -80,9 +80,13 @@ def _fetch(
     try:
         if function is not None:
             return as_text(plain(settle(function(query.id))))
-        from ..scripts import commands, git_worktrees  # they load `subprocess`
+        from ..scripts import commands  # it loads `subprocess`
 
-        unset = git_worktrees.LOCAL_VARIABLES if is_in_worktree else ()
+        unset: Sequence[str] = ()
+        if is_in_worktree:  # a minimal copy of the runtime may lack this module
+            from ..scripts.git_worktrees import LOCAL_VARIABLES
+
+            unset = LOCAL_VARIABLES
         argv = [*query.command, query.id]
         return commands.call(argv, root, FETCH_SECONDS, unset=unset)
     except NeedsArun:
