@@ -32,12 +32,20 @@ _TOPIC = re.compile(
     re.IGNORECASE,
 )
 # These hold steps, but not those that the file asks for.
-_EXAMPLE = re.compile(r"\b(examples?|(one|any) of)\b", re.IGNORECASE)
+_EXAMPLE = re.compile(
+    r"\b(examples?|(one|any) of|(should|must) (contain|include))\b", re.IGNORECASE
+)
 _CONTINGENCY = re.compile(
     r"\b(roll(ing)? ?back|back-? ?out|revert|undo|escalat|if .*(fails|wrong))",
     re.IGNORECASE,
 )
-_STEP_NUMBER = r"(?:[-*+]\s+)?[*_]*step (?P<step>\d+)[*_]*\s*[:.)–—-]"
+# The id of a numbered heading that comes after the procedure, and is only for when it goes wrong.
+_APPENDIX = re.compile(
+    r"(roll_?back|back_?out|troubleshooting|escalation)(_(plan|procedure|steps|only|if).*)?"
+    r"|if_.*(fails|wrong)"
+)
+_LETTERED = re.compile(r"\D*\d+[a-z]\b", re.IGNORECASE)
+_STEP_NUMBER = r"(?:[-*+]\s+)?(?:[*_]*step |\*\*)(?P<step>\d+)[*_]*\s*[:.)–—-](?!\d)"
 _MARKER = re.compile(
     rf"\s*(?:{_STEP_NUMBER}|[-*+]|(?P<number>\d+)[.)])\s*(?P<box>\[[ xX]\]\s+(?:\d+\\?\.)?)?",
     re.IGNORECASE,
@@ -130,7 +138,7 @@ def _subject(text: str) -> str:
     return text.lstrip().partition("\n")[0]
 
 
-def _number(heading: Heading) -> list[int]:
+def _number(heading: Heading | Part) -> list[int]:
     found = re.search(r"\d{1,3}(?:\.\d{1,3})*", heading.title)
     return [int(each) for each in found[0].split(".")] if found else []
 
@@ -172,7 +180,28 @@ def _of_headings(text: str) -> Iterator[Sequence]:
             _PROCEDURE.search(each.title) for each in above[-1:]
         )
         if is_named or _number(first)[0] < 10:  # not "404 Not Found"
-            yield Sequence(under_headings(text, steps), bool(is_named))
+            while steps and _is_appendix(steps[-1], subject):
+                steps.pop()
+            parts = _with_letters_joined(under_headings(text, steps))
+            yield Sequence(parts, bool(is_named))
+
+
+def _is_appendix(heading: Heading, subject: str) -> bool:
+    is_contingency = _APPENDIX.fullmatch(unnumbered_id(heading.title))
+    return bool(is_contingency) and not _CONTINGENCY.search(subject)
+
+
+def _with_letters_joined(parts: list[Part]) -> list[Part]:
+    """Make one step of "1a" and "1b". Only their words tell whether to do both, or just one."""
+    joined: list[Part] = []
+    for part in parts:
+        last = joined[-1] if joined and _LETTERED.match(part.title) else None
+        if last and last.end == part.first and _number(last) == _number(part):
+            title = f"{last.title} / {part.title}"
+            joined[-1] = Part(last.first, last.first, part.end, title)
+        else:
+            joined.append(part)
+    return joined
 
 
 def _of_lists(text: str) -> Iterator[Sequence]:
