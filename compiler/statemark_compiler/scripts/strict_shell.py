@@ -825,9 +825,8 @@ class _Rewriter:
 
     def record_breaks(self, test: Command, failing: list[Substitution]) -> bool:
         """Record it if a command whose output is tested breaks. False if there is no need to."""
-        answer = test.program in TESTS and _holds_for_nothing(test)
         recorded = [
-            self.record_break(command, each, answer)
+            self.record_break(command, each, _holds_for_nothing(test, each))
             for each in failing
             if "||" not in self.walk.script.text[each.start : each.end]
             for command in commands_in(each.body)
@@ -969,7 +968,7 @@ def _runs(command: Command, programs: set[str]) -> bool:
     while name in _LAUNCHERS:
         name = next(words, "")
         while _LAUNCHERS_OWN.fullmatch(name):
-            if name in ("-C", "-u"):
+            if name in ("-C", "-I", "-s", "-u"):
                 next(words, "")
             name = next(words, "")
     return name in programs
@@ -994,8 +993,11 @@ def _must_drain(reader: Command) -> bool:
     return bool(is_hurt) and reader.program in ("head", "sed", "awk", *_GREPS)
 
 
-def _holds_for_nothing(test: Command) -> bool:
+def _holds_for_nothing(test: Command, substitution: Substitution) -> bool:
     """Whether it is true where its substitution gives no output, or a count of 0."""
+    if test.program not in TESTS:  # an empty pattern matches, and empty input does not
+        is_argument = any(substitution in each.substitutions for each in test.words)
+        return test.program in _GREPS and is_argument and substitution.opening != "<("
     words = {each.text for each in test.words}
     is_with_nothing = not words.isdisjoint(("", "0"))
     holding = ("=", "==", "-eq") if is_with_nothing else ("!=", "-ne")

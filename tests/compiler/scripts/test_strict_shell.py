@@ -361,6 +361,9 @@ FAILS_ALOUD = "(echo FAILED; exit 1)"
         ('[ -z "$(find config -name test)" ]', False),
         ("if env A=b cat test | grep -q a; then exit 1; fi", False),
         ("! echo /dev/null | timeout 9 xargs -n 1 grep a | grep -q b", True),
+        ('if grep -q "$(cat absent)" script; then exit 0; fi\nexit 1', False),
+        ('until echo "$(cat up)" | grep -q a; do echo a > up; done', True),
+        ("! timeout -s KILL 9 grep a /dev/null", True),
         ("if grep -n -s a absent; then exit 1; fi", True),
     ],
 )
