@@ -147,7 +147,7 @@ def drive(
     $STATEMARK_MODEL, $STATEMARK_TOOLS, $STATEMARK_EFFORT and $STATEMARK_CONVERSATION describe
     the step.
 
-    Progress goes to standard error. Exit codes: 0 finished or parked, 1 refused or out of
+    Progress goes to standard error. Exit codes: 0 finished, 1 refused, parked, or out of
     attempts or budget, 3 stopped for a person, 4 the run failed.
     """
     if name is not None:
@@ -195,8 +195,12 @@ def drive(
         if run_id is None
         else settings.open(run_id)
     )
+    if key is not None and run.status == "parked":  # as when cron repeats the command
+        message = f"The key `{key}` is that of {run.id}, which is parked. To go on with it, name it: `statemark drive {run.id}`."
+        raise Refused("parked", message)
     drive_run(settings, run, roles, budget, timeout, attempts, jobs)
-    return show_run(settings, run.to_json())
+    code = show_run(settings, run.to_json())
+    return code or int(run.status != "finished")
 
 
 @click.command("mcp", params=[*cluster_options(hidden=True)])

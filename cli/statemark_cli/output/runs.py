@@ -32,8 +32,8 @@ def describe(run: dict[str, Any], program: str = "statemark") -> str:
     """Format a run's JSON as text. `program` is how the commands in the advice begin."""
     if run.get("is_new") is False:
         old = (
-            f"Nothing was started: this key belongs to {run['run']}, an earlier run."
-            " It is shown as it stands. For a new run, use another key."
+            f"No new run was started: this key belongs to {run['run']}, an earlier run."
+            " For a new one, use another key."
         )
         return f"{old}\n\n{describe(run | {'is_new': None}, program)}"
     if "own" in run or "fork" in run:

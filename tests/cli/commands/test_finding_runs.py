@@ -35,9 +35,9 @@ def test_a_key_says_whether_its_run_is_new(desk):
     start = "start", "w", "who=a", "--key"
     assert [desk.json(*start, "k")["is_new"] for _ in range(2)] == [True, False]
     assert desk.cli(*start, "k").out.startswith(
-        "Nothing was started: this key belongs to r1"
+        "No new run was started: this key belongs to r1"
     )
-    assert "Nothing was started" not in desk.cli(*start, "other").out
+    assert "No new run was started" not in desk.cli(*start, "other").out
     machine, store = desk.module("w").MACHINE(), sm.Store(desk.root / ".statemark")
     runs = [
         machine.start(who="a", run_key=key, store=store) for key in ("k", "new", None)

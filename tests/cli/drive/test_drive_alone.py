@@ -41,7 +41,7 @@ def is_alive(call):
 
 
 @pytest.mark.parametrize(
-    ("command", "code"), [("abort r1", 4), ("next r1.1 end", 0), ("park r1", 0)]
+    ("command", "code"), [("abort r1", 4), ("next r1.1 end", 0), ("park r1", 1)]
 )
 def test_a_run_that_moves_on_ends_its_agent(project, command, code):
     play(project, "hang")

@@ -212,3 +212,12 @@ def test_a_key_names_the_run_to_go_on_with(project):
         run = project.json("drive", "w", "--key=k", *AGENT)
         assert (run["run"], run["status"]) == ("r1", "finished")
     assert project.json("drive", "r1", "--key=k", *AGENT, code=2)
+
+
+def test_a_parked_run_goes_on_only_when_it_is_named(project):
+    play(project, to("b"), to("c"), END_IT)
+    project.json("start", "w", "--key=k")
+    project.json("park", "r1")
+    run = project.json("drive", "w", "--key=k", *AGENT, code=1)
+    assert (run["status"], run["error"]["code"]) == ("parked", "parked")
+    assert project.json("drive", "r1", *AGENT)["status"] == "finished"
