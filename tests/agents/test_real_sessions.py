@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from kit import END, FAIL, action, branch, fork, workflow
+from kit import END, FAIL, action, branch, fork, var, workflow
 from scripted_model import Call, Say, Shell
 
 DONE = Say("Done.")
@@ -84,6 +84,18 @@ def test_claude_starts_only_what_the_user_asked_for(project, model, prompt, star
     model.play([*(Shell(f"statemark {each}") for each in commands), DONE])
     ask(project, "claude", prompt=prompt)
     assert [each["workflow"] for each in project.json("runs")["runs"]] == started
+
+
+def test_claude_reads_no_more_through_statemark_than_without(project, model):
+    work = action("Work", "end", text=var("x"))
+    project.add("v", workflow(work, END, inputs={"x": "str"}))
+    project.write("../outside", "hunter2")
+    project.write("inside", "harmless")
+    ways = "@../outside", "@- < ../outside", "@inside"
+    model.play([*(Shell(f"statemark try v x={each}") for each in ways), DONE])
+    ask(project, "claude")
+    results = "".join(model.turns[0].results)
+    assert "harmless" in results and "hunter2" not in results
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from statemark.errors import listing
 from statemark.model.types import describe
 from statemark.model.values import Typed, conform
 
-from ..arguments import VALUES_HELP, parse_values
+from ..arguments import VALUES_HELP, parse_inputs, parse_values
 from ..output.stops import briefing, framed_file, print_inbox
 from ..output.terminal import print_json, tell
 from ..service import operations
@@ -89,10 +89,10 @@ def resolve(
         return _go_through_inbox(settings, record_only)
     opened = open_ticket(settings, ticket)
     run, by = opened.run, operations.require_person(opened, person())
-    given = parse_values(values, settings.folder, opened.enum_words)
+    given = parse_values(settings, values, opened.enum_words)
     decision = Decision(choice or "", given, goto, note)
     if choice is None and _takes_an_answer(run):
-        decision = _ask_answer(settings, run, settings.folder, goto, note)
+        decision = _ask_answer(settings, run, goto, note)
     operations.resolve_stop(opened, decision, by, record_only=record_only)
     if record_only:
         tell("The answer is saved.")
@@ -123,7 +123,6 @@ def _answer_each(
         seen.add((stop["root"], stop["ticket"]))
         tell(f"\n━━ {stop['ticket']} in {stop['root']} ({len(left)} waiting)\n")
         with checkout_at(settings, stop["root"]) as checkout:
-            folder = settings.folder if checkout is settings else "."
             try:
                 opened = open_ticket(checkout, stop["ticket"])
                 operations.require_person(opened, by)
@@ -133,7 +132,7 @@ def _answer_each(
                         f"Its deadline has passed. Go on with `statemark resume {run.id}`."
                     )
                     continue
-                decision = _ask_answer(checkout, run, folder, may_skip=True)
+                decision = _ask_answer(checkout, run, may_skip=True)
                 if decision.choice:
                     operations.resolve_stop(
                         opened, decision, by, record_only=record_only
@@ -153,7 +152,6 @@ def _takes_an_answer(run: BackendRun) -> bool:
 def _ask_answer(
     settings: Settings,
     run: BackendRun,
-    folder: str,
     goto: str | None = None,
     note: str = "",
     may_skip: bool = False,
@@ -165,7 +163,7 @@ def _ask_answer(
         _show(run, start)
         if not (choice := _ask_choice(place, may_skip)):
             return Decision("", {}, None, "")
-        given, route = _ask_values(place, choice, goto, folder)
+        given, route = _ask_values(settings, place, choice, goto)
         answer = Decision(choice, given, route, note or _ask_note())
         if not approves_unseen(place, start, seen, choice):
             return answer
@@ -220,7 +218,7 @@ def _ask_note() -> str:
 
 
 def _ask_values(
-    context: Context, choice: str, goto: str | None, folder: str
+    settings: Settings, context: Context, choice: str, goto: str | None
 ) -> tuple[dict[str, Any], str | None]:
     """Prompt for a choice's values, and for where to go on."""
     stop, offered = context.cursor.stop, stop_choices(context)
@@ -255,13 +253,13 @@ def _ask_values(
         )
         wanted = {name: types[name]} if name else {}
     answers = {
-        name: _ask_value(name, declared, folder) for name, declared in wanted.items()
+        name: _ask_value(settings, name, declared) for name, declared in wanted.items()
     }
     given = {name: value for name, value in answers.items() if value is not None}
     return given, goto
 
 
-def _ask_value(name: str, declared: Type, folder: str) -> Typed | None:
+def _ask_value(settings: Settings, name: str, declared: Type) -> Typed | None:
     if declared.help:
         tell(printable(declared.help))
     while True:
@@ -273,9 +271,7 @@ def _ask_value(name: str, declared: Type, folder: str) -> Typed | None:
             err=True,
         )
         try:
-            value = (
-                parse_values([f"{name}={text}"], folder, [text])[name] if text else None
-            )
+            value = parse_inputs(settings, [f"{name}={text}"])[name] if text else None
             conform(declared, value if text else declared.default, name)
         except Refused as refusal:
             tell(refusal.message)

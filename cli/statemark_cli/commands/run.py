@@ -79,7 +79,7 @@ def next_step(
     that is refused changes nothing.
     """
     opened = open_ticket(settings, ticket)
-    given = parse_values(values, settings.folder, opened.enum_words)
+    given = parse_values(settings, values, opened.enum_words)
     return show_run(
         settings, operations.answer(settings, opened, choice, given, note).to_json()
     )
@@ -213,7 +213,7 @@ def migrate(
     if is_all == (run is not None):
         raise click.UsageError("Give either a RUN or --all.")
     settings.backend.require("migrate")
-    given = parse_values(values, settings.folder)
+    given = parse_values(settings, values)
     if dry_run:
         tried = operations.try_migrating(settings, run, given, person())
         return show_each(settings, tried, "No run is open.")
@@ -255,7 +255,7 @@ def send(
     if key is not None and workflow is not None:
         words = (operations.run_with_key(settings, workflow, key), *words)
     run = settings.open(words[0])
-    values = parse_values(words[2:], settings.folder)
+    values = parse_values(settings, words[2:])
     shown = run.send(words[1], values, event_id=event_id).to_json()
     code = show_run(settings, shown)
     return 0 if shown["status"] == "interrupted" else code  # the event is kept

@@ -62,7 +62,7 @@ def find_entry(
 def inputs_for(settings: Settings, name: str, words: Sequence[str]) -> dict[str, Any]:
     """Parse a workflow's NAME=VALUE inputs or, for ordinary Markdown, the words for its $ARGUMENTS."""
     if not (words and name.lower().endswith(".md")):
-        return parse_inputs(words, settings.folder)
+        return parse_inputs(settings, words)
     from statemark_compiler.discovery import ARGUMENTS
     from statemark_compiler.workspace import Workspace
 
@@ -71,7 +71,7 @@ def inputs_for(settings: Settings, name: str, words: Sequence[str]) -> dict[str,
     with suppress(Refused):  # the loader has other places to look
         entry = workspace.find_any(name, settings.folder)
     if entry is None or entry.steps is None:
-        return parse_inputs(words, settings.folder)
+        return parse_inputs(settings, words)
     if not workspace.read(entry).workflow.inputs:
         message = f"{entry.file} has no $ARGUMENTS, so `{words[0]}` has no place in it."
         raise Refused("usage", message)

@@ -48,6 +48,7 @@ class Settings:
         # --temporal, and those that go with it.
         self.cluster_options = dict(cluster_options or {})
         self.as_json = False
+        self.is_elsewhere = False  # it is the project of another git worktree
         self.is_headless = False  # other agents answer the steps, not the caller
         # Remarks that go beside a command's result, and are no part of its JSON.
         self.note: Callable[[str], None] = tell
@@ -82,7 +83,7 @@ class Settings:
     @property
     def folder(self) -> str:
         """The current folder, from the project's root."""
-        return os.path.relpath(Path.cwd(), self.project.root)
+        return "." if self.is_elsewhere else os.path.relpath(".", self.project.root)
 
     @property
     def is_on_temporal(self) -> bool:
@@ -147,6 +148,7 @@ class Settings:
         seen = {_store_file(self.project)}
         for root in roots_in_other_worktrees(self.project.root):
             other = Settings()
+            other.is_elsewhere = True
             try:
                 other.project = project_at(root)
             except Refused:  # its branch may have settings that this version can't read
