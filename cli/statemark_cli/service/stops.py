@@ -6,7 +6,7 @@ An answer carries the `fingerprint` of what was shown, so that nobody approves a
 import codecs
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from hashlib import sha256
 from itertools import islice, pairwise
 from pathlib import Path
@@ -92,6 +92,8 @@ def describe_stop(
 _MAX_BYTES, _MAX_FILES = 200_000, 200
 _MAX_IN_ALL = 1_000_000
 _DIFF = ("diff", "--no-ext-diff", "--no-textconv", "--no-renames")
+# The versions of a file that git holds, which a later script may push or commit.
+_IN_GIT = ("committed", "staged")
 _CLOCK_SLACK = 0.02  # seconds by which a file's time may lag behind the clock
 
 
@@ -139,13 +141,18 @@ def fingerprint(place: Context, start: RunStart) -> str:
     """
     stop, stamps = place.cursor.stop, []
     if stop and stop["reason"] == "question":  # at other stops a person mends the code
-        try:
-            changes = [*_changes_in(Path(place.cwd).resolve(), start)]
-        except GitFailed:  # the person is told so
-            changes = []
-        files = sorted(each.file for each in changes if each.kind != "earlier")
-        stamps = [(e, os.path.lexists(e) and e.lstat().st_ctime_ns) for e in files]
-    return sha256(ascii((_hashes_of(place), stamps)).encode()).hexdigest()
+        with suppress(GitFailed):  # the person is told so
+            changes = _changes_in(Path(place.cwd).resolve(), start)
+            stamps = [_stamp(each) for each in changes if each.kind != "earlier"]
+    # A store that was replaced has the same tickets, for other runs.
+    seen = place.state.token, _hashes_of(place), stamps
+    return sha256(ascii(seen).encode()).hexdigest()
+
+
+def _stamp(change: "_Change") -> tuple[Path, object]:
+    if change.kind in _IN_GIT:
+        return change.file, _diff_of(change, change.kind)
+    return change.file, os.path.lexists(change.file) and change.file.lstat().st_ctime_ns
 
 
 def gives_up(place: Context, choice: str) -> bool:
@@ -209,13 +216,16 @@ def _safe(text: str) -> str:
     return spelt_out(text.encode(errors="backslashreplace").decode())
 
 
+_Kind = Literal["tracked", "new", "overlooked", "earlier", "committed", "staged"]
+
+
 class _Change(NamedTuple):
     """A file that differs from the commit `base` of the repository at `top`."""
 
     top: Path
     base: str
     file: Path
-    kind: Literal["tracked", "new", "overlooked", "earlier"]
+    kind: _Kind
 
 
 def code_changes(place: Context, start: RunStart) -> Changes:
@@ -236,6 +246,7 @@ def _read_changes(root: Path, start: RunStart) -> Changes:
     files, room = [], _MAX_IN_ALL
     for change in own[:_MAX_FILES]:
         name = _safe(os.path.relpath(change.file, root))
+        name += f" (as {change.kind})" if change.kind in _IN_GIT else ""
         too_long = Shown(name, remark="The changes are too long to show it too.")
         files.append(_diff_of(change, name) if room > 0 else too_long)
         room -= len(files[-1].text)
@@ -256,42 +267,50 @@ def _changes_in(folder: Path, start: RunStart) -> Iterator[_Change]:
     top, base = Path(os.fsdecode(printed[:-1])), _base(start.folder, start.time)
     # A repository that has none of the project, such as a home folder's, is no part of its code.
     scope = "--", str(top if git(folder, "ls-files") else folder)
-    listed = ("ls-files", "-z", "--exclude-standard")
-    differing = (*_DIFF, "--name-only", "-z", "--ignore-submodules=none")
-    kinds: dict[str, Literal["tracked", "new", "overlooked"]] = {}
-    for entry in git_names(top, *listed, "-v", *scope):
-        if not base:
-            kinds[entry[2:]] = "new"
-        elif entry[0] in "hsS" and os.path.lexists(top / entry[2:]):
-            kinds[entry[2:]] = "overlooked"  # by --assume-unchanged or --skip-worktree
-    committed = set[str]()
-    if base:
-        kinds |= dict.fromkeys(git_names(top, *differing, base, *scope), "tracked")
-        commits = f"HEAD@{{{int(start.time)}}}", "HEAD"
-        # There may be no reflog.
-        committed.update(git_names(top, *differing, *commits, *scope, check=False))
-    kinds |= dict.fromkeys(git_names(top, *listed, "--others", *scope), "new")
-    for name, kind in kinds.items():
+
+    def listed(option: str) -> list[str]:
+        return git_names(top, "ls-files", "-z", "--exclude-standard", option, *scope)
+
+    def differing(*versions: str, check: bool = True) -> set[str]:
+        how = *_DIFF, "--name-only", "-z", "--ignore-submodules=none"
+        return set(git_names(top, *how, *versions, *scope, check=check))
+
+    kinds: dict[str, _Kind] = {
+        entry[2:]: "overlooked"  # by --assume-unchanged or --skip-worktree
+        for entry in listed("-v")
+        if entry[0] in "hsS" and os.path.lexists(top / entry[2:])
+    }
+    kinds |= dict.fromkeys(differing(base), "tracked")
+    kinds |= dict.fromkeys(listed("--others"), "new")
+    # There may be no reflog, or no commit.
+    committed = differing(f"HEAD@{{{int(start.time)}}}", "HEAD", check=False)
+    in_head = differing(base, "HEAD", check=False) & differing("HEAD", check=False)
+    in_index = differing("--cached", base) & differing("--cached") & differing()
+    found = [*kinds.items()]
+    found += ((name, "committed") for name in in_head)
+    found += ((name, "staged") for name in in_index)
+    for name, kind in sorted(found, key=lambda each: each[0]):
         file = top / name
         if kind == "tracked" and not file.is_symlink() and (file / ".git").exists():
             yield from _changes_in(file, RunStart(start.time, file))  # a submodule
         if name in committed or _is_touched(top, file, start.time):
             yield _Change(top, base, file, kind)
-        elif kind != "overlooked":
+        elif kind in ("tracked", "new"):
             yield _Change(top, base, file, "earlier")
 
 
 def _base(folder: Path, started: float) -> str:
-    """Return the commit at which the run began, or nothing if there was none."""
-    if not git(folder, "rev-parse", "-q", "--verify", "HEAD", check=False):
-        return ""
+    """Return the commit at which the run began, or the empty tree if there was none."""
+    has_commits = git(folder, "rev-parse", "-q", "--verify", "HEAD", check=False)
     # The reflog counts in whole seconds, and a commit in the run's first must be shown.
-    for name in (f"HEAD@{{{int(started) - 1}}}", "HEAD"):
+    for name in (f"HEAD@{{{int(started) - 1}}}", "HEAD") if has_commits else ():
         described = ("rev-list", "-1", "--timestamp", "--parents", name, "--")
         if words := git(folder, *described, check=name == "HEAD").decode().split():
             made, commit, *parents = words
-            return commit if parents or int(made) <= started else ""
-    return ""
+            if parents or int(made) <= started:
+                return commit
+            break
+    return git(folder, "hash-object", "-t", "tree", "--stdin").decode().strip()
 
 
 def _diff_of(change: _Change, name: str) -> Shown:
@@ -306,7 +325,8 @@ def _diff_of(change: _Change, name: str) -> Shown:
         return Shown(name, added, f"A new file. {remark}".strip())
     # .gitattributes may call any text binary.
     as_text = ["--text"] if text else []
-    patch = git(top, *_DIFF, *as_text, "--no-color", base, "--", str(file))
+    version = {"committed": ["HEAD"], "staged": ["--cached"]}.get(kind, [])
+    patch = git(top, *_DIFF, *as_text, "--no-color", base, *version, "--", str(file))
     header, start, hunks = patch.partition(b"\n@@")
     facts = (b"old mode", b"new mode", b"new file", b"deleted file", b"Binary")
     lines = [each for each in header.split(b"\n") if each.startswith(facts)]

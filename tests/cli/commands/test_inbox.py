@@ -197,3 +197,25 @@ def test_a_diff_that_git_cannot_give_is_not_shown_as_empty(project, monkeypatch)
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     assert "could not be read" in shown() and "dubious ownership" in shown()
+
+
+def test_what_only_a_commit_or_the_index_holds_is_shown(project):
+    project.add("w", ASK)
+    for name in ("pushed.py", "staged.py", "plain.py"):
+        project.write(name, "old\n")
+    git(project, "init")
+    commit(project)
+    project.json("start", "w", code=3)
+    project.write("pushed.py", "debugging\n")
+    project.write("plain.py", "once\n")
+    project.write("keys", "hunter2\n")
+    commit(project)
+    project.write("staged.py", "draft\n")
+    git(project, "add", "staged.py")
+    for name in ("pushed.py", "staged.py"):
+        project.write(name, "old\n")
+    (project.root / "keys").unlink()
+    shown = project.cli("resolve", person=True, stdin="\n").err
+    for line in ("+debugging", "+hunter2", "+draft", "+once"):
+        assert shown.count(f"│ {line}\n") == 1
+    assert "keys (as committed)" in shown and "staged.py (as staged)" in shown
