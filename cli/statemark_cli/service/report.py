@@ -383,10 +383,14 @@ def _effort(logs: Mapping[str, RunLog]) -> list[dict[str, Any]]:
     steps: dict[tuple[str, str], list[Visit]] = defaultdict(list)
     rounds: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for run, log in logs.items():
+        # The log has a step with `for_each` as a call, and then once for each item.
+        items = {
+            each.place for each in log.visits if each.kind not in ("call", "correction")
+        }
         for visit in log.visits:
-            steps[visit.place].append(visit)
-        for visit in _steps_taken(log):
-            rounds[visit.place][run] += 1
+            if visit.kind != "call" or visit.place not in items:
+                steps[visit.place].append(visit)
+                rounds[visit.place][run] += visit.kind != "correction"
     return [
         {
             "workflow": workflow,

@@ -101,3 +101,10 @@ def test_time_after_a_run_under_a_step_is_that_steps(project):
     with at(60):
         project.answer(run, "end")
     assert rows(project, "seconds") == {"work": (60,), "over": (0,), "end": (0,)}
+
+
+def test_each_item_of_a_step_is_one_round(project):
+    each = section("Each", "request_action", "Do.", for_each={"n": "[1, 2]"})
+    project.add("w", workflow(each, steps="##"))
+    project.answer(project.answer(project.json("start", "w"), "done"), "done")
+    assert rows(project, "kind", "rounds")["each"] == ("request_action", 2)
