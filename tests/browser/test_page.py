@@ -64,6 +64,7 @@ def test_a_waiting_resume_goes_on_in_its_own_environment(project, asked, visit):
     page = visit("/stops/r1.1")
     eventually(lambda: list(project.root.glob(".statemark/*waiter*")))
     button(page, "apply").click()
+    page.wait_for_url("**/runs/r1")
     waiter.communicate(timeout=30)
     assert project.read("applied") == "agent\n"
 
@@ -88,7 +89,7 @@ def test_correcting_a_value(project, visit):
     values = [project.json("get", "r1", each)["value"] for each in ("amount", "payee")]
     assert values == [120, "\nA\nB "]
     page.get_by_role("link", name="amount").click()
-    expect(page.locator("main")).to_contain_text("set by w › read")
+    expect(page.locator("main")).to_contain_text("(on the page) for w › read")
 
 
 def test_of_two_people_the_second_is_told_what_happened(project, asked, visit):

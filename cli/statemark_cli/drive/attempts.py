@@ -23,6 +23,7 @@ from statemark.model.durations import spelt
 from statemark.model.names import handler_names
 from statemark.runner.handlers import AgentsOnly, Handler
 
+from ..output.runs import branch_name
 from ..output.terminal import tell
 from ..output.times import moment
 from ..service.backend import BackendRun
@@ -350,7 +351,7 @@ class AgentSteps:
     def _say(self, request: Request, what: str) -> None:
         place = f"{request.run} {request.workflow} › {request.step}"
         if request.branch not in ("", request.step):
-            place += f" [branch {request.branch}]"
+            place += f" [{branch_name(request.branch)}]"
         self.progress.line(f"{place}: {what}")
 
 

@@ -11,6 +11,7 @@ from statemark.engine.sentences import sentence
 from statemark.engine.state import Event
 from statemark.errors import count, listing
 
+from .runs import branch_name
 from .terminal import print_table
 from .times import date_and_time, span
 
@@ -50,7 +51,8 @@ def describe_attempt(attempt: dict[str, Any]) -> str:
     seconds, cost, branch = attempt["seconds"], attempt["cost_usd"], attempt["branch"]
     facts = [
         f"{attempt['workflow']} › {attempt['step']}",
-        f"branch {branch}" if branch else "",
+        branch and f"in {branch_name(branch)}",
+        f"step {attempt['clock']}",
         f"attempt {attempt['number']}",
         attempt["agent"],
         date_and_time(attempt["began"]),
@@ -66,17 +68,22 @@ def describe_attempt(attempt: dict[str, Any]) -> str:
     return "\n".join(filter(None, parts))
 
 
+def describe_origin(node: dict[str, Any]) -> str:
+    """Say where a value of `why` came from."""
+    workflow, step, by = node["workflow"], node["set_by"], node["given_by"]
+    if not step:
+        return f"an input of {workflow}" + (f", corrected by {by}" if by else "")
+    verb = f"given by {by} for" if by else "set by"
+    return f"{verb} {workflow} › {step} at step {node['clock']}"
+
+
 def print_lineage(nodes: list[dict[str, Any]]) -> None:
     pending, seen = [(0, 0)], set()
     while pending:
         position, depth = pending.pop()
         node = nodes[position]
-        origin = (
-            f"set by {node['workflow']} › {node['set_by']} at step {node['clock']}"
-            if node["set_by"]
-            else f"an input of {node['workflow']}"
-        )
-        line = f"{node['name']} = {json.dumps(node['value'], ensure_ascii=False)}, {origin}"
+        value = json.dumps(node["value"], ensure_ascii=False)
+        line = f"{node['name']} = {value}, {describe_origin(node)}"
         prefix = "  " * min(depth, 20) + ("from " if depth else "")
         if position in seen:
             line += " (as above)"

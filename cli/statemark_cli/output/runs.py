@@ -303,14 +303,19 @@ def _fork_heading(run: dict[str, Any]) -> str:
     return printable(f"{fork['workflow']} › {fork['title']}   ({', '.join(notes)})")
 
 
+def branch_name(path: str) -> str:
+    """Name a branch for people, who count items from 1."""
+    labels = (f"item {int(e) + 1}" if e.isdigit() else e for e in path.split("/"))
+    return " › ".join(labels)
+
+
 def _place_name(place: dict[str, Any]) -> str:
     """Name a branch's step, such as `Style` or `item 3 ("a.py") › Measure`."""
     labels = place["path"].split("/")
     if labels[-1] == place["step"]:  # the title says the same
         labels.pop()
     items = [index for index, label in enumerate(labels) if label.isdigit()]
-    for index in items:
-        labels[index] = f"item {int(labels[index]) + 1}"
+    labels = list(map(branch_name, labels))
     if items:
         labels[items[-1]] += f" ({json.dumps(place['item'], ensure_ascii=False)})"
     return printable(" › ".join([*labels, place["title"]]))

@@ -20,7 +20,7 @@ from statemark_compiler.checks import ceiling, worst_lag
 from statemark_compiler.emit.labels import too_late, waiting
 from statemark_compiler.emit.module import enough
 
-from .runs import agent_line, describe_value, framed_brief
+from .runs import agent_line, branch_name, describe_value, framed_brief
 
 
 def outline(workflow: Workflow) -> dict[str, Any]:
@@ -255,7 +255,7 @@ def _visit(entry: dict[str, Any], root: str) -> Iterator[str]:
     marks = [
         step,
         entry["kind"],
-        entry["branch"] and f"in the branch {entry['branch']}",
+        entry["branch"] and f"in {branch_name(entry['branch'])}",
     ]
     yield f"── {entry['title']}   ({', '.join(filter(None, marks))})"
     yield framed_brief(entry["brief"])

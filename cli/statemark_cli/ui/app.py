@@ -22,7 +22,8 @@ from statemark_compiler.emit.picture import CAPTIONS
 from werkzeug import Response as Reply
 from werkzeug.exceptions import HTTPException
 
-from ..output.runs import value_as_text
+from ..output.reports import describe_origin
+from ..output.runs import branch_name, value_as_text
 from ..output.terminal import print_json, tell
 from ..output.times import date_and_time, moment
 from ..service.settings import Settings, as_refusal
@@ -31,6 +32,11 @@ from . import text
 from .polling import ChangeDetector, Logs
 from .views import PAGE, views
 
+_FILTERS = (
+    *(text.ago, text.dollars, text.duration, text.markdown, text.with_code),
+    *(branch_name, count, date_and_time, describe, describe_origin),
+    *(moment, sentence, value_as_text),
+)
 _STATUSES = {"unknown-run": 404, "unknown-workflow": 404, "internal": 500}
 
 
@@ -45,9 +51,7 @@ def create_app(given: Settings, port: int, key: str, by: str) -> Flask:
     _guard(app, port, key)
     app.register_blueprint(views)
     app.jinja_options = {"finalize": text.as_text, "trim_blocks": True}
-    filters = (text.ago, text.dollars, text.duration, text.markdown, text.with_code)
-    others = (count, date_and_time, describe, moment, sentence, value_as_text)
-    app.jinja_env.filters |= {each.__name__: each for each in (*filters, *others)}
+    app.jinja_env.filters |= {each.__name__: each for each in _FILTERS}
     app.jinja_env.globals |= {"CAPTIONS": CAPTIONS, "PAGE": PAGE}
 
     @app.before_request

@@ -62,6 +62,7 @@ def diagram(
         caption = [CAPTIONS[node.look].upper()] if node.look in CAPTIONS else []
         # Colour marks the present step, so that the layout holds still while a run moves.
         lines = [each for each in node.lines if "NOW HERE" not in each]
+        lines = [each for each in lines if each != "VERIFIED"]  # the caption says so
         lines = [each.removeprefix(f"{''.join(caption)}: ") for each in lines]
         graph.node(node.key, label_of((*caption, *lines)), **attributes)
 

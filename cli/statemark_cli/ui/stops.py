@@ -12,6 +12,7 @@ from statemark.engine.context import Context
 from statemark.engine.heap import length
 from statemark.engine.render import render, text_of
 from statemark.engine.view import stop_choices
+from statemark.errors import listing
 from statemark.model.values import Typed
 from statemark_compiler.emit.labels import words_of
 
@@ -110,6 +111,16 @@ def _routes(place: Context, choice: str, fields: list[Field]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def _typed_in(form: Mapping[str, str], number: int, group: Group) -> dict[str, Typed]:
+    """Return the values of a group's fields that the person has filled in or changed."""
+    typed = {}
+    for name, _, present in group.fields:
+        text = form.get(f"{number}.{name}", present).replace("\r\n", "\n")
+        if text != present:
+            typed[name] = Typed(text)
+    return typed
+
+
 def record_answer(
     ticket: Ticket, form: Mapping[str, str], by: str, start: RunStart
 ) -> None:
@@ -117,16 +128,21 @@ def record_answer(
     operations.require_person(ticket, by)
     run, choice = ticket.run, form.get("choice", "")
     place, stop = run.context, run.context.cursor.stop
+    is_question = stop and stop["reason"] == "question"
     values, goto, has_changed = dict[str, Typed](), None, False
     for number, group in enumerate(groups_of(place) if stop else ()):
+        typed = _typed_in(form, number, group)
         if any(each.name == choice for each in group.choices):
-            for name, _, present in group.fields:
-                text = form.get(f"{number}.{name}", present).replace("\r\n", "\n")
-                values |= {name: Typed(text)} if text != present else {}
-            goto = form.get(f"goto.{number}") or None
+            values, goto = typed, form.get(f"goto.{number}") or None
             has_changed = bool(changed_since_asked(place))
             if approves_unseen(place, start, form.get("seen", ""), choice):
                 raise FilesChanged
+        elif typed and not is_question and not gives_up(place, choice):
+            raise Refused(
+                "bad-value",
+                f"`{choice}` would ignore what you have typed for {listing(typed)}."
+                f" Choose `{group.choices[0].name}` to use that, or change it back.",
+            )
     note = form.get("note", "").replace("\r\n", "\n").strip()
     decision = Decision(choice, values, goto, note)
     try:

@@ -236,7 +236,7 @@ def test_agents_overlap_and_progress_names_their_branches(project):
     add_items(project, action("Measure", "end", tools=["read"]))
     arguments = "drive", "w", 'files=["a", "b"]', *agent(2, "end")
     printed = project.cli(*arguments, "--jobs", "2", "--timeout", "20")
-    assert printed.code == 0 and "one › measure [branch 1]: asking" in printed.err
+    assert printed.code == 0 and "one › measure [item 2]: asking" in printed.err
 
 
 def test_one_agent_works_at_a_time_by_default(project):

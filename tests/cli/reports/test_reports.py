@@ -152,3 +152,18 @@ def test_show_gives_the_worst_lag_of_each_answer(project):
         ("c", None, False, True),
     ]
     assert "A gate checks `a` at most 4 steps later." in project.cli("show", "w").out
+
+
+def test_why_names_the_person_who_gave_a_value(project):
+    steps = (
+        action("Read", "check", outputs={"amount": "int", "payee": "str"}),
+        gate("Check", "ask", {"require": "amount < 500"}),
+        action("Ask", "end", kind="ask_human", outputs={"day": "str"}),
+    )
+    project.add("w", workflow(*steps, END))
+    run = project.json("start", "w")
+    run = project.answer(run, "check", "amount=900", "payee=Ada", code=3)
+    run = project.resolve(run, "correct", "amount=90", code=3)
+    project.resolve(run, "end", "day=Monday")
+    for name, origin in ("amount", "given"), ("day", "given"), ("payee", "set"):
+        assert f", {origin} by " in project.cli("why", "r1", name).out

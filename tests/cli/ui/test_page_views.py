@@ -3,6 +3,7 @@
 import html
 import json
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from kit import (
     branch,
     eventually,
     fork,
+    gate,
     section,
     var,
     workflow,
@@ -53,9 +55,9 @@ def client(stranger):
     return stranger
 
 
-def answer(client, path, choice):
+def answer(client, path, choice, typed=()):
     seen = re.search(r'"seen" value="(\w+)', client.get(path).text)[1]
-    form = {"choice": choice, "seen": seen}
+    form = {"choice": choice, "seen": seen, **dict(typed)}
     return client.post(path, data=form, headers={"Origin": ADDRESS})
 
 
@@ -133,7 +135,8 @@ def test_a_step_opens_to_its_transcript_and_cost(project, client):
     reply = json.dumps({"choice": "end", "usage": {"cost_usd": 0.25}})
     project.write("agent.sh", f"cat >/dev/null; echo Pondering >&2; echo '{reply}'")
     project.json("drive", "driven", "--agent", "sh agent.sh")
-    assert "Pondering" in client.get("/runs/r2?step=work").text
+    page = client.get("/runs/r2?step=work").text
+    assert "Pondering" in page and "fits this schema" in page
     for path in ("/runs", "/runs/r2", "/workflows/driven"):
         assert "$0.25" in client.get(path).text, path
 
@@ -264,3 +267,36 @@ def test_a_poll_that_succeeds_has_not_failed(project, client, clock):
     assert project.json("resume", "r2", "--wait")["status"] == "finished"
     page = client.get("/runs/r2").text
     assert "Poll" in page and ", failed" not in page
+
+
+def test_a_choice_never_drops_a_value_that_was_typed(project, client):
+    check = gate("Check", "end", {"require": "amount < 500"})
+    project.add("pay", workflow(check, END, inputs={"amount": "int"}))
+    project.json("start", "pay", "amount=900", code=3)
+    reply = answer(client, "/stops/r2.1", "override", {"0.amount": "90"})
+    assert reply.status_code == 409 and "would ignore what you have typed" in reply.text
+    reply = answer(client, "/stops/r2.1", "override", {"0.amount": "900"})
+    assert reply.location == "/runs/r2"
+
+
+def test_a_replaced_store_is_not_the_one_that_was_shown(project, client):
+    seen = re.search(r'"seen" value="(\w+)', client.get("/stops/r1.1").text)[1]
+    shutil.rmtree(project.root / ".statemark")
+    project.json("start", "w", "plan=plan", code=3)
+    reply = answer(client, "/stops/r1.1", "end", {"seen": seen})
+    assert reply.location == "/stops/r1.1?changed=1"
+
+
+def test_the_timeline_tells_items_and_rewound_work(project, client):
+    keys = {"for_each": {"n": "[1, 2]"}, "parallel": 2}
+    each = section("Each", "request_action", "Do.", **keys)
+    project.add("items", workflow(action("Plan", "each"), each, steps="##"))
+    project.answer(project.json("start", "items"), "each")
+    assert re.findall(r'"tag">(.*?)<', client.get("/runs/r2").text) == [
+        "item 2",
+        "item 1",
+    ]
+    project.add("plain", workflow(action("A", "b"), action("B", "end"), END))
+    run = project.answer(project.json("start", "plain"), "b")
+    project.json("rewind", run["run"], "a")
+    assert client.get("/runs/r3").text.count(", taken back") == 2
