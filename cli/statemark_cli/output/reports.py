@@ -113,7 +113,11 @@ def print_report(figures: dict[str, Any]) -> None:
         print()
         rows = [
             (
-                each["set_by"] or "(unknown)",
+                (
+                    f"{each['set_in']} › {each['set_by']}"
+                    if each["set_by"]
+                    else "(unknown)"
+                ),
                 each["found_by"] or "(escaped)",
                 each["count"],
                 each["mean"] and f"{each['mean']:.1f}",

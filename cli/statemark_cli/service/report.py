@@ -1,11 +1,10 @@
 """`report`: how often steps were right, what work came back, and where time and money went."""
 
-import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache, partial
-from math import inf, prod
+from math import fsum, inf, prod
 from typing import Any, NamedTuple
 
 from statemark import Refused
@@ -183,27 +182,18 @@ def _first_tries(
 
 
 def _lags(errors: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    groups: dict[tuple[str | None, str | None], list[int | None]] = {}
+    """Sum up the lags for each step that erred and guard that noticed, the commonest first."""
+    keys = "set_in", "set_by", "found_by"
+    groups: dict[tuple[str | None, ...], list[int | None]] = defaultdict(list)
     for error in errors:
         if not error["overridden"]:
-            groups.setdefault((error["set_by"], error["found_by"]), []).append(
-                error["lag"]
-            )
+            groups[tuple(map(error.get, keys))].append(error["lag"])
     rows = []
-    for (set_by, found_by), lags in sorted(
-        groups.items(), key=lambda group: -len(group[1])
-    ):
+    for group, lags in sorted(groups.items(), key=lambda each: -len(each[1])):
         known = [lag for lag in lags if lag is not None]
-        mean = sum(known) / len(known) if known else None
-        rows.append(
-            {
-                "set_by": set_by,
-                "found_by": found_by,
-                "count": len(lags),
-                "mean": mean,
-                "max": max(known, default=None),
-            }
-        )
+        mean, most = (sum(known) / len(known), max(known)) if known else (None, None)
+        figures = {"count": len(lags), "mean": mean, "max": most}
+        rows.append(dict(zip(keys, group, strict=True)) | figures)
     return rows
 
 
@@ -447,9 +437,9 @@ def _checks(
 def _time_and_cost(visits: Collection[Visit]) -> dict[str, Any]:
     costs = [each.cost_usd for each in visits if each.cost_usd is not None]
     return {
-        "seconds": round(math.fsum(each.seconds for each in visits), 3),
-        "waited_seconds": round(math.fsum(each.waited_seconds for each in visits), 3),
-        "cost_usd": round(math.fsum(costs), 9) if costs else None,
+        "seconds": round(fsum(each.seconds for each in visits), 3),
+        "waited_seconds": round(fsum(each.waited_seconds for each in visits), 3),
+        "cost_usd": round(fsum(costs), 9) if costs else None,
     }
 
 
@@ -482,6 +472,6 @@ def _sums(attempts: list[Event]) -> dict[str, Any]:
     sums: dict[str, Any] = {"attempts": len(attempts)}
     for name in _FIGURES:
         known = [each[name] for each in attempts if each.get(name) is not None]
-        total = round(math.fsum(known), 9) if name == "cost_usd" else sum(known)
+        total = round(fsum(known), 9) if name == "cost_usd" else sum(known)
         sums[name] = total if known or not attempts else None
     return sums | {"unpriced": sum(each.get("cost_usd") is None for each in attempts)}

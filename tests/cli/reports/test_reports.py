@@ -167,3 +167,13 @@ def test_why_names_the_person_who_gave_a_value(project):
     project.resolve(run, "end", "day=Monday")
     for name, origin in ("amount", "given"), ("day", "given"), ("payee", "set"):
         assert f", {origin} by " in project.cli("why", "r1", name).out
+
+
+def test_steps_of_one_name_in_two_workflows_have_lags_of_their_own(project):
+    check = gate("Check", "end", {"require": "n > 0", "layer": "validation"})
+    for name in ("a", "b"):
+        plan = action("Plan", "check", outputs={"n": "int"})
+        project.add(name, workflow(plan, check, END))
+        project.answer(project.json("start", name), "check", "n=0")
+    lags = project.json("report")["lags"]
+    assert [(each["set_in"], each["count"]) for each in lags] == [("a", 1), ("b", 1)]
