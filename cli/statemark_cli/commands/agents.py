@@ -163,16 +163,11 @@ def drive(
         raise click.UsageError("Give either a workflow's NAME or --run RUN.")
     if name is not None and re.fullmatch("r[0-9]+", name):
         run_id = name
-    if run_id is not None and values:
+    if run_id is not None and (values or steps or worktree or key is not None):
         raise click.UsageError(
-            f"Run {run_id} has its inputs already. To start a workflow of that name, give its path."
+            f"Run {run_id} has begun, and inputs, --steps, --key and --worktree are for a new one."
+            " To start a workflow of that name, give its path."
         )
-    if run_id is not None and steps:
-        raise click.UsageError(f"Run {run_id} has its steps already.")
-    if run_id is not None and key is not None:
-        raise click.UsageError("--key goes with a workflow's NAME, and not with a run.")
-    if run_id is not None and worktree:
-        raise click.UsageError(f"--worktree is for a new run, and {run_id} has begun.")
     if math.isnan(timeout or 0):
         raise click.UsageError("--timeout takes a number of seconds.")
     if not math.isfinite(max_cost or 0):

@@ -32,7 +32,7 @@ def drive_run(
     attempts: int,
     jobs: int,
 ) -> None:
-    again = f"Go on with `statemark drive {run.id}` and the same options."
+    again = f"Go on with `statemark drive {run.id}` and the same agents."
     reader = RunReader(settings.project.root / settings.project.state_dir, run.id)
     launcher = Launcher(reader)
     try:
@@ -79,13 +79,14 @@ def _with_advice(refusal: Refused, run: BackendRun, again: str) -> Refused:
             "No agent can do a function step. The application must go on from here."
         )
         return Refused(refusal.code, message)
+    once_mended = f"The run is still open. Go on with `statemark drive {run.id}`."
     advice = {
         "no-answer": again,
         "usage-limit": f"The step still waits. {again}",
         "permission-denied": f"Its answer was not taken, and the step still waits. Go on with `statemark drive {run.id}`.",
-        "no-agent": f"The run is still open. Go on with `statemark drive {run.id}`.",
+        "no-agent": once_mended,
         "over-budget": f"The run is still open. `statemark drive {run.id}` goes on with a new budget.",
-        "unfit-agent": f"The run is still open. Go on with `statemark drive {run.id}`.",
+        "unfit-agent": once_mended,
     }
     if refusal.code not in advice:
         return refusal
