@@ -4,7 +4,7 @@ import glob
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from ..scripts.locks import lock
 from .schema import APPLICATION_ID, FORMAT, upgrade
 
 _LONGEST_LOG = 4 << 20  # bytes; about SQLite's own 1,000 pages
+_SMALL_WRITES = 16  # between two looks at the log's size, which slow the next sync
 
 
 class StoreFile:
@@ -30,6 +31,7 @@ class StoreFile:
         self.path = path / "runs.db" if self._owns_folder else path
         self.jobs_folder = self.path.with_name(self.path.name + "-jobs")
         self._lock = threading.RLock()
+        self._small_writes = 0
         self._connection: sqlite3.Connection | None = None
 
     def worker_lock(self, run: str) -> Path:
@@ -89,12 +91,15 @@ class StoreFile:
         folder = next(filter(os.path.exists, self.path.absolute().parents))
         return not os.access(folder, os.W_OK)
 
-    def _checkpoint(self, connection: sqlite3.Connection) -> None:
+    def _checkpoint(self) -> None:
         """Copy a long write-ahead log into the database, while nobody can commit.
 
         SQLite's automatic checkpoint runs beside writers. Up to 3.51.2, one that resets
         the log at that moment can make a later checkpoint skip commits (the WAL-reset bug).
         """
+        connection = self._connection
+        if connection is None or connection.in_transaction:
+            return
         # The change is saved, and the next one tries again.
         with suppress(sqlite3.Error, OSError):
             if os.path.getsize(self._log) > _LONGEST_LOG:
@@ -112,7 +117,7 @@ class StoreFile:
         if self._connection is None:
             return False
         with suppress(FileNotFoundError, NotADirectoryError):
-            if os.path.samestat(self._file, self.path.stat()):
+            if os.path.samestat(self._file, os.stat(self.path)):
                 return False
         self.close()
         return True
@@ -160,27 +165,32 @@ class StoreFile:
     def query(self, sql: str, *arguments: object) -> list[Any]:
         """Run one statement and give its rows. A store that has no file yet has none."""
         with self._lock:
-            if self._connection is None and not self.path.exists():
-                return []
-            try:
-                connection = self._connection or self._connect()
-                changes = connection.total_changes
-                rows = connection.execute(sql, arguments).fetchall()
-            except sqlite3.Error as error:
-                raise self._failure(error) from None
-            if self._drop_if_removed():
-                raise self._removed()
-            if connection.total_changes != changes and not connection.in_transaction:
-                self._checkpoint(connection)
+            rows, has_changed = self._execute(sql, arguments)
+            if has_changed:
+                self._checkpoint()
             return rows
 
     def write(self, sql: str, *arguments: object) -> bool:
-        """Run one statement. Says whether it changed a row."""
+        """Run one statement that adds little. Says whether it changed a row."""
         with self._lock:
-            connection = self._connection
-            before = connection.total_changes if connection else 0
-            self.query(sql, *arguments)
-            return bool(self._connection and self._connection.total_changes > before)
+            _, has_changed = self._execute(sql, arguments)
+            if self._small_writes % _SMALL_WRITES == 0:
+                self._checkpoint()
+            self._small_writes += 1
+            return has_changed
+
+    def _execute(self, sql: str, arguments: Sequence[object]) -> tuple[list[Any], bool]:
+        if self._connection is None and not self.path.exists():
+            return [], False
+        try:
+            connection = self._connection or self._connect()
+            changes = connection.total_changes
+            rows = connection.execute(sql, arguments).fetchall()
+        except sqlite3.Error as error:
+            raise self._failure(error) from None
+        if self._drop_if_removed():
+            raise self._removed()
+        return rows, connection.total_changes != changes
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
@@ -195,7 +205,7 @@ class StoreFile:
                 raise self._failure(error) from None
             if self._drop_if_removed():
                 raise self._removed()
-            self._checkpoint(connection)
+            self._checkpoint()
 
 
 def _create_database(path: Path) -> None:

@@ -96,3 +96,11 @@ def test_the_log_is_copied_only_while_no_writer_can_reset_it(project, database):
         store.set_owner("r1", f"{number:x}" * (1 << 20))
     assert 2 <= len(locked) <= 4
     assert (project.root / ".statemark/runs.db-wal").stat().st_size < 6 << 20
+
+
+def test_many_small_commits_keep_the_log_short(project):
+    project.add("ring", workflow(action("Work", "work", "end"), END))
+    run = project.module("ring").MACHINE().start(store=Store(project.root / ".statemark"))
+    for _ in range(1500):
+        run.next("work")
+    assert (project.root / ".statemark/runs.db-wal").stat().st_size < 5 << 20
