@@ -5,6 +5,7 @@ An answer carries the `fingerprint` of what was shown, so that nobody approves a
 
 import codecs
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from hashlib import sha256
@@ -94,6 +95,11 @@ _MAX_IN_ALL = 1_000_000
 _DIFF = ("diff", "--no-ext-diff", "--no-textconv", "--no-renames")
 # The versions of a file that git holds, which a later script may push or commit.
 _IN_GIT = ("committed", "staged")
+_LABELS = {
+    "committed": " (as committed)",
+    "staged": " (as staged)",
+    "replaced": " (in earlier commits)",
+}
 _CLOCK_SLACK = 0.02  # seconds by which a file's time may lag behind the clock
 
 
@@ -150,6 +156,8 @@ def fingerprint(place: Context, start: RunStart) -> str:
 
 
 def _stamp(change: "_Change") -> tuple[Path, object]:
+    if change.kind == "replaced":
+        return change.file, change.versions
     if change.kind in _IN_GIT:
         return change.file, _diff_of(change, change.kind)
     return change.file, os.path.lexists(change.file) and change.file.lstat().st_ctime_ns
@@ -216,7 +224,9 @@ def _safe(text: str) -> str:
     return spelt_out(text.encode(errors="backslashreplace").decode())
 
 
-_Kind = Literal["tracked", "new", "overlooked", "earlier", "committed", "staged"]
+_Kind = Literal[
+    "tracked", "new", "overlooked", "earlier", "committed", "staged", "replaced"
+]
 
 
 class _Change(NamedTuple):
@@ -226,6 +236,7 @@ class _Change(NamedTuple):
     base: str
     file: Path
     kind: _Kind
+    versions: tuple[tuple[str, str], ...] = ()  # if replaced: each commit, and its blob
 
 
 def code_changes(place: Context, start: RunStart) -> Changes:
@@ -246,11 +257,13 @@ def _read_changes(root: Path, start: RunStart) -> Changes:
     files, room = [], _MAX_IN_ALL
     for change in own[:_MAX_FILES]:
         name = _safe(os.path.relpath(change.file, root))
-        name += f" (as {change.kind})" if change.kind in _IN_GIT else ""
+        name += _LABELS.get(change.kind, "")
         too_long = Shown(name, remark="The changes are too long to show it too.")
-        files.append(_diff_of(change, name) if room > 0 else too_long)
-        room -= len(files[-1].text)
-    more, earlier = len(own) - len(files), len(found) - len(own)
+        read = _replaced_lines if change.kind == "replaced" else _diff_of
+        if shown := read(change, name) if room > 0 else too_long:
+            files.append(shown)
+            room -= len(shown.text)
+    more, earlier = len(own[_MAX_FILES:]), len(found) - len(own)
     remarks = (
         more and count(more, "more changed file"),
         earlier and f"{count(earlier, 'file')} changed before the run began",
@@ -297,6 +310,53 @@ def _changes_in(folder: Path, start: RunStart) -> Iterator[_Change]:
             yield _Change(top, base, file, kind)
         elif kind in ("tracked", "new"):
             yield _Change(top, base, file, "earlier")
+    for name, versions in _replaced_versions(top, base, scope).items():
+        yield _Change(top, base, top / name, "replaced", tuple(versions))
+
+
+def _replaced_versions(
+    top: Path, base: str, scope: tuple[str, str]
+) -> dict[str, list[tuple[str, str]]]:
+    """Find each file's versions that `HEAD` no longer has, but a push would publish."""
+    how = "--raw", "-z", "-c", "--root", "--no-abbrev", "--no-renames", "--full-history"
+    plain = "--format=%H", "--no-show-signature", "--no-color"
+    unpushed = "--ignore-missing", "HEAD", "--not", base, "--remotes"
+    printed = os.fsdecode(git(top, "log", *how, *plain, *unpushed, *scope))
+    words, commit, found = iter(printed.split("\0")), "", defaultdict(list)
+    listed = git_names(top, "ls-tree", "-r", "-z", "HEAD") if printed else ()
+    present = {each.split()[2] for each in listed}
+    for word in filter(None, map(str.strip, words)):
+        if not word.startswith(":"):
+            commit = word
+            continue
+        blob, name = word.split()[-2], next(words)
+        if blob.strip("0") and blob not in present:  # zeros stand for a deleted file
+            found[name].append((commit, blob))
+    return found
+
+
+def _replaced_lines(change: _Change, name: str) -> Shown | None:
+    """Show the lines that one commit added and a later one removed, if there are any."""
+
+    def lines_of(blob: str) -> list[bytes]:
+        # The file may be missing there, or be a submodule.
+        return git(change.top, "cat-file", "blob", blob, check=False).splitlines()
+
+    path = change.file.relative_to(change.top).as_posix()
+    seen = {*lines_of(f"{change.base}:{path}"), *lines_of(f"HEAD:{path}")}
+    parts = []
+    for commit, blob in reversed(change.versions):
+        if added := [each for each in lines_of(blob) if each not in seen]:
+            is_binary = any(b"\0" in each for each in added)
+            parts.append(f"@@ commit {commit[:10]}".encode())
+            parts += [b"Binary file"] if is_binary else (b"+" + e for e in added)
+            seen.update(added)
+    if not parts:
+        return None
+    data = b"\n".join([*parts, b""])
+    _, text, remark = _as_text(name, data, len(data))
+    why = "This was removed again, but a push would still publish it."
+    return Shown(name, text, f"{why} {remark}".strip())
 
 
 def _base(folder: Path, started: float) -> str:
@@ -314,7 +374,7 @@ def _base(folder: Path, started: float) -> str:
 
 
 def _diff_of(change: _Change, name: str) -> Shown:
-    top, base, file, kind = change
+    top, base, file, kind, _ = change
     if kind == "overlooked":
         return Shown(name, remark="It may have changed. git is told to overlook it.")
     if kind == "new" and file.is_symlink():  # what it leads to may be an ignored secret
