@@ -2,7 +2,7 @@
 
 import pytest
 from kit import END, action, var, workflow
-from statemark_cli.arguments import parse_values
+from statemark_cli.service.lookup import parse_values
 from statemark_cli.service.settings import Settings
 
 

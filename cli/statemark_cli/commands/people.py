@@ -14,11 +14,13 @@ from statemark.errors import listing
 from statemark.model.types import describe
 from statemark.model.values import Typed, conform
 
-from ..arguments import VALUES_HELP, parse_inputs, parse_values
+from ..arguments import VALUES_HELP
 from ..output.stops import briefing, framed_file, print_inbox
 from ..output.terminal import print_json, tell
 from ..service import operations
 from ..service.backend import BackendRun
+from ..service.log import RunLog
+from ..service.lookup import parse_inputs, parse_values
 from ..service.operations import Decision, is_past, open_ticket, require_name, step_id
 from ..service.settings import Settings, refusal_json
 from ..service.stops import (
@@ -186,7 +188,7 @@ def _show(run: BackendRun, start: RunStart) -> None:
     if files := shown_files(run.context):
         tell("The files that this is about:")
         tell("\n".join(framed_file(*each) for each in files) + "\n")
-    tell(printable(briefing(run, run.context)))
+    tell(printable(briefing(run, run.context, RunLog(run.history()).giver)))
 
 
 class _Choice(click.Choice):  # type: ignore[type-arg]

@@ -6,11 +6,11 @@ import click
 from statemark.engine.render import printable
 from statemark.engine.view import brief_of
 
-from ..arguments import VALUES_HELP, parse_values
+from ..arguments import VALUES_HELP
 from ..output.runs import describe_all, value_as_text
 from ..output.terminal import print_json
 from ..service import operations
-from ..service.lookup import choose_root, inputs_for
+from ..service.lookup import choose_root, inputs_for, parse_values
 from ..service.operations import migrate_all, open_ticket, resume_due
 from ..service.settings import Settings
 from .common import (
@@ -174,7 +174,8 @@ def rewind(settings: Settings, run: str, step: str) -> int:
 
     It gets the values that it had at that step's latest visit, and must pass the later checks
     again. No file is changed back. Only a person at a terminal can rewind a run that needs a
-    person, or go back past an irreversible step or a person's answer. STEP may be WORKFLOW:STEP.
+    person, or go back past an irreversible step, a person's answer or an event. STEP may be
+    WORKFLOW:STEP.
     """
     return show_run(
         settings, operations.rewind(settings, run, step, person()).to_json()

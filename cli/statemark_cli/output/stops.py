@@ -1,12 +1,14 @@
 """Format what a person is told about a run that has stopped for them."""
 
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from statemark import Fetch, Goto
 from statemark.engine import blame
 from statemark.engine.context import Context
+from statemark.engine.heap import Heap, Key
 from statemark.engine.render import get_command, shown, text_of
 from statemark.engine.view import brief_of
 from statemark.run import AnyRun
@@ -14,6 +16,9 @@ from statemark.run import AnyRun
 from .runs import as_own_step, framed_brief, heading
 from .terminal import print_table
 from .times import moment, span
+
+# Names the person who gave a value, by its workflow, its name and its key.
+Giver = Callable[[Heap, str, str, Key], str | None]
 
 _MEANINGS = {
     "correct": "give the right value, and go on from the step that set it",
@@ -35,7 +40,7 @@ _UNDO_MEANINGS = {
 }
 
 
-def briefing(run: AnyRun, context: Context) -> str:
+def briefing(run: AnyRun, context: Context, giver: Giver) -> str:
     stop = run.stop or {}
     title = {
         "question": "",
@@ -55,7 +60,7 @@ def briefing(run: AnyRun, context: Context) -> str:
         text = shown(context, name, None).rstrip("\n")
         text = "\n      ".join(["", *text.split("\n")]) if "\n" in text else f" {text}"
         values.append(
-            f"{'→' if name == stop['value'] else ' '} {name} ({origin_of(context, name)}):{text}"
+            f"{'→' if name == stop['value'] else ' '} {name} ({origin_of(context, name, giver)}):{text}"
         )
     parts.append("\n".join(["Values:", *values]) if values else "")
     if context.wake_at:
@@ -116,12 +121,14 @@ def by_name(context: Context, hole: Goto | Fetch) -> str:
     )
 
 
-def origin_of(context: Context, name: str) -> str:
+def origin_of(context: Context, name: str, giver: Giver) -> str:
     origin = blame.trace(context, name)
     binding = origin.binding
+    by = giver(context.heap, origin.workflow, origin.name, binding["value"])
     if "step" not in binding:
-        return "an input"
+        return f"an input, corrected by {by}" if by else "an input"
     steps = context.cursor.clock - binding["clock"]
     when = {0: "just now", 1: "1 step ago"}.get(steps, f"{steps} steps ago")
     where = "" if origin.workflow == context.workflow.name else f"{origin.workflow} › "
-    return f"set by {where}{binding['step']}, {when}"
+    verb = f"given by {by} for" if by else "set by"
+    return f"{verb} {where}{binding['step']}, {when}"

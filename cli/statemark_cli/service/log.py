@@ -14,8 +14,10 @@ from math import inf
 from operator import attrgetter
 from typing import Any
 
+from statemark.engine.heap import Heap, Key
 from statemark.engine.scheduler import is_within
 from statemark.engine.state import Event
+from statemark.engine.view import short_value
 
 _CAUSE = ("value", "set_by", "set_in", "set_at", "lag")
 _ENDINGS = ("finished", "failed", "aborted")
@@ -153,6 +155,10 @@ class RunLog:
             {}
         )  # whose time counts, and if a person is awaited
         self._is_parked, self._time = False, inf
+        # These go by a value's workflow and name, and by the `repr` of what the log has for it.
+        self._givers: dict[tuple[str, str, str], str] = {}
+        self._latest: dict[tuple[str, str], str] = {}
+        self._person, self._is_correcting = "", False
         self.extend(events)
 
     def extend(self, events: Iterable[Event]) -> None:
@@ -161,12 +167,19 @@ class RunLog:
             if event["event"] != "blamed":  # it may come long after its branch's end
                 self._count_time(event, path)
                 self._follow(event, path)
+                self._note_givers(event)
             elif visit := self._cursors[path].current:
                 visit.events.append(event)
             self.events.append(event)
 
     def named(self, *names: str) -> list[Event]:
         return [each for each in self.events if each["event"] in names]
+
+    def giver(self, heap: Heap, workflow: str, name: str, key: Key) -> str | None:
+        """Name the person who gave this value at a stop, if one did."""
+        forms = key, short_value(heap, key)  # a log from Temporal has the second
+        found = (self._givers.get((workflow, name, repr(each))) for each in forms)
+        return next(filter(None, found), None)
 
     @property
     def path(self) -> list[Visit]:
@@ -221,6 +234,26 @@ class RunLog:
                 if event["event"] == "spent":
                     is_taken = after["event"] == "answer" and event["has_answer"]
                     yield event, is_taken and not visit.is_undone
+
+    def _note_givers(self, event: Event) -> None:
+        kind = event["event"]
+        if kind == "resolved":
+            self._person = event["by"]
+        self._is_correcting |= kind == "corrected"
+        if kind not in ("called", "set"):
+            return
+        is_answer = kind == "set" and any(
+            each["event"] == "resolved" for each in self.events[-1:]
+        )
+        for name, value in event["values"].items():
+            place, form = (event["workflow"], name), repr(value)
+            # A correction repeats the step's other values.
+            if is_answer or (self._is_correcting and self._latest.get(place) != form):
+                self._givers[*place, form] = self._person
+            elif not self._is_correcting:
+                self._givers.pop((*place, form), None)
+            self._latest[place] = form
+        self._is_correcting &= kind != "set"
 
     def _count_time(self, event: Event, path: str) -> None:
         """Charge the time since the last event to the visit at which each cursor stood."""

@@ -1,20 +1,18 @@
 """`why` and `blame`: where a value came from, and which step is at fault for it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import pairwise
 from typing import Any, TypeGuard
 
 from statemark import Call, Expr, Refused
 from statemark.engine import blame
 from statemark.engine.context import Context
-from statemark.engine.heap import Key
 from statemark.engine.state import Event, Frame
 from statemark.engine.view import short_value
 from statemark.errors import did_you_mean
 from statemark.model.expressions import Computed
 from statemark.model.workflow import Step
 
-from .log import is_in_line
+from .log import RunLog, is_in_line
 from .operations import open_for_value
 from .settings import Settings
 
@@ -63,12 +61,11 @@ def _lineage(
         raise _unknown(name, context.bindings)
     pending: list[_Value] = [(holder, name)]
     positions = {_identity(context, pending[0]): 0}
-    nodes, givers = [], _given_by_people(history)
+    nodes, log = [], RunLog(history)
     for frame, value in pending:
         frame = _before_the_join(context, frame, value)
         binding = context.bindings_of(frame)[value]
         workflow, sources = context.workflow_of(frame).name, []
-        by = givers.get((workflow, value, binding["value"]))
         for source in _sources(context, finishes, frame, value):
             position = positions.setdefault(_identity(context, source), len(pending))
             pending += [source] * (position == len(pending))
@@ -79,35 +76,12 @@ def _lineage(
                 "value": short_value(context.heap, binding["value"]),
                 "workflow": workflow,
                 "set_by": binding.get("step"),
-                "given_by": by,
+                "given_by": log.giver(context.heap, workflow, value, binding["value"]),
                 "clock": binding.get("clock"),
                 "sources": sources,
             }
         )
     return nodes
-
-
-def _given_by_people(history: Sequence[Event]) -> dict[tuple[str, str, Key], str]:
-    """Find who gave each value at a stop, by its workflow, its name and its key."""
-    givers: dict[tuple[str, str, Key], str] = {}
-    latest: dict[tuple[str, str], Key] = {}
-    by, is_correcting = "", False
-    for before, event in pairwise([{}, *history]):
-        by = event["by"] if event["event"] == "resolved" else by
-        is_correcting |= event["event"] == "corrected"
-        if event["event"] not in ("called", "set"):
-            continue
-        is_answer = event["event"] == "set" and before.get("event") == "resolved"
-        for name, key in event["values"].items():
-            place = event["workflow"], name
-            # A correction repeats the step's other values.
-            if is_answer or (is_correcting and latest.get(place) != key):
-                givers[*place, key] = by
-            elif not is_correcting:
-                givers.pop((*place, key), None)
-            latest[place] = key
-        is_correcting &= event["event"] != "set"
-    return givers
 
 
 def _before_the_join(context: Context, frame: Frame, name: str) -> Frame:

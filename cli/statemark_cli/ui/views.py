@@ -33,7 +33,7 @@ from ..output.stops import by_name, origin_of
 from ..service import operations, provenance, report, workflows
 from ..service.backend import BackendRun
 from ..service.diagrams import route_of
-from ..service.log import Visit
+from ..service.log import RunLog, Visit
 from ..service.stops import (
     changed_since_asked,
     checkout_at,
@@ -143,7 +143,7 @@ def show_run(run_id: str) -> str:
         prompt=chosen and _prompt_at(root, chosen),
         attempts=_attempts_at(root, chosen) if chosen else [],
         events=chosen and [public(each, root.heap) for each in chosen.events[-100:]],
-        values=list(_values_of(root)),
+        values=list(_values_of(root, log)),
     )
 
 
@@ -172,14 +172,14 @@ def _stops_of(run: BackendRun) -> list[dict[str, Any]]:
     return [describe_stop(g.settings, run, each) for each in stopped_places(run)[:PAGE]]
 
 
-def _values_of(place: Context) -> Iterator[dict[str, Any]]:
+def _values_of(place: Context, log: RunLog) -> Iterator[dict[str, Any]]:
     for name, binding in place.bindings.items():
         yield {
             "name": name,
             "text": shown(place, name, _LONGEST_VALUE, has_shell=False),
             "size": length(binding["value"]),
             "is_cut": length(binding["value"]) > _LONGEST_VALUE,
-            "origin": origin_of(place, name),
+            "origin": origin_of(place, name, log.giver),
         }
 
 
@@ -242,7 +242,9 @@ def show_stop(ticket: str) -> str:
         files=files,
         changed=changed_since_asked(place),
         changes=changes,
-        values=list(_values_of(place)),
+        values=list(
+            _values_of(place, current_app.config["LOGS"].read(g.settings, run))
+        ),
         holder=ticket if place.path else run.id,
         groups=stops.groups_of(place),
         seen=seen,

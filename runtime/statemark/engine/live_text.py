@@ -1,7 +1,9 @@
 """The parts of a text that are looked up or computed: expressions, records, folders and workflows."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import pairwise
 from textwrap import indent
 from typing import Any
 
@@ -9,6 +11,7 @@ from ..model.text import (
     Absolute,
     EndIf,
     Fetch,
+    Goto,
     If,
     Piece,
     Text,
@@ -46,6 +49,18 @@ def _renew_brief(context: Context) -> None:
     if values != state.briefed_with.get(name, []):
         state.briefed_with = state.briefed_with | {name: values}
         state.briefed = state.briefed | {name: 0}
+
+
+def without_echoes(text: Text) -> Text:
+    """Shorten "approve → `approve`", which is how a named choice reads with no command."""
+    pieces = text.pieces()
+    for index, (before, hole) in enumerate(pairwise(text.pieces())):
+        if isinstance(before, str) and isinstance(hole, Goto):
+            echo = (
+                rf"(?m)^([ >]*(?:[-+*]|\d+[.)]) +){re.escape(hole.word)} *(?:→|->) *`\Z"
+            )
+            pieces[index] = re.sub(echo, r"\1`", before)
+    return Text(tuple(pieces))
 
 
 def resolved(context: Context, text: Text) -> tuple[Text, dict[str, str]]:

@@ -100,6 +100,8 @@ def render(
     values: dict[str, str] = {}
     if text.is_live():
         text, values = live_text.resolved(context, text)
+    if reword and context.step.waits_for == "person":
+        text = live_text.without_echoes(text)
     share = None if whole else _share(context, text, values)
 
     def fill(hole: Hole) -> str:

@@ -4,7 +4,7 @@ import os
 import subprocess
 import time
 
-from kit import END, FAIL, Scratch, action, branch, fork, gate, var, workflow
+from kit import END, FAIL, Scratch, action, branch, fork, gate, section, var, workflow
 
 ASK = workflow(action("Approve", "end", "fail", kind="ask_human"), END, FAIL)
 ABOUT_FILES = workflow(
@@ -219,3 +219,45 @@ def test_what_only_a_commit_or_the_index_holds_is_shown(project):
     for line in ("+debugging", "+hunter2", "+draft", "+once"):
         assert shown.count(f"│ {line}\n") == 1
     assert "keys (as committed)" in shown and "staged.py (as staged)" in shown
+
+
+def test_what_one_commit_adds_and_a_later_one_removes_is_shown(project):
+    project.add("w", ASK)
+    project.write("app.py", "old\n")
+    git(project, "init")
+    commit(project)
+    project.json("start", "w", code=3)
+    project.write("app.py", "old\ntoken = 1\nkept\n")
+    project.write("keys", "hunter2\n")
+    project.write("grows.py", "first\n")
+    commit(project)
+    project.write("app.py", "old\nkept\n")
+    project.write("grows.py", "first\nsecond\n")
+    (project.root / "keys").unlink()
+    commit(project)
+
+    def shown():
+        return project.cli("resolve", person=True, stdin="\n").err
+
+    text = shown()
+    for line in ("+token = 1", "+hunter2", "+kept", "+first"):
+        assert text.count(f"│ {line}\n") == 1
+    assert "keys (in earlier commits)" in text and "grows.py (in" not in text
+    git(project, "update-ref", "refs/remotes/origin/main", "HEAD")
+    assert "earlier commits" not in shown()
+
+
+def test_a_person_is_told_who_gave_each_value_and_each_choice_once(project):
+    choices = "- approve → End\n- If it is too much → fail"
+    steps = (
+        action("Read", "check", outputs={"amount": "int", "payee": "str"}),
+        gate("Check", "ask", {"require": "amount < 500"}),
+        section("Ask", "ask_human", choices),
+    )
+    project.add("w", workflow(*steps, END, steps="##"))
+    run = project.json("start", "w")
+    run = project.answer(run, "check", "amount=900", "payee=Ada", code=3)
+    project.resolve(run, "correct", "amount=90", code=3)
+    shown = project.cli("resolve", person=True, stdin="\n").err
+    assert "amount (given by " in shown and "payee (set by read" in shown
+    assert "\n- `approve`\n- If it is too much → `fail`\n" in shown
