@@ -112,6 +112,7 @@ _LOOKUPS = {
 }
 # They can't break, and dash says their "no" with 127.
 _FIND_PROGRAMS = ("command", "type")
+_LOOPS = ("for", "while", "mapfile", "readarray")
 _LAUNCHERS = ("git", "xargs", "sudo", "env", "timeout")
 # Options, settings and limits, which come before what a launcher runs.
 _LAUNCHERS_OWN = re.compile(rf"[-\d{{%].*|.*=.*|{EXPANDED}")
@@ -834,12 +835,24 @@ class _Rewriter:
         ]
         return any(recorded)
 
+    def expects_nothing(self, command: Command, substitution: Substitution) -> bool:
+        """Whether empty output is an answer: it is tested, counted or looped over."""
+        if _has_status_of_substitution(command):  # its variable's first reader decides
+            name = command.assignments[-1].assigns
+            readers = (
+                each
+                for each in self.walk.script.commands
+                for word in each.all_words
+                if any(v.name == name and v.start > command.end for v in word.variables)
+            )
+            command = min(readers, key=lambda each: each.start, default=command)
+        return command.program in (*TESTS, *_LOOPS) or _is_counted(substitution)
+
     def allow_empty_searches(self, substitution: Substitution) -> None:
-        """A search that finds nothing has not failed, where its finds are tested or counted."""
         for statement in substitution.body:
-            pipeline, *others = statement.pipelines
+            pipeline = statement.pipelines[-1]
             is_read = any(each.reader for each in self.walk.contexts[statement])
-            if not (others or pipeline.is_negated or is_read):
+            if not (pipeline.is_negated or is_read):
                 for command in pipeline.commands:
                     if _runs(command, _LOOKUPS):
                         self.trap(command.start, command.end, NOTHING_FOUND)
@@ -863,6 +876,13 @@ class _Rewriter:
             for each in command.substitutions
             if each.opening != ">(" and self.walk.body_can_fail(each.body)
         ]
+        if command.program in TESTS:  # discarded errors say that failing is an answer
+            text = self.walk.script.text
+            failing = [
+                each
+                for each in failing
+                if not _DISCARDS_ERRORS.search(text, each.start, each.end)
+            ]
         fixed = [each for each in failing if not _can_move(each, command)]
         # A test that is itself tested asks about the output, whatever the status is.
         is_asked = command.program in TESTS and not self.always_stops(command)
@@ -877,8 +897,7 @@ class _Rewriter:
         )
         may_break = (is_asked or is_searched) and self.record_breaks(command, failing)
         for each in failing:
-            is_examined = command.program in TESTS or _is_counted(each)
-            if is_examined and self.always_stops(each):
+            if self.always_stops(each) and self.expects_nothing(command, each):
                 self.allow_empty_searches(each)
         if command.program == "wait" and command.arguments and not command.assignments:
             self.wait_for_each(command)
