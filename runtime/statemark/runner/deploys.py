@@ -36,13 +36,15 @@ class Contract(NamedTuple):
     is_function: bool
     is_irreversible: bool
     types: dict[str, str]  # of what a function reads, each as its `label`
+    outputs: list[str]  # those that the handler must return
 
 
 def contract_at(place: Context) -> Contract:
     step, types = place.step, place.workflow.types
     reads = step.reads() if step.is_function else []
     labels = {name: label(types[name]) for name in reads if name in place.bindings}
-    return Contract(step.is_function, step.irreversible, labels)
+    outputs = [name for name, each in step.outputs.items() if each.required]
+    return Contract(step.is_function, step.irreversible, labels, outputs)
 
 
 def require_compatible(
@@ -66,6 +68,9 @@ def require_compatible(
     ]
     if step.is_function != contract.is_function:
         changes.append(f"the step is {'a' if contract.is_function else 'no'} function")
+    elif step.is_function:
+        missing = (name for name in contract.outputs if name not in step.outputs)
+        changes += (f"the function must also return `{name}`" for name in missing)
     if step.irreversible and not contract.is_irreversible:
         changes.append("the step is not irreversible, so it could be repeated")
     if changes:
