@@ -12,7 +12,9 @@ from concurrent.futures import Future
 from contextlib import closing, suppress
 from contextvars import copy_context
 from functools import partial
+from importlib import import_module
 from pathlib import Path
+from pkgutil import walk_packages
 from threading import Event, Lock, Thread
 from typing import Any, Self, cast
 
@@ -68,6 +70,7 @@ class Worker:
             raise ValueError(
                 "`jobs` and `attempts` must be 1 or more, and no time can be negative."
             )
+        load_runtime()
         self.store, self.jobs = store, jobs
         self.attempts, self.retry_delay = attempts, retry_delay
         self.machines: dict[str, AnyMachine] = {}
@@ -219,7 +222,7 @@ class Worker:
         for place in (runner.cursor_at(each.path) for each in tasks):
             machine, step = self.machines.get(place.workflow.name), place.step
             if machine and step.is_function and step.id not in machine.workflow.steps:
-                message = "Run %s waits for `%s`, which its workflow no longer has. Keep that method until the run has ended."
+                message = "Run %s waits for `%s`, which this worker's version of its workflow lacks. If the run is older, keep that method until it has ended."
                 _log.warning(message, runner.run, step.id)
 
 
@@ -347,6 +350,13 @@ def _call_until(end: float, handler: Handler, /, *given: Any, **named: Any) -> A
     if isinstance(returned, Awaitable):
         return asyncio.wait_for(returned, end - time.time())
     return returned
+
+
+def load_runtime() -> None:
+    """Import every module now, since a deploy may replace or remove the files under a worker."""
+    package = import_module(".", __package__)
+    for module in walk_packages(package.__path__, f"{package.__name__}."):
+        import_module(module.name)
 
 
 def traceback_of(error: BaseException) -> str:

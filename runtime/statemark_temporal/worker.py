@@ -28,7 +28,7 @@ from statemark.runner.stand_ins import require_known_scripts
 from statemark.scripts import jobs
 from statemark.scripts.source import Launch
 from statemark.store import notifications
-from statemark.worker import traceback_of
+from statemark.worker import load_runtime, traceback_of
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
@@ -259,6 +259,7 @@ async def serve(
     A worker counts as lost after `heartbeat_seconds` of silence. A run continues as new
     once its history has `most_history` events. The listener is `host.on_event`.
     """
+    load_runtime()  # an import that failed in a workflow task would not replay
     if hasattr(host.loader, "listing"):  # an application's own loader may have none
         require_known_scripts(host)
     activities = Activities(

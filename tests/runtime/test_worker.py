@@ -4,6 +4,8 @@ import asyncio
 import logging
 import shutil
 import signal
+import subprocess
+import sys
 import threading
 import time
 from contextlib import nullcontext
@@ -13,6 +15,7 @@ import statemark as sm
 from kit import (
     END,
     FAIL,
+    REPOSITORY,
     Scratch,
     action,
     branch,
@@ -378,8 +381,9 @@ def test_a_function_gets_no_value_of_another_type(
         (function(), function(irreversible=True), "not irreversible"),
         (action("Pay", "end"), action("Pay", "end", irreversible=True), "not irrev"),
         (action("Pay", "end"), function(), "no function"),
+        (function(outputs={"id": "str"}), function(), "must also return `id`"),
     ],
-    ids=["function", "agent", "kind"],
+    ids=["function", "agent", "kind", "output"],
 )
 def test_a_run_calls_no_handler_that_it_could_repeat(
     compiled, store, old, new, problem
@@ -424,6 +428,13 @@ def test_a_run_outlives_the_folder_of_its_release(project, tmp_path):
             == "finished"
         )
     assert (project.root / "done").exists()
+
+
+def test_a_worker_needs_no_file_of_the_runtime_later(tmp_path):
+    shutil.copytree(REPOSITORY / "runtime/statemark", tmp_path / "statemark")
+    code = "import shutil, statemark as sm; sm.Worker(sm.Store('state'))"
+    code += "; shutil.rmtree('statemark'); sm.Wait, sm.engine.inbox.keep"
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
 
 
 def test_a_run_at_a_renamed_step_is_named(compiled, store, caplog):
