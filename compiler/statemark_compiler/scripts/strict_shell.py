@@ -26,7 +26,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from statemark.model.text import Piece
@@ -837,16 +837,20 @@ class _Rewriter:
 
     def expects_nothing(self, command: Command, substitution: Substitution) -> bool:
         """Whether empty output is an answer: it is tested, counted or looped over."""
-        if _has_status_of_substitution(command):  # its variable's first reader decides
-            name = command.assignments[-1].assigns
-            readers = (
-                each
-                for each in self.walk.script.commands
-                for word in each.all_words
-                if any(v.name == name and v.start > command.end for v in word.variables)
-            )
-            command = min(readers, key=lambda each: each.start, default=command)
-        return command.program in (*TESTS, *_LOOPS) or _is_counted(substitution)
+        if command.program in (*TESTS, *_LOOPS) or _is_counted(substitution):
+            return True
+        if not _has_status_of_substitution(command):
+            return False
+        # A variable lives on, so its first use must ask whether it is empty.
+        name, script = command.assignments[-1].assigns, self.walk.script
+        reads = (v.start for v in script.variables if v.name == name)
+        first = min((at for at in reads if at > command.end), default=0)
+        return any(
+            option.text in ("-n", "-z") and word.start <= first < word.end
+            for test in script.commands
+            if test.program in TESTS
+            for option, word in pairwise(test.words)
+        )
 
     def allow_empty_searches(self, substitution: Substitution) -> None:
         for statement in substitution.body:

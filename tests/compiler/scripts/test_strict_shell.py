@@ -359,6 +359,7 @@ FAILS_ALOUD = "(echo FAILED; exit 1)"
         ('v=$(grep a /dev/null)\nif [ -n "$v" ]; then exit 1; fi', True),
         ('v=$(grep a absent)\nif [ -n "$v" ]; then exit 1; fi', False),
         ('v=$(grep a /dev/null)\necho "$v" > a\n[ -z "$v" ]', False),
+        ('v=$(grep a /dev/null)\n[ "$v" != b ]', False),
         ("for f in $(grep -l a /dev/null); do exit 1; done", True),
         ("for f in $(grep -l a absent); do exit 1; done", False),
         ('[ -z "$(cd . && grep a /dev/null)" ]', True),
