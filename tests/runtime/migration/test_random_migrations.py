@@ -25,7 +25,8 @@ from statemark.runner.local import Runner
 from statemark_compiler.emit.module import module_body
 from statemark_compiler.workspace import Workspace
 
-SEEDS = range(int(os.environ.get("MIGRATION_SEEDS", "10")))
+# If no migration took a person, 12 would pay twice, and 93 an unchecked value.
+SEEDS = [12, 93, *range(int(os.environ.get("MIGRATION_SEEDS", "10")))]
 KINDS = ["ask", "ask", "pay", "pay", "book", "gate", "event", "each", "approve", "nap"]
 OUTER_KINDS = ["call", "calls", "fork", "fork", "check"]
 
