@@ -98,6 +98,19 @@ def test_a_workflow_keeps_the_public_name_with_a_warning(vendored, name):
     assert python(vendored.root, USE_PUBLIC_NAME, "-S") == "refused\n"
 
 
+def test_a_lost_module_is_an_import_error_and_no_refusal(vendored):
+    (vendored.root / "generated/_statemark/runner/snapshot.py").unlink()
+    program = """
+from generated.a import MACHINE
+try:
+    MACHINE().start().snapshot()
+except ImportError as error:
+    print(error.name)
+"""
+    printed = python(vendored.root, program, "-S")
+    assert printed == "generated._statemark.runner.snapshot\n"
+
+
 def test_git_marks_the_copy_as_generated_and_not_the_modules(vendored):
     subprocess.run(["git", "init", "-q"], cwd=vendored.root, check=True)
     files = ["a.py", "_statemark/store/runner.py", "statemark_runtime/testing.py"]

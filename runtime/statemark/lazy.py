@@ -5,12 +5,14 @@ from typing import Any
 
 from .errors import Refused
 
+IS_MINIMAL = False  # a minimal copy lacks modules by design, and sets this
+
 
 def load(module: str, name: str) -> Any:
     try:
         return getattr(import_module(module), name)
     except ModuleNotFoundError as error:
-        if error.name != module:
+        if not IS_MINIMAL or error.name != module:
             raise
     message = (
         'This copy of the runtime has only what `vendor_runtime = "minimal"` gives.'

@@ -45,6 +45,7 @@ def select(
     settings = {name: getattr(project, name) for name in _SETTINGS}
     sources = {
         **sources,
+        "lazy.py": sources["lazy.py"].replace("MINIMAL = False", "MINIMAL = True"),
         "testing/__init__.py": _NO_TESTING,
         "project/settings.py": _COMPILED_SETTINGS.format(
             settings=settings, file=project.settings_file
