@@ -353,8 +353,11 @@ class Runner(SimpleRunner):
             raise Refused("busy", f"{message} `resume` waits for it.")
 
     def is_being_performed(self, path: str) -> bool:
-        return self.cursor_at(path).cursor.handed_out and (
-            path in self.at_work or self.has_other_worker()
+        cursor = self.cursor_at(path).cursor
+        # Once the handler is known to be lost, whoever has the lock is at other work.
+        is_lost = cursor.stop is not None and cursor.stop["reason"] == "outcome-unknown"
+        return cursor.handed_out and (
+            path in self.at_work or (not is_lost and self.has_other_worker())
         )
 
     def release_jobs(self) -> None:

@@ -102,6 +102,15 @@ def test_no_run_under_a_step_hides_that_its_handler_was_cut_off(project, store):
     assert stopped["stop"]["reason"] == "outcome-unknown"
 
 
+def test_a_person_answers_for_a_lost_handler_while_a_worker_has_the_run(project, store):
+    run = machine(project)().start(store=store)
+    with pytest.raises(SystemExit):
+        run.run(Handlers(pay=dies))
+    assert run.run(Slow()).stop["reason"] == "outcome-unknown"
+    with run.runner.sole_worker():  # as it has while it serves a sibling
+        assert project.resolve(run.to_json(), "done")["status"] == "finished"
+
+
 def test_a_handler_gets_no_file_that_changed_while_the_step_waited(project):
     check = gate("Check", "pay", code=f"test -s {var('bill')}")
     pay = action("Pay", "end", text=var("bill"), irreversible=True)
