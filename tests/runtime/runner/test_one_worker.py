@@ -8,6 +8,7 @@ from types import SimpleNamespace as Handlers
 import pytest
 import statemark as sm
 from kit import END, action, gate, script, section, var, workflow
+from statemark.store.worker_locks import lock_if_free
 
 CHECK = gate("Check", "pay", code="true")
 
@@ -107,7 +108,7 @@ def test_a_person_answers_for_a_lost_handler_while_a_worker_has_the_run(project,
     with pytest.raises(SystemExit):
         run.run(Handlers(pay=dies))
     assert run.run(Slow()).stop["reason"] == "outcome-unknown"
-    with run.runner.sole_worker():  # as it has while it serves a sibling
+    with lock_if_free(store.database.worker_lock(run.id)):  # as to serve a sibling
         assert project.resolve(run.to_json(), "done")["status"] == "finished"
 
 
