@@ -17,8 +17,7 @@ from statemark.steps.parallel import Parallel
 from statemark.steps.verified_action import VerifiedAction
 from statemark.steps.wait import Wait
 from statemark_compiler.checks import ceiling, worst_lag
-from statemark_compiler.emit.labels import too_late, waiting
-from statemark_compiler.emit.module import enough
+from statemark_compiler.emit.labels import enough, too_late, waiting
 
 from .runs import agent_line, branch_name, describe_value, framed_brief
 

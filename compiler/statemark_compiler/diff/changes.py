@@ -6,7 +6,6 @@ from typing import Any
 
 from statemark.migration.risk import substance
 from statemark.migration.risk.edits import is_reordered
-from statemark.migration.risk.renames import is_route
 from statemark.model.durations import spelt
 from statemark.model.expressions import Constant, Expr
 from statemark.model.subtyping import label
@@ -15,6 +14,7 @@ from statemark.model.types import Type, describe
 from statemark.model.workflow import Edge, Step, Workflow
 from statemark.steps.gate import Gate
 from statemark.steps.parallel import Parallel
+from statemark.steps.routes import is_route
 
 _COMPARED_APART = (
     "id",

@@ -7,9 +7,17 @@ from weakref import WeakKeyDictionary
 from markdown_it.token import Token
 from statemark.errors import count
 from statemark.model.durations import LONG_UNITS
-from statemark.model.text import EndIf, Goto, If, Text, Value, Var
+from statemark.model.text import (
+    EndIf,
+    Goto,
+    If,
+    Text,
+    Value,
+    Var,
+)
 from statemark.model.workflow import Step
 from statemark.steps.call import Call
+from statemark.steps.parallel import Parallel
 from statemark.steps.wait import Wait
 
 from ..model import TO_APPROVE, WHEN_DONE
@@ -138,3 +146,10 @@ def _words(before: str, after: str) -> str:
     if before in (WHEN_DONE, TO_APPROVE) or (before and after and not is_set_off):
         return ""
     return before or after
+
+
+def enough(step: Parallel) -> str:
+    """Words for when a `parallel` step's join succeeds."""
+    if step.need:
+        return f"at least {step.need} of {len(step.branches)} succeeded"
+    return "all that ran succeeded" if step.conditions() else "all succeeded"

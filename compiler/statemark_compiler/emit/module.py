@@ -31,7 +31,7 @@ from statemark.steps.wait import Wait
 from ..expressions.literals import RESERVED_STEPS, annotation, escaped, literal
 from ..expressions.types import BOOL, CAST_TO_ANY, flag_of, parameters_of
 from ..model import Expression
-from .labels import calls, in_words, too_late, visits, words_of
+from .labels import calls, enough, in_words, too_late, visits, words_of
 from .layout import LEAVE_ALONE, block, call, indented, text_code
 from .looks import LOOKS
 from .picture import notes_on
@@ -276,13 +276,6 @@ def choices_comment(step: Step) -> str:
             given = f" with {escaped(', '.join(outputs))}" if outputs else ""
             lines.append(f"#   {literal(word)}{given}")
     return "".join(f"{line}\n" for line in lines)
-
-
-def enough(step: Parallel) -> str:
-    """Words for when a `parallel` step's join succeeds."""
-    if step.need:
-        return f"at least {step.need} of {len(step.branches)} succeeded"
-    return "all that ran succeeded" if step.conditions() else "all succeeded"
 
 
 def _rows(step: Step) -> Iterator[tuple[str, str, str, str]]:

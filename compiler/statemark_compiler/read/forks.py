@@ -5,11 +5,11 @@ from dataclasses import fields
 from typing import Any
 
 from statemark.errors import listing
-from statemark.migration.risk.renames import is_route
 from statemark.model.text import Goto
 from statemark.model.workflow import DONE, FAIL, Step
 from statemark.steps.for_each import ActionForEach, ScriptForEach, VerifiedActionForEach
 from statemark.steps.parallel import Arm, Parallel
+from statemark.steps.routes import is_route
 
 from ..model import WHEN_DONE, Document, Where
 from .body import SCRIPT_SECONDS, Body, Draft, kind_of

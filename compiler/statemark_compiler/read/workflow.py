@@ -3,11 +3,11 @@
 from collections.abc import Callable, Collection, Iterator
 
 from statemark.errors import listing
-from statemark.migration.risk.renames import retargeted
 from statemark.model.text import Piece, Text
 from statemark.model.workflow import DONE, Workflow
 from statemark.project.files import Unreadable
 from statemark.steps.for_each import ForEach
+from statemark.steps.routes import retargeted
 from statemark.steps.verified_action import VerifiedAction
 
 from ..diagnostics import Diagnostic, Place, suggestion

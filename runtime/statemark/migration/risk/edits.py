@@ -10,6 +10,7 @@ from ...steps.branch import Branch
 from ...steps.call import Call
 from ...steps.finish import Finish
 from ...steps.parallel import Parallel
+from ...steps.routes import is_route
 from ...steps.run_script import RunScript
 from ...steps.set import Set
 from .dependencies import (
@@ -22,7 +23,6 @@ from .dependencies import (
     returned,
 )
 from .guards import Risk, differs, meaning
-from .renames import is_route
 from .routes import Routes
 
 _SCRIPT_KEYS = ("script", "env", "timeout", "retries")

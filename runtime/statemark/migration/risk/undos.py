@@ -11,10 +11,10 @@ from ...steps.branch import Branch
 from ...steps.call import Call
 from ...steps.finish import Finish
 from ...steps.parallel import Parallel
+from ...steps.routes import is_route
 from ...steps.set import Set
 from .dependencies import FAILS, SUCCEEDS, Dependencies, Goal, Version
 from .guards import Risk, differs
-from .renames import is_route
 
 Way = tuple[str, str, str]  # the occasion, an exit code, and the next step that decides
 Edit = tuple[str, Risk]  # a workflow, and the step and keys that changed in it
