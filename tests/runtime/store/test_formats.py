@@ -100,7 +100,9 @@ def test_the_log_is_copied_only_while_no_writer_can_reset_it(project, database):
 
 def test_many_small_commits_keep_the_log_short(project):
     project.add("ring", workflow(action("Work", "work", "end"), END))
-    run = project.module("ring").MACHINE().start(store=Store(project.root / ".statemark"))
+    run = (
+        project.module("ring").MACHINE().start(store=Store(project.root / ".statemark"))
+    )
     for _ in range(1500):
         run.next("work")
     assert (project.root / ".statemark/runs.db-wal").stat().st_size < 5 << 20
