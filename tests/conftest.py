@@ -5,7 +5,11 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import HealthCheck, settings
 from kit import Scratch
+from statemark.worker import load_runtime
 from statemark_cli.service.ownership import agent_variable
+
+# So that a test which patches a module gets that module, and no lazy stand-in for it.
+load_runtime()
 
 settings.register_profile(
     "seeded",

@@ -24,15 +24,12 @@ class LazyModule:
     """`importlib.util.LazyLoader` would do, but threads may race for it before Python 3.12.3."""
 
     def __init__(self, name: str) -> None:
-        vars(self)["__name__"] = name
+        self.__name__ = name
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):  # as tools ask of any object
             raise AttributeError(name)
         return load(self.__name__, name)
-
-    def __setattr__(self, name: str, value: object) -> None:
-        setattr(import_module(self.__name__), name, value)
 
 
 def defer(package: dict[str, Any], names: str) -> None:
