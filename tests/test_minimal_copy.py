@@ -15,6 +15,7 @@ from kit import (
     branch,
     fork,
     gate,
+    script,
     section,
     toml,
     undo,
@@ -137,12 +138,9 @@ WORKFLOWS = {
         action("Work", for_each={"item": "[1, 2]"}, parallel=2, **ROUTES),
         END,
     ),
-    "a fork": workflow(
-        fork(
-            branch("Work", text=undo("true")), branch("Test", "run_script", code="true")
-        ),
-        END,
-        FAIL,
+    "a fork": workflow(fork(branch("Work")), END, FAIL),
+    "a script": workflow(
+        script("Test", "true", ok="work"), action("Work", "end", text=undo("true")), END
     ),
     "a gate": workflow(
         gate("Check", "work", code="true"),
@@ -155,7 +153,7 @@ WORKFLOWS = {
 }
 # It prints what each use of the run comes to.
 EXERCISE = """
-import asyncio, logging, re, threading, types
+import asyncio, logging, re, time, types
 from generated.a import MACHINE, sm
 logging.basicConfig(level=logging.INFO)
 
@@ -187,12 +185,17 @@ async def later(step):
 def aborted_between_tries(run):
     def work(step):
         print("asked")
-        aborting.start()
+        time.sleep = abort
         raise sm.Transient
 
-    aborting = threading.Timer(0.05, run.abort)
-    if not run.ticket:  # in a fork, the abort would race with the siblings
-        run.run(types.SimpleNamespace(work=work), retry_delay=0.3)
+    def abort(seconds):
+        time.sleep = sleep
+        run.abort()
+
+    sleep = time.sleep
+    if not run.ticket:  # in a fork, the pause is in another thread
+        run.run(types.SimpleNamespace(work=work))
+    time.sleep = sleep
 
 def at_a_stop(choice, **values):
     return lambda run: served(lambda step: answer(step, 0))(run).resolve(choice, by="me", **values)
