@@ -160,7 +160,7 @@ class ActivityLoop(Loop):
         elif (
             saved
             and not self._has_acted
-            and vars(saved) != vars(Checkpoint(context))
+            and saved.has_moved()
             and self.log
             and context.patched("refusal-changes-nothing")
         ):

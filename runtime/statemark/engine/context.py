@@ -372,6 +372,10 @@ class Checkpoint:
         self.context, self.logged = context, len(context.events)
         self.fields = context.state.values()
 
+    def has_moved(self) -> bool:
+        now = Checkpoint(self.context)
+        return (now.fields, now.logged) != (self.fields, self.logged)
+
     def restore(self) -> None:
         context = self.context
         context.state.set_values(self.fields)

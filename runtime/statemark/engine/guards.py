@@ -32,8 +32,10 @@ FORK_HAS_FAILED = (
 
 def cautions(context: Context, first_showing: bool) -> list[str]:
     """What is said above the text of an irreversible step."""
-    has_begun = context.cursor.shown_before or not first_showing
-    return [FORK_HAS_FAILED] * context.is_in_failed_fork() + [BEGUN] * has_begun
+    said = [FORK_HAS_FAILED] if context.is_in_failed_fork() else []
+    if context.cursor.shown_before or not first_showing:
+        said.append(BEGUN)
+    return said
 
 
 def note_checked(context: Context, names: Sequence[str]) -> Work[None]:

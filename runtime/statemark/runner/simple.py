@@ -109,8 +109,10 @@ class SimpleRunner(Loop):
     # Showing the run
 
     def status(self) -> str:
-        status = self.context.cursor.status.replace("running", "interrupted")
-        return "parked" if self.context.state.parked else status
+        if self.context.state.parked:
+            return "parked"
+        status = self.context.cursor.status
+        return "interrupted" if status == "running" else status
 
     def place(self, ticket: int | None = None) -> Context:
         """The cursor that has this ticket, or else the one that the run is shown by."""
